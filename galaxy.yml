@@ -1,0 +1,39 @@
+namespace: gpufleet
+name: tenancy
+version: 0.1.0
+readme: README.md
+authors:
+  - The gpufleet.tenancy maintainers
+description: Turn a fleet of GPU servers into a multi-tenant cloud with vCluster and KAI Scheduler.
+license:
+  - GPL-3.0-or-later
+tags:
+  - cloud
+  - gpu
+  - infrastructure
+  - kubernetes
+repository: https://github.com/gpufleet/tenancy
+build_ignore:
+  - "*.tar.gz"
+  - .ansible
+  - .ansible-lint
+  - .cache
+  - .ci
+  - .github
+  - .gitignore
+  - .hypothesis
+  - .lab
+  - .tools
+  - .venv
+  - .yamllint
+  - Makefile
+  - ansible.cfg
+  - benchmarks
+  - collections
+  - inventories/lab
+  - kubeconfigs
+  - lab
+  - molecule
+  - pyproject.toml
+  - requirements-dev.txt
+  - tests

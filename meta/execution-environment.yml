@@ -1,0 +1,3 @@
+version: 1
+dependencies:
+  python: requirements.txt

@@ -1,0 +1,106 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  kubeconfig:
+    description:
+      - A kubeconfig, as a path or as its content.
+      - Without it and without O(host), E(KUBECONFIG) is tried, then the pod's service account, then C(~/.kube/config).
+    type: raw
+  context:
+    description: The kubeconfig context to use.
+    type: str
+  host:
+    description: The URL of the API server.
+    type: str
+  api_key:
+    description: A bearer token.
+    type: str
+  username:
+    description: The user for HTTP basic authentication.
+    type: str
+  password:
+    description: The password for HTTP basic authentication.
+    type: str
+  validate_certs:
+    description: Whether to verify the API server's certificate. It is verified unless the kubeconfig says otherwise.
+    type: bool
+    aliases: [verify_ssl]
+  ca_cert:
+    description: The file with the CA certificates that the API server's certificate is verified against.
+    type: path
+    aliases: [ssl_ca_cert]
+  client_cert:
+    description: The file with a client certificate.
+    type: path
+    aliases: [cert_file]
+  client_key:
+    description: The file with the key of O(client_cert).
+    type: path
+    aliases: [key_file]
+  proxy:
+    description: The URL of an HTTP proxy.
+    type: str
+  no_proxy:
+    description: Hosts, domains and networks that are reached without O(proxy), separated by commas.
+    type: str
+  proxy_headers:
+    description: Headers for O(proxy).
+    type: dict
+    suboptions:
+      proxy_basic_auth:
+        description: C(user:password) for the Proxy-Authorization header.
+        type: str
+      basic_auth:
+        description: C(user:password) for the Authorization header.
+        type: str
+      user_agent:
+        description: The User-Agent header.
+        type: str
+  persist_config:
+    description: Whether to save refreshed tokens back to the kubeconfig file.
+    type: bool
+  impersonate_user:
+    description: The user to act as.
+    type: str
+  impersonate_groups:
+    description: The groups of O(impersonate_user).
+    type: list
+    elements: str
+attributes:
+  check_mode:
+    description: Reports what would change, and writes nothing.
+    support: full
+  action_group:
+    description: Takes C(module_defaults) from C(group/gpufleet.tenancy.kube).
+    support: full
+    membership: [gpufleet.tenancy.kube]
+requirements:
+  - kubernetes >= 31
+  - pyyaml
+  - tenacity
+notes:
+  - Each connection option falls back to the variable C(K8S_AUTH_) plus its name or alias in capitals.
+  - An explicit option always wins. A task that names another cluster with O(kubeconfig), O(context) or O(host) takes
+    no address or credential from those variables.
+"""
+
+    DIFF = r"""
+options: {}
+attributes:
+  diff_mode:
+    description: Shows each change, without secrets.
+    support: full
+"""
+
+    HELM = r"""
+options:
+  helm_binary:
+    description: The Helm program, version 3.14 or later. It is started only when there is something to change.
+    type: path
+    default: helm
+"""

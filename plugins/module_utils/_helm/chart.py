@@ -1,0 +1,74 @@
+"""Internal: where a chart comes from, and what is in it."""
+
+from __future__ import annotations
+
+import hashlib
+import tarfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._data import Object, load_documents
+from .._errors import Failure
+
+CHART_OPTIONS: Object = {
+    "name": {"type": "str"},
+    "repo_url": {"type": "str"},
+    "path": {"type": "path"},
+    "username": {"type": "str"},
+    "password": {"type": "str", "no_log": True},
+    "ca_cert": {"type": "path"},
+    "validate_certs": {"type": "bool", "default": True},
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A chart in a repository (https:// or oci://), or at a local path."""
+
+    name: str = ""
+    version: str = ""
+    repo_url: str = ""
+    path: str = ""
+    username: str = ""
+    password: str = field(default="", repr=False)
+    ca_cert: str = ""
+    validate_certs: bool = True
+
+    def __str__(self) -> str:
+        return self.path or " ".join(filter(None, (self.name, self.version, "from", self.repo_url)))
+
+
+@dataclass(frozen=True)
+class ChartFiles:
+    """A chart on this machine, as a folder or an archive."""
+
+    path: Path
+
+    @property
+    def version(self) -> str:
+        return str(self._read("Chart.yaml").get("version", ""))
+
+    @property
+    def defaults(self) -> Object:
+        return self._read("values.yaml")
+
+    @property
+    def digest(self) -> str:
+        """Tells an edited local chart from the installed one, whose version may be the same."""
+        digest = hashlib.sha256()
+        for file in sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path]:
+            if file.is_file():
+                digest.update(b"%s\0%s\0" % (bytes(file.relative_to(self.path)), file.read_bytes()))
+        return digest.hexdigest()[:40]
+
+    def _read(self, name: str) -> Object:
+        try:
+            if self.path.is_dir():
+                text = (self.path / name).read_bytes() if (self.path / name).exists() else b""
+            else:
+                with tarfile.open(self.path) as archive:
+                    files = (archive.extractfile(m) for m in archive if m.name.split("/")[1:] == [name])
+                    text = next((file.read() for file in files if file), b"")
+        except (OSError, tarfile.TarError):
+            raise Failure(f"{self.path} is not a chart folder or archive; correct the path.") from None
+        return dict(next(iter(load_documents(text)), {}))

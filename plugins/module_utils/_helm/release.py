@@ -1,0 +1,105 @@
+"""Internal: Helm's release records, read through the API so that an idle run never starts Helm."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from .._data import Object, dig, load_documents, merge
+from .._kube.client import Kube
+from .._kube.compare import drift
+from .._kube.kinds import SECRET, Kind
+from .._kube.objects import encoded, labels_of, name_of, namespace_of, secret_data
+from .._names import DOMAIN
+from .._run import Change
+
+DIGEST_LABEL = f"{DOMAIN}/digest"
+"""On every release that we installed: the digest of a local chart, or NO_DIGEST."""
+NO_DIGEST = "none"
+
+
+@dataclass(frozen=True)
+class Release:
+    """The newest revision of a release."""
+
+    secret: Object
+
+    @cached_property
+    def _record(self) -> Object:
+        return dict(json.loads(gzip.decompress(base64.b64decode(secret_data(self.secret)["release"]))))
+
+    @property
+    def name(self) -> str:
+        return labels_of(self.secret)["name"]
+
+    @property
+    def namespace(self) -> str:
+        return str(namespace_of(self.secret))
+
+    @property
+    def revision(self) -> int:
+        return int(labels_of(self.secret)["version"])
+
+    @property
+    def status(self) -> str:
+        return labels_of(self.secret)["status"]
+
+    @property
+    def is_ours(self) -> bool:
+        return DIGEST_LABEL in labels_of(self.secret)
+
+    @property
+    def chart_name(self) -> str:
+        return str(dig(self._record, "chart.metadata.name"))
+
+    @property
+    def chart_version(self) -> str:
+        return str(dig(self._record, "chart.metadata.version"))
+
+    @property
+    def chart_digest(self) -> str:
+        return labels_of(self.secret).get(DIGEST_LABEL, NO_DIGEST)
+
+    @property
+    def values(self) -> Object:
+        return dict(self._record.get("config") or {})
+
+    @property
+    def effective_values(self) -> Object:
+        return merge(dig(self._record, "chart.values", {}), self.values)
+
+    @cached_property
+    def manifests(self) -> list[Object]:
+        """Its objects, without hooks."""
+        documents = load_documents(self._record.get("manifest") or "")
+        return [item for each in documents for item in (each["items"] or [] if each.get("kind") == "List" else [each])]
+
+    def live_objects(self, kube: Kube) -> Iterator[tuple[Object, Kind | None, Object | None]]:
+        """Each manifest, with its kind and the live object if the cluster has them."""
+        for manifest in self.manifests:
+            kind = kube.kind(manifest["apiVersion"], manifest["kind"])
+            namespace = namespace_of(manifest) or self.namespace
+            yield manifest, kind, kube.get(kind, name_of(manifest), namespace) if kind else None
+
+    def drift(self, kube: Kube) -> Iterator[Change]:
+        """The repair of each object that was edited or deleted behind Helm's back."""
+        for manifest, _kind, live in self.live_objects(kube):
+            sides = drift(manifest, live) if live else (None, {"name": name_of(manifest)})
+            if sides:
+                yield Change(f"{manifest['kind']} {name_of(manifest)} of release {self.namespace}/{self.name}", *sides)
+
+    def mark_failed(self, kube: Kube) -> None:
+        """Close a revision that a killed Helm left open; Helm refuses to go on until someone does."""
+        record = merge(self._record, {"info": {"status": "failed", "description": "Interrupted"}})
+        data = encoded({"release": base64.b64encode(gzip.compress(json.dumps(record).encode())).decode()})
+        kube.patch(SECRET, self.secret, {"metadata": {"labels": {"status": "failed"}}, "data": data})
+
+
+def find_release(kube: Kube, name: str, namespace: str) -> Release | None:
+    # The newest revision is never superseded, and each old one holds a whole chart.
+    revisions = kube.find(SECRET, namespace, labels=f"owner=helm,name={name},status!=superseded")
+    return max(map(Release, revisions), key=lambda release: release.revision, default=None)

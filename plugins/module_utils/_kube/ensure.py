@@ -1,0 +1,55 @@
+"""Internal: read, compare, write. One comparison gives the change, the diff and check mode."""
+
+from __future__ import annotations
+
+from .._data import Object, merge
+from .._errors import Failure
+from .._names import OURS
+from .._run import Run
+from .client import Kube, retry_conflicts
+from .compare import drift, printable
+from .kinds import NAMESPACE, Kind
+from .objects import is_terminating, name_of, namespace_of
+
+
+def ensure_applied(kube: Kube, run: Run, kind: Kind, manifest: Object) -> None:
+    """Set the manifest's fields and leave any others alone."""
+    name, namespace = name_of(manifest), namespace_of(manifest)
+    live = kube.get(kind, name, namespace)
+    sides = drift(manifest, live) if live else printable(kind.name, None, manifest)
+    if sides and run.change(kind.describe(name, namespace), *sides):
+        kube.apply(kind, manifest)
+
+
+def ensure_spec(kube: Kube, run: Run, kind: Kind, manifest: Object) -> None:
+    """Make the spec exactly the manifest's, for objects that an added field could disarm."""
+    name, namespace = name_of(manifest), namespace_of(manifest)
+
+    def attempt() -> None:
+        live = kube.get(kind, name, namespace)
+        if live and live["spec"] == manifest["spec"]:
+            return
+        if live and not run.check_mode:
+            kube.replace(kind, {**manifest, "metadata": merge(live["metadata"], manifest["metadata"])})
+        elif not run.check_mode:
+            kube.create(kind, manifest)
+        run.change(kind.describe(name, namespace), live and live["spec"], manifest["spec"])
+
+    retry_conflicts(attempt)
+
+
+def ensure_deleted(kube: Kube, run: Run, kind: Kind, live: Object | None) -> None:
+    if live and not is_terminating(live):
+        subject = kind.describe(name_of(live), namespace_of(live))
+        if run.change(subject, {"name": name_of(live)}, None):
+            kube.delete(kind, live)
+
+
+def ensure_namespace(kube: Kube, run: Run, name: str) -> None:
+    """Create a namespace, marked as ours, unless there is one."""
+    live = kube.get(NAMESPACE, name)
+    if live and is_terminating(live):
+        raise Failure(f"namespace {name} is being deleted; wait until it is gone and run again.")
+    manifest = NAMESPACE.new(name, metadata={"labels": OURS})
+    if not live and run.change(NAMESPACE.describe(name), None, manifest):
+        kube.apply(NAMESPACE, manifest)

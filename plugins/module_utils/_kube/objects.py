@@ -1,0 +1,54 @@
+"""Internal: reading the common parts of Kubernetes objects."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping
+
+from .._data import Object, dig
+from .._names import MANAGED_BY_LABEL, MANAGER
+
+
+def name_of(item: Object) -> str:
+    return str(item["metadata"]["name"])
+
+
+def namespace_of(item: Object) -> str | None:
+    namespace: str | None = item["metadata"].get("namespace")
+    return namespace
+
+
+def full_name(item: Object) -> str:
+    return "/".join(filter(None, (namespace_of(item), name_of(item))))
+
+
+def labels_of(item: Object | None) -> dict[str, str]:
+    return dict(dig(item, "metadata.labels", {}))
+
+
+def annotations_of(item: Object | None) -> dict[str, str]:
+    return dict(dig(item, "metadata.annotations", {}))
+
+
+def is_ours(item: Object) -> bool:
+    return labels_of(item).get(MANAGED_BY_LABEL) == MANAGER
+
+
+def is_terminating(item: Object) -> bool:
+    return bool(dig(item, "metadata.deletionTimestamp"))
+
+
+def condition(item: Object, condition_type: str) -> Object:
+    return next((c for c in dig(item, "status.conditions", []) if c.get("type") == condition_type), {})
+
+
+def selector(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(labels.items()))
+
+
+def secret_data(secret: Object | None) -> dict[str, bytes]:
+    return {key: base64.b64decode(value or "") for key, value in dig(secret, "data", {}).items()}
+
+
+def encoded(data: Mapping[str, str]) -> dict[str, str]:
+    return {key: base64.b64encode(value.encode()).decode() for key, value in data.items()}

@@ -1,0 +1,69 @@
+import os
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from lab import Lab
+from tests.support.audit import AuditLog
+from tests.support.running import Modules, Playbooks
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """A new lab, or the running one that TEST_LAB_DIR names."""
+    if "TEST_LAB_DIR" in os.environ:
+        yield Lab(Path(os.environ["TEST_LAB_DIR"]))
+        return
+    with tempfile.TemporaryDirectory(prefix="lab-") as folder:
+        lab = Lab(Path(folder) / "lab")
+        try:
+            lab.up()
+            yield lab
+        finally:
+            lab.down()
+
+
+@pytest.fixture(scope="session")
+def lab_environment(lab):
+    """The lab as `. .lab/env` gives it, and no way to any other cluster."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("K8S_AUTH_", "KUBERNETES_SERVICE_"))]:
+            patch.delenv(name)
+        for name, value in lab.env.items():
+            patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture(scope="session")
+def kube(lab, lab_environment):
+    with connect({"kubeconfig": str(lab.kubeconfig)}, Run()) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def modules(lab_environment):
+    return Modules()
+
+
+@pytest.fixture(scope="session")
+def playbooks(lab_environment, tmp_path_factory):
+    return Playbooks(tmp_path_factory.mktemp("playbooks"))
+
+
+@pytest.fixture(scope="session")
+def audit(lab, kube):
+    return AuditLog(lab.audit_log, kube)
+
+
+@pytest.fixture
+def name():
+    """A name that no other test uses."""
+    return f"t{uuid.uuid4().hex[:7]}"
