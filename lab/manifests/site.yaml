@@ -1,0 +1,66 @@
+# What the host cluster holds before any tenant: the operator's rights, and what a GPU site has installed.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: operator}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: operator}]
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: local
+  annotations: {storageclass.kubernetes.io/is-default-class: "true"}
+provisioner: lab.gpufleet.io/local
+volumeBindingMode: WaitForFirstConsumer
+---
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata: {name: nvidia}
+handler: nvidia
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: train}
+value: 50
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: build-preemptible}
+value: 75
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: build}
+value: 100
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: inference}
+value: 125
+---
+apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata: {name: default-parent-queue}
+spec:
+  resources:
+    cpu: {quota: 0, limit: -1, overQuotaWeight: 1}
+    gpu: {quota: 0, limit: -1, overQuotaWeight: 1}
+    memory: {quota: 0, limit: -1, overQuotaWeight: 1}
+---
+apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata: {name: default-queue}
+spec:
+  parentQueue: default-parent-queue
+  resources:
+    cpu: {quota: 0, limit: -1, overQuotaWeight: 1}
+    gpu: {quota: 0, limit: -1, overQuotaWeight: 1}
+    memory: {quota: 0, limit: -1, overQuotaWeight: 1}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: kai-scheduler}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: argocd}

@@ -1,0 +1,74 @@
+"""The one background process of a lab: parent of the real programs and home of all the stand-ins."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
+
+from . import chart_server, layout, storage
+from .host import add_nodes, boot
+from .kubelet import Kubelet
+from .network import ServiceProxy
+
+Commands = Mapping[str, Callable[..., Awaitable[object]]]
+
+
+async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
+    host = await boot(tasks, exits)
+    proxy = ServiceProxy(host.cluster, host.network)
+    await proxy.start()
+    await storage.start(host.cluster)
+    facts = await chart_server.start(host)
+    await add_nodes(host, await Kubelet(host, lambda _: None).start())
+
+    commands: Commands = {}
+    exits.callback((await asyncio.start_unix_server(partial(obey, commands), layout.CONTROL_SOCKET)).close)
+    # The facts appear last and whole: they are the sign that the lab is ready.
+    draft = layout.FACTS.with_suffix(".draft")
+    draft.write_text(json.dumps(facts))
+    draft.rename(layout.FACTS)
+
+
+async def obey(commands: Commands, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with closing(writer):
+        name, *arguments = json.loads(await reader.readline())
+        writer.write(json.dumps(await commands[name](*arguments)).encode())
+
+
+async def supervise() -> None:
+    async def live() -> None:
+        async with AsyncExitStack() as exits, asyncio.TaskGroup() as tasks:
+            await start(tasks, exits)
+            # A lab whose folder was deleted could never be stopped, so it stops itself.
+            while layout.LOCK.exists():
+                await asyncio.sleep(5)
+            life.cancel()
+
+    life = asyncio.create_task(live())
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, life.cancel)
+    with suppress(asyncio.CancelledError):
+        await life
+
+
+def main(folder: str) -> None:
+    # Leave the caller's session, and leave it no child to reap. The inherited lock comes along.
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+    os.umask(0o077)
+    if upstream := os.environ.get("UPSTREAM_DIR"):
+        os.environ["UPSTREAM_DIR"] = str(Path(upstream).resolve())
+    os.chdir(folder)
+    layout.LOCK.write_text(str(os.getpid()))
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s %(message)s")
+    asyncio.run(supervise())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,44 @@
+"""Installs the real programs from conda-forge, once for all the labs of a checkout."""
+
+import fcntl
+import sys
+from pathlib import Path
+
+from .layout import TOOLS
+
+PINS = {
+    TOOLS: ["etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "kubernetes-helm=3.19.0"],
+    TOOLS / "helm4": ["kubernetes-helm=4.2.0"],
+}
+
+
+def install() -> None:
+    """Install what is missing. With everything present this touches no network and writes nothing."""
+    if all(map(_installed, PINS)):
+        return
+    TOOLS.mkdir(exist_ok=True)
+    with (TOOLS / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for prefix, pins in PINS.items():
+            if not _installed(prefix):
+                print(f"Installing {', '.join(pins)}", file=sys.stderr)
+                _download(prefix, pins)
+                (prefix / "pins").write_text(" ".join(pins))
+
+
+def _installed(prefix: Path) -> bool:
+    stamp = prefix / "pins"
+    return stamp.exists() and stamp.read_text().split() == PINS[prefix]
+
+
+def _download(prefix: Path, pins: list[str]) -> None:
+    # Imported here so that `import lab` stays cheap.
+    import asyncio
+
+    import rattler
+
+    async def download() -> None:
+        records = await rattler.solve(["conda-forge"], pins, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, show_progress=False)
+
+    asyncio.run(download())
