@@ -1,7 +1,7 @@
 """A minimal asynchronous Kubernetes client."""
 
+import hashlib
 import json
-import secrets
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -30,7 +30,6 @@ class Resource:
 
 CLAIMS = Resource("v1", "persistentvolumeclaims")
 CONFIG_MAPS = Resource("v1", "configmaps")
-EVENTS = Resource("v1", "events")
 NAMESPACES = Resource("v1", "namespaces")
 NODES = Resource("v1", "nodes")
 PODS = Resource("v1", "pods")
@@ -80,9 +79,12 @@ class Kube:
         return await self.call("PATCH", resource.path(*key_of(obj), subresource), patch, media)
 
     async def delete(self, resource: Resource, obj: Json, grace: int | None = None) -> None:
-        options = {"preconditions": {"uid": obj["metadata"].get("uid")}, "gracePeriodSeconds": grace}
+        options = {"preconditions": {"uid": uid_of(obj)}, "gracePeriodSeconds": grace}
+        await self.delete_path(resource.path(*key_of(obj)), options)
+
+    async def delete_path(self, path: str, options: Json | None = None) -> None:
         try:
-            await self.call("DELETE", resource.path(*key_of(obj)), options)
+            await self.call("DELETE", path, options)
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
@@ -105,9 +107,13 @@ class Kube:
         await self.call("POST", PODS.path(*key_of(pod), "binding"), binding)
 
     async def warn(self, obj: Json, source: str, reason: str, message: str) -> None:
+        """Record a Warning event. A repeat only renews it."""
         namespace, name = key_of(obj)
+        digest = hashlib.sha256(f"{uid_of(obj)}{message}".encode()).hexdigest()[:16]
         event = {
-            "metadata": {"namespace": namespace, "name": f"{name[:230]}.{secrets.token_hex(8)}"},
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"namespace": namespace, "name": f"{name[:230]}.{digest}"},
             "involvedObject": {**reference(obj), "namespace": namespace},
             "source": {"component": source},
             "type": "Warning",
@@ -117,7 +123,7 @@ class Kube:
             "firstTimestamp": now(),
             "lastTimestamp": now(),
         }
-        await self.create(EVENTS, event)
+        await self.apply(event)
 
     async def stream(self, path: str, **query: str) -> AsyncIterator[Json]:
         endless = aiohttp.ClientTimeout()

@@ -13,8 +13,12 @@ from pathlib import Path
 
 from . import chart_server, layout, storage
 from .host import add_nodes, boot
+from .kai import grouper
+from .kai.admission import Webhooks
+from .kai.scheduler import Scheduler
 from .kubelet import Kubelet
 from .network import ServiceProxy
+from .vcluster.control_plane import ControlPlanes
 
 Commands = Mapping[str, Callable[..., Awaitable[object]]]
 
@@ -25,9 +29,18 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     await proxy.start()
     await storage.start(host.cluster)
     facts = await chart_server.start(host)
-    await add_nodes(host, await Kubelet(host, lambda _: None).start())
+    webhooks = Webhooks(host)
+    await webhooks.start()
+    await grouper.start(host.cluster)
+    await Scheduler(host.cluster).start()
+    control_planes = ControlPlanes(host)
+    await control_planes.start()
+    await add_nodes(host, await Kubelet(host, control_planes.program_for).start())
 
-    commands: Commands = {}
+    commands: Commands = {
+        "stop_queue_webhook": webhooks.stop_queue_webhook,
+        "start_queue_webhook": webhooks.start_queue_webhook,
+    }
     exits.callback((await asyncio.start_unix_server(partial(obey, commands), layout.CONTROL_SOCKET)).close)
     # The facts appear last and whole: they are the sign that the lab is ready.
     draft = layout.FACTS.with_suffix(".draft")

@@ -62,5 +62,34 @@ kind: Namespace
 metadata: {name: kai-scheduler}
 ---
 apiVersion: v1
+kind: ServiceAccount
+metadata: {namespace: kai-scheduler, name: pod-grouper}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {namespace: kai-scheduler, name: scheduler}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {namespace: kai-scheduler, name: binder}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {namespace: kai-scheduler, name: queue-controller}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: kai-scheduler}
+rules:
+  - {apiGroups: [""], resources: [pods, pods/status, pods/binding, events], verbs: [get, create, patch]}
+  - {apiGroups: [scheduling.run.ai], resources: ["*"], verbs: [get, create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: kai-scheduler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kai-scheduler}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts:kai-scheduler"}]
+---
+apiVersion: v1
 kind: Namespace
 metadata: {name: argocd}

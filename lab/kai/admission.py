@@ -1,0 +1,179 @@
+"""KAI's admission webhooks for queues and pods. All of them fail closed."""
+
+import json
+import math
+import random
+import re
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from copy import deepcopy
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from .. import pki, serving
+from ..control import until
+from ..host import GPU, Host
+from ..kube import ApiError
+from ..objects import Json, annotations, containers, dig
+from .model import NAMESPACE, QUEUES, SCHEDULER, is_fraction
+
+CONFIG_MAP_ANNOTATION = "runai/shared-gpu-configmap"
+INJECTED = ("NVIDIA_VISIBLE_DEVICES", "RUNAI_NUM_OF_GPUS", "GPU_PORTION")
+
+
+class Denied(Exception):
+    """The text is the webhook's message."""
+
+
+class Webhooks:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._queue_server = host.exits.push_async_exit(AsyncExitStack())
+        self._queue_port = 0
+
+    async def start(self) -> None:
+        app = web.Application()
+        app.router.add_post("/mutate", _webhook(_mutate_pod))
+        app.router.add_post("/validate", _webhook(_validate_pod))
+        server = await self._host.serve(app)
+        await self.start_queue_webhook()
+
+        system = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", NAMESPACE]}
+        pods = {
+            "name": f"admission.{NAMESPACE}.svc",
+            "namespaceSelector": {"matchExpressions": [system]},
+            "matchConditions": [{"name": "scheduler", "expression": f"object.spec.schedulerName == '{SCHEDULER}'"}],
+        }
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
+        mutation = pods | {"rules": [rule | {"operations": ["CREATE"]}], "reinvocationPolicy": "IfNeeded"}
+        await self._register("Mutating", "mutating-kai-admission", f"{server}/mutate", mutation)
+        validation = pods | {"rules": [rule | {"operations": ["CREATE", "UPDATE"]}]}
+        await self._register("Validating", "validating-kai-admission", f"{server}/validate", validation)
+
+        # Not DELETE: nothing guards a queue that has children or workloads.
+        rule = {"apiGroups": ["scheduling.run.ai"], "apiVersions": ["v2"], "resources": ["queues"]}
+        queues = {"name": "queue-validation.kai.scheduler", "rules": [rule | {"operations": ["CREATE", "UPDATE"]}]}
+        url = f"{self._host.network.address}:{self._queue_port}/validate"
+        await self._register("Validating", "kai-queue-validation-v2", url, queues)
+        await until(self._in_force)
+
+    async def start_queue_webhook(self) -> None:
+        app = web.Application()
+        app.router.add_post("/validate", _webhook(_validate_queue))
+        address = self._host.network.address
+        server = serving.https(app, address, self._host.server.authority.server_context(address), self._queue_port)
+        self._queue_port = await self._queue_server.enter_async_context(server)
+
+    async def stop_queue_webhook(self) -> None:
+        await self._queue_server.aclose()
+
+    async def _register(self, kind: str, name: str, url: str, webhook: Json) -> None:
+        common = {
+            "clientConfig": {"url": f"https://{url}", "caBundle": pki.encode(self._host.server.authority.cert)},
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "failurePolicy": "Fail",
+        }
+        configuration = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": f"{kind}WebhookConfiguration"}
+        await self._host.cluster.kube.apply(
+            configuration | {"metadata": {"name": name}, "webhooks": [webhook | common]}
+        )
+
+    async def _in_force(self) -> bool:
+        probe = {"apiVersion": QUEUES.api_version, "kind": "Queue", "metadata": {"name": "probe"}}
+        try:
+            await self._host.cluster.kube.call("POST", QUEUES.path(), probe, dryRun="All")
+        except ApiError as error:
+            return "denied" in str(error)
+        return False
+
+
+def _webhook(review: Callable[[Json], None]) -> Handler:
+    """Serve a function that raises Denied, or changes the spec and metadata of the object that it is given."""
+
+    async def handle(request: web.Request) -> web.Response:
+        body = await request.json()
+        asked = body.pop("request")
+        obj = deepcopy(asked["object"])
+        answer = {"uid": asked["uid"], "allowed": True}
+        try:
+            review(obj)
+        except Denied as denial:
+            answer |= {"allowed": False, "status": {"code": 403, "reason": "Forbidden", "message": str(denial)}}
+        else:
+            if obj != asked["object"]:
+                patch = [{"op": "replace", "path": f"/{part}", "value": obj[part]} for part in ("metadata", "spec")]
+                answer |= {"patchType": "JSONPatch", "patch": pki.encode(json.dumps(patch))}
+        return web.json_response(body | {"response": answer})
+
+    return handle
+
+
+def _validate_queue(queue: Json) -> None:
+    if dig(queue, "spec.resources") is None:
+        raise Denied("resources must be specified")
+
+
+def _validate_pod(pod: Json) -> None:
+    marks = annotations(pod)
+    whole = any(GPU in dig(container, "resources.limits", {}) for container in containers(pod))
+    if "gpu-fraction" in marks and whole:
+        raise Denied("cannot have both GPU fraction request and whole GPU resource request/limit")
+    if "gpu-memory" in marks and (whole or "gpu-fraction" in marks):
+        raise Denied("cannot request both GPU and GPU memory")
+    if "gpu-fraction-num-devices" in marks and not is_fraction(pod):
+        raise Denied("cannot request multiple fractional devices without specifying fraction portion or gpu-memory")
+    for key, called in (("gpu-memory", "gpu-memory"), ("gpu-fraction-num-devices", "fraction count")):
+        if not re.fullmatch(r"0*[1-9][0-9]*", marks.get(key, "1")):
+            raise Denied(f"{called} annotation value must be a positive integer greater than 0")
+    if not 0 < _number(marks.get("gpu-fraction", "0.5")) < 1:
+        raise Denied("gpu-fraction annotation value must be a positive number smaller than 1.0")
+
+
+def _mutate_pod(pod: Json) -> None:
+    """Point a fraction pod at the ConfigMaps in which the binder will name its device."""
+    if not is_fraction(pod):
+        return
+    spec = pod["spec"]
+    container, position = _fraction_container(pod)
+    # An annotation that the pod's author has already set is kept, and so chooses the ConfigMaps.
+    prefix = pod["metadata"]["annotations"].setdefault(CONFIG_MAP_ANNOTATION, _new_prefix(pod, position))
+    config_map = f"{prefix}-{position}"
+
+    container["env"] = [variable for variable in container.get("env", []) if variable["name"] not in INJECTED]
+    container["env"] += [
+        {"name": key, "valueFrom": {"configMapKeyRef": {"name": config_map, "key": key}}} for key in INJECTED
+    ]
+    sources = container.setdefault("envFrom", [])
+    if not any(dig(source, "configMapRef.name") == f"{config_map}-evar" for source in sources):
+        sources.append({"configMapRef": {"name": f"{config_map}-evar", "optional": False}})
+
+    name = re.sub(r"[^a-z0-9-]+", "-", f"{config_map}-vol".lower()).strip("-")
+    others = [volume for volume in spec.get("volumes", []) if volume["name"] != name]
+    spec["volumes"] = [*others, {"name": name, "configMap": {"name": config_map}}]
+    spec["runtimeClassName"] = spec.get("runtimeClassName") or "nvidia"
+
+
+def _fraction_container(pod: Json) -> tuple[Json, str]:
+    wanted = annotations(pod).get("gpu-fraction-container-name")
+    if wanted is None:
+        return pod["spec"]["containers"][0], "0"
+    for field, mark in (("initContainers", "i"), ("containers", "")):
+        for index, container in enumerate(pod["spec"].get(field, [])):
+            if container["name"] == wanted:
+                return container, f"{mark}{index}"
+    raise Denied(f"failed to get fraction container ref: container with name {wanted} not found for fraction request")
+
+
+def _new_prefix(pod: Json, position: str) -> str:
+    named_after = [*dig(pod, "metadata.ownerReferences", []), pod["metadata"]][0]
+    stem = named_after.get("name", "")[: 34 - len(position.lstrip("i"))].rstrip(".-")
+    return f"{stem}-{''.join(random.choices('bcdfghjklmnpqrstvwxz2456789', k=7))}-shared-gpu"
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

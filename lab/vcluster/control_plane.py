@@ -1,0 +1,127 @@
+"""What a pod labelled app=vcluster does on the lab's kubelets."""
+
+import asyncio
+import shutil
+from collections import defaultdict
+from contextlib import AsyncExitStack
+
+from .. import layout
+from ..apiserver import MASTERS, ApiServer, erase
+from ..control import EVERYTHING, Cache, Cluster, until
+from ..host import Host
+from ..kube import CLAIMS, Kube
+from ..kubelet import Program, Sandbox
+from ..objects import Json, Key, dig, labels, name_of, uid_of
+from . import addons, syncer
+from .credentials import Credentials, administrators
+from .pair import Pair
+from .release import Release, unlicensed
+from .translate import MANAGED_BY
+
+PORT = 8443
+EXPORT_SECONDS = 60
+WRITES = ["create", "update", "patch", "delete", "deletecollection"]
+# Nodes and volumes belong to the host, so their controllers stay off.
+CONTROLLERS = (
+    "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,endpoint,endpointslice,garbagecollector,job,"
+    "namespace,podgc,pvc-protection,replicaset,resourcequota,root-ca-cert-publisher,serviceaccount,"
+    "serviceaccount-token,statefulset,ttl-after-finished"
+)
+
+
+class ControlPlanes:
+    _claims: Cache
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._leaders: defaultdict[Key, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._volumes: set[str] = set()
+
+    async def start(self) -> None:
+        self._claims = await self._host.cluster.watch(CLAIMS)
+        self._host.cluster.controller(self._erase_deleted_volumes).follow(self._claims, key=lambda _: EVERYTHING)
+
+    def program_for(self, pod: Json) -> Program | None:
+        # A tenant can label its own pod app=vcluster, but its `release` label is renamed on the host.
+        own = labels(pod)
+        return self._run if own.get("app") == "vcluster" and "release" in own and MANAGED_BY not in own else None
+
+    async def _run(self, sandbox: Sandbox) -> None:
+        await sandbox.running(ready=False)
+        lab = self._host.cluster.kube
+        release = await self._settled_release(sandbox.pod)
+        await release.check(lab)
+        host = lab.as_service_account(release.namespace, sandbox.pod["spec"]["serviceAccountName"])
+        credentials = await Credentials.load(host, release)
+
+        home = layout.tenant_dir(release.namespace, release.name)
+        server = ApiServer(
+            home / name_of(sandbox.pod), self._host.network.address, credentials.authority, credentials.account_key
+        )
+        flags = {
+            "etcd-prefix": f"/tenants/{await self._volume(release, sandbox.pod)}",
+            "etcd-compaction-interval": "0",  # The host's API server compacts the etcd that they share.
+            "watch-cache": "false",
+            "disable-admission-plugins": "TaintNodesByCondition",
+        }
+        audit = {"users": administrators(release), "verbs": WRITES}
+        names = release.certificate_names(sandbox.node_address)
+        async with AsyncExitStack() as exits:
+            exits.callback(shutil.rmtree, server.folder, ignore_errors=True)
+            exits.enter_context(self._host.network.route((sandbox.address, PORT), (server.address, server.port)))
+            tenant = Kube(await exits.enter_async_context(server.session()), server.url)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(server.run(names, home / layout.AUDIT_LOG, audit, flags))
+                await server.ready(tenant)
+                sandbox.say("vCluster is ready")
+                await sandbox.running(ready=True)
+
+                # Of several replicas, or of the old and the new pod in a rollout, one does the rest.
+                await exits.enter_async_context(self._leaders[release.namespace, release.name])
+                tasks.create_task(server.run_controller_manager({"controllers": CONTROLLERS}, MASTERS))
+                pair = Pair(release, Cluster(host, tasks), Cluster(tenant, tasks))
+                await self._lead(pair, sandbox, credentials)
+
+    async def _lead(self, pair: Pair, sandbox: Sandbox, credentials: Credentials) -> None:
+        release = pair.release
+
+        async def export(_: Key) -> float:
+            await credentials.export(pair.host.kube, pair.tenant.kube, release)
+            return EXPORT_SECONDS
+
+        # The kubeconfig comes a moment after readiness, to catch clients that assume otherwise.
+        await asyncio.sleep(0.2)
+        pair.tenant.controller(export).poke(EVERYTHING)
+        pair.tenant.controller(lambda _: addons.deploy(pair.tenant.kube, release)).poke(EVERYTHING)
+        if release.get("sync.toHost.pods.patches") and not release.licensed:
+            # The one licensed feature that leaves the pod looking healthy.
+            sandbox.say(unlicensed("Translate Patches"))
+        elif not release.enabled("privateNodes"):
+            await syncer.run(pair, self._host.network, credentials.authority)
+
+    async def _settled_release(self, pod: Json) -> Release:
+        """The release, once its load balancer has the address that the certificate must name."""
+        while True:
+            release = await Release.read(self._host.cluster.kube, pod)
+            if release.service["spec"]["type"] != "LoadBalancer" or dig(release.service, "status.loadBalancer.ingress"):
+                return release
+            await asyncio.sleep(0.2)
+
+    async def _volume(self, release: Release, pod: Json) -> str:
+        """Name the tenant's data after the claim that would hold it, so that the two live equally long."""
+        etcd = "controlPlane.backingStore.etcd.deploy"
+        if release.enabled(etcd) and release.enabled(f"{etcd}.statefulSet.persistence.volumeClaim"):
+            key = (release.namespace, f"data-{release.name}-etcd-0")
+        elif any("persistentVolumeClaim" in volume for volume in pod["spec"]["volumes"]):
+            key = (release.namespace, f"data-{release.name}-0")
+        else:
+            return uid_of(pod)
+        await until(lambda: asyncio.sleep(0, self._claims.get(key)))
+        volume = str(dig(self._claims.get(key), "metadata.uid"))
+        self._volumes.add(volume)
+        return volume
+
+    async def _erase_deleted_volumes(self, _: Key) -> None:
+        for volume in self._volumes - set(map(uid_of, self._claims)):
+            await erase(f"/tenants/{volume}")
+            self._volumes.remove(volume)

@@ -1,0 +1,103 @@
+"""Starts the parts of the syncer that a release's values ask for."""
+
+import asyncio
+
+from aiohttp import web
+
+from .. import pki, serving
+from ..kube import CLAIMS, PODS, ApiError, Resource
+from ..kubelet import LOG_PATH
+from ..network import Network
+from ..objects import Json, Key, changes, deleting, dig, labels, selects
+from . import translate
+from .nodes import NodeSyncer
+from .pair import Pair
+from .pods import PodSyncer
+
+BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
+CLASSES = {
+    "runtimeClasses": Resource("node.k8s.io/v1", "runtimeclasses"),
+    "priorityClasses": Resource("scheduling.k8s.io/v1", "priorityclasses"),
+    "storageClasses": Resource("storage.k8s.io/v1", "storageclasses"),
+}
+
+
+async def run(pair: Pair, network: Network, authority: pki.Authority) -> None:
+    """Sync until cancelled."""
+    release = pair.release
+
+    async def logs(request: web.Request) -> web.Response:
+        key = translate.host_key(release, (request.match_info["namespace"], request.match_info["pod"]))
+        query = {name: request.query[name] for name in ("previous", "tailLines") if name in request.query}
+        path = PODS.path(*key, "log")
+        try:
+            text = await pair.host.kube.text(
+                "GET", path, None, "json", container=request.match_info["container"], **query
+            )
+        except ApiError as error:
+            return web.Response(status=error.status, text=str(error))
+        return web.Response(text=text)
+
+    # The tenant's API server takes this for the kubelet of every node.
+    app = web.Application()
+    app.router.add_get(LOG_PATH, logs)
+    async with serving.https(
+        app, network.address, authority.server_context(network.address, verify_clients=True)
+    ) as port:
+        kubelet = (network.address, port)
+        with network.route(kubelet, kubelet):
+            for name, resource in CLASSES.items():
+                if release.enabled(f"sync.fromHost.{name}"):
+                    await _import_classes(pair, resource, release.get(f"sync.fromHost.{name}.selector", {}))
+            if release.enabled("sync.toHost.persistentVolumeClaims"):
+                await _export(pair, CLAIMS)
+            if release.enabled("sync.toHost.podDisruptionBudgets"):
+                await _export(pair, BUDGETS)
+            await NodeSyncer(pair, kubelet).start()
+            if release.enabled("sync.toHost.pods"):
+                await PodSyncer(pair).start()
+            await asyncio.Future()
+
+
+async def _import_classes(pair: Pair, resource: Resource, selector: Json) -> None:
+    """Show the host's classes in the tenant, and remove any that the tenant makes itself."""
+    originals, copies = await pair.host.watch(resource), await pair.tenant.watch(resource)
+
+    async def reconcile(key: Key) -> None:
+        original, copy = originals.get(key), copies.get(key)
+        if key[1].startswith("system-"):  # Every cluster has the two critical priority classes already.
+            return
+        if original and selects(selector, labels(original)):
+            if not copy:
+                metadata = {"name": key[1], "labels": labels(original)}
+                await copies.catch_up(await pair.tenant.kube.create(resource, original | {"metadata": metadata}))
+        elif copy:
+            await pair.tenant.kube.delete(resource, copy)
+
+    pair.tenant.controller(reconcile).follow(originals, copies)
+
+
+async def _export(pair: Pair, resource: Resource) -> None:
+    """Keep a host copy of each of the tenant's claims or disruption budgets."""
+    originals, copies = await pair.watch(resource)
+
+    async def reconcile(key: Key) -> None:
+        original, copy = originals.get(key), copies.get(translate.host_key(pair.release, key))
+        if copy and not (original and translate.is_copy_of(copy, original)):
+            await pair.host.kube.delete(resource, copy)
+        elif original and not deleting(original):
+            spec = dict(original["spec"])
+            if match := dig(spec, "selector.matchLabels"):
+                # No term for the tenant's namespace is added, so a budget also covers namesakes in others.
+                spec["selector"] = spec["selector"] | {"matchLabels": translate.host_labels(pair.release, match)}
+            if not copy:
+                metadata = translate.host_metadata(pair.release, original)
+                async with pair.reporting(original, "create object"):
+                    await copies.catch_up(await pair.host.kube.create(resource, {"metadata": metadata, "spec": spec}))
+            elif resource == BUDGETS and spec != copy["spec"]:
+                async with pair.reporting(original, "update object"):
+                    await pair.host.kube.patch(resource, copy, {"spec": changes(copy["spec"], spec)})
+            elif resource == CLAIMS and (patch := changes(original["status"], copy["status"])):
+                await pair.tenant.kube.patch(resource, original, {"status": patch}, "status")
+
+    pair.control(reconcile, originals, copies)
