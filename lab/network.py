@@ -76,10 +76,12 @@ class ServiceProxy:
         self._host.controller(self._reconcile).follow(self._services)
 
     def backend(self, key: Key, port: int | str | None) -> Address | None:
-        """Where a connection to a Service port, given by number or by name (None: the first), really goes."""
+        """Where a connection to a Service really goes. The port is a number, a name, a target or None for any."""
         spec = dig(self._services.get(key), "spec", {})
         targets = [
-            entry["targetPort"] for entry in spec.get("ports", []) if port in (None, entry["port"], entry.get("name"))
+            entry["targetPort"]
+            for entry in spec.get("ports", [])
+            if port in (None, entry["port"], entry.get("name"), entry["targetPort"])
         ]
         if not targets or not spec.get("selector"):
             return None

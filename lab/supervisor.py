@@ -12,12 +12,15 @@ from functools import partial
 from pathlib import Path
 
 from . import chart_server, layout, storage
+from .argocd import ArgoCD
 from .host import add_nodes, boot
 from .kai import grouper
 from .kai.admission import Webhooks
 from .kai.scheduler import Scheduler
 from .kubelet import Kubelet
 from .network import ServiceProxy
+from .platform.server import Platform
+from .router import Router
 from .vcluster.control_plane import ControlPlanes
 
 Commands = Mapping[str, Callable[..., Awaitable[object]]]
@@ -29,6 +32,10 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     await proxy.start()
     await storage.start(host.cluster)
     facts = await chart_server.start(host)
+    facts["router_port"] = str(await Router(host, proxy).start())
+    platform = Platform(host)
+    facts |= await platform.start()
+    await ArgoCD(host.cluster).start()
     webhooks = Webhooks(host)
     await webhooks.start()
     await grouper.start(host.cluster)
@@ -40,6 +47,8 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     commands: Commands = {
         "stop_queue_webhook": webhooks.stop_queue_webhook,
         "start_queue_webhook": webhooks.start_queue_webhook,
+        "swap_project_prefix": platform.swap_project_prefix,
+        "platform_requests": platform.requests,
     }
     exits.callback((await asyncio.start_unix_server(partial(obey, commands), layout.CONTROL_SOCKET)).close)
     # The facts appear last and whole: they are the sign that the lab is ready.

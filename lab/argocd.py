@@ -1,0 +1,94 @@
+"""Stands in for Argo CD's application controller. It reports on Applications, and deploys nothing."""
+
+import json
+import time
+from dataclasses import dataclass, field
+
+import yaml
+
+from .control import Cache, Cluster
+from .kube import Resource
+from .objects import Json, Key, annotations, changes, deleting, dig, name_of, steering, steering_seconds, uid_of
+
+APPLICATIONS = Resource("argoproj.io/v1alpha1", "applications")
+NAMESPACE = "argocd"
+FINALIZER = "resources-finalizer.argocd.argoproj.io"
+REFRESH = "argocd.argoproj.io/refresh"
+LAG_SECONDS = 0.3
+"""How long the status of the previous spec stays in place."""
+
+
+@dataclass
+class Sync:
+    subject: str
+    requested: bool
+    since: float = field(default_factory=time.monotonic)
+
+
+class ArgoCD:
+    _applications: Cache
+
+    def __init__(self, host: Cluster) -> None:
+        self._host = host
+        self._syncs: dict[Key, Sync] = {}
+
+    async def start(self) -> None:
+        self._applications = await self._host.watch(APPLICATIONS, NAMESPACE)
+        self._host.controller(self._reconcile).follow(self._applications)
+
+    async def _reconcile(self, key: Key) -> float | None:
+        app = self._applications.get(key)
+        if not app:
+            self._syncs.pop(key, None)
+            return None
+        subject = json.dumps([uid_of(app), app["spec"], deleting(app)], sort_keys=True)
+        if key not in self._syncs or self._syncs[key].subject != subject or "operation" in app:
+            self._syncs[key] = Sync(subject, "operation" in app or dig(app, "spec.syncPolicy.automated") is not None)
+        if "operation" in app or REFRESH in annotations(app):
+            await self._patch(app, {"operation": None, "metadata": {"annotations": {REFRESH: None}}})
+
+        sync = self._syncs[key]
+        elapsed = time.monotonic() - sync.since
+        if deleting(app):
+            return await self._finalize(app, elapsed)
+        if elapsed < LAG_SECONDS:
+            return LAG_SECONDS - elapsed
+        health, remaining = _health(app, elapsed - LAG_SECONDS) if sync.requested else ({"status": "Missing"}, None)
+        if patch := changes(app.get("status", {}), _status(app, health, synced=sync.requested)):
+            await self._patch(app, {"status": patch})
+        return remaining
+
+    async def _finalize(self, app: Json, elapsed: float) -> float | None:
+        if (remaining := LAG_SECONDS + steering_seconds(app, "stop-seconds") - elapsed) > 0:
+            return remaining
+        others = [name for name in app["metadata"]["finalizers"] if name.partition("/")[0] != FINALIZER]
+        await self._host.kube.patch(APPLICATIONS, app, {"metadata": {"finalizers": others}})
+        return None
+
+    async def _patch(self, app: Json, patch: Json) -> None:
+        await self._applications.catch_up(await self._host.kube.patch(APPLICATIONS, app, patch))
+
+
+def _health(app: Json, elapsed: float) -> tuple[Json, float | None]:
+    """The health after so many seconds, and how much longer it lasts."""
+    if (remaining := steering_seconds(app, "start-seconds") - elapsed) > 0:
+        return {"status": "Progressing"}, remaining
+    if (text := steering(app, "fail")) is not None:
+        return {"status": "Degraded", "message": text}, None
+    if (remaining := remaining + steering_seconds(app, "degraded-seconds")) > 0:
+        return {"status": "Degraded", "message": "Deployment exceeded its progress deadline"}, remaining
+    return {"status": "Healthy"}, None
+
+
+def _status(app: Json, health: Json, *, synced: bool) -> Json:
+    state = "Synced" if synced else "OutOfSync"
+    namespace = dig(app, "spec.destination.namespace", "default")
+    default = {"group": "apps", "version": "v1", "kind": "Deployment", "namespace": namespace, "name": name_of(app)}
+    resources = yaml.safe_load(steering(app, "resources") or "") or [default]
+    compared = {name: app["spec"][name] for name in ("source", "sources", "destination") if name in app["spec"]}
+    status = {
+        "sync": {"status": state, "comparedTo": compared},
+        "health": health,
+        "resources": [resource | {"status": state, "health": health} for resource in resources],
+    }
+    return status | ({"operationState": {"phase": "Succeeded"}} if synced else {})
