@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 
 from ..control import Controller
-from ..objects import Json, Key, annotations, deleting, dig, key_of, now, steering, steering_seconds
+from ..objects import Json, Key, deleting, dig, key_of, now, steering, steering_seconds
 from .rules import in_order
 from .store import CLUSTER_KINDS, INSTANCES, Store
 from .tasks import CHILDREN, Run, Task
@@ -88,11 +88,7 @@ class Stacks:
     def _advance(self, instance: Json, runs: dict[str, Run]) -> float | None:
         template = self._resolve(instance)
         values = _values(template, instance)
-        if (wanted := annotations(instance).get(RETRY)) is not None:
-            del instance["metadata"]["annotations"][RETRY]
-            for name in runs.keys() if wanted == "all" else runs.keys() & {wanted}:
-                runs[name].retry()
-
+        retried = dig(instance, "metadata.annotations", {}).pop(RETRY, None)
         secretive = any(parameter.get("type") == "password" for parameter in dig(template, "spec.parameters", []))
         statuses: dict[str, Json] = {}
         waits = []
@@ -105,7 +101,7 @@ class Stacks:
                 status = {"phase": "Blocked", "reason": task.blocked, "message": f"task {task.name}: {task.blocked}"}
             else:
                 run = runs.setdefault(task.name, Run(task))
-                status, wait = run.advance(task)
+                status, wait = run.advance(task, retry=retried in ("all", task.name))
                 run.publish(self._store)
                 waits.append(wait)
                 if task.type != "app":

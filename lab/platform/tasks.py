@@ -69,12 +69,14 @@ class Run:
     def child(self) -> str:
         return f"{name_of(self.task.instance)}-{self.task.name}"[:56] + f"-{self.suffix}"
 
-    def advance(self, task: Task) -> tuple[Json, float | None]:
+    def advance(self, task: Task, *, retry: bool = False) -> tuple[Json, float | None]:
         """The task's phase and reason, and the seconds until they next change."""
         self.task = task
         if task.definition != self.definition:
             self.attempts = 0
             self._deploy()
+        elif retry:
+            self._retry()
         clock = time.monotonic()
         if clock < self.ends:
             if clock < self.deadline:
@@ -92,13 +94,6 @@ class Run:
                 return self.advance(task)
         reason = "DeployFailed" if task.type == "app" else "Degraded"
         return {"phase": "Failed", "reason": reason, "message": self.failure}, wait
-
-    def retry(self) -> None:
-        """Honour the retry annotation, which does nothing for an app task that has failed."""
-        self.deadline = time.monotonic() + self.task.timeout
-        self.captured_from = None
-        if self.task.type != "app":
-            self._deploy()
 
     def publish(self, store: Store) -> None:
         task, running = self.task, time.monotonic() < self.ends
@@ -140,6 +135,13 @@ class Run:
         self.ends = time.monotonic() + float(self.task.steering("start-seconds") or DEPLOY_SECONDS)
         self.deadline = time.monotonic() + self.task.timeout
         self.captured_from = None
+
+    def _retry(self) -> None:
+        """Honour the retry annotation, which does nothing for an app task that has failed."""
+        self.deadline = time.monotonic() + self.task.timeout
+        self.captured_from = None
+        if self.task.type != "app":
+            self._deploy()
 
     def _capture(self) -> None:
         """A healthy task does not read its sources again, so its outputs can go stale."""
