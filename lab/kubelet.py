@@ -119,9 +119,11 @@ class Kubelet:
         if sandbox and (not pod or uid_of(pod) != uid_of(sandbox.pod)):
             await self._sandboxes.pop(key).stop()
             sandbox = None
-        node = self._nodes.get(("", dig(pod, "spec.nodeName", "")))
-        if not pod or not node:
+        if not pod or "nodeName" not in pod["spec"]:
             return None
+        node = self._nodes.get(("", pod["spec"]["nodeName"]))
+        if not node:
+            return 2  # It may yet be registered.
         if deleting(pod):
             return await self._terminate(pod, sandbox)
         if finished(pod):

@@ -26,8 +26,7 @@ def test_a_lab_in_an_awkward_folder_recovers_from_a_kill_and_leaves_nothing(tmp_
         assert (lab.up().dir / "lab.lock").read_text() == supervisor
 
         os.kill(int(supervisor), signal.SIGKILL)
-        eventually(lambda: not processes_in(lab.dir))
-        assert not lab.running
+        eventually(lambda: not lab.running and not processes_in(lab.dir))
 
         lab.up()
         assert "gpu-08" in run(
