@@ -44,6 +44,10 @@ def load_documents(text: str | bytes) -> list[Any]:
     return [document for document in yaml.load_all(text, Loader=_loader()) if document]
 
 
+def load_document(text: str | bytes) -> Any:
+    return yaml.load(text, Loader=_loader())
+
+
 @functools.cache
 def _loader() -> Any:
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]

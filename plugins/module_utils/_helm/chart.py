@@ -7,7 +7,7 @@ import tarfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._data import Object, load_documents
+from .._data import Object, load_document
 from .._errors import Failure
 
 CHART_OPTIONS: Object = {
@@ -71,4 +71,4 @@ class ChartFiles:
                     text = next((file.read() for file in files if file), b"")
         except (OSError, tarfile.TarError):
             raise Failure(f"{self.path} is not a chart folder or archive; correct the path.") from None
-        return dict(next(iter(load_documents(text)), {}))
+        return dict(load_document(text) or {})

@@ -68,13 +68,14 @@ def write_queue(kube: Kube, run: Run, request: QueueRequest, live: Object | None
     return queue
 
 
-def remove_queue(kube: Kube, run: Run, name: str) -> None:
+def remove_queue(kube: Kube, run: Run, name: str, *, leaving: str = "") -> None:
+    """Workloads in the namespace that is `leaving` go before the queue does, and so do not count."""
     live = kube.get(QUEUE, name)
     if live is None:
         return
     if children := children_of(kube, name):
         raise Failure(f"queue {name} still has children ({listed(children)}); delete or move them first.")
-    if workloads := workloads_of(kube, name):
+    if workloads := [each for each in workloads_of(kube, name) if not each.startswith(f"{leaving}/")]:
         raise Failure(f"queue {name} still has workloads ({listed(workloads)}); delete them first.")
     if run.change(QUEUE.describe(name), live.get("spec", {}), None):
         kube.delete(QUEUE, live)

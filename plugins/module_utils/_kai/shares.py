@@ -20,18 +20,19 @@ _EXAMPLES = {"gpu": "4 or 0.5", "cpu": "16 or 500m", "memory": "64Gi or 500M"}
 _LARGEST = 10**12
 
 
-def amount(what: str, resource: str, value: object) -> float:
+def amount(what: str, resource: str, value: object, *, may_be_unlimited: bool = True) -> float:
     """A quantity, or the word unlimited, in KAI's unit for the resource."""
-    if str(value).strip().lower() == "unlimited":
+    if may_be_unlimited and str(value).strip().lower() == "unlimited":
         return UNLIMITED
     quantity = as_quantity(value)
     if quantity is None or quantity < 0:
-        raise Failure(f"{what} is {value!r}; write zero or more, like {_EXAMPLES[resource]}, or unlimited.")
+        examples = _EXAMPLES[resource] + (", or unlimited" if may_be_unlimited else "")
+        raise Failure(f"{what} is {value!r}; write an amount of zero or more, like {examples}.")
     converted = quantity * _PER_UNIT[resource]
     if resource == "memory" and 0 < converted < 1:
         raise Failure(f"{what} is {value!r}, which is under one megabyte; add a unit, as in 64Gi.")
     if converted > _LARGEST:
-        raise Failure(f"{what} is {value!r}, more than any cluster has; write unlimited instead.")
+        raise Failure(f"{what} is {value!r}, more than any cluster has; lower it.")
     return plain(converted)
 
 

@@ -45,11 +45,11 @@ def ensure_deleted(kube: Kube, run: Run, kind: Kind, live: Object | None) -> Non
             kube.delete(kind, live)
 
 
-def ensure_namespace(kube: Kube, run: Run, name: str) -> None:
+def ensure_namespace(kube: Kube, run: Run, name: str, labels: Object | None = None) -> None:
     """Create a namespace, marked as ours, unless there is one."""
     live = kube.get(NAMESPACE, name)
     if live and is_terminating(live):
         raise Failure(f"namespace {name} is being deleted; wait until it is gone and run again.")
-    manifest = NAMESPACE.new(name, metadata={"labels": OURS})
+    manifest = NAMESPACE.new(name, metadata={"labels": {**OURS, **(labels or {})}})
     if not live and run.change(NAMESPACE.describe(name), None, manifest):
         kube.apply(NAMESPACE, manifest)

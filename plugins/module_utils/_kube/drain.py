@@ -1,0 +1,62 @@
+"""Internal: evict pods from a node, within their disruption budgets."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from .._data import Object, dig
+from .._run import Deadline, Run
+from .client import ApiError, Kube
+from .kinds import POD
+from .objects import full_name, is_terminating, name_of, namespace_of
+from .wait import Wait, listed
+
+# KAI removes these itself, once the fraction pods whose GPU they hold are gone.
+_RESERVATIONS = "kai-resource-reservation"
+
+
+def running_pods(kube: Kube, node: str) -> list[Object]:
+    return kube.find(POD, fields=f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed")
+
+
+def drain(kube: Kube, run: Run, node: str, must_leave: Callable[[Object], bool], deadline: Deadline) -> None:
+    """Taint the node first, or the pods' replacements come back to it."""
+
+    def leaving() -> list[Object]:
+        return list(filter(must_leave, running_pods(kube, node)))
+
+    def evict_all() -> str | None:
+        return listed([f"{full_name(pod)} {_evict(kube, pod)}" for pod in leaving()]) or None
+
+    pods = leaving()
+    if pods and run.change(f"pods on node {node}, by eviction", sorted(map(full_name, pods)), None):
+        advice = "Wait for those pods or have their owners relax the budget, then run again."
+        Wait(run, f"node {node} to drain", deadline, lambda: advice).poll(evict_all)
+
+
+def belongs_to_node(pod: Object) -> bool:
+    """Static and DaemonSet pods, which no drain moves."""
+    return any(owner["kind"] in ("DaemonSet", "Node") for owner in dig(pod, "metadata.ownerReferences", []))
+
+
+def tolerates(pod: Object, taint: Object) -> bool:
+    return any(
+        toleration.get("key", "") in ("", taint["key"])
+        and toleration.get("effect", "") in ("", taint["effect"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value") == taint.get("value"))
+        for toleration in dig(pod, "spec.tolerations", [])
+    )
+
+
+def _evict(kube: Kube, pod: Object) -> str:
+    """What the pod is doing now."""
+    if not is_terminating(pod) and namespace_of(pod) != _RESERVATIONS:
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
+        try:
+            kube.request("POST", f"{POD.path(namespace_of(pod), name_of(pod))}/eviction", eviction, retry=False)
+        except ApiError as error:
+            if error.passing or error.status == 409:
+                return f"is held ({str(error).rpartition(f'{error.status}: ')[2].rstrip('.')})"
+            if error.status != 404:
+                raise
+    return "is stopping"

@@ -1,0 +1,87 @@
+"""Internal: whether the ledger can grant a tenant what it asks for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+
+from .._data import Object, dig
+from .._errors import Failure
+from .._kube.objects import name_of
+from .._quantity import as_quantity
+from .ledger import Claim, Claims, total_gpus
+
+
+def gpus_of(node: Object) -> int:
+    """As KAI counts them: a MIG device as its number of compute slices."""
+    count = 0
+    for resource, quantity in dig(node, "status.allocatable", {}).items():
+        if found := re.fullmatch(r"nvidia\.com/(gpu|mig-([0-9]+)g\..*)", resource):
+            count += int(as_quantity(quantity) or 0) * int(found[2] or 1)
+    return count
+
+
+def grant(name: str, wanted: Claim, claims: Claims, nodes: Callable[[], list[Object]] | None) -> Claim:
+    """The claim to hold until the change is done. Without nodes to count, guarantees may exceed the GPUs."""
+    held = claims.get(name)
+    if held == wanted:
+        return wanted
+    if held and held.closing:
+        raise Failure("its offboarding did not finish; run offboard_tenant for it again, then onboard it anew.")
+    if held and held.isolation != wanted.isolation:
+        raise Failure(
+            f"tenant_isolation is fixed at onboarding and would change from {held.isolation} to {wanted.isolation}; "
+            "restore it, or offboard the tenant first."
+        )
+    others = {other: claim for other, claim in claims.items() if other != name}
+    _check_one_owner(name, wanted, others)
+    granted = held.on_the_way_to(wanted) if held else wanted
+    if nodes:
+        capacity = {name_of(node): gpus_of(node) for node in nodes()}
+        if wanted.nodes:
+            _check_own_nodes(wanted, capacity)
+        # A fleet that lost a node is over its guarantees already, and must still let tenants shrink.
+        takes_more = held is None or granted.nodes != held.nodes or (not wanted.nodes and wanted.gpus > held.gpus)
+        if takes_more and (wanted.nodes or wanted.gpus):
+            _check_pool(granted, [*others.values()], capacity)
+    return granted
+
+
+def _check_one_owner(name: str, wanted: Claim, others: Claims) -> None:
+    if wanted.department in others:
+        raise Failure(
+            f"tenant_department {wanted.department} is a tenant's name, and each needs a queue; choose another."
+        )
+    for other, claim in others.items():
+        if name in claim.departments:
+            raise Failure(f"{name} is the department of tenant {other}, and each needs a queue; choose another name.")
+        if taken := sorted(set(wanted.nodes) & set(claim.nodes)):
+            raise Failure(
+                f"tenant_nodes has {', '.join(taken)}, which tenant {other} owns; "
+                f"choose other nodes, or first onboard {other} without them."
+            )
+
+
+def _check_own_nodes(wanted: Claim, capacity: Mapping[str, int]) -> None:
+    own = sum(capacity.get(node, 0) for node in wanted.nodes)
+    if wanted.gpus > own:
+        raise Failure(
+            f"tenant_gpus is {wanted.gpus}, but its nodes have {own} GPUs; "
+            "lower it, add nodes, or set tenant_overcommit: true for GPUs yet to come."
+        )
+
+
+def _check_pool(claim: Claim, others: list[Claim], capacity: Mapping[str, int]) -> None:
+    dedicated = {node for each in (claim, *others) for node in each.nodes}
+    pool = sum(gpus for node, gpus in capacity.items() if node not in dedicated)
+    promised = total_gpus([each for each in others if each.isolation == "shared"])
+    if claim.nodes and promised > pool:
+        raise Failure(
+            f"tenant_nodes would leave {pool} shared GPUs, and {promised} are guaranteed to shared tenants; "
+            "take fewer nodes, lower those guarantees, or set tenant_overcommit: true for nodes yet to come."
+        )
+    if not claim.nodes and total_gpus([claim, *(each for each in others if each.isolation == "shared")]) > pool:
+        raise Failure(
+            f"tenant_gpus is {claim.gpus}, but only {max(0, pool - promised):g} of the {pool} shared GPUs are not yet "
+            "guaranteed; lower it, or set tenant_overcommit: true for nodes yet to come."
+        )

@@ -1,0 +1,26 @@
+"""Internal: tenants as tenant_info returns them."""
+
+from __future__ import annotations
+
+from .._data import Object
+from .._kube.client import Kube
+from .._run import Run
+from .ledger import Claim, Ledger
+from .record import printable_records, read_record
+from .variables import PREFIX
+
+
+def describe_tenants(kube: Kube, run: Run, only: str | None) -> list[Object]:
+    claims = Ledger(kube, run).claims()
+    return [_describe(kube, name, claims[name]) for name in sorted(claims) if not only or name == only]
+
+
+def _describe(kube: Kube, name: str, claim: Claim) -> Object:
+    record = read_record(kube, name)
+    spec = printable_records(None, record)[1] if record else {}
+    return {
+        "name": name,
+        **{key: getattr(claim, key) for key in ("isolation", "department", "gpus", "nodes", "closing")},
+        "origin": spec.pop("origin", None),
+        "variables": {PREFIX + key: value for key, value in spec.items()},
+    }

@@ -1,0 +1,125 @@
+"""Internal: who owns which name, nodes and GPUs.
+
+All claims share one ConfigMap, so that one compare-and-swap grants a tenant all that it asks for, or nothing.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from decimal import Decimal
+from typing import Callable
+
+from .._data import Object, dig
+from .._errors import Failure
+from .._kai.shares import plain
+from .._kube.client import Kube, retry_conflicts
+from .._kube.kinds import CONFIG_MAP
+from .._names import OURS, STATE_NAMESPACE
+from .._run import Run
+
+FORMAT = "1"
+MOST_BYTES = 900_000
+
+_NAME = "ledger"
+_KEY = "tenant."
+
+
+@dataclass(frozen=True)
+class Claim:
+    isolation: str
+    department: str
+    gpus: float
+    nodes: list[str] = field(default_factory=list)
+    former_departments: list[str] = field(default_factory=list)
+    """Whose queues may still count this tenant."""
+    closing: bool = False
+    """Offboarding has begun. The nodes and GPUs stay claimed until it ends."""
+
+    @property
+    def departments(self) -> list[str]:
+        return [self.department, *self.former_departments]
+
+    def on_the_way_to(self, wanted: Claim) -> Claim:
+        """What a tenant holds while it changes: the old, until that is given back, and the new."""
+        former = sorted(set(self.departments) - {wanted.department})
+        nodes = sorted({*self.nodes, *wanted.nodes})
+        return Claim(wanted.isolation, wanted.department, max(self.gpus, wanted.gpus), nodes, former)
+
+
+Claims = Mapping[str, Claim]
+
+
+class Ledger:
+    """In check mode it remembers what it would have written, so that later steps plan on it."""
+
+    def __init__(self, kube: Kube, run: Run) -> None:
+        self._kube, self._run = kube, run
+        self._planned: dict[str, Claim] | None = None
+
+    def claims(self) -> Claims:
+        return self._read()[1]
+
+    def update(self, name: str, decide: Callable[[Claims], Claim | None]) -> Claim | None:
+        """Set or remove a tenant's claim. If another run writes first, the decision is made again."""
+
+        def attempt() -> Claim | None:
+            live, claims = self._read()
+            before, after = claims.get(name), decide(claims)
+            if before != after:
+                self._write(live, name, after)
+                self._run.change(
+                    f"the claim of tenant {name}", *(claim and _fields(claim) for claim in (before, after))
+                )
+            if self._run.check_mode:
+                self._planned = {key: claim for key, claim in {**claims, name: after}.items() if claim}
+            return after
+
+        return retry_conflicts(attempt)
+
+    def _read(self) -> tuple[Object | None, dict[str, Claim]]:
+        if self._planned is not None:
+            return None, self._planned
+        live = self._kube.get(CONFIG_MAP, _NAME, STATE_NAMESPACE)
+        data = dig(live, "data", {})
+        where = f"ConfigMap {STATE_NAMESPACE}/{_NAME}"
+        if live:
+            check_format(where, data)
+        claims = {}
+        for key, value in data.items():
+            try:
+                if key.startswith(_KEY):
+                    claims[key.removeprefix(_KEY)] = Claim(**json.loads(value))
+            except (ValueError, TypeError):
+                raise Failure(f"entry {key} of {where} is damaged; restore it from a backup.") from None
+        return live, claims
+
+    def _write(self, live: Object | None, name: str, claim: Claim | None) -> None:
+        entry = {_KEY + name: claim and json.dumps(_fields(claim), separators=(",", ":"))}
+        data = dig(live, "data", {})
+        if _KEY + name not in data and sum(len(key) + len(value) for key, value in data.items()) > MOST_BYTES:
+            raise Failure(f"the ledger has reached {MOST_BYTES} bytes; offboard a tenant, or use another host cluster.")
+        if self._run.check_mode:
+            return
+        if live:
+            self._kube.patch(CONFIG_MAP, live, {"data": entry})
+        else:
+            ledger = CONFIG_MAP.new(_NAME, STATE_NAMESPACE, metadata={"labels": OURS}, data={"format": FORMAT, **entry})
+            self._kube.create(CONFIG_MAP, ledger)
+
+
+def check_format(where: str, data: Mapping[str, str]) -> None:
+    if data.get("format") != FORMAT:
+        raise Failure(
+            f"{where} has format {data.get('format')}, and this release reads {FORMAT}; upgrade the collection."
+        )
+
+
+def total_gpus(claims: list[Claim]) -> float:
+    # In floats, 0.1 and 0.2 would not fit into 0.3.
+    return plain(sum((Decimal(str(claim.gpus)) for claim in claims), Decimal(0)))
+
+
+def _fields(claim: Claim) -> Object:
+    return {key: value for key, value in asdict(claim).items() if value or key == "gpus"}

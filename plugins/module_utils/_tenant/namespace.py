@@ -1,0 +1,54 @@
+"""Internal: a tenant's host namespace, whose labels and annotations turn the admission policy on and tune it."""
+
+from __future__ import annotations
+
+from .._errors import Failure
+from .._kube.client import Kube
+from .._kube.ensure import ensure_applied
+from .._kube.kinds import NAMESPACE, PRIORITY_CLASS
+from .._kube.objects import is_terminating, labels_of, name_of
+from .._names import OURS, TENANT_LABEL
+from .._run import Run
+from .._vcluster.request import OWNER_LABEL
+from .._vcluster.values import hosts_image
+from .policy_rules import SETTING
+from .spec import Tenant
+
+
+def check_namespace(kube: Kube, tenant: Tenant, *, is_claimed: bool) -> None:
+    live = kube.get(NAMESPACE, tenant.namespace)
+    if live and is_terminating(live):
+        raise Failure(f"namespace {tenant.namespace} is being deleted; wait until it is gone and run again.")
+    # Either mark will do for a tenant in the ledger, so that a removed label is drift to repair.
+    marks = (TENANT_LABEL, OWNER_LABEL) if is_claimed else (TENANT_LABEL,)
+    if live and tenant.name not in map(labels_of(live).get, marks) and not tenant.cluster.adopt:
+        raise Failure(
+            f"namespace {tenant.namespace} exists and is not a tenant's; choose another name, or set "
+            "tenant_adopt: true to take it over. Offboarding will then delete it."
+        )
+
+
+def ensure_tenant_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
+    spec = tenant.spec
+    # The API server gives this class to every pod that names none.
+    default = [name_of(each) for each in kube.find(PRIORITY_CLASS) if each.get("globalDefault")][:1]
+    settings = {
+        "isolation": spec["isolation"],
+        "gpu-fractions": str(spec["gpu_fractions"]).lower(),
+        "priority-classes": ",".join(dict.fromkeys([*spec["priority_classes"], *default])),
+        "default-priority-class": "".join(default),
+        "tolerated-taints": ",".join(spec["tolerated_taints"]),
+        "hosts-image": hosts_image(tenant.cluster),
+    }
+    # The control plane runs as root, so only the syncer can hold a tenant to "restricted".
+    level = "privileged" if spec["pod_security"] == "privileged" else "baseline"
+    metadata = {
+        "labels": {
+            **OURS,
+            TENANT_LABEL: tenant.name,
+            OWNER_LABEL: tenant.name,
+            "pod-security.kubernetes.io/enforce": level,
+        },
+        "annotations": {SETTING + name: value for name, value in settings.items()},
+    }
+    ensure_applied(kube, run, NAMESPACE, NAMESPACE.new(tenant.namespace, metadata=metadata))

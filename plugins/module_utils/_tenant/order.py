@@ -1,0 +1,85 @@
+"""Internal: one run's input for one tenant, and who decides when it meets what the ledger remembers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._data import Object
+from .._errors import Failure
+from .._run import Run
+from .._vcluster.request import check_name
+from .record import Record
+from .variables import PREFIX, SETTINGS, SPEC, check_known, read_given, with_defaults
+
+
+@dataclass(frozen=True)
+class Order:
+    name: str
+    origin: str
+    given: Object
+    """The spec variables that have a value."""
+    answered: frozenset[str]
+    """The spec variables of a survey, blank or not."""
+    settings: Object
+    search_path: Sequence[Path]
+
+    def locate(self, path: str) -> str:
+        """A relative path, in the first folder that has it."""
+        candidates = [folder / Path(path).expanduser() for folder in self.search_path]
+        return str(next(filter(Path.exists, candidates), candidates[0]))
+
+    @property
+    def kubeconfig_path(self) -> Path:
+        return self.search_path[0] / Path(self.settings["kubeconfig_dir"]).expanduser() / f"{self.name}.yaml"
+
+    @property
+    def helm_binary(self) -> str:
+        binary: str = self.settings["helm_binary"]
+        return self.locate(binary) if "/" in binary else binary
+
+    def connection(self, params: Object) -> Object:
+        kubeconfig = self.settings["host_kubeconfig"]
+        if isinstance(kubeconfig, str) and "\n" not in kubeconfig:
+            kubeconfig = self.locate(kubeconfig)
+        context = params["context"] or self.settings["host_context"]
+        return {**params, "kubeconfig": params["kubeconfig"] or kubeconfig, "context": context}
+
+    def decide(self, run: Run, stored: Record | None) -> Record:
+        answers = {name: value for name, value in self.given.items() if name in self.answered}
+        if stored and self.origin == "survey":
+            # The group's variables were this tenant's first defaults, and must not undo what was answered since.
+            return Record(self.origin, {**stored.spec, **answers})
+        if self.origin == "survey":
+            return Record(self.origin, self.given)
+        blank = self.answered - self.given.keys()
+        if answers:
+            run.warn(f"Tenant {self.name} is in the inventory, so its next plain run undoes {_spelt(answers)}.")
+        if blank and not stored:
+            raise Failure(
+                f"the blank {_spelt(blank)} would hide what the inventory says of this new tenant; "
+                "leave blank answers out, or onboard it once without the survey."
+            )
+        kept = {name: value for name, value in stored.spec.items() if name in blank} if stored else {}
+        return Record(self.origin, {**kept, **self.given})
+
+
+def read_order(params: Object, run: Run) -> Order:
+    variables = params["variables"] or {}
+    check_known(variables)
+    settings = with_defaults(SETTINGS, read_given(SETTINGS, variables))
+    run.conceal(settings["chart"].get("password"))
+    return Order(
+        name=check_name("the name", params["name"].strip()),
+        origin=params["origin"],
+        # A mistake in the inventory must not stand in the way of removal.
+        given={} if params["state"] == "absent" else read_given(SPEC, variables),
+        answered=frozenset(name for name in SPEC if PREFIX + name in (params["answered"] or ())),
+        settings=settings,
+        search_path=[Path(folder) for folder in params["search_path"] or () if folder] or [Path.cwd()],
+    )
+
+
+def _spelt(names: Object | frozenset[str]) -> str:
+    return ", ".join(PREFIX + name for name in sorted(names))

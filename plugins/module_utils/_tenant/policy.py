@@ -1,0 +1,57 @@
+"""Internal: the host's admission policy, which holds every tenant to its queue and its nodes.
+
+It judges what a tenant's syncer writes, and reads the tenant's settings from the namespace, which no tenant can edit.
+No user's text becomes CEL.
+"""
+
+from __future__ import annotations
+
+import json
+
+from .._data import Object
+from .._kube.client import Kube
+from .._kube.ensure import ensure_spec
+from .._kube.kinds import Kind
+from .._names import DOMAIN, OURS, TENANT_LABEL
+from .._run import Run
+from .policy_rules import RULES, VARIABLES
+
+_API = "admissionregistration.k8s.io/v1"
+POLICY = Kind(_API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", namespaced=False)
+BINDING = Kind(_API, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", namespaced=False)
+POLICY_NAME = f"tenants.{DOMAIN}"
+
+# The status subresource can change labels and annotations too.
+_RESOURCES = ["pods", "pods/ephemeralcontainers", "pods/status", "configmaps", "secrets", "services"]
+
+
+def ensure_policy(kube: Kube, run: Run) -> None:
+    # Spelt with the API server's defaults, so that the live spec can be compared exactly.
+    tenants = {
+        "matchPolicy": "Equivalent",
+        "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]},
+        "objectSelector": {},
+    }
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "scope": "Namespaced"}
+    is_syncer = "request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')"
+    policy = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {**tenants, "resourceRules": [{**rule, "resources": _RESOURCES}]},
+        "matchConditions": [{"name": "written-by-the-tenant", "expression": is_syncer}],
+        "variables": [{"name": name, "expression": _one_line(value)} for name, value in VARIABLES.items()],
+        "validations": [_validation(*rule) for rule in RULES],
+    }
+    binding = {"policyName": POLICY_NAME, "validationActions": ["Deny"], "matchResources": tenants}
+    for kind, spec in ((POLICY, policy), (BINDING, binding)):
+        ensure_spec(kube, run, kind, kind.new(POLICY_NAME, metadata={"labels": OURS}, spec=spec))
+
+
+def _validation(applies: str, holds: str, advice: str) -> Object:
+    # Words in braces are variables.
+    pieces = advice.replace("}", "{").split("{")
+    message = " + ".join(f"variables.{piece}" if index % 2 else json.dumps(piece) for index, piece in enumerate(pieces))
+    return {"expression": _one_line(f"!({applies}) || ({holds})"), "messageExpression": message, "reason": "Forbidden"}
+
+
+def _one_line(expression: str) -> str:
+    return " ".join(expression.replace("$", "variables.").split())

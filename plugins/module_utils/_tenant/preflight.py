@@ -1,0 +1,117 @@
+"""Internal: what the host must offer before a tenant is let onto it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from .._data import Object, dig
+from .._errors import Failure, suggestion
+from .._kai.queue import require_kai
+from .._kube.client import Kube
+from .._kube.drain import running_pods
+from .._kube.kinds import DAEMON_SET, NODE, VOLUME, VOLUME_CLAIM
+from .._kube.objects import full_name, labels_of, name_of, selector
+from .._kube.wait import listed
+from .._names import TENANT_LABEL
+from .._run import Run
+from .._vcluster.request import SYNCED_LABEL
+from .claims import gpus_of
+from .policy import POLICY
+from .spec import Tenant
+
+_CONTROL_PLANE_APPS = ("vcluster", "vcluster-etcd")
+_ENFORCING_AGENTS = "k8s-app in (calico-node,canal,cilium)"
+
+
+def check_host(kube: Kube, run: Run, tenant: Tenant, *, network_policy_enforced: bool | None) -> None:
+    require_kai(kube)
+    if not kube.kind(POLICY.api_version, POLICY.name):
+        raise Failure(
+            "the host has no ValidatingAdmissionPolicy, which enforces the quota; upgrade it to 1.30 or later."
+        )
+    _check_control_plane_nodes(kube, run, tenant)
+    if not tenant.spec["trusted"]:
+        _check_network(kube, network_policy_enforced)
+
+
+def wanted_nodes(kube: Kube, tenant: Tenant) -> list[Object]:
+    nodes = []
+    for name in tenant.spec["nodes"]:
+        node = kube.get(NODE, name)
+        if node is None:
+            nearest = suggestion(name, map(name_of, kube.find(NODE)))
+            raise Failure(f"tenant_nodes has {name}, which is not a node of the host; join it or remove it. {nearest}")
+        nodes.append(node)
+    return nodes
+
+
+def check_claimable(kube: Kube, tenant: Tenant, nodes: Collection[Object]) -> None:
+    """For nodes that the tenant does not hold yet."""
+    volumes = list(_control_plane_volumes(kube)) if nodes else []
+    for node in nodes:
+        name, owner = name_of(node), labels_of(node).get(TENANT_LABEL, tenant.name)
+        if owner != tenant.name and not tenant.cluster.adopt:
+            raise Failure(
+                f"tenant_nodes has {name}, which is labelled for {owner}; choose another, or set tenant_adopt: true."
+            )
+        reasons = [f"runs control plane {full_name(pod)}" for pod in running_pods(kube, name) if _is_control_plane(pod)]
+        reasons += [f"holds the control-plane volume {claim}" for claim, hosts in volumes if hosts & _names_of(node)]
+        reserved = tenant.cluster.control_plane_selector
+        if reserved and reserved.items() <= labels_of(node).items():
+            reasons.append("is for control planes (tenant_control_plane_selector)")
+        if reasons:
+            raise Failure(
+                f"tenant_nodes has {name}, which {reasons[0]}, and those hold tenants' keys; choose another node."
+            )
+
+
+def _check_control_plane_nodes(kube: Kube, run: Run, tenant: Tenant) -> None:
+    labels = selector(tenant.cluster.control_plane_selector)
+    if not labels:
+        run.warn("tenant_control_plane_selector is empty, so tenants' CA keys may lie on nodes that run tenants' pods.")
+        return
+    nodes = kube.find(NODE, labels=labels)
+    if not nodes:
+        raise Failure(
+            f"no node matches tenant_control_plane_selector ({labels}); "
+            f"mark a CPU-only node with: kubectl label node NODE {labels.replace(',', ' ')}"
+        )
+    if unfit := [name_of(node) for node in nodes if gpus_of(node) or TENANT_LABEL in labels_of(node)]:
+        raise Failure(
+            f"tenant_control_plane_selector ({labels}) matches {listed(unfit)}, with GPUs or an owner; "
+            "control planes hold tenants' keys, so select CPU-only nodes of the host's own."
+        )
+
+
+def _check_network(kube: Kube, declared: bool | None) -> None:
+    if declared is None:
+        declared = any(dig(agent, "status.numberReady") for agent in kube.find(DAEMON_SET, labels=_ENFORCING_AGENTS))
+    if not declared:
+        raise Failure(
+            "tenant_trusted is false, and the host is not known to enforce network policy (Flannel does not); "
+            "run Calico or Cilium, or set tenant_network_policy_enforced: true if your network plugin does."
+        )
+
+
+def _is_control_plane(item: Object) -> bool:
+    return labels_of(item).get("app") in _CONTROL_PLANE_APPS and SYNCED_LABEL not in labels_of(item)
+
+
+def _control_plane_volumes(kube: Kube) -> Iterator[tuple[str, set[str]]]:
+    """Each control plane's claim, with the label values that its volume is pinned to."""
+    claims = kube.find(VOLUME_CLAIM, labels=f"app in ({','.join(_CONTROL_PLANE_APPS)}),!{SYNCED_LABEL}")
+    by_volume = {dig(claim, "spec.volumeName"): full_name(claim) for claim in claims}
+    for volume in kube.find(VOLUME) if claims else ():
+        if name_of(volume) in by_volume:
+            terms = dig(volume, "spec.nodeAffinity.required.nodeSelectorTerms", [])
+            rules = [
+                rule for term in terms for key in ("matchExpressions", "matchFields") for rule in term.get(key, [])
+            ]
+            yield (
+                by_volume[name_of(volume)],
+                {value for rule in rules if rule["operator"] == "In" for value in rule["values"]},
+            )
+
+
+def _names_of(node: Object) -> set[str]:
+    return {name_of(node), labels_of(node).get("kubernetes.io/hostname", name_of(node))}

@@ -1,0 +1,30 @@
+"""Internal: the closing words about a tenant."""
+
+from __future__ import annotations
+
+import shlex
+
+from .._data import Object
+from .._run import Run
+
+
+def lines(tenant: Object, state: str, run: Run) -> list[str]:
+    if state == "present":
+        return _onboarded(tenant, is_preview=run.check_mode and bool(run.changes))
+    if not run.changes:
+        return [f"There is no tenant {tenant['name']}, and nothing is left of one."]
+    outcome = "would be removed as planned" if run.check_mode else "is removed, and nothing of it was found afterwards"
+    return [f"Tenant {tenant['name']} {outcome}."]
+
+
+def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
+    state = "would be onboarded as planned" if is_preview else "is ready" if tenant["ready"] else "is starting"
+    limit = "may borrow any that are idle" if tenant["gpu_limit"] == "unlimited" else f"at most {tenant['gpu_limit']}"
+    endpoint = tenant["endpoint"] or "an address yet to be assigned"
+    return [
+        f"Tenant {tenant['name']} {state}: Kubernetes {tenant['kubernetes_version']} at {endpoint}",
+        f"GPUs: {tenant['gpus']} guaranteed, {limit}, in department {tenant['department']}",
+        f"Nodes: {', '.join(tenant['nodes']) or 'the shared pool'}",
+        f"GPU pods need schedulerName kai-scheduler and the label kai.scheduler/queue={tenant['queue']}",
+        f"Log in: export KUBECONFIG={shlex.quote(tenant['kubeconfig_path'])}",
+    ]

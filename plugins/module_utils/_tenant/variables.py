@@ -1,0 +1,112 @@
+"""Internal: every tenant_* variable, how it is read, and its default."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._data import Object
+from .._errors import Failure, suggestion
+from .._helm.chart import CHART_OPTIONS
+from .._input import Reader, is_blank, mapping, names, one_of, options, switch, text, whole_number
+from .._kai.shares import UNLIMITED, amount, weight
+from .._names import DOMAIN, check_dns_label, check_dns_name, check_label_key, checked_labels
+from .._vcluster.request import EXPOSE_OPTIONS, POD_SECURITY_LEVELS, SERVICE_ACCOUNT_OPTIONS
+
+PREFIX = "tenant_"
+
+
+def _gpus(what: str, value: object) -> float:
+    gpus = amount(what, "gpu", value, may_be_unlimited=False)
+    if 0 < gpus < 0.001:
+        raise Failure(f"{what} is {value!r}; write 0, or 0.001 or more.")
+    return gpus
+
+
+def _limit(resource: str) -> Reader:
+    def read(what: str, value: object) -> object:
+        number = amount(what, resource, value)
+        return "unlimited" if number == UNLIMITED else number if resource == "gpu" else str(value).strip()
+
+    return read
+
+
+def _taint_key(what: str, key: str) -> str:
+    if key.startswith(f"{DOMAIN}/"):
+        raise Failure(f"{what} has {key}, which would open other tenants' nodes; remove it.")
+    return check_label_key(what, key)
+
+
+def _as_given(_what: str, value: Any) -> Any:
+    return value
+
+
+# A group's name may hold spaces.
+_groups = names(lambda _what, group: group, separators=r"[,\n]")
+
+SPEC: dict[str, tuple[Reader, Any]] = {
+    "isolation": (one_of("shared", "dedicated"), "shared"),
+    "trusted": (switch, False),
+    "department": (lambda what, value: check_dns_label(what, text(what, value)), "tenants"),
+    "nodes": (names(check_dns_name), []),
+    "gpus": (_gpus, None),
+    "gpu_limit": (_limit("gpu"), "unlimited"),
+    "gpu_weight": (weight, 1),
+    "gpu_fractions": (switch, True),
+    "cpu_limit": (_limit("cpu"), "unlimited"),
+    "memory_limit": (_limit("memory"), "unlimited"),
+    "queue_priority": (whole_number, None),
+    "priority_classes": (names(check_dns_name), ["train", "build-preemptible", "build", "inference"]),
+    "tolerated_taints": (names(_taint_key), []),
+    "pod_security": (one_of(*POD_SECURITY_LEVELS), "baseline"),
+    "quota": (mapping, {}),
+    "expose": (options(EXPOSE_OPTIONS), None),
+    "service_account": (options(SERVICE_ACCOUNT_OPTIONS), None),
+    "admin_groups": (_groups, []),
+    "viewer_groups": (_groups, []),
+    "values": (mapping, {}),
+}
+"""What a tenant is. The ledger keeps these."""
+
+SETTINGS: dict[str, tuple[Reader, Any]] = {
+    "name": (_as_given, None),
+    "confirm_delete": (text, ""),
+    "host_kubeconfig": (_as_given, None),
+    "host_context": (text, None),
+    "kubeconfig_dir": (text, "kubeconfigs"),
+    "control_plane_selector": (
+        lambda what, value: checked_labels(what, mapping(what, value)),
+        {f"{DOMAIN}/control-planes": "true"},
+    ),
+    "network_policy_enforced": (switch, None),
+    "overcommit": (switch, False),
+    "adopt": (switch, False),
+    "chart": (options(CHART_OPTIONS), {}),
+    "chart_version": (_as_given, None),
+    "kubernetes_version": (_as_given, None),
+    "image_registry": (text, ""),
+    "helm_binary": (text, "helm"),
+    "wait": (switch, True),
+    "timeout": (whole_number, 600),
+}
+"""The site, and this one run."""
+
+
+def check_known(variables: Mapping[str, Any]) -> None:
+    known = [PREFIX + name for name in (*SPEC, *SETTINGS)]
+    unknown = sorted(variables.keys() - set(known))
+    if unknown:
+        raise Failure(" ".join(f"{name} is not a known variable. {suggestion(name, known)}" for name in unknown))
+
+
+def read_given(table: Mapping[str, tuple[Reader, Any]], variables: Mapping[str, Any]) -> Object:
+    """The table's variables that have a value, without their prefix."""
+    return {
+        name: read(PREFIX + name, variables[PREFIX + name])
+        for name, (read, _default) in table.items()
+        if not is_blank(variables.get(PREFIX + name))
+    }
+
+
+def with_defaults(table: Mapping[str, tuple[Reader, Any]], given: Object) -> Object:
+    return {name: given.get(name, default) for name, (_read, default) in table.items()}

@@ -1,0 +1,146 @@
+"""Internal: wait until a tenant's API answers, and publish the kubeconfig that was seen to work."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+
+from .._data import Object, dig, load_document, to_yaml
+from .._kube.client import ApiError, Kube
+from .._kube.connection import connect
+from .._kube.diagnose import diagnose
+from .._kube.ensure import ensure_applied
+from .._kube.kinds import SECRET, SERVICE
+from .._kube.objects import encoded, secret_data
+from .._kube.rollout import rollout_pending
+from .._kube.wait import Wait
+from .._names import OURS
+from .._run import Deadline, Run
+from .endpoint import find_endpoint
+from .install import Installed
+from .request import ROUTED_TYPES, VCluster
+from .workload import find_workload, kind_of
+
+_CREDENTIALS = ("client-certificate-data", "client-key-data", "token")
+
+
+@dataclass(frozen=True)
+class Access:
+    endpoint: str | None = None
+    kubeconfig: Object | None = field(default=None, repr=False)
+    is_ready: bool = False
+    is_reachable: bool = False
+    """From this machine. A ClusterIP is not, unless we run in a pod."""
+
+
+def may_reach(cluster: VCluster) -> bool:
+    is_internal = cluster.expose.type == "cluster_ip" and not cluster.expose.host
+    return not is_internal or "KUBERNETES_SERVICE_HOST" in os.environ
+
+
+def kubeconfig_secret(name: str) -> str:
+    """Ours, beside vCluster's vc-NAME, which names localhost and which its own tools rely on."""
+    return f"{name}-kubeconfig"
+
+
+def published_kubeconfig(kube: Kube, name: str, namespace: str) -> Object | None:
+    return _config_in(kube.get(SECRET, kubeconfig_secret(name), namespace))
+
+
+def ensure_access(
+    kube: Kube, run: Run, cluster: VCluster, installed: Installed, deadline: Deadline, *, wait: bool
+) -> Access:
+    probe = _Probe(kube, run, cluster, installed)
+    if wait and not run.check_mode:
+        name, namespace = cluster.name, cluster.namespace
+        waiting = Wait(run, "the cluster", deadline, lambda: diagnose(kube, namespace, name, f"release={name}"))
+        if workload := find_workload(kube, name, namespace):
+            waiting.watch(kube, kind_of(workload), namespace, _not_rolled_out, name=name)
+        waiting.poll(probe.missing)
+    else:
+        probe.missing()
+    if probe.access.is_ready:
+        metadata = {"labels": {**OURS, "vcluster-name": cluster.name}}
+        data = encoded({"config": to_yaml(probe.access.kubeconfig)})
+        secret = SECRET.new(kubeconfig_secret(cluster.name), cluster.namespace, metadata=metadata, data=data)
+        ensure_applied(kube, run, SECRET, secret)
+    return probe.access
+
+
+def _not_rolled_out(workloads: list[Object]) -> str | None:
+    return rollout_pending(workloads[0]) if workloads else "its control plane does not exist"
+
+
+class _Probe:
+    def __init__(self, kube: Kube, run: Run, cluster: VCluster, installed: Installed) -> None:
+        self._kube, self._run, self._cluster, self._installed = kube, run, cluster, installed
+        self.access = Access()
+
+    def missing(self) -> str | None:
+        cluster = self._cluster
+        endpoint = find_endpoint(self._kube, cluster, self._installed.host)
+        self.access = Access(endpoint)
+        if not endpoint:
+            return f"Service {cluster.name} has no address yet; without a load balancer, expose by node_port"
+        kubeconfig = self._kubeconfig(endpoint)
+        if not kubeconfig:
+            return f"Secret vc-{cluster.name} has no current credentials yet"
+        fault = self._log_in(kubeconfig) if may_reach(cluster) else "not reachable from here"
+        is_reachable = fault is None
+        if cluster.expose.type == "cluster_ip" and not is_reachable:
+            fault = self._ask_through_host()
+        if fault is None:
+            self.access = Access(endpoint, kubeconfig, is_ready=True, is_reachable=is_reachable)
+        return fault
+
+    def _kubeconfig(self, endpoint: str) -> Object | None:
+        """Built from the credentials alone, since some releases ignore the server that they are told to export."""
+        name = self._cluster.name
+        exported = _config_in(self._kube.get(SECRET, f"vc-{name}", self._cluster.namespace))
+        if not exported or not exported.get("users") or not exported.get("clusters"):
+            return None
+        user = {key: value for key, value in exported["users"][0]["user"].items() if key in _CREDENTIALS and value}
+        self._run.conceal(user.get("token"), user.get("client-key-data"))
+        if ("token" in user) != bool(dig(self._installed.values, "exportKubeConfig.serviceAccount.name")):
+            return None
+        server = {
+            "server": endpoint,
+            "certificate-authority-data": exported["clusters"][0]["cluster"].get("certificate-authority-data"),
+        }
+        return {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": name, "cluster": server}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "current-context": name,
+        }
+
+    def _log_in(self, kubeconfig: Object) -> str | None:
+        try:
+            with connect(tenant_connection(self._kube, kubeconfig), self._run) as tenant:
+                tenant.request("GET", "/readyz", retry=False)
+                # Unlike /readyz, this needs the credentials.
+                tenant.request("GET", "/api", retry=False)
+        except ApiError as error:
+            ends_tls = "CERTIFICATE_VERIFY_FAILED" in str(error) and self._cluster.expose.type in ROUTED_TYPES
+            return f"{error} The router in front must pass TLS through." if ends_tls else str(error)
+        return None
+
+    def _ask_through_host(self) -> str | None:
+        path = SERVICE.path(self._cluster.namespace, f"https:{self._cluster.name}:443")
+        try:
+            self._kube.request("GET", f"{path}/proxy/readyz", retry=False)
+        except ApiError as error:
+            return str(error)
+        return None
+
+
+def tenant_connection(host: Kube, kubeconfig: Object) -> Object:
+    """Connection options for a tenant's API, which lies behind the same HTTP proxy as the host's."""
+    return {"kubeconfig": kubeconfig, "proxy": host.configuration.proxy, "no_proxy": host.configuration.no_proxy}
+
+
+def _config_in(secret: Object | None) -> Object | None:
+    config: Object | None = load_document(secret_data(secret).get("config", b""))
+    return config

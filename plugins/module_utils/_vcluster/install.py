@@ -1,0 +1,131 @@
+"""Internal: create or update a tenant cluster's Helm release."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from .._data import Object, dig, merge
+from .._errors import Failure
+from .._helm.chart import Chart
+from .._helm.program import Helm
+from .._helm.release import Release, find_release
+from .._kube.client import Kube
+from .._kube.ensure import ensure_namespace
+from .._run import Deadline, Run
+from . import rules
+from .endpoint import check_exposure_is_served, choose_host, ensure_route
+from .request import DEFAULT_CHART_VERSION, OWNER_LABEL, VCluster
+from .values import default_values, printable_values, with_user_values
+from .workload import find_workload, resume
+
+
+@dataclass(frozen=True)
+class Installed:
+    """A release as it is, or in check mode as it would be."""
+
+    host: str
+    chart_version: str
+    kubernetes_version: str
+    values: Object
+
+
+def ensure_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline: Deadline) -> Installed:
+    release = find_own_release(kube, cluster)
+    installed_values = release.values if release else {}
+    chart = _choose_chart(helm, run, cluster, release)
+    kubernetes_version = _choose_kubernetes(helm, run, cluster, chart, release)
+    host = choose_host(kube, cluster, dig(installed_values, "controlPlane.proxy.extraSANs", []))
+    defaults = default_values(cluster, host, kubernetes_version)
+    values = with_user_values(defaults, cluster.values)
+
+    is_outdated = release is None or not _is_current(helm, release, chart, values)
+    if is_outdated:
+        _check(kube, helm, run, cluster, chart, values, release)
+    if release is None:
+        ensure_namespace(kube, run, cluster.namespace, {OWNER_LABEL: cluster.name})
+    # The chart always sets the replicas, so an upgrade would wake a paused cluster and leave it marked as paused.
+    is_still_paused = resume(kube, run, cluster.name, cluster.namespace) and run.check_mode
+    ensure_route(kube, run, cluster, installed_values)
+
+    drift = list(release.drift(kube)) if release and not is_outdated and not is_still_paused else []
+    if drift:
+        _check_chart(helm, cluster, chart, values)
+        run.changes += drift
+    if is_outdated:
+        before, after = printable_values(release and release.values, values, defaults)
+        before = release and {"chart": release.chart_version, "status": release.status, "values": before}
+        subject = f"Helm release {cluster.namespace}/{cluster.name}"
+        run.change(subject, before, {"chart": chart.version, "status": "deployed", "values": after})
+    if (is_outdated or drift) and not run.check_mode:
+        helm.install(cluster.name, cluster.namespace, chart, values, deadline, "--history-max=5")
+    return Installed(host, chart.version, kubernetes_version, values)
+
+
+def find_own_release(kube: Kube, cluster: VCluster) -> Release | None:
+    release = find_release(kube, cluster.name, cluster.namespace)
+    where = f"{cluster.namespace}/{cluster.name}"
+    if release and not release.is_ours:
+        if release.chart_name != "vcluster":
+            raise Failure(
+                f"Helm release {where} is of chart {release.chart_name}, not a vCluster; choose another name."
+            )
+        if not cluster.adopt:
+            raise Failure(f"Helm release {where} was installed by someone else; turn on adopt to take it over.")
+    if not release and not cluster.adopt and find_workload(kube, cluster.name, cluster.namespace):
+        raise Failure(f"vCluster {where} exists without a Helm release; turn on adopt to take it over.")
+    return release
+
+
+def kubernetes_version_of(values: Object) -> str:
+    return str(dig(values, "controlPlane.distro.k8s.version") or dig(values, "controlPlane.distro.k8s.image.tag", ""))
+
+
+def _choose_chart(helm: Helm, run: Run, cluster: VCluster, release: Release | None) -> Chart:
+    wanted = cluster.chart.version or (helm.fetch(cluster.chart).version if cluster.chart.path else "")
+    version = _choose_version(run, cluster, "vCluster", release.chart_version if release else "", wanted)
+    return replace(cluster.chart, version=version or DEFAULT_CHART_VERSION)
+
+
+def _choose_kubernetes(helm: Helm, run: Run, cluster: VCluster, chart: Chart, release: Release | None) -> str:
+    """Pinned at creation, since the chart's default moves with the chart."""
+    installed = kubernetes_version_of(release.effective_values) if release else ""
+    version = _choose_version(run, cluster, "Kubernetes", installed, cluster.kubernetes_version)
+    return version or kubernetes_version_of(helm.fetch(chart).defaults)
+
+
+def _choose_version(run: Run, cluster: VCluster, what: str, installed: str, wanted: str) -> str:
+    if not installed or wanted in ("", installed):
+        return installed or wanted
+    if not cluster.may_upgrade:
+        run.warn(f"Tenant {cluster.name} keeps {what} {installed}: {wanted} applies to new tenants only.")
+        return installed
+    rules.check_version_step(what, installed, wanted)
+    return wanted
+
+
+def _is_current(helm: Helm, release: Release, chart: Chart, values: Object) -> bool:
+    files = helm.fetch(chart) if chart.path else None
+    is_edited = files is not None and files.version == chart.version and files.digest != release.chart_digest
+    is_same = release.chart_version == chart.version and release.values == values
+    return release.is_ours and release.status == "deployed" and is_same and not is_edited
+
+
+def _check(
+    kube: Kube, helm: Helm, run: Run, cluster: VCluster, chart: Chart, values: Object, release: Release | None
+) -> None:
+    rules.check_values(cluster, values)
+    rules.check_licence(kube, cluster, values)
+    rules.check_namespace_is_free(kube, cluster)
+    check_exposure_is_served(kube, cluster)
+    if release:
+        rules.check_fixed_settings(release.effective_values, merge(helm.fetch(chart).defaults, values))
+    # A real run has been rehearsed, and Helm checks the values again before it writes.
+    if run.check_mode:
+        _check_chart(helm, cluster, chart, values)
+
+
+def _check_chart(helm: Helm, cluster: VCluster, chart: Chart, values: Object) -> None:
+    found = helm.fetch(chart).version
+    if found != chart.version:
+        raise Failure(f"chart {chart} is version {found}, but this cluster takes {chart.version}; give that chart.")
+    helm.template(cluster.name, cluster.namespace, chart, values)

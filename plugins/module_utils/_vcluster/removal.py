@@ -1,0 +1,118 @@
+"""Internal: delete a tenant cluster, including all that `helm uninstall` leaves behind."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+
+from .._data import Object, dig
+from .._helm.program import Helm
+from .._kube import kinds
+from .._kube.client import Kube
+from .._kube.ensure import ensure_deleted
+from .._kube.kinds import NAMESPACE, SECRET, Kind
+from .._kube.objects import annotations_of, is_terminating, labels_of, name_of, selector
+from .._kube.wait import Wait, listed, still_there
+from .._names import OURS
+from .._run import Deadline, Run
+from .endpoint import ROUTE
+from .install import find_own_release
+from .request import OWNER_LABEL, SYNCED_LABEL, VCluster
+from .workload import control_planes, pause
+
+# A tenant must not hold up its removal with a long grace period.
+_GRACE_SECONDS = 30
+
+_SYNCED_KINDS = (
+    kinds.POD,
+    kinds.SERVICE,
+    kinds.CONFIG_MAP,
+    kinds.SECRET,
+    kinds.VOLUME_CLAIM,
+    kinds.DISRUPTION_BUDGET,
+    kinds.INGRESS,
+    kinds.NETWORK_POLICY,
+    kinds.SERVICE_ACCOUNT,
+    Kind("v1", "Endpoints", "endpoints"),
+    Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
+)
+_SYNCED_CLUSTER_KINDS = (kinds.PRIORITY_CLASS, Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", False))
+
+
+def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline: Deadline) -> None:
+    name, namespace = cluster.name, cluster.namespace
+    release = find_own_release(kube, cluster)
+    # The release holds the network policies, so the pods go first.
+    pause(kube, run, name, namespace, deadline, _GRACE_SECONDS)
+    if release and run.change(f"Helm release {namespace}/{name}", {"chart": release.chart_version}, None):
+        helm.uninstall(name, namespace, deadline)
+
+    live = kube.get(NAMESPACE, namespace)
+    is_alone = all(name_of(item) == name for item in control_planes(kube, namespace))
+    owns_namespace = labels_of(live).get(OWNER_LABEL) == name and is_alone
+
+    def leftovers() -> list[tuple[Kind, Object]]:
+        inside = _in_namespace(kube, name, namespace, is_alone) if live and not owns_namespace else ()
+        return [*inside, *_outside_namespace(kube, name, namespace)]
+
+    for kind, item in leftovers():
+        ensure_deleted(kube, run, kind, item)
+    if live and owns_namespace:
+        if is_terminating(live):
+            run.change(NAMESPACE.describe(namespace), {"phase": "Terminating"}, None)
+        ensure_deleted(kube, run, NAMESPACE, live)
+    if not run.check_mode:
+        waiting = Wait(run, "the cluster's objects to go", deadline, lambda: _held_up_by(kube, namespace))
+        if owns_namespace:
+            waiting.watch(kube, NAMESPACE, None, still_there, name=namespace)
+        waiting.poll(lambda: still_there([item for _, item in leftovers()]))
+
+
+def warn_of_retained_volumes(kube: Kube, run: Run, namespace: str) -> None:
+    retained = [
+        name_of(volume)
+        for volume in kube.find(kinds.VOLUME)
+        if dig(volume, "spec.claimRef.namespace") == namespace
+        and dig(volume, "spec.persistentVolumeReclaimPolicy") == "Retain"
+        and dig(volume, "status.phase") == "Released"
+    ]
+    if retained:
+        run.warn(f"Volumes {listed(retained)} of namespace {namespace} are set to Retain and still hold its data.")
+
+
+def _in_namespace(kube: Kube, name: str, namespace: str, is_alone: bool) -> Iterator[tuple[Kind, Object]]:
+    own = f"app in (vcluster,vcluster-etcd),release={name}"
+    wanted = [(kind, f"{SYNCED_LABEL}={name}") for kind in _SYNCED_KINDS]
+    wanted += [(kind, own) for kind in (kinds.STATEFUL_SET, kinds.DEPLOYMENT, kinds.POD, kinds.VOLUME_CLAIM)]
+    wanted += [(kinds.SERVICE, f"vcluster.loft.sh/belongs-to={name}")]
+    for kind, labels in wanted:
+        yield from ((kind, item) for item in kube.find(kind, namespace, labels=labels))
+    for route in kube.find(ROUTE, namespace, labels=selector(OURS), fields=f"metadata.name={name}"):
+        yield ROUTE, route
+    for secret in kube.find(SECRET, namespace, labels=f"!{SYNCED_LABEL},owner!=helm"):
+        # The Secrets that hold pods' tokens carry no label.
+        is_token = name_of(secret).endswith(f"-x-{name}") or "vcluster.loft.sh/skip-backsync" in annotations_of(secret)
+        is_named = name_of(secret) in (f"vc-{name}", f"{name}-certs") or labels_of(secret).get("vcluster-name") == name
+        if is_named or (is_token and is_alone):
+            yield SECRET, secret
+
+
+def _outside_namespace(kube: Kube, name: str, namespace: str) -> Iterator[tuple[Kind, Object]]:
+    for kind in _SYNCED_CLUSTER_KINDS:
+        yield from ((kind, item) for item in kube.find(kind, labels=f"{SYNCED_LABEL}={_marker(name, namespace)}"))
+    # Helm removes these, unless someone deleted the namespace, and with it the release.
+    for kind in (kinds.CLUSTER_ROLE_BINDING, kinds.CLUSTER_ROLE):
+        for item in kube.find(kind, labels=f"app=vcluster,release={name}"):
+            if annotations_of(item).get("meta.helm.sh/release-namespace") == namespace:
+                yield kind, item
+
+
+def _marker(name: str, namespace: str) -> str:
+    """How vCluster labels the cluster-scoped objects that it syncs."""
+    marker = f"{namespace}-x-{name}"
+    return marker if len(marker) <= 63 else f"{marker[:52]}-{hashlib.sha256(marker.encode()).hexdigest()[:10]}"
+
+
+def _held_up_by(kube: Kube, namespace: str) -> str:
+    conditions = dig(kube.get(NAMESPACE, namespace), "status.conditions", [])
+    return "\n".join(each.get("message", "") for each in conditions if each["status"] == "True")

@@ -1,0 +1,188 @@
+"""Internal: what a tenant cluster should be, checked as far as that takes no cluster."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from .._data import Object, dig
+from .._errors import Failure
+from .._helm.chart import Chart
+from .._names import DOMAIN, check_dns_label, check_dns_name, checked_labels
+from .._quantity import as_quantity
+
+DEFAULT_CHART_VERSION = "0.36.1"
+DEFAULT_REPOSITORY = "https://charts.loft.sh"
+
+SYNCED_LABEL = "vcluster.loft.sh/managed-by"
+OWNER_LABEL = f"{DOMAIN}/vcluster"
+"""On a namespace that exists for one tenant cluster, and goes with it."""
+
+SERVICE_TYPES = {"cluster_ip": "ClusterIP", "node_port": "NodePort", "load_balancer": "LoadBalancer"}
+ROUTED_TYPES = ("ingress", "tls_route", "route")
+POD_SECURITY_LEVELS = ("privileged", "baseline", "restricted")
+
+EXPOSE_OPTIONS: Object = {
+    "type": {"type": "str", "choices": [*SERVICE_TYPES, *ROUTED_TYPES], "default": "node_port"},
+    "host": {"type": "str"},
+    "port": {"type": "int"},
+    "annotations": {"type": "dict"},
+    "ingress_class": {"type": "str"},
+    "parent_refs": {"type": "list", "elements": "dict"},
+}
+SERVICE_ACCOUNT_OPTIONS: Object = {
+    "name": {"type": "str", "required": True},
+    "namespace": {"type": "str", "default": "kube-system"},
+    "cluster_role": {"type": "str", "required": True},
+}
+
+
+@dataclass(frozen=True)
+class Exposure:
+    type: str = "node_port"
+    host: str = ""
+    port: int = 0
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    ingress_class: str = ""
+    parent_refs: list[Object] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class VCluster:
+    name: str
+    namespace: str
+    isolation: str = "shared"
+    chart: Chart = field(default_factory=Chart)
+    """Without a version, an installed cluster keeps the one it has."""
+    kubernetes_version: str = ""
+    may_upgrade: bool = True
+    expose: Exposure = field(default_factory=Exposure)
+    control_plane_selector: Mapping[str, str] = field(default_factory=dict)
+    pod_security: str = "baseline"
+    quota: Object = field(default_factory=dict)
+    image_registry: str = ""
+    service_account: Object = field(default_factory=dict)
+    values: Object = field(default_factory=dict)
+    adopt: bool = False
+
+
+def vcluster_request(params: Mapping[str, Any], prefix: str = "", *, may_upgrade: bool = True) -> VCluster:
+    """From the options of vcluster_tenant. The prefix goes before an option's name in messages."""
+    values = params["values"] or {}
+    name = check_name(f"{prefix}name", params["name"], values)
+    server = dig(values, "exportKubeConfig.server")
+    return VCluster(
+        name=name,
+        namespace=check_dns_label(f"{prefix}namespace", params["namespace"] or default_namespace(name)),
+        isolation=params["isolation"],
+        chart=_chart(prefix, _given(params["chart"]), params["chart_version"]),
+        kubernetes_version=_kubernetes_version(prefix, params["kubernetes_version"], values),
+        may_upgrade=may_upgrade,
+        expose=_exposure(f"{prefix}expose", _given(params["expose"]), server),
+        control_plane_selector=checked_labels(
+            f"{prefix}control_plane_selector", params["control_plane_selector"] or {}
+        ),
+        pod_security=params["pod_security"],
+        quota=_quota(f"{prefix}quota", params["quota"] or {}),
+        image_registry=params["image_registry"] or "",
+        service_account=_given(params["service_account"]),
+        values=values,
+        adopt=params["adopt"],
+    )
+
+
+def default_namespace(name: str) -> str:
+    return f"tenant-{name}"
+
+
+def check_name(what: str, name: str, values: Object | None = None) -> str:
+    # A StatefulSet's name may have 52 characters, and deployed etcd adds "-etcd".
+    longest = 47 if dig(values, "controlPlane.backingStore.etcd.deploy.enabled") else 52
+    if not check_dns_label(what, name, longest=longest)[0].isalpha():
+        raise Failure(f"{what} {name!r} starts with a digit, which a Service's name may not; start it with a letter.")
+    if name == "loft":
+        raise Failure(
+            f"{what} 'loft' is taken: the chart reads a Service of that name as vCluster Platform; pick another."
+        )
+    return name
+
+
+def minor_version(version: str) -> tuple[int, int]:
+    major, minor = re.findall(r"\d+", version)[:2]
+    return int(major), int(minor)
+
+
+def _given(options: Mapping[str, Any] | None) -> Object:
+    return {key: value for key, value in (options or {}).items() if value not in (None, "")}
+
+
+def _exact_version(what: str, version: object, example: str) -> str:
+    """The version without its "v"."""
+    found = re.fullmatch(r"v?([0-9]+\.[0-9]+\.[0-9]+(?:[-+][-+.\w]+)?)", str(version).strip())
+    if not found:
+        raise Failure(f"{what} is {version!r}; pin an exact version, like {example}.")
+    return found[1]
+
+
+def _chart(prefix: str, source: Object, version: str | None) -> Chart:
+    if "path" in source and "repo_url" in source:
+        raise Failure(f"{prefix}chart has both a path and a repo_url; keep one.")
+    chart = Chart(**{"name": "vcluster", "repo_url": DEFAULT_REPOSITORY, **source})
+    url = urlsplit(chart.repo_url)
+    if url.scheme not in ("https", "http", "oci") or url.username:
+        raise Failure(
+            f"{prefix}chart.repo_url must start with https:// or oci://, with the login in username and password."
+        )
+    exact = _exact_version(f"{prefix}chart_version", version, DEFAULT_CHART_VERSION) if version else ""
+    return replace(chart, version=exact)
+
+
+def _kubernetes_version(prefix: str, option: str | None, values: Object) -> str:
+    given = {f"{prefix}kubernetes_version": option}
+    for path in ("controlPlane.distro.k8s.version", "controlPlane.distro.k8s.image.tag"):
+        given[f"{path} in {prefix}values"] = dig(values, path)
+    versions = {what: "v" + _exact_version(what, version, "v1.36.0") for what, version in given.items() if version}
+    if len(set(versions.values())) > 1:
+        raise Failure(f"{' and '.join(versions)} name different Kubernetes versions; keep one.")
+    return next(iter(versions.values()), "")
+
+
+def _exposure(what: str, given: Object, server: object) -> Exposure:
+    if server:
+        raise Failure(
+            "exportKubeConfig.server would change vCluster's own Secret and not the certificate; "
+            f"set {what}.host and {what}.port instead, and use exportKubeConfig.additionalSecrets for a second address."
+        )
+    annotations = {key: _as_text(value) for key, value in given.get("annotations", {}).items()}
+    expose = Exposure(**{**given, "host": given.get("host", "").strip().lower(), "annotations": annotations})
+    if expose.host:
+        try:
+            ipaddress.ip_address(expose.host)
+        except ValueError:
+            check_dns_name(f"{what}.host (a host name or address, without https:// or a port)", expose.host)
+    if not 0 <= expose.port < 2**16:
+        raise Failure(f"{what}.port is {expose.port}; write a port from 1 to 65535.")
+    if expose.type in ROUTED_TYPES and not expose.host:
+        raise Failure(f"{what}.type {expose.type} routes by host name; set {what}.host.")
+    if expose.type == "tls_route" and not expose.parent_refs:
+        raise Failure(f"{what}.type tls_route needs a Gateway with a passthrough listener; set {what}.parent_refs.")
+    for option, only_for in (("ingress_class", "ingress"), ("parent_refs", "tls_route")):
+        if given.get(option) and expose.type != only_for:
+            raise Failure(f"{what}.{option} has no effect with type {expose.type}; remove it or set type {only_for}.")
+    return expose
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _quota(what: str, quota: Object) -> Object:
+    for key, value in quota.items():
+        quantity = as_quantity(value)
+        if value is not None and (quantity is None or quantity < 0):
+            raise Failure(f"{what}.{key} is {value!r}; write a quantity like 100 or 2Ti, or null for no cap.")
+    return {key: None if value is None else str(value).strip() for key, value in quota.items()}

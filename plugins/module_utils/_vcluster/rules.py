@@ -1,0 +1,140 @@
+"""Internal: vCluster's rules that Helm does not check. Breaking one leaves a crashing or silently dead cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from .._data import Object, dig
+from .._errors import Failure
+from .._kube.client import Kube
+from .._kube.kinds import SECRET, SERVICE
+from .._kube.objects import name_of
+from .._quantity import as_quantity
+from .request import POD_SECURITY_LEVELS, VCluster, minor_version
+from .workload import control_planes
+
+_LICENSED = (
+    "controlPlane.advanced.kubeVip.enabled",
+    "controlPlane.backingStore.database.external.enabled",
+    "controlPlane.backingStore.etcd.embedded.enabled",
+    "controlPlane.coredns.embedded",
+    "controlPlane.hostPathMapper.central",
+    "controlPlane.standalone.enabled",
+    "deletion",
+    "experimental.denyProxyRequests",
+    "experimental.proxy.customResources",
+    "networking.resolveDNS",
+    "platform",
+    "policies.centralAdmission.mutatingWebhooks",
+    "policies.centralAdmission.validatingWebhooks",
+    "privateNodes.autoNodes",
+    "privateNodes.enabled",
+    "privateNodes.vpn.enabled",
+    "sleep",
+    "snapshots",
+    "sync.fromHost.customResources",
+    "sync.fromHost.deviceClasses.enabled",
+    "sync.toHost.customResources",
+    "sync.toHost.namespaces.enabled",
+    "sync.toHost.pods.hybridScheduling.enabled",
+    "sync.toHost.resourceClaims.enabled",
+    "sync.toHost.resourceClaimTemplates.enabled",
+)
+_FIXED = (
+    "privateNodes.enabled",
+    "privateNodes.vpn.enabled",
+    "privateNodes.vpn.nodeToNode.enabled",
+    *(f"sync.toHost.namespaces.{key}" for key in ("enabled", "mappingsOnly", "mappings.byName", "patches")),
+    *(
+        f"controlPlane.{workload}.persistence.{key}"
+        for workload in ("statefulSet", "backingStore.etcd.deploy.statefulSet")
+        for key in ("volumeClaim.size", "volumeClaim.storageClass", "volumeClaim.accessModes", "volumeClaimTemplates")
+    ),
+)
+_STORES = ("etcd.embedded", "etcd.deploy", "etcd.external", "database.external")
+_SQLITE = "database.embedded"
+_PASSTHROUGH = "nginx.ingress.kubernetes.io/ssl-passthrough"
+
+
+def check_values(cluster: VCluster, values: Object) -> None:
+    level = dig(values, "policies.podSecurityStandard")
+    if level and level not in POD_SECURITY_LEVELS:
+        raise Failure(f"policies.podSecurityStandard is {level!r}; write one of {', '.join(POD_SECURITY_LEVELS)}.")
+    replicas = as_quantity(dig(values, "controlPlane.statefulSet.highAvailability.replicas", 1))
+    if replicas and replicas > 1 and _store(values) == _SQLITE:
+        raise Failure(
+            "the default SQLite store takes one control-plane replica; "
+            "set controlPlane.backingStore.etcd.deploy.enabled, or lower the replicas."
+        )
+    if bool(dig(values, "privateNodes.enabled")) != (cluster.isolation == "private"):
+        raise Failure(
+            f"privateNodes.enabled contradicts isolation {cluster.isolation}; remove it and set the isolation."
+        )
+    if dig(values, "exportKubeConfig.insecure"):
+        raise Failure(
+            "exportKubeConfig.insecure turns off certificate checks; remove it and expose with TLS passthrough."
+        )
+    passthrough = dig(values, "controlPlane.ingress.annotations", {}).get(_PASSTHROUGH, "true")
+    if cluster.expose.type == "ingress" and str(passthrough).lower() != "true":
+        raise Failure(
+            "an Ingress that ends TLS drops the client's certificate and shows another CA's; "
+            f"leave {_PASSTHROUGH} on, or choose another type of exposure."
+        )
+
+
+def check_licence(kube: Kube, cluster: VCluster, values: Object) -> None:
+    features = list(_licensed_features(values))
+    name = dig(values, "platform.apiKey.secretName") or "vcluster-platform-api-key"
+    namespace = dig(values, "platform.apiKey.namespace") or cluster.namespace
+    if features and not kube.get(SECRET, name, namespace):
+        raise Failure(
+            f"{', '.join(features)} needs a vCluster Platform licence, and there is no Secret {namespace}/{name}; "
+            "create that Secret with the Platform's access key, or turn the feature off."
+        )
+
+
+def check_namespace_is_free(kube: Kube, cluster: VCluster) -> None:
+    others = [name_of(item) for item in control_planes(kube, cluster.namespace) if name_of(item) != cluster.name]
+    if others:
+        raise Failure(f"namespace {cluster.namespace} holds vCluster {others[0]} and can hold one; choose another.")
+    if kube.get(SERVICE, "loft", cluster.namespace):
+        raise Failure(f"namespace {cluster.namespace} holds vCluster Platform; choose another.")
+
+
+def check_fixed_settings(installed: Object, wanted: Object) -> None:
+    """Both are effective values, with the chart's defaults."""
+    fix = "restore it, or delete the cluster and create it again"
+    for path in _FIXED:
+        before, after = (dig(values, path) or None for values in (installed, wanted))
+        if before != after and (as_quantity(before) is None or as_quantity(before) != as_quantity(after)):
+            raise Failure(f"{path} is fixed at creation and would change from {before} to {after}; {fix}.")
+    before, after = _store(installed), _store(wanted)
+    is_migration = after == "etcd.embedded" and (
+        before == _SQLITE
+        or (before == "etcd.deploy" and dig(wanted, "controlPlane.backingStore.etcd.embedded.migrateFromDeployedEtcd"))
+    )
+    if before != after and not is_migration:
+        raise Failure(f"controlPlane.backingStore would change from {before} to {after} and lose the data; {fix}.")
+
+
+def check_version_step(what: str, installed: str, wanted: str) -> None:
+    (major, minor), target = minor_version(installed), minor_version(wanted)
+    if target < (major, minor):
+        raise Failure(f"{what} cannot go back from {installed} to {wanted}; ask for {installed} or later.")
+    if target > (major, minor + 1):
+        raise Failure(
+            f"{what} moves one minor version at a time, not {installed} to {wanted}; go to {major}.{minor + 1} first."
+        )
+
+
+def _store(values: Object) -> str:
+    return next((store for store in _STORES if dig(values, f"controlPlane.backingStore.{store}.enabled")), _SQLITE)
+
+
+def _licensed_features(values: Object) -> Iterator[str]:
+    yield from (path for path in _LICENSED if dig(values, path))
+    for direction in ("toHost", "fromHost"):
+        synced = dig(values, f"sync.{direction}")
+        for resource, settings in synced.items() if isinstance(synced, Mapping) else ():
+            if dig(settings, "patches"):
+                yield f"sync.{direction}.{resource}.patches"

@@ -1,0 +1,180 @@
+"""Internal: the Helm values of a tenant cluster: safe defaults, under the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._data import Object, dig, merge, nest
+from .._names import TENANT_LABEL
+from .._run import masked
+from .request import SERVICE_TYPES, VCluster
+
+OPENSHIFT_RULE = {"apiGroups": [""], "resources": ["endpoints/restricted"], "verbs": ["create"]}
+
+# The chart's own list leaves out link-local addresses, where clouds serve node credentials.
+_NOT_PUBLIC = ["10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"]
+
+# The chart merges its own caps, such as 10 CPUs and 20 pods, into any quota, and only a null removes one.
+_CHART_QUOTA_KEYS = (
+    *(f"{bound}.{resource}" for bound in ("requests", "limits") for resource in ("cpu", "memory", "ephemeral-storage")),
+    "requests.storage",
+)
+# KAI shares out compute, so this only protects the host's API server.
+_OBJECT_QUOTA = {
+    "count/pods": "5000",
+    "count/secrets": "10000",
+    "count/configmaps": "10000",
+    "count/services": "2000",
+    "count/endpoints": "2000",
+    "count/persistentvolumeclaims": "1000",
+}
+
+# Where a user's list adds to ours instead of replacing it.
+_ADDITIVE = (
+    "controlPlane.proxy.extraSANs",
+    "controlPlane.statefulSet.scheduling.tolerations",
+    "controlPlane.backingStore.etcd.deploy.statefulSet.scheduling.tolerations",
+    "policies.networkPolicy.workload.publicEgress.except",
+    "rbac.role.extraRules",
+    "sync.toHost.pods.enforceTolerations",
+)
+
+
+def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Object:
+    """Ours alone. The host is the name or address that clients will use, if it is known in advance."""
+    names = [f"{cluster.name}.{cluster.namespace}.svc", host]
+    flat: Object = {
+        "controlPlane.distro.k8s.image.tag": kubernetes_version,
+        "controlPlane.proxy.extraSANs": list(dict.fromkeys(filter(None, names))),
+        **_placement(cluster),
+        **_exposure(cluster),
+        **({"privateNodes.enabled": True} if cluster.isolation == "private" else _on_host_nodes(cluster)),
+    }
+    if cluster.image_registry:
+        flat["controlPlane.advanced.defaultImageRegistry"] = cluster.image_registry
+    if account := cluster.service_account:
+        role = account["cluster_role"]
+        flat["exportKubeConfig.serviceAccount"] = {
+            "name": account["name"],
+            "namespace": account["namespace"],
+            "clusterRole": role,
+        }
+    return nest(flat)
+
+
+def with_user_values(defaults: Object, values: Object) -> Object:
+    combined = {
+        path: [*dig(defaults, path), *(item for item in dig(values, path) if item not in dig(defaults, path))]
+        for path in _ADDITIVE
+        if dig(defaults, path) and isinstance(dig(values, path), list)
+    }
+    # The version has been read from the user's values, and must be pinned in one place.
+    pinned = {"controlPlane.distro.k8s.image.tag": dig(defaults, "controlPlane.distro.k8s.image.tag")}
+    if dig(values, "controlPlane.distro.k8s.version"):
+        pinned["controlPlane.distro.k8s.version"] = ""
+    return merge(merge(defaults, values), nest({**combined, **pinned}))
+
+
+def printable_values(before: Any, after: Any, defaults: Any) -> tuple[Any, Any]:
+    """Both sides of a diff. Text is shown for the settings that we make; any other may be a secret."""
+    if not isinstance(defaults, Mapping):
+        return before, after
+    sides = masked(before, after)
+    for key, default in defaults.items():
+        old, new = (side.get(key) if isinstance(side, Mapping) else None for side in (before, after))
+        for side, shown in zip(sides, printable_values(old, new, default)):
+            if isinstance(side, dict) and key in side:
+                side[key] = shown
+    return sides
+
+
+def hosts_image(cluster: VCluster) -> str:
+    """The image, without its tag, of the init container that vCluster adds to pods with a subdomain."""
+    image = dig(cluster.values, "sync.toHost.pods.rewriteHosts.initContainer.image", {})
+    if isinstance(image, str):
+        return image.rpartition(":")[0]
+    registry = dig(cluster.values, "controlPlane.advanced.defaultImageRegistry") or cluster.image_registry
+    repository = image.get("repository", "library/alpine")
+    repository = repository if "/" in repository else f"library/{repository}"
+    return f"{registry or image.get('registry', 'mirror.gcr.io')}/{repository}"
+
+
+def _placement(cluster: VCluster) -> Object:
+    """Pin what holds the tenant's keys and data, tolerating a taint that reserves those nodes."""
+    selector = dict(cluster.control_plane_selector)
+    if not selector:
+        return {}
+    tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in selector]
+    workloads = ["controlPlane.statefulSet"]
+    if dig(cluster.values, "controlPlane.backingStore.etcd.deploy.enabled"):
+        workloads.append("controlPlane.backingStore.etcd.deploy.statefulSet")
+    return {f"{path}.scheduling": {"nodeSelector": selector, "tolerations": tolerations} for path in workloads}
+
+
+def _exposure(cluster: VCluster) -> Object:
+    expose = cluster.expose
+    flat: Object = {"controlPlane.service.spec.type": SERVICE_TYPES.get(expose.type, "ClusterIP")}
+    annotated = {"ingress": "ingress", "tls_route": "tlsRoute", "route": None}.get(expose.type, "service")
+    if expose.annotations and annotated:
+        flat[f"controlPlane.{annotated}.annotations"] = dict(expose.annotations)
+    if expose.type == "node_port" and expose.port:
+        flat["controlPlane.service.httpsNodePort"] = expose.port
+    elif expose.type in SERVICE_TYPES and expose.port not in (0, 443):
+        # Pods reach their own API on 443 whatever port the outside uses.
+        flat["controlPlane.service.spec.ports"] = [
+            {"name": name, "port": port, "targetPort": 8443, "protocol": "TCP"}
+            for name, port in (("https", 443), ("external", expose.port))
+        ]
+    elif expose.type == "ingress":
+        flat["controlPlane.ingress"] = {"enabled": True, "host": expose.host}
+        if expose.ingress_class:
+            flat["controlPlane.ingress.spec.ingressClassName"] = expose.ingress_class
+    elif expose.type == "tls_route":
+        flat["controlPlane.tlsRoute"] = {"enabled": True, "host": expose.host, "parentRefs": expose.parent_refs}
+    elif expose.type == "route":
+        # OpenShift refuses the chart's root user, and assigns a user and group of the namespace to a pod without.
+        context = {"runAsUser": None, "runAsGroup": None, "runAsNonRoot": True}
+        flat["controlPlane.statefulSet.security.containerSecurityContext"] = context
+        flat["rbac.role.extraRules"] = [OPENSHIFT_RULE]
+    return flat
+
+
+def _on_host_nodes(cluster: VCluster) -> Object:
+    flat: Object = {
+        # KAI would otherwise group all the tenant's pods under vCluster's Service.
+        "experimental.syncSettings.setOwner": False,
+        "policies.networkPolicy.enabled": True,
+        "policies.networkPolicy.workload.publicEgress.except": _NOT_PUBLIC,
+        "policies.podSecurityStandard": cluster.pod_security,
+        "sync.fromHost.nodes": {"enabled": True, "clearImageStatus": True},
+        "sync.fromHost.runtimeClasses.enabled": True,
+        "sync.toHost.podDisruptionBudgets.enabled": True,
+        "sync.toHost.pods.useSecretsForSATokens": True,
+        **_quota(cluster),
+    }
+    if cluster.isolation == "dedicated":
+        flat["sync.fromHost.nodes.selector.labels"] = {TENANT_LABEL: cluster.name}
+        flat["sync.toHost.pods.enforceTolerations"] = [f"{TENANT_LABEL}={cluster.name}:NoSchedule"]
+    else:
+        flat["sync.fromHost.nodes.selector.all"] = True
+    return flat
+
+
+def _quota(cluster: VCluster) -> Object:
+    # The control plane's own Service counts against the quota.
+    node_ports = 2 if cluster.expose.type in ("node_port", "load_balancer") else 0
+    quota = {
+        **dict.fromkeys(_CHART_QUOTA_KEYS),
+        **_OBJECT_QUOTA,
+        "services.nodeports": str(node_ports),
+        "services.loadbalancers": "1" if cluster.expose.type == "load_balancer" else "0",
+        **cluster.quota,
+    }
+    capped = {key for key, cap in {**quota, **dig(cluster.values, "policies.resourceQuota.quota", {})}.items() if cap}
+    # The chart's default limit of 1 CPU and 512Mi kills GPU work. It stays only where a cap needs one on every pod.
+    limits = {name: None for name in ("cpu", "memory", "ephemeral-storage") if f"limits.{name}" not in capped}
+    limit_range: Object = {"enabled": True, "default": limits}
+    if not capped & {"requests.ephemeral-storage", "limits.ephemeral-storage"}:
+        limit_range["defaultRequest"] = {"ephemeral-storage": None}
+    return {"policies.resourceQuota": {"enabled": True, "quota": quota}, "policies.limitRange": limit_range}

@@ -1,0 +1,134 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: tenant
+short_description: Onboard or offboard one tenant
+version_added: 0.1.0
+description:
+  - The engine of the role R(gpufleet.tenancy.tenant,ansible_collections.gpufleet.tenancy.tenant_role), which is the
+    easier way to use it.
+  - Onboarding claims the name, GPUs and nodes in the ledger, puts up the admission policy, queues and node fences, and
+    only then starts the tenant's cluster and writes its kubeconfig.
+  - Offboarding goes the other way, and checks that nothing remains.
+  - Every step is first rehearsed without writing, so a refusal leaves the cluster as it was.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.connection
+  - gpufleet.tenancy.connection.diff
+options:
+  name:
+    description: The tenant's name, which starts with a letter and has at most 52 characters.
+    type: str
+    required: true
+  state:
+    description: V(absent) needs C(tenant_confirm_delete) with the tenant's name in O(variables).
+    type: str
+    choices: [present, absent]
+    default: present
+  variables:
+    description: The role's C(tenant_*) variables, by their full names. An unknown one is refused.
+    type: dict
+  origin:
+    description:
+      - With V(inventory) the variables are the whole truth about the tenant.
+      - With V(survey) an existing tenant keeps its stored spec, except for what O(answered) names.
+    type: str
+    choices: [inventory, survey]
+    default: inventory
+  answered:
+    description: The variables that came from a survey. A blank one among them keeps its stored value.
+    type: list
+    elements: str
+  search_path:
+    description: The folders in which relative paths are looked up. The kubeconfig folder is relative to the first.
+    type: list
+    elements: path
+"""
+
+EXAMPLES = r"""
+- name: Onboard a team on shared nodes
+  gpufleet.tenancy.tenant:
+    name: nlp
+    variables:
+      tenant_trusted: true
+      tenant_gpus: 4
+
+- name: Offboard it
+  gpufleet.tenancy.tenant:
+    name: nlp
+    state: absent
+    variables:
+      tenant_confirm_delete: nlp
+"""
+
+RETURN = r"""
+summary:
+  description: A few lines for people.
+  returned: success
+  type: list
+  elements: str
+tenant:
+  description: The tenant, without secrets. After offboarding it has only RV(tenant.name) and RV(tenant.state).
+  returned: success
+  type: dict
+  contains:
+    name: {description: The name., type: str}
+    state: {description: V(present) or V(absent)., type: str}
+    isolation: {description: The isolation., type: str}
+    department: {description: The department., type: str}
+    gpus: {description: The GPUs guaranteed., type: float}
+    gpu_limit: {description: The cap; a number or V(unlimited)., type: raw}
+    nodes: {description: Its own nodes., type: list, elements: str}
+    queue: {description: Its KAI queue., type: str}
+    namespace: {description: Its host namespace., type: str}
+    ready: {description: Whether its API was seen to answer., type: bool}
+    endpoint: {description: The URL of its API; null while it is not known., type: str}
+    kubeconfig_secret: {description: The Secret in its host namespace that holds the kubeconfig., type: str}
+    kubeconfig_path: {description: The kubeconfig file., type: str}
+    chart_version: {description: The vCluster version., type: str}
+    kubernetes_version: {description: The Kubernetes version., type: str}
+"""
+
+from ..module_utils._data import Object
+from ..module_utils._helm.program import helm_for
+from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
+from ..module_utils._operation import Operation
+from ..module_utils._run import Run
+from ..module_utils._tenant import summary
+from ..module_utils._tenant.offboard import check_confirmed, offboard
+from ..module_utils._tenant.onboard import onboard
+from ..module_utils._tenant.order import read_order
+
+OPTIONS = {
+    **CONNECTION_OPTIONS,
+    "name": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "variables": {"type": "dict"},
+    "origin": {"type": "str", "choices": ["inventory", "survey"], "default": "inventory"},
+    "answered": {"type": "list", "elements": "str"},
+    "search_path": {"type": "list", "elements": "path"},
+}
+
+
+def manage(params: Object, run: Run) -> Object:
+    order, state = read_order(params, run), params["state"]
+    if state == "absent":
+        check_confirmed(order)
+    with connect(order.connection(params), run) as kube, helm_for(kube, order.helm_binary) as helm:
+        tenant = onboard(kube, helm, run, order) if state == "present" else offboard(kube, helm, run, order)
+    return {"tenant": {**tenant, "state": state}, "summary": summary.lines(tenant, state, run)}
+
+
+OPERATION = Operation(OPTIONS, manage, subject="Tenant {name}")
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+# The types are raw because surveys and INI files give text and blanks. The module reads and checks each value.
+argument_specs:
+  main:
+    short_description: Onboard a tenant
+    description:
+      - Claims the tenant's GPUs and nodes, puts up its fences, starts its cluster and writes its kubeconfig.
+      - The inventory host is the tenant. Any other variable that starts with C(tenant_) is refused.
+    options:
+      tenant_name: &name
+        type: raw
+        description: The tenant's name; the inventory host's by default. As an extra variable it selects one tenant.
+      tenant_isolation:
+        type: raw
+        default: shared
+        description: V(shared) nodes, or V(dedicated) ones. Fixed at onboarding.
+      tenant_trusted:
+        type: raw
+        default: false
+        description: Whether the tenant may share a kernel with others. Shared nodes need it.
+      tenant_department:
+        type: raw
+        default: tenants
+        description: The queue above the tenant's. Idle GPUs go to the same department first.
+      tenant_nodes:
+        type: raw
+        description: The names of a dedicated tenant's nodes.
+      tenant_gpus:
+        type: raw
+        description: The GPUs guaranteed, such as V(4) or V(0.5). By default none, or all of a dedicated tenant's.
+      tenant_gpu_limit:
+        type: raw
+        default: unlimited
+        description: The most GPUs that it may use, borrowed ones included.
+      tenant_gpu_weight:
+        type: raw
+        default: 1
+        description: Its share of idle GPUs, relative to the department's other tenants.
+      tenant_gpu_fractions:
+        type: raw
+        default: true
+        description: Whether its pods may ask for a fraction of a GPU, which nothing can enforce.
+      tenant_cpu_limit:
+        type: raw
+        default: unlimited
+        description: The most CPU for its KAI pods, such as V(64).
+      tenant_memory_limit:
+        type: raw
+        default: unlimited
+        description: The most memory for its KAI pods, such as V(512Gi).
+      tenant_queue_priority:
+        type: raw
+        description: The higher priority in a department gets idle GPUs first. KAI assumes 100.
+      tenant_priority_classes:
+        type: raw
+        default: [train, build-preemptible, build, inference]
+        description: The priority classes that its KAI pods may name.
+      tenant_tolerated_taints:
+        type: raw
+        description: The keys of site taints that its pods may tolerate.
+      tenant_pod_security:
+        type: raw
+        default: baseline
+        description: V(baseline), V(restricted), or for a trusted tenant V(privileged).
+      tenant_quota:
+        type: raw
+        description: ResourceQuota entries, as O(gpufleet.tenancy.vcluster_tenant#module:quota).
+      tenant_expose:
+        type: raw
+        description: How its API is reached, as O(gpufleet.tenancy.vcluster_tenant#module:expose); a NodePort by default.
+      tenant_service_account:
+        type: raw
+        description: Hand out a token, as O(gpufleet.tenancy.vcluster_tenant#module:service_account).
+      tenant_admin_groups:
+        type: raw
+        description: The groups that are cluster-admin in its cluster.
+      tenant_viewer_groups:
+        type: raw
+        description: The groups that may view its cluster.
+      tenant_values:
+        type: raw
+        description: Further vCluster Helm values. Those that would take a fence down are refused.
+      tenant_host_kubeconfig: &host_kubeconfig
+        type: raw
+        description: The host cluster's kubeconfig, if C(K8S_AUTH_*) or E(KUBECONFIG) do not give it.
+      tenant_host_context: &host_context
+        type: raw
+        description: The context in that kubeconfig.
+      tenant_kubeconfig_dir: &kubeconfig_dir
+        type: raw
+        default: kubeconfigs
+        description: The folder of the tenants' kubeconfigs, relative to where the playbook was started.
+      tenant_control_plane_selector:
+        type: raw
+        default: {gpufleet.io/control-planes: "true"}
+        description: The labels of the CPU-only nodes that run control planes. An empty mapping allows any node.
+      tenant_network_policy_enforced:
+        type: raw
+        description: Whether the host enforces network policy. By default true if Calico, Canal or Cilium runs there.
+      tenant_overcommit:
+        type: raw
+        default: false
+        description: Whether guarantees may exceed the GPUs that exist, for nodes yet to come.
+      tenant_adopt:
+        type: raw
+        default: false
+        description: Whether to take over a namespace, queue, node label or vCluster that is not ours.
+      tenant_chart:
+        type: raw
+        description: Where vCluster's chart comes from, as O(gpufleet.tenancy.vcluster_tenant#module:chart).
+      tenant_chart_version:
+        type: raw
+        description: The vCluster version of a new tenant; 0.36.1 by default. An existing tenant keeps its own.
+      tenant_kubernetes_version:
+        type: raw
+        description: The Kubernetes version of a new tenant; the chart's by default. An existing tenant keeps its own.
+      tenant_image_registry:
+        type: raw
+        description: A registry for all of vCluster's own images.
+      tenant_helm_binary: &helm_binary
+        type: raw
+        default: helm
+        description: The Helm program.
+      tenant_wait:
+        type: raw
+        default: true
+        description: Whether to wait for the cluster. If not, a later run writes the kubeconfig and works inside it.
+      tenant_timeout: &timeout
+        type: raw
+        default: 600
+        description: The seconds that one tenant may wait in all, for locks, drains and its cluster.
+  offboard:
+    short_description: Offboard a tenant
+    description:
+      - Deletes the tenant's cluster and data, releases its claims, and checks that nothing remains.
+    options:
+      tenant_name: *name
+      tenant_confirm_delete:
+        type: raw
+        description: The tenant's name again. Without it nothing is deleted.
+      tenant_host_kubeconfig: *host_kubeconfig
+      tenant_host_context: *host_context
+      tenant_kubeconfig_dir: *kubeconfig_dir
+      tenant_helm_binary: *helm_binary
+      tenant_timeout: *timeout
