@@ -5,6 +5,7 @@ import io
 import json
 import secrets
 import tarfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -50,8 +51,7 @@ class Chart:
 
 async def start(host: Host) -> dict[str, str]:
     layout.CHARTS.mkdir()
-    for version, kubernetes in VCLUSTER_VERSIONS.items():
-        _package_vcluster(version, kubernetes)
+    _package_all()
     password = secrets.token_urlsafe()
 
     @web.middleware
@@ -140,15 +140,25 @@ def _read(path: Path, _modified: int) -> Chart:
         return Chart(path.name, yaml.safe_load(archive.extractfile(member) or ""), path.read_bytes())
 
 
-def _package_vcluster(version: str, kubernetes: str) -> None:
-    source = layout.PACKAGE / "charts"
-    with tarfile.open(layout.CHARTS / f"vcluster-{version}.tgz", "w:gz") as archive:
-        for path in sorted(filter(Path.is_file, (source / "vcluster").rglob("*"))):
-            text = path.read_text()
-            if path.name == "Chart.yaml":
-                text = text.replace("0.37.0", version)
-            if path.name == "values.yaml":
-                text = text.replace(VCLUSTER_VERSIONS["0.37.0"], kubernetes)
-            member = tarfile.TarInfo(str(path.relative_to(source)))
-            member.size = len(text.encode())
-            archive.addfile(member, io.BytesIO(text.encode()))
+def _package_all() -> None:
+    for file in (layout.PACKAGE / "charts").glob("*/Chart.yaml"):
+        own = str(yaml.safe_load(file.read_text())["version"])
+        if file.parent.name != "vcluster":
+            _package(file.parent, own, {})
+            continue
+        for version, kubernetes in VCLUSTER_VERSIONS.items():
+            _package(
+                file.parent,
+                version,
+                {"Chart.yaml": (own, version), "values.yaml": (VCLUSTER_VERSIONS[own], kubernetes)},
+            )
+
+
+def _package(folder: Path, version: str, replacements: Mapping[str, tuple[str, str]]) -> None:
+    """Serve a chart as this version, with a text replaced in some of its files."""
+    with tarfile.open(layout.CHARTS / f"{folder.name}-{version}.tgz", "w:gz") as archive:
+        for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+            content = path.read_text().replace(*replacements.get(path.name, ("", ""))).encode()
+            member = tarfile.TarInfo(str(path.relative_to(folder.parent)))
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
