@@ -35,7 +35,7 @@ def grant(name: str, wanted: Claim, claims: Claims, nodes: Callable[[], list[Obj
         )
     others = {other: claim for other, claim in claims.items() if other != name}
     _check_one_owner(name, wanted, others)
-    granted = held.on_the_way_to(wanted) if held else wanted
+    granted = (held or Claim(wanted.isolation)).on_the_way_to(wanted)
     if nodes:
         capacity = {name_of(node): gpus_of(node) for node in nodes()}
         if wanted.nodes:

@@ -6,8 +6,8 @@ All claims share one ConfigMap, so that one compare-and-swap grants a tenant all
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
 from typing import Callable
 
@@ -29,23 +29,43 @@ _KEY = "tenant."
 @dataclass(frozen=True)
 class Claim:
     isolation: str
-    department: str
-    gpus: float
+    department: str = ""
+    """A private tenant has none, and no host queue."""
+    gpus: float = 0
     nodes: list[str] = field(default_factory=list)
+    pkey: int = 0
+    """Its InfiniBand partition, if it has one."""
+    arriving: list[str] = field(default_factory=list)
+    """Those of its nodes that may still run others' pods."""
+    leaving: list[str] = field(default_factory=list)
+    """Those of its nodes that no longer run its own."""
     former_departments: list[str] = field(default_factory=list)
     """Whose queues may still count this tenant."""
     closing: bool = False
-    """Offboarding has begun. The nodes and GPUs stay claimed until it ends."""
+    """Offboarding has begun. All stays claimed until it ends."""
 
     @property
     def departments(self) -> list[str]:
-        return [self.department, *self.former_departments]
+        return list(filter(None, [self.department, *self.former_departments]))
 
     def on_the_way_to(self, wanted: Claim) -> Claim:
         """What a tenant holds while it changes: the old, until that is given back, and the new."""
-        former = sorted(set(self.departments) - {wanted.department})
-        nodes = sorted({*self.nodes, *wanted.nodes})
-        return Claim(wanted.isolation, wanted.department, max(self.gpus, wanted.gpus), nodes, former)
+        new = set(wanted.nodes) - set(self.nodes) if wanted.isolation == "dedicated" else set()
+        return replace(
+            wanted,
+            gpus=max(self.gpus, wanted.gpus),
+            nodes=sorted({*self.nodes, *wanted.nodes}),
+            arriving=sorted({*self.arriving, *new}),
+            leaving=sorted(set(self.leaving) - set(wanted.nodes)),
+            former_departments=sorted(set(self.departments) - {wanted.department}),
+        )
+
+    def drained(self, *, of_others: Collection[str] = (), of_own: Collection[str] = ()) -> Claim:
+        return replace(
+            self,
+            arriving=sorted(set(self.arriving) - {*of_others, *of_own}),
+            leaving=sorted({*self.leaving, *of_own} & set(self.nodes)),
+        )
 
 
 Claims = Mapping[str, Claim]
@@ -77,6 +97,12 @@ class Ledger:
             return after
 
         return retry_conflicts(attempt)
+
+    def amend(self, name: str, change: Callable[[Claim], Claim]) -> Claim:
+        claim = self.update(name, lambda claims: change(claims[name]) if name in claims else None)
+        if claim is None:
+            raise Failure("its claim has just vanished from the ledger; run again.")
+        return claim
 
     def _read(self) -> tuple[Object | None, dict[str, Claim]]:
         if self._planned is not None:
