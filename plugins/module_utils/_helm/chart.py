@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import tarfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._data import Object, load_document
+from .._data import Object, load_document, load_documents
 from .._errors import Failure
 
 CHART_OPTIONS: Object = {
@@ -19,6 +20,7 @@ CHART_OPTIONS: Object = {
     "ca_cert": {"type": "path"},
     "validate_certs": {"type": "bool", "default": True},
 }
+_CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/.+\.(ya?ml|json)")
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,18 @@ class ChartFiles:
             if file.is_file():
                 digest.update(b"%s\0%s\0" % (bytes(file.relative_to(self.path)), file.read_bytes()))
         return digest.hexdigest()[:40]
+
+    @property
+    def crds(self) -> list[Object]:
+        """The objects in its crds folder, and in those of its unpacked subcharts."""
+        if self.path.is_dir():
+            files = [file for file in sorted(self.path.rglob("*")) if file.is_file()]
+            texts = [file.read_bytes() for file in files if _CRD_FILE.fullmatch(str(file.relative_to(self.path)))]
+        else:
+            with tarfile.open(self.path) as archive:
+                members = (archive.extractfile(m) for m in archive if _CRD_FILE.fullmatch(m.name.partition("/")[2]))
+                texts = [member.read() for member in members if member]
+        return [document for text in texts for document in load_documents(text)]
 
     def _read(self, name: str) -> Object:
         try:

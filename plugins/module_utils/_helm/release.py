@@ -78,6 +78,10 @@ class Release:
         documents = load_documents(self._record.get("manifest") or "")
         return [item for each in documents for item in (each["items"] or [] if each.get("kind") == "List" else [each])]
 
+    @cached_property
+    def hooks(self) -> list[Object]:
+        return [item for hook in self._record.get("hooks") or [] for item in load_documents(hook["manifest"])]
+
     def live_objects(self, kube: Kube) -> Iterator[tuple[Object, Kind | None, Object | None]]:
         """Each manifest, with its kind and the live object if the cluster has them."""
         for manifest in self.manifests:
@@ -86,8 +90,10 @@ class Release:
             yield manifest, kind, kube.get(kind, name_of(manifest), namespace) if kind else None
 
     def drift(self, kube: Kube) -> Iterator[Change]:
-        """The repair of each object that was edited or deleted behind Helm's back."""
+        """The repair of each object that was edited or deleted behind Helm's back, other than an expired Job."""
         for manifest, _kind, live in self.live_objects(kube):
+            if not live and dig(manifest, "spec.ttlSecondsAfterFinished") is not None:
+                continue
             sides = drift(manifest, live) if live else (None, {"name": name_of(manifest)})
             if sides:
                 yield Change(f"{manifest['kind']} {name_of(manifest)} of release {self.namespace}/{self.name}", *sides)
