@@ -1,0 +1,81 @@
+"""Internal: the way in to Stacks, for the modules and for onboarding. All of it uses the native engine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .._errors import Failure
+from .._helm.program import Helm
+from .._kube.client import Kube
+from .._names import check_dns_label
+from .._run import Deadline, Run
+from . import native
+from .documents import Document, read_documents
+from .platform_objects import TEMPLATE_RESOURCES
+from .removal import remove_instance
+from .report import Report
+from .request import STACK_OPTIONS, stack_request
+from .stack import Library, Stack, build_stack, check_references
+from .state import instance_names
+
+__all__ = [
+    "STACK_OPTIONS",
+    "Report",
+    "Stack",
+    "ensure_stack",
+    "instance_names",
+    "load_stack",
+    "plan_stack",
+    "remove_stack",
+]
+
+
+def load_stack(
+    options: Mapping[str, Any],
+    *,
+    unknown: Collection[str] = (),
+    sensitive: Collection[str] = (),
+    kube: Kube | None = None,
+) -> Stack:
+    """Read and check a Stack from options that have passed STACK_OPTIONS, without Helm or a cluster.
+
+    `unknown` names parameters whose values are not known yet; such a Stack can be planned, but not installed.
+    `sensitive` names parameters to hide like passwords. With `kube`, a template_ref without src is read from there.
+    The Stack has `parameters` (each with a `variable`) and `published` (by name, each with `sensitive`).
+    """
+    request = stack_request(options)
+    if request.src:
+        documents = read_documents(request.src)
+    elif request.template_ref and kube:
+        found = [item for kind in TEMPLATE_RESOURCES.values() for item in kube.find(kind)]
+        documents = [Document(item, "in the cluster") for item in found]
+    else:
+        raise Failure("it has no template; set src to the Stack's file or folder.")
+    stack = build_stack(request, Library(documents), unknown, sensitive)
+    check_references(stack)
+    return stack
+
+
+def plan_stack(helm: Helm, run: Run, stack: Stack) -> Report:
+    """The plan for a cluster that does not exist yet, with every refusal that rendering can find.
+
+    Helm only renders, so any cluster's will do. The changes are recorded only in check mode.
+    """
+    return native.plan_new(helm, run, stack)
+
+
+def ensure_stack(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
+    """Bring the instance to Healthy or raise; in check mode, plan that.
+
+    The report has `outputs` (all that are known), and the names of the `sensitive` and the `unknown` ones.
+    Its `result()` is safe to show.
+    """
+    if stack.unknown and not run.check_mode:
+        raise Failure(f"parameters {', '.join(sorted(stack.unknown))} have no value yet.")
+    return native.ensure(kube, helm, run, stack)
+
+
+def remove_stack(kube: Kube, helm: Helm, run: Run, name: str, deadline: Deadline, parallelism: int = 10) -> None:
+    """Remove an instance with all its tasks, dependents first. It needs no template."""
+    remove_instance(kube, helm, run, check_dns_label("name", name), deadline, parallelism)

@@ -1,0 +1,113 @@
+"""Internal: what an App installs, and the values that it is given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._data import Object, dig, merge, nest
+from .._errors import Failure
+from .._quantity import duration_seconds
+from .documents import Document
+from .fields import Fields
+from .parameters import NOT_KNOWN, Parameter, declared_parameters
+from .references import treats_as_switch, value_paths
+
+_FIELDS = (
+    "displayName description owner access clusters recommendedApp versions version manifests helm releaseName "
+    "defaultNamespace readme icon config wait timeout parameters streamContainer"
+)
+_CHART_FIELDS = "name version repoURL username password usernameRef passwordRef insecureSkipTlsVerify"
+_BASH_FIELDS = "script image clusterRole podSecurityContext securityContext"
+
+
+@dataclass(frozen=True)
+class App:
+    """Exactly one of chart, manifests and bash is set."""
+
+    where: str
+    release_name: str
+    namespace: str
+    wait: bool | None
+    timeout: str
+    parameters: list[Parameter]
+    chart: Object
+    manifests: str
+    bash: Object
+    values: str
+    extra_values: str
+
+    @property
+    def seconds(self) -> float:
+        return duration_seconds(f"{self.where}timeout", self.timeout) if self.timeout else 0
+
+
+def read_app(spec: Fields) -> App:
+    spec.only(_FIELDS, strict=False)
+    config = spec.child("config").only("chart manifests bash values parameters annotations", strict=False)
+    config = Fields(merge(_deprecated(spec), {k: v for k, v in config.data.items() if v}), config.where)
+    kind = config.one_of("chart", "manifests", "bash")
+    chart = config.child("chart").only(_CHART_FIELDS, strict=False)
+    bash = config.child("bash").only(_BASH_FIELDS, strict=False)
+    return App(
+        where=spec.where,
+        release_name=spec.text("releaseName"),
+        namespace=spec.text("defaultNamespace"),
+        wait=spec.switch("wait"),
+        timeout=spec.text("timeout"),
+        parameters=declared_parameters(spec),
+        chart=_with_texts(chart, "name", "version repoURL username password") if kind == "chart" else {},
+        manifests=config.text("manifests"),
+        bash=_with_texts(bash, "script", "image clusterRole") if kind == "bash" else {},
+        values=config.text("values"),
+        extra_values=config.text("parameters"),
+    )
+
+
+def _with_texts(fields: Fields, required: str, optional: str) -> Object:
+    return {**fields.data, **{key: fields.text(key, required=key == required) for key in [required, *optional.split()]}}
+
+
+def _deprecated(spec: Fields) -> Object:
+    helm = spec.child("helm")
+    renamed = {"repoUrl": "repoURL", "insecure": "insecureSkipTlsVerify"}
+    chart = {renamed.get(key, key): value for key, value in helm.data.items() if key != "values"}
+    return {"chart": chart, "values": helm.text("values"), "manifests": spec.text("manifests")}
+
+
+def referenced_app(document: Document, version: str) -> App:
+    """A version such as 1.2.3 or 1.x.x, or else the latest. An App without versions is its own latest."""
+    spec = Fields(document.body.get("spec"), f"{document}: spec.")
+    versions = {each.text("version", required=True): each for each in spec.children("versions", "version")}
+    if not versions and version in ("", "latest"):
+        return read_app(spec)
+    pattern = ".*" if version in ("", "latest") else re.sub(r"\b[xX]\b", r"\\d+", re.escape(version.lstrip("v")))
+    matching = [each for each in versions if re.fullmatch(pattern, each.lstrip("v"))]
+    if not matching:
+        raise Failure(f"{document} has no version {version}; it has {', '.join(versions) or 'no versions'}.")
+    return read_app(versions[max(matching, key=_precedence)])
+
+
+def _precedence(version: str) -> tuple[list[int], bool, str]:
+    release, _, prerelease = version.partition("-")
+    return [int(number) for number in re.findall(r"\d+", release)], not prerelease, prerelease
+
+
+def app_values(declared: Sequence[Parameter], given: Object, templates: Sequence[str]) -> Object:
+    """A task's parameters with the App's defaults and checks, which the Platform skips."""
+    mentioned = {path for text in templates for path in value_paths(text)}
+    values: Object = {}
+    for parameter in declared:
+        value = dig(given, parameter.variable)
+        if value is None and not parameter.required and not parameter.default:
+            continue
+        if value == "" or isinstance(value, (dict, list)) or NOT_KNOWN in str(value):
+            continue
+        typed = parameter.value(value)
+        if parameter.type == "boolean":
+            takes_type = treats_as_switch(templates, parameter.variable)
+        else:
+            takes_type = parameter.type == "number" and parameter.variable not in mentioned
+        values[parameter.variable] = typed if takes_type else parameter.default if value is None else value
+    return merge(given, nest(values))

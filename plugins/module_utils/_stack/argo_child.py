@@ -1,0 +1,121 @@
+"""Internal: an argoCDApplication task as an Application, for an Argo CD in the same cluster."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from .._data import Object, dig, merge
+from .._helm.program import Helm
+from .._kube.client import Kube, retry_conflicts
+from .._kube.compare import drift
+from .._kube.kinds import Kind
+from .._kube.objects import annotations_of, labels_of
+from .._kube.wait import Wait, still_there
+from .._names import OURS
+from .._run import Change, Deadline, Run
+from .child import OWNER_LABEL, Installed
+from .health import Gate, TaskFailure
+from .render import digest_of
+
+APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications")
+_THIS_CLUSTER = "https://kubernetes.default.svc"
+_FINALIZER = "resources-finalizer.argocd.argoproj.io"
+_REFRESH = "argocd.argoproj.io/refresh"
+
+
+@dataclass(frozen=True)
+class ArgoChild:
+    name: str
+    namespace: str
+    template: Object = field(repr=False)
+
+    @property
+    def destination(self) -> str:
+        return str(dig(self.template, "spec.destination.namespace", "default"))
+
+    @property
+    def subject(self) -> str:
+        return APPLICATION.describe(self.name, self.namespace)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self._manifest)
+
+    @cached_property
+    def _manifest(self) -> Object:
+        spec = {"project": "default", **dig(self.template, "spec", {})}
+        spec["destination"] = {"server": _THIS_CLUSTER, "namespace": self.destination}
+        metadata = {key: dig(self.template, f"metadata.{key}", {}) for key in ("labels", "annotations")}
+        # Without the finalizer, deleting the Application would leave all that it deployed.
+        return APPLICATION.new(self.name, self.namespace, metadata={**metadata, "finalizers": [_FINALIZER]}, spec=spec)
+
+    def view(self, helm: Helm) -> Object:
+        return {"spec": self._manifest["spec"]}
+
+    def observe(self, kube: Kube) -> Installed | None:
+        live = kube.get(APPLICATION, self.name, self.namespace)
+        if not live:
+            return None
+        sides = drift(self._manifest, live)
+        failed = dig(live, "status.operationState.phase") in ("Failed", "Error") and _pending([live])
+        return Installed(
+            labels=labels_of(live),
+            fault="its last sync failed" if failed else "",
+            gates=[Gate(APPLICATION.api_version, APPLICATION.name, self.namespace, self.name, _pending)],
+            namespaces={each["namespace"] for each in dig(live, "status.resources", []) if each.get("namespace")},
+            view=lambda: {"spec": live["spec"]},
+            drift=lambda: [Change(self.subject, *sides)] if sides else [],
+        )
+
+    def deploy(self, kube: Kube, helm: Helm, labels: dict[str, str], deadline: Deadline, *, retry: bool) -> None:
+        require_argo(kube)
+        kube.apply(APPLICATION, merge(self._manifest, {"metadata": {"labels": {**OURS, **labels}}}))
+        policy = dig(self._manifest, "spec.syncPolicy", {})
+
+        def sync() -> None:
+            live = kube.get(APPLICATION, self.name, self.namespace)
+            failed = dig(live, "status.operationState.phase") in ("Failed", "Error")
+            # An automated sync is not tried again for a revision on which it has failed.
+            if live and "operation" not in live and (retry or failed or policy.get("automated") is None):
+                operation = {"sync": {"syncOptions": policy["syncOptions"]} if policy.get("syncOptions") else {}}
+                kube.patch(APPLICATION, live, {"metadata": {"annotations": {_REFRESH: "hard"}}, "operation": operation})
+
+        retry_conflicts(sync)
+
+
+def require_argo(kube: Kube) -> None:
+    if not kube.kind(APPLICATION.api_version, APPLICATION.name):
+        fix = "install Argo CD in this cluster, by an earlier task if you like"
+        raise TaskFailure("ArgoCDNotFound", f"the cluster has no Argo CD Applications; {fix}.", phase="Blocked")
+
+
+def _pending(items: list[Object]) -> str | None:
+    """Degraded is only a state to wait through: a rollout often passes it."""
+    if not items:
+        return "not found"
+    app = items[0]
+    asked = {key: app["spec"][key] for key in ("source", "sources", "destination") if key in app["spec"]}
+    stale = drift(APPLICATION.new("", spec=asked), {"spec": dig(app, "status.sync.comparedTo", {})})
+    sync, health = dig(app, "status.sync.status", "Unknown"), dig(app, "status.health.status", "Unknown")
+    notes = [each.get("message") for each in dig(app, "status.conditions", [])]
+    if stale or _REFRESH in annotations_of(app):
+        return "; ".join(filter(None, ["Argo CD has not seen the change yet", *notes]))
+    syncing = "operation" in app or dig(app, "status.operationState.phase") == "Running"
+    if (sync, health) == ("Synced", "Healthy") and not syncing:
+        return None
+    notes += [dig(app, "status.health.message"), dig(app, "status.operationState.message")]
+    notes += [
+        f"{each.get('kind')} {each.get('name')}: {dig(each, 'health.message', 'Degraded')}"
+        for each in dig(app, "status.resources", [])
+        if dig(each, "health.status") == "Degraded"
+    ][:3]
+    return "; ".join(filter(None, [f"{'Syncing' if syncing else sync} and {health}", *notes]))
+
+
+def remove_application(kube: Kube, run: Run, owner: str, name: str, namespace: str, deadline: Deadline) -> None:
+    live = kube.get(APPLICATION, name, namespace)
+    if live and labels_of(live).get(OWNER_LABEL) == owner:
+        kube.delete(APPLICATION, live)
+        wait = Wait(run, f"Argo CD to remove {name}", deadline)
+        wait.watch(kube, APPLICATION, namespace, still_there, name=name)

@@ -1,0 +1,56 @@
+"""Internal: what a task installs, which is a Helm release or an Argo CD Application."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Callable, Protocol
+
+from .._data import Object
+from .._helm.program import Helm
+from .._kube.client import Kube
+from .._names import DOMAIN
+from .._run import Change, Deadline
+from .health import Gate
+
+OWNER_LABEL = f"{DOMAIN}/stack"
+DEFINITION_LABEL = f"{DOMAIN}/stack-definition"
+"""A digest of the rendered definition. It is written with the child, so a killed run cannot leave it wrong."""
+
+
+@dataclass(frozen=True)
+class Installed:
+    """A child as the cluster has it."""
+
+    labels: dict[str, str]
+    fault: str
+    """Why it must be deployed again although its definition is the same, if it must."""
+    gates: list[Gate]
+    namespaces: set[str]
+    view: Callable[[], Object]
+    drift: Callable[[], list[Change]]
+
+
+class Child(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def namespace(self) -> str:
+        """Where the release or the Application is."""
+
+    @property
+    def destination(self) -> str:
+        """Where its objects go."""
+
+    @property
+    def digest(self) -> str: ...
+
+    @property
+    def subject(self) -> str: ...
+
+    def view(self, helm: Helm) -> Object:
+        """What it should be, for a diff against Installed.view. Refuses a definition that cannot work."""
+
+    def observe(self, kube: Kube) -> Installed | None: ...
+
+    def deploy(self, kube: Kube, helm: Helm, labels: dict[str, str], deadline: Deadline, *, retry: bool) -> None: ...

@@ -1,0 +1,239 @@
+"""Internal: an App as a Helm release."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from pathlib import Path
+
+from .._data import Object, dig, load_documents, merge
+from .._errors import Failure
+from .._helm.chart import Chart, ChartFiles
+from .._helm.program import Helm, HelmError
+from .._helm.release import Release, find_release
+from .._kube.client import Kube
+from .._kube.kinds import POD, SECRET, Kind
+from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
+from .._kube.wait import Wait, still_there
+from .._run import Deadline, Run
+from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
+from .documents import yaml_fault
+from .health import JOB, WORKLOADS, TaskFailure, explain, has_failed, object_gates, pod_selector
+from .render import digest_of, template_fault, write_chart
+
+with contextlib.suppress(ImportError):
+    import yaml
+
+_GENERATED = "stack-manifests"
+_MOST_REVISIONS = 10
+
+
+@dataclass(frozen=True)
+class HelmChild:
+    name: str
+    namespace: str
+    where: str
+    chart: Chart | None
+    manifests: str = field(repr=False)
+    """The template of a generated chart, if there is no other."""
+    parameters: Object = field(repr=False)
+    values: tuple[str, ...] = field(repr=False)
+    """YAML texts that override the parameters. Helm parses them, since its YAML differs from Python's in corners."""
+    wait: bool = True
+    refresh_crds: bool = False
+    flags: tuple[str, ...] = ()
+
+    @property
+    def destination(self) -> str:
+        return self.namespace
+
+    @property
+    def subject(self) -> str:
+        return f"release {self.namespace}/{self.name}"
+
+    @cached_property
+    def digest(self) -> str:
+        """Without the repository, so that moving to a mirror redeploys nothing."""
+        chart = self.chart and [self.chart.name, self.chart.version]
+        files = self.chart and self.chart.path and ChartFiles(Path(self.chart.path)).digest
+        return digest_of([files or chart, self.manifests, self.parameters, self.values])
+
+    def view(self, helm: Helm) -> Object:
+        values = reduce(merge, (parse_values(f"{self.where}config.values", t) for t in self.values), self.parameters)
+        if self.chart:
+            version = helm.fetch(self.chart).version if self.chart.path else self.chart.version
+            return {"chart": self.chart.name, "version": version, "values": values}
+        return {"objects": _by_name(self._objects(helm))}
+
+    def _objects(self, helm: Helm) -> list[Object]:
+        where, text = f"{self.where}config.manifests", self.manifests
+        try:
+            if "{{" in text:
+                text = helm.template(self.name, self.namespace, self._chart(helm), self.parameters, *self._files(helm))
+            objects = [item for document in load_documents(text) for item in _items(document)]
+        except HelmError as error:
+            # Without the cluster, a template that asks about it may fail for no fault of its own.
+            if re.search(r"\blookup\b|\.Capabilities", text) and "parse error" not in str(error):
+                return []
+            raise Failure(f"{where} cannot be rendered: {template_fault(error)}") from None
+        except (yaml.YAMLError, ValueError) as error:
+            raise Failure(where + yaml_fault(error)) from None
+        if not all(dig(item, key) for item in objects for key in ("apiVersion", "kind", "metadata")):
+            raise Failure(f"{where} holds a document without apiVersion, kind or metadata; complete it.")
+        return objects
+
+    def observe(self, kube: Kube) -> Installed | None:
+        release = find_release(kube, self.name, self.namespace)
+        if not release or release.status == "uninstalled":
+            return None
+        faults = [] if release.status == "deployed" else [f"the release is {release.status}"]
+        faults += [f"Job {name_of(job)} failed" for job in _jobs(kube, release) if self.wait and has_failed(job)]
+        return Installed(
+            labels=labels_of(release.secret),
+            fault=", ".join(faults),
+            gates=list(object_gates(kube, release.manifests, self.namespace)) if self.wait else [],
+            namespaces=set(),
+            view=lambda: _view(release),
+            drift=lambda: list(release.drift(kube)),
+        )
+
+    def deploy(self, kube: Kube, helm: Helm, labels: dict[str, str], deadline: Deadline, *, retry: bool) -> None:
+        chart = self._chart(helm)
+        helm.fetch(chart)
+        release = find_release(kube, self.name, self.namespace)
+        jobs = list(_jobs(kube, release)) if release else []
+        for job in jobs:
+            if retry or has_failed(job):
+                kube.delete(JOB, job)
+        if release and OWNER_LABEL in labels_of(release.secret):
+            self._clear_failed_install(kube, helm, release, deadline)
+        if self.refresh_crds:
+            _apply_crds(kube, helm.fetch(chart))
+        flags = [*self._files(helm), *self.flags, "--create-namespace", f"--history-max={_MOST_REVISIONS}"]
+        flags += [f"--labels={key}={value}" for key, value in labels.items()]
+        try:
+            self._install(kube, helm, chart, flags, jobs, deadline)
+        except HelmError as error:
+            raise TaskFailure("DeployFailed", "\n".join([str(error), *self._explain_hooks(kube)])) from None
+
+    def _install(
+        self, kube: Kube, helm: Helm, chart: Chart, flags: list[str], jobs: list[Object], deadline: Deadline
+    ) -> None:
+        try:
+            helm.install(self.name, self.namespace, chart, self.parameters, deadline, *flags)
+        except HelmError as error:
+            # A Job cannot be edited, so a changed one is replaced, and runs again.
+            changed = [job for job in jobs if f'Job.batch "{name_of(job)}" is invalid' in str(error)]
+            if not changed or "field is immutable" not in str(error):
+                raise
+            for job in changed:
+                kube.delete(JOB, job)
+            helm.install(self.name, self.namespace, chart, self.parameters, deadline, *flags)
+
+    def _clear_failed_install(self, kube: Kube, helm: Helm, release: Release, deadline: Deadline) -> None:
+        """Helm would upgrade a first install that failed, and so skip the install hooks that gate the task."""
+        if release.status == "deployed" or not any("-install" in _hook_events(hook) for hook in release.hooks):
+            return
+        history = kube.find(SECRET, self.namespace, labels=f"owner=helm,name={self.name}")
+        if any(labels_of(record)["status"] in ("deployed", "superseded") for record in history):
+            return
+        if labels_of(release.secret).get(DEFINITION_LABEL) != self.digest:
+            helm.uninstall(self.name, self.namespace, deadline)
+            return
+        # The objects stay, volumes too, and the new install takes them over.
+        for record in history:
+            kube.delete(SECRET, record)
+
+    def _explain_hooks(self, kube: Kube) -> Iterator[str]:
+        release = find_release(kube, self.name, self.namespace)
+        for hook in release.hooks if release else []:
+            kind = {"Job": JOB, "Pod": POD}.get(hook["kind"])
+            live = kind and kube.get(kind, name_of(hook), namespace_of(hook) or self.namespace)
+            if live and not dig(live, "status.succeeded") and dig(live, "status.phase") != "Succeeded":
+                yield f"Hook {hook['kind']} {name_of(hook)} did not succeed.\n{explain(kube, live)}".strip()
+
+    def _chart(self, helm: Helm) -> Chart:
+        # On the first line, so that Helm's line numbers are the author's.
+        template = '{{ include "gpufleet.whole" .Values }}' + self.manifests
+        return self.chart or Chart(path=str(write_chart(helm, _GENERATED, template)))
+
+    def _files(self, helm: Helm) -> Iterator[str]:
+        for text in self.values:
+            path = helm.folder() / "values.yaml"
+            path.write_text(text, encoding="utf-8")
+            yield f"--values={path}"
+
+
+def parse_values(where: str, text: str) -> Object:
+    try:
+        documents = load_documents(text)
+    except (yaml.YAMLError, ValueError) as error:
+        raise Failure(f"{where}, once rendered{yaml_fault(error)}") from None
+    if not all(isinstance(document, dict) for document in documents):
+        raise Failure(f"{where} does not render to a mapping; write it as Helm values.")
+    return reduce(merge, documents, {})
+
+
+def _items(document: Object) -> list[Object]:
+    return list(dig(document, "items", [])) if dig(document, "kind") == "List" else [document]
+
+
+def _by_name(objects: list[Object]) -> Object:
+    return {f"{item['kind']} {dig(item, 'metadata.name')}": item for item in objects}
+
+
+def _view(release: Release) -> Object:
+    if release.chart_name == _GENERATED:
+        return {"objects": _by_name([*release.manifests, *release.hooks])}
+    return {"chart": release.chart_name, "version": release.chart_version, "values": release.values}
+
+
+def _hook_events(hook: Object) -> str:
+    return annotations_of(hook).get("helm.sh/hook", "")
+
+
+def _jobs(kube: Kube, release: Release) -> Iterator[Object]:
+    for manifest in release.manifests:
+        if (manifest["apiVersion"], manifest["kind"]) == (JOB.api_version, JOB.name):
+            yield from filter(None, [kube.get(JOB, name_of(manifest), namespace_of(manifest) or release.namespace)])
+
+
+def _apply_crds(kube: Kube, chart: ChartFiles) -> None:
+    """Helm installs a chart's crds folder once, and never upgrades it."""
+    for manifest in chart.crds:
+        kind = kube.kind(manifest["apiVersion"], manifest["kind"])
+        if kind:
+            kube.apply(kind, {key: value for key, value in manifest.items() if key != "status"})
+
+
+def remove_release(kube: Kube, helm: Helm, run: Run, owner: str, name: str, namespace: str, deadline: Deadline) -> None:
+    """Uninstall, and wait until the objects and their pods are gone, so that what they need can go next."""
+    release = find_release(kube, name, namespace)
+    if not release or labels_of(release.secret).get(OWNER_LABEL) != owner:
+        return
+    leaving: list[tuple[Kind, Object]] = []
+    for manifest, kind, live in release.live_objects(kube):
+        if kind and live and annotations_of(manifest).get("helm.sh/resource-policy") != "keep":
+            leaving += [(kind, live), *((POD, pod) for pod in _pods_of(kube, live))]
+    helm.uninstall(name, namespace, deadline)
+    wait = Wait(run, f"release {namespace}/{name} to go", deadline)
+    for kind, item in leaving:
+        uid = item["metadata"]["uid"]
+
+        def remaining(items: list[Object], uid: str = uid) -> str | None:
+            return still_there([each for each in items if each["metadata"]["uid"] == uid])
+
+        wait.watch(kube, kind, namespace_of(item), remaining, name=name_of(item))
+
+
+def _pods_of(kube: Kube, workload: Object) -> list[Object]:
+    labels = pod_selector(workload) if (workload["apiVersion"], workload["kind"]) in WORKLOADS else None
+    owner = re.escape(name_of(workload)) + ("-[a-z0-9]+" if workload["kind"] == "Deployment" else "")
+    return [
+        pod
+        for pod in (kube.find(POD, namespace_of(workload), labels=labels) if labels else [])
+        if any(re.fullmatch(owner, each["name"]) for each in dig(pod, "metadata.ownerReferences", []))
+    ]

@@ -1,0 +1,188 @@
+"""Internal: the native engine. It plans, and only if something is to be done takes the lock and runs the tasks."""
+
+from __future__ import annotations
+
+from .._errors import Failure
+from .._helm.program import Helm
+from .._kube.client import Kube
+from .._kube.lock import locked
+from .._kube.wait import Timeout, listed
+from .._run import Deadline, Run
+from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
+from .graph import run_graph
+from .health import TaskFailure
+from .outputs import capture_gate, check_source, conceal
+from .plan import Plan, carried_over, make_plan, record_outputs
+from .removal import remove_tasks
+from .render import Renderer
+from .report import Report, describe_task, overall_phase, report_of
+from .resolve import Resolved, resolve
+from .stack import RETRY_ANNOTATION, Stack
+from .state import State, Store, state_name
+from .steps import Steps, drift_digest
+from .tasks import APP
+
+
+def plan_new(helm: Helm, run: Run, stack: Stack) -> Report:
+    conceal(run, stack.secrets)
+    rehearsal = run.rehearsal()
+    plan = make_plan(None, Steps(None, helm, stack), Renderer(helm, {}), rehearsal, stack, State(stack.name))
+    run.changes += rehearsal.changes if run.check_mode else []
+    return report_of(plan.state, plan.notes)
+
+
+def ensure(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
+    store = Store(kube, stack.name)
+    stored = store.load() or State(stack.name)
+    conceal(run, [*stack.secrets, *stored.secrets])
+    steps, renderer, rehearsal = Steps(kube, helm, stack), Renderer(helm, stored.rendered), run.rehearsal()
+    plan = make_plan(kube, steps, renderer, rehearsal, stack, stored)
+    if plan.state.orphans and not stack.prunes:
+        names = listed(list(plan.state.orphans))
+        run.warn(f"Stack {stack.name} keeps {names}, no longer in its template; prune_policy: prune removes them.")
+    for name in set(stored.retry) - {"all", *stack.tasks}:
+        run.warn(f"Stack {stack.name} has no task {name}, which its annotation {RETRY_ANNOTATION} names.")
+
+    is_recorded = (plan.state.phase, plan.state.public()) == (stored.phase, stored.public()) and not stored.retry
+    if run.check_mode or (is_recorded and stored.phase == "Healthy" and not rehearsal.changes):
+        run.changes += rehearsal.changes
+        return report_of(plan.state, plan.notes)
+    deadline = Deadline(stack.request.timeout or sum(task.seconds for task in plan.tasks.values()) + stack.task_seconds)
+    with locked(kube, run, state_name(stack.name), deadline):
+        return _Rollout(kube, helm, run, stack, store, steps, renderer, plan, deadline).perform()
+
+
+class _Rollout:
+    def __init__(
+        self,
+        kube: Kube,
+        helm: Helm,
+        run: Run,
+        stack: Stack,
+        store: Store,
+        steps: Steps,
+        renderer: Renderer,
+        plan: Plan,
+        deadline: Deadline,
+    ) -> None:
+        self._kube, self._helm, self._run, self._stack, self._deadline = kube, helm, run, stack, deadline
+        self._store, self._steps, self._renderer, self._planned = store, steps, renderer, plan.tasks
+        # Another run may have held the lock since the plan was made.
+        stored = store.load() or State(stack.name)
+        conceal(run, stored.secrets)
+        self._state = carried_over(stack, stored, plan.tasks)
+        self._notes = {name: {"action": "retain"} for name in self._state.orphans}
+        self._notes.update({name: {"action": "skipped"} for name in stack.tasks})
+        self._namespaces = {task.child.destination for task in plan.tasks.values()}
+
+    def perform(self) -> Report:
+        state, parallelism = self._state, self._stack.request.parallelism
+        for task in state.tasks.values():
+            task.phase, task.reason = ("Waiting", "WaitingForDependencies") if task.depends_on else ("Pending", "")
+            task.message = ""
+        state.phase = "Progressing"
+        self._store.save(state)
+        if state.retry:
+            self._store.clear_retry()
+        # First, since a renamed task may want the objects that its former self still owns.
+        pruned = dict(state.orphans) if self._stack.prunes else {}
+        remove_tasks(self._kube, self._helm, self._run, self._store, state, pruned, self._deadline, parallelism)
+        run_graph(self._stack.graph, self._run_task, parallelism)
+
+        stuck = [orphan for name, orphan in state.orphans.items() if name in pruned]
+        state.phase = overall_phase([*state.tasks.values(), *stuck])
+        state.rendered = self._renderer.used
+        self._store.save(state)
+        report = report_of(state, self._notes)
+        gone = [task for name, task in pruned.items() if name not in state.orphans]
+        report.orphans += [{**describe_task(task), "phase": "Deleted", "action": "prune"} for task in gone]
+        if state.phase != "Healthy":
+            raise report.failure("Run again to resume; healthy tasks stay as they are.")
+        return report
+
+    def _run_task(self, name: str) -> bool:
+        try:
+            self._bring_up(name)
+        except TaskFailure as failure:
+            self._report(name, failure.phase, failure.reason, str(failure))
+        except Timeout as timeout:
+            self._report(name, "Failed", "Timeout", str(timeout))
+        except Failure as failure:
+            self._report(name, "Failed", "DeployFailed", str(failure))
+        else:
+            self._report(name, "Healthy")
+        return self._state.tasks[name].phase == "Healthy"
+
+    def _bring_up(self, name: str) -> None:
+        resolved = self._planned[name]
+        if resolved.task.consumes:
+            resolved = resolve(self._stack, self._renderer, [resolved.task], self._state.outputs)[name]
+            conceal(self._run, resolved.secrets)
+        if not self._deadline.remaining:
+            raise Timeout(f"the run's {self._deadline.seconds:g} s were over before it began; raise timeout.")
+        deadline = Deadline(min(resolved.seconds, round(self._deadline.remaining, 1)))
+        record = self._state.tasks[name]
+        step = self._steps.decide(resolved, self._state)
+        self._notes[name] = {"action": step.action}
+        # Recorded before it is installed, so that whatever a killed run leaves can be removed.
+        with self._store.editing:
+            record.application_name, record.namespace = resolved.child.name, resolved.child.namespace
+            record.sensitive |= resolved.sensitive
+        installed = step.installed
+        if step.action != "unchanged" or not installed:
+            self._report(name, "Progressing", "Deploying")
+            self._run.changes += step.changes
+            installed = self._deploy(resolved, deadline, retry=step.retry)
+        gates = self._steps.gates(resolved, installed)
+        if self._steps.pending(gates):
+            self._report(name, "Progressing", "WaitingForHealth")
+            for gate in gates:
+                gate.wait(self._kube, self._run, f"task {name}", deadline)
+        self._capture(resolved, deadline, is_news=step.action == "unchanged")
+
+    def _deploy(self, resolved: Resolved, deadline: Deadline, *, retry: bool) -> Installed:
+        child, name = resolved.child, resolved.task.name
+        labels = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
+        try:
+            child.deploy(self._kube, self._helm, labels, deadline, retry=retry)
+        except Failure:
+            # With nothing installed, the task is still free to get another namespace or name.
+            if not child.observe(self._kube):
+                self._state.tasks[name].application_name = ""
+            raise
+        installed = child.observe(self._kube)
+        if not installed:
+            raise Failure(f"{child.subject} was removed while it was being deployed; run again.")
+        # What hooks and webhooks make of the objects is not drift, or every run would deploy again.
+        drift = installed.drift()
+        with self._store.editing:
+            self._state.tasks[name].sensitive = resolved.sensitive
+            self._state.settled.pop(name, None)
+            self._state.settled.update({name: drift_digest(drift)} if drift else {})
+        return installed
+
+    def _capture(self, resolved: Resolved, deadline: Deadline, *, is_news: bool) -> None:
+        name, captured = resolved.task.name, dict[str, str]()
+        if resolved.task.type != APP and (synced := resolved.child.observe(self._kube)):
+            self._namespaces.update(synced.namespaces)
+        for output, source in resolved.sources.items():
+            check_source(self._kube, output, source, set(self._namespaces))
+            gate = capture_gate(output, source, captured)
+            if self._steps.pending([gate]):
+                self._report(name, "Progressing", "CapturingOutputs")
+                gate.wait(self._kube, self._run, f"task {name}", deadline)
+                check_source(self._kube, output, source, None)
+            conceal(self._run, [captured[output]] if "fromSecret" in source else [])
+        if is_news:
+            record_outputs(self._run, resolved, self._state.outputs.get(name, {}), captured)
+        with self._store.editing:
+            self._state.outputs.update({name: captured} if captured else {})
+
+    def _report(self, name: str, phase: str, reason: str = "", message: str = "") -> None:
+        task = self._state.tasks[name]
+        if task.phase != phase:
+            self._run.progress(f"task {name}: {phase}" + (f" ({reason})" if reason else ""))
+        with self._store.editing:
+            task.phase, task.reason, task.message = phase, reason, self._run.redact(message)
+            self._state.phase = overall_phase(self._state.tasks.values())
+            self._store.save(self._state)

@@ -1,0 +1,152 @@
+"""Internal: the rehearsal of a run. It writes nothing, and finds each change and each refusal that can be known."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field, replace
+
+from .._data import Object
+from .._errors import Failure
+from .._kube.client import Kube
+from .._run import Run
+from .argo_child import require_argo
+from .graph import in_order, reversed_graph
+from .health import TaskFailure
+from .outputs import capture_gate, check_source, conceal
+from .parameters import NOT_KNOWN
+from .render import Renderer
+from .report import overall_phase
+from .resolve import Resolved, resolve
+from .stack import Stack
+from .state import State, TaskState
+from .steps import Steps, discreet
+from .tasks import APP
+
+
+@dataclass
+class Plan:
+    state: State
+    """The instance as it is now, with no outputs from the tasks that will change."""
+    tasks: dict[str, Resolved] = field(default_factory=dict)
+    notes: dict[str, Object] = field(default_factory=dict)
+
+
+def make_plan(kube: Kube | None, steps: Steps, renderer: Renderer, run: Run, stack: Stack, stored: State) -> Plan:
+    """The changes go to the run, which must be a rehearsal."""
+    assumed = resolve(stack, renderer, list(stack.tasks.values()), stored.outputs)
+    conceal(run, (secret for resolved in assumed.values() for secret in resolved.secrets))
+    _check_together(kube, assumed)
+    plan = Plan(carried_over(stack, stored, assumed))
+    state = plan.state
+    for name in in_order(reversed_graph({name: orphan.depends_on for name, orphan in state.orphans.items()})):
+        plan.notes[name] = {"action": "prune" if stack.prunes else "retain"}
+        if stack.prunes:
+            record_removal(run, state.orphans[name])
+    for name in in_order(stack.graph):
+        task, resolved = stack.tasks[name], assumed[name]
+        if any(state.outputs.get(t, {}).get(o) != stored.outputs.get(t, {}).get(o) for t, o in task.consumes):
+            resolved = resolve(stack, renderer, [task], state.outputs)[name]
+            conceal(run, resolved.secrets)
+        plan.tasks[name] = resolved
+        with _about(name):
+            _plan_task(plan, steps, run, resolved)
+    state.phase = overall_phase(state.tasks.values())
+    return plan
+
+
+def _plan_task(plan: Plan, steps: Steps, run: Run, resolved: Resolved) -> None:
+    name, state = resolved.task.name, plan.state
+    step = steps.decide(resolved, state)
+    run.changes += step.changes
+    plan.notes[name] = {"action": step.action, "unknown_inputs": resolved.unknown}
+    previous, captured = state.outputs.pop(name, {}), dict[str, str]()
+    phase, reason, message = "Pending", "", ""
+    if step.installed and step.action == "unchanged":
+        captures = [capture_gate(output, source, captured) for output, source in resolved.sources.items()]
+        message = steps.pending([*steps.gates(resolved, step.installed), *captures]) or ""
+        phase = "Progressing" if message else "Healthy"
+    elif any(state.tasks[each].phase != "Healthy" for each in resolved.task.depends_on):
+        phase, reason = "Waiting", "WaitingForDependencies"
+    conceal(run, (captured.get(output, "") for output in resolved.task.secret_outputs))
+    if phase == "Healthy" and captured:
+        record_outputs(run, resolved, previous, captured)
+        state.outputs[name] = captured
+    state.tasks[name] = replace(
+        state.tasks[name],
+        application_name=resolved.child.name,
+        namespace=resolved.child.namespace,
+        phase=phase,
+        reason=reason,
+        message=run.redact(message),
+    )
+
+
+def carried_over(stack: Stack, stored: State, resolved: dict[str, Resolved]) -> State:
+    """The stored state, fitted to today's template."""
+    stored = deepcopy(stored)
+    tasks = {}
+    for name, task in stack.tasks.items():
+        before = stored.installed.get(name)
+        known = before if before and before.application_name else TaskState(name, task.type, [])
+        tasks[name] = replace(known, depends_on=task.depends_on, secret_outputs=task.secret_outputs)
+    # A release that a renamed task keeps is no orphan.
+    kept = {(each.task.type, each.child.namespace, each.child.name) for each in resolved.values()}
+    orphans = {
+        name: task
+        for name, task in stored.installed.items()
+        if name not in tasks
+        and task.application_name
+        and (task.type, task.namespace, task.application_name) not in kept
+    }
+    return replace(
+        stored,
+        tasks=tasks,
+        orphans=orphans,
+        published={name: asdict(each) for name, each in stack.published.items()},
+        outputs={
+            name: values for name, values in stored.outputs.items() if name in tasks and stack.tasks[name].outputs
+        },
+    )
+
+
+def record_outputs(run: Run, resolved: Resolved, before: dict[str, str], after: dict[str, str]) -> None:
+    """An output can change although its task has not, as when a Secret is rotated."""
+    changed = {
+        name: discreet(before.get(name), value, name in resolved.task.secret_outputs or resolved.sensitive)
+        for name, value in after.items()
+        if before.get(name) != value
+    }
+    if changed:
+        old, new = ({name: sides[side] for name, sides in changed.items()} for side in (0, 1))
+        run.change(f"outputs of task {resolved.task.name}", old, new)
+
+
+def record_removal(run: Run, task: TaskState) -> bool:
+    return run.change(f"task {task.name}", {task.type: f"{task.namespace}/{task.application_name}"}, None)
+
+
+def _check_together(kube: Kube | None, tasks: dict[str, Resolved]) -> None:
+    owners: dict[str, str] = {}
+    namespaces = {each.child.destination for each in tasks.values()}
+    # Argo CD tells where else it deploys only once it has synced.
+    certain = all(each.task.type == APP for each in tasks.values()) and NOT_KNOWN not in "".join(namespaces)
+    for name, resolved in tasks.items():
+        subject = resolved.child.subject
+        if owners.setdefault(subject, name) != name and NOT_KNOWN not in subject:
+            raise Failure(f"tasks {owners[subject]} and {name} both install {subject}; give one another releaseName.")
+        with _about(name):
+            if kube and resolved.task.type != APP and not resolved.task.depends_on:
+                require_argo(kube)
+            for output, source in resolved.sources.items():
+                if NOT_KNOWN not in str(source):
+                    check_source(kube, output, source, namespaces if certain else None)
+
+
+@contextlib.contextmanager
+def _about(task: str) -> Iterator[None]:
+    try:
+        yield
+    except TaskFailure as failure:
+        raise Failure(f"task {task} is refused ({failure.reason}): {failure}") from None

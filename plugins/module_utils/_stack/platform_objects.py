@@ -1,0 +1,87 @@
+"""Internal: vCluster Platform's management API, and writing to it only on a difference."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from .._data import Object, dig, merge
+from .._errors import Failure
+from .._kube.client import ApiError, Kube, retry_conflicts
+from .._kube.kinds import Kind
+from .._kube.objects import annotations_of, is_ours, is_terminating, labels_of, name_of, namespace_of
+from .._names import OURS, check_dns_label
+from .._quantity import duration_seconds
+from .._run import Run
+from .steps import discreet
+
+_API = "management.loft.sh/v1"
+INSTANCE = Kind(_API, "StackInstance", "stackinstances")
+APP_INSTANCE = Kind(_API, "AppInstance", "appinstances")
+_SELF = Kind(_API, "Self", "selves", False)
+TEMPLATE_RESOURCES = {
+    name: Kind(_API, name, f"{name.lower()}s", False) for name in ("App", "ArgoCDApplicationTemplate", "StackTemplate")
+}
+
+
+def project_namespace(kube: Kube, project: str) -> str:
+    """Asking who we are is a POST, but it stores nothing."""
+    try:
+        me = kube.request("POST", _SELF.path(), {"apiVersion": _API, "kind": _SELF.name})
+    except ApiError as error:
+        if error.status not in (404, 405):
+            raise
+        me = None
+    if not isinstance(me, dict):
+        fix = "set host to https://PLATFORM/kubernetes/management, or use engine: native"
+        raise Failure(f"{kube.configuration.host} is not the management API of a vCluster Platform; {fix}.")
+    return str(dig(me, "status.projectNamespacePrefix", "loft-p-")) + check_dns_label("project", project)
+
+
+def ensure_object(kube: Kube, run: Run, kind: Kind, wanted: Object, *, adopt: bool, hide: bool = False) -> None:
+    """Whole objects are sent, since the Platform merges a patch's tasks and parameters by their position."""
+    name, namespace = name_of(wanted), namespace_of(wanted)
+    subject = kind.describe(name, namespace)
+
+    def attempt() -> None:
+        live = kube.get(kind, name, namespace)
+        if live and is_terminating(live):
+            raise Failure(f"{subject} is being deleted; wait until it is gone and run again.")
+        # The Platform fills these in.
+        spec = {**{k: v for k, v in dig(live, "spec", {}).items() if k in ("owner", "access")}, **wanted["spec"]}
+        marks = {"labels": labels_of(wanted), "annotations": annotations_of(wanted)}
+        held = {key: {each: dig(live, f"metadata.{key}", {}).get(each) for each in marks[key]} for key in marks}
+        before, after = live and _canonical({"spec": live.get("spec"), **held}), _canonical({"spec": spec, **marks})
+        if before == after:
+            return
+        if live:
+            _check_replaceable(subject, live, spec, adopt)
+        metadata = merge(dig(live, "metadata", {}), {**marks, "labels": {**marks["labels"], **OURS}})
+        body = kind.new(name, namespace, metadata=metadata, spec=spec)
+        if not run.check_mode:
+            (kube.replace if live else kube.create)(kind, body)
+        run.change(subject, *discreet(before, after, hide))
+
+    retry_conflicts(attempt)
+
+
+def _check_replaceable(subject: str, live: Object, spec: Object, adopt: bool) -> None:
+    if not is_ours(live) and not adopt:
+        raise Failure(f"{subject} exists, differs and is not ours; rename yours, or set adopt: true to replace it.")
+    for key in ("destination", "owner") if live["kind"] == INSTANCE.name else ():
+        if _canonical(live["spec"].get(key)) != _canonical(spec.get(key)):
+            raise Failure(f"the {key} of {subject} cannot change; put it back, or remove the instance first.")
+
+
+def _canonical(data: Any, key: str = "") -> Any:
+    """As the Platform stores it: without empty fields, and with 10m the same as 10m0s."""
+    if isinstance(data, dict):
+        # Values for parameters are stored as they were sent.
+        fields = {name: data[name] if key == "parameters" else _canonical(data[name], name) for name in data}
+        return {name: v for name, v in fields.items() if key == "parameters" or v or type(v) in (int, float)}
+    if isinstance(data, list):
+        return [_canonical(item) for item in data]
+    if key in ("timeout", "taskTimeout") and isinstance(data, str):
+        with contextlib.suppress(Failure):
+            return f"{duration_seconds(key, data):g}s"
+    return data

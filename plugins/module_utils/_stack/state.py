@@ -1,0 +1,150 @@
+"""Internal: an instance's state in its cluster. Phases are in a ConfigMap, and all that may be secret in a Secret."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import json
+import threading
+from dataclasses import asdict, dataclass, field
+
+from .._data import Object, dig
+from .._errors import Failure
+from .._kube.client import Kube, retry_conflicts
+from .._kube.kinds import CONFIG_MAP, SECRET
+from .._kube.objects import annotations_of, labels_of, secret_data
+from .._names import OURS, STATE_NAMESPACE
+from .child import OWNER_LABEL
+from .stack import RETRY_ANNOTATION, retry_names
+
+FORMAT = 1
+# An object holds 1 MiB.
+_MOST_REMEMBERED_BYTES = 512 * 1024
+_MOST_MESSAGE_CHARACTERS = 400_000
+
+
+@dataclass
+class TaskState:
+    name: str
+    type: str
+    depends_on: list[str]
+    application_name: str = ""
+    """The release or the Application; empty until the task has begun to install it."""
+    namespace: str = ""
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    sensitive: bool = False
+    """Something secret went into what is installed."""
+    secret_outputs: list[str] = field(default_factory=list)
+
+
+@dataclass
+class State:
+    name: str
+    phase: str = "Pending"
+    tasks: dict[str, TaskState] = field(default_factory=dict)
+    orphans: dict[str, TaskState] = field(default_factory=dict)
+    published: dict[str, Object] = field(default_factory=dict)
+    outputs: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
+    rendered: dict[str, str] = field(default_factory=dict, repr=False)
+    settled: dict[str, str] = field(default_factory=dict)
+    """For each task, a digest of how its objects differed from their manifests just after they were deployed."""
+    retry: list[str] = field(default_factory=list)
+
+    @property
+    def installed(self) -> dict[str, TaskState]:
+        return {**self.orphans, **self.tasks}
+
+    @property
+    def secrets(self) -> list[str]:
+        return [
+            self.outputs.get(task.name, {}).get(name, "")
+            for task in self.installed.values()
+            for name in task.secret_outputs
+        ]
+
+    def public(self) -> Object:
+        longest = _MOST_MESSAGE_CHARACTERS // max(100, len(self.installed))
+        tasks, orphans = (
+            [{**asdict(task), "message": task.message[:longest]} for task in group.values()]
+            for group in (self.tasks, self.orphans)
+        )
+        return {"tasks": tasks, "orphans": orphans, "published": self.published}
+
+    def forget(self, task: str) -> None:
+        for by_task in (self.tasks, self.orphans, self.outputs, self.settled):
+            by_task.pop(task, None)
+
+
+def state_name(instance: str) -> str:
+    return f"stack-{instance}"
+
+
+def instance_names(kube: Kube) -> list[str]:
+    return sorted(labels_of(item)[OWNER_LABEL] for item in kube.find(CONFIG_MAP, STATE_NAMESPACE, labels=OWNER_LABEL))
+
+
+class Store:
+    """Writes only what has changed. Hold `editing` while changing the state that threads share."""
+
+    def __init__(self, kube: Kube, instance: str) -> None:
+        self._kube, self._instance, self._name = kube, instance, state_name(instance)
+        self._written: dict[str, object] = {}
+        self.editing = threading.RLock()
+
+    def load(self) -> State | None:
+        public = self._kube.get(CONFIG_MAP, self._name, STATE_NAMESPACE)
+        if not public:
+            return None
+        where = CONFIG_MAP.describe(self._name, STATE_NAMESPACE)
+        version = str(dig(public, "data.format"))
+        if version.isdigit() and int(version) > FORMAT:
+            raise Failure(f"{where} has format {version}, and this release knows {FORMAT}; upgrade gpufleet.tenancy.")
+        packed = secret_data(self._kube.get(SECRET, self._name, STATE_NAMESPACE))
+        try:
+            status = json.loads(public["data"]["status"])
+            private = {key: json.loads(gzip.decompress(data)) for key, data in packed.items()}
+            tasks, orphans = ({each["name"]: TaskState(**each) for each in status[key]} for key in ("tasks", "orphans"))
+            retry = retry_names(annotations_of(public).get(RETRY_ANNOTATION))
+            return State(
+                self._instance, public["data"]["phase"], tasks, orphans, status["published"], retry=retry, **private
+            )
+        except (KeyError, TypeError, ValueError, OSError, EOFError):
+            fix = "restore it and its Secret, or delete both and run with state: present, which finds the releases"
+            raise Failure(f"{where} is not a Stack's state, or is damaged; {fix}.") from None
+
+    def save(self, state: State) -> None:
+        with self.editing:
+            private = {key: json.dumps(getattr(state, key)) for key in ("outputs", "rendered", "settled")}
+            public = {"format": str(FORMAT), "phase": state.phase, "status": json.dumps(state.public())}
+            metadata = {"labels": {**OURS, OWNER_LABEL: self._instance}}
+            # The Secret goes first, so that no task is Healthy without its outputs.
+            if self._written.get("private") != private:
+                self._kube.apply(
+                    SECRET, SECRET.new(self._name, STATE_NAMESPACE, metadata=metadata, data=_packed(private))
+                )
+            if self._written.get("public") != public:
+                self._kube.apply(
+                    CONFIG_MAP, CONFIG_MAP.new(self._name, STATE_NAMESPACE, metadata=metadata, data=public)
+                )
+            self._written = {"private": private, "public": public}
+
+    def clear_retry(self) -> None:
+        def attempt() -> None:
+            live = self._kube.get(CONFIG_MAP, self._name, STATE_NAMESPACE)
+            if live:
+                self._kube.patch(CONFIG_MAP, live, {"metadata": {"annotations": {RETRY_ANNOTATION: None}}})
+
+        retry_conflicts(attempt)
+
+    def delete(self) -> None:
+        for kind in (SECRET, CONFIG_MAP):
+            self._kube.delete(kind, kind.new(self._name, STATE_NAMESPACE))
+
+
+def _packed(private: dict[str, str]) -> dict[str, str]:
+    packed = {key: gzip.compress(text.encode(), compresslevel=1, mtime=0) for key, text in private.items()}
+    if len(packed["rendered"]) > _MOST_REMEMBERED_BYTES:
+        del packed["rendered"]
+    return {key: base64.b64encode(data).decode() for key, data in packed.items()}

@@ -1,0 +1,129 @@
+"""Internal: for one task, the comparison that gives its action and its diff, to the plan and to the run alike."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._data import Object
+from .._errors import Failure
+from .._helm.program import Helm
+from .._kube.client import Kube
+from .._run import Change, masked
+from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
+from .health import Gate, TaskFailure, check_gate
+from .parameters import NOT_KNOWN
+from .render import digest_of
+from .resolve import Resolved
+from .stack import Stack
+from .state import State
+
+_SECRET_KEY = re.compile(r"^Secret |passw|secret$|token$|credential|(api|access|private|secret)_?key$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Step:
+    action: str
+    installed: Installed | None
+    changes: list[Change] = field(default_factory=list)
+    retry: bool = False
+
+
+class Steps:
+    def __init__(self, kube: Kube | None, helm: Helm, stack: Stack) -> None:
+        self._kube, self._helm, self._stack = kube, helm, stack
+        self._views: dict[tuple[str, str], Object] = {}
+
+    def decide(self, resolved: Resolved, state: State) -> Step:
+        child, name = resolved.child, resolved.task.name
+        installed = self._observe(resolved, state)
+        before = state.installed.get(name)
+        hide = resolved.sensitive or bool(before and before.sensitive)
+        subject = f"task {name} ({child.subject})"
+        if not installed:
+            return Step("create", None, [Change(subject, *discreet(None, self._view(resolved), hide))])
+
+        retry = self._is_retried(resolved, installed, state.retry)
+        definition = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
+        if resolved.unknown or not definition.items() <= installed.labels.items():
+            old, new = discreet(installed.view(), self._view(resolved), hide or OWNER_LABEL not in installed.labels)
+            new = new if new != old else {**new, "redeployed because": "its definition or its owner changed"}
+            return Step("update", installed, [Change(subject, old, new)], retry)
+        if retry or installed.fault:
+            why = {"redeployed because": installed.fault or "a retry was asked for"}
+            return Step("update", installed, [Change(subject, {}, why)], retry)
+        drift = installed.drift()
+        if drift and drift_digest(drift) != state.settled.get(name):
+            return Step("update", installed, [Change(c.subject, *discreet(c.before, c.after, hide)) for c in drift])
+        return Step("unchanged", installed)
+
+    def gates(self, resolved: Resolved, installed: Installed) -> list[Gate]:
+        checks = [check for check in self._stack.request.health_checks if check["task"] == resolved.task.name]
+        return [*installed.gates, *(check_gate(check, resolved.child.destination) for check in checks)]
+
+    def pending(self, gates: Collection[Gate]) -> str | None:
+        """What the first closed gate lacks."""
+        try:
+            return next(filter(None, (gate.pending(self._kube) for gate in gates if self._kube)), None)
+        except TaskFailure as failure:
+            return str(failure)
+
+    def _observe(self, resolved: Resolved, state: State) -> Installed | None:
+        child, before = resolved.child, state.installed.get(resolved.task.name)
+        if not self._kube or NOT_KNOWN in child.name + child.namespace:
+            return None
+        was = before and before.application_name and (before.type, before.namespace, before.application_name)
+        if was and was != (resolved.task.type, child.namespace, child.name):
+            fix = "put that back, or give the task a new name and prune the old one"
+            message = f"it is installed as {was[1]}/{was[2]} and would become {child.subject}; {fix}."
+            raise TaskFailure("ReleaseIdentityChanged", message)
+        installed = child.observe(self._kube)
+        owner = installed and installed.labels.get(OWNER_LABEL)
+        if installed and owner != self._stack.name and not self._stack.request.adopt:
+            whose = f"belongs to Stack {owner}" if owner else "exists, and no Stack installed it"
+            raise TaskFailure("ReleaseConflict", f"{child.subject} {whose}; use another name, or set adopt: true.")
+        return installed
+
+    def _is_retried(self, resolved: Resolved, installed: Installed, annotated: list[str]) -> bool:
+        """A named task is redeployed in any case. `all` spares the healthy, as does a file, which every run reads."""
+        name, asked = resolved.task.name, [*self._stack.request.retry, *annotated]
+        if name in asked:
+            return True
+        wanted = {"all", name} & {*asked, *self._stack.annotated_retry}
+        return bool(wanted and (installed.fault or self.pending(self.gates(resolved, installed))))
+
+    def _view(self, resolved: Resolved) -> Object:
+        key = (resolved.task.name, resolved.child.digest)
+        try:
+            if key not in self._views:
+                self._views[key] = resolved.child.view(self._helm)
+        except Failure:
+            # The stand-ins for unknown inputs may be the cause.
+            if not resolved.unknown:
+                raise
+        unknown = {"inputs not known yet": resolved.unknown} if resolved.unknown else {}
+        return {**self._views.get(key, {}), **unknown}
+
+
+def drift_digest(drift: list[Change]) -> str:
+    return digest_of([[change.subject, change.before] for change in drift])
+
+
+def discreet(before: Any, after: Any, hide: bool) -> tuple[Any, Any]:
+    """The sides of a diff. A template can disguise a secret, so all that had one as an input is hidden."""
+    if hide:
+        return masked(_as_text(before), _as_text(after))
+    if not all(side is None or isinstance(side, dict) for side in (before, after)):
+        return before, after
+    old, new = before or {}, after or {}
+    pairs = {key: discreet(old.get(key), new.get(key), bool(_SECRET_KEY.search(str(key)))) for key in {**old, **new}}
+    return before and {key: pairs[key][0] for key in old}, after and {key: pairs[key][1] for key in new}
+
+
+def _as_text(data: Any) -> Any:
+    """A secret made of digits is a number once it has been through YAML."""
+    if isinstance(data, dict):
+        return {key: _as_text(value) for key, value in data.items()}
+    return str(data) if isinstance(data, (int, float)) and not isinstance(data, bool) else data
