@@ -18,7 +18,8 @@ class Compartment:
 
     @property
     def strategy(self) -> tuple[str, Json]:
-        return next(iter(self.spec.get("strategy", {"none": {}}).items()))
+        strategies: dict[str, Json] = self.spec.get("strategy", {"none": {}})
+        return next(iter(strategies.items()))
 
     @property
     def state(self) -> Json:

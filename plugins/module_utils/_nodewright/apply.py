@@ -1,0 +1,201 @@
+"""Internal: bring one resource, its policy and its controls to what was asked for. Waiting is separate."""
+
+from __future__ import annotations
+
+import json
+
+from .._data import Object, dig, merge
+from .._errors import Failure
+from .._kube.client import Kube, retry_conflicts
+from .._kube.ensure import ensure_deleted, ensure_spec
+from .._kube.objects import annotations_of, is_ours, is_terminating, labels_of, name_of
+from .._kube.wait import listed
+from .._names import DOMAIN
+from .._run import Run
+from .api import Api, check_fields_are_served, operator_namespace
+from .edits import Edit, work_out_edit
+from .fleet import Fleet
+from .marks import forget_resource, patch_resource, set_ignored, start_over, with_ignored
+from .ownership import check_may_rewrite, check_may_touch, is_aicr
+from .packages import interrupts_of
+from .plan import blast_radius
+from .request import Request
+from .rollout import DEFAULT_COMPARTMENT, batches, budget_as_policy
+from .spec import comparable, printable
+
+RESTARTING = f"{DOMAIN}/restarting"
+"""Marks a pause as ours, and says what a run that was cut short still has to do."""
+UNINSTALLING = f"{DOMAIN}/uninstalling"
+"""Keeps the selector while an uninstall narrows it to one batch after another."""
+
+
+def apply(kube: Kube, run: Run, api: Api, request: Request, live: Object | None, nodes: list[Object]) -> Object:
+    """Refuse or write, and return the blast radius."""
+    name = request.name
+    spec = _checked_spec(request, live)
+    namespace = operator_namespace(kube)
+    policy = _checked_policy(kube, api, request, spec)
+    is_edited = live is None or comparable(dig(live, "spec", {})) != comparable(spec)
+    if is_edited:
+        check_fields_are_served(kube, api.kind, spec)
+    future_nodes = with_ignored(api, nodes, request.ignored)
+    new = Fleet(api, {**(live or api.kind.new(name)), "spec": spec}, future_nodes)
+    _check_reach(kube, run, request, new, is_edited=is_edited)
+
+    unfinished_restart = json.loads(annotations_of(live).get(RESTARTING, "{}"))
+    edit, retries = Edit(set(new.packages)), False
+    if live:
+        old = Fleet(api, live, future_nodes)
+        one_batch = all(len(groups) == 1 for groups in _batches(policy, new, [n.name for n in new.nodes]).values())
+        edit = work_out_edit(run, old, new, may_go_at_once=request.all_at_once or one_batch)
+        edit.restarted |= set(new.packages if request.reset == "all" else unfinished_restart.get("packages", ()))
+        edit.restarted = {each for each in edit.restarted if each in new.packages and not new.is_leaving(each)}
+        is_fixed = comparable(old.spec)["packages"] != comparable(spec)["packages"]
+        retries = old.has_failed and bool(request.reset or is_fixed)
+        if retries and any(
+            new.is_leaving(e["name"]) for n in new.failed for e in n.failures if e["name"] in new.packages
+        ):
+            run.warn(f"A failed uninstall is given up, not repeated; check {listed([n.name for n in new.failed])}.")
+    plan = _plan(kube, new, policy, edit)
+
+    set_ignored(kube, run, api, nodes, request.ignored)
+    if request.policy:
+        manifest = api.policy_kind.new(name, metadata={"labels": request.labels}, spec=request.policy)
+        ensure_spec(kube, run, api.policy_kind, manifest)
+    was_paused = unfinished_restart.get("paused", new.is_set("pause"))
+    switches = {
+        "pause": was_paused if request.paused is None else request.paused,
+        "disable": new.is_set("disable") if request.disabled is None else request.disabled,
+    }
+    annotations = {api.key(switch): "true" if is_on else None for switch, is_on in switches.items()}
+    restarts = bool(live and (edit.restarted or retries or unfinished_restart))
+    if live is None:
+        forget_resource(kube, run, api, name, nodes)
+    if restarts:
+        marker = json.dumps({"packages": sorted(edit.restarted), "paused": switches["pause"]})
+        held = {**annotations, api.key("pause"): "true", RESTARTING: marker}
+    _record(run, new, request, live, switches, is_edited=is_edited)
+    if restarts:
+        run.change(f"the progress of {name}", {"run again": []}, {"run again": sorted(edit.restarted) or "what failed"})
+    if not run.check_mode:
+        _write(kube, api, request, spec, held if restarts else annotations)
+        if restarts:
+            start_over(kube, api, name, edit.restarted, namespace)
+            patch_resource(kube, api, name, {"metadata": {"annotations": {**annotations, RESTARTING: None}}})
+    if dig(live, "spec.deploymentPolicy") == name != spec.get("deploymentPolicy"):
+        remove_policy(kube, run, api, name)
+    return plan
+
+
+def policy_of(kube: Kube, api: Api, spec: Object) -> Object | None:
+    """The spec of the policy that paces a resource; None if it names one that is missing."""
+    if not spec.get("deploymentPolicy"):
+        return budget_as_policy(spec)
+    policy: Object | None = dig(kube.get(api.policy_kind, spec["deploymentPolicy"]), "spec")
+    return policy
+
+
+def remove_policy(kube: Kube, run: Run, api: Api, name: str) -> None:
+    """Delete the policy that was made for a resource, unless another has come to use it."""
+    policy = kube.get(api.policy_kind, name)
+    if policy and is_ours(policy):
+        users = [name_of(each) for each in kube.find(api.kind) if dig(each, "spec.deploymentPolicy") == name]
+        if not set(users) - {name}:
+            ensure_deleted(kube, run, api.policy_kind, policy)
+
+
+def _checked_spec(request: Request, live: Object | None) -> Object:
+    if live is None:
+        if request.spec is None:
+            raise Failure("it does not exist; give packages and a node_selector to create it.")
+        return request.spec
+    if request.spec is None:
+        check_may_touch(live, adopt=request.adopt)
+        return dict(dig(live, "spec", {}))
+    check_may_rewrite(live, request.labels, adopt=request.adopt)
+    if is_terminating(live):
+        raise Failure(f"{live['kind']} {request.name} is being deleted; finish that with state: absent first.")
+    return request.spec
+
+
+def _checked_policy(kube: Kube, api: Api, request: Request, spec: Object) -> Object:
+    if request.policy:
+        if existing := kube.get(api.policy_kind, request.name):
+            check_may_rewrite(existing, request.labels, adopt=request.adopt)
+        return request.policy
+    policy = policy_of(kube, api, spec)
+    if policy is None:
+        raise Failure(f"DeploymentPolicy {spec['deploymentPolicy']} does not exist; create it, or use rollout instead.")
+    return policy
+
+
+def _check_reach(kube: Kube, run: Run, request: Request, new: Fleet, *, is_edited: bool) -> None:
+    if not new.nodes and request.spec and not request.allow_no_nodes:
+        raise Failure(
+            f"no node matches {json.dumps(new.spec.get('nodeSelectors', {}))}, which NodeWright would call complete; "
+            "correct the selector, or set allow_no_nodes: true for nodes that are yet to join."
+        )
+    if not is_edited:
+        return
+    if new.spec.get("autoTaintNewNodes"):
+        unseen = [n.name for n in new.nodes if not any(k.startswith(new.api.key("")) for k in annotations_of(n.object))]
+        if unseen:
+            run.warn(f"NodeWright takes {listed(unseen)} for new, and taints them all at once until each is done.")
+    for other in filter(is_aicr, kube.find(new.api.kind)):
+        theirs = Fleet(new.api, other, [node.object for node in new.nodes])
+        if theirs.nodes and (shared := sorted(theirs.packages.keys() & new.packages.keys())):
+            run.warn(
+                f"AI Cluster Runtime's {theirs.name} also runs {listed(shared)} on these nodes; the last one wins."
+            )
+
+
+def _batches(policy: Object, fleet: Fleet, pending: list[str]) -> dict[str, list[list[str]]]:
+    return batches(policy, [node.object for node in fleet.nodes], pending)
+
+
+def _plan(kube: Kube, fleet: Fleet, policy: Object, edit: Edit) -> Object:
+    work: dict[str, list[Object]] = {}
+    for node in fleet.nodes:
+        interrupts = {package: fleet.interrupts(package) for package in node.pending}
+        interrupts |= {package: each for package, each in edit.in_place.items() if not fleet.is_leaving(package)}
+        interrupts |= {p: interrupts_of(fleet.packages[p]) for p in edit.restarted if not fleet.is_leaving(p)}
+        if interrupts and not node.is_ignored and not node.untolerated:
+            work[node.name] = [interrupt for each in interrupts.values() for interrupt in each]
+    # With one package changed in place, every node counts as in progress for the others too.
+    at_once = {DEFAULT_COMPARTMENT: [sorted(work)]} if edit.in_place and work else None
+    return blast_radius(kube, fleet, work, at_once or _batches(policy, fleet, list(work)))
+
+
+def _record(
+    run: Run, new: Fleet, request: Request, live: Object | None, switches: dict[str, bool], *, is_edited: bool
+) -> None:
+    old_spec, new_spec = printable(live and dig(live, "spec", {}), new.spec) if is_edited else ({}, {})
+    labels = request.labels if request.spec else {}
+    before = live and {
+        "labels": {key: labels_of(live).get(key) for key in labels},
+        **{switch: new.is_set(switch) for switch in switches},
+        "spec": old_spec,
+    }
+    after = {"labels": labels, **switches, "spec": new_spec}
+    if is_edited or before != after:
+        run.change(new.api.kind.describe(new.name), before, after)
+
+
+def _write(kube: Kube, api: Api, request: Request, spec: Object, annotations: Object) -> None:
+    """The spec and the pause go in one write, so that the operator never acts on an edit that is only half made."""
+    own = {"labels": request.labels, "annotations": {**annotations, UNINSTALLING: None}}
+    changes = own if request.spec else {"annotations": annotations}
+
+    def attempt() -> None:
+        live = kube.get(api.kind, request.name)
+        wanted = merge(live or api.kind.new(request.name), {"metadata": changes})
+        metadata = wanted["metadata"]
+        metadata["annotations"] = {key: value for key, value in metadata["annotations"].items() if value is not None}
+        if live is None:
+            kube.create(api.kind, {**wanted, "spec": spec})
+        elif request.spec and comparable(dig(live, "spec", {})) != comparable(spec):
+            kube.replace(api.kind, {**wanted, "spec": spec})
+        elif (labels_of(live), annotations_of(live)) != (labels_of(wanted), annotations_of(wanted)):
+            kube.replace(api.kind, wanted)
+
+    retry_conflicts(attempt)

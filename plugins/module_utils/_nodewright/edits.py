@@ -1,0 +1,139 @@
+"""Internal: what an edit of a resource's packages sets off, and which edits are refused.
+
+NodeWright keeps to its batches only for a package that a node has not had. For a new version, a changed file or an
+uninstall it marks every node as in progress, and so would drain and reboot them all together. To keep the batches,
+the nodes are made to forget such a package, which then runs from its first stage.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .._data import Object, dig
+from .._errors import Failure
+from .._run import Run
+from .api import SKYHOOK
+from .fleet import Fleet
+from .packages import INTERRUPTS, interrupts_of, precedence
+
+_AT_ONCE = "on all {count} nodes at once"
+
+
+@dataclass
+class Edit:
+    restarted: set[str] = field(default_factory=set)
+    """Packages that run again from the start, in batches."""
+    in_place: dict[str, list[Object]] = field(default_factory=dict)
+    """Packages that NodeWright itself changes on all nodes at once, with the interrupts that follow."""
+
+
+def work_out_edit(run: Run, old: Fleet, new: Fleet, *, may_go_at_once: bool) -> Edit:
+    _check_dropped(run, old, new)
+    edit = Edit()
+    for name, package in new.packages.items():
+        before = old.packages.get(name)
+        has_run = any(entry.get("name") == name for node in new.nodes for entry in node.entries.values())
+        if before:
+            _check_downgrade(old, name, package["version"])
+        if not has_run:
+            if before and _edited_files(before, package) is not None:
+                edit.restarted.add(name)  # Or the first nodes would get the old files.
+        elif new.is_leaving(name):
+            if not (before and old.is_leaving(name)):
+                _check_uninstall(run, new, name, may_go_at_once=may_go_at_once)
+                edit.in_place[name] = interrupts_of(package)
+        elif before is None:
+            edit.restarted.add(name)
+        else:
+            _add_change(run, edit, old, new, name, may_go_at_once=may_go_at_once)
+    return edit
+
+
+def _add_change(run: Run, edit: Edit, old: Fleet, new: Fleet, name: str, *, may_go_at_once: bool) -> None:
+    before, package = old.packages[name], new.packages[name]
+    files = _edited_files(before, package)
+    is_upgrade = precedence(package["version"]) > precedence(before["version"])
+    is_new_version = package["version"] != before["version"]
+    interrupts = interrupts_of(package, () if is_new_version else files or ())
+    # NodeWright would not act on these at all, or not before a rollout that cannot finish has finished.
+    needs_restart = (
+        (is_new_version and not is_upgrade)
+        or (files is not None and not (before.get("configMap") and package.get("configMap")) and not is_new_version)
+        or (files is not None and any(name in node.pending for node in old.nodes))
+        or (not is_new_version and files is None and bool(old.interrupts(name)) != bool(new.interrupts(name)))
+    )
+    if not (needs_restart or is_new_version or files is not None):
+        if any(before.get(key) != package.get(key) for key in ("image", "containerSHA", "env")):
+            run.warn(f"Nodes that have finished {name} will not run it again; raise its version, or use reset: all.")
+    elif not needs_restart and may_go_at_once:
+        edit.in_place[name] = interrupts
+    elif not needs_restart and not interrupts and interrupts_of(package):
+        # A restart would drain nodes for a file that needs no interrupt.
+        run.warn(
+            f"The edited files of {name} are applied {_AT_ONCE.format(count=len(new.nodes))}, without a drain. "
+            "To go in batches, name them in configInterrupts."
+        )
+        edit.in_place[name] = []
+    elif all(_covers(package.get("interrupt"), each) for each in interrupts):
+        edit.restarted.add(name)
+    else:
+        raise Failure(
+            f"the edited files of {name} need an interrupt ({interrupts[0]['type']}) that the package itself lacks, so "
+            f"it cannot be run in batches; set packages.{name}.interrupt too"
+            + ("." if needs_restart else f", or all_at_once: true to drain all {len(new.nodes)} nodes together.")
+        )
+
+
+def _edited_files(before: Object, after: Object) -> list[str] | None:
+    """None if the files are the same; empty if some were only removed."""
+    old, new = dig(before, "configMap", {}), dig(after, "configMap", {})
+    return None if old == new else [file for file in new if new[file] != old.get(file)]
+
+
+def _covers(given: Object | None, needed: Object) -> bool:
+    if given is None:
+        return False
+    if given["type"] == needed["type"] == "service":
+        return set(needed["services"]) <= set(given["services"])
+    return INTERRUPTS.index(given["type"]) >= INTERRUPTS.index(needed["type"])
+
+
+def _check_dropped(run: Run, old: Fleet, new: Fleet) -> None:
+    for name in sorted(old.packages.keys() - new.packages.keys()):
+        if not dig(old.packages[name], "uninstall.enabled"):
+            warn_hosts_stay_changed(run, [name])
+            if old.api == SKYHOOK:
+                run.warn(f"Skyhook up to v0.15 is an exception: it uninstalls {name}, on all nodes at once.")
+        elif any(node.entry(name) for node in old.nodes):
+            raise Failure(f"package {name} is still installed; {_uninstall_first(name)}, then drop it.")
+
+
+def _check_downgrade(old: Fleet, name: str, version: str) -> None:
+    before = old.packages[name]
+    is_guarded = precedence(version) < precedence(before["version"]) and dig(before, "uninstall.enabled")
+    if is_guarded and (not old.is_leaving(name) or any(node.entry(name) for node in old.nodes)):
+        raise Failure(f"package {name} cannot go from {before['version']} to {version}; {_uninstall_first(name)}.")
+
+
+def _uninstall_first(name: str) -> str:
+    return f"first run with packages.{name}.uninstall.apply: true"
+
+
+def _check_uninstall(run: Run, new: Fleet, name: str, *, may_go_at_once: bool) -> None:
+    if may_go_at_once:
+        return
+    everywhere = _AT_ONCE.format(count=len(new.nodes))
+    if interrupts_of(new.packages[name]):
+        raise Failure(
+            f"NodeWright would drain and uninstall {name} {everywhere}; use state: uninstalled, which removes every "
+            "package in batches, or set all_at_once: true."
+        )
+    run.warn(f"Package {name} is uninstalled {everywhere}, without a drain.")
+
+
+def warn_hosts_stay_changed(run: Run, packages: Sequence[str]) -> None:
+    run.warn(
+        f"The hosts stay changed: nothing undoes what {', '.join(packages)} did. "
+        "Only an uninstall runs a package's own removal steps."
+    )
