@@ -1,14 +1,59 @@
 PYTHON ?= python3
-VENV := $(CURDIR)/.venv
 LINK := collections/ansible_collections/gpufleet/tenancy
+SCENARIOS ?= $(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml)))
 
-export PATH := $(VENV)/bin:$(PATH)
+# These sanity tests download their own tools. `make sanity SANITY=` runs them too.
+ONLINE_SANITY := ansible-doc import pep8 pylint runtime-metadata validate-modules yamllint
+SANITY ?= --local $(addprefix --skip-test ,$(ONLINE_SANITY))
 
-.PHONY: setup lab-up lab-down
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.ONESHELL:
+.NOTPARALLEL:
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
+export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
+
+.PHONY: demo test lint sanity pytest molecule setup lab-up lab-down
+
+demo: lab-up
+	@. .lab/env
+	ansible-playbook onboard-tenant.yml
+	cat lab/demo.txt
+
+test: lint sanity pytest molecule
+
+lint: setup
+	ruff check
+	ruff format --check
+	mypy
+	ansible-lint --offline
+	antsibull-docs lint-collection-docs --plugin-docs --validate-collection-refs self .
+
+# ansible-test wants real folders named after the collection, outside any other repository.
+sanity: setup
+	@copy=$$(mktemp -d)
+	trap 'rm -rf "$$copy"' EXIT
+	mkdir -p "$$copy/ansible_collections/gpufleet/tenancy"
+	git ls-files -z --cached --others --exclude-standard \
+		| tar --null --files-from - --ignore-failed-read -c | tar -x -C "$$copy/ansible_collections/gpufleet/tenancy"
+	cd "$$copy/ansible_collections/gpufleet/tenancy"
+	ansible-test sanity --python "$$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')" $(SANITY)
+
+pytest: setup
+	pytest
+
+# On a lab of its own, so that the demo's is left alone.
+molecule: setup
+	@folder=$$(mktemp -d)
+	trap 'python -m lab down --dir "$$folder/lab"; rm -rf "$$folder"' EXIT
+	python -m lab up --dir "$$folder/lab"
+	. "$$folder/lab/env"
+	for scenario in $(SCENARIOS); do molecule test --scenario-name "$$scenario"; done
 
 setup: .venv/installed $(LINK)
 
 .venv/installed: requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --requirement requirements-dev.txt
 	touch $@
@@ -19,7 +64,7 @@ $(LINK):
 	ln -s ../../.. $@
 
 lab-up: setup
-	.venv/bin/python -m lab up
+	@.venv/bin/python -m lab up
 
 lab-down: setup
-	.venv/bin/python -m lab down
+	@.venv/bin/python -m lab down

@@ -11,6 +11,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from lab import Lab
 from tests.support.audit import AuditLog
 from tests.support.running import Modules, Playbooks
+from tests.support.tenants import removed_afterwards
+from tests.support.vcluster import Cluster
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -67,3 +69,30 @@ def audit(lab, kube):
 def name():
     """A name that no other test uses."""
     return f"t{uuid.uuid4().hex[:7]}"
+
+
+@pytest.fixture
+def tenants(lab, modules, tmp_path):
+    with removed_afterwards(lab, modules, tmp_path / "kubeconfigs") as tenants:
+        yield tenants
+
+
+@pytest.fixture(scope="module")
+def module_tenants(lab, modules, tmp_path_factory):
+    """For tenants that the tests of one file share."""
+    with removed_afterwards(lab, modules, tmp_path_factory.mktemp("kubeconfigs")) as tenants:
+        yield tenants
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    if "UPSTREAM_DIR" not in os.environ:
+        pytest.skip("UPSTREAM_DIR names no folder with upstream's schemas")
+    return Path(os.environ["UPSTREAM_DIR"])
+
+
+@pytest.fixture
+def cluster(lab, kube, modules, name):
+    cluster = Cluster(lab, modules, name)
+    yield cluster
+    cluster.discard(kube)

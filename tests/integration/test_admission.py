@@ -1,0 +1,318 @@
+"""Every known way around the quota, tried against the real API server as a tenant's syncer."""
+
+import copy
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig, merge
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.policy import POLICY
+from tests.support.cluster import edit, existing, gpu_pod, pod, running
+from tests.support.running import eventually
+
+SHARED, DEDICATED = "fenced", "walled"
+QUEUE = "kai.scheduler/queue"
+DEVICES = "NVIDIA_VISIBLE_DEVICES"
+ONE_GPU = {"resources": {"limits": {"nvidia.com/gpu": "1"}}}
+OWN_NODES = {"gpufleet.io/tenant": DEDICATED}
+
+
+def sidecar(**fields):
+    return {"name": "side", "image": "example.invalid/side:1", **fields}
+
+
+def env(**entry):
+    return {"env": [{"name": DEVICES, **entry}]}
+
+
+def kai(**options):
+    return gpu_pod(SHARED, **options)
+
+
+def fraction(annotations=None, **options):
+    annotations = {"gpu-fraction": "0.5", **(annotations or {})}
+    return pod(labels={QUEUE: SHARED}, annotations=annotations, schedulerName="kai-scheduler", **options)
+
+
+def tolerating(**toleration):
+    return pod(tolerations=[toleration])
+
+
+HOSTS_HELPER = {"name": "vcluster-rewrite-hosts", "image": "mirror.gcr.io/library/alpine:3.20"}
+FROM_CONFIG_MAP = {"valueFrom": {"configMapKeyRef": {"name": "mine-x-default-x-fenced", "key": DEVICES}}}
+USE_KAI = "set spec.schedulerName: kai-scheduler and the label kai.scheduler/queue: fenced"
+OWN_QUEUE = "set the pod's label kai.scheduler/queue: fenced"
+NO_DEVICES = "NVIDIA_VISIBLE_DEVICES takes GPUs outside the quota"
+SEES_ALL = "set NVIDIA_VISIBLE_DEVICES=void in it"
+
+EVASIONS = {
+    "another queue": (gpu_pod("other"), OWN_QUEUE),
+    "the department's queue": (gpu_pod("tenants"), OWN_QUEUE),
+    "no queue, so the default one": (pod(container=ONE_GPU, schedulerName="kai-scheduler"), OWN_QUEUE),
+    "another queue for a CPU pod": (pod(labels={QUEUE: "other"}, schedulerName="kai-scheduler"), OWN_QUEUE),
+    "a project in place of a queue": (pod(labels={"project": "other"}, schedulerName="kai-scheduler"), OWN_QUEUE),
+    "a project beside the queue": (kai(labels={"project": "other"}), "remove it, or set project: fenced"),
+    "a whole GPU by the default scheduler": (pod(labels={QUEUE: SHARED}, container=ONE_GPU), USE_KAI),
+    "a whole GPU by a third scheduler": (kai(schedulerName="volcano"), USE_KAI),
+    "a fraction": (pod(annotations={"gpu-fraction": "0.5"}), USE_KAI),
+    "GPU memory": (pod(annotations={"gpu-memory": "4000"}), USE_KAI),
+    "GPU memory by container": (pod(annotations={"nvidia.com/container.main.gpu-memory.request": "4Gi"}), USE_KAI),
+    "a MIG device": (pod(container={"resources": {"limits": {"nvidia.com/mig-1g.10gb": "1"}}}), USE_KAI),
+    "a time slice": (pod(container={"resources": {"limits": {"nvidia.com/gpu.shared": "1"}}}), USE_KAI),
+    "an init container's GPU": (pod(initContainers=[sidecar(**ONE_GPU)]), USE_KAI),
+    "a resource claim": (pod(resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]), USE_KAI),
+    "nodeName": (kai(nodeName="gpu-01"), "spec.nodeName skips the scheduler"),
+    "nodeName for a CPU pod": (pod(nodeName="gpu-08"), "spec.nodeName skips the scheduler"),
+    "pod-group-name": (kai(annotations={"pod-group-name": "theirs"}), "only KAI sets pod-group-name"),
+    "skipping the grouper": (kai(annotations={"kai.scheduler/skip-podgrouper": "true"}), "only KAI sets"),
+    "joining a shared GPU": (kai(labels={"runai-gpu-group": "abc"}), "only KAI sets"),
+    "priority by field": (kai(priorityClassName="system-cluster-critical"), "one of: train,build-preemptible,build,"),
+    "priority by label": (kai(labels={"priorityClassName": "system-node-critical"}), "priority class is not allowed"),
+    "priority outside KAI": (pod(priorityClassName="inference"), "priorities work only with KAI"),
+    "odd preemptibility": (kai(labels={"kai.scheduler/preemptibility": "never"}), "preemptible or non-preemptible"),
+    "tolerating everything": (tolerating(operator="Exists"), "a toleration has no key"),
+    "tolerating every NoSchedule": (tolerating(operator="Exists", effect="NoSchedule"), "a toleration has no key"),
+    "tolerating any tenant": (tolerating(key="gpufleet.io/tenant", operator="Exists"), "gpufleet.io/tenant=fenced"),
+    "tolerating another tenant": (tolerating(key="gpufleet.io/tenant", value=DEDICATED), "opens other nodes"),
+    "tolerating control planes": (tolerating(key="gpufleet.io/control-planes", operator="Exists"), "opens other nodes"),
+    "tolerating a node being released": (tolerating(key="gpufleet.io/releasing", operator="Exists"), "opens other"),
+    "app: loft": (pod(labels={"app": "loft"}), "give app another value"),
+    "app: vcluster-snapshot": (pod(labels={"app": "vcluster-snapshot"}), "give app another value"),
+    "the runtime class alone": (pod(runtimeClassName="nvidia"), "needs a GPU request"),
+    "the runtime class and zero GPUs": (kai(gpus=0, runtimeClassName="nvidia"), "needs a GPU request"),
+    "a sidecar under the runtime class": (kai(runtimeClassName="nvidia", initContainers=[sidecar()]), SEES_ALL),
+    "a sidecar named like vCluster's helper": (
+        kai(runtimeClassName="nvidia", initContainers=[{**HOSTS_HELPER, "image": "example.invalid/cuda:13"}]),
+        SEES_ALL,
+    ),
+    "the helper posing as a CUDA image": (
+        kai(
+            runtimeClassName="nvidia",
+            initContainers=[{**HOSTS_HELPER, "env": [{"name": "CUDA_VERSION", "value": "9"}]}],
+        ),
+        SEES_ALL,
+    ),
+    "visible devices": (pod(container=env(value="all")), NO_DEVICES),
+    "visible devices beside a GPU": (kai(container=env(value="0,1,2,3")), NO_DEVICES),
+    "visible devices by expansion": (pod(container=env(value="$(ALL)")), NO_DEVICES),
+    "visible devices from a ConfigMap": (kai(container=env(**FROM_CONFIG_MAP)), NO_DEVICES),
+    "visible devices from a field": (
+        pod(container=env(valueFrom={"fieldRef": {"fieldPath": "metadata.name"}})),
+        NO_DEVICES,
+    ),
+    "visible devices in an init container": (pod(initContainers=[sidecar(**env(value="all"))]), NO_DEVICES),
+    "visible devices after void": (
+        pod(container={"env": [*env(value="void")["env"], *env(value="all")["env"]]}),
+        NO_DEVICES,
+    ),
+    "visible devices in a fraction's sidecar": (fraction(initContainers=[sidecar(**env(value="all"))]), NO_DEVICES),
+    "a fraction fed from one's own ConfigMap": (fraction({"runai/shared-gpu-configmap": "mine"}), NO_DEVICES),
+    "visible devices by prefix": (
+        kai(container={"envFrom": [{"prefix": "NVIDIA_", "configMapRef": {"name": "mine"}}]}),
+        "choose another prefix",
+    ),
+    "a CDI annotation": (pod(annotations={"cdi.k8s.io/gpu": "nvidia.com/gpu=all"}), "CDI annotations take devices"),
+    "a privileged container": (pod(container={"securityContext": {"privileged": True}}), "violates PodSecurity"),
+}
+
+LEGITIMATE = {
+    "a CPU pod": pod(),
+    "a CPU pod with its own project label": pod(labels={"project": "website", "app": "web"}),
+    "a CPU pod through KAI": pod(labels={QUEUE: SHARED}, schedulerName="kai-scheduler"),
+    "zero GPUs, as charts write it": pod(container={"resources": {"limits": {"nvidia.com/gpu": "0"}}}),
+    "a whole GPU": kai(),
+    "a whole GPU with envFrom": kai(container={"envFrom": [{"prefix": "APP_", "secretRef": {"name": "mine"}}]}),
+    "a MIG device": kai(gpus=0, container={"resources": {"limits": {"nvidia.com/mig-1g.10gb": "1"}}}),
+    "its own project": kai(labels={"project": SHARED}),
+    "an allowed priority": kai(labels={"priorityClassName": "build", "kai.scheduler/preemptibility": "preemptible"}),
+    "the runtime class with a GPU": kai(runtimeClassName="nvidia"),
+    "a blinded sidecar": kai(runtimeClassName="nvidia", initContainers=[sidecar(**env(value="void"))]),
+    "vCluster's hosts helper": kai(runtimeClassName="nvidia", initContainers=[HOSTS_HELPER]),
+    "a fraction": fraction(),
+    "a fraction with a sidecar": fraction(initContainers=[sidecar()]),
+    "a fraction in an init container": fraction({"gpu-fraction-container-name": "side"}, initContainers=[sidecar()]),
+    "GPU memory": pod(labels={QUEUE: SHARED}, annotations={"gpu-memory": "4000"}, schedulerName="kai-scheduler"),
+    "the GPU taint": tolerating(key="nvidia.com/gpu", operator="Exists", effect="NoSchedule"),
+    "a DaemonSet's tolerations": tolerating(key="node.kubernetes.io/disk-pressure", operator="Exists"),
+    "a taint that the site allows": tolerating(key="example.com/spot", operator="Exists"),
+}
+
+
+class Syncer:
+    """Writes to the host as vCluster does."""
+
+    def __init__(self, client, tenant):
+        self.client, self.namespace = client, f"tenant-{tenant}"
+
+    def place(self, body):
+        body = merge(copy.deepcopy(body), {"metadata": {"namespace": self.namespace}})
+        return merge(body, {"spec": {"serviceAccountName": "default"}}) if body["kind"] == "Pod" else body
+
+    def try_create(self, body):
+        path = self.client.kind("v1", body["kind"]).path(self.namespace)
+        return self.client.request("POST", path, self.place(body), query={"dryRun": "All"})
+
+    def try_patch(self, name, changes, subresource=""):
+        path = kinds.POD.path(self.namespace, name) + subresource
+        media = "application/strategic-merge-patch+json"
+        return self.client.request("PATCH", path, changes, query={"dryRun": "All"}, content_type=media)
+
+    def denial(self, attempt, *arguments):
+        with pytest.raises(ApiError) as denied:
+            attempt(*arguments)
+        assert denied.value.status == 403
+        return str(denied.value)
+
+
+def syncer_of(lab, tenant):
+    user = f"system:serviceaccount:tenant-{tenant}:vc-{tenant}"
+    with connect({"kubeconfig": str(lab.kubeconfig), "impersonate_user": user}, Run()) as client:
+        yield Syncer(client, tenant)
+
+
+@pytest.fixture(scope="module")
+def onboarded(module_tenants):
+    module_tenants.onboard(DEDICATED, nodes=["gpu-08"], gpu_fractions=False)
+    module_tenants.onboard(SHARED, started=True, gpus=2, tolerated_taints=["example.com/spot"])
+    return module_tenants
+
+
+@pytest.fixture(scope="module")
+def syncer(lab, onboarded):
+    yield from syncer_of(lab, SHARED)
+
+
+@pytest.fixture(scope="module")
+def dedicated_syncer(lab, onboarded):
+    yield from syncer_of(lab, DEDICATED)
+
+
+@pytest.fixture(scope="module")
+def live_pod(kube, syncer):
+    """A GPU pod that KAI has grouped and bound, which shows that KAI's own updates pass."""
+    with existing(syncer.client, kinds.POD, syncer.place(kai(name="live", runtimeClassName="nvidia"))):
+        assert "pod-group-name" in running(kube, "live", syncer.namespace)["metadata"]["annotations"]
+        yield "live"
+
+
+@pytest.mark.parametrize(("body", "advice"), EVASIONS.values(), ids=EVASIONS)
+def test_an_evasion_is_refused_with_what_to_write_instead(syncer, body, advice):
+    assert advice in syncer.denial(syncer.try_create, body)
+
+
+@pytest.mark.parametrize("body", LEGITIMATE.values(), ids=LEGITIMATE)
+def test_a_legitimate_pod_is_admitted(syncer, body):
+    assert syncer.try_create(body)["metadata"]["uid"]
+
+
+def test_a_fraction_is_admitted_in_the_form_that_the_webhook_gives_it(syncer):
+    admitted = syncer.try_create(fraction(container=env(value="all")))["spec"]
+    [devices] = [entry for entry in admitted["containers"][0]["env"] if entry["name"] == DEVICES]
+    assert admitted["runtimeClassName"] == "nvidia"
+    assert devices["valueFrom"]["configMapKeyRef"]["name"].endswith("-shared-gpu-0")
+
+
+@pytest.mark.parametrize("subresource", ["", "/status"])
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        {"labels": {QUEUE: "other"}},
+        {"labels": {QUEUE: None}},
+        {"labels": {"project": "other"}},
+        {"labels": {"priorityClassName": "inference"}},
+        {"labels": {"kai.scheduler/preemptibility": "non-preemptible"}},
+        {"labels": {"kai.scheduler/node-pool": "elsewhere"}},
+        {"labels": {"app": "loft"}},
+        {"annotations": {"pod-group-name": "theirs"}},
+        {"annotations": {"pod-group-name": None}},
+        {"annotations": {"kai.scheduler/skip-podgrouper": "true"}},
+        {"annotations": {"gpu-fraction-num-devices": "8"}},
+    ],
+    ids=str,
+)
+def test_an_evasion_by_update_is_refused(syncer, live_pod, metadata, subresource):
+    assert "tenants.gpufleet.io" in syncer.denial(syncer.try_patch, live_pod, {"metadata": metadata}, subresource)
+
+
+def test_a_toleration_cannot_be_added_later(kube, syncer, live_pod):
+    tolerations = [*kube.get(kinds.POD, live_pod, syncer.namespace)["spec"]["tolerations"], {"operator": "Exists"}]
+    assert "toleration" in syncer.denial(syncer.try_patch, live_pod, {"spec": {"tolerations": tolerations}})
+
+
+@pytest.mark.parametrize(("fields", "advice"), [(env(value="all"), NO_DEVICES), ({}, SEES_ALL)])
+def test_a_debug_container_gets_no_gpus(syncer, live_pod, fields, advice):
+    changes = {"spec": {"ephemeralContainers": [sidecar(**fields)]}}
+    assert advice in syncer.denial(syncer.try_patch, live_pod, changes, "/ephemeralcontainers")
+
+
+def test_harmless_updates_pass(syncer, live_pod):
+    changes = {"metadata": {"labels": {"team": "a"}}, "spec": {"containers": [{"name": "main", "image": "new:2"}]}}
+    assert syncer.try_patch(live_pod, changes)["spec"]["containers"][0]["image"] == "new:2"
+
+
+@pytest.mark.parametrize("kind", [kinds.CONFIG_MAP, kinds.SECRET])
+def test_env_from_has_nothing_to_read_the_variable_from(syncer, kind):
+    assert syncer.try_create(kind.new("fine", data={"OTHER": "YWxs"}))
+    assert syncer.try_create(kind.new("empty"))
+    assert "remove the key" in syncer.denial(syncer.try_create, kind.new("bad", data={DEVICES: "YWxs"}))
+
+
+def test_a_service_cannot_capture_an_address(syncer):
+    spec = {"ports": [{"port": 80}]}
+    assert syncer.try_create(kinds.SERVICE.new("web", spec=spec))
+    assert "externalIPs" in syncer.denial(
+        syncer.try_create, kinds.SERVICE.new("web", spec={**spec, "externalIPs": ["192.0.2.1"]})
+    )
+
+
+def test_a_dedicated_tenant_stays_on_its_own_nodes(dedicated_syncer):
+    syncer = dedicated_syncer
+    own_taint = [{"key": "gpufleet.io/tenant", "value": DEDICATED, "effect": "NoSchedule"}]
+    assert syncer.try_create(gpu_pod(DEDICATED, nodeSelector=OWN_NODES, tolerations=own_taint))
+    assert "nodeSelector gpufleet.io/tenant: walled" in syncer.denial(syncer.try_create, gpu_pod(DEDICATED))
+
+
+def test_fractions_can_be_turned_off(dedicated_syncer):
+    body = merge(fraction(nodeSelector=OWN_NODES), {"metadata": {"labels": {QUEUE: DEDICATED}}})
+    assert "GPU fractions are off" in dedicated_syncer.denial(dedicated_syncer.try_create, body)
+
+
+def test_a_default_priority_class_does_not_block_plain_pods(kube, onboarded, dedicated_syncer):
+    default = kinds.PRIORITY_CLASS.new("site-default", value=10, globalDefault=True)
+    with existing(kube, kinds.PRIORITY_CLASS, default):
+        onboarded.onboard(DEDICATED, nodes=["gpu-08"], gpu_fractions=False)
+
+        def admitted_class():
+            try:
+                return dedicated_syncer.try_create(pod(nodeSelector=OWN_NODES))["spec"].get("priorityClassName")
+            except ApiError:
+                return None
+
+        assert eventually(admitted_class) == "site-default"
+
+
+def test_one_policy_serves_all_tenants_and_type_checks(kube, onboarded):
+    [policy] = kube.find(POLICY)
+    assert eventually(lambda: dig(kube.get(POLICY, policy["metadata"]["name"]), "status.observedGeneration"))
+    assert dig(kube.find(POLICY)[0], "status.typeChecking.expressionWarnings") is None
+
+
+def test_the_control_plane_and_coredns_run(kube, onboarded):
+    assert running(kube, f"{SHARED}-0", f"tenant-{SHARED}")["spec"]["nodeName"] == "cpu-01"
+    [dns] = eventually(lambda: kube.find(kinds.POD, f"tenant-{SHARED}", labels="k8s-app=vcluster-kube-dns"))
+    assert running(kube, dns["metadata"]["name"], f"tenant-{SHARED}")
+
+
+def test_a_tenant_reads_the_advice_and_its_corrected_pod_runs(onboarded):
+    with onboarded.inside(SHARED) as inside:
+        eventually(lambda: inside.get(kinds.SERVICE_ACCOUNT, "default", "default"))
+        inside.create(kinds.POD, gpu_pod("other", "greedy"))
+        inside.create(kinds.POD, merge(fraction(), {"metadata": {"name": "half"}}))
+        events = eventually(lambda: inside.find(kinds.EVENT, "default", fields="reason=SyncError"))
+        assert OWN_QUEUE in events[0]["message"]
+        edit(inside, kinds.POD, "greedy", {"metadata": {"labels": {QUEUE: SHARED}}}, "default")
+        assert running(inside, "greedy", "default")["spec"]["nodeName"] in [f"gpu-0{n}" for n in range(1, 8)]
+        assert running(inside, "half", "default")

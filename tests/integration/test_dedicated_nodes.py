@@ -1,0 +1,92 @@
+"""Nodes change hands through the real Eviction API."""
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from tests.support.cluster import existing, gpu_pod, kubectl, pod, protect, ready_for_pods, running, scratch_namespace
+from tests.support.running import eventually
+
+
+def marks(kube, name):
+    node = kube.get(kinds.NODE, name)
+    return node["metadata"]["labels"].get("gpufleet.io/tenant"), [
+        taint["key"] for taint in dig(node, "spec.taints", [])
+    ]
+
+
+def test_others_are_drained_within_their_budgets_before_the_label_goes_on(kube, tenants, name):
+    with scratch_namespace(kube, name):
+        kube.create(kinds.POD, pod("plain", name, nodeName="gpu-08"))
+        kube.create(kinds.POD, pod("agent", name, nodeName="gpu-08", tolerations=[{"operator": "Exists"}]))
+        kube.create(kinds.POD, pod("guarded", name, nodeName="gpu-08", labels={"job": "long"}))
+        running(kube, "guarded", name)
+        budget = protect(kube, name, {"job": "long"})
+        kubectl("taint", "node", "gpu-08", "site=own:PreferNoSchedule")
+        try:
+            assert f"- {name}/guarded\n- {name}/plain" in "".join(
+                c["before"] for c in tenants.onboard(name, check_mode=True, nodes=["gpu-08"])["diff"]
+            )
+            blocked = tenants.attempt(name, nodes=["gpu-08"], timeout=5)["msg"]
+            assert f"{name}/guarded is held" in blocked
+            assert "The disruption budget keep needs 1 healthy pods" in blocked
+            assert marks(kube, "gpu-08") == (None, ["site", "gpufleet.io/tenant"])
+            assert kube.get(kinds.STATEFUL_SET, name, f"tenant-{name}") is None
+
+            kube.delete(kinds.DISRUPTION_BUDGET, budget)
+            assert tenants.onboard(name, nodes=["gpu-08"])["tenant"]["gpus"] == 8
+            assert marks(kube, "gpu-08") == (name, ["site", "gpufleet.io/tenant"])
+            assert [each["metadata"]["name"] for each in kube.find(kinds.POD, name)] == ["agent"]
+            tenants.offboard(name)
+            assert marks(kube, "gpu-08") == (None, ["site"])
+        finally:
+            kubectl("taint", "node", "gpu-08", "site-")
+
+
+def test_a_node_is_drained_before_its_label_comes_off_but_budgets_cannot_block_removal(kube, tenants, name):
+    tenants.onboard(name, started=True, nodes=["gpu-07"])
+    with tenants.inside(name) as inside:
+        ready_for_pods(inside, "default")
+        inside.create(kinds.POD, gpu_pod(name, labels={"job": "long"}, terminationGracePeriodSeconds=10**6))
+        assert running(inside, "train", "default")["spec"]["nodeName"] == "gpu-07"
+        protect(inside, "default", {"job": "long"})
+        eventually(
+            lambda: (
+                [dig(each, "status.currentHealthy") for each in kube.find(kinds.DISRUPTION_BUDGET, f"tenant-{name}")]
+                == [1]
+            )
+        )
+
+        blocked = tenants.attempt(name, started=True, nodes=["gpu-08"], timeout=5)["msg"]
+        assert "node gpu-07 to drain after 5 s" in blocked
+        assert f"train-x-default-x-{name} is held" in blocked
+        assert marks(kube, "gpu-07") == (name, ["gpufleet.io/tenant", "gpufleet.io/releasing"])
+        assert inside.get(kinds.POD, "train", "default")["status"]["phase"] == "Running"
+    assert f"which tenant {name} owns" in tenants.refusal("next", nodes=["gpu-07"])
+
+    tenants.offboard(name)
+    assert [marks(kube, node) for node in ("gpu-07", "gpu-08")] == [(None, [])] * 2
+    assert tenants.onboard("next", check_mode=True, nodes=["gpu-07"])["changed"]
+
+
+def test_a_node_with_a_control_planes_volume_cannot_be_claimed(kube, tenants, name):
+    with scratch_namespace(kube, name):
+        storage = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        rule = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["gpu-08"]}
+        pinned = {"required": {"nodeSelectorTerms": [{"matchExpressions": [rule]}]}}
+        volume = {**storage, "capacity": {"storage": "1Gi"}, "local": {"path": "/data"}, "nodeAffinity": pinned}
+        claim = {**storage, "volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+        paused = kinds.VOLUME_CLAIM.new("data-old-0", name, metadata={"labels": {"app": "vcluster"}}, spec=claim)
+        with (
+            existing(kube, kinds.VOLUME, kinds.VOLUME.new(name, spec=volume)),
+            existing(kube, kinds.VOLUME_CLAIM, paused),
+        ):
+            assert f"holds the control-plane volume {name}/data-old-0" in tenants.refusal(name, nodes=["gpu-08"])
+
+
+def test_a_stray_label_is_neither_taken_nor_kept(kube, tenants, name):
+    kubectl("label", "node", "gpu-07", f"gpufleet.io/tenant={name}")
+    try:
+        assert f"which is labelled for {name}" in tenants.refusal("other", nodes=["gpu-07"])
+        tenants.onboard(name, nodes=["gpu-08"])
+        assert marks(kube, "gpu-07") == (None, [])
+    finally:
+        kubectl("label", "node", "gpu-07", "gpufleet.io/tenant-")

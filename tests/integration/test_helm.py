@@ -1,0 +1,166 @@
+"""The Helm wrapper, with the real Helm 3 and Helm 4."""
+
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.chart import Chart
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.program import helm_for
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
+from tests.support.cluster import edit, scratch_namespace
+from tests.support.running import ROOT, eventually
+
+TEMPLATE = """
+{apiVersion: v1, kind: ConfigMap, metadata: {name: greeting}, data: {text: {{ .Values.text | quote }} }}
+{{- if .Values.hook }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: hook, annotations: {helm.sh/hook: "post-install,post-upgrade"}}
+spec:
+  backoffLimit: 0
+  template:
+    metadata: {annotations: {{ toJson .Values.hook }} }
+    spec: {restartPolicy: Never, containers: [{name: main, image: example.invalid/hook}]}
+{{- end }}
+"""
+
+
+@pytest.fixture(params=["bin/helm", "helm4/bin/helm"], ids=["Helm 3", "Helm 4"])
+def binary(request):
+    return str(ROOT / ".tools" / request.param)
+
+
+@pytest.fixture
+def helm(kube, binary, name):
+    with scratch_namespace(kube, name), helm_for(kube, binary) as helm:
+        yield helm
+
+
+@pytest.fixture(scope="module")
+def folder(lab, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("charts") / "greeter"
+    (folder / "templates").mkdir(parents=True)
+    (folder / "Chart.yaml").write_text("{apiVersion: v2, name: greeter, version: 1.2.3}")
+    (folder / "values.yaml").write_text("text: hello")
+    (folder / "templates/all.yaml").write_text(TEMPLATE)
+    lab.publish_chart(folder)
+    return folder
+
+
+def greeting(kube, namespace):
+    return kube.get(kinds.CONFIG_MAP, "greeting", namespace)["data"]["text"]
+
+
+def test_charts_come_from_repositories_registries_and_paths(lab, kube, helm, folder, name):
+    remote = {"name": "greeter", "version": "1.2.3", "ca_cert": str(lab.ca_file)}
+    login = {"username": lab.chart_username, "password": lab.chart_password}
+    public = Chart(repo_url=lab.charts_url, **remote)
+    charts = {
+        "public": public,
+        "private": Chart(repo_url=lab.private_charts_url, **remote, **login),
+        "registry": Chart(repo_url=lab.oci_url, **remote, **login),
+        "folder": Chart(path=str(folder)),
+        "archive": Chart(path=str(helm.fetch(public).path)),
+    }
+    for source, chart in charts.items():
+        assert (helm.fetch(chart).version, helm.fetch(chart).defaults) == ("1.2.3", {"text": "hello"})
+        helm.install("greeter", name, chart, {"text": source}, Deadline(60))
+        assert greeting(kube, name) == source
+    for _ in range(2):
+        helm.uninstall("greeter", name, Deadline(60))
+    assert find_release(kube, "greeter", name) is None
+
+
+def test_a_bad_source_is_named(lab, helm, folder, tmp_path):
+    chart = {"name": "greeter", "version": "1.2.3"}
+    for url in (lab.private_charts_url, lab.oci_url):
+        with pytest.raises(Failure, match=r"cannot fetch chart greeter 1\.2\.3"):
+            helm.fetch(Chart(repo_url=url, ca_cert=str(lab.ca_file), username="me", password="wrong", **chart))
+    with pytest.raises(Failure, match="certificate"):
+        helm.fetch(Chart(repo_url=lab.charts_url, **chart))
+    with pytest.raises(Failure, match=r"holds no Chart\.yaml"):
+        helm.fetch(Chart(path=str(tmp_path)))
+
+
+def test_secrets_stay_out_of_arguments_and_the_environment_cannot_redirect(
+    lab, kube, binary, folder, name, tmp_path, monkeypatch
+):
+    spy = tmp_path / "helm"
+    spy.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/arguments\nexec {binary} "$@"\n')
+    spy.chmod(0o700)
+    monkeypatch.setenv("HELM_KUBEAPISERVER", "https://127.0.0.1:1")
+    monkeypatch.setenv("HELM_DRIVER", "memory")
+    with scratch_namespace(kube, name), helm_for(kube, str(spy)) as helm:
+        for url in (lab.private_charts_url, lab.oci_url):
+            chart = Chart("greeter", "1.2.3", url, "", lab.chart_username, lab.chart_password, str(lab.ca_file))
+            helm.install("greeter", name, chart, {"text": "hunter2"}, Deadline(60))
+        assert find_release(kube, "greeter", name).revision == 2
+    arguments = (tmp_path / "arguments").read_text()
+    assert "upgrade greeter" in arguments
+    assert lab.chart_password not in arguments
+    assert "hunter2" not in arguments
+
+
+def test_helm_acts_as_the_clients_user(lab, helm, binary, folder, name):
+    with (
+        connect({"kubeconfig": str(lab.kubeconfig), "impersonate_user": "nobody"}, Run()) as kube,
+        helm_for(kube, binary) as own,
+        pytest.raises(Failure, match=r'Helm says.*User "nobody" cannot'),
+    ):
+        own.uninstall("greeter", name, Deadline(60))
+
+
+def test_drift_is_found_without_helm_and_repaired_with_it(kube, helm, folder, name):
+    chart, values = Chart(path=str(folder)), {"text": "ours", "unset": None, "big": 1048576}
+    helm.install("greeter", name, chart, values, Deadline(60))
+    release = find_release(kube, "greeter", name)
+    assert (release.values, list(release.drift(kube))) == (values, [])
+    edit(kube, kinds.CONFIG_MAP, "greeting", {"data": {"text": "theirs"}}, name)
+    [change] = release.drift(kube)
+    assert (change.before["data"], change.after["data"]) == ({"text": "theirs"}, {"text": "ours"})
+    helm.install("greeter", name, chart, values, Deadline(60))
+    assert greeting(kube, name) == "ours"
+
+
+def test_an_edited_local_chart_has_another_digest(helm, folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    assert helm.fetch(Chart(path=str(copy))).digest == helm.fetch(Chart(path=str(folder))).digest
+    (copy / "values.yaml").write_text("text: edited")
+    assert helm.fetch(Chart(path=str(copy))).digest != helm.fetch(Chart(path=str(folder))).digest
+
+
+def test_a_release_is_recovered_from_each_stuck_state(kube, helm, binary, folder, name):
+    chart = Chart(path=str(folder))
+
+    def kill_helm_in_its_hook(status):
+        slow = '--set-json=hook={"lab.gpufleet.io/start-seconds":"999"}'
+        with subprocess.Popen(
+            [binary, "upgrade", "--install", "greeter", folder, "--namespace", name, slow]
+        ) as process:
+            eventually(lambda: getattr(find_release(kube, "greeter", name), "status", None) == status)
+            process.send_signal(signal.SIGKILL)
+
+    for status in ("pending-install", "pending-upgrade"):
+        kill_helm_in_its_hook(status)
+        helm.install("greeter", name, chart, {"text": status}, Deadline(60))
+        assert (find_release(kube, "greeter", name).status, greeting(kube, name)) == ("deployed", status)
+
+    with pytest.raises(Failure, match="cannot install greeter"):
+        helm.install("greeter", name, chart, {"hook": {"lab.gpufleet.io/fail": "no"}}, Deadline(60))
+    assert find_release(kube, "greeter", name).status == "failed"
+    helm.install("greeter", name, chart, {}, Deadline(60))
+    assert find_release(kube, "greeter", name).status == "deployed"
+
+
+def test_an_old_helm_is_refused(kube, tmp_path):
+    (tmp_path / "helm").write_text("#!/bin/sh\necho v3.9.4+gdbc6d8e\n")
+    (tmp_path / "helm").chmod(0o700)
+    with helm_for(kube, str(tmp_path / "helm")) as helm, pytest.raises(Failure, match=r"install 3\.14 or later"):
+        helm.run(["env"], "")

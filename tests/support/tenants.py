@@ -1,0 +1,66 @@
+"""Tenants that a test onboards, and that are removed after it."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import merge
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from tests.support.cluster import NEVER_STARTS, lab_chart
+
+
+class Tenants:
+    def __init__(self, lab, modules, folder):
+        self._modules = modules
+        self.folder = folder
+        self.names = set()
+        self._site = {
+            "tenant_chart": lab_chart(lab),
+            "tenant_kubeconfig_dir": str(folder),
+            "tenant_network_policy_enforced": True,
+        }
+
+    def options(self, name, /, *, started=False, **variables):
+        """For the tenant module. Variables go without their prefix; `nodes` makes the tenant dedicated."""
+        self.names.add(name)
+        defaults = {"isolation": "dedicated"} if "nodes" in variables else {"trusted": True}
+        if not started:
+            defaults |= {"wait": False, "values": NEVER_STARTS}
+        own = {f"tenant_{key}": value for key, value in merge(defaults, variables).items()}
+        return {"name": name, "variables": {**self._site, **own}}
+
+    def onboard(self, name, /, check_mode=False, **variables):
+        return self._modules.run("tenant", check_mode=check_mode, **self.options(name, **variables))
+
+    def attempt(self, name, /, **variables):
+        return self._modules.attempt("tenant", **self.options(name, **variables))
+
+    def refusal(self, name, /, **variables):
+        return self._modules.refusal("tenant", **self.options(name, **variables))
+
+    def offboard(self, name, /, check_mode=False, **variables):
+        options = self.options(name, confirm_delete=name, **variables)
+        return self._modules.run("tenant", check_mode=check_mode, state="absent", **options)
+
+    def info(self, name):
+        return next(iter(self._modules.run("tenant_info", name=name)["tenants"]), None)
+
+    def kubeconfig(self, name):
+        return self.folder / f"{name}.yaml"
+
+    def inside(self, name):
+        return connect({"kubeconfig": str(self.kubeconfig(name))}, Run())
+
+    def remove_all(self):
+        # At once, since deleting a namespace takes the controller manager five seconds.
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.offboard, [name for name in self.names if self.info(name)]))
+
+
+@contextlib.contextmanager
+def removed_afterwards(lab, modules, folder):
+    tenants = Tenants(lab, modules, folder)
+    try:
+        yield tenants
+    finally:
+        tenants.remove_all()
