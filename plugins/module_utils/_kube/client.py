@@ -48,6 +48,7 @@ class Kube:
         self.configuration = configuration
         self.as_user, self.as_groups = as_user, list(as_groups)
         self.before_write: Callable[[], None] = lambda: None
+        self.recovery_seconds = RECOVERY_SECONDS
         self._run = run
         self._api = ApiClient(configuration)
         self._api.user_agent = MANAGER
@@ -140,7 +141,7 @@ class Kube:
         retry: bool = True,
     ) -> Any:
         """The parsed reply, or its text if it is not JSON."""
-        patience = 0 if not retry else RECOVERY_SECONDS if self._has_answered else FIRST_CONTACT_SECONDS
+        patience = 0 if not retry else self.recovery_seconds if self._has_answered else FIRST_CONTACT_SECONDS
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.passing),
             stop=tenacity.stop_after_delay(patience),

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
+import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempprefix
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -49,6 +52,7 @@ CONNECTION_OPTIONS: Object = {
 }
 
 _PROXY_OPTIONS = ("proxy", "no_proxy", "proxy_headers")
+_LOADING = threading.Lock()
 _FILES = {"ca_cert": "ssl_ca_cert", "client_cert": "cert_file", "client_key": "key_file"}
 
 
@@ -61,6 +65,8 @@ def connect(params: Mapping[str, Any], run: Run) -> Iterator[Kube]:
         configuration = _configuration(options, scratch)
         if not configuration.verify_ssl:
             run.warn(f"The certificate of {configuration.host} is not verified; set ca_cert and validate_certs.")
+            # Said once above, instead of on stderr for each request.
+            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         kube = Kube(configuration, run, options.get("impersonate_user"), options.get("impersonate_groups", ()))
         with contextlib.closing(kube):
             yield kube
@@ -108,12 +114,13 @@ def _configuration(options: Object, scratch: str) -> Any:
     configuration = Configuration()
     has_credentials = any(name in options for name in ("api_key", "username", "client_cert"))
     if "kubeconfig" in options or "context" in options or not ("host" in options and has_credentials):
-        _load_kubeconfig(options, configuration, scratch)
+        _take_from_kubeconfig(options, configuration, scratch)
     configuration.host = _url(options.get("host", configuration.host))
     if has_credentials:
         # Left in place, the kubeconfig's own login would win over the one that was asked for.
         configuration.cert_file = configuration.key_file = configuration.refresh_api_key_hook = None
-        configuration.api_key = dict.fromkeys(("authorization", "BearerToken"), _authorization(options))
+        header = _authorization(options)
+        configuration.api_key = dict.fromkeys(("authorization", "BearerToken"), header) if header else {}
     for name, attribute in _FILES.items():
         if name in options:
             if not Path(options[name]).is_file():
@@ -134,6 +141,26 @@ def _authorization(options: Object) -> str | None:
     if "username" in options:
         return urllib3.make_headers(basic_auth=f"{options['username']}:{options.get('password', '')}")["authorization"]
     return None
+
+
+def _take_from_kubeconfig(options: Object, configuration: Any, scratch: str) -> None:
+    """Loaded apart, since the library restores all of the file's settings whenever it looks at the token."""
+    loaded = Configuration()
+    with _LOADING:
+        _load_kubeconfig(options, loaded, scratch)
+        for attribute in _FILES.values():
+            path = getattr(loaded, attribute)
+            # Moved, or the library would hand these files to another connection, which may outlive them.
+            if path and Path(path).parent == Path(scratch):
+                path = shutil.copy(path, Path(scratch) / attribute)
+            setattr(configuration, attribute, path and str(path))
+        for path in Path(scratch).glob(f"{gettempprefix()}*"):
+            path.unlink()
+    for attribute in ("host", "verify_ssl", "tls_server_name", "api_key"):
+        setattr(configuration, attribute, getattr(loaded, attribute))
+    configuration.proxy = loaded.proxy
+    if loaded.refresh_api_key_hook:
+        configuration.refresh_api_key_hook = lambda _: loaded.refresh_api_key_hook(loaded)
 
 
 def _load_kubeconfig(options: Object, configuration: Any, scratch: str) -> None:
