@@ -15,7 +15,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from . import layout, pki
-from .host import Host
+from .host import Host, upstream_copy
 from .objects import Json
 
 USERNAME = "charts"
@@ -158,7 +158,7 @@ def _package(folder: Path, version: str, replacements: Mapping[str, tuple[str, s
     """Serve a chart as this version, with a text replaced in some of its files."""
     with tarfile.open(layout.CHARTS / f"{folder.name}-{version}.tgz", "w:gz") as archive:
         for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-            content = path.read_text().replace(*replacements.get(path.name, ("", ""))).encode()
+            content = upstream_copy(path).read_text().replace(*replacements.get(path.name, ("", ""))).encode()
             member = tarfile.TarInfo(str(path.relative_to(folder.parent)))
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))

@@ -15,7 +15,7 @@ from .apiserver import ApiServer, start_etcd
 from .control import Cluster, until
 from .kube import NODES, SERVICE_ACCOUNTS, Kube, Resource
 from .network import Network
-from .objects import Json, dig, name_of, now
+from .objects import Json, dig, now
 
 MANIFESTS = layout.PACKAGE / "manifests"
 GPU = "nvidia.com/gpu"
@@ -107,15 +107,16 @@ def _node(number: int, address: str, kubelet_port: int) -> Json:
     return {"metadata": {"name": name, "labels": labels}, "status": node_status(capacity, address, kubelet_port)}
 
 
+def upstream_copy(path: Path) -> Path:
+    """Upstream's own CRD in place of a minimal one, where UPSTREAM_DIR has a file of that name."""
+    upstream = os.environ.get("UPSTREAM_DIR")
+    return next(Path(upstream).glob(f"*/{path.name}"), path) if upstream and path.parent.name == "crds" else path
+
+
 def _crds() -> list[Json]:
-    """The lab's minimal CRDs, each replaced by upstream's own where UPSTREAM_DIR has it."""
-    crds = {name_of(crd): crd for crd in load(MANIFESTS / "crds.yaml")}
-    if upstream := os.environ.get("UPSTREAM_DIR"):
-        for name in crds:
-            plural, _, group = name.partition(".")
-            for path in Path(upstream).glob(f"*/{group}_{plural}.yaml"):
-                crds[name] = load(path)[0]
-    return list(crds.values())
+    """The host schedules from queues from its start, whether KAI's chart is installed or not."""
+    queues = (layout.PACKAGE / "charts/kai-scheduler/crds").glob("scheduling.run.ai_*.yaml")
+    return [crd for path in (MANIFESTS / "crds.yaml", *queues) for crd in load(upstream_copy(path))]
 
 
 async def _install_crd(kube: Kube, crd: Json) -> None:

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
-from . import chart_server, layout, storage
+from . import chart_server, layout, nodewright, operators, storage
 from .argocd import ArgoCD
 from .host import add_nodes, boot
 from .kai import grouper
@@ -19,6 +19,7 @@ from .kai.admission import Webhooks
 from .kai.scheduler import Scheduler
 from .kubelet import Kubelet
 from .network import ServiceProxy
+from .operators import gpu
 from .platform.server import Platform
 from .router import Router
 from .vcluster.control_plane import ControlPlanes
@@ -40,9 +41,14 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     await webhooks.start()
     await grouper.start(host.cluster)
     await Scheduler(host.cluster).start()
+    await operators.start(host.cluster)
+    await nodewright.start(host.cluster)
     control_planes = ControlPlanes(host)
     await control_planes.start()
-    await add_nodes(host, await Kubelet(host, control_planes.program_for).start())
+    kubelet = Kubelet(
+        host, lambda pod: control_planes.program_for(pod) or platform.program_for(pod) or gpu.program_for(pod)
+    )
+    await add_nodes(host, await kubelet.start())
 
     commands: Commands = {
         "stop_queue_webhook": webhooks.stop_queue_webhook,

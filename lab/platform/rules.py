@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from ..objects import Json, dig
-from .store import INSTANCES
+from .store import ACCESS_KEYS, CLUSTERS, INSTANCES
 
 USER = "admin"
 MAX_TASKS = 20
@@ -31,6 +31,13 @@ def admit(plural: str, obj: Json, old: Json | None) -> None:
         for task in dig(template, "tasks", []):
             _normalise(task, "timeout")
         faults += _template_faults(template)
+    if plural == CLUSTERS:
+        spec["owner"] = spec.get("owner") or {"user": USER}
+        faults += _one_of("spec", spec, "template", "templateRef")
+        texts = {path: dig(spec, path, "") for path in ("parameters", "template.helmRelease.values")}
+        faults += [f"spec.{path}: must be a string" for path, text in texts.items() if not isinstance(text, str)]
+    if plural == ACCESS_KEYS:
+        faults += _one_of("spec", spec, "user", "team")
     if faults:
         raise Invalid("; ".join(faults))
 

@@ -4,16 +4,20 @@ import asyncio
 import json
 import secrets
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ..host import VERSION, Host
+from ..host import Host
+from ..kube import SERVICES
+from ..kubelet import Program, Sandbox
 from ..objects import Json, Key, dig, key_of, labels, name_of, now
-from . import rules
+from . import discovery, rules
+from .clusters import Clusters, kubeconfig
 from .stacks import Stacks
-from .store import API_VERSION, CLUSTER_KINDS, GROUP, INSTANCES, KINDS, PROJECT_KINDS, Store
+from .store import ACCESS_KEYS, API_VERSION, CLUSTER_KINDS, CLUSTERS, GROUP, INSTANCES, KINDS, PROJECT_KINDS, Store
 
 ROOT = "/kubernetes/management"
 REASONS = {
@@ -34,26 +38,49 @@ class Refusal(Exception):
 
 
 class Platform:
+    _address: str
+    _aggregated: str
+
     def __init__(self, host: Host) -> None:
         self._host, self._store = host, Store()
         self._stacks = Stacks(self._store, host.cluster.tasks)
+        Clusters(self._store, host.cluster.tasks)
+        self._issued: dict[str, str] = {}
         self._key = secrets.token_urlsafe(32)
         self._prefix: str | None = "p-"
         self._requests: list[tuple[str, str]] = []
 
     async def start(self) -> dict[str, str]:
+        self._store.put("users", {"metadata": {"name": rules.USER}, "spec": {"username": rules.USER}})
+        self._address = await self._host.serve(self._app(ROOT, "create delete get list patch update watch"))
+        # Without list and watch, the host's garbage collector and namespace controller leave these kinds alone.
+        self._aggregated = await self._host.serve(self._app("", "create get"))
+        return {"platform_url": f"https://{self._address}{ROOT}", "platform_key": self._key}
+
+    def program_for(self, pod: Json) -> Program | None:
+        return self._serve_in_cluster if "/vcluster-platform:" in pod["spec"]["containers"][0]["image"] else None
+
+    async def _serve_in_cluster(self, sandbox: Sandbox) -> None:
+        """While the chart's pod runs, the host's API server passes the management API on to it."""
+        service = await sandbox.kube.call("GET", SERVICES.path(key_of(sandbox.pod)[0], "loft-apiservice"))
+        address, _, port = self._aggregated.partition(":")
+        with self._host.network.route((service["spec"]["clusterIP"], 443), (address, int(port))):
+            await sandbox.running(ready=True)
+            await asyncio.Event().wait()
+
+    def _app(self, root: str, verbs: str) -> web.Application:
         @web.middleware
         async def front(request: web.Request, handler: Handler) -> web.StreamResponse:
-            self._requests.append((request.method, request.path))
             try:
-                if request.headers.get("Authorization") != f"Bearer {self._key}":
-                    raise Refusal(401, "Unauthorized")
+                if root:
+                    self._requests.append((request.method, request.path))
+                    self._authenticate(request)
                 return await handler(request)
             except Refusal as refusal:
                 return web.json_response(refusal.status, status=refusal.code)
 
         app = web.Application(middlewares=[front])
-        api = f"{ROOT}/apis/{API_VERSION}"
+        api = f"{root}/apis/{API_VERSION}"
         everywhere, in_cluster = f"{api}/{{plural:{'|'.join(KINDS)}}}", f"{api}/{{plural:{'|'.join(CLUSTER_KINDS)}}}"
         project = f"{api}/namespaces/{{namespace}}"
         in_project = f"{project}/{{plural:{'|'.join(PROJECT_KINDS)}}}"
@@ -71,8 +98,16 @@ class Platform:
                 app.router.add_route(method, f"{collection}/{{name}}", handler)
         app.router.add_get(f"{project}/{{plural:{INSTANCES}}}/{{name}}/outputs", self._outputs)
         app.router.add_get(f"{project}/{{plural:appinstances}}/{{name}}/log", self._log)
-        app.router.add_get(f"{ROOT}/{{path:.*}}", _discover)
-        return {"platform_url": f"https://{await self._host.serve(app)}{ROOT}", "platform_key": self._key}
+        app.router.add_post(f"{project}/{{plural:{CLUSTERS}}}/{{name}}/kubeconfig", self._kubeconfig)
+        app.router.add_get(f"{root}/{{path:.*}}", partial(_discover, verbs))
+        return app
+
+    def _authenticate(self, request: web.Request) -> None:
+        """The keys that were made through the API may only ask who they are."""
+        live = [name_of(key) for key in self._store.all(ACCESS_KEYS) if not key["spec"].get("disabled")]
+        keys = [self._key, *(self._issued[name] for name in live if request.path.endswith("/selves"))]
+        if request.headers.get("Authorization") not in [f"Bearer {key}" for key in keys]:
+            raise Refusal(401, "Unauthorized")
 
     async def requests(self) -> list[tuple[str, str]]:
         return self._requests
@@ -83,7 +118,7 @@ class Platform:
 
     async def _self(self, _: web.Request) -> web.Response:
         prefix = {} if self._prefix is None else {"projectNamespacePrefix": self._prefix}
-        status = {"user": {"name": rules.USER, "username": rules.USER}, **prefix}
+        status = {"user": {"name": rules.USER, "username": rules.USER}, "loftHost": self._address, **prefix}
         return web.json_response(
             {"apiVersion": API_VERSION, "kind": "Self", "metadata": {}, "status": status}, status=201
         )
@@ -132,7 +167,7 @@ class Platform:
 
     async def _delete(self, request: web.Request) -> web.Response:
         plural, obj = request.match_info["plural"], self._existing(request)
-        if "dryRun" not in request.query and plural == INSTANCES:
+        if "dryRun" not in request.query and plural in (INSTANCES, CLUSTERS):
             obj["metadata"].setdefault("deletionTimestamp", now())
             obj = self._store.put(plural, obj)
         elif "dryRun" not in request.query:
@@ -146,6 +181,13 @@ class Platform:
         return web.json_response(
             {"apiVersion": API_VERSION, "kind": "StackInstanceOutputs", "metadata": metadata, "outputs": outputs}
         )
+
+    async def _kubeconfig(self, request: web.Request) -> web.Response:
+        namespace, name = key_of(self._existing(request))
+        project = namespace.removeprefix("loft-p-" if self._prefix is None else self._prefix)
+        server = f"https://{self._address}/kubernetes/project/{project}/virtualcluster/{name}"
+        status = {"kubeConfig": kubeconfig(server, self._host.server.authority.cert, secrets.token_urlsafe())}
+        return web.json_response(await _body(request) | {"status": status}, status=201)
 
     async def _log(self, request: web.Request) -> web.Response:
         return web.Response(text=self._stacks.log(key_of(self._existing(request))))
@@ -173,31 +215,14 @@ class Platform:
         kept = {field: value for field, value in metadata.items() if value}
         obj = {"metadata": kept, "spec": obj["spec"], "status": dig(old, "status", {})}
         store = self._store.stamped if "dryRun" in request.query else self._store.put
-        return web.json_response(store(plural, obj), status=200 if old else 201)
+        stored = store(plural, obj)
+        if plural == ACCESS_KEYS and not old:  # Shown this once.
+            stored["spec"]["key"] = self._issued[key[1]] = secrets.token_urlsafe(48)
+        return web.json_response(stored, status=200 if old else 201)
 
 
-async def _discover(request: web.Request) -> web.Response:
-    def resource(name: str, kind: str, verbs: str, *, namespaced: bool) -> Json:
-        return {"name": name, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": verbs.split()}
-
-    verbs = "create delete get list patch update watch"
-    resources = [
-        *(resource(plural, kind, verbs, namespaced=plural in PROJECT_KINDS) for plural, kind in KINDS.items()),
-        resource("selves", "Self", "create", namespaced=False),
-        resource(f"{INSTANCES}/outputs", "StackInstanceOutputs", "get", namespaced=True),
-        resource("appinstances/log", "AppInstanceLog", "get", namespaced=True),
-    ]
-    version = {"groupVersion": API_VERSION, "version": "v1"}
-    group = {"kind": "APIGroup", "name": GROUP, "versions": [version], "preferredVersion": version}
-    documents: dict[str, Json] = {
-        "version": {"major": "1", "minor": VERSION.split(".")[1], "gitVersion": VERSION},
-        "api": {"kind": "APIVersions", "versions": []},
-        "api/v1": {"kind": "APIResourceList", "groupVersion": "v1", "resources": []},
-        "apis": {"kind": "APIGroupList", "groups": [group]},
-        f"apis/{GROUP}": group,
-        f"apis/{API_VERSION}": {"kind": "APIResourceList", "groupVersion": API_VERSION, "resources": resources},
-    }
-    document = documents.get(request.match_info["path"].strip("/"))
+async def _discover(verbs: str, request: web.Request) -> web.Response:
+    document = discovery.documents(verbs).get(request.match_info["path"].strip("/"))
     if not document:
         raise Refusal(404, "the server could not find the requested resource")
     return web.json_response({"apiVersion": "v1", **document})

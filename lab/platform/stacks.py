@@ -32,7 +32,7 @@ class Stacks:
     def __init__(self, store: Store, tasks: asyncio.TaskGroup) -> None:
         self._store, self._controller = store, Controller(tasks, self._reconcile)
         self._progress: dict[Key, Progress] = {}
-        store.on_change = self._notice
+        store.listeners.append(self._notice)
 
     def outputs(self, instance: Json) -> Iterator[Json]:
         runs = self._progress.get(key_of(instance), Progress()).runs

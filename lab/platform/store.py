@@ -11,12 +11,23 @@ from ..objects import Json, Key, key_of, now
 GROUP = "management.loft.sh"
 API_VERSION = f"{GROUP}/v1"
 INSTANCES = "stackinstances"
+CLUSTERS = "virtualclusterinstances"
+ACCESS_KEYS = "ownedaccesskeys"
 CLUSTER_KINDS = {
     "stacktemplates": "StackTemplate",
     "apps": "App",
     "argocdapplicationtemplates": "ArgoCDApplicationTemplate",
+    "virtualclustertemplates": "VirtualClusterTemplate",
+    "projects": "Project",
+    "users": "User",
+    ACCESS_KEYS: "OwnedAccessKey",
 }
-PROJECT_KINDS = {INSTANCES: "StackInstance", "appinstances": "AppInstance", "argocdapplications": "ArgoCDApplication"}
+PROJECT_KINDS = {
+    INSTANCES: "StackInstance",
+    "appinstances": "AppInstance",
+    "argocdapplications": "ArgoCDApplication",
+    CLUSTERS: "VirtualClusterInstance",
+}
 KINDS = CLUSTER_KINDS | PROJECT_KINDS
 
 
@@ -25,7 +36,7 @@ class Store:
         self._objects: defaultdict[str, dict[Key, Json]] = defaultdict(dict)
         self._history: list[tuple[str, Json]] = []
         self._changed = asyncio.Event()
-        self.on_change: Callable[[str, Json], None] = lambda _plural, _obj: None
+        self.listeners: list[Callable[[str, Json], None]] = []
 
     @property
     def version(self) -> int:
@@ -77,4 +88,5 @@ class Store:
         self._history.append((plural, {"type": change, "object": obj}))
         obj["metadata"]["resourceVersion"] = str(self.version)
         self._changed.set()
-        self.on_change(plural, obj)
+        for listener in self.listeners:
+            listener(plural, obj)

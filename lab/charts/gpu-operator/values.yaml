@@ -1,0 +1,23 @@
+nfd: {enabled: true}
+cdi: {enabled: true, nriPluginEnabled: false}
+mig: {strategy: single}
+daemonsets:
+  annotations: {}
+  tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+operator: {repository: nvcr.io/nvidia, image: gpu-operator, annotations: {}, tolerations: []}
+validator: {repository: nvcr.io/nvidia, image: gpu-operator, version: v26.7.0}
+driver:
+  enabled: true
+  repository: nvcr.io/nvidia
+  image: driver
+  version: "595.91.07"
+  upgradePolicy: {autoUpgrade: true, maxParallelUpgrades: 1}
+toolkit: {enabled: true, repository: nvcr.io/nvidia/k8s, image: container-toolkit, version: v1.20.0, env: []}
+devicePlugin:
+  enabled: true
+  repository: nvcr.io/nvidia
+  image: k8s-device-plugin
+  version: v0.20.0
+  config: {create: false, name: "", default: "", data: {}}
+migManager:
+  config: {create: false, name: "", data: {}}
