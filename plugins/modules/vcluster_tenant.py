@@ -49,10 +49,38 @@ options:
     choices: [shared, dedicated, private]
     default: shared
   engine:
-    description: What installs the cluster.
+    description:
+      - V(helm) installs the cluster on the host of the connection options.
+      - V(platform) has vCluster Platform install it. Connect to its management API, with
+        O(host=https://PLATFORM/kubernetes/management) and an access key as O(api_key). The cluster is then ready when
+        the Platform says so, is reached through the Platform unless O(expose) is set, and pauses by its sleep mode.
     type: str
-    choices: [helm]
+    choices: [helm, platform]
     default: helm
+  project:
+    description: The Platform's project. Required with O(engine=platform), and like the next five only for that.
+    type: str
+  host_cluster:
+    description: The Platform's name for the host; by default C(loft-cluster), where it runs itself. It cannot change.
+    type: str
+  owner:
+    description: Who owns the cluster on the Platform.
+    type: dict
+    suboptions:
+      user: {description: A user's name., type: str}
+      team: {description: A team's name., type: str}
+  template_ref:
+    description: A VirtualClusterTemplate, which then decides all that O(values) and the options like it would.
+    type: dict
+    suboptions:
+      name: {description: Its name., type: str, required: true}
+      version: {description: One of its versions., type: str}
+  parameters:
+    description: Values for the template's parameters. Their text is hidden in diffs.
+    type: dict
+  kubeconfig_ttl:
+    description: The seconds for which a returned kubeconfig's certificate is valid; by default one day.
+    type: int
   chart:
     description: Where the chart comes from; vCluster's own repository by default.
     type: dict
@@ -161,7 +189,17 @@ EXAMPLES = r"""
     chart: {repo_url: "oci://registry.example.com/charts"}
     chart_version: 0.37.0
 
-- name: Pause it
+- name: Have vCluster Platform create one from a template
+  gpufleet.tenancy.vcluster_tenant:
+    name: vision
+    engine: platform
+    host: https://platform.example.com/kubernetes/management
+    api_key: "{{ vault_platform_key }}"
+    project: research
+    template_ref: {name: gpu-tenant, version: 1.2.0}
+    parameters: {gpus: 8}
+
+- name: Pause the first
   gpufleet.tenancy.vcluster_tenant:
     name: nlp
     state: paused
@@ -183,11 +221,11 @@ endpoint:
   sample: https://192.0.2.10:31443
 kubeconfig_secret:
   description: The Secret in the host namespace whose key C(config) holds the kubeconfig.
-  returned: when O(state=present)
+  returned: when O(state=present) and O(engine=helm)
   type: str
   sample: nlp-kubeconfig
 kubeconfig:
-  description: The kubeconfig, as YAML.
+  description: The kubeconfig, as YAML. The Platform issues a new one each time, except in check mode.
   returned: when O(return_kubeconfig=true) and the cluster is ready
   type: str
 chart_version:
@@ -205,6 +243,8 @@ from ..module_utils._helm.chart import CHART_OPTIONS
 from ..module_utils._helm.program import HELM_OPTIONS, helm_for
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._operation import Operation
+from ..module_utils._platform.instance import Instance
+from ..module_utils._platform.instance_request import INSTANCE_OPTIONS, instance_request, refuse_instance_options
 from ..module_utils._run import Deadline, Run
 from ..module_utils._vcluster.lifecycle import ensure_absent, ensure_paused, ensure_present
 from ..module_utils._vcluster.request import (
@@ -217,11 +257,12 @@ from ..module_utils._vcluster.request import (
 OPTIONS = {
     **CONNECTION_OPTIONS,
     **HELM_OPTIONS,
+    **INSTANCE_OPTIONS,
     "name": {"type": "str", "required": True},
     "namespace": {"type": "str"},
     "state": {"type": "str", "choices": ["present", "paused", "absent"], "default": "present"},
     "isolation": {"type": "str", "choices": ["shared", "dedicated", "private"], "default": "shared"},
-    "engine": {"type": "str", "choices": ["helm"], "default": "helm"},
+    "engine": {"type": "str", "choices": ["helm", "platform"], "default": "helm"},
     "chart": {"type": "dict", "options": CHART_OPTIONS},
     "chart_version": {"type": "str"},
     "kubernetes_version": {"type": "str"},
@@ -240,6 +281,22 @@ OPTIONS = {
 
 
 def manage(params: Object, run: Run) -> Object:
+    return (on_platform if params["engine"] == "platform" else with_helm)(params, run)
+
+
+def on_platform(params: Object, run: Run) -> Object:
+    request, deadline = instance_request(params), Deadline(params["timeout"])
+    with connect(params, run) as kube:
+        instance = Instance.of(kube, run, request)
+        if params["state"] == "absent":
+            return instance.ensure_absent(deadline)
+        if params["state"] == "paused":
+            return instance.ensure_paused(deadline, wait=params["wait"])
+        return instance.ensure_present(deadline, wait=params["wait"], with_kubeconfig=params["return_kubeconfig"])
+
+
+def with_helm(params: Object, run: Run) -> Object:
+    refuse_instance_options(params)
     cluster, deadline = vcluster_request(params), Deadline(params["timeout"])
     with connect(params, run) as kube, helm_for(kube, params["helm_binary"]) as helm:
         if params["state"] == "absent":

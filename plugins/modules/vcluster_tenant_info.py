@@ -20,6 +20,16 @@ options:
   namespace:
     description: Look only in this namespace. With O(name) it is C(tenant-) plus the name by default.
     type: str
+  engine:
+    description:
+      - V(platform) reads the VirtualClusterInstances of O(project) from vCluster Platform's management API. They have
+        no C(release_status), C(revision) or C(kubeconfig_secret), and a ready one is issued a new kubeconfig each time.
+    type: str
+    choices: [helm, platform]
+    default: helm
+  project:
+    description: The Platform's project, for O(engine=platform).
+    type: str
   return_kubeconfig:
     description: Whether to return the kubeconfigs themselves. Set C(no_log) on the task when you do.
     type: bool
@@ -58,9 +68,11 @@ clusters:
 """
 
 from ..module_utils._data import Object
+from ..module_utils._errors import Failure
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.objects import name_of
 from ..module_utils._operation import Operation
+from ..module_utils._platform.instance_status import describe_instances
 from ..module_utils._run import Run
 from ..module_utils._vcluster.lifecycle import describe_cluster
 from ..module_utils._vcluster.request import default_namespace
@@ -70,13 +82,20 @@ OPTIONS = {
     **CONNECTION_OPTIONS,
     "name": {"type": "str"},
     "namespace": {"type": "str"},
+    "engine": {"type": "str", "choices": ["helm", "platform"], "default": "helm"},
+    "project": {"type": "str"},
     "return_kubeconfig": {"type": "bool", "default": False},
 }
 
 
 def read(params: Object, run: Run) -> Object:
     name = params["name"]
+    if bool(params["project"]) != (params["engine"] == "platform"):
+        raise Failure("project and engine: platform go together; set both or neither.")
     with connect(params, run) as kube:
+        if params["project"]:
+            issue = params["return_kubeconfig"] and not run.check_mode
+            return {"clusters": describe_instances(kube, params["project"], name, params["namespace"], issue=issue)}
         found = control_planes(kube, params["namespace"] or (name and default_namespace(name)))
         matching = [workload for workload in found if not name or name_of(workload) == name]
         return {

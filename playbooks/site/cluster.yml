@@ -1,0 +1,51 @@
+- name: Make the cluster ready for tenants
+  hosts: localhost
+  gather_facts: false
+  vars:
+    ansible_connection: local
+    ansible_become: false
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+    __site_built: "{{ groups['control_plane'] | default([]) | length > 0 and not site_kubeconfig | default('') }}"
+    __site_kubeconfig: "{{ ('kubeconfigs/host.yaml' | realpath) if __site_built else site_kubeconfig | default('') }}"
+    __site_skip: "{{ site_skip | default([], true) }}"
+  tasks:
+    - name: Stop a preview at a cluster that is not built yet
+      when: ansible_check_mode and __site_built and __site_kubeconfig is not file
+      tags: [always]
+      block:
+        - name: Say what was not previewed
+          ansible.builtin.debug:
+            msg: There is no {{ __site_kubeconfig }} yet. A real run would go on to install the GPU Operator and KAI.
+
+        - name: End the preview
+          ansible.builtin.meta: end_play
+
+    - name: Install the GPU Operator
+      ansible.builtin.include_role:
+        name: gpufleet.tenancy.gpu_operator
+        apply: {tags: [gpu_operator]}
+      vars:
+        gpu_operator_kubeconfig: "{{ __site_kubeconfig }}"
+      when: "'gpu_operator' not in __site_skip"
+      tags: [gpu_operator]
+
+    - name: Install KAI Scheduler
+      ansible.builtin.include_role:
+        name: gpufleet.tenancy.kai_scheduler
+        apply: {tags: [kai_scheduler]}
+      vars:
+        kai_scheduler_kubeconfig: "{{ __site_kubeconfig }}"
+      when: "'kai_scheduler' not in __site_skip"
+      tags: [kai_scheduler]
+
+    - name: Install vCluster Platform
+      ansible.builtin.include_role:
+        name: gpufleet.tenancy.vcluster_platform
+        apply: {tags: [vcluster_platform]}
+      vars:
+        vcluster_platform_kubeconfig: "{{ __site_kubeconfig }}"
+      when:
+        - "'vcluster_platform' not in __site_skip"
+        - vcluster_platform_host | default('', true) != '' or vcluster_platform_vendor_address | default(false) | bool
+          or vcluster_platform_admin_password | default('', true) != ''
+      tags: [vcluster_platform]

@@ -1,0 +1,149 @@
+"""Internal: the variables of a role that installs a chart, read as people type them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import _input as read
+from .._data import Object
+from .._errors import Failure, suggestion
+from .._helm.chart import CHART_OPTIONS
+from .._names import DOMAIN, check_dns_name, checked_labels
+from .._run import Deadline
+
+CONTROL_PLANES_TAINT = f"{DOMAIN}/control-planes"
+
+_TOLERATION = {
+    "key": {"type": "str"},
+    "operator": {"type": "str", "choices": ["Exists", "Equal"]},
+    "value": {"type": "raw"},
+    "effect": {"type": "str", "choices": ["NoSchedule", "PreferNoSchedule", "NoExecute"]},
+    "tolerationSeconds": {"type": "int"},
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A role's variables by their names without its prefix."""
+
+    role: str
+    values: Object = field(repr=False)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
+    @property
+    def release(self) -> str:
+        """Also the name of its namespace and its Stack."""
+        return self.role.replace("_", "-")
+
+    @property
+    def is_present(self) -> bool:
+        return bool(self["state"] == "present")
+
+    def deadline(self) -> Deadline:
+        return Deadline(self["timeout"])
+
+
+def read_settings(role: str, readers: Mapping[str, read.Reader], variables: Mapping[str, Any]) -> Settings:
+    known = {f"{role}_{name}": (name, reader) for name, reader in {**_COMMON, **readers}.items()}
+    for variable in sorted(variables.keys() - known.keys()):
+        raise Failure(f"{variable} is not a variable of this role. {suggestion(variable, known)}")
+    settings = Settings(role, {name: reader(each, variables.get(each)) for each, (name, reader) in known.items()})
+    if not settings.is_present and settings["confirm_delete"] != settings.release:
+        raise Failure(f"removal needs a confirmation; set {role}_confirm_delete={settings.release}.")
+    return settings
+
+
+def optional(reader: read.Reader, blank: Any = "") -> read.Reader:
+    return lambda what, value: blank if read.is_blank(value) else reader(what, value)
+
+
+def matching(pattern: str, example: str) -> read.Reader:
+    def check(what: str, value: object) -> str:
+        text = "" if value is None else read.text(what, value)
+        if not re.fullmatch(pattern, text):
+            raise Failure(f"{what} is {text[:80]!r}; write it like {example}.")
+        return text
+
+    return check
+
+
+def dns_name(what: str, value: object) -> str:
+    return check_dns_name(what, read.text(what, value))
+
+
+def labels(what: str, value: object) -> dict[str, str]:
+    return checked_labels(what, optional(read.mapping, {})(what, value))
+
+
+def tolerating(*keys: str) -> list[Object]:
+    return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
+
+
+def plan(settings: Settings, helm_values: Object, *, prefix: str = "") -> Object:
+    """What the role passes on to stack_instance. The user's values and the chart's login go round it, unseen."""
+    return {
+        "state": settings["state"],
+        "adopt": settings["adopt"],
+        "task_timeout": f"{settings['timeout']}s",
+        "version": prefix + settings["version"],
+        "helm_values": helm_values,
+    }
+
+
+def _version(what: str, value: object) -> str:
+    return str(matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "1.2.3, an exact version")(what, value).removeprefix("v"))
+
+
+def _registry(what: str, value: object) -> str:
+    return str(matching(r"[\w.-]+(:\d+)?(/[\w.-]+)*/?", "registry.example.com/mirror")(what, value).rstrip("/"))
+
+
+def _toleration(what: str, value: object) -> Object:
+    given = {key: item for key, item in read.options(_TOLERATION)(what, value).items() if item not in (None, "")}
+    if "value" in given:
+        if given.get("operator") == "Exists":
+            raise Failure(f"{what} has a value and operator Exists; keep one.")
+        given.update(checked_labels(what, {"value": given["value"]}))
+    if "key" not in given and given.get("operator") != "Exists":
+        raise Failure(f"{what} has no key; add one, or write operator: Exists for every taint.")
+    return given
+
+
+def _timeout(what: str, value: object) -> int:
+    if not (seconds := read.whole_number(what, value)):
+        raise Failure(f"{what} is 0; write a number of seconds above 0.")
+    return seconds
+
+
+def _passed_on(spec: Object | None = None) -> read.Reader:
+    """These reach stack_instance as they were written, so text will not do."""
+
+    def check(what: str, value: object) -> Object:
+        if not isinstance(value, Mapping) and not read.is_blank(value):
+            raise Failure(f"{what} must be a mapping, as in {{key: value}}, and not text.")
+        given = dict(value) if isinstance(value, Mapping) else {}
+        return dict(read.options(spec)(what, given)) if spec else given
+
+    return check
+
+
+_COMMON: dict[str, read.Reader] = {
+    # The role passes these two as connection options.
+    "kubeconfig": lambda what, value: None,
+    "context": lambda what, value: None,
+    "state": read.one_of("present", "absent"),
+    "confirm_delete": optional(read.text),
+    "adopt": read.switch,
+    "timeout": _timeout,
+    "chart": _passed_on(CHART_OPTIONS),
+    "version": _version,
+    "values": _passed_on(),
+    "image_registry": optional(_registry),
+    "image_pull_secrets": optional(read.names(check_dns_name), []),
+    "tolerations": optional(read.list_of(_toleration), []),
+}

@@ -1,0 +1,68 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_operator_setup
+short_description: Do the work of role gpu_operator around its Stack
+version_added: 0.1.0
+description:
+  - Use the role, which calls this module before and after M(gpufleet.tenancy.stack_instance) installs the chart.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.connection
+  - gpufleet.tenancy.connection.diff
+options:
+  step:
+    description:
+      - V(before) checks the variables and the cluster, and prepares the namespace.
+      - V(after) sets MIG layouts, waits until the GPUs work and runs the CUDA validation.
+    type: str
+    choices: [before, after]
+    required: true
+  variables:
+    description: Every variable of the role, by its full name. C(gpu_operator_state) selects install or removal.
+    type: dict
+    required: true
+  stack_changed:
+    description: Whether the Stack has just changed something, or in check mode would.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Install the GPU Operator
+  ansible.builtin.include_role:
+    name: gpufleet.tenancy.gpu_operator
+"""
+
+RETURN = r"""
+helm_values:
+  description: The values that the variables give, without C(gpu_operator_values).
+  returned: when O(step=before)
+  type: dict
+healthy:
+  description: Whether it was seen to be healthy; false also where that could not be checked.
+  returned: after an install
+  type: bool
+nodes:
+  description: The GPU resources that each ready node offers.
+  returned: after an install
+  type: dict
+"""
+
+from ..module_utils._gpu.steps import after, before
+from ..module_utils._gpu.values import READERS
+from ..module_utils._install.steps import install_operation
+
+OPERATION = install_operation("gpu_operator", "GPU Operator", READERS, before, after)
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

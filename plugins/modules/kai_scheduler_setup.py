@@ -1,0 +1,64 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: kai_scheduler_setup
+short_description: Do the work of role kai_scheduler around its Stack
+version_added: 0.1.0
+description:
+  - Use the role, which calls this module before and after M(gpufleet.tenancy.stack_instance) installs the chart.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.connection
+  - gpufleet.tenancy.connection.diff
+options:
+  step:
+    description:
+      - V(before) checks the variables and the cluster.
+      - V(after) creates Topologies and node pools, waits for health and caps the default queue.
+    type: str
+    choices: [before, after]
+    required: true
+  variables:
+    description: Every variable of the role, by its full name. C(kai_scheduler_state) selects install or removal.
+    type: dict
+    required: true
+  stack_changed:
+    description: Whether the Stack has just changed something, or in check mode would.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Install KAI Scheduler
+  ansible.builtin.include_role:
+    name: gpufleet.tenancy.kai_scheduler
+"""
+
+RETURN = r"""
+helm_values:
+  description: The values that the variables give, without C(kai_scheduler_values).
+  returned: when O(step=before)
+  type: dict
+healthy:
+  description: Whether it was seen to be healthy; false also where that could not be checked.
+  returned: after an install
+  type: bool
+"""
+
+from ..module_utils._install.steps import install_operation
+from ..module_utils._kai_install.steps import after, before
+from ..module_utils._kai_install.values import READERS
+
+OPERATION = install_operation("kai_scheduler", "KAI Scheduler", READERS, before, after)
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,159 @@
+argument_specs:
+  main:
+    short_description: Install NVIDIA's GPU Operator
+    description: Installs the operator, and succeeds only once nodes offer GPUs.
+    options:
+      gpu_operator_kubeconfig:
+        description: The cluster's kubeconfig, as a path or its content. By default the environment's.
+        type: raw
+      gpu_operator_context:
+        description: The kubeconfig's context.
+        type: str
+      gpu_operator_state:
+        description: Whether the GPU Operator should be installed.
+        type: str
+        choices: [present, absent]
+        default: present
+      gpu_operator_confirm_delete:
+        description: Must be V(gpu-operator) for a removal.
+        type: str
+      gpu_operator_adopt:
+        description: >-
+          Whether to take over a Helm release gpu-operator/gpu-operator that someone else installed. Its values are
+          replaced.
+        type: bool
+        default: false
+      gpu_operator_version:
+        description: The chart's exact version.
+        type: str
+        default: v26.7.0
+      gpu_operator_chart:
+        description: >-
+          Another source for the chart than https://helm.ngc.nvidia.com/nvidia. The keys are C(repo_url), C(name),
+          C(path), C(username), C(password), C(ca_cert) and C(validate_certs).
+        type: dict
+        default: {}
+      gpu_operator_image_registry:
+        description: A mirror that takes the place of nvcr.io and registry.k8s.io in the images' names.
+        type: str
+        default: ""
+      gpu_operator_image_pull_secrets:
+        description: Secrets in namespace gpu-operator for pulling the images.
+        type: list
+        elements: str
+        default: []
+      gpu_operator_tolerations:
+        description: >-
+          Tolerations for all its pods. Its DaemonSets always tolerate C(nvidia.com/gpu) and this collection's taints.
+        type: list
+        elements: dict
+        default: []
+      gpu_operator_values:
+        description: Helm values, merged over those that the other variables give. A list replaces the role's.
+        type: dict
+        default: {}
+      gpu_operator_timeout:
+        description: The seconds that Helm may take, and then the wait for health.
+        type: int
+        default: 1800
+      gpu_operator_driver:
+        description: Whether the operator installs the driver, or the hosts have one.
+        type: str
+        choices: [managed, preinstalled]
+        default: managed
+      gpu_operator_driver_version:
+        description: The managed driver's version. A change cordons each GPU node in turn and deletes its GPU pods.
+        type: str
+        default: "595.91.07"
+      gpu_operator_driver_kernel_modules:
+        description: The kind of kernel module.
+        type: str
+        choices: [auto, open, proprietary]
+        default: auto
+      gpu_operator_driver_auto_upgrade:
+        description: >-
+          Whether the operator rolls a driver change out. If not, you drain each node and delete its driver pod.
+        type: bool
+        default: true
+      gpu_operator_driver_parallel_upgrades:
+        description: How many nodes change their driver at once; 0 sets no limit.
+        type: int
+        default: 1
+      gpu_operator_toolkit:
+        description: Whether the operator installs the container toolkit, or the hosts have it.
+        type: str
+        choices: [managed, preinstalled]
+        default: managed
+      gpu_operator_toolkit_preset:
+        description: Where the toolkit finds containerd. V(containerd) stands for its usual paths.
+        type: str
+        choices: [containerd, k3s, rke2, k0s, microk8s]
+        default: containerd
+      gpu_operator_toolkit_env:
+        description: >-
+          The toolkit's environment, over the preset's, such as C(CONTAINERD_SOCKET), C(RUNTIME_CONFIG_SOURCE) or
+          C(RUNTIME_DROP_IN_CONFIG).
+        type: dict
+        default: {}
+      gpu_operator_cdi:
+        description: Whether GPUs reach containers by CDI. Without it, a pod may see GPUs that it did not request.
+        type: bool
+        default: true
+      gpu_operator_nri:
+        description: Whether to use the NRI plugin, which needs no containerd paths and removes RuntimeClass C(nvidia).
+        type: bool
+        default: false
+      gpu_operator_nfd:
+        description: Whether to install Node Feature Discovery. Turn it off if the cluster has one.
+        type: bool
+        default: true
+      gpu_operator_rdma:
+        description: >-
+          How GPUDirect RDMA works. V(dma_buf) needs no module. The others load C(nvidia-peermem), with the Network
+          Operator's drivers or with those on the host.
+        type: str
+        choices: [dma_buf, peermem, peermem_host_mofed]
+        default: dma_buf
+      gpu_operator_mig_strategy:
+        description: V(single) offers MIG devices as C(nvidia.com/gpu), and V(mixed) by their profiles.
+        type: str
+        choices: [single, mixed, none]
+        default: single
+      gpu_operator_mig_nodes:
+        description: >-
+          Each node's MIG layout, such as V(all-1g.10gb) or V(all-disabled). A node that is left out keeps its own.
+        type: dict
+        default: {}
+      gpu_operator_mig_layouts:
+        description: Your own layouts by name, in the form of the MIG manager's C(mig-configs). They replace NVIDIA's.
+        type: dict
+        default: {}
+      gpu_operator_mig_reboot:
+        description: Whether the MIG manager may reboot a node.
+        type: bool
+        default: false
+      gpu_operator_time_slicing_replicas:
+        description: How many times each GPU is offered. Slices share memory and faults.
+        type: int
+        default: 1
+      gpu_operator_upgrade_crds:
+        description: Whether to bring the CRDs up to date before each install or upgrade.
+        type: bool
+        default: true
+      gpu_operator_min_gpu_nodes:
+        description: How many nodes must offer GPUs. With 0, a cluster without GPU nodes passes.
+        type: int
+        default: 1
+      gpu_operator_settle_seconds:
+        description: >-
+          How long health must last after a change, since the operator does not say which change it has seen.
+        type: int
+        default: 20
+      gpu_operator_validate:
+        description: Whether to run a CUDA program on a free GPU after each change.
+        type: bool
+        default: false
+      gpu_operator_validation_image:
+        description: The program's image. It must print C(Test PASSED).
+        type: str
+        default: nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04

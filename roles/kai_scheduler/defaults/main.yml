@@ -1,0 +1,19 @@
+# meta/argument_specs.yml describes these.
+kai_scheduler_state: present
+kai_scheduler_adopt: false
+kai_scheduler_version: v0.16.8
+kai_scheduler_chart: {}
+kai_scheduler_image_registry: ""
+kai_scheduler_image_pull_secrets: []
+kai_scheduler_tolerations: []
+kai_scheduler_values: {}
+kai_scheduler_timeout: 600
+kai_scheduler_node_selector: {}
+kai_scheduler_gpu_sharing: true
+kai_scheduler_block_visible_devices: true
+kai_scheduler_cdi: auto
+kai_scheduler_runtime_class: nvidia
+kai_scheduler_placement: binpack
+kai_scheduler_default_queue_gpus: 0
+kai_scheduler_topologies: []
+kai_scheduler_node_pools: []

@@ -1,0 +1,99 @@
+argument_specs:
+  main:
+    short_description: Install KAI Scheduler
+    description: Installs KAI after the GPU Operator, and closes its uncapped default queue.
+    options:
+      kai_scheduler_kubeconfig:
+        description: The cluster's kubeconfig, as a path or its content. By default the environment's.
+        type: raw
+      kai_scheduler_context:
+        description: The kubeconfig's context.
+        type: str
+      kai_scheduler_state:
+        description: Whether KAI Scheduler should be installed.
+        type: str
+        choices: [present, absent]
+        default: present
+      kai_scheduler_confirm_delete:
+        description: Must be V(kai-scheduler) for a removal.
+        type: str
+      kai_scheduler_adopt:
+        description: >-
+          Whether to take over a Helm release kai-scheduler/kai-scheduler that someone else installed. Its values are
+          replaced.
+        type: bool
+        default: false
+      kai_scheduler_version:
+        description: The chart's exact version.
+        type: str
+        default: v0.16.8
+      kai_scheduler_chart:
+        description: >-
+          Another source for the chart than oci://ghcr.io/kai-scheduler/kai-scheduler. The keys are C(repo_url),
+          C(name), C(path), C(username), C(password), C(ca_cert) and C(validate_certs).
+        type: dict
+        default: {}
+      kai_scheduler_image_registry:
+        description: A mirror that takes the place of ghcr.io in the images' names.
+        type: str
+        default: ""
+      kai_scheduler_image_pull_secrets:
+        description: Secrets in namespace kai-scheduler for pulling the images.
+        type: list
+        elements: str
+        default: []
+      kai_scheduler_tolerations:
+        description: Tolerations for KAI's services, which always tolerate C(gpufleet.io/control-planes).
+        type: list
+        elements: dict
+        default: []
+      kai_scheduler_values:
+        description: Helm values, merged over those that the other variables give. A list replaces the role's.
+        type: dict
+        default: {}
+      kai_scheduler_timeout:
+        description: The seconds that Helm may take, and then the wait for health.
+        type: int
+        default: 600
+      kai_scheduler_node_selector:
+        description: Labels of the nodes that may run KAI's services.
+        type: dict
+        default: {}
+      kai_scheduler_gpu_sharing:
+        description: Whether pods may ask for a fraction of a GPU. Nothing holds a pod to its fraction.
+        type: bool
+        default: true
+      kai_scheduler_block_visible_devices:
+        description: Whether KAI refuses its pods that set C(NVIDIA_VISIBLE_DEVICES).
+        type: bool
+        default: true
+      kai_scheduler_cdi:
+        description: Whether shared GPUs reach pods by CDI. V(auto) follows the GPU Operator, and so needs it.
+        type: raw
+        default: auto
+      kai_scheduler_runtime_class:
+        description: The RuntimeClass of pods that share a GPU, and of reservation pods. Empty sets none.
+        type: str
+        default: nvidia
+      kai_scheduler_placement:
+        description: Whether pods fill nodes one by one or spread over them.
+        type: str
+        choices: [binpack, spread]
+        default: binpack
+      kai_scheduler_default_queue_gpus:
+        description: The GPU limit of C(default-queue), where pods without a queue land; a number or V(unlimited).
+        type: raw
+        default: 0
+      kai_scheduler_topologies:
+        description: >-
+          Topologies, each with a C(name), its C(levels) as node labels, widest first, and optionally C(state).
+        type: list
+        elements: dict
+        default: []
+      kai_scheduler_node_pools:
+        description: >-
+          Pools with a scheduler of their own, each with a C(name), its C(nodes), and optionally C(placement) and
+          C(state). Their nodes are closed to queues outside the pool.
+        type: list
+        elements: dict
+        default: []
