@@ -12,9 +12,10 @@ from ..host import Host
 from ..kube import CLAIMS, Kube
 from ..kubelet import Program, Sandbox
 from ..objects import Json, Key, dig, labels, name_of, uid_of
-from . import addons, syncer
+from . import addons, front, syncer
 from .credentials import Credentials, administrators
 from .pair import Pair
+from .private import PrivateNodes
 from .release import Release, unlicensed
 from .translate import MANAGED_BY
 
@@ -68,8 +69,12 @@ class ControlPlanes:
         names = release.certificate_names(sandbox.node_address)
         async with AsyncExitStack() as exits:
             exits.callback(shutil.rmtree, server.folder, ignore_errors=True)
-            exits.enter_context(self._host.network.route((sandbox.address, PORT), (server.address, server.port)))
             tenant = Kube(await exits.enter_async_context(server.session()), server.url)
+            network, port, nodes = self._host.network, server.port, None
+            if release.enabled("privateNodes"):
+                nodes = PrivateNodes(tenant, server, network, release.endpoint(sandbox.node_address), release.values)
+                port = await exits.enter_async_context(front.serve(server, names, nodes.answer))
+            exits.enter_context(network.route((sandbox.address, PORT), (server.address, port)))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(server.run(names, home / layout.AUDIT_LOG, audit, flags))
                 await server.ready(tenant)
@@ -81,6 +86,8 @@ class ControlPlanes:
                 tasks.create_task(server.run_controller_manager({"controllers": CONTROLLERS}, MASTERS))
                 pair = Pair(release, Cluster(host, tasks), Cluster(tenant, tasks))
                 await self._lead(pair, sandbox, credentials)
+                if nodes:
+                    await nodes.start(pair.tenant, exits)
 
     async def _lead(self, pair: Pair, sandbox: Sandbox, credentials: Credentials) -> None:
         release = pair.release

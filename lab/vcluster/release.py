@@ -83,6 +83,17 @@ class Release:
                     "creating multiple virtual clusters inside the same namespace is not supported"
                 )
 
+    def endpoint(self, node_address: str) -> str:
+        """Where private nodes are told to find the API."""
+        spec = self.service["spec"]
+        port = next(port for port in spec["ports"] if port.get("name") in ("https", None))
+        if self.get("controlPlane.endpoint"):
+            return str(self.get("controlPlane.endpoint"))
+        if spec["type"] == "NodePort":
+            return f"{node_address}:{port['nodePort']}"
+        balancers = dig(self.service, "status.loadBalancer.ingress", [])
+        return f"{balancers[0]['ip'] if balancers else spec['clusterIP']}:{port['port']}"
+
     def certificate_names(self, node_address: str) -> list[str]:
         """Notably absent: NAME.NS.svc, the TLSRoute's host and the host of exportKubeConfig.server."""
         names = ["localhost", self.name, f"{self.name}.{self.namespace}", self.service["spec"]["clusterIP"]]
