@@ -1,0 +1,62 @@
+"""Internal: the cluster's kubeconfig on the machine that runs the playbook."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+from .._data import Object, load_document
+from .._errors import Failure
+from .._kube.connection import connect
+from .._run import Run
+from .._tenant.kubeconfig_file import ensure_file, remove_file
+
+with contextlib.suppress(ImportError):
+    import yaml
+
+
+def check_replaceable(path: Path, name: str) -> None:
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise Failure(f"cannot write the kubeconfig to {path}; choose a file in a folder that you can write to.")
+    if path.exists() and not _is_ours(path, name):
+        raise Failure(f"{path} is not the kubeconfig of cluster {name} alone and would be lost; choose another file.")
+
+
+def ensure_kubeconfig(run: Run, path: Path, name: str, endpoint: str, exported: str) -> None:
+    """The exported one names localhost. Ours is written only once it has been seen to work from here."""
+    check_replaceable(path, name)
+    try:
+        source = load_document(exported)
+        user, ca = source["users"][0]["user"], source["clusters"][0]["cluster"]["certificate-authority-data"]
+    except (yaml.YAMLError, LookupError, TypeError):
+        raise Failure("the control plane's kubeconfig has no user or CA; restart vcluster.service.") from None
+    run.conceal(user.get("client-key-data"), user.get("token"))
+    kubeconfig: Object = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": {"server": f"https://{endpoint}", "certificate-authority-data": ca}}],
+        "users": [{"name": name, "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "current-context": name,
+    }
+    if not run.check_mode:
+        try:
+            with connect({"kubeconfig": kubeconfig}, run) as kube:
+                kube.request("GET", "/api")
+        except Failure as failure:
+            raise Failure(f"{failure} vcluster_standalone_endpoint must pass TCP from here to port 8443.") from None
+    ensure_file(run, path, kubeconfig)
+
+
+def remove_kubeconfig(run: Run, path: Path, name: str) -> None:
+    if path.is_file() and _is_ours(path, name):
+        remove_file(run, path)
+
+
+def _is_ours(path: Path, name: str) -> bool:
+    try:
+        return [cluster["name"] for cluster in load_document(path.read_bytes())["clusters"]] == [name]
+    except (yaml.YAMLError, LookupError, TypeError):
+        return not path.stat().st_size

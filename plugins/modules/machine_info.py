@@ -1,0 +1,46 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: machine_info
+short_description: Survey a server before it becomes a node
+version_added: 0.1.0
+description:
+  - Reads what the preflight checks need, and which cluster the server belongs to. Needs root, and returns no secret.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+attributes:
+  check_mode: {description: Changes nothing in any mode., support: full}
+options: {}
+"""
+
+EXAMPLES = r"""
+- name: Survey the server
+  gpufleet.tenancy.machine_info:
+  become: true
+  register: surveyed
+"""
+
+RETURN = r"""
+survey:
+  description:
+    - The operating system, listening ports, free disk, SELinux mode and cluster membership.
+    - Input for M(gpufleet.tenancy.node_plan_info) and M(gpufleet.tenancy.standalone_plan_info).
+  returned: success
+  type: dict
+"""
+
+from ..module_utils._machine.operation import MachineOperation
+from ..module_utils._machine.survey import survey
+
+OPERATION = MachineOperation({}, lambda params, run: {"survey": survey()}, subject="Cannot survey the machine")
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: standalone_plan_info
+short_description: Decide what each control-plane node of vCluster Standalone needs
+version_added: 0.1.0
+description:
+  - Checks the settings and surveys of the C(vcluster_standalone) role, and makes its refusals before any write.
+  - The options follow that role's variables. The result holds all of O(config), so set C(no_log) if that has secrets.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+attributes:
+  check_mode: {description: Changes nothing in any mode., support: full}
+options:
+  name:
+    description: The cluster's name.
+    type: str
+    required: true
+  machine:
+    description: The key in O(machines) to plan for.
+    type: str
+    required: true
+  machines:
+    description:
+      - Every control-plane node by name, in order. Each has its C(address), its C(survey) from
+        M(gpufleet.tenancy.machine_info), and C(advertise) if vCluster is to advertise that address.
+    type: dict
+    required: true
+  kubeconfig_path:
+    description: Where the kubeconfig will be written.
+    type: path
+    required: true
+  state:
+    description: Whether the cluster should exist.
+    type: str
+    choices: [present, absent]
+    default: present
+  version: {description: "vCluster's version.", type: str, default: ""}
+  kubernetes_version: {description: "The version of Kubernetes.", type: str, default: ""}
+  pod_cidr: {description: "The pods' network.", type: str, default: ""}
+  service_cidr: {description: "The Services' network.", type: str, default: ""}
+  release_url: {description: "Where vCluster's releases are.", type: str, default: ""}
+  endpoint: {description: "Where workers and clients find the API.", type: str, default: ""}
+  image_registry: {description: "A registry that mirrors all images.", type: str, default: ""}
+  confirm_delete: {description: "For O(state=absent), the cluster's name.", type: str, default: ""}
+  config: {description: "More of C(vcluster.yaml).", type: raw}
+  cni_values: {description: "More values for Calico's chart.", type: raw}
+  installer: {description: "The installer's C(sha256), and its C(url) or C(src).", type: raw}
+  binary: {description: "The same for the binary.", type: raw}
+  bundle: {description: "The same for a Kubernetes bundle.", type: raw}
+  labels: {description: Labels to check., type: dict, default: {}}
+  taints: {description: Taints to check., type: list, elements: str, default: []}
+  upgrade: {description: Allow a change of version., type: bool, default: false}
+  min_disk_gib: {description: The free space that a new node needs., type: int, default: 20}
+  platform:
+    description: An outside vCluster Platform, for the licence.
+    type: dict
+    suboptions:
+      host: {description: Its address., type: str}
+      access_key: {description: An access key., type: str}
+      project: {description: The project that the cluster joins., type: str, default: default}
+"""
+
+EXAMPLES = r"""
+- name: Plan a cluster of one node
+  gpufleet.tenancy.standalone_plan_info:
+    name: site
+    machine: cpu-01
+    machines:
+      cpu-01: {address: 192.0.2.11, survey: "{{ surveyed.survey }}"}
+    kubeconfig_path: kubeconfigs/host.yaml
+    version: 0.36.1
+    kubernetes_version: v1.35.0
+    pod_cidr: 10.244.0.0/16
+    service_cidr: 10.96.0.0/12
+    installer: {src: install-standalone.sh, sha256: "{{ installer_sha256 }}"}
+    binary: {src: vcluster-linux-amd64-standalone, sha256: "{{ binary_sha256 }}"}
+  delegate_to: localhost
+  register: plan
+"""
+
+RETURN = r"""
+order: {description: The order in which the nodes take their turns., returned: when O(state=present), type: list}
+endpoint: {description: "The API's address, as C(HOST:PORT).", returned: when O(state=present), type: str}
+cni_values: {description: The values for Calico's chart., returned: when O(state=present), type: dict}
+node:
+  description: Input for M(gpufleet.tenancy.standalone_host). Its C(step) is V(found), V(join), V(upgrade) or V(keep).
+  returned: when O(state=present)
+  type: dict
+"""
+
+from ..module_utils._data import Object
+from ..module_utils._machine.licence import PLATFORM_OPTION
+from ..module_utils._names import checked_labels
+from ..module_utils._nodes.node import read_taints
+from ..module_utils._operation import Operation
+from ..module_utils._run import Run
+from ..module_utils._standalone.plan import check_reset, plan_install
+
+OPTIONS = {
+    "name": {"type": "str", "required": True},
+    "machine": {"type": "str", "required": True},
+    "machines": {"type": "dict", "required": True},
+    "kubeconfig_path": {"type": "path", "required": True},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "version": {"type": "str", "default": ""},
+    "kubernetes_version": {"type": "str", "default": ""},
+    "pod_cidr": {"type": "str", "default": ""},
+    "service_cidr": {"type": "str", "default": ""},
+    "release_url": {"type": "str", "default": ""},
+    "endpoint": {"type": "str", "default": ""},
+    "image_registry": {"type": "str", "default": ""},
+    "confirm_delete": {"type": "str", "default": ""},
+    "config": {"type": "raw"},
+    "cni_values": {"type": "raw"},
+    "installer": {"type": "raw"},
+    "binary": {"type": "raw"},
+    "bundle": {"type": "raw"},
+    "labels": {"type": "dict", "default": {}},
+    "taints": {"type": "list", "elements": "str", "default": []},
+    "upgrade": {"type": "bool", "default": False},
+    "min_disk_gib": {"type": "int", "default": 20},
+    "platform": PLATFORM_OPTION,
+}
+
+
+def plan(params: Object, run: Run) -> Object:
+    if params["state"] == "absent":
+        check_reset(params)
+        return {}
+    checked_labels("labels", params["labels"])
+    read_taints(params["taints"])
+    return plan_install(params, run)
+
+
+OPERATION = Operation(OPTIONS, plan, subject="Cluster {name}", libraries=("yaml",))
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+private_node_context: ""
+private_node_cluster: ""
+private_node_state: present
+private_node_confirm_delete: ""
+private_node_force: false
+private_node_labels: {}
+private_node_taints: []
+private_node_join_flags: []
+private_node_wait_ready: true
+private_node_min_disk_gib: 20
+private_node_timeout: 600

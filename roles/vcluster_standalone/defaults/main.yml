@@ -1,0 +1,31 @@
+vcluster_standalone_name: site
+vcluster_standalone_state: present
+vcluster_standalone_confirm_delete: ""
+vcluster_standalone_control_planes: "{{ groups['control_plane'] | default([]) }}"
+vcluster_standalone_kubeconfig: kubeconfigs/host.yaml
+vcluster_standalone_version: 0.36.1
+vcluster_standalone_kubernetes_version: v1.35.0
+vcluster_standalone_upgrade: false
+vcluster_standalone_release_url: https://github.com/loft-sh/vcluster/releases/download
+vcluster_standalone_installer: {}
+vcluster_standalone_binary: {}
+vcluster_standalone_bundle: {}
+vcluster_standalone_download_ca_cert: ""
+vcluster_standalone_image_registry: ""
+vcluster_standalone_address: ""
+vcluster_standalone_endpoint: ""
+vcluster_standalone_pod_cidr: 10.244.0.0/16
+vcluster_standalone_service_cidr: 10.96.0.0/12
+vcluster_standalone_config: {}
+vcluster_standalone_platform: {}
+vcluster_standalone_cni: calico
+vcluster_standalone_cni_version: v3.31.7
+vcluster_standalone_cni_chart: {}
+vcluster_standalone_cni_values: {}
+vcluster_standalone_runs_tenant_control_planes: "{{ inventory_hostname in vcluster_standalone_control_planes }}"
+vcluster_standalone_reserve_for_control_planes: false
+vcluster_standalone_node_labels: {}
+vcluster_standalone_node_taints: []
+vcluster_standalone_join_flags: []
+vcluster_standalone_min_disk_gib: 20
+vcluster_standalone_timeout: 900

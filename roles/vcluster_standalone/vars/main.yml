@@ -1,0 +1,12 @@
+__vcluster_standalone_is_control_plane: "{{ inventory_hostname in vcluster_standalone_control_planes }}"
+__vcluster_standalone_in_play: "{{ vcluster_standalone_control_planes | select('in', ansible_play_hosts_all) | list }}"
+# Resolved here, because modules run in the playbook's folder.
+__vcluster_standalone_kubeconfig: "{{ vcluster_standalone_kubeconfig | expanduser | realpath }}"
+__vcluster_standalone_labels: >-
+  {{ vcluster_standalone_node_labels
+  | combine({'gpufleet.io/control-planes': 'true'} if vcluster_standalone_runs_tenant_control_planes | bool else {}) }}
+__vcluster_standalone_taints: >-
+  {{ vcluster_standalone_node_taints + (['gpufleet.io/control-planes=true:NoSchedule']
+  if vcluster_standalone_runs_tenant_control_planes | bool and vcluster_standalone_reserve_for_control_planes | bool else []) }}
+# In check mode there may be no cluster to ask.
+__vcluster_standalone_can_ask: "{{ not ansible_check_mode or __vcluster_standalone_kubeconfig is file }}"
