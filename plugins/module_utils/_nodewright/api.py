@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from .._data import Object, dig
 from .._errors import Failure
 from .._kube.client import ApiError, Kube
 from .._kube.kinds import DEPLOYMENT, Kind
+from .._kube.objects import annotations_of, labels_of, namespace_of
 from .._kube.wait import listed
 
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
@@ -63,12 +65,24 @@ def find_operator(kube: Kube) -> Object | None:
     return None
 
 
+def describe_operator(deployment: Object | None) -> Object:
+    if deployment is None:
+        return {}
+    version = re.search(r"-(v?[0-9]+\..*)", labels_of(deployment).get("helm.sh/chart", ""))
+    return {
+        "namespace": namespace_of(deployment),
+        "release": annotations_of(deployment).get("meta.helm.sh/release-name", ""),
+        "chart_version": version[1] if version else "",
+        "ready": bool(dig(deployment, "status.availableReplicas")),
+    }
+
+
 def operator_namespace(kube: Kube) -> str:
     """The CRDs outlive an uninstall, so they alone do not show that anything would act on a resource."""
     operator = find_operator(kube)
     if operator is None:
         raise not_installed(kube)
-    return str(operator["metadata"]["namespace"])
+    return str(namespace_of(operator))
 
 
 def check_fields_are_served(kube: Kube, kind: Kind, spec: Object) -> None:

@@ -80,7 +80,7 @@ class Report:
         return {
             "name": fleet.name,
             "status": self.status,
-            "progress": self.progress,
+            "summary": self.progress,
             "nodes": {node.name: self._node(node) for node in fleet.nodes},
             "blockers": list(map(asdict, self.blockers)),
             "stopped": fleet.stopped,

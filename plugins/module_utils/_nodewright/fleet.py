@@ -64,7 +64,7 @@ class Fleet:
         ready = condition(self.resource, "Ready")
         if not ready and self.api == SKYHOOK:
             return bool(dig(self.resource, "status.conditions"))
-        return ready.get("observedGeneration") == dig(self.resource, "metadata.generation")
+        return bool(ready.get("observedGeneration") == self.resource["metadata"]["generation"])
 
     @property
     def is_finished(self) -> bool:

@@ -67,7 +67,7 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
     if is_stuck:
         run.change(f"the progress of {fleet.name}", {"held": fleet.hold or "failed"}, {"held": None})
     if not run.check_mode:
-        watcher = Watcher(kube, run, api, fleet.name)
+        watcher = Watcher(kube, run, api, fleet.name, namespace)
         if is_stuck:
             patch_resource(kube, api, fleet.name, {"metadata": {"annotations": {api.key("pause"): "true"}}})
             start_over(kube, api, fleet.name, (), namespace)
@@ -78,7 +78,7 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
         kube.delete(api.kind, live)
         if not how.wait:
             return plan
-        watcher.until(f"{fleet.name} to be deleted", deadline, lambda seen: seen and "the operator has not let it go")
+        watcher.until(f"{fleet.name} to be deleted", deadline, _still_there)
     remove_remains(kube, run, api, fleet.name)
     return plan
 
@@ -122,6 +122,10 @@ def _start_uninstall(kube: Kube, fleet: Fleet, uninstall: Object, group: list[st
     annotations = {fleet.api.key("pause"): None, fleet.api.key("disable"): None, UNINSTALLING: whole}
     spec = {**uninstall, "nodeSelectors": {"matchExpressions": expressions or None}}
     patch_resource(kube, fleet.api, fleet.name, {"metadata": {"annotations": annotations}, "spec": spec})
+
+
+def _still_there(report: Report | None) -> str | None:
+    return "the operator has not let it go" if report else None
 
 
 def _left(watcher: Watcher, report: Report | None, leaving: list[str]) -> str | None:

@@ -16,7 +16,7 @@ from .._kube.objects import annotations_of, is_terminating, labels_of, name_of, 
 from .._names import DOMAIN, OURS, TENANT_LABEL, check_dns_label
 from .._run import Deadline, Run
 from . import removal
-from .api import NODEWRIGHT, Api, discover, not_installed
+from .api import NODEWRIGHT, Api, discover, not_installed, operator_namespace
 from .apply import RESTARTING, apply
 from .fleet import Fleet
 from .marks import forget_resource, remembering
@@ -139,7 +139,7 @@ def _forget_unselected(kube: Kube, run: Run, api: Api, resources: list[Object], 
 
 
 def _wait(kube: Kube, run: Run, api: Api, name: str, deadline: Deadline) -> None:
-    watcher = Watcher(kube, run, api, name)
+    watcher = Watcher(kube, run, api, name, operator_namespace(kube))
     try:
         watcher.until_finished(deadline)
     except Failure as failure:
@@ -147,4 +147,4 @@ def _wait(kube: Kube, run: Run, api: Api, name: str, deadline: Deadline) -> None
     result = watcher.result()
     warn_of_gaps(run, result)
     if result["status"] in ("paused", "disabled") and any(n["detail"] != "done" for n in result["nodes"].values()):
-        raise Failure(f"{name} is {result['status']} at {result['progress']}; resume it with node_package.")
+        raise Failure(f"{name} is {result['status']} at {result['summary']}; resume it with node_package.")

@@ -12,7 +12,7 @@ from .._kube.kinds import NODE
 from .._kube.objects import name_of, selector
 from .._kube.wait import Timeout, Wait, listed
 from .._run import Deadline, Run
-from .api import OPERATOR_LABEL, Api, operator_namespace
+from .api import OPERATOR_LABEL, Api
 from .apply import policy_of
 from .describe import Report
 from .fleet import Fleet
@@ -23,9 +23,9 @@ from .rollout import tolerates_failures
 class Watcher:
     """Polls, since the answer is spread over ConfigMaps, the resource, nodes and pods."""
 
-    def __init__(self, kube: Kube, run: Run, api: Api, name: str) -> None:
+    def __init__(self, kube: Kube, run: Run, api: Api, name: str, namespace: str) -> None:
         self._kube, self._run, self._api, self._name = kube, run, api, name
-        self._namespace = operator_namespace(kube)
+        self._namespace = namespace
         self._stale: list[str] = []
         self._report: Report | None = None
 
@@ -121,4 +121,4 @@ def warn_of_gaps(run: Run, result: Object) -> None:
     if status == "no_nodes":
         run.warn(f"{name} selects no node yet, so nothing has run.")
     if status == "erroring":
-        run.warn(f"The rollout of {name} has failed at {result['progress']}.")
+        run.warn(f"The rollout of {name} has failed at {result['summary']}.")

@@ -1,0 +1,74 @@
+"""Internal: one run of the node_package module."""
+
+from __future__ import annotations
+
+from .._data import Object
+from .._errors import Failure
+from .._input import is_blank
+from .._kube.client import Kube
+from .._kube.kinds import NODE
+from .._kube.objects import name_of
+from .._run import Deadline, Run
+from .api import Api, discover, not_installed, operator_namespace
+from .apply import apply
+from .ownership import check_may_touch
+from .removal import Removal, remove, remove_remains
+from .request import CONTENT_OPTIONS, SELECTOR_OPTIONS, Request, check_name, node_selector, spec_and_policy
+from .waiting import Watcher, warn_of_gaps
+
+
+def read_request(params: Object) -> Request:
+    """All that can be refused without a cluster."""
+    name = check_name(params["name"].strip())
+    if params["timeout"] < 1:
+        raise Failure(f"timeout is {params['timeout']}; write a number of seconds above 0.")
+    if params["state"] != "present":
+        if (params["confirm_delete"] or "").strip() != name:
+            raise Failure(f"state {params['state']} deletes it; confirm that with confirm_delete: {name}.")
+        return Request(name)
+    spec = policy = None
+    if params["packages"] is not None or params["preset"]:
+        spec, policy = spec_and_policy(name, params, node_selector(params))
+    elif given := [option for option in (*SELECTOR_OPTIONS, *CONTENT_OPTIONS) if not is_blank(params[option])]:
+        raise Failure(f"{given[0]} is given without packages; a task that edits the resource describes all of it.")
+    ignore, unignore = ({node.strip() for node in params[key] or []} for key in ("ignore_nodes", "unignore_nodes"))
+    if ignore & unignore:
+        raise Failure(f"{min(ignore & unignore)} is in both ignore_nodes and unignore_nodes; keep it in one.")
+    controls = ("all_at_once", "allow_no_nodes", "adopt", "paused", "disabled", "reset")
+    ignored = {**dict.fromkeys(ignore, True), **dict.fromkeys(unignore, False)}
+    return Request(name, spec, policy, ignored=ignored, **{option: params[option] for option in controls})
+
+
+def perform(kube: Kube, run: Run, request: Request, params: Object) -> Object:
+    api, resources = discover(kube)
+    live = next((resource for resource in resources if name_of(resource) == request.name), None)
+    if params["state"] != "present":
+        return _delete(kube, run, api, request.name, live, params)
+    if api is None:
+        raise not_installed(kube)
+    plan = apply(kube, run, api, request, live, kube.find(NODE))
+    watcher = Watcher(kube, run, api, request.name, operator_namespace(kube))
+    if params["wait"] and not run.check_mode:
+        try:
+            watcher.until_finished(Deadline(params["timeout"]))
+        except Failure as failure:
+            failure.result["plan"] = plan
+            raise
+    else:
+        watcher.look()
+    result = watcher.result()
+    warn_of_gaps(run, result)
+    return {**result, "plan": plan}
+
+
+def _delete(kube: Kube, run: Run, api: Api | None, name: str, live: Object | None, params: Object) -> Object:
+    gone = {"name": name, "status": "absent", "nodes": {}}
+    if api is None:
+        return gone
+    if live is None:
+        remove_remains(kube, run, api, name)
+        return gone
+    check_may_touch(live, adopt=params["adopt"])
+    how = Removal(params["state"] == "uninstalled", params["all_at_once"], bool(params["reset"]), params["wait"])
+    plan = remove(kube, run, api, live, how, Deadline(params["timeout"]))
+    return {**gone, "status": "absent" if how.wait else "deleting", "plan": plan}
