@@ -40,5 +40,16 @@ def parse_range(what: str, value: object) -> range:
     return range(first, last + 1)
 
 
+def parse_pkeys(what: str, value: object) -> list[int]:
+    return sorted({parse_pkey(what, item) for item in items(value)})
+
+
+def items(value: object) -> list[object]:
+    """A list, one value, or one text that holds several."""
+    if isinstance(value, str):
+        value = re.split(r"""[\s,;\[\]"']+""", value)
+    return [item for item in (value if isinstance(value, list) else [value]) if item not in (None, "")]
+
+
 def format_range(pkeys: range) -> str:
     return f"{pkeys[0]:#x}-{pkeys[-1]:#x}"

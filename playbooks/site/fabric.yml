@@ -1,0 +1,11 @@
+# A UFM that is reached only over REST has no host in the inventory. Its partitions are still kept and verified.
+- name: Harden the InfiniBand fabric and keep its partitions
+  hosts: "{{ 'fabric_managers[0]' if groups['fabric_managers'] | default([]) else 'localhost' }}"
+  gather_facts: false
+  tasks:
+    - name: Set up the fabric, if there is one
+      ansible.builtin.include_role:
+        name: gpufleet.tenancy.ib_fabric
+      vars:
+        ib_fabric_kubeconfig: "{{ site_kubeconfig | default('kubeconfigs/host.yaml' if groups['control_plane'] | default([]) else '', true) }}"
+      when: ib_fabric_backend | default('', true) | length > 0

@@ -1,0 +1,56 @@
+"""Internal: the options that name a fabric's manager, and the way to it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from .._data import Object
+from .._opensm.manager import OpenSM
+from .._run import Run
+from .._ufm.client import Client
+from .._ufm.manager import Ufm
+from .files import locked_folder
+from .layout import Layout, settle
+from .model import Manager
+
+HOST_OPTIONS: Object = {
+    "backend": {"type": "str", "choices": ["ufm", "opensm"], "default": "ufm"},
+    "config_dir": {"type": "path"},
+    "pid_file": {"type": "path"},
+    "diags_dir": {"type": "path"},
+    "timeout": {"type": "int", "default": 120},
+}
+MANAGER_OPTIONS: Object = {
+    **HOST_OPTIONS,
+    "ufm_url": {"type": "str"},
+    "ufm_username": {"type": "str"},
+    "ufm_password": {"type": "str", "no_log": True},
+    "ufm_token": {"type": "str", "no_log": True},
+    "ufm_client_cert": {"type": "path"},
+    "ufm_client_key": {"type": "path", "no_log": False},
+    "ufm_ca_cert": {"type": "path"},
+    "ufm_validate_certs": {"type": "bool", "default": True},
+}
+_CONFIG_DIRS = {"ufm": "/opt/ufm/files/conf", "opensm": "/etc/opensm"}
+
+
+def config_dir(params: Object) -> Path:
+    return Path(params.get("config_dir") or _CONFIG_DIRS[params["backend"]])
+
+
+@contextlib.contextmanager
+def open_manager(params: Object, run: Run) -> Iterator[Manager]:
+    if params["backend"] == "ufm":
+        with contextlib.closing(Client(params, run)) as client:
+            yield Ufm(client, run, params["timeout"])
+    else:
+        with locked_folder(config_dir(params), run, params["timeout"]):
+            yield OpenSM(config_dir(params), params, run)
+
+
+def apply_layout(params: Object, layout: Layout, run: Run) -> list[int]:
+    """The PKeys that the fabric has afterwards."""
+    with open_manager(params, run) as manager:
+        return sorted(settle(manager, run, layout))

@@ -1,0 +1,88 @@
+"""Internal: what the host cluster remembers of the fabric: each node's ports, and which partitions are ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from .._data import dig
+from .._errors import Failure
+from .._input import mapping, text
+from .._kube.client import Kube
+from .._kube.kinds import CONFIG_MAP
+from .._names import OURS, STATE_NAMESPACE, check_dns_name
+from .._run import Run
+from .._tenant.ledger import FORMAT, MOST_BYTES, check_format
+from .guids import format_guid, format_guids, parse_guids
+from .pkeys import parse_pkeys
+
+_NAME = "fabric"
+_NODE = "node."
+
+
+@dataclass(frozen=True)
+class Facts:
+    node_guids: Mapping[str, list[int]] = field(default_factory=dict)
+    pkeys: frozenset[int] = frozenset()
+
+    def guids(self, nodes: Iterable[str]) -> list[int]:
+        return sorted(guid for node in set(nodes) for guid in self.node_guids.get(node, []))
+
+    def with_nodes(self, given: Mapping[str, list[int]]) -> Facts:
+        """A node that is not given keeps its ports. One that is given none is forgotten."""
+        nodes = {node: guids for node, guids in {**self.node_guids, **given}.items() if guids}
+        owners: dict[int, str] = {}
+        for node, guids in nodes.items():
+            for guid in guids:
+                if owners.setdefault(guid, node) != node:
+                    raise Failure(
+                        f"port {format_guid(guid)} would belong to both {owners[guid]} and {node}; correct "
+                        "ib_fabric_node_guids. If the adapter has moved, list its old node too, with [] if it is gone."
+                    )
+        return Facts(nodes, self.pkeys)
+
+
+def parse_node_guids(what: str, value: object) -> dict[str, list[int]]:
+    return {
+        check_dns_name(what, text(what, node), longest=253 - len(_NODE)): parse_guids(f"{what}.{node}", guids)
+        for node, guids in mapping(what, value or {}).items()
+    }
+
+
+class Store:
+    """Writers hold the fabric's lock."""
+
+    def __init__(self, kube: Kube, run: Run) -> None:
+        self._kube, self._run = kube, run
+        self._live = kube.get(CONFIG_MAP, _NAME, STATE_NAMESPACE)
+        self._data = data = dig(self._live, "data", {})
+        self._where = where = CONFIG_MAP.describe(_NAME, STATE_NAMESPACE)
+        if self._live:
+            check_format(where, data)
+        nodes = {key.removeprefix(_NODE): value for key, value in data.items() if key.startswith(_NODE)}
+        self.facts = Facts(parse_node_guids(where, nodes), frozenset(parse_pkeys(where, data.get("pkeys"))))
+
+    def save(self, facts: Facts) -> None:
+        data = _as_data(facts)
+        changed = [key for key in sorted({*data, *self._data}) if data.get(key) != self._data.get(key)]
+        if facts == self.facts:
+            return
+        if sum(len(key) + len(value) for key, value in data.items()) > MOST_BYTES:
+            raise Failure(f"the nodes' GUIDs would take over {MOST_BYTES} bytes; list only this cluster's nodes.")
+        before, after = ({key: side[key] for key in changed if key in side} for side in (self._data, data))
+        if self._run.change(self._where, before if self._data else None, after if data else None):
+            if self._live and data:
+                self._live = self._kube.patch(CONFIG_MAP, self._live, {"data": {key: data.get(key) for key in changed}})
+            elif self._live:
+                self._kube.delete(CONFIG_MAP, self._live, unchanged=True)
+                self._live = None
+            else:
+                new = CONFIG_MAP.new(_NAME, STATE_NAMESPACE, metadata={"labels": OURS}, data=data)
+                self._live = self._kube.create(CONFIG_MAP, new)
+        self._data, self.facts = data, facts
+
+
+def _as_data(facts: Facts) -> dict[str, str]:
+    data = {_NODE + node: " ".join(format_guids(guids)) for node, guids in facts.node_guids.items()}
+    data |= {"pkeys": " ".join(map(hex, sorted(facts.pkeys)))} if facts.pkeys else {}
+    return {"format": FORMAT, **data} if data else {}

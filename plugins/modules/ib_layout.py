@@ -1,0 +1,86 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ib_layout
+short_description: Carry out the plan of ib_membership on the fabric manager's host
+version_added: 0.1.0
+description:
+  - The half of M(gpufleet.tenancy.ib_membership) that runs on OpenSM's host. Its options may change in any release;
+    in playbooks use M(gpufleet.tenancy.ib_partition).
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.fabric
+  - gpufleet.tenancy.fabric.check
+options:
+  layout:
+    description: The plan.
+    type: dict
+    required: true
+  rehearse:
+    description: Whether only to find the changes.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Prove that the ports hold what partitions.conf says
+  gpufleet.tenancy.ib_layout:
+    backend: opensm
+    layout: {wanted: []}
+"""
+
+RETURN = r"""
+pkeys:
+  description: The PKeys that the fabric has afterwards.
+  returned: success
+  type: list
+  elements: int
+changes:
+  description: Each change's subject, and what was before and after it.
+  returned: always
+  type: list
+  elements: list
+notes:
+  description: Warnings for the caller to show.
+  returned: always
+  type: list
+  elements: str
+"""
+
+from dataclasses import astuple
+
+from ..module_utils._data import Object
+from ..module_utils._errors import Failure
+from ..module_utils._fabric.layout import Layout
+from ..module_utils._fabric.manager import HOST_OPTIONS, apply_layout
+from ..module_utils._fabric.operation import HostOperation
+from ..module_utils._run import Run
+
+OPTIONS = {**HOST_OPTIONS, "layout": {"type": "dict", "required": True}, "rehearse": {"type": "bool", "default": False}}
+
+
+def carry_out(params: Object, run: Run) -> Object:
+    inner = Run(check_mode=run.check_mode or params["rehearse"], changes=run.changes)
+
+    def record() -> Object:
+        return {"changes": [astuple(change) for change in inner.changes], "notes": inner.warnings}
+
+    try:
+        return {"pkeys": apply_layout(params, Layout.from_data(params["layout"]), inner), **record()}
+    except Failure as failure:
+        raise Failure(str(failure), result=record()) from None
+
+
+OPERATION = HostOperation(OPTIONS, carry_out, subject="OpenSM")
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ib_membership_info
+short_description: Read where the ledger says that InfiniBand ports belong
+version_added: 0.1.0
+description:
+  - Reads the stored GUIDs and the ledger from the host cluster. It does not call the fabric's manager.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.connection
+  - gpufleet.tenancy.fabric.site
+"""
+
+EXAMPLES = r"""
+- name: Read who should be in each partition
+  gpufleet.tenancy.ib_membership_info:
+  register: membership
+"""
+
+RETURN = r"""
+node_guids:
+  description: The port GUIDs of each node.
+  returned: success
+  type: dict
+partitions:
+  description: The GUIDs that belong in the pool's partition and in each tenant's, by PKey.
+  returned: success
+  type: dict
+"""
+
+from ..module_utils._data import Object
+from ..module_utils._fabric.guids import format_guids
+from ..module_utils._fabric.membership import SITE_OPTIONS, read_fleet
+from ..module_utils._fabric.store import Store
+from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
+from ..module_utils._operation import Operation
+from ..module_utils._run import Run
+
+
+def read(params: Object, run: Run) -> Object:
+    with connect(params, run) as kube:
+        fleet = read_fleet(kube, run, params, Store(kube, run).facts)
+    return {
+        "node_guids": {node: format_guids(guids) for node, guids in fleet.facts.node_guids.items()},
+        "partitions": {hex(pkey): format_guids(guids) for pkey, guids in fleet.members().items()},
+    }
+
+
+OPERATION = Operation({**CONNECTION_OPTIONS, **SITE_OPTIONS}, read, subject="InfiniBand fabric")
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

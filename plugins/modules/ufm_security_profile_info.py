@@ -1,0 +1,122 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ufm_security_profile_info
+short_description: Verify an InfiniBand fabric's security controls
+version_added: 0.1.0
+description:
+  - Reports each control as passed, failed or not checked. Applying the profile again is the remedy.
+  - UFM has no public API for its Continuous Security Verification. These checks and the score are ours.
+  - With O(ufm_url) it asks UFM's REST API, from anywhere. Without it, or with O(config_dir) too, it reads the files on
+    the manager's host. With OpenSM it reads the files and the ports.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.fabric
+  - gpufleet.tenancy.fabric.rest
+  - gpufleet.tenancy.fabric.check
+options:
+  profile:
+    description: The profile whose controls are required.
+    type: str
+    choices: [general, bare_metal_cloud, secured_bare_metal_cloud]
+    default: secured_bare_metal_cloud
+  partitions:
+    description: The GUIDs that each PKey should have, as M(gpufleet.tenancy.ib_membership_info) returns them.
+    type: dict
+  shared_pkeys:
+    description: Partitions that a port may be in besides its own.
+    type: raw
+  combine_with:
+    description: The RV(findings) of a call on another machine. Where the two disagree, a failure stands.
+    type: list
+    elements: dict
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Verify what REST shows
+  gpufleet.tenancy.ufm_security_profile_info:
+    ufm_url: https://ufm.example.com
+    ufm_token: "{{ vault_ufm_token }}"
+  register: verdict
+  failed_when: verdict.failures | length > 0
+"""
+
+RETURN = r"""
+findings:
+  description: One for each control.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    control:
+      description: Its name.
+      type: str
+    title:
+      description: What holds if it passes.
+      type: str
+    status:
+      description: V(pass), V(fail) or V(not_checked).
+      type: str
+    severity:
+      description: V(critical), V(high), V(medium) or V(low).
+      type: str
+    required:
+      description: Whether O(profile) has it.
+      type: bool
+    supported:
+      description: Whether the back end has it.
+      type: bool
+    evidence:
+      description: What was seen. It never holds a key.
+      type: str
+    fix:
+      description: What to do, unless it passes.
+      type: str
+failures:
+  description: One line for each required control that fails.
+  returned: success
+  type: list
+  elements: str
+score:
+  description:
+    - C(percent) is the share of the required and checked controls that pass, weighted 8, 4, 2 and 1 by severity.
+    - C(pass), C(fail) and C(not_checked) count the required controls, and C(by) says that the score is ours.
+  returned: success
+  type: dict
+restart_required:
+  description: Whether a change of the files awaits a restart.
+  returned: when the files were read
+  type: bool
+cloud_profile:
+  description: The value of this undocumented option in C(gv.cfg), or null. It is never written.
+  returned: when UFM's files were read
+  type: str
+"""
+
+from ..module_utils._data import Object
+from ..module_utils._fabric.audit import audit_fabric
+from ..module_utils._fabric.controls import PROFILES
+from ..module_utils._fabric.manager import MANAGER_OPTIONS
+from ..module_utils._fabric.operation import HostOperation
+
+OPTIONS: Object = {
+    **MANAGER_OPTIONS,
+    "profile": {"type": "str", "choices": list(PROFILES), "default": PROFILES[-1]},
+    "partitions": {"type": "dict"},
+    "shared_pkeys": {"type": "raw", "no_log": False},
+    "combine_with": {"type": "list", "elements": "dict", "default": []},
+}
+OPERATION = HostOperation(OPTIONS, audit_fabric, subject="InfiniBand fabric")
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

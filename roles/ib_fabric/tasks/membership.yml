@@ -1,0 +1,32 @@
+- name: Require the host of OpenSM
+  ansible.builtin.fail:
+    msg: With OpenSM, put its one host in group fabric_managers. A standby would take over with other partitions.
+  when: __ib_fabric_is_opensm and (not ib_fabric_manager_host or groups['fabric_managers'] | default([]) | length > 1)
+
+- name: "{{ __ib_fabric_goal }}"
+  gpufleet.tenancy.ib_membership:
+    state: "{{ __ib_fabric_membership }}"
+    tenant: "{{ __ib_fabric_tenant or omit }}"
+    prune: "{{ ib_fabric_prune }}"
+    confirm_delete: "{{ ib_fabric_confirm_delete | default(omit) }}"
+    kubeconfig: "{{ ib_fabric_kubeconfig | default(omit, true) }}"
+    context: "{{ ib_fabric_context | default(omit, true) }}"
+    node_guids: "{{ ib_fabric_node_guids }}"
+    pool_pkey: "{{ ib_fabric_pool_pkey }}"
+    pkey_range: "{{ ib_fabric_pkey_range }}"
+    shared_pkeys: "{{ ib_fabric_shared_pkeys }}"
+    backend: "{{ ib_fabric_backend }}"
+    config_dir: "{{ __ib_fabric_caller_dir or omit }}"
+    pid_file: "{{ ib_fabric_pid_file | default(omit) }}"
+    diags_dir: "{{ ib_fabric_diags_dir | default(omit) }}"
+    timeout: "{{ ib_fabric_timeout }}"
+    ufm_url: "{{ ib_fabric_ufm_url | default(omit) }}"
+    ufm_username: "{{ ib_fabric_ufm_username | default(omit) }}"
+    ufm_password: "{{ ib_fabric_ufm_password | default(omit) }}"
+    ufm_token: "{{ ib_fabric_ufm_token | default(omit) }}"
+    ufm_client_cert: "{{ ib_fabric_ufm_client_cert | default(omit) }}"
+    ufm_client_key: "{{ ib_fabric_ufm_client_key | default(omit) }}"
+    ufm_ca_cert: "{{ ib_fabric_ufm_ca_cert | default(omit) }}"
+    ufm_validate_certs: "{{ ib_fabric_ufm_validate_certs | default(omit) }}"
+  delegate_to: "{{ __ib_fabric_caller }}"
+  become: "{{ __ib_fabric_caller_become }}"

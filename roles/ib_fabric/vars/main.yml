@@ -1,0 +1,11 @@
+__ib_fabric_restarts:
+  ufm: [[systemctl, restart, ufm-enterprise.service]]
+  ufm_ha: [[ufm_ha_cluster, stop], [ufm_ha_cluster, start]]
+  opensm: [[systemctl, restart, opensm.service]]
+__ib_fabric_is_opensm: "{{ ib_fabric_backend == 'opensm' }}"
+# UFM is called from the control machine. OpenSM has no API, so its host does the work.
+__ib_fabric_caller: "{{ ib_fabric_manager_host if __ib_fabric_is_opensm and ib_fabric_manager_host else 'localhost' }}"
+__ib_fabric_caller_become: "{{ __ib_fabric_is_opensm and ib_fabric_become | bool }}"
+__ib_fabric_caller_dir: "{{ ib_fabric_config_dir | default('') if __ib_fabric_is_opensm else '' }}"
+__ib_fabric_isolates: "{{ ib_fabric_profile != 'general' }}"
+__ib_fabric_restart_due: "{{ __ib_fabric_profile.restart_required | default(false) and not ib_fabric_restart | bool }}"
