@@ -101,6 +101,8 @@ def app_values(declared: Sequence[Parameter], given: Object, templates: Sequence
     for parameter in declared:
         value = dig(given, parameter.variable)
         if value is None and not parameter.required and not parameter.default:
+            # So that .Values.a.b is empty, and not an error.
+            values.update({parameter.variable.rpartition(".")[0]: {}} if "." in parameter.variable else {})
             continue
         if value == "" or isinstance(value, (dict, list)) or NOT_KNOWN in str(value):
             continue

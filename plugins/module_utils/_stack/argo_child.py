@@ -62,7 +62,9 @@ class ArgoChild:
         return Installed(
             labels=labels_of(live),
             fault="its last sync failed" if failed else "",
-            gates=[Gate(APPLICATION.api_version, APPLICATION.name, self.namespace, self.name, _pending)],
+            gates=[
+                Gate(APPLICATION.api_version, APPLICATION.name, self.namespace, self.name, _pending, related=_ailing)
+            ],
             namespaces={each["namespace"] for each in dig(live, "status.resources", []) if each.get("namespace")},
             view=lambda: {"spec": live["spec"]},
             drift=lambda: [Change(self.subject, *sides)] if sides else [],
@@ -111,6 +113,15 @@ def _pending(items: list[Object]) -> str | None:
         if dig(each, "health.status") == "Degraded"
     ][:3]
     return "; ".join(filter(None, [f"{'Syncing' if syncing else sync} and {health}", *notes]))
+
+
+def _ailing(kube: Kube, app: Object) -> list[Object]:
+    resources = dig(app, "status.resources", [])
+    found = []
+    for each in [each for each in resources if dig(each, "health.status") in ("Degraded", "Progressing")][:3]:
+        kind = kube.kind("/".join(filter(None, [each.get("group"), each.get("version")])), each["kind"])
+        found += [kube.get(kind, each["name"], each.get("namespace"))] if kind else []
+    return list(filter(None, found))
 
 
 def remove_application(kube: Kube, run: Run, owner: str, name: str, namespace: str, deadline: Deadline) -> None:

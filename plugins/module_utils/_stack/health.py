@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Callable
 
@@ -44,6 +44,8 @@ class Gate:
     name: str
     missing: Callable[[list[Object]], str | None]
     labels: str = ""
+    related: Callable[[Kube, Object], list[Object]] = field(default=lambda _kube, _item: [])
+    """Other objects whose events and logs may explain this one's state."""
 
     def pending(self, kube: Kube) -> str | None:
         kind = kube.kind(self.api_version, self.kind)
@@ -69,7 +71,7 @@ class Gate:
     def _explain(self, kube: Kube) -> str:
         kind = kube.kind(self.api_version, self.kind)
         live = kube.get(kind, self.name, self.namespace) if kind and self.name else None
-        return explain(kube, live) if live else ""
+        return "\n".join(explain(kube, item) for item in ([live, *self.related(kube, live)] if live else []))
 
 
 def explain(kube: Kube, item: Object) -> str:

@@ -15,13 +15,12 @@ from .._helm.chart import Chart, ChartFiles
 from .._helm.program import Helm, HelmError
 from .._helm.release import Release, find_release
 from .._kube.client import Kube
-from .._kube.kinds import POD, SECRET, Kind
+from .._kube.kinds import POD, SECRET
 from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
-from .._kube.wait import Wait, still_there
-from .._run import Deadline, Run
+from .._run import Deadline
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .documents import yaml_fault
-from .health import JOB, WORKLOADS, TaskFailure, explain, has_failed, object_gates, pod_selector
+from .health import JOB, TaskFailure, explain, has_failed, object_gates
 from .render import digest_of, template_fault, write_chart
 
 with contextlib.suppress(ImportError):
@@ -207,33 +206,3 @@ def _apply_crds(kube: Kube, chart: ChartFiles) -> None:
         kind = kube.kind(manifest["apiVersion"], manifest["kind"])
         if kind:
             kube.apply(kind, {key: value for key, value in manifest.items() if key != "status"})
-
-
-def remove_release(kube: Kube, helm: Helm, run: Run, owner: str, name: str, namespace: str, deadline: Deadline) -> None:
-    """Uninstall, and wait until the objects and their pods are gone, so that what they need can go next."""
-    release = find_release(kube, name, namespace)
-    if not release or labels_of(release.secret).get(OWNER_LABEL) != owner:
-        return
-    leaving: list[tuple[Kind, Object]] = []
-    for manifest, kind, live in release.live_objects(kube):
-        if kind and live and annotations_of(manifest).get("helm.sh/resource-policy") != "keep":
-            leaving += [(kind, live), *((POD, pod) for pod in _pods_of(kube, live))]
-    helm.uninstall(name, namespace, deadline)
-    wait = Wait(run, f"release {namespace}/{name} to go", deadline)
-    for kind, item in leaving:
-        uid = item["metadata"]["uid"]
-
-        def remaining(items: list[Object], uid: str = uid) -> str | None:
-            return still_there([each for each in items if each["metadata"]["uid"] == uid])
-
-        wait.watch(kube, kind, namespace_of(item), remaining, name=name_of(item))
-
-
-def _pods_of(kube: Kube, workload: Object) -> list[Object]:
-    labels = pod_selector(workload) if (workload["apiVersion"], workload["kind"]) in WORKLOADS else None
-    owner = re.escape(name_of(workload)) + ("-[a-z0-9]+" if workload["kind"] == "Deployment" else "")
-    return [
-        pod
-        for pod in (kube.find(POD, namespace_of(workload), labels=labels) if labels else [])
-        if any(re.fullmatch(owner, each["name"]) for each in dig(pod, "metadata.ownerReferences", []))
-    ]

@@ -141,6 +141,7 @@ def _printed(value: str | float) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
-        # Go's %v, which turns to an exponent later than Python does.
-        return format(Decimal(repr(value)).normalize(), "f") if 1e-4 <= abs(value) < 1e21 else repr(value)
+        # Go's %v, which turns to an exponent sooner than Python does.
+        number = Decimal(repr(value)).normalize()
+        return f"{number:f}" if -4 <= number.adjusted() < 6 else f"{value:.{len(number.as_tuple().digits) - 1}e}"
     return str(value)

@@ -26,7 +26,7 @@ from .tasks import APP
 def plan_new(helm: Helm, run: Run, stack: Stack) -> Report:
     conceal(run, stack.secrets)
     rehearsal = run.rehearsal()
-    plan = make_plan(None, Steps(None, helm, stack), Renderer(helm, {}), rehearsal, stack, State(stack.name))
+    plan = make_plan(Steps(None, helm, stack), Renderer(helm, {}), rehearsal, stack, State(stack.name))
     run.changes += rehearsal.changes if run.check_mode else []
     return report_of(plan.state, plan.notes)
 
@@ -36,7 +36,7 @@ def ensure(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
     stored = store.load() or State(stack.name)
     conceal(run, [*stack.secrets, *stored.secrets])
     steps, renderer, rehearsal = Steps(kube, helm, stack), Renderer(helm, stored.rendered), run.rehearsal()
-    plan = make_plan(kube, steps, renderer, rehearsal, stack, stored)
+    plan = make_plan(steps, renderer, rehearsal, stack, stored)
     if plan.state.orphans and not stack.prunes:
         names = listed(list(plan.state.orphans))
         run.warn(f"Stack {stack.name} keeps {names}, no longer in its template; prune_policy: prune removes them.")
@@ -66,7 +66,7 @@ class _Rollout:
         deadline: Deadline,
     ) -> None:
         self._kube, self._helm, self._run, self._stack, self._deadline = kube, helm, run, stack, deadline
-        self._store, self._steps, self._renderer, self._planned = store, steps, renderer, plan.tasks
+        self._store, self._steps, self._renderer, self._plan = store, steps, renderer, plan
         # Another run may have held the lock since the plan was made.
         stored = store.load() or State(stack.name)
         conceal(run, stored.secrets)
@@ -77,9 +77,9 @@ class _Rollout:
 
     def perform(self) -> Report:
         state, parallelism = self._state, self._stack.request.parallelism
-        for task in state.tasks.values():
-            task.phase, task.reason = ("Waiting", "WaitingForDependencies") if task.depends_on else ("Pending", "")
-            task.message = ""
+        for name, planned in self._plan.state.tasks.items():
+            task = state.tasks[name]
+            task.phase, task.reason, task.message = planned.phase, planned.reason, planned.message
         state.phase = "Progressing"
         self._store.save(state)
         if state.retry:
@@ -114,7 +114,7 @@ class _Rollout:
         return self._state.tasks[name].phase == "Healthy"
 
     def _bring_up(self, name: str) -> None:
-        resolved = self._planned[name]
+        resolved = self._plan.tasks[name]
         if resolved.task.consumes:
             resolved = resolve(self._stack, self._renderer, [resolved.task], self._state.outputs)[name]
             conceal(self._run, resolved.secrets)
@@ -138,6 +138,8 @@ class _Rollout:
             self._report(name, "Progressing", "WaitingForHealth")
             for gate in gates:
                 gate.wait(self._kube, self._run, f"task {name}", deadline)
+            if step.action != "unchanged":
+                self._settle(name, installed)
         self._capture(resolved, deadline, is_news=step.action == "unchanged")
 
     def _deploy(self, resolved: Resolved, deadline: Deadline, *, retry: bool) -> Installed:
@@ -153,13 +155,16 @@ class _Rollout:
         installed = child.observe(self._kube)
         if not installed:
             raise Failure(f"{child.subject} was removed while it was being deployed; run again.")
-        # What hooks and webhooks make of the objects is not drift, or every run would deploy again.
+        self._state.tasks[name].sensitive = resolved.sensitive
+        self._settle(name, installed)
+        return installed
+
+    def _settle(self, name: str, installed: Installed) -> None:
+        """What a task's own Jobs, or webhooks, make of its objects is not drift, or every run would deploy again."""
         drift = installed.drift()
         with self._store.editing:
-            self._state.tasks[name].sensitive = resolved.sensitive
             self._state.settled.pop(name, None)
             self._state.settled.update({name: drift_digest(drift)} if drift else {})
-        return installed
 
     def _capture(self, resolved: Resolved, deadline: Deadline, *, is_news: bool) -> None:
         name, captured = resolved.task.name, dict[str, str]()
@@ -180,7 +185,7 @@ class _Rollout:
 
     def _report(self, name: str, phase: str, reason: str = "", message: str = "") -> None:
         task = self._state.tasks[name]
-        if task.phase != phase:
+        if (task.phase, task.reason) != (phase, reason):
             self._run.progress(f"task {name}: {phase}" + (f" ({reason})" if reason else ""))
         with self._store.editing:
             task.phase, task.reason, task.message = phase, reason, self._run.redact(message)

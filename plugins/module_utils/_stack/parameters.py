@@ -45,6 +45,7 @@ class Parameter:
     most: int | None
     validation: str
     invalidation: str
+    secret: bool
 
     def value(self, given: Any) -> str | int | bool:
         """Check a value, and give it the declared type. An empty one takes the default."""
@@ -91,7 +92,7 @@ class Parameter:
             raise self._fault(text, f"it must not match {self.invalidation}")
 
     def _fault(self, text: str, rule: str) -> Failure:
-        shown = "not valid" if self.type == "password" else repr(text[:80])
+        shown = "not valid" if self.secret else repr(text[:80])
         return Failure(f"parameter {self.variable} is {shown}; {rule}")
 
 
@@ -127,6 +128,7 @@ def _parameter(fields: Fields) -> Parameter:
         most=fields.number("max"),
         validation=fields.text("validation"),
         invalidation=fields.text("invalidation"),
+        secret=kind == "password",
     )
 
 

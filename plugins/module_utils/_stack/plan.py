@@ -29,16 +29,18 @@ from .tasks import APP
 class Plan:
     state: State
     """The instance as it is now, with no outputs from the tasks that will change."""
+    namespaces: set[str]
+    """Where the Stack deploys, and so may read outputs."""
     tasks: dict[str, Resolved] = field(default_factory=dict)
     notes: dict[str, Object] = field(default_factory=dict)
 
 
-def make_plan(kube: Kube | None, steps: Steps, renderer: Renderer, run: Run, stack: Stack, stored: State) -> Plan:
+def make_plan(steps: Steps, renderer: Renderer, run: Run, stack: Stack, stored: State) -> Plan:
     """The changes go to the run, which must be a rehearsal."""
     assumed = resolve(stack, renderer, list(stack.tasks.values()), stored.outputs)
     conceal(run, (secret for resolved in assumed.values() for secret in resolved.secrets))
-    _check_together(kube, assumed)
-    plan = Plan(carried_over(stack, stored, assumed))
+    _check_together(steps.kube, assumed)
+    plan = Plan(carried_over(stack, stored, assumed), {each.child.destination for each in assumed.values()})
     state = plan.state
     for name in in_order(reversed_graph({name: orphan.depends_on for name, orphan in state.orphans.items()})):
         plan.notes[name] = {"action": "prune" if stack.prunes else "retain"}
@@ -64,13 +66,14 @@ def _plan_task(plan: Plan, steps: Steps, run: Run, resolved: Resolved) -> None:
     previous, captured = state.outputs.pop(name, {}), dict[str, str]()
     phase, reason, message = "Pending", "", ""
     if step.installed and step.action == "unchanged":
-        captures = [capture_gate(output, source, captured) for output, source in resolved.sources.items()]
-        message = steps.pending([*steps.gates(resolved, step.installed), *captures]) or ""
+        plan.namespaces |= step.installed.namespaces
+        unread = _read_outputs(steps, resolved, plan.namespaces, captured)
+        message = steps.pending(steps.gates(resolved, step.installed)) or unread or ""
         phase = "Progressing" if message else "Healthy"
     elif any(state.tasks[each].phase != "Healthy" for each in resolved.task.depends_on):
         phase, reason = "Waiting", "WaitingForDependencies"
     conceal(run, (captured.get(output, "") for output in resolved.task.secret_outputs))
-    if phase == "Healthy" and captured:
+    if captured and captured.keys() == resolved.sources.keys():
         record_outputs(run, resolved, previous, captured)
         state.outputs[name] = captured
     state.tasks[name] = replace(
@@ -83,6 +86,16 @@ def _plan_task(plan: Plan, steps: Steps, run: Run, resolved: Resolved) -> None:
     )
 
 
+def _read_outputs(steps: Steps, resolved: Resolved, namespaces: set[str], captured: dict[str, str]) -> str | None:
+    """Why they cannot all be read now, if they cannot."""
+    try:
+        for output, source in resolved.sources.items():
+            check_source(steps.kube, output, source, namespaces)
+    except TaskFailure as failure:
+        return str(failure)
+    return steps.pending([capture_gate(output, source, captured) for output, source in resolved.sources.items()])
+
+
 def carried_over(stack: Stack, stored: State, resolved: dict[str, Resolved]) -> State:
     """The stored state, fitted to today's template."""
     stored = deepcopy(stored)
@@ -90,7 +103,7 @@ def carried_over(stack: Stack, stored: State, resolved: dict[str, Resolved]) -> 
     for name, task in stack.tasks.items():
         before = stored.installed.get(name)
         known = before if before and before.application_name else TaskState(name, task.type, [])
-        tasks[name] = replace(known, depends_on=task.depends_on, secret_outputs=task.secret_outputs)
+        tasks[name] = replace(known, depends_on=task.depends_on, secret_outputs=task.secret_outputs, leaving=[])
     # A release that a renamed task keeps is no orphan.
     kept = {(each.task.type, each.child.namespace, each.child.name) for each in resolved.values()}
     orphans = {

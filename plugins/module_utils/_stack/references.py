@@ -11,7 +11,7 @@ from .._errors import Failure, suggestion
 from .fields import is_near
 
 _LITERAL = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`|\'(?:[^\'\\\n]|\\.)\''
-_ACTION = re.compile(rf"\{{\{{(?:- )?\s*/\*.*?\*/\s*-?\}}\}}|\{{\{{((?:{_LITERAL}|[^\"`{{}}])*)\}}\}}", re.DOTALL)
+_ACTION = re.compile(rf"\{{\{{(?:- )?\s*/\*.*?\*/\s*-?\}}\}}|\{{\{{((?:{_LITERAL}|[^\"'`{{}}])*)\}}\}}", re.DOTALL)
 _ROOT = r"(?<![\w)$])\$?"
 _VALUE = re.compile(rf"{_ROOT}\.Values\b((?:\.\w+)*)")
 _OUTPUT = re.compile(rf"{_ROOT}\.Outputs\b((?:\.[\w-]*\w)*)")

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from functools import partial
 
+from .._data import Object, dig
 from .._errors import Failure
 from .._helm.program import Helm
+from .._helm.release import Release, find_release
 from .._kube.client import Kube
+from .._kube.kinds import POD
 from .._kube.lock import locked
+from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
+from .._kube.wait import Wait, still_there
 from .._run import Deadline, Run
 from .argo_child import remove_application
+from .child import OWNER_LABEL
 from .graph import in_order, reversed_graph, run_graph
-from .helm_child import remove_release
+from .health import WORKLOADS, pod_selector
 from .outputs import conceal
 from .plan import record_removal
 from .report import report_of
-from .state import State, Store, state_name
+from .state import State, Store, TaskState, state_name
 from .tasks import APP
 
 
@@ -62,6 +70,20 @@ def remove_tasks(
     """A task that cannot be removed stays in the state as Failed, and so does all that it depends on."""
     tasks = {name: state.installed[name] for name in names}
 
+    def remove_release(task: TaskState) -> None:
+        release = find_release(kube, task.application_name, task.namespace)
+        if release and labels_of(release.secret).get(OWNER_LABEL) == state.name:
+            leaving = [_identity(item) for item in _objects_and_pods(kube, release)]
+            # Helm forgets the release before its objects are gone, and a later run must still wait for them.
+            with store.editing:
+                task.leaving += [each for each in leaving if each not in task.leaving]
+                store.save(state)
+            helm.uninstall(release.name, release.namespace, deadline)
+        wait = Wait(run, f"the objects of task {task.name} to go", deadline)
+        for version, kind_name, namespace, name, uid in task.leaving:
+            if kind := kube.kind(version, kind_name):
+                wait.watch(kube, kind, namespace, partial(_remaining, uid), name=name)
+
     def remove(name: str) -> bool:
         task = tasks[name]
         try:
@@ -69,7 +91,7 @@ def remove_tasks(
                 run.progress(f"task {name}: Deleting")
                 record_removal(run, task)
                 if task.type == APP:
-                    remove_release(kube, helm, run, state.name, task.application_name, task.namespace, deadline)
+                    remove_release(task)
                 else:
                     remove_application(kube, run, state.name, task.application_name, task.namespace, deadline)
         except Failure as failure:
@@ -83,3 +105,24 @@ def remove_tasks(
         return True
 
     run_graph(reversed_graph({name: task.depends_on for name, task in tasks.items()}), remove, parallelism)
+
+
+def _objects_and_pods(kube: Kube, release: Release) -> Iterator[Object]:
+    """Pods outlive an uninstall, and may need the network or runtime of an earlier task to stop."""
+    for manifest, _kind, live in release.live_objects(kube):
+        if not live or annotations_of(manifest).get("helm.sh/resource-policy") == "keep":
+            continue
+        yield live
+        labels = pod_selector(live) if (live["apiVersion"], live["kind"]) in WORKLOADS else None
+        owner = re.escape(name_of(live)) + ("-[a-z0-9]+" if live["kind"] == "Deployment" else "")
+        for pod in kube.find(POD, namespace_of(live), labels=labels) if labels else []:
+            if any(re.fullmatch(owner, each["name"]) for each in dig(pod, "metadata.ownerReferences", [])):
+                yield pod
+
+
+def _identity(item: Object) -> list[str]:
+    return [item["apiVersion"], item["kind"], namespace_of(item) or "", name_of(item), item["metadata"]["uid"]]
+
+
+def _remaining(uid: str, items: list[Object]) -> str | None:
+    return still_there([item for item in items if item["metadata"]["uid"] == uid])

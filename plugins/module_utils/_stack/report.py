@@ -11,6 +11,7 @@ from .._kube.wait import listed
 from .state import State, TaskState
 
 _MOST_FAILURES = 5
+_INTERNAL = ("sensitive", "secret_outputs", "leaving")
 _COLOURS = {"Healthy": "#c8e6c9", "Progressing": "#bbdefb", "Failed": "#ffcdd2", "Blocked": "#ffe0b2"}
 
 
@@ -57,7 +58,7 @@ class Report:
 
 
 def describe_task(task: TaskState) -> Object:
-    return {key: value for key, value in asdict(task).items() if key not in ("sensitive", "secret_outputs")}
+    return {key: value for key, value in asdict(task).items() if key not in _INTERNAL}
 
 
 def report_of(state: State, notes: Mapping[str, Object] | None = None) -> Report:

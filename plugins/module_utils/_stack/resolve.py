@@ -7,10 +7,10 @@ for later stages is told apart from data by a mark that no data can contain.
 from __future__ import annotations
 
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from .._data import Object, dig, merge, to_quoted_yaml
+from .._data import Object, dig, merge, nest, to_quoted_yaml
 from .._errors import Failure
 from .._names import check_dns_label, check_dns_name
 from .apps import App, app_values, read_app, referenced_app
@@ -110,6 +110,8 @@ class _Resolution:
             app = read_app(body.child("template").child("spec"))
         self._seconds = self._task.timeout or max(self._seconds, app.seconds if NOT_KNOWN not in app.timeout else 0)
         override = self._request.override(self._task.name)
+        # Free-form values have no way to declare a password.
+        self._sensitive |= bool(override.get("values"))
 
         # A script often holds templates for kubectl, which are not ours to fill in.
         script = app.bash["script"] if reference.data and app.bash and any(value_paths(app.bash["script"])) else ""
@@ -180,7 +182,7 @@ class _Resolution:
         self._secrets += [str(password) for password in passwords if password not in ("", NOT_KNOWN)]
         self._sensitive |= bool(self._secrets)
         try:
-            values = app_values(declared, given, templates)
+            values = app_values([replace(each, secret=self._sensitive) for each in declared], given, templates)
         except Failure as failure:
             raise Failure(f"{body.where}parameters: {failure}") from None
         shared = "loft" in self._stack.values and any(".Values.loft" in text for text in templates)
@@ -201,7 +203,7 @@ class _Resolution:
 
 def _visible(declared: Sequence[Parameter], values: Object) -> Object:
     """All that an App may refer to."""
-    return merge({"__image__": "", **dict.fromkeys(each.variable.partition(".")[0] for each in declared)}, values)
+    return merge({"__image__": "", **nest(dict.fromkeys(each.variable for each in declared))}, values)
 
 
 def _render(where: str, data: Object, context: Context) -> Staged[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._data import Object, dig, merge
 from .._errors import Failure, suggestion
@@ -104,7 +104,8 @@ def build_stack(
 ) -> Stack:
     instance = choose_instance(request, library)
     template, spec = _choose_template(request, library, instance)
-    parameters, tasks = declared_parameters(spec), read_tasks(spec)
+    parameters = [replace(p, secret=p.secret or p.variable in sensitive) for p in declared_parameters(spec)]
+    tasks = read_tasks(spec)
     given = given_parameters(request, instance)
     mentioned = {path for task in tasks.values() for path in task.mentions if path}
     stack = Stack(
@@ -119,7 +120,7 @@ def build_stack(
         # The Platform gives its templates .Values.loft; elsewhere the caller may.
         values=bind(parameters, given, {*mentioned, "loft"}, unknown),
         unknown=frozenset(unknown),
-        sensitive=frozenset([*sensitive, *(each.variable for each in parameters if each.type == "password")]),
+        sensitive=frozenset([*sensitive, *(each.variable for each in parameters if each.secret)]),
     )
     for task in tasks.values():
         for path, text in strings(task.templated):

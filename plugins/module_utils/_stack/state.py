@@ -6,7 +6,7 @@ import base64
 import gzip
 import json
 import threading
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from .._data import Object, dig
 from .._errors import Failure
@@ -37,6 +37,8 @@ class TaskState:
     sensitive: bool = False
     """Something secret went into what is installed."""
     secret_outputs: list[str] = field(default_factory=list)
+    leaving: list[list[str]] = field(default_factory=list)
+    """During its removal, the objects that must be gone before the tasks that it depends on may go."""
 
 
 @dataclass
@@ -67,7 +69,7 @@ class State:
     def public(self) -> Object:
         longest = _MOST_MESSAGE_CHARACTERS // max(100, len(self.installed))
         tasks, orphans = (
-            [{**asdict(task), "message": task.message[:longest]} for task in group.values()]
+            [{**vars(task), "message": task.message[:longest]} for task in group.values()]
             for group in (self.tasks, self.orphans)
         )
         return {"tasks": tasks, "orphans": orphans, "published": self.published}

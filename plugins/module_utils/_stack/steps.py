@@ -20,6 +20,7 @@ from .resolve import Resolved
 from .stack import Stack
 from .state import State
 
+_UNKNOWN = "inputs not known yet"
 _SECRET_KEY = re.compile(r"^Secret |passw|secret$|token$|credential|(api|access|private|secret)_?key$", re.IGNORECASE)
 
 
@@ -33,7 +34,7 @@ class Step:
 
 class Steps:
     def __init__(self, kube: Kube | None, helm: Helm, stack: Stack) -> None:
-        self._kube, self._helm, self._stack = kube, helm, stack
+        self.kube, self._helm, self._stack = kube, helm, stack
         self._views: dict[tuple[str, str], Object] = {}
 
     def decide(self, resolved: Resolved, state: State) -> Step:
@@ -43,12 +44,12 @@ class Steps:
         hide = resolved.sensitive or bool(before and before.sensitive)
         subject = f"task {name} ({child.subject})"
         if not installed:
-            return Step("create", None, [Change(subject, *discreet(None, self._view(resolved), hide))])
+            return Step("create", None, [Change(subject, *_sides(None, self._view(resolved), hide))])
 
         retry = self._is_retried(resolved, installed, state.retry)
         definition = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
         if resolved.unknown or not definition.items() <= installed.labels.items():
-            old, new = discreet(installed.view(), self._view(resolved), hide or OWNER_LABEL not in installed.labels)
+            old, new = _sides(installed.view(), self._view(resolved), hide or OWNER_LABEL not in installed.labels)
             new = new if new != old else {**new, "redeployed because": "its definition or its owner changed"}
             return Step("update", installed, [Change(subject, old, new)], retry)
         if retry or installed.fault:
@@ -66,20 +67,20 @@ class Steps:
     def pending(self, gates: Collection[Gate]) -> str | None:
         """What the first closed gate lacks."""
         try:
-            return next(filter(None, (gate.pending(self._kube) for gate in gates if self._kube)), None)
+            return next(filter(None, (gate.pending(self.kube) for gate in gates if self.kube)), None)
         except TaskFailure as failure:
             return str(failure)
 
     def _observe(self, resolved: Resolved, state: State) -> Installed | None:
         child, before = resolved.child, state.installed.get(resolved.task.name)
-        if not self._kube or NOT_KNOWN in child.name + child.namespace:
+        if not self.kube or NOT_KNOWN in child.name + child.namespace:
             return None
         was = before and before.application_name and (before.type, before.namespace, before.application_name)
         if was and was != (resolved.task.type, child.namespace, child.name):
             fix = "put that back, or give the task a new name and prune the old one"
             message = f"it is installed as {was[1]}/{was[2]} and would become {child.subject}; {fix}."
             raise TaskFailure("ReleaseIdentityChanged", message)
-        installed = child.observe(self._kube)
+        installed = child.observe(self.kube)
         owner = installed and installed.labels.get(OWNER_LABEL)
         if installed and owner != self._stack.name and not self._stack.request.adopt:
             whose = f"belongs to Stack {owner}" if owner else "exists, and no Stack installed it"
@@ -103,7 +104,7 @@ class Steps:
             # The stand-ins for unknown inputs may be the cause.
             if not resolved.unknown:
                 raise
-        unknown = {"inputs not known yet": resolved.unknown} if resolved.unknown else {}
+        unknown = {_UNKNOWN: resolved.unknown} if resolved.unknown else {}
         return {**self._views.get(key, {}), **unknown}
 
 
@@ -111,15 +112,36 @@ def drift_digest(drift: list[Change]) -> str:
     return digest_of([[change.subject, change.before] for change in drift])
 
 
+def _sides(before: Object | None, after: Object, hide: bool) -> tuple[Any, Any]:
+    old, new = discreet(before, after, hide)
+    for shown, view in ((old, before or {}), (new, after)):
+        for key in view.keys() & {"chart", "version", _UNKNOWN}:
+            shown[key] = view[key]
+    return old, new
+
+
 def discreet(before: Any, after: Any, hide: bool) -> tuple[Any, Any]:
     """The sides of a diff. A template can disguise a secret, so all that had one as an input is hidden."""
     if hide:
         return masked(_as_text(before), _as_text(after))
-    if not all(side is None or isinstance(side, dict) for side in (before, after)):
-        return before, after
-    old, new = before or {}, after or {}
-    pairs = {key: discreet(old.get(key), new.get(key), bool(_SECRET_KEY.search(str(key)))) for key in {**old, **new}}
-    return before and {key: pairs[key][0] for key in old}, after and {key: pairs[key][1] for key in new}
+    old, new = _entries(before), _entries(after)
+    pairs = {key: discreet(old.get(key), new.get(key), _looks_secret(key, old, new)) for key in {**old, **new}}
+    return _refilled(before, [pairs[key][0] for key in old]), _refilled(after, [pairs[key][1] for key in new])
+
+
+def _entries(data: Any) -> dict[Any, Any]:
+    return data if isinstance(data, dict) else dict(enumerate(data)) if isinstance(data, list) else {}
+
+
+def _refilled(data: Any, values: list[Any]) -> Any:
+    return dict(zip(data, values)) if isinstance(data, dict) else values if isinstance(data, list) else data
+
+
+def _looks_secret(key: Any, *holders: Object) -> bool:
+    """By its key; or, for an environment variable or a parameter, by its name or type."""
+    named = key in ("value", "defaultValue")
+    labels = [holder.get(label) for holder in holders for label in ("name", "type")] if named else [key]
+    return any(_SECRET_KEY.search(str(label)) for label in labels)
 
 
 def _as_text(data: Any) -> Any:

@@ -1,0 +1,46 @@
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP
+from tests.unit.stack.building import write
+
+
+class Instance:
+    """One instance, whose Apps go to a namespace of the same name."""
+
+    def __init__(self, modules, kube, name, folder):
+        self._modules, self._kube, self.name, self._folder = modules, kube, name, folder
+        self.options = {"name": name}
+
+    def define(self, *documents):
+        self.options["src"] = str(write(self._folder, *documents))
+
+    def run(self, **options):
+        return self._modules.run("stack_instance", **{**self.options, **options})
+
+    def failure(self, **options):
+        result = self._modules.attempt("stack_instance", **{**self.options, **options})
+        assert result.get("failed"), result
+        return result
+
+    def refusal(self, **options):
+        return self._modules.refusal("stack_instance", **{**self.options, **options})
+
+    def info(self, **options):
+        shared = {key: value for key, value in self.options.items() if key not in ("src", "destination")}
+        return next(iter(self._modules.run("stack_instance_info", **shared, **options)["instances"]), None)
+
+    def release(self, task):
+        return find_release(self._kube, f"{self.name}-{task}", self.name)
+
+    def data(self, config_map):
+        return (self._kube.get(CONFIG_MAP, config_map, self.name) or {}).get("data")
+
+    @staticmethod
+    def each(result, field):
+        return {task["name"]: task[field] for task in result["tasks"]}
+
+
+@pytest.fixture
+def stack(modules, kube, name, tmp_path):
+    return Instance(modules, kube, name, tmp_path)

@@ -1,0 +1,168 @@
+import json
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.platform_objects import (
+    INSTANCE,
+    TEMPLATE_RESOURCES,
+)
+from tests.support.running import ROOT
+from tests.unit.stack.building import (
+    config_map,
+    document,
+    from_config_map,
+    from_secret,
+    inline,
+    parameter,
+    published,
+    referring,
+    template,
+)
+
+
+@pytest.fixture
+def login(lab):
+    return {"host": lab.platform_url, "api_key": lab.platform_key, "ca_cert": str(lab.ca_file)}
+
+
+@pytest.fixture
+def api(login, lab_environment):
+    with connect(login, Run()) as client:
+        yield client
+
+
+@pytest.fixture
+def define(stack, login, name):
+    stack.options |= {**login, "engine": "platform", "project": "research", "destination": {"virtual_cluster": "nlp"}}
+
+    def define(*more, **steering):
+        outputs = [from_config_map("host", "db"), from_secret("key", "db")]
+        body = template(
+            referring("db", name, parameters={"size": "{{ .Values.size }}"}, outputs=outputs, timeout="10m"),
+            inline("web", needs=["db"], spec={"wait": False}),
+            *more,
+            name=name,
+            parameters=[parameter("size", "number", defaultValue="1"), parameter("login", "password")],
+            publishedOutputs=[published("host", "db"), published("key", "db")],
+        )
+        body["metadata"]["annotations"] = {f"lab.gpufleet.io/{key}": value for key, value in steering.items()}
+        stack.define(body, document("App", name, config={"chart": {}, "manifests": config_map("db", key="value")}))
+
+    return define
+
+
+def writes(lab, since):
+    return [each for each in lab.platform_requests()[since:] if each[0] != "GET" and not each[1].endswith("/selves")]
+
+
+def test_it_applies_waits_reads_outputs_and_then_writes_nothing(stack, define, api, lab, name):
+    define()
+    stack.options["parameters"] = {"size": "2", "login": "hunter2-login"}
+    start = len(lab.platform_requests())
+    plan = stack.run(check_mode=True, task_timeout="15m")
+    assert (stack.each(plan, "action"), writes(lab, start)) == ({"db": "create", "web": "create"}, [])
+
+    result = stack.run(task_timeout="15m")
+    assert (result["phase"], result["outputs"], result["sensitive_outputs"]) == (
+        "Healthy",
+        {"host": "db-host"},
+        ["key"],
+    )
+    assert "task web: Healthy" in result["progress"]
+    assert not [secret for secret in ("hunter2-login", "db-key") if secret in json.dumps(result)]
+    spec = api.get(INSTANCE, name, "p-research")["spec"]
+    assert (spec["parameters"]["size"], spec["defaults"]) == (2, {"taskTimeout": "15m0s"})
+
+    start = len(lab.platform_requests())
+    again = stack.run(task_timeout="15m", return_sensitive=True)
+    assert (again["changed"], again["outputs"]["key"], writes(lab, start)) == (False, "db-key", [])
+    del stack.options["parameters"]
+    assert 't1["web: Healthy"]' in stack.info(mermaid=True)["mermaid"]
+    assert stack.run(state="absent")["changed"]
+    assert (stack.info(), stack.run(state="absent")["changed"]) == (None, False)
+
+
+def test_both_engines_give_the_same_fields(stack, define, modules, name):
+    define()
+    native = modules.run("stack_instance", name=name, src=ROOT / "examples/stacks/tools", check_mode=True)
+    result = stack.run()
+    assert result.keys() == native.keys()
+    assert result["tasks"][0].keys() == native["tasks"][0].keys() - {"unknown_inputs"}
+
+
+def test_an_edited_template_is_waited_for_and_orphans_are_reported(stack, define):
+    define()
+    stack.run()
+    define(inline("extra"))
+    assert stack.each(stack.run(), "phase")["extra"] == "Healthy"
+    assert not stack.run()["changed"]
+    define()
+    assert [each["name"] for each in stack.run()["orphans"]] == ["extra"]
+    assert stack.run(prune_policy="prune")["orphans"] == []
+
+
+def test_a_failure_shows_the_withheld_cause_and_a_retry_is_passed_on(stack, define):
+    cd = {"name": "cd", "argoCDApplication": {"template": {"spec": {"source": {"path": "x"}}}}}
+    define(cd, **{"fail.db": "disk full", "log.db": "writing", "fail.cd": "bad sync"})
+    result = stack.failure()
+    assert (result["phase"], stack.each(result, "phase")) == (
+        "Degraded",
+        {"db": "Failed", "web": "Waiting", "cd": "Failed"},
+    )
+    assert ("disk full" in result["msg"], "| writing" in result["msg"]) == (True, True)
+    define(cd, **{"fail.db": "disk full", "fail.cd": None})
+    result = stack.failure(retry=["cd", "db"])
+    assert stack.each(result, "phase")["cd"] == "Healthy"
+    assert "does not retry failed app task db" in result["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("steering", "options", "expected"),
+    [
+        ({"blocked.db": "InvalidConnector"}, {}, "task db is Blocked (InvalidConnector)"),
+        ({"blocked.db": "DestinationNotReady"}, {"timeout": 1}, "gave up waiting"),
+        ({"pending": "FeatureNotAllowed"}, {}, "is Pending (FeatureNotAllowed"),
+        ({}, {"destination": {"cluster": "missing"}}, "DestinationNotFound"),
+    ],
+)
+def test_pending_and_blocked_end_the_wait_unless_they_clear_unaided(stack, define, steering, options, expected):
+    define(**steering)
+    result = stack.failure(**options)
+    assert (result["phase"], expected in result["msg"]) == ("Pending", True)
+
+
+@pytest.mark.parametrize(("prefix", "namespace"), [(None, "loft-p-research"), ("team-", "team-research")])
+def test_the_project_prefix_is_asked_for(stack, define, api, lab, name, prefix, namespace):
+    define()
+    with lab.platform_project_prefix(prefix):
+        stack.run()
+    assert api.get(INSTANCE, name, namespace)
+
+
+def test_a_template_that_is_already_there_is_used_checked_and_not_overwritten(stack, define, api, name):
+    define()
+    api.create(TEMPLATE_RESOURCES["StackTemplate"], template(inline("own"), name=name, parameters=[parameter("size")]))
+    assert "set adopt: true" in stack.refusal()
+    del stack.options["src"]
+    assert "Did you mean size?" in stack.refusal(template_ref=name, parameters={"sise": 1})
+    assert "was not found" in stack.refusal(template_ref="nowhere")
+    assert stack.each(stack.run(template_ref=name), "phase") == {"own": "Healthy"}
+    assert "cannot change" in stack.refusal(template_ref=name, destination={"cluster": "other"})
+
+
+def test_what_the_platform_cannot_do_is_refused_before_any_write(stack, define, lab, name):
+    start = len(lab.platform_requests())
+    define(*(inline(f"t{n}") for n in range(19)))
+    assert "the Platform takes 20" in stack.refusal()
+    define(referring("lost", "nowhere"))
+    assert "App nowhere, which was not found" in stack.refusal()
+    define()
+    assert "cannot honour health_checks" in stack.refusal(
+        health_checks=[{"task": "db", "kind": "Pod", "condition": "a"}]
+    )
+    assert "set destination" in stack.refusal(destination=None)
+    assert "set project" in stack.refusal(project=None)
+    assert "is not the management API" in stack.refusal(host=None, api_key=None, ca_cert=None)
+    assert writes(lab, start) == []

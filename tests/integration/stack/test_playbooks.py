@@ -1,0 +1,38 @@
+import sys
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from tests.unit.stack.building import config_map, inline, parameter, template
+
+
+def test_the_example_passes_a_host_output_to_a_tenant(playbooks, modules, lab, kube, name, tmp_path):
+    chart = {"repo_url": lab.charts_url, "ca_cert": lab.ca_file}
+    tenant = modules.run("vcluster_tenant", name=name, chart=chart, return_kubeconfig=True)
+    kubeconfig = tmp_path / f"{name}.yaml"
+    kubeconfig.write_text(tenant["kubeconfig"])
+    arguments = ["examples/host_to_tenant_outputs.yml", f"-etenant_name={name}", f"-etenant_kubeconfig_dir={tmp_path}"]
+    try:
+        assert playbooks.run(*arguments, "--check").succeeded().recap["localhost"]["changed"] == 2
+        playbooks.run(*arguments).succeeded()
+        address = kube.get(kinds.SERVICE, "registry", "registry")["spec"]["clusterIP"]
+        with connect({"kubeconfig": str(kubeconfig)}, Run()) as inside:
+            welcome = inside.get(kinds.CONFIG_MAP, "welcome", "tools")
+        assert welcome["data"] == {"motd": f"Push your images to {address}:5000"}
+        assert playbooks.run(*arguments).succeeded().recap["localhost"]["changed"] == 0
+    finally:
+        modules.run("stack_instance", name="registry", state="absent")
+        modules.run("vcluster_tenant", name=name, state="absent")
+
+
+def test_in_process_and_as_an_ordinary_module_no_password_is_printed(playbooks, stack, name, tmp_path):
+    task = inline("a", config_map("a", key="{{ .Values.login | quote }}"), namespace=name)
+    stack.define(template(task, parameters=[parameter("login", "password")]))
+    install = {"gpufleet.tenancy.stack_instance": {**stack.options, "parameters": {"login": "{{ login }}{{ n }}"}}}
+    tasks = [{**install, "vars": {"n": 1}}, {**install, "vars": {"n": 2}, "async": 120, "poll": 1}]
+    variables = {"login": "{{ lookup('env', 'LOGIN') }}", "ansible_python_interpreter": sys.executable}
+    environment = {"LOGIN": "hunter2-", "ANSIBLE_ASYNC_DIR": str(tmp_path)}
+    finished = playbooks.run_tasks(tasks, "-vvv", "--diff", env=environment, vars=variables).succeeded()
+    assert (finished.recap["localhost"]["changed"], stack.data("a")) == (2, {"key": "hunter2-2"})
+    assert "[localhost] task a: Healthy" in finished.output
+    assert "hunter2-" not in finished.output
