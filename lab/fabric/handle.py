@@ -97,7 +97,8 @@ class Fabric:
         return "PathRecord" in self.query("saquery", "--sgid-to-dgid", ends)
 
     def query(self, program: str, *arguments: str) -> str:
-        done = subprocess.run([self.dir / "bin" / program, *arguments], capture_output=True, text=True, timeout=60)
+        command = [str(self.dir / "bin" / program), "--timeout", "20000", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         if done.returncode:
             raise LabError(f"{program} failed: {done.stderr}")
         return done.stdout

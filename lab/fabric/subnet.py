@@ -51,12 +51,13 @@ class Subnet:
             self._opensm.send_signal(signal.SIGHUP)
 
     async def stop_opensm(self) -> None:
-        await _kill(self._opensm)
+        # After a kill, the simulator would go on sending the new OpenSM's requests to the old one.
+        await _end(self._opensm, signal.SIGTERM)
         self._opensm = None
 
     async def stop(self) -> None:
-        await self.stop_opensm()
-        await _kill(self._simulator)
+        await _end(self._opensm, signal.SIGKILL)
+        await _end(self._simulator, signal.SIGKILL)
 
     async def _spawn(self, name: str, *arguments: str, **environment: str) -> asyncio.subprocess.Process:
         with (self._folder / f"{name}.out").open("w") as output:
@@ -90,8 +91,8 @@ async def _until(process: asyncio.subprocess.Process, file: Path, text: str) -> 
         await asyncio.sleep(0.02)
 
 
-async def _kill(process: asyncio.subprocess.Process | None) -> None:
+async def _end(process: asyncio.subprocess.Process | None, how: signal.Signals) -> None:
     if process:
         with suppress(ProcessLookupError):
-            process.kill()
+            process.send_signal(how)
         await process.wait()

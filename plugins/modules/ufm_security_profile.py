@@ -29,7 +29,9 @@ options:
     choices: [general, bare_metal_cloud, secured_bare_metal_cloud]
     required: true
   state:
-    description: V(restored) puts back the files that the manager last ran with, in place of applying O(profile).
+    description:
+      - V(restored) puts back the files that the manager last ran with, in place of applying O(profile).
+      - That is possible until a later run has seen the manager restarted.
     type: str
     choices: [present, restored]
     default: present

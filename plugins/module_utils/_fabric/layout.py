@@ -46,6 +46,8 @@ class Layout:
     keep: list[int] = field(default_factory=list)
     isolated: list[int] = field(default_factory=list)
     """Ports that must be limited members of the default partition."""
+    trial: bool = False
+    """Only look for refusals."""
 
     @classmethod
     def from_data(cls, data: Object) -> Layout:
@@ -59,6 +61,8 @@ def settle(manager: Manager, run: Run, layout: Layout) -> Partitions:
     """Give the fabric this layout, and return all its partitions."""
     before = manager.partitions()
     after = plan(manager, run, layout)
+    if layout.trial:
+        return before
     changed = {}
     for pkey in sorted({*before, *after}):
         old, new = (side.get(pkey, Partition(pkey)) for side in (before, after))

@@ -46,7 +46,7 @@ def check_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
     fleet, tenant = read_fleet(kube, run, params, Store(kube, run).facts), Tenant.from_options(params["tenant"])
     if not tenant.pkey and tenant.name in fleet.claims:
         tenant = replace(tenant, pkey=fleet.claims[tenant.name].pkey)
-    apply(fleet.tenant_layout(tenant), run.rehearsal())
+    apply(replace(fleet.tenant_layout(tenant), trial=True), run.rehearsal())
 
 
 def sync_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:

@@ -47,15 +47,18 @@ def apply_profile(config: Configuration, run: Run, params: Object) -> bool:
     config.record.profile = params["profile"]
     if recorded.profile != params["profile"]:
         run.change("the profile", recorded.profile or None, params["profile"])
-    if not run.check_mode and (edited or recorded.profile != params["profile"]):
+    if not config.restart_required:
+        # The restart has happened, so a later outage must not look like a reason to go back to the backup.
+        config.record.outdated = None
+    if not run.check_mode and (edited or config.record != recorded):
         _write(config, {name: config.files[name].text for name in edited}, earlier_profile=recorded.profile)
     return bool(edited)
 
 
 def restore_backup(config: Configuration, run: Run) -> bool:
     backup = {name: files.read(config.ours / f"{name}.backup") for name in config.paths}
-    if None in backup.values():
-        raise Failure(f"there is no backup in {config.ours}, since no profile has changed these files.")
+    if None in backup.values() or config.record.outdated is None:
+        raise Failure("there is no backup to go back to, since the manager has run with these files; see its log.")
     edited = {name: text or "" for name, text in backup.items() if text != (config.saved[name] or "")}
     for name in edited:
         run.change(str(config.paths[name]), {"version": "current"}, {"version": "backup"})

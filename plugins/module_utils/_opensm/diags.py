@@ -35,7 +35,8 @@ class Diags:
 
     def master(self) -> int:
         """The port GUID of the subnet manager that is in charge."""
-        output = self._run("sminfo")
+        # A manager in the middle of a sweep is slow to answer.
+        output = self._run("sminfo", "--timeout", "5000")
         found = re.search(r"sm guid (0x[0-9a-f]+),.*SMINFO_MASTER", output)
         if not found:
             raise NoAnswer(f"no subnet manager is in charge ({output.strip()}); wait for OpenSM, or see its log.")

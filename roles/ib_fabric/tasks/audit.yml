@@ -7,7 +7,8 @@
     pkey_range: "{{ ib_fabric_pkey_range }}"
     shared_pkeys: "{{ ib_fabric_shared_pkeys }}"
   delegate_to: localhost
-  become: false
+  vars:
+    ansible_become: false
   register: __ib_fabric_owners
   when: __ib_fabric_isolates
 
@@ -41,5 +42,6 @@
     ufm_ca_cert: "{{ ib_fabric_ufm_ca_cert | default(omit) }}"
     ufm_validate_certs: "{{ ib_fabric_ufm_validate_certs | default(omit) }}"
   delegate_to: "{{ __ib_fabric_caller }}"
-  become: "{{ __ib_fabric_caller_become }}"
+  vars:
+    ansible_become: "{{ __ib_fabric_caller_become }}"
   register: ib_fabric_audit

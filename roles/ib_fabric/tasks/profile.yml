@@ -7,17 +7,18 @@
     clear_keys: "{{ ib_fabric_clear_keys | default(omit) }}"
     allowed_sm_guids: "{{ ib_fabric_allowed_sm_guids | default(omit) }}"
     static_topology: "{{ ib_fabric_static_topology | default(omit) }}"
-    backend: "{{ ib_fabric_backend }}"
-    config_dir: "{{ ib_fabric_config_dir | default(omit) }}"
-    pid_file: "{{ ib_fabric_pid_file | default(omit) }}"
-    diags_dir: "{{ ib_fabric_diags_dir | default(omit) }}"
-    timeout: "{{ ib_fabric_timeout }}"
+    <<: &host_options
+      backend: "{{ ib_fabric_backend }}"
+      config_dir: "{{ ib_fabric_config_dir | default(omit) }}"
+      pid_file: "{{ ib_fabric_pid_file | default(omit) }}"
+      diags_dir: "{{ ib_fabric_diags_dir | default(omit) }}"
+      timeout: "{{ ib_fabric_timeout }}"
   delegate_to: "{{ ib_fabric_manager_host }}"
   become: "{{ ib_fabric_become }}"
   register: __ib_fabric_profile
 
 - name: Put the profile in force
-  when: __ib_fabric_profile.restart_required and ib_fabric_restart | bool and not ansible_check_mode
+  when: __ib_fabric_restarts_now
   block:
     - name: Restart with the new files
       ansible.builtin.include_tasks: restart.yml
@@ -26,11 +27,7 @@
       gpufleet.tenancy.ufm_security_profile:
         state: restored
         profile: "{{ ib_fabric_profile }}"
-        backend: "{{ ib_fabric_backend }}"
-        config_dir: "{{ ib_fabric_config_dir | default(omit) }}"
-        pid_file: "{{ ib_fabric_pid_file | default(omit) }}"
-        diags_dir: "{{ ib_fabric_diags_dir | default(omit) }}"
-        timeout: "{{ ib_fabric_timeout }}"
+        <<: *host_options
       delegate_to: "{{ ib_fabric_manager_host }}"
       become: "{{ ib_fabric_become }}"
 
@@ -43,3 +40,11 @@
           The manager did not come back with profile {{ ib_fabric_profile }}, and now runs with its earlier files.
           See its log, and the rejected files in .gpufleet under its configuration folder.
           The failure was: {{ ansible_failed_result.msg | default('') }}
+
+- name: Accept the files that the manager came back with
+  gpufleet.tenancy.ufm_security_profile:
+    profile: "{{ ib_fabric_profile }}"
+    <<: *host_options
+  delegate_to: "{{ ib_fabric_manager_host }}"
+  become: "{{ ib_fabric_become }}"
+  when: __ib_fabric_restarts_now

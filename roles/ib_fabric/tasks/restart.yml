@@ -23,7 +23,8 @@
     ufm_ca_cert: "{{ ib_fabric_ufm_ca_cert | default(omit) }}"
     ufm_validate_certs: "{{ ib_fabric_ufm_validate_certs | default(omit) }}"
   delegate_to: "{{ __ib_fabric_caller }}"
-  become: "{{ __ib_fabric_caller_become }}"
+  vars:
+    ansible_become: "{{ __ib_fabric_caller_become }}"
   register: __ib_fabric_seen
   until: __ib_fabric_seen.hosts | default({}) | length > 0
   retries: "{{ ib_fabric_recovery_timeout | int // 5 }}"

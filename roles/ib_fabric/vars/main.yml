@@ -9,3 +9,4 @@ __ib_fabric_caller_become: "{{ __ib_fabric_is_opensm and ib_fabric_become | bool
 __ib_fabric_caller_dir: "{{ ib_fabric_config_dir | default('') if __ib_fabric_is_opensm else '' }}"
 __ib_fabric_isolates: "{{ ib_fabric_profile != 'general' }}"
 __ib_fabric_restart_due: "{{ __ib_fabric_profile.restart_required | default(false) and not ib_fabric_restart | bool }}"
+__ib_fabric_restarts_now: "{{ __ib_fabric_profile.restart_required and ib_fabric_restart | bool and not ansible_check_mode }}"

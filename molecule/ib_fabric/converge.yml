@@ -1,0 +1,2 @@
+- name: Run the site's fabric play
+  ansible.builtin.import_playbook: ../../playbooks/site/fabric.yml
