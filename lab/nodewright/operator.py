@@ -48,9 +48,9 @@ class Operator:
         try:
             return _TICK_SECONDS if await self._pass(key_of(deployment)[0]) else None
         except ApiError as error:
-            if error.status != 409:
+            if error.status not in (404, 409):
                 raise
-            return 0
+            return _TICK_SECONDS
 
     async def _pass(self, namespace: str) -> bool:
         """Say whether time alone could bring more to do."""
@@ -87,9 +87,12 @@ class Operator:
             holds["DeploymentPolicyNotFound"] = "DeploymentPolicyNotFound"
         elif not (is_lagging or rollout.flag("pause") or rollout.flag("disable")):
             existing = {name_of(each): each["data"] for each in await self._owned(CONFIG_MAPS, rollout, namespace)}
+            before = [node.entries for node in rollout.nodes]
             config_maps = start_config_edits(rollout, existing, namespace)
             start_upgrades_and_uninstalls(rollout)
-            holds = await self._work(rollout, policy, earlier, namespace)
+            # A stage that an edit has just started must be seen before it ends.
+            if before == [node.entries for node in rollout.nodes]:
+                holds = await self._work(rollout, policy, earlier, namespace)
         report(rollout, holds)
         if patch := changes(rollout.resource.get("status", {}), rollout.status):
             await self._patch(rollout.resource, {"status": patch}, "status")

@@ -42,46 +42,33 @@ def apply(kube: Kube, run: Run, api: Api, request: Request, live: Object | None,
     new = Fleet(api, {**(live or api.kind.new(name)), "spec": spec}, future_nodes)
     _check_reach(kube, run, request, new, is_edited=is_edited)
 
-    unfinished_restart = json.loads(annotations_of(live).get(RESTARTING, "{}"))
-    edit, retries = Edit(set(new.packages)), False
+    cut_short = json.loads(annotations_of(live).get(RESTARTING, "{}"))
+    edit = Edit(set(new.packages))
     if live:
-        old = Fleet(api, live, future_nodes)
-        one_batch = all(len(groups) == 1 for groups in _batches(policy, new, [n.name for n in new.nodes]).values())
-        edit = work_out_edit(run, old, new, may_go_at_once=request.all_at_once or one_batch)
-        edit.restarted |= set(new.packages if request.reset == "all" else unfinished_restart.get("packages", ()))
-        edit.restarted = {each for each in edit.restarted if each in new.packages and not new.is_leaving(each)}
-        is_fixed = comparable(old.spec)["packages"] != comparable(spec)["packages"]
-        retries = old.has_failed and bool(request.reset or is_fixed)
-        if retries and any(
-            new.is_leaving(e["name"]) for n in new.failed for e in n.failures if e["name"] in new.packages
-        ):
-            run.warn(f"A failed uninstall is given up, not repeated; check {listed([n.name for n in new.failed])}.")
+        edit = _edit(run, request, Fleet(api, live, future_nodes), new, policy, cut_short.get("packages", []))
     plan = _plan(kube, new, policy, edit)
+    switches = {
+        "pause": cut_short.get("paused", new.is_set("pause")) if request.paused is None else request.paused,
+        "disable": new.is_set("disable") if request.disabled is None else request.disabled,
+    }
+    annotations = {api.key(s): "true" if is_on else None for s, is_on in switches.items() if is_on != new.is_set(s)}
 
     set_ignored(kube, run, api, nodes, request.ignored)
     if request.policy:
         manifest = api.policy_kind.new(name, metadata={"labels": request.labels}, spec=request.policy)
         ensure_spec(kube, run, api.policy_kind, manifest)
-    was_paused = unfinished_restart.get("paused", new.is_set("pause"))
-    switches = {
-        "pause": was_paused if request.paused is None else request.paused,
-        "disable": new.is_set("disable") if request.disabled is None else request.disabled,
-    }
-    annotations = {api.key(switch): "true" if is_on else None for switch, is_on in switches.items()}
-    restarts = bool(live and (edit.restarted or retries or unfinished_restart))
     if live is None:
         forget_resource(kube, run, api, name, nodes)
-    if restarts:
-        marker = json.dumps({"packages": sorted(edit.restarted), "paused": switches["pause"]})
-        held = {**annotations, api.key("pause"): "true", RESTARTING: marker}
     _record(run, new, request, live, switches, is_edited=is_edited)
-    if restarts:
-        run.change(f"the progress of {name}", {"run again": []}, {"run again": sorted(edit.restarted) or "what failed"})
-    if not run.check_mode:
-        _write(kube, api, request, spec, held if restarts else annotations)
-        if restarts:
+    if live and (edit.restarted or edit.retries or cut_short):
+        if run.change(f"the progress of {name}", {}, {"run again": sorted(edit.restarted) or "what failed"}):
+            marker = json.dumps({"packages": sorted(edit.restarted), "paused": switches["pause"]})
+            _write(kube, api, request, spec, {**annotations, api.key("pause"): "true", RESTARTING: marker})
             start_over(kube, api, name, edit.restarted, namespace)
-            patch_resource(kube, api, name, {"metadata": {"annotations": {**annotations, RESTARTING: None}}})
+            resumed = {api.key("pause"): "true" if switches["pause"] else None, RESTARTING: None}
+            patch_resource(kube, api, name, {"metadata": {"annotations": resumed}})
+    elif not run.check_mode:
+        _write(kube, api, request, spec, annotations)
     if dig(live, "spec.deploymentPolicy") == name != spec.get("deploymentPolicy"):
         remove_policy(kube, run, api, name)
     return plan
@@ -120,8 +107,12 @@ def _checked_spec(request: Request, live: Object | None) -> Object:
 
 def _checked_policy(kube: Kube, api: Api, request: Request, spec: Object) -> Object:
     if request.policy:
-        if existing := kube.get(api.policy_kind, request.name):
-            check_may_rewrite(existing, request.labels, adopt=request.adopt)
+        existing = kube.get(api.policy_kind, request.name)
+        if existing and not is_ours(existing):
+            raise Failure(
+                f"DeploymentPolicy {request.name} exists, and others' resources may depend on it; "
+                f"choose another name, or use it as it is with deployment_policy: {request.name}."
+            )
         return request.policy
     policy = policy_of(kube, api, spec)
     if policy is None:
@@ -147,6 +138,19 @@ def _check_reach(kube: Kube, run: Run, request: Request, new: Fleet, *, is_edite
             run.warn(
                 f"AI Cluster Runtime's {theirs.name} also runs {listed(shared)} on these nodes; the last one wins."
             )
+
+
+def _edit(run: Run, request: Request, old: Fleet, new: Fleet, policy: Object, cut_short: list[str]) -> Edit:
+    compartments = _batches(policy, new, [node.name for node in new.nodes]).values()
+    may_go_at_once = request.all_at_once or all(len(groups) == 1 for groups in compartments)
+    again = new.packages if request.reset == "all" else cut_short
+    edit = work_out_edit(run, old, new, again=again, may_go_at_once=may_go_at_once)
+    is_corrected = comparable(old.spec)["packages"] != comparable(new.spec)["packages"]
+    edit.retries = old.has_failed and bool(request.reset or is_corrected)
+    half_removed = [node.name for node in old.failed if any("uninstall" in each["stage"] for each in node.failures)]
+    if edit.retries and half_removed:
+        run.warn(f"A failed uninstall is given up, not repeated; check {listed(half_removed)}.")
+    return edit
 
 
 def _batches(policy: Object, fleet: Fleet, pending: list[str]) -> dict[str, list[list[str]]]:

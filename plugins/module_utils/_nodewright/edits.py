@@ -7,7 +7,7 @@ the nodes are made to forget such a package, which then runs from its first stag
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from .._data import Object, dig
@@ -17,8 +17,6 @@ from .api import SKYHOOK
 from .fleet import Fleet
 from .packages import INTERRUPTS, interrupts_of, precedence
 
-_AT_ONCE = "on all {count} nodes at once"
-
 
 @dataclass
 class Edit:
@@ -26,9 +24,12 @@ class Edit:
     """Packages that run again from the start, in batches."""
     in_place: dict[str, list[Object]] = field(default_factory=dict)
     """Packages that NodeWright itself changes on all nodes at once, with the interrupts that follow."""
+    retries: bool = False
+    """Whether failed nodes try again."""
 
 
-def work_out_edit(run: Run, old: Fleet, new: Fleet, *, may_go_at_once: bool) -> Edit:
+def work_out_edit(run: Run, old: Fleet, new: Fleet, *, again: Collection[str] = (), may_go_at_once: bool) -> Edit:
+    """The packages in `again` are to run again whether or not they changed."""
     _check_dropped(run, old, new)
     edit = Edit()
     for name, package in new.packages.items():
@@ -36,18 +37,41 @@ def work_out_edit(run: Run, old: Fleet, new: Fleet, *, may_go_at_once: bool) -> 
         has_run = any(entry.get("name") == name for node in new.nodes for entry in node.entries.values())
         if before:
             _check_downgrade(old, name, package["version"])
-        if not has_run:
-            if before and _edited_files(before, package) is not None:
-                edit.restarted.add(name)  # Or the first nodes would get the old files.
-        elif new.is_leaving(name):
-            if not (before and old.is_leaving(name)):
-                _check_uninstall(run, new, name, may_go_at_once=may_go_at_once)
+        if new.is_leaving(name):
+            if has_run and not (before and old.is_leaving(name)):
                 edit.in_place[name] = interrupts_of(package)
-        elif before is None:
+        elif name in again or (has_run and before is None):
+            edit.restarted.add(name)
+        elif has_run:
+            _add_change(run, edit, old, new, name, may_go_at_once=may_go_at_once)
+        elif before and _edited_files(before, package) is not None:
+            edit.restarted.add(name)  # Or the first nodes would get the old files.
+    if not may_go_at_once:
+        _keep_drains_in_batches(run, edit, new)
+    return edit
+
+
+def _keep_drains_in_batches(run: Run, edit: Edit, new: Fleet) -> None:
+    """A change in place puts every node in progress, and then their other packages do not wait for a batch either."""
+    pending = {package for node in new.nodes for package in node.pending}
+    has_other_work = bool(edit.restarted or pending - edit.in_place.keys())
+    everywhere = f"on all {len(new.nodes)} nodes at once"
+    for name in list(edit.in_place):
+        if new.is_leaving(name) and (edit.in_place[name] or has_other_work):
+            raise Failure(
+                f"NodeWright would uninstall {name}, with any drains and other changes, {everywhere}; use "
+                "state: uninstalled, which removes every package in batches, or set all_at_once: true."
+            )
+        if new.is_leaving(name):
+            run.warn(f"Package {name} is uninstalled {everywhere}, without a drain.")
+        elif has_other_work:
+            del edit.in_place[name]
             edit.restarted.add(name)
         else:
-            _add_change(run, edit, old, new, name, may_go_at_once=may_go_at_once)
-    return edit
+            run.warn(
+                f"The edited files of {name} are applied {everywhere}, without a drain. "
+                "To go in batches, name them in configInterrupts."
+            )
 
 
 def _add_change(run: Run, edit: Edit, old: Fleet, new: Fleet, name: str, *, may_go_at_once: bool) -> None:
@@ -69,12 +93,7 @@ def _add_change(run: Run, edit: Edit, old: Fleet, new: Fleet, name: str, *, may_
     elif not needs_restart and may_go_at_once:
         edit.in_place[name] = interrupts
     elif not needs_restart and not interrupts and interrupts_of(package):
-        # A restart would drain nodes for a file that needs no interrupt.
-        run.warn(
-            f"The edited files of {name} are applied {_AT_ONCE.format(count=len(new.nodes))}, without a drain. "
-            "To go in batches, name them in configInterrupts."
-        )
-        edit.in_place[name] = []
+        edit.in_place[name] = []  # A restart would drain nodes for a file that needs no interrupt.
     elif all(_covers(package.get("interrupt"), each) for each in interrupts):
         edit.restarted.add(name)
     else:
@@ -118,18 +137,6 @@ def _check_downgrade(old: Fleet, name: str, version: str) -> None:
 
 def _uninstall_first(name: str) -> str:
     return f"first run with packages.{name}.uninstall.apply: true"
-
-
-def _check_uninstall(run: Run, new: Fleet, name: str, *, may_go_at_once: bool) -> None:
-    if may_go_at_once:
-        return
-    everywhere = _AT_ONCE.format(count=len(new.nodes))
-    if interrupts_of(new.packages[name]):
-        raise Failure(
-            f"NodeWright would drain and uninstall {name} {everywhere}; use state: uninstalled, which removes every "
-            "package in batches, or set all_at_once: true."
-        )
-    run.warn(f"Package {name} is uninstalled {everywhere}, without a drain.")
 
 
 def warn_hosts_stay_changed(run: Run, packages: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from .._data import Object, dig
 from .._errors import Failure
@@ -40,7 +41,7 @@ def check_entry(what: str, entry: object) -> Object:
         spec_and_policy(check_dns_label("name", checked["name"], longest=LONGEST_NAME), checked, {})
     except Failure as failure:
         raise Failure(f"{what}: {failure}") from None
-    return {key: value for key, value in checked.items() if value is not None}
+    return dict(_without_nulls(checked))
 
 
 def check_entries(tenant: str, entries: Sequence[Object]) -> None:
@@ -94,6 +95,13 @@ def remove(kube: Kube, run: Run, tenant: str, deadline: Deadline) -> None:
     policies = kube.find(api.policy_kind, labels=_labels(tenant))
     for name in sorted(set(map(name_of, policies)) - set(map(name_of, resources))):
         removal.remove_remains(kube, run, api, name)
+
+
+def _without_nulls(value: Any) -> Any:
+    """Ansible fills in null for a suboption that is left out, and then refuses it as a choice."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _labels(tenant: str) -> str:

@@ -1,0 +1,7 @@
+- name: Install NodeWright
+  ansible.builtin.import_playbook: ../../playbooks/site/nodewright.yml
+
+- name: Roll out a fix
+  ansible.builtin.import_playbook: ../../playbooks/patch_nodes.yml
+  vars:
+    node_packages: "{{ (lookup('ansible.builtin.file', '../examples/node_packages/cve-fix.yml') | from_yaml).node_packages }}"

@@ -1,0 +1,2 @@
+- name: Patch nodes
+  ansible.builtin.import_playbook: playbooks/patch_nodes.yml

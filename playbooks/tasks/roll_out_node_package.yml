@@ -1,0 +1,15 @@
+- name: Roll out one entry
+  module_defaults:
+    gpufleet.tenancy.node_package: >-
+      {{ __patch_connection | combine(node_packages[__patch_index], node_package_overrides | default({})) }}
+  block:
+    - name: Roll out {{ node_packages[__patch_index].name }}
+      gpufleet.tenancy.node_package:
+        name: "{{ node_packages[__patch_index].name }}"
+      register: __patch_result
+
+    - name: Summarise {{ node_packages[__patch_index].name }}
+      ansible.builtin.debug:
+        msg:
+          plan: "{{ __patch_result.plan.summary | default([]) }}"
+          status: "{{ 'not started (check mode)' if ansible_check_mode and __patch_result is changed else __patch_result.status }}"
