@@ -76,7 +76,7 @@ async def _boot(folder: Path, cgroups: list[Path]) -> asyncio.subprocess.Process
     variables = {"IMAGE": str(image.ROOT), "NAME": folder.name, "SHARED": str(SHARED.resolve())}
     with (layout.LOGS / f"{folder.name}.log").open("a") as log:
         return await asyncio.create_subprocess_exec(
-            *("unshare", "--mount", "sh", "-c", _BOOT, "boot", *cgroups),
+            *["unshare", "--mount", "sh", "-c", _BOOT, "boot", *map(str, cgroups)],
             cwd=folder,
             env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", **variables},
             stdin=asyncio.subprocess.DEVNULL,

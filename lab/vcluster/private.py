@@ -100,7 +100,7 @@ class PrivateNodes:
         capacity = {"cpu": "128", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "250"}
         if gpus:
             own["nvidia.com/gpu.present"], capacity[GPU] = "true", str(gpus)
-        status = node_status(capacity, address, 0) | {"conditions": []}
+        status: Json = node_status(capacity, address, 0) | {"conditions": []}
         await self._kube.create(NODES, {"metadata": {"name": name, "labels": own}, "status": status})
 
     async def _report(self, _: Key) -> None:
@@ -116,7 +116,7 @@ class PrivateNodes:
             if dig(node, "status.daemonEndpoints") != endpoints or not any(
                 ready.items() <= c.items() for c in conditions
             ):
-                status = {"daemonEndpoints": endpoints, "conditions": [ready | {"lastTransitionTime": now()}]}
+                status: Json = {"daemonEndpoints": endpoints, "conditions": [ready | {"lastTransitionTime": now()}]}
                 await self._kube.patch(NODES, node, {"status": status}, "status", strategic=True)
 
     def _route_logs(self, node: Json) -> None:

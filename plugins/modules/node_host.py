@@ -42,6 +42,10 @@ options:
   token:
     description: A token that M(gpufleet.tenancy.node_token) has created.
     type: str
+  register_again:
+    description: Restart the kubelet, so that it creates a Node that was deleted.
+    type: bool
+    default: false
   flags:
     description: More arguments for the join script.
     type: list
@@ -69,7 +73,7 @@ RETURN = r""""""
 from ..module_utils._data import Object
 from ..module_utils._machine.files import exclusively
 from ..module_utils._machine.operation import MachineOperation
-from ..module_utils._machine.worker import Invitation, ensure_joined, ensure_reset
+from ..module_utils._machine.worker import Invitation, ensure_joined, ensure_reset, register_again
 from ..module_utils._run import Deadline, Run
 
 OPTIONS = {
@@ -79,6 +83,7 @@ OPTIONS = {
     "join_url": {"type": "str", "default": ""},
     "ca": {"type": "str", "default": ""},
     "token": {"type": "str", "no_log": True},
+    "register_again": {"type": "bool", "default": False},
     "flags": {"type": "list", "elements": "str", "default": []},
     "timeout": {"type": "int", "default": 600},
 }
@@ -95,6 +100,8 @@ def manage(params: Object, run: Run) -> Object:
             ensure_reset(run, params["name"], invitation, deadline)
         else:
             ensure_joined(run, params["name"], params["cluster"], invitation, params["flags"], deadline)
+            if params["register_again"]:
+                register_again(run)
     return {}
 
 

@@ -70,7 +70,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-step: {description: "V(join), V(reset) or V(keep).", returned: success, type: str}
+step: {description: "V(join), V(register), V(reset) or V(keep).", returned: success, type: str}
 is_reachable: {description: Whether the cluster answered., returned: success, type: bool}
 needs_token: {description: Whether the server must fetch the join script., returned: success, type: bool}
 join_url: {description: Where the join script is; empty unless it is needed., returned: success, type: str}

@@ -34,6 +34,12 @@ def ensure_joined(
             raise Failure(f"the join script left no {files.KUBELET_CONFIG}.\n{system.journal('kubelet.service')}")
 
 
+def register_again(run: Run) -> None:
+    """A kubelet creates its Node only when it starts. Its containers outlive the restart."""
+    if run.change("service kubelet.service", {"registered": False}, {"registered": True}):
+        system.systemctl("restart", "kubelet.service")
+
+
 def ensure_reset(run: Run, name: str, invitation: Invitation, deadline: Deadline) -> None:
     if not files.KUBELET_CONFIG.exists() and not files.read_record():
         return

@@ -41,10 +41,10 @@ def read_cluster(kube: Kube, run: Run, name: str, node: str, deadline: Deadline)
 
 
 def plan_join(run: Run, name: str, machine: Object, cluster: Cluster, least_gib: int) -> str:
-    """`join` or `keep`."""
+    """`join`, `keep`, or `register` for a joined machine whose Node was deleted."""
     _check_membership(name, machine, cluster)
     if machine["is_joined"]:
-        return "keep"
+        return "register" if cluster.is_reachable and not cluster.node else "keep"
     if cluster.node and condition(cluster.node, "Ready").get("status") == "True":
         raise Failure(
             f"cluster {cluster.name} has a Ready Node {name}, but this machine is not joined. If another machine has "

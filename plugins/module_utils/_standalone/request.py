@@ -16,10 +16,10 @@ from .._machine.web import API_PORT, host_and_port
 from .._names import check_dns_label, check_dns_name
 from .._vcluster.request import _exact_version, minor_version
 from .._vcluster.rules import _licensed_features
-from .._vcluster.values import with_user_values
 
 PREFIX = "vcluster_standalone_"
 ETCD = "controlPlane.backingStore.etcd.embedded.enabled"
+_SANS = "controlPlane.proxy.extraSANs"
 _ASSETS = {"installer": "install-standalone.sh", "binary": "vcluster-linux-{architecture}-standalone", "bundle": ""}
 _ARTIFACT = _input.options({"url": {"type": "str"}, "src": {"type": "str"}, "sha256": {"type": "str"}})
 # Paths of vcluster.yaml that the role decides, each with the reason or the variable to use.
@@ -47,10 +47,11 @@ class Request:
     values: Object = field(repr=False)
 
     def config(self, addresses: Sequence[str], advertised: str, *, licensed: bool) -> Object:
+        more_names = _input.names(lambda _, name: name)(f"{PREFIX}config: {_SANS}", dig(self.values, _SANS))
+        names = sorted({self.endpoint.rpartition(":")[0].strip("[]"), *addresses, *more_names})
         flat: Object = {
             "controlPlane.endpoint": self.endpoint,
             "controlPlane.distro.k8s.version": self.kubernetes_version,
-            "controlPlane.proxy.extraSANs": sorted({self.endpoint.rpartition(":")[0].strip("[]"), *addresses}),
             "controlPlane.standalone.joinNode.enabled": True,
             "deploy.cni.flannel.enabled": False,
             "networking.podCIDR": self.pod_cidr,
@@ -62,7 +63,7 @@ class Request:
             flat["controlPlane.advanced.defaultImageRegistry"] = self.image_registry
         if _is_ip(advertised) and minor_version(self.version) >= (0, 36):
             flat["controlPlane.standalone.advertiseAddress"] = advertised
-        config = with_user_values(nest(flat), self.values)
+        config = merge(merge(nest(flat), self.values), nest({_SANS: names}))
         if len(addresses) > 1 and not dig(config, ETCD) and store_of(config) != "database.external":
             raise Failure(f"three control-plane nodes cannot share SQLite; remove {ETCD} from {PREFIX}config.")
         always_on = ("controlPlane.standalone.enabled", "privateNodes.enabled")

@@ -29,6 +29,7 @@
         join_url: "{{ __private_node_plan.join_url }}"
         ca: "{{ __private_node_plan.ca }}"
         token: "{{ __private_node_token if __private_node_invites else omit }}"
+        register_again: "{{ __private_node_plan.step == 'register' }}"
         flags: "{{ private_node_join_flags }}"
         timeout: "{{ private_node_timeout }}"
       become: true

@@ -1,4 +1,4 @@
-# The nodes' turns, and the confirmation of a reset, hold only if all control-plane nodes move in step.
+# The nodes' turns hold only if all control-plane nodes move in step.
 - name: Refuse a play that splits the site
   ansible.builtin.assert:
     that:
@@ -28,9 +28,9 @@
     private_node_context: ""
     private_node_cluster: "{{ vcluster_standalone_name }}"
     private_node_state: "{{ vcluster_standalone_state }}"
-    # A reset of the whole cluster was confirmed above, and leaves pods nowhere to go.
-    private_node_confirm_delete: "{{ inventory_hostname if __vcluster_standalone_in_play else vcluster_standalone_confirm_delete }}"
-    private_node_force: "{{ __vcluster_standalone_in_play | length > 0 }}"
+    private_node_confirm_delete: "{{ inventory_hostname if __vcluster_standalone_resets_all else vcluster_standalone_confirm_delete }}"
+    # A reset of the whole cluster leaves pods nowhere to go.
+    private_node_force: "{{ __vcluster_standalone_resets_all }}"
     private_node_labels: "{{ __vcluster_standalone_labels }}"
     private_node_taints: "{{ __vcluster_standalone_taints }}"
     private_node_join_flags: "{{ vcluster_standalone_join_flags }}"

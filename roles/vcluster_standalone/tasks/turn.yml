@@ -34,11 +34,6 @@
       # An unreachable host would skip the revocation below.
       ignore_unreachable: true
       register: __vcluster_standalone_result
-
-    - name: Report a lost machine
-      ansible.builtin.fail:
-        msg: The connection to {{ inventory_hostname }} was lost on the way. Bring it back and run again, which continues.
-      when: __vcluster_standalone_result is unreachable
   always:
     - name: Revoke the token
       gpufleet.tenancy.node_token:
@@ -48,6 +43,11 @@
       delegate_to: localhost
       become: false
       when: __vcluster_standalone_invites
+
+    - name: Report a lost machine
+      ansible.builtin.fail:
+        msg: The connection to {{ inventory_hostname }} was lost on the way. Bring it back and run again, which continues.
+      when: __vcluster_standalone_result | default({}) is unreachable
 
 - name: Fetch the kubeconfig after the first turn
   when:
