@@ -17,13 +17,17 @@
 - name: Offboard the tenant
   hosts: "{{ '__tenant_chosen_hosts' if tenant_name | default('', true) | string | trim else 'tenants' }}"
   gather_facts: false
-  vars:
-    # A tenant is no machine, whatever the inventory says of all hosts.
-    ansible_connection: local
-    ansible_become: false
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
     - name: Offboard the tenant
       ansible.builtin.import_role:
         name: gpufleet.tenancy.tenant
         tasks_from: offboard
+
+    - name: Find what is left to do for private tenants
+      ansible.builtin.import_tasks: tasks/find_machines.yml
+      vars:
+        __tenant_results: "{{ ansible_play_hosts | map('extract', hostvars, '__tenant_result') }}"
+      when: not ansible_check_mode
+
+- name: Go on with the private tenants
+  ansible.builtin.import_playbook: tenants/private.yml

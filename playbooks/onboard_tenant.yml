@@ -11,10 +11,16 @@
 - name: Onboard the tenants
   hosts: "{{ '__tenant_chosen_hosts' if tenant_name | default('', true) | string | trim else 'tenants' }}"
   gather_facts: false
-  vars:
-    # A tenant is no machine, whatever the inventory says of all hosts.
-    ansible_connection: local
-    ansible_become: false
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
-  roles:
-    - gpufleet.tenancy.tenant
+  tasks:
+    - name: Onboard the tenant
+      ansible.builtin.import_role:
+        name: gpufleet.tenancy.tenant
+
+    - name: Find what is left to do for private tenants
+      ansible.builtin.import_tasks: tasks/find_machines.yml
+      vars:
+        __tenant_results: "{{ ansible_play_hosts | map('extract', hostvars, '__tenant_result') }}"
+      when: not ansible_check_mode
+
+- name: Go on with the private tenants
+  ansible.builtin.import_playbook: tenants/private.yml

@@ -47,6 +47,19 @@ options:
     description: The folders in which relative paths are looked up. The kubeconfig folder is relative to the first.
     type: list
     elements: path
+  machines:
+    description: The inventory hosts that may be a private tenant's nodes.
+    type: list
+    elements: str
+  fabric:
+    description: The InfiniBand fabric, if there is one. A tenant with nodes of its own then gets a partition.
+    type: dict
+    suboptions:
+      backend: {description: The value of C(ib_fabric_backend); blank for no fabric., type: str}
+      pkey_range: {description: The value of C(ib_fabric_pkey_range)., type: raw}
+  resume:
+    description: RV(resume) of the previous call, given once its RV(pending) steps have been taken.
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -66,13 +79,28 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+pending:
+  description:
+    - Steps on other machines that the role must take before the module can go on; empty when the work is done.
+    - The keys are C(fabric_check), C(partition) and C(machines). Their content is for the role alone.
+  returned: success
+  type: dict
+machines:
+  description: The private machines to join or reset, while that step is pending.
+  returned: success
+  type: list
+  elements: dict
+resume:
+  description: The value for O(resume).
+  returned: success
+  type: dict
 summary:
-  description: A few lines for people.
+  description: A few lines for people; none while the fabric's step is pending.
   returned: success
   type: list
   elements: str
 tenant:
-  description: The tenant, without secrets. After offboarding it has only RV(tenant.name) and RV(tenant.state).
+  description: The tenant, without secrets. Most fields are missing after offboarding, or while a step is pending.
   returned: success
   type: dict
   contains:
@@ -83,6 +111,9 @@ tenant:
     gpus: {description: The GPUs guaranteed., type: float}
     gpu_limit: {description: The cap; a number or V(unlimited)., type: raw}
     nodes: {description: Its own nodes., type: list, elements: str}
+    pkey: {description: Its InfiniBand partition; null without one., type: str}
+    stacks: {description: The C(phase) and the C(outputs) that are not sensitive; by stack., type: dict}
+    node_packages: {description: The names of its node packages., type: list, elements: str}
     queue: {description: Its KAI queue., type: str}
     namespace: {description: Its host namespace., type: str}
     ready: {description: Whether its API was seen to answer., type: bool}
@@ -99,9 +130,11 @@ from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 from ..module_utils._tenant import summary
+from ..module_utils._tenant.machines import machine_tasks
 from ..module_utils._tenant.offboard import check_confirmed, offboard
 from ..module_utils._tenant.onboard import onboard
 from ..module_utils._tenant.order import read_order
+from ..module_utils._tenant.relay import Relay
 
 OPTIONS = {
     **CONNECTION_OPTIONS,
@@ -111,16 +144,24 @@ OPTIONS = {
     "origin": {"type": "str", "choices": ["inventory", "survey"], "default": "inventory"},
     "answered": {"type": "list", "elements": "str"},
     "search_path": {"type": "list", "elements": "path"},
+    "machines": {"type": "list", "elements": "str"},
+    "fabric": {"type": "dict", "options": {"backend": {"type": "str"}, "pkey_range": {"type": "raw"}}},
+    "resume": {"type": "dict"},
 }
 
 
 def manage(params: Object, run: Run) -> Object:
-    order, state = read_order(params, run), params["state"]
+    order, state, relay = read_order(params, run), params["state"], Relay(params["resume"] or {})
     if state == "absent":
         check_confirmed(order)
     with connect(order.connection(params), run) as kube, helm_for(kube, order.helm_binary) as helm:
-        tenant = onboard(kube, helm, run, order) if state == "present" else offboard(kube, helm, run, order)
-    return {"tenant": {**tenant, "state": state}, "summary": summary.lines(tenant, state, run)}
+        tenant = (onboard if state == "present" else offboard)(kube, helm, run, relay, order)
+    return {
+        "tenant": {**tenant, "state": state},
+        "summary": summary.lines(tenant, state, run, relay),
+        "machines": machine_tasks(relay, order, is_closing=state == "absent"),
+        **relay.result(),
+    }
 
 
 OPERATION = Operation(OPTIONS, manage, subject="Tenant {name}")

@@ -37,6 +37,7 @@ tenants:
     department: {description: The department., type: str}
     gpus: {description: The GPUs that it holds a guarantee for., type: float}
     nodes: {description: The nodes that it holds., type: list, elements: str}
+    pkey: {description: Its InfiniBand partition; null without one., type: str}
     closing: {description: Whether its offboarding has begun., type: bool}
     origin: {description: V(inventory) or V(survey)., type: str}
     variables: {description: Its last spec as role variables; with free-form text hidden., type: dict}

@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
-from tests.support.cluster import edit, scratch_namespace
+from tests.support.cluster import edit, kubectl, scratch_namespace
 from tests.support.running import ROOT, eventually
 
 TEMPLATE = """
@@ -108,13 +108,17 @@ def test_secrets_stay_out_of_arguments_and_the_environment_cannot_redirect(
     assert "hunter2" not in arguments
 
 
-def test_helm_acts_as_the_clients_user(lab, helm, binary, folder, name):
-    with (
-        connect({"kubeconfig": str(lab.kubeconfig), "impersonate_user": "nobody"}, Run()) as kube,
-        helm_for(kube, binary) as own,
-        pytest.raises(Failure, match=r'Helm says.*User "nobody" cannot'),
-    ):
-        own.uninstall("greeter", name, Deadline(60))
+def test_helm_acts_as_the_clients_user_and_a_refusal_is_not_taken_for_absence(lab, helm, binary, folder, name):
+    helm.install("greeter", name, Chart(path=str(folder)), {}, Deadline(60))
+    reader = {"kubeconfig": str(lab.kubeconfig), "impersonate_user": "reader"}
+    with connect(reader, Run()) as kube, helm_for(kube, binary) as own:
+        with pytest.raises(Failure, match='User "reader" cannot list'):
+            own.uninstall("greeter", name, Deadline(60))
+        kubectl("create", "role", "read", "--verb=get,list", "--resource=secrets", f"--namespace={name}")
+        kubectl("create", "rolebinding", "read", "--role=read", "--user=reader", f"--namespace={name}")
+        eventually(lambda: kubectl("get", "secrets", "--as=reader", f"--namespace={name}", check=False).stdout)
+        with pytest.raises(Failure, match=r'Helm says.*User "reader" cannot create'):
+            own.install("greeter", name, Chart(path=str(folder)), {}, Deadline(60))
 
 
 def test_drift_is_found_without_helm_and_repaired_with_it(kube, helm, folder, name):

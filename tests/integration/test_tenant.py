@@ -75,6 +75,13 @@ def test_a_bad_name_is_refused(audit, neighbours, tenants, bad_name, message):
         assert message in tenants.refusal(bad_name)
 
 
+def test_the_hosts_kubeconfig_is_never_overwritten(lab, tenants):
+    tenants.folder.mkdir()
+    tenants.kubeconfig("host").write_text(lab.kubeconfig.read_text())
+    assert "is the host cluster's kubeconfig" in tenants.refusal("host")
+    assert not tenants.offboard("host")["changed"]
+
+
 def test_a_host_that_is_unreachable_or_has_no_kai_is_refused(modules, tenants, cluster):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

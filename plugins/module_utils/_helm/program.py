@@ -90,9 +90,9 @@ class Helm:
     def uninstall(self, name: str, namespace: str, deadline: Deadline) -> None:
         for attempt in _retrying(deadline.remaining):
             with attempt:
-                self._on_cluster(
-                    ["uninstall", name, "--ignore-not-found"], namespace, f"cannot remove {name}", deadline
-                )
+                # Helm's --ignore-not-found would also hide a refused or failed read of the release.
+                if find_release(self._kube, name, namespace):
+                    self._on_cluster(["uninstall", name], namespace, f"cannot remove {name}", deadline)
 
     @cached_property
     def major_version(self) -> int:

@@ -48,7 +48,7 @@ def grant(name: str, wanted: Claim, claims: Claims, nodes: Callable[[], list[Obj
 
 
 def _check_one_owner(name: str, wanted: Claim, others: Claims) -> None:
-    if wanted.department in others:
+    if wanted.department and wanted.department in others:
         raise Failure(
             f"tenant_department {wanted.department} is a tenant's name, and each needs a queue; choose another."
         )

@@ -21,6 +21,7 @@ def _describe(kube: Kube, name: str, claim: Claim) -> Object:
     return {
         "name": name,
         **{key: getattr(claim, key) for key in ("isolation", "department", "gpus", "nodes", "closing")},
+        "pkey": f"{claim.pkey:#x}" if claim.pkey else None,
         "origin": spec.pop("origin", None),
         "variables": {PREFIX + key: value for key, value in spec.items()},
     }

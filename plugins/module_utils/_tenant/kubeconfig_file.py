@@ -12,7 +12,9 @@ from .._errors import Failure
 from .._run import HIDDEN, Run
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, host_server: str) -> None:
+    if path.is_file() and host_server in path.read_text(errors="replace").split():
+        raise Failure(f"{path} is the host cluster's kubeconfig; choose another name or tenant_kubeconfig_dir.")
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK) or path.is_dir():
         raise Failure(f"cannot write {path}; set tenant_kubeconfig_dir to a folder that you can write to.")

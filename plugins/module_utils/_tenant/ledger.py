@@ -50,7 +50,8 @@ class Claim:
 
     def on_the_way_to(self, wanted: Claim) -> Claim:
         """What a tenant holds while it changes: the old, until that is given back, and the new."""
-        new = set(wanted.nodes) - set(self.nodes) if wanted.isolation == "dedicated" else set()
+        in_use = set(self.nodes) - set(self.leaving)
+        new = set(wanted.nodes) - in_use if wanted.isolation == "dedicated" else set()
         return replace(
             wanted,
             gpus=max(self.gpus, wanted.gpus),

@@ -16,71 +16,79 @@ from .._kube.objects import labels_of, name_of, namespace_of
 from .._names import DOMAIN, TENANT_LABEL
 from .._run import Deadline, Run
 from .._vcluster.request import SYNCED_LABEL
-from .ledger import Claims
+from .ledger import Claim, Ledger
+from .spec import Tenant
 
 # Not a cordon, which DaemonSet pods pass and which an operator may have set for reasons of their own.
 RELEASING_TAINT = f"{DOMAIN}/releasing"
+CLAIMED_LABEL = f"{DOMAIN}/claimed-by"
+"""Selects a tenant's nodes from the moment that they are drained, which is before it may use them."""
 
 
-def hand_over(kube: Kube, run: Run, tenant: str, namespace: str, nodes: Collection[str], deadline: Deadline) -> None:
-    taint = _taint(TENANT_LABEL, tenant)
+def clear_of_others(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], deadline: Deadline) -> None:
+    taint = _taint(TENANT_LABEL, tenant.name)
 
     def is_foreign(pod: Object) -> bool:
         # A host pod that tolerates the taint was meant to run there, and would only come back.
         may_stay = SYNCED_LABEL not in labels_of(pod) and (belongs_to_node(pod) or tolerates(pod, taint))
-        return namespace_of(pod) != namespace and not may_stay
+        return namespace_of(pod) != tenant.namespace and not may_stay
 
     for node in nodes:
         _mark(kube, run, node, taints=[taint])
     for node in nodes:
         drain(kube, run, node, is_foreign, deadline)
-        _mark(kube, run, node, label=tenant)
+        _mark(kube, run, node, labels={CLAIMED_LABEL: tenant.name})
 
 
-def leaving_nodes(kube: Kube, tenant: str, claims: Claims, kept: Collection[str]) -> list[str]:
+def hand_over(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str]) -> None:
+    for node in nodes:
+        _mark(kube, run, node, labels={TENANT_LABEL: tenant.name})
+
+
+def leaving_nodes(kube: Kube, tenant: str, ledger: Ledger, held: Claim | None, kept: Collection[str]) -> list[str]:
     """What the tenant holds, or is wrongly labelled with, and does not keep. Another's node is its to repair."""
-    held = claims[tenant].nodes if tenant in claims else []
-    labelled = map(name_of, kube.find(NODE, labels=f"{TENANT_LABEL}={tenant}"))
-    others = {node for name, claim in claims.items() if name != tenant for node in claim.nodes}
-    return [node for node in sorted({*held, *labelled} - {*kept, *others}) if kube.get(NODE, node)]
+    own = set(held.nodes if held else ())
+    stray = set(map(name_of, kube.find(NODE, labels=f"{TENANT_LABEL}={tenant}"))) - own
+    if stray:
+        stray -= {node for claim in ledger.claims().values() for node in claim.nodes}
+    return [node for node in sorted((own | stray) - set(kept)) if kube.get(NODE, node)]
 
 
-def take_back(kube: Kube, run: Run, tenant: str, namespace: str, nodes: Collection[str], deadline: Deadline) -> None:
+def clear_of_own(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], deadline: Deadline) -> None:
+    """Once the label is off, vCluster would delete these pods whatever their budgets say."""
     for node in nodes:
-        _mark(kube, run, node, taints=[_taint(TENANT_LABEL, tenant), _taint(RELEASING_TAINT, tenant)])
+        _mark(kube, run, node, taints=[_taint(TENANT_LABEL, tenant.name), _taint(RELEASING_TAINT, tenant.name)])
     for node in nodes:
-        # Once the label is off, vCluster would delete these pods whatever their budgets say.
-        drain(kube, run, node, lambda pod: namespace_of(pod) == namespace, deadline)
-        free(kube, run, node)
+        drain(kube, run, node, lambda pod: namespace_of(pod) == tenant.namespace, deadline)
 
 
-def free(kube: Kube, run: Run, node: str) -> None:
-    _mark(kube, run, node, taints=[], label="")
+def free(kube: Kube, run: Run, nodes: Collection[str]) -> None:
+    for node in nodes:
+        _mark(kube, run, node, taints=[], labels={TENANT_LABEL: None, CLAIMED_LABEL: None})
 
 
 def _taint(key: str, tenant: str) -> Object:
     return {"key": key, "value": tenant, "effect": "NoSchedule"}
 
 
-def _mark(kube: Kube, run: Run, name: str, *, taints: list[Object] | None = None, label: str | None = None) -> None:
-    """Set our taints, our label, or both. An empty label is removed."""
+def _mark(kube: Kube, run: Run, name: str, *, taints: list[Object] | None = None, labels: Object | None = None) -> None:
+    """Set our taints, some of our labels, or both."""
 
     def attempt() -> None:
         node = kube.get(NODE, name)
         if node is None:
             raise Failure(f"node {name} has just left the cluster; take it out of tenant_nodes.")
-        live = dig(node, "spec.taints", [])
-        ours = [taint for taint in live if taint["key"] in (TENANT_LABEL, RELEASING_TAINT)]
-        before = {"taints": ours, TENANT_LABEL: labels_of(node).get(TENANT_LABEL, "")}
-        after = {
-            "taints": ours if taints is None else taints,
-            TENANT_LABEL: before[TENANT_LABEL] if label is None else label,
-        }
-        if before == after:
-            return
-        if not run.check_mode:
-            spec = {"taints": [*(taint for taint in live if taint not in ours), *after["taints"]]}
-            kube.patch(NODE, node, {"metadata": {"labels": {TENANT_LABEL: after[TENANT_LABEL] or None}}, "spec": spec})
-        run.change(NODE.describe(name), before, after)
+        before: Object = {key: labels_of(node).get(key) for key in labels or {}}
+        after = dict(labels or {})
+        changes: Object = {"metadata": {"labels": labels or {}}}
+        if taints is not None:
+            live = dig(node, "spec.taints", [])
+            others = [taint for taint in live if taint["key"] not in (TENANT_LABEL, RELEASING_TAINT)]
+            before["taints"], after["taints"] = [taint for taint in live if taint not in others], taints
+            changes["spec"] = {"taints": [*others, *taints]}
+        if before != after:
+            if not run.check_mode:
+                kube.patch(NODE, node, changes)
+            run.change(NODE.describe(name), before, after)
 
     retry_conflicts(attempt)

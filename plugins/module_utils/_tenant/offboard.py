@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
-from functools import partial
 
 from .._data import Object
 from .._errors import Failure
@@ -14,16 +14,22 @@ from .._kube.lock import rehearse_then_apply
 from .._kube.objects import labels_of
 from .._kube.wait import listed
 from .._names import TENANT_LABEL
-from .._run import Deadline, Run
+from .._nodewright import tenant as node_packages
+from .._run import Change, Deadline, Run
+from .._vcluster.access import is_addressable, published_kubeconfig
 from .._vcluster.lifecycle import lock_name
 from .._vcluster.removal import remove_cluster, warn_of_retained_volumes
-from .._vcluster.request import OWNER_LABEL, VCluster, default_namespace
-from .kubeconfig_file import remove_file
-from .ledger import Ledger
+from .._vcluster.request import OWNER_LABEL, VCluster
+from .kubeconfig_file import ensure_file, remove_file
+from .ledger import Claim, Ledger
+from .machines import change_machines, were_reset
 from .nodes import free, leaving_nodes
 from .order import Order
+from .partition import move_ports, require_fabric
 from .queues import ensure_department, remove_tenant_queue
-from .record import remove_record
+from .record import read_record, remove_record
+from .relay import MACHINES, Handoff, Relay
+from .stacks import remove_stacks
 
 
 def check_confirmed(order: Order) -> None:
@@ -35,25 +41,33 @@ def check_confirmed(order: Order) -> None:
         )
 
 
-def offboard(kube: Kube, helm: Helm, run: Run, order: Order) -> Object:
-    deadline, namespace = Deadline(order.settings["timeout"]), default_namespace(order.name)
-    steps = partial(_remove, kube, helm, order, deadline)
-    rehearse_then_apply(kube, run, lock_name(namespace), deadline, steps)
-    if run.changes and not run.check_mode:
-        # The proof that nothing remains: another removal finds nothing to do.
-        proof = run.rehearsal()
-        steps(proof)
-        if proof.changes:
-            raise Failure(f"{listed([change.subject for change in proof.changes])} came back; run again.")
-        warn_of_retained_volumes(kube, run, namespace)
-    return {"name": order.name}
+def offboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Object:
+    deadline = Deadline(order.settings["timeout"])
+
+    def steps(step_run: Run) -> None:
+        relay.pending = {}
+        _remove(kube, helm, step_run, relay, order, deadline)
+
+    with contextlib.suppress(Handoff):
+        rehearse_then_apply(kube, run, lock_name(order.namespace), deadline, steps)
+        if run.changes and not run.check_mode:
+            # The proof that nothing remains: another removal finds nothing to do.
+            proof = run.rehearsal()
+            steps(proof)
+            if proof.changes:
+                raise Failure(f"{listed([change.subject for change in proof.changes])} came back; run again.")
+            warn_of_retained_volumes(kube, run, order.namespace)
+    return {"name": order.name, "kubeconfig_path": str(order.kubeconfig_path)}
 
 
-def _remove(kube: Kube, helm: Helm, order: Order, deadline: Deadline, run: Run) -> None:
-    name, namespace, ledger = order.name, default_namespace(order.name), Ledger(kube, run)
+def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadline: Deadline) -> None:
+    name, namespace, ledger = order.name, order.namespace, Ledger(kube, run)
     claim = ledger.update(name, lambda claims: replace(claims[name], closing=True) if name in claims else None)
     live = kube.get(NAMESPACE, namespace)
     is_ours = labels_of(live).get(OWNER_LABEL if claim else TENANT_LABEL) == name
+    if claim:
+        require_fabric(order, claim)
+        _empty_cluster(kube, run, relay, order, claim)
 
     if is_ours or (claim and not live):
         remove_cluster(kube, helm, run, VCluster(name, namespace, adopt=True), deadline)
@@ -62,9 +76,29 @@ def _remove(kube: Kube, helm: Helm, order: Order, deadline: Deadline, run: Run) 
     if claim or is_ours:
         remove_file(run, order.kubeconfig_path)
     remove_tenant_queue(kube, run, name, namespace)
-    for node in leaving_nodes(kube, name, ledger.claims(), kept=()):
-        free(kube, run, node)
-    for department in claim.departments if claim else ():
-        ensure_department(kube, run, ledger, department)
+    if claim and claim.isolation == "dedicated":
+        node_packages.remove(kube, run, name, deadline)
+    if claim:
+        claim = ledger.amend(name, lambda claim: claim.drained(of_own=claim.nodes))
+        move_ports(relay, run, order, claim)
+        for department in claim.departments:
+            ensure_department(kube, run, ledger, department)
+    free(kube, run, leaving_nodes(kube, name, ledger, claim if claim and claim.isolation != "private" else None, ()))
     remove_record(kube, run, name)
     ledger.update(name, lambda _claims: None)
+
+
+def _empty_cluster(kube: Kube, run: Run, relay: Relay, order: Order, claim: Claim) -> None:
+    """The steps that need the tenant's API, and so come while it still runs."""
+    kubeconfig = published_kubeconfig(kube, order.name, order.namespace)
+    record = read_record(kube, order.name)
+    stacks = [entry["name"] for entry in record.spec.get("stacks", [])] if record else []
+    if kubeconfig and is_addressable(kubeconfig) and MACHINES not in relay.done:
+        if run.check_mode:
+            run.changes += [Change(f"stack {name}", {"name": name}, None) for name in reversed(stacks)]
+        else:
+            remove_stacks(kube, run, order, kubeconfig, stacks)
+    if claim.isolation == "private" and were_reset(relay, order, claim, ()) != claim.nodes:
+        if kubeconfig:
+            ensure_file(run, order.kubeconfig_path, kubeconfig)
+        change_machines(None, run, relay, order, claim, ())

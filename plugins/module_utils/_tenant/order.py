@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .._data import Object
 from .._errors import Failure
+from .._fabric.pkeys import DEFAULT_RANGE, parse_range
+from .._input import is_blank
+from .._operation import secret_values
+from .._platform.licence import LICENCE_OPTIONS
 from .._run import Run
-from .._vcluster.request import check_name
+from .._vcluster.request import check_name, default_namespace
 from .record import Record
 from .variables import PREFIX, SETTINGS, SPEC, check_known, read_given, with_defaults
 
@@ -24,6 +28,14 @@ class Order:
     """The spec variables of a survey, blank or not."""
     settings: Object
     search_path: Sequence[Path]
+    machines: Collection[str]
+    """The inventory hosts that a private tenant may have."""
+    pkey_range: range | None
+    """None where no fabric is configured."""
+
+    @property
+    def namespace(self) -> str:
+        return default_namespace(self.name)
 
     def locate(self, path: str) -> str:
         """A relative path, in the first folder that has it."""
@@ -40,11 +52,11 @@ class Order:
         return self.locate(binary) if "/" in binary else binary
 
     def connection(self, params: Object) -> Object:
-        kubeconfig = self.settings["host_kubeconfig"]
+        kubeconfig = params["kubeconfig"] or self.settings["host_kubeconfig"]
         if isinstance(kubeconfig, str) and "\n" not in kubeconfig:
             kubeconfig = self.locate(kubeconfig)
         context = params["context"] or self.settings["host_context"]
-        return {**params, "kubeconfig": params["kubeconfig"] or kubeconfig, "context": context}
+        return {**params, "kubeconfig": kubeconfig, "context": context}
 
     def decide(self, run: Run, stored: Record | None) -> Record:
         answers = {name: value for name, value in self.given.items() if name in self.answered}
@@ -69,7 +81,7 @@ def read_order(params: Object, run: Run) -> Order:
     variables = params["variables"] or {}
     check_known(variables)
     settings = with_defaults(SETTINGS, read_given(SETTINGS, variables))
-    run.conceal(settings["chart"].get("password"))
+    run.conceal(settings["chart"].get("password"), *secret_values(LICENCE_OPTIONS, settings["licence"]))
     return Order(
         name=check_name("the name", params["name"].strip()),
         origin=params["origin"],
@@ -78,7 +90,15 @@ def read_order(params: Object, run: Run) -> Order:
         answered=frozenset(name for name in SPEC if PREFIX + name in (params["answered"] or ())),
         settings=settings,
         search_path=[Path(folder) for folder in params["search_path"] or () if folder] or [Path.cwd()],
+        machines=frozenset(params["machines"] or ()),
+        pkey_range=_pkey_range(params["fabric"] or {}),
     )
+
+
+def _pkey_range(fabric: Object) -> range | None:
+    if is_blank(fabric.get("backend")):
+        return None
+    return parse_range("ib_fabric_pkey_range", fabric["pkey_range"] or DEFAULT_RANGE)
 
 
 def _spelt(names: Object | frozenset[str]) -> str:

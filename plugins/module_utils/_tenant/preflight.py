@@ -24,13 +24,14 @@ _ENFORCING_AGENTS = "k8s-app in (calico-node,canal,cilium)"
 
 
 def check_host(kube: Kube, run: Run, tenant: Tenant, *, network_policy_enforced: bool | None) -> None:
-    require_kai(kube)
+    if not tenant.is_private:
+        require_kai(kube)
     if not kube.kind(POLICY.api_version, POLICY.name):
         raise Failure(
             "the host has no ValidatingAdmissionPolicy, which enforces the quota; upgrade it to 1.30 or later."
         )
     _check_control_plane_nodes(kube, run, tenant)
-    if not tenant.spec["trusted"]:
+    if not tenant.spec["trusted"] and not tenant.is_private:
         _check_network(kube, network_policy_enforced)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._data import Object
 from .._errors import Failure
 from .._kai.queue import QUEUE, QueueRequest, check_can_have_children, children_of, remove_queue, write_queue
-from .._kai.shares import UNLIMITED, amount
+from .._kai.shares import RESOURCES, UNLIMITED, amount
 from .._kube.client import Kube, retry_conflicts
 from .._kube.objects import labels_of
 from .._kube.wait import listed
@@ -47,6 +47,18 @@ def ensure_tenant_queue(kube: Kube, run: Run, tenant: Tenant, gpus: float) -> No
         labels={**OURS, TENANT_LABEL: tenant.name},
     )
     retry_conflicts(lambda: write_queue(kube, run, request, kube.get(QUEUE, tenant.name)))
+
+
+def ensure_own_queues(inside: Kube | None, run: Run, tenant: Tenant) -> None:
+    """A private tenant's queue is in its own cluster. Its nodes are its quota, unless a number says less."""
+    spec = tenant.spec
+    gpus = amount("tenant_gpu_limit", "gpu", spec["gpu_limit"]) if spec["gpus"] is None else spec["gpus"]
+    if inside is None or (run.check_mode and not inside.kind(QUEUE.api_version, QUEUE.name)):
+        run.change(f"{QUEUE.describe(tenant.name)} in its own cluster", None, {"gpus": gpus})
+        return
+    parent = QueueRequest(spec["department"], shares={name: _share(UNLIMITED) for name in RESOURCES}, labels=OURS)
+    retry_conflicts(lambda: write_queue(inside, run, parent, inside.get(QUEUE, parent.name)))
+    ensure_tenant_queue(inside, run, tenant, gpus)
 
 
 def remove_tenant_queue(kube: Kube, run: Run, name: str, namespace: str) -> None:

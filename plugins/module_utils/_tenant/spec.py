@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .._data import Object, dig
+from .._data import Object, dig, merge
 from .._errors import Failure
 from .._kai.shares import amount, exceeds
+from .._nodewright import tenant as node_packages
 from .._vcluster.request import VCluster, vcluster_request
+from .auto_nodes import auto_nodes_values
 from .order import Order
 from .variables import PREFIX, SPEC, with_defaults
 
@@ -40,6 +42,10 @@ class Tenant:
     def namespace(self) -> str:
         return self.cluster.namespace
 
+    @property
+    def is_private(self) -> bool:
+        return self.cluster.isolation == "private"
+
 
 def checked_tenant(order: Order, given: Object) -> Tenant:
     spec, settings = with_defaults(SPEC, given), order.settings
@@ -47,10 +53,16 @@ def checked_tenant(order: Order, given: Object) -> Tenant:
     if spec["department"] == order.name:
         raise Failure(f"tenant_department is also {order.name}, and each needs a queue of its name; rename one.")
     _check_within_limit(spec["gpus"] or 0, spec)
-    _check_values(spec)
+    node_packages.check_entries(order.name, spec["node_packages"])
+    if spec["isolation"] != "private":
+        _check_values(spec)
     files = {key: order.locate(settings["chart"][key]) for key in ("path", "ca_cert") if settings["chart"].get(key)}
     params = {**spec, **settings, "name": order.name, "namespace": None, "chart": {**settings["chart"], **files}}
-    return Tenant(spec, vcluster_request(params, PREFIX, may_upgrade=False))
+    if spec["auto_nodes"]:
+        params["values"] = merge(spec["values"], {"privateNodes": {"autoNodes": auto_nodes_values(spec["auto_nodes"])}})
+    gets_licence = spec["isolation"] == "private" or bool(settings["licence"])
+    cluster = vcluster_request(params, PREFIX)
+    return Tenant(spec, replace(cluster, may_upgrade=False, gets_licence=gets_licence))
 
 
 def _check_within_limit(gpus: float, spec: Object) -> None:
@@ -63,14 +75,19 @@ def _check_within_limit(gpus: float, spec: Object) -> None:
 def _check_isolation(spec: Object) -> None:
     if spec["isolation"] == "dedicated" and not spec["nodes"]:
         raise Failure("tenant_isolation is dedicated but tenant_nodes is empty; list the nodes that it gets.")
-    if spec["isolation"] == "shared" and spec["nodes"]:
-        raise Failure("tenant_nodes is set but tenant_isolation is shared; set it to dedicated, or remove the nodes.")
+    if spec["isolation"] == "private" and not spec["nodes"] and not spec["auto_nodes"]:
+        raise Failure("tenant_isolation is private but it has no nodes; set tenant_nodes or tenant_auto_nodes.")
+    if spec["isolation"] != "private" and spec["auto_nodes"]:
+        raise Failure("tenant_auto_nodes makes private nodes; set tenant_isolation: private, or remove it.")
+    for name in ("nodes", "ib_pkey", "node_packages"):
+        if spec["isolation"] == "shared" and spec[name]:
+            raise Failure(f"tenant_{name} is set but tenant_isolation is shared; set that to dedicated, or remove it.")
     if spec["isolation"] == "shared" and not spec["trusted"]:
         raise Failure(
             "tenant_trusted is false, and shared nodes share a kernel with other tenants; "
             "set tenant_isolation: dedicated with tenant_nodes, or tenant_trusted: true for a team that you trust."
         )
-    if spec["pod_security"] == "privileged" and not spec["trusted"]:
+    if spec["pod_security"] == "privileged" and not spec["trusted"] and spec["isolation"] != "private":
         raise Failure("tenant_pod_security privileged gives root on the host's nodes; it needs tenant_trusted: true.")
 
 

@@ -6,9 +6,14 @@ import shlex
 
 from .._data import Object
 from .._run import Run
+from .relay import MACHINES, Relay
 
 
-def lines(tenant: Object, state: str, run: Run) -> list[str]:
+def lines(tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
+    if MACHINES in relay.pending and not run.check_mode:
+        return [f"Tenant {tenant['name']} is not done: the playbook's next plays see to its machines and the rest."]
+    if relay.pending and not run.check_mode:
+        return []
     if state == "present":
         return _onboarded(tenant, is_preview=run.check_mode and bool(run.changes))
     if not run.changes:
@@ -20,11 +25,14 @@ def lines(tenant: Object, state: str, run: Run) -> list[str]:
 def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
     state = "would be onboarded as planned" if is_preview else "is ready" if tenant["ready"] else "is starting"
     limit = "may borrow any that are idle" if tenant["gpu_limit"] == "unlimited" else f"at most {tenant['gpu_limit']}"
+    is_private, department = tenant["isolation"] == "private", f"in department {tenant['department']}"
     endpoint = tenant["endpoint"] or "an address yet to be assigned"
     return [
         f"Tenant {tenant['name']} {state}: Kubernetes {tenant['kubernetes_version']} at {endpoint}",
-        f"GPUs: {tenant['gpus']} guaranteed, {limit}, in department {tenant['department']}",
-        f"Nodes: {', '.join(tenant['nodes']) or 'the shared pool'}",
+        "GPUs: all of its own nodes'" if is_private else f"GPUs: {tenant['gpus']} guaranteed, {limit}, {department}",
+        f"Nodes: {', '.join(tenant['nodes']) or ('Auto Nodes' if is_private else 'the shared pool')}",
+        *([f"InfiniBand partition: {tenant['pkey']}"] if tenant["pkey"] else []),
+        *(f"Stack {name}: {stack['phase']}" for name, stack in tenant["stacks"].items()),
         f"GPU pods need schedulerName kai-scheduler and the label kai.scheduler/queue={tenant['queue']}",
         f"Log in: export KUBECONFIG={shlex.quote(tenant['kubeconfig_path'])}",
     ]

@@ -7,11 +7,16 @@ from typing import Any
 
 from .._data import Object
 from .._errors import Failure, suggestion
+from .._fabric.pkeys import parse_pkey
 from .._helm.chart import CHART_OPTIONS
-from .._input import Reader, is_blank, mapping, names, one_of, options, switch, text, whole_number
+from .._input import Reader, is_blank, list_of, mapping, names, one_of, options, switch, text, whole_number
 from .._kai.shares import UNLIMITED, amount, weight
 from .._names import DOMAIN, check_dns_label, check_dns_name, check_label_key, checked_labels
+from .._nodewright.tenant import check_entry
+from .._platform.licence import LICENCE_OPTIONS
+from .._stack.api import STACK_OPTIONS
 from .._vcluster.request import EXPOSE_OPTIONS, POD_SECURITY_LEVELS, SERVICE_ACCOUNT_OPTIONS
+from .auto_nodes import AUTO_NODES_OPTIONS
 
 PREFIX = "tenant_"
 
@@ -43,12 +48,16 @@ def _as_given(_what: str, value: Any) -> Any:
 
 # A group's name may hold spaces.
 _groups = names(lambda _what, group: group, separators=r"[,\n]")
+_STACK = {**STACK_OPTIONS, "src": {**STACK_OPTIONS["src"], "required": True}, "parameters_from": {"type": "dict"}}
 
 SPEC: dict[str, tuple[Reader, Any]] = {
-    "isolation": (one_of("shared", "dedicated"), "shared"),
+    "isolation": (one_of("shared", "dedicated", "private"), "shared"),
     "trusted": (switch, False),
     "department": (lambda what, value: check_dns_label(what, text(what, value)), "tenants"),
     "nodes": (names(check_dns_name), []),
+    "auto_nodes": (list_of(options(AUTO_NODES_OPTIONS)), []),
+    "ib_pkey": (parse_pkey, None),
+    "node_packages": (list_of(check_entry), []),
     "gpus": (_gpus, None),
     "gpu_limit": (_limit("gpu"), "unlimited"),
     "gpu_weight": (weight, 1),
@@ -65,6 +74,7 @@ SPEC: dict[str, tuple[Reader, Any]] = {
     "admin_groups": (_groups, []),
     "viewer_groups": (_groups, []),
     "values": (mapping, {}),
+    "stacks": (list_of(options(_STACK)), []),
 }
 """What a tenant is. The ledger keeps these."""
 
@@ -81,6 +91,8 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "network_policy_enforced": (switch, None),
     "overcommit": (switch, False),
     "adopt": (switch, False),
+    "abandon_nodes": (names(check_dns_name), []),
+    "licence": (options(LICENCE_OPTIONS), {}),
     "chart": (options(CHART_OPTIONS), {}),
     "chart_version": (_as_given, None),
     "kubernetes_version": (_as_given, None),

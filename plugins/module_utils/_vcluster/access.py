@@ -34,8 +34,15 @@ class Access:
 
 
 def may_reach(cluster: VCluster) -> bool:
-    is_internal = cluster.expose.type == "cluster_ip" and not cluster.expose.host
-    return not is_internal or "KUBERNETES_SERVICE_HOST" in os.environ
+    return cluster.expose.type != "cluster_ip" or bool(cluster.expose.host) or _runs_in_a_pod()
+
+
+def is_addressable(kubeconfig: Object) -> bool:
+    return ".svc:" not in kubeconfig["clusters"][0]["cluster"]["server"] or _runs_in_a_pod()
+
+
+def _runs_in_a_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
 
 
 def kubeconfig_secret(name: str) -> str:

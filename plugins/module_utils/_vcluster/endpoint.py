@@ -13,7 +13,7 @@ from .._kube.objects import condition, name_of, selector
 from .._names import OURS
 from .._run import Run
 from .request import ROUTED_TYPES, VCluster
-from .values import OPENSHIFT_RULE
+from .values import OPENSHIFT_RULE, host_and_port
 
 ROUTE = Kind("route.openshift.io/v1", "Route", "routes")
 
@@ -52,7 +52,7 @@ def find_endpoint(kube: Kube, cluster: VCluster, host: str) -> str | None:
             port = next((p.get("nodePort", 0) for p in dig(service, "spec.ports", []) if p["name"] == "https"), 0)
         assigned: Object = next(iter(dig(service, "status.loadBalancer.ingress", [])), {})
         host = host or assigned.get("hostname") or assigned.get("ip", "")
-    return f"https://{f'[{host}]' if ':' in host else host}:{port}" if host and port else None
+    return f"https://{host_and_port(host, port)}" if host and port else None
 
 
 def check_exposure_is_served(kube: Kube, cluster: VCluster) -> None:

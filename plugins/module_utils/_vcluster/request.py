@@ -60,6 +60,8 @@ class VCluster:
     """Without a version, an installed cluster keeps the one it has."""
     kubernetes_version: str = ""
     may_upgrade: bool = True
+    gets_licence: bool = False
+    """The caller writes the licence Secret first, so a rehearsal must not miss it."""
     expose: Exposure = field(default_factory=Exposure)
     control_plane_selector: Mapping[str, str] = field(default_factory=dict)
     pod_security: str = "baseline"
@@ -70,7 +72,7 @@ class VCluster:
     adopt: bool = False
 
 
-def vcluster_request(params: Mapping[str, Any], prefix: str = "", *, may_upgrade: bool = True) -> VCluster:
+def vcluster_request(params: Mapping[str, Any], prefix: str = "") -> VCluster:
     """From the options of vcluster_tenant. The prefix goes before an option's name in messages."""
     values = params["values"] or {}
     name = check_name(f"{prefix}name", params["name"], values)
@@ -81,7 +83,6 @@ def vcluster_request(params: Mapping[str, Any], prefix: str = "", *, may_upgrade
         isolation=params["isolation"],
         chart=_chart(prefix, _given(params["chart"]), params["chart_version"]),
         kubernetes_version=_kubernetes_version(prefix, params["kubernetes_version"], values),
-        may_upgrade=may_upgrade,
         expose=_exposure(f"{prefix}expose", _given(params["expose"]), server),
         control_plane_selector=checked_labels(
             f"{prefix}control_plane_selector", params["control_plane_selector"] or {}

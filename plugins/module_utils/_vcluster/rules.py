@@ -86,10 +86,10 @@ def check_licence(kube: Kube, cluster: VCluster, values: Object) -> None:
     features = list(_licensed_features(values))
     name = dig(values, "platform.apiKey.secretName") or "vcluster-platform-api-key"
     namespace = dig(values, "platform.apiKey.namespace") or cluster.namespace
-    if features and not kube.get(SECRET, name, namespace):
+    if features and not cluster.gets_licence and not kube.get(SECRET, name, namespace):
         raise Failure(
             f"{', '.join(features)} needs a vCluster Platform licence, and there is no Secret {namespace}/{name}; "
-            "create that Secret with the Platform's access key, or turn the feature off."
+            "create it with the Platform's access key (the role does, given tenant_licence), or turn the feature off."
         )
 
 

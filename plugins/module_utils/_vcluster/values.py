@@ -49,7 +49,7 @@ def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Obj
         "controlPlane.proxy.extraSANs": list(dict.fromkeys(filter(None, names))),
         **_placement(cluster),
         **_exposure(cluster),
-        **({"privateNodes.enabled": True} if cluster.isolation == "private" else _on_host_nodes(cluster)),
+        **(_on_private_nodes(cluster, host) if cluster.isolation == "private" else _on_host_nodes(cluster)),
     }
     if cluster.image_registry:
         flat["controlPlane.advanced.defaultImageRegistry"] = cluster.image_registry
@@ -138,6 +138,21 @@ def _exposure(cluster: VCluster) -> Object:
         flat["controlPlane.statefulSet.security.containerSecurityContext"] = context
         flat["rbac.role.extraRules"] = [OPENSHIFT_RULE]
     return flat
+
+
+def _on_private_nodes(cluster: VCluster, host: str) -> Object:
+    flat: Object = {
+        "privateNodes.enabled": True,
+        "networking": {"podCIDR": "10.244.0.0/16", "serviceCIDR": "10.96.0.0/12"},
+    }
+    # vCluster finds the address of its own Service, but not that of a router in front.
+    if cluster.expose.host and (cluster.expose.port or cluster.expose.type != "node_port"):
+        flat["controlPlane.endpoint"] = host_and_port(host, cluster.expose.port or 443)
+    return flat
+
+
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _on_host_nodes(cluster: VCluster) -> Object:

@@ -12,7 +12,7 @@ argument_specs:
       tenant_isolation:
         type: raw
         default: shared
-        description: V(shared) nodes, or V(dedicated) ones. Fixed at onboarding.
+        description: V(shared) host nodes, V(dedicated) ones, or V(private) nodes joined to its own cluster. Fixed at onboarding.
       tenant_trusted:
         type: raw
         default: false
@@ -23,7 +23,16 @@ argument_specs:
         description: The queue above the tenant's. Idle GPUs go to the same department first.
       tenant_nodes:
         type: raw
-        description: The names of a dedicated tenant's nodes.
+        description: A dedicated tenant's host nodes, or a private tenant's inventory hosts.
+      tenant_auto_nodes:
+        type: raw
+        description: A private tenant's Auto Nodes, as a list of C(provider) with C(static) and C(dynamic) pools.
+      tenant_ib_pkey:
+        type: raw
+        description: Its InfiniBand PKey; the first free one of C(ib_fabric_pkey_range) by default. Fixed once given.
+      tenant_node_packages:
+        type: raw
+        description: Entries like M(gpufleet.tenancy.node_package), run on the tenant's own nodes before handover.
       tenant_gpus:
         type: raw
         description: The GPUs guaranteed, such as V(4) or V(0.5). By default none, or all of a dedicated tenant's.
@@ -79,6 +88,17 @@ argument_specs:
       tenant_values:
         type: raw
         description: Further vCluster Helm values. Those that would take a fence down are refused.
+      tenant_stacks:
+        type: raw
+        description:
+          - Its applications, installed in order. Each entry has the options of M(gpufleet.tenancy.stack_instance).
+          - C(parameters_from) maps parameters to the published outputs of earlier entries, as C(STACK.OUTPUT).
+      tenant_licence:
+        type: raw
+        description: The vCluster Platform that licenses private nodes and other paid features.
+      tenant_abandon_nodes: &abandon_nodes
+        type: raw
+        description: Private machines that are gone for good, whose claims are released without a reset.
       tenant_host_kubeconfig: &host_kubeconfig
         type: raw
         description: The host cluster's kubeconfig, if C(K8S_AUTH_*) or E(KUBECONFIG) do not give it.
@@ -137,6 +157,7 @@ argument_specs:
       tenant_confirm_delete:
         type: raw
         description: The tenant's name again. Without it nothing is deleted.
+      tenant_abandon_nodes: *abandon_nodes
       tenant_host_kubeconfig: *host_kubeconfig
       tenant_host_context: *host_context
       tenant_kubeconfig_dir: *kubeconfig_dir

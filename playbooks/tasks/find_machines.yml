@@ -1,0 +1,18 @@
+- name: Gather the private machines that have to be joined or reset
+  ansible.builtin.add_host:
+    name: "{{ item.name }}"
+    groups: [__tenant_machines]
+    __tenant_machine: "{{ item }}"
+  loop: "{{ __tenant_results | map(attribute='machines') | flatten }}"
+  loop_control:
+    label: "{{ item.name }}"
+  changed_when: false
+
+- name: Gather the private tenants, which go on after that
+  ansible.builtin.add_host:
+    name: "{{ item.0 }}"
+    groups: [__tenant_waiting]
+  loop: "{{ ansible_play_hosts | zip(__tenant_results) | selectattr('1.pending.machines', 'defined') }}"
+  loop_control:
+    label: "{{ item.0 }}"
+  changed_when: false

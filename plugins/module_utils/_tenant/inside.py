@@ -1,0 +1,74 @@
+"""Internal: what onboarding does through a tenant's own API."""
+
+from __future__ import annotations
+
+import contextlib
+
+from .._data import Object
+from .._errors import Failure
+from .._helm.program import Helm, helm_for
+from .._kube.client import Kube
+from .._kube.connection import connect
+from .._nodewright import tenant as node_packages
+from .._run import Deadline, Run
+from .._vcluster.access import Access, may_reach, tenant_connection
+from .groups import ensure_groups, has_groups
+from .ledger import Claim
+from .machines import change_machines
+from .order import Order
+from .queues import ensure_own_queues
+from .relay import Relay
+from .spec import Tenant
+from .stacks import check_stacks, ensure_stacks
+
+
+def check_inside(helm: Helm, run: Run, order: Order, tenant: Tenant, *, is_new: bool) -> None:
+    """What can be refused before the cluster exists."""
+    if _has_work_inside(tenant) and not may_reach(tenant.cluster):
+        raise _out_of_reach()
+    check_stacks(helm if is_new else None, run, order, tenant)
+
+
+def ensure_inside(
+    kube: Kube, run: Run, relay: Relay, order: Order, tenant: Tenant, held: Claim, access: Access, deadline: Deadline
+) -> Object:
+    """The phase and outputs of each stack. In check mode, a cluster that is not up is planned for as an empty one."""
+    if not access.is_reachable:
+        if access.is_ready and _has_work_inside(tenant):
+            raise _out_of_reach()
+        if access.is_ready or not run.check_mode:
+            return {}
+    with contextlib.ExitStack() as stack:
+        inside = None
+        if access.kubeconfig:
+            inside = stack.enter_context(connect(tenant_connection(kube, access.kubeconfig), run))
+        if tenant.is_private:
+            change_machines(inside, run, relay, order, held, tenant.spec["nodes"])
+            ensure_own_queues(inside, run, tenant)
+            _ensure_node_packages(inside, run, tenant, deadline)
+        helm = stack.enter_context(helm_for(inside or kube, order.helm_binary))
+        stacks = ensure_stacks(inside, helm, run, order, tenant)
+        # Last, since this lets people in.
+        ensure_groups(inside, run, tenant)
+    return stacks
+
+
+def _ensure_node_packages(inside: Kube | None, run: Run, tenant: Tenant, deadline: Deadline) -> None:
+    entries = tenant.spec["node_packages"]
+    if inside:
+        node_packages.ensure(inside, run, tenant.name, entries, node_packages.ALL_NODES, deadline)
+    else:
+        for entry in entries:
+            run.change(f"node packages {entry['name']}", None, {"name": entry["name"]})
+
+
+def _has_work_inside(tenant: Tenant) -> bool:
+    return tenant.is_private or has_groups(tenant) or bool(tenant.spec["stacks"])
+
+
+def _out_of_reach() -> Failure:
+    return Failure(
+        "its groups, stacks and private nodes are set up through its own API, which a ClusterIP hides from here; "
+        "set tenant_expose.type to node_port, load_balancer, ingress, tls_route or route, "
+        "or run inside the host cluster."
+    )

@@ -1,0 +1,67 @@
+"""Internal: a private tenant's nodes, which are inventory hosts that the role joins and resets over SSH."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from .._data import Object
+from .._errors import Failure, suggestion
+from .._kube.client import Kube
+from .._kube.kinds import NODE
+from .._kube.objects import name_of
+from .._kube.wait import listed
+from .._run import Run
+from .ledger import Claim
+from .order import Order
+from .relay import MACHINES, Handoff, Relay
+
+
+def check_machines(kube: Kube, order: Order, names: Collection[str]) -> None:
+    for name in names:
+        if name not in order.machines:
+            raise Failure(
+                f"tenant_nodes has {name}, which is no free server of the inventory; add it as a host, outside the "
+                f"groups control_plane and workers. {suggestion(name, order.machines)}"
+            )
+        if kube.get(NODE, name):
+            raise Failure(f"tenant_nodes has {name}, which is a node of the host cluster; remove it from there first.")
+
+
+def machine_tasks(relay: Relay, order: Order, *, is_closing: bool) -> list[Object]:
+    """The pending step, as one entry for each machine."""
+    common = {"tenant": order.name, "kubeconfig": str(order.kubeconfig_path), "force": is_closing}
+    return [
+        {"name": name, "state": state, **common}
+        for verb, state in (("join", "present"), ("reset", "absent"))
+        for name in relay.pending.get(MACHINES, {}).get(verb, [])
+    ]
+
+
+def were_reset(relay: Relay, order: Order, claim: Claim, kept: Collection[str]) -> list[str]:
+    """The tenant's former machines that no longer run anything of its."""
+    gone = {*claim.leaving, *relay.done.get(MACHINES, {}).get("reset", []), *order.settings["abandon_nodes"]}
+    return sorted(gone & set(claim.nodes) - set(kept))
+
+
+def change_machines(
+    inside: Kube | None, run: Run, relay: Relay, order: Order, claim: Claim, kept: Collection[str]
+) -> None:
+    """Have the role join what is kept and reset the rest. Without a client, no machine counts as joined."""
+    joined = set(map(name_of, inside.find(NODE))) if inside and kept else set()
+    join = sorted(set(kept) - joined)
+    reset = sorted(set(claim.nodes) - {*kept, *were_reset(relay, order, claim, kept)})
+    if MACHINES in relay.done:
+        if join or reset:
+            raise Failure(f"machines {listed([*join, *reset])} changed while the playbook ran; run again.")
+        return
+    if unknown := [name for name in (*join, *reset) if name not in order.machines]:
+        raise Failure(
+            f"its machines {listed(unknown)} are not in the inventory, so they cannot be joined or reset; "
+            "put them back, or name those that are gone for good in tenant_abandon_nodes."
+        )
+    relay.pending[MACHINES] = {"join": join, "reset": reset}
+    if not run.check_mode:
+        raise Handoff
+    for verb, names in (("join", join), ("reset", reset)):
+        for name in names:
+            run.change(f"machine {name}", {"joined": verb == "reset"}, {"joined": verb == "join"})

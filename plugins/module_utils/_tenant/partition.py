@@ -1,0 +1,48 @@
+"""Internal: a tenant's InfiniBand partition, as far as the ledger is concerned. The role moves the ports."""
+
+from __future__ import annotations
+
+from .._errors import Failure
+from .._fabric.pkeys import format_range
+from .._run import Run
+from .ledger import Claim, Claims
+from .order import Order
+from .relay import PARTITION, Relay
+
+
+def choose_pkey(order: Order, wanted: int | None, claims: Claims) -> int:
+    """For a tenant with nodes of its own; 0 where there is no fabric."""
+    held = claims[order.name].pkey if order.name in claims else 0
+    if held and wanted not in (None, held):
+        raise Failure(
+            f"tenant_ib_pkey is fixed once given, and would change from {held:#x} to {wanted:#x}; restore it."
+        )
+    if held:
+        return held
+    if order.pkey_range is None:
+        if wanted:
+            raise Failure("tenant_ib_pkey is set but there is no fabric; set ib_fabric_backend, or remove it.")
+        return 0
+    owners = {claim.pkey: name for name, claim in claims.items()}
+    if wanted in owners:
+        raise Failure(f"tenant_ib_pkey is {wanted:#x}, which tenant {owners[wanted]} owns; choose another.")
+    free = wanted or next((pkey for pkey in order.pkey_range if pkey not in owners), None)
+    if free is None:
+        raise Failure(f"every PKey of {format_range(order.pkey_range)} is taken; widen ib_fabric_pkey_range.")
+    return free
+
+
+def require_fabric(order: Order, claim: Claim) -> None:
+    if claim.pkey and order.pkey_range is None:
+        raise Failure(
+            f"its nodes are in InfiniBand partition {claim.pkey:#x}, and cannot change hands without their ports; "
+            "set ib_fabric_backend and the fabric's other variables for this run."
+        )
+
+
+def move_ports(relay: Relay, run: Run, order: Order, claim: Claim) -> None:
+    """Go on only once the fabric agrees with the claim."""
+    if claim.pkey and order.pkey_range is not None:
+        members = sorted(set(claim.nodes) - {*claim.arriving, *claim.leaving})
+        detail = {"name": order.name, "pkey": claim.pkey, "nodes": members, "leaving": claim.leaving}
+        relay.needs(run, PARTITION, {**detail, "closing": claim.closing})

@@ -1,0 +1,59 @@
+"""Internal: check all that a tenant asks for, and claim it in the ledger."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from .._kai.shares import UNLIMITED, amount
+from .._kube.client import Kube
+from .._kube.kinds import NODE
+from .._kube.objects import name_of
+from .._run import Run
+from . import preflight
+from .claims import gpus_of, grant
+from .ledger import Claim, Claims, Ledger
+from .machines import check_machines
+from .namespace import check_namespace
+from .order import Order
+from .partition import choose_pkey, require_fabric
+from .queues import check_queues_are_free
+from .relay import FABRIC_CHECK, Relay
+from .spec import Tenant
+
+
+def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, tenant: Tenant) -> tuple[Claim, Claim]:
+    """What the tenant holds now, old and new together, and what it is to hold in the end."""
+    nodes = [] if tenant.is_private else preflight.wanted_nodes(kube, tenant)
+    wanted = _wanted(tenant, sum(map(gpus_of, nodes)))
+    count_nodes = None if order.settings["overcommit"] or tenant.is_private else partial(kube.find, NODE)
+
+    def decide(claims: Claims) -> Claim:
+        held = claims.get(tenant.name)
+        pkey = 0 if wanted.isolation == "shared" else choose_pkey(order, tenant.spec["ib_pkey"], claims)
+        granted = grant(tenant.name, replace(wanted, pkey=pkey), claims, count_nodes)
+        new = [node for node in wanted.nodes if not held or node not in held.nodes]
+        if tenant.is_private:
+            check_machines(kube, order, new)
+        preflight.check_claimable(kube, tenant, [node for node in nodes if name_of(node) in new])
+        check_namespace(kube, tenant, is_claimed=held is not None)
+        if wanted.department and (not held or held.department != wanted.department):
+            check_queues_are_free(kube, tenant)
+        if held and (held.nodes != wanted.nodes or held.arriving or held.leaving):
+            require_fabric(order, held)
+        if pkey and (new or not held or not held.pkey):
+            known_pkey = held.pkey if held and held.pkey else tenant.spec["ib_pkey"] or 0
+            relay.needs(run, FABRIC_CHECK, {"name": tenant.name, "nodes": wanted.nodes, "pkey": known_pkey})
+        return granted
+
+    granted = ledger.update(tenant.name, decide) or wanted
+    return granted, replace(wanted, pkey=granted.pkey)
+
+
+def _wanted(tenant: Tenant, own_gpus: int) -> Claim:
+    spec, nodes = tenant.spec, sorted(tenant.spec["nodes"])
+    if tenant.is_private:
+        return Claim("private", nodes=nodes)
+    limit = amount("tenant_gpu_limit", "gpu", spec["gpu_limit"])
+    default = own_gpus if limit == UNLIMITED else min(own_gpus, limit)
+    return Claim(spec["isolation"], spec["department"], default if spec["gpus"] is None else spec["gpus"], nodes)

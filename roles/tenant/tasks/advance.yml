@@ -1,0 +1,38 @@
+# The module goes as far as it can from here, and names any step that has to be taken on another machine.
+- name: Bring the tenant's claims, fences and cluster to the wanted state
+  gpufleet.tenancy.tenant:
+    name: "{{ __tenant_name }}"
+    state: "{{ __tenant_state }}"
+    kubeconfig: "{{ __tenant_host_kubeconfig or omit }}"
+    variables: "{{ lookup('gpufleet.tenancy.tenant_variables') }}"
+    origin: "{{ __tenant_origin | default('inventory') }}"
+    answered: "{{ __tenant_answers | list if __tenant_origin is defined else [] }}"
+    search_path: "{{ __tenant_search_path }}"
+    machines: "{{ groups.all | difference(__tenant_taken_hosts) }}"
+    fabric:
+      backend: "{{ ib_fabric_backend | default(none) }}"
+      pkey_range: "{{ ib_fabric_pkey_range | default(none) }}"
+    resume: "{{ __tenant_resume }}"
+  register: __tenant_result
+  # A tenant is no machine, whatever the inventory says of all hosts.
+  vars:
+    ansible_connection: local
+    ansible_become: false
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+
+- name: Report the tenant
+  when: __tenant_result.summary | length > 0
+  block:
+    # Artifacts become extra variables of later jobs, where a name that starts with tenant_ would be refused.
+    - name: Publish the tenant to later jobs
+      ansible.builtin.set_stats:
+        data:
+          gpufleet_tenants: "{{ {__tenant_result.tenant.name: __tenant_result.tenant} }}"
+
+    - name: Summarise the tenant
+      ansible.builtin.debug:
+        msg: "{{ __tenant_result.summary }}"
+
+- name: Have the fabric follow the tenant's nodes
+  ansible.builtin.include_tasks: fabric.yml
+  when: "'fabric_check' in __tenant_result.pending or 'partition' in __tenant_result.pending"

@@ -1,0 +1,20 @@
+- name: Check that the fabric can isolate the tenant, or move its ports
+  ansible.builtin.include_role:
+    name: gpufleet.tenancy.ib_fabric
+    tasks_from: "{{ __tenant_step.entry }}"
+  vars:
+    ib_fabric_tenant: "{{ __tenant_result.pending[__tenant_step.name] }}"
+    ib_fabric_kubeconfig: "{{ __tenant_host_kubeconfig }}"
+    ib_fabric_context: "{{ tenant_host_context | default(none) }}"
+  loop:
+    - {name: fabric_check, entry: check_tenant}
+    - {name: partition, entry: sync_tenant}
+  loop_control:
+    loop_var: __tenant_step
+  when: __tenant_step.name in __tenant_result.pending
+
+- name: Go on with the tenant
+  ansible.builtin.include_tasks: advance.yml
+  vars:
+    __tenant_resume: "{{ __tenant_result.resume }}"
+  when: not ansible_check_mode

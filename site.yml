@@ -1,0 +1,2 @@
+- name: Build the site
+  ansible.builtin.import_playbook: playbooks/site.yml
