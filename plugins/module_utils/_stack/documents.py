@@ -12,6 +12,7 @@ from typing import Any
 
 from .._data import Object, dig
 from .._errors import Failure, suggestion
+from .fields import is_near
 
 with contextlib.suppress(ImportError):
     import yaml
@@ -185,3 +186,5 @@ def _stack_objects(data: Any, origin: str) -> Iterator[Object]:
         yield data
     elif kind in KINDS and (kind != "App" or "loft" in version or "apiVersion" not in data):
         raise Failure(f"{origin}: this {kind} has apiVersion {version}. {suggestion(version, API_VERSIONS)}")
+    elif version in API_VERSIONS and is_near(kind, KINDS, 0.85):
+        raise Failure(f"{origin}: {kind} is not a known kind. {suggestion(kind, KINDS)}")

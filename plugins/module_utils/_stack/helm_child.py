@@ -21,7 +21,7 @@ from .._run import Deadline
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .documents import yaml_fault
 from .health import JOB, TaskFailure, explain, has_failed, object_gates
-from .render import digest_of, template_fault, write_chart
+from .render import SyntaxFault, digest_of, template_fault, write_chart
 
 with contextlib.suppress(ImportError):
     import yaml
@@ -74,10 +74,13 @@ class HelmChild:
                 text = helm.template(self.name, self.namespace, self._chart(helm), self.parameters, *self._files(helm))
             objects = [item for document in load_documents(text) for item in _items(document)]
         except HelmError as error:
+            message = f"{where} cannot be rendered: {template_fault(error)}"
+            if "Error: parse error" in str(error):
+                raise SyntaxFault(message) from None
             # Without the cluster, a template that asks about it may fail for no fault of its own.
-            if re.search(r"\blookup\b|\.Capabilities", text) and "parse error" not in str(error):
+            if re.search(r"\blookup\b|\.Capabilities", text):
                 return []
-            raise Failure(f"{where} cannot be rendered: {template_fault(error)}") from None
+            raise Failure(message) from None
         except (yaml.YAMLError, ValueError) as error:
             raise Failure(where + yaml_fault(error)) from None
         if not all(dig(item, key) for item in objects for key in ("apiVersion", "kind", "metadata")):

@@ -168,6 +168,7 @@ class _Rollout:
 
     def _capture(self, resolved: Resolved, deadline: Deadline, *, is_news: bool) -> None:
         name, captured = resolved.task.name, dict[str, str]()
+        self._namespaces.add(resolved.child.destination)
         if resolved.task.type != APP and (synced := resolved.child.observe(self._kube)):
             self._namespaces.update(synced.namespaces)
         for output, source in resolved.sources.items():

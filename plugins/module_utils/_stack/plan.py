@@ -66,7 +66,7 @@ def _plan_task(plan: Plan, steps: Steps, run: Run, resolved: Resolved) -> None:
     previous, captured = state.outputs.pop(name, {}), dict[str, str]()
     phase, reason, message = "Pending", "", ""
     if step.installed and step.action == "unchanged":
-        plan.namespaces |= step.installed.namespaces
+        plan.namespaces |= {resolved.child.destination, *step.installed.namespaces}
         unread = _read_outputs(steps, resolved, plan.namespaces, captured)
         message = steps.pending(steps.gates(resolved, step.installed)) or unread or ""
         phase = "Progressing" if message else "Healthy"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .._data import Object
@@ -34,9 +34,14 @@ def value_paths(text: str) -> set[str]:
     return paths | {f"{parent}.{key}"[1:] for parent, key in _LOOKUP.findall(text)} | ({""} if whole else set())
 
 
-def check_values(where: str, text: str, values: Object) -> None:
+def check_values(where: str, text: str, values: Object, roots: Sequence[str] = ("Values",)) -> None:
     """Refuse a misspelt reference, which Go would render as nothing. A test for an optional value is allowed."""
     actions = list(_actions(text))
+    # These actions give the dot another meaning.
+    if not any(re.match(r"(else\s+)?(range|with|define|block)\b", action) for action in actions):
+        for root in (root for action in actions for root in re.findall(rf"{_ROOT}\.([A-Za-z]\w*)", action)):
+            if root not in roots:
+                raise Failure(f"{where} refers to .{root}, but a reference starts with .{' or .'.join(roots)}.")
     guarded = {path for action in actions if _GUARD.search(action) for path in _VALUE.findall(action)}
     for path in (path for action in actions for path in _VALUE.findall(action)):
         holder: Any = values

@@ -15,6 +15,7 @@ from typing import Any
 from .._data import Object
 from .._errors import Failure
 from .._helm.program import Helm, HelmError
+from .parameters import NOT_KNOWN
 
 # Helm reads every number as a float, which prints 1048576 as 1.048576e+06 and cannot be compared with 1.
 WHOLE_NUMBERS = """
@@ -42,6 +43,10 @@ results:
   - "={{ tpl .text (set (deepCopy (get $batch.contexts .context)) "Template" $.Template) | b64enc }}"
 {{- end }}
 """
+
+
+class SyntaxFault(Failure):
+    """A template is wrong whatever its values are."""
 
 
 def digest_of(data: Any) -> str:
@@ -103,7 +108,7 @@ class Renderer:
                 self._evaluate(jobs[: len(jobs) // 2])
                 self._evaluate(jobs[len(jobs) // 2 :])
             elif jobs[0].context.provisional and "cannot parse template" not in str(error):
-                self._known[jobs[0].key] = "(not known yet)"
+                self._known[jobs[0].key] = NOT_KNOWN
             else:
                 raise Failure(f"{jobs[0].where} cannot be rendered: {template_fault(error)}") from None
 

@@ -32,6 +32,7 @@ Staged = Generator[list[Job], list[str], T]
 """Yields the templates of each stage and is sent their results, so that many tasks share each run of Helm."""
 
 _LONGEST_RELEASE = 53
+_HELM_OBJECTS = ("Values", "Release", "Chart", "Capabilities", "Files", "Template", "Subcharts")
 _RENDERED_AGAIN = [f"app.template.spec.config.{key}" for key in ("values", "manifests")]
 
 
@@ -119,11 +120,11 @@ class _Resolution:
         parameters = self._parameters(app.parameters, body, [app.values, script, app.manifests])
         rendered = yield from self._render_child(f"{app.where}config.", templates, app.parameters, parameters)
         values = [rendered["values"], app.extra_values, override.get("values") and to_quoted_yaml(override["values"])]
-        if app.manifests and not self._unknown:
+        if app.manifests and not (self._unknown and any(values)):
             visible = _visible(app.parameters, parameters)
             for text in filter(None, values):
                 visible = merge(visible, parse_values(f"{app.where}config.values", text))
-            check_values(f"{app.where}config.manifests", app.manifests, visible)
+            check_values(f"{app.where}config.manifests", app.manifests, visible, _HELM_OBJECTS)
         if "__image__" in app.manifests:
             parameters = {**parameters, "__image__": self._request.image}
 

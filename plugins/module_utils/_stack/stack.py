@@ -124,7 +124,7 @@ def build_stack(
     )
     for task in tasks.values():
         for path, text in strings(task.templated):
-            check_values(task.where + path, text, {**stack.values, "__image__": ""})
+            check_values(task.where + path, text, {**stack.values, "__image__": ""}, ("Values", "Outputs"))
         if task.type == APP and task.body.get("template"):
             read_app(Fields(task.body["template"], f"{task.where}app.template.").child("spec"))
     _check_options(stack)

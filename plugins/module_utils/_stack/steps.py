@@ -15,7 +15,7 @@ from .._run import Change, masked
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .health import Gate, TaskFailure, check_gate
 from .parameters import NOT_KNOWN
-from .render import digest_of
+from .render import SyntaxFault, digest_of
 from .resolve import Resolved
 from .stack import Stack
 from .state import State
@@ -49,7 +49,8 @@ class Steps:
         retry = self._is_retried(resolved, installed, state.retry)
         definition = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
         if resolved.unknown or not definition.items() <= installed.labels.items():
-            old, new = _sides(installed.view(), self._view(resolved), hide or OWNER_LABEL not in installed.labels)
+            # Without a record of it, there is no telling what went into what is installed.
+            old, new = _sides(installed.view(), self._view(resolved), hide or not (before and before.application_name))
             new = new if new != old else {**new, "redeployed because": "its definition or its owner changed"}
             return Step("update", installed, [Change(subject, old, new)], retry)
         if retry or installed.fault:
@@ -100,9 +101,9 @@ class Steps:
         try:
             if key not in self._views:
                 self._views[key] = resolved.child.view(self._helm)
-        except Failure:
+        except Failure as failure:
             # The stand-ins for unknown inputs may be the cause.
-            if not resolved.unknown:
+            if not resolved.unknown or isinstance(failure, SyntaxFault):
                 raise
         unknown = {_UNKNOWN: resolved.unknown} if resolved.unknown else {}
         return {**self._views.get(key, {}), **unknown}

@@ -249,6 +249,16 @@ def test_a_bash_app_runs_as_a_job_and_again_on_a_change_or_a_retry(stack, task, 
     assert (len({first, changed, retried, annotated}), jobs(), stack.release("other").revision) == (4, annotated, 1)
 
 
+def test_the_retry_annotation_in_a_file_spares_a_healthy_task(stack, task, name):
+    tasks = [task("sick", deployment("sick", fail="down"), timeout="1s"), task("well")]
+    instance = building.document("StackInstance", name, template={"tasks": tasks})
+    stack.define(instance)
+    stack.failure()
+    instance["metadata"]["annotations"] = {"platform.vcluster.com/stack-retry": "sick,well"}
+    stack.define(instance)
+    assert stack.each(stack.run(check_mode=True), "action") == {"sick": "update", "well": "unchanged"}
+
+
 def test_jobs_that_fail_change_or_expire(stack, task, kube, name):
     stack.define(template(task("a", job("a", fail="disk full"))))
     for _ in range(2):

@@ -4,6 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.api import load_stack
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.platform_objects import (
     INSTANCE,
     TEMPLATE_RESOURCES,
@@ -150,6 +151,13 @@ def test_a_template_that_is_already_there_is_used_checked_and_not_overwritten(st
     assert "was not found" in stack.refusal(template_ref="nowhere")
     assert stack.each(stack.run(template_ref=name), "phase") == {"own": "Healthy"}
     assert "cannot change" in stack.refusal(template_ref=name, destination={"cluster": "other"})
+
+
+def test_the_native_engine_can_read_a_template_and_its_apps_from_the_platform(stack, define, api, name):
+    define()
+    stack.run()
+    loaded = load_stack({"name": "copy", "template_ref": name}, kube=api)
+    assert (list(loaded.tasks), loaded.library.find("App", name).origin) == (["db", "web"], "in the cluster")
 
 
 def test_what_the_platform_cannot_do_is_refused_before_any_write(stack, define, lab, name):

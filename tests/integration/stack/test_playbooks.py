@@ -1,4 +1,7 @@
 import sys
+import uuid
+
+import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
@@ -6,23 +9,36 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from tests.unit.stack.building import config_map, inline, parameter, template
 
 
-def test_the_example_passes_a_host_output_to_a_tenant(playbooks, modules, lab, kube, name, tmp_path):
-    chart = {"repo_url": lab.charts_url, "ca_cert": lab.ca_file}
-    tenant = modules.run("vcluster_tenant", name=name, chart=chart, return_kubeconfig=True)
-    kubeconfig = tmp_path / f"{name}.yaml"
-    kubeconfig.write_text(tenant["kubeconfig"])
-    arguments = ["examples/host_to_tenant_outputs.yml", f"-etenant_name={name}", f"-etenant_kubeconfig_dir={tmp_path}"]
-    try:
-        assert playbooks.run(*arguments, "--check").succeeded().recap["localhost"]["changed"] == 2
-        playbooks.run(*arguments).succeeded()
-        address = kube.get(kinds.SERVICE, "registry", "registry")["spec"]["clusterIP"]
-        with connect({"kubeconfig": str(kubeconfig)}, Run()) as inside:
-            welcome = inside.get(kinds.CONFIG_MAP, "welcome", "tools")
-        assert welcome["data"] == {"motd": f"Push your images to {address}:5000"}
-        assert playbooks.run(*arguments).succeeded().recap["localhost"]["changed"] == 0
-    finally:
-        modules.run("stack_instance", name="registry", state="absent")
-        modules.run("vcluster_tenant", name=name, state="absent")
+@pytest.fixture(scope="module")
+def tenant(modules, lab, tmp_path_factory):
+    """The kubeconfig of a new tenant, which is named like it."""
+    name, chart = f"t{uuid.uuid4().hex[:7]}", {"repo_url": lab.charts_url, "ca_cert": lab.ca_file}
+    kubeconfig = tmp_path_factory.mktemp("kubeconfigs") / f"{name}.yaml"
+    kubeconfig.write_text(modules.run("vcluster_tenant", name=name, chart=chart, return_kubeconfig=True)["kubeconfig"])
+    yield kubeconfig
+    modules.run("vcluster_tenant", name=name, state="absent")
+
+
+def test_the_example_passes_a_host_output_to_a_tenant(playbooks, modules, kube, tenant):
+    variables = [f"-etenant_name={tenant.stem}", f"-etenant_kubeconfig_dir={tenant.parent}"]
+    arguments = ["examples/host_to_tenant_outputs.yml", *variables]
+    assert playbooks.run(*arguments, "--check").succeeded().recap["localhost"]["changed"] == 2
+    playbooks.run(*arguments).succeeded()
+    address = kube.get(kinds.SERVICE, "registry", "registry")["spec"]["clusterIP"]
+    with connect({"kubeconfig": str(tenant)}, Run()) as inside:
+        welcome = inside.get(kinds.CONFIG_MAP, "welcome", "tools")
+    assert welcome["data"] == {"motd": f"Push your images to {address}:5000"}
+    assert playbooks.run(*arguments).succeeded().recap["localhost"]["changed"] == 0
+    modules.run("stack_instance", name="registry", state="absent")
+
+
+def test_without_argo_cd_its_task_is_refused_unless_an_earlier_task_might_install_it(stack, tenant):
+    application = {"name": "cd", "argoCDApplication": {"template": {"spec": {"source": {"path": "x"}}}}}
+    stack.define(template(application))
+    assert "install Argo CD" in stack.refusal(kubeconfig=tenant)
+    stack.define(template(inline("first"), {**application, "dependsOn": ["first"]}))
+    result = stack.failure(kubeconfig=tenant)
+    assert (result["phase"], stack.each(result, "phase")) == ("Pending", {"first": "Healthy", "cd": "Blocked"})
 
 
 def test_in_process_and_as_an_ordinary_module_no_password_is_printed(playbooks, stack, name, tmp_path):

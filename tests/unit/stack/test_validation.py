@@ -84,7 +84,8 @@ def test_a_cycle_is_printed_as_its_path(refusal):
         ([PRODUCER, consumer("{{ .Outputs.db.host | nope }}")], 'function "nope" not defined'),
         ([PRODUCER, consumer("{{ .Values.sise }}")], ".Values.sise, which is not declared. Did you mean size?"),
         ([PRODUCER, consumer("{{ if .Values.sizes }}x{{ end }}")], "Did you mean size?"),
-        ([PRODUCER, consumer("{{ .Value.size }}")], "nil pointer"),
+        ([PRODUCER, consumer("{{ .Outputs.db.host }}{{ .Value.size }}")], "starts with .Values or .Outputs"),
+        ([PRODUCER, consumer("{{ .size }}")], "refers to .size"),
         ([PRODUCER, consumer("{{ .Release.Name }}")], "a task is rendered before Helm runs"),
         ([PRODUCER, consumer('{{ fail "not today" }}')], "config.manifests cannot be rendered: not today"),
         ([PRODUCER, consumer("{{ if }}")], "tasks[web].app.template.spec.config.manifests cannot be rendered: line 6"),
@@ -133,6 +134,12 @@ def test_five_hundred_tasks_are_planned(plan):
 def test_an_output_may_come_through_a_dependency_of_a_dependency(plan):
     report, _ = plan(template(PRODUCER, inline("mid", needs=["db"]), consumer("{{ .Outputs.db.host }}", ["mid"])))
     assert report.tasks[2]["unknown_inputs"] == ["db.host"]
+
+
+@pytest.mark.parametrize(("text", "expected"), [("{{ nope }}", "not defined"), ("{{ .Values.hots }}", "mean host?")])
+def test_an_app_is_checked_although_its_inputs_are_not_known_yet(refusal, text, expected):
+    task = referring("web", "web", parameters={"host": "{{ .Outputs.db.host }}"}, needs=["db"])
+    assert expected in refusal(template(PRODUCER, task), document("App", "web", config={"manifests": text}))
 
 
 def places(data, path=()):
