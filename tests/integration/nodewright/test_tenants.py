@@ -1,0 +1,82 @@
+import json
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright import tenant
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
+from tests.integration.nodewright.driving import REBOOT, tuning
+
+ENTRIES = [{"name": "tuning", "packages": tuning(interrupt=REBOOT, uninstall={"enabled": True})}]
+ALL_STAGES = ["apply", "config", "interrupt", "post-interrupt"]
+
+
+def ensure(kube, name, entries=ENTRIES, *, check_mode=False):
+    run = Run(check_mode=check_mode)
+    tenant.ensure(kube, run, name, entries, {"test.invalid/owner": name}, Deadline(120))
+    return run
+
+
+def test_a_tenants_packages_from_preview_to_offboarding(site, kube, audit, name):
+    resource = f"{name}-tuning"
+    with audit.no_writes():
+        assert f"create NodeWright {resource}" in [c.summary for c in ensure(kube, name, check_mode=True).changes]
+    site.label("gpu-07", owner=name)
+    with site.tainted("gpu-07", "gpufleet.io/tenant"), site.history(resource) as history:
+        ensure(kube, name)
+    assert history.stages == {"gpu-07": ALL_STAGES}
+    assert site.info(resource)["tenant"] == name
+
+    for arguments, reads in (((name, ENTRIES), 2), (("another", []), 1)):
+        with audit.requests() as requests:
+            assert ensure(kube, *arguments).changes == []
+        assert [verb for verb, _ in requests] == ["list"] * reads
+
+    with site.history(resource) as history:
+        tenant.remove(kube, Run(), name, Deadline(120))
+    assert history.stages == {"gpu-07": ["uninstall", "uninstall-interrupt"]}
+    assert kube.find(site.kind) == kube.find(site.policies) == []
+    assert resource not in json.dumps(kube.find(kinds.NODE))
+    with audit.no_writes():
+        tenant.remove(kube, Run(), name, Deadline(120))
+
+
+@pytest.mark.parametrize("is_told", [True, False])
+def test_a_node_that_is_given_again_runs_the_packages_afresh(site, kube, name, is_told):
+    for node in ("gpu-07", "gpu-08"):
+        site.label(node, owner=name)
+    ensure(kube, name)
+    site.label("gpu-08", owner=None)
+    tenant.forget_released(kube, Run(), name) if is_told else ensure(kube, name)
+    with site.history(f"{name}-tuning") as history:
+        site.label("gpu-08", owner=name)
+        ensure(kube, name)
+    assert history.stages == {"gpu-08": ALL_STAGES}
+
+
+def test_a_failure_or_a_pause_prevents_the_handover_and_the_next_run_retries(site, kube, name):
+    site.label("gpu-07", owner=name)
+    site.steer("gpu-07", fail="broken")
+    with pytest.raises(Failure, match="gpu-07 failed in tuning"):
+        ensure(kube, name)
+    site.steer("gpu-07", fail=None)
+    site.run(f"{name}-tuning", paused=True)
+    with pytest.raises(Failure, match="is paused at 0/1 nodes"):
+        ensure(kube, name)
+    site.run(f"{name}-tuning", paused=False, wait=False)
+    ensure(kube, name)
+    assert site.info(f"{name}-tuning")["status"] == "complete"
+
+
+def test_only_this_tenants_unlisted_entries_are_removed(site, kube, name):
+    site.label("gpu-07", owner=name)
+    site.label("gpu-08", owner=f"{name}-a")
+    ensure(kube, name, [{"name": "a-b", "packages": tuning()}, {"name": "c", "packages": tuning()}])
+    with pytest.raises(Failure, match=f"belongs to tenant {name};"):
+        ensure(kube, f"{name}-a", [{"name": "b", "packages": tuning()}])
+    ensure(kube, f"{name}-a", [{"name": "d", "packages": tuning()}])
+    run = ensure(kube, name, [{"name": "c", "packages": tuning(), "rollout": {"batch_size": 3}}])
+    assert "The hosts stay changed" in run.warnings[0]
+    assert [each["metadata"]["name"] for each in kube.find(site.kind)] == [f"{name}-a-d", f"{name}-c"]
+    assert kube.get(site.policies, f"{name}-c")["spec"]["default"]["budget"] == {"count": 3}

@@ -1,0 +1,112 @@
+import json
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.api import NODEWRIGHT
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.edits import work_out_edit
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.fleet import Fleet
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.packages import precedence
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.rollout import batches, policy_spec
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+
+REBOOT, RESTART = {"type": "reboot"}, {"type": "restartAllServices"}
+BASE = {"image": "example.invalid/tuning", "version": "1.0.0", "configMap": {"a": "1", "b": "1"}}
+EDITED = {"configMap": {"a": "2", "b": "1"}}
+
+
+def node(name, stage="config", state="complete", status="complete", **labels):
+    entries = {"tuning|1.0.0": {"name": "tuning", "version": "1.0.0", "stage": stage, "state": state}}
+    annotations = {NODEWRIGHT.key("nodeState_fix"): json.dumps(entries), NODEWRIGHT.key("status_fix"): status}
+    return {"metadata": {"name": name, "labels": labels, "annotations": annotations}}
+
+
+def fleet(package, nodes):
+    return Fleet(NODEWRIGHT, NODEWRIGHT.kind.new("fix", spec={"packages": {"tuning": package}}), nodes)
+
+
+def edit(before, change, nodes=None):
+    nodes = nodes or [node(name, "post-interrupt" if "interrupt" in before else "config") for name in "xy"]
+    old, new = fleet(BASE | before, nodes), fleet(BASE | before | change, nodes)
+    found = work_out_edit(Run(), old, new, may_go_at_once=False)
+    return "restart" if found.restarted else "in place" if found.in_place else "nothing"
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "outcome"),
+    [
+        ({}, {"version": "1.0.1"}, "restart"),
+        ({}, {"version": "0.9.0"}, "restart"),
+        ({}, EDITED, "restart"),
+        ({}, {"interrupt": REBOOT}, "restart"),
+        ({"configMap": {}}, EDITED, "restart"),
+        ({"interrupt": REBOOT, "configInterrupts": {"a": RESTART}}, EDITED, "restart"),
+        ({"interrupt": REBOOT, "configInterrupts": {"b": REBOOT}}, EDITED, "in place"),
+        ({"interrupt": REBOOT}, {"configMap": {"a": "1"}}, "restart"),
+        ({}, {"uninstall": {"enabled": True, "apply": True}}, "in place"),
+        ({}, {"image": "mirror.invalid/tuning", "stageTimeout": "1h"}, "nothing"),
+    ],
+)
+def test_what_an_edit_sets_off(before, change, outcome):
+    assert edit(before, change) == outcome
+
+
+def test_a_file_edit_during_a_rollout_restarts_it_since_the_operator_would_hold_it_back():
+    nodes = [node("x", "post-interrupt"), node("y", "apply")]
+    assert edit({"interrupt": REBOOT}, EDITED, nodes) == "restart"
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [
+        ({"configInterrupts": {"a": REBOOT}}, EDITED),
+        ({"interrupt": RESTART, "configInterrupts": {"*": REBOOT}}, EDITED),
+        ({"interrupt": REBOOT}, {"uninstall": {"enabled": True, "apply": True}}),
+    ],
+)
+def test_an_edit_that_could_only_drain_all_nodes_together_is_refused(before, change):
+    with pytest.raises(Failure, match="all_at_once: true"):
+        edit(before, change)
+
+
+def test_an_edit_in_place_never_lets_another_package_skip_the_batches():
+    nodes = [node(name, "post-interrupt") for name in "xy"]
+    old, new = fleet(BASE | {"interrupt": REBOOT}, nodes), fleet(BASE | {"interrupt": REBOOT} | EDITED, nodes)
+    new.packages["kernel"] = BASE | {"interrupt": REBOOT}
+    found = work_out_edit(Run(), old, new, may_go_at_once=False)
+    assert (found.restarted, found.in_place) == ({"tuning"}, {})
+
+
+def test_a_package_that_is_being_retried_has_not_failed():
+    assert not fleet(BASE, [node("x", "interrupt", "erroring", "in_progress")]).has_failed
+    assert fleet(BASE, [node("x", "interrupt", "erroring", "erroring")]).has_failed
+    assert fleet(BASE, [node("x", "interrupt", "erroring", "paused")]).has_failed
+
+
+def test_versions_sort_as_semantic_versioning_says():
+    ordered = ["0.9", "1.0.0-2", "1.0.0-alpha", "1.0.0-alpha.2", "1.0.0-alpha.10", "v1.0.0", "1.2.0", "1.10.0"]
+    assert all(precedence(lower) < precedence(higher) for lower, higher in pairwise(ordered))
+
+
+def test_a_node_in_two_compartments_goes_to_the_more_careful():
+    compartments = [
+        {"name": "a", "node_selector": {"a": "y"}, "strategy": "exponential"},
+        {"name": "b", "node_selector": {"b": "y"}, "batch_size": 5},
+        {"name": "c", "node_selector": {"c": "y"}, "batch_size": 2},
+    ]
+    nodes = [node("ab", a="y", b="y"), node("bc", b="y", c="y"), node("none")]
+    found = batches(policy_spec({"compartments": compartments}), nodes, ["ab", "bc", "none"])
+    assert found == {"b": [["ab"]], "c": [["bc"]], "__default__": [["none"]]}
+
+
+@given(st.sampled_from(["fixed", "linear", "exponential"]), st.integers(1, 9), st.sets(st.integers(0, 63)))
+def test_batches_hold_each_pending_node_once_and_grow_as_the_strategy_says(strategy, first, numbers):
+    nodes, pending = [node(f"{number:02}") for number in range(64)], [f"{number:02}" for number in sorted(numbers)]
+    groups = batches(policy_spec({"strategy": strategy, "batch_size": first}), nodes, pending).get("__default__", [])
+    assert [name for group in groups for name in group] == pending
+    for index, group in enumerate(groups):
+        size = {"fixed": first, "linear": first + index, "exponential": first * 2**index}[strategy]
+        assert len(group) == size or (group is groups[-1] and len(group) < size)
