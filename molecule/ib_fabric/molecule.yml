@@ -5,7 +5,7 @@ ansible:
     args:
       ansible_playbook:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventories/lab-fabric
-        - --extra-vars=@${MOLECULE_SCENARIO_DIRECTORY}/variables.yml
+        - --extra-vars=@${MOLECULE_SCENARIO_DIRECTORY}/vars/main.yml
 dependency: {name: galaxy, enabled: false}
 prerun: false
 scenario:

@@ -8,9 +8,9 @@
       loop:
         - {guid: "0x0002c90300000701", table: "0: 0x8fff 0x7fff 0x0000"}
         - {guid: "0x0002c90300000b01", table: "0: 0x7fff 0x0000"}
-      register: port
+      register: reply
       changed_when: false
-      failed_when: item.table not in port.stdout
+      failed_when: item.table not in reply.stdout
 
     - name: Audit the fabric
       ansible.builtin.include_role:
@@ -22,4 +22,4 @@
         that:
           - ib_fabric_audit.score.percent == 100
           - ib_fabric_audit.score.not_checked == 2
-        fail_msg: "{{ ib_fabric_audit.findings }}"
+        fail_msg: "{{ ib_fabric_audit.findings | to_nice_yaml }}"

@@ -44,9 +44,8 @@ partitions:
       type: list
       elements: dict
     groups:
-      description: OpenSM's words for many ports, such as V(ALL), if the partition has any.
-      type: list
-      elements: str
+      description: OpenSM's words for many ports, such as V(ALL), with their membership, if the partition has any.
+      type: dict
     ip_over_ib:
       description: Whether it carries IP.
       type: bool

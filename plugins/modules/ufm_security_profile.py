@@ -103,7 +103,7 @@ unsupported:
 from ..module_utils._data import Object
 from ..module_utils._fabric.audit import audit_files
 from ..module_utils._fabric.configuration import Configuration
-from ..module_utils._fabric.controls import KEYS, PROFILES, unsupported
+from ..module_utils._fabric.controls import KEYS, OPTIONAL, PROFILES, unsupported
 from ..module_utils._fabric.files import locked_folder
 from ..module_utils._fabric.findings import Findings
 from ..module_utils._fabric.manager import HOST_OPTIONS, config_dir
@@ -136,7 +136,7 @@ def manage(params: Object, run: Run) -> Object:
         edited = apply_profile(config, run, params)
     findings = Findings(params["backend"], params["profile"])
     audit_files(findings, config)
-    level = len(PROFILES) if params["static_topology"] else PROFILES.index(params["profile"])
+    level = OPTIONAL if params["static_topology"] else PROFILES.index(params["profile"])
     if lacking := unsupported(params["backend"], level):
         run.warn(f"OpenSM does not have these controls, so they were not set: {', '.join(lacking)}.")
     return {

@@ -109,6 +109,9 @@ def _audit_partitions(
     bridges = [f"{format_guid(guid)} is in {' and '.join(pkeys)}" for guid, pkeys in homes.items() if len(pkeys) > 1]
     evidence = f"Port {listed(bridges)}." if bridges else f"Each of {len(homes)} ports is in one, shared ones aside."
     findings.judge("one_partition", not bridges, evidence, f"{_RERUN} Declare any partition that is shared on purpose.")
+    joining = [hex(pkey) for pkey in shared if pkey in partitions and _joins_owners(partitions[pkey], homes)]
+    evidence = f"Owners reach each other in {listed(joining)}." if joining else f"{len(shared)} are declared."
+    findings.judge("shared_partitions", not joining, evidence, "Unless that is meant, make the nodes limited members.")
     if expected is None:
         findings.add("partition_members", NOT_CHECKED, "The owners were not given.", "Give partitions.")
         return
@@ -117,9 +120,15 @@ def _audit_partitions(
     findings.judge("partition_members", not faults, evidence, _RERUN)
 
 
+def _joins_owners(shared: Partition, homes: Mapping[int, list[str]]) -> bool:
+    guids = shared.holds(homes)
+    has_full = any(shared.membership_of(guid) == "full" for guid in guids)
+    return has_full and len({homes[guid][0] for guid in guids}) > 1
+
+
 def _faults(partitions: Partitions, pkey: int, guids: set[int], ports: Collection[int]) -> list[str]:
     partition = partitions.get(pkey, Partition(pkey))
-    foreign = some_guids(partition.members.keys() - guids) or listed(partition.groups)
+    foreign = some_guids(partition.members.keys() - guids) or listed([*partition.groups])
     missing = some_guids(guid for guid in guids if guid in ports and guid not in partition.members)
     return [f"{pkey:#x} {verb} {which}" for verb, which in (("has foreign port", foreign), ("lacks", missing)) if which]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 PROFILES = ("general", "bare_metal_cloud", "secured_bare_metal_cloud")
-GENERAL, BARE_METAL, SECURED = range(3)
+GENERAL, BARE_METAL, SECURED, OPTIONAL = range(4)
 GV, SM = "gv.cfg", "opensm.conf"
 
 
@@ -123,7 +123,7 @@ STATIC_TOPOLOGY = Control(
     "static_topology",
     "Only listed links join the fabric",
     "low",
-    SECURED + 1,
+    OPTIONAL,
     (Setting("topoconfig_enabled", "true", "false", GV, "SubnetManager"),),
 )
 OTHER_KEYS = Control("other_keys", "The PM, AM, job and service keys are set", "medium", SECURED)
@@ -131,8 +131,19 @@ RESTARTED = Control("restarted", "The manager runs with its files' settings", "h
 ONE_PARTITION = Control("one_partition", "No port joins two partitions", "critical", BARE_METAL, upstream=True)
 MEMBERS = Control("partition_members", "Partitions hold their owners' ports", "critical", BARE_METAL, upstream=True)
 PORT_TABLES = Control("port_tables", "The ports hold the PKeys that they should", "critical", BARE_METAL, upstream=True)
+SHARING = Control("shared_partitions", "Shared partitions keep tenants apart", "high", OPTIONAL, upstream=True)
 
-CONTROLS = (*SETTABLE, ALLOWED_SMS, STATIC_TOPOLOGY, OTHER_KEYS, RESTARTED, ONE_PARTITION, MEMBERS, PORT_TABLES)
+CONTROLS = (
+    *SETTABLE,
+    ALLOWED_SMS,
+    STATIC_TOPOLOGY,
+    OTHER_KEYS,
+    RESTARTED,
+    ONE_PARTITION,
+    MEMBERS,
+    PORT_TABLES,
+    SHARING,
+)
 KEYS = {control.key.name: control.key for control in SETTABLE if control.key}
 # NVIDIA's subnet manager then chooses a random key. OpenSM uses this very number.
 ALL_ONES = 2**64 - 1

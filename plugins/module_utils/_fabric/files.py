@@ -44,6 +44,8 @@ def read(path: Path) -> str | None:
         content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES or b"\0" in content:
             raise Failure(f"{path} is over {MOST_BYTES // 2**20} MiB, or is not plain text; save it as UTF-8.")
+        if content.count(b"\r") > content.count(b"\r\n"):
+            raise Failure(f"{path} has lines that end in a carriage return alone; save it with Unix line ends.")
         return content.decode(errors="surrogateescape")
     return None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._data import Object
-from .controls import CONTROLS, PROFILES, Control, unsupported
+from .controls import CONTROLS, OPTIONAL, PROFILES, Control, unsupported
 
 PASS, FAIL, NOT_CHECKED = "pass", "fail", "not_checked"
 
@@ -15,7 +15,7 @@ _BY_NAME = {control.name: control for control in CONTROLS}
 class Findings:
     def __init__(self, backend: str, profile: str) -> None:
         self._level = PROFILES.index(profile)
-        self._unsupported = unsupported(backend, len(PROFILES))
+        self._unsupported = unsupported(backend, OPTIONAL)
         self._verdicts: dict[str, tuple[str, str, str]] = {}
 
     def add(self, name: str, status: str, evidence: str, fix: str = "") -> None:

@@ -122,10 +122,10 @@ def _after_removals(before: Partitions, layout: Layout) -> dict[int, Partition]:
         if wanted.new and (unknown or live.groups):
             raise Failure(
                 f"partition {wanted.pkey:#x} exists already, with ports that are not ours "
-                f"({some_guids(unknown) or listed(live.groups)}); choose another PKey or range, or remove it."
+                f"({some_guids(unknown) or listed([*live.groups])}); choose another PKey or range, or remove it."
             )
         if not wanted.append:
-            after[wanted.pkey] = replace(live.without(strangers), groups=())
+            after[wanted.pkey] = replace(live.without(strangers), groups={})
     return after
 
 

@@ -25,22 +25,25 @@ class Partition:
     members: Mapping[int, Member] = field(default_factory=dict)
     ip_over_ib: bool = True
     qos: Mapping[str, float] = field(default_factory=dict)
-    groups: tuple[str, ...] = ()
-    """OpenSM's words for many ports, such as ALL."""
+    groups: Mapping[str, str] = field(default_factory=dict)
+    """OpenSM's words for many ports, such as ALL, with their membership."""
 
     def __bool__(self) -> bool:
         return bool(self.members or self.groups)
 
+    def membership_of(self, guid: int) -> str | None:
+        member = self.members.get(guid)
+        return member.membership if member else self.groups.get("ALL_CAS") or self.groups.get("ALL")
+
     def holds(self, guids: Collection[int]) -> set[int]:
-        everyone = "ALL" in self.groups or "ALL_CAS" in self.groups
-        return {guid for guid in guids if everyone or guid in self.members}
+        return {guid for guid in guids if self.membership_of(guid)}
 
     def without(self, guids: Collection[int]) -> Partition:
         return replace(self, members={guid: member for guid, member in self.members.items() if guid not in guids})
 
     def describe(self) -> Object:
         members = [{"guid": format_guid(guid), **member._asdict()} for guid, member in sorted(self.members.items())]
-        groups = {"groups": list(self.groups)} if self.groups else {}
+        groups = {"groups": dict(self.groups)} if self.groups else {}
         return {"pkey": hex(self.pkey), "ip_over_ib": self.ip_over_ib, **self.qos, "members": members, **groups}
 
 

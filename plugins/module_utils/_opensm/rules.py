@@ -22,6 +22,7 @@ _QOS: dict[str, tuple[str, dict[float, int]]] = {
     "rate_limit": ("rate", RATE_CODES),
     "service_level": ("sl", {level: level for level in range(16)}),
 }
+_LIMITED = "Default=0x7fff : ALL=limited, SELF=full ;"
 _GROUPS = ("NONE", "ALL", "ALL_CAS", "ALL_SWITCHES", "ALL_ROUTERS", "SELF")
 _ALL_HOSTS = ("ALL", "ALL_CAS")
 _LONGEST_LINE = 4093
@@ -68,11 +69,11 @@ class Rules:
                 for entry in rule.entries
                 if isinstance(entry.who, int)
             }
-            groups = [entry.who for entry in rule.entries if isinstance(entry.who, str)]
+            groups = {entry.who: entry.membership for entry in rule.entries if isinstance(entry.who, str)}
             found[rule.pkey] = replace(
                 so_far,
                 members={**so_far.members, **members},
-                groups=(*so_far.groups, *groups),
+                groups={**so_far.groups, **groups},
                 ip_over_ib=so_far.ip_over_ib or "ipoib" in rule.flags,
                 qos={**so_far.qos, **_qos(rule)},
             )
@@ -120,7 +121,7 @@ class Rules:
             text += ("\n" if text and not text.endswith("\n") else "") + added
         if not re.search(r"(?m)^[ \t]*[^#\s]", text):
             # A file without rules would open the fabric. This is what one without a Default rule means.
-            text += "\nDefault=0x7fff : ALL=limited, SELF=full ;\n"
+            text += f"\n{_LIMITED}\n"
         return Rules(text, f"the new {self._where}")
 
     def _parse(self) -> None:
@@ -138,7 +139,7 @@ class Rules:
                 ) from None
             offset += len(line) + 1
         if not self._rules:
-            raise Failure(f"{self._where} has no rule, so every port reaches every other; add one, or remove the file.")
+            raise Failure(f"{self._where} has no rule, so every port reaches every other; add: {_LIMITED}")
 
     def _read_piece(self, rule: Rule | None, piece: str, start: int) -> Rule | None:
         """Read one line's share of one rule, and return the rule unless it has ended."""

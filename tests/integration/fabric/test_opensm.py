@@ -76,6 +76,11 @@ def test_a_file_that_opens_the_fabric_is_refused_and_reported(opensm, partition,
     eventually(lambda: opensm.table(PORT) == [0xFFFF])
 
 
+def test_a_rule_for_all_ports_counts_as_another_partition(partition, path):
+    path.write_text(f"{DEFAULT}everyone=0x50 : ALL_CAS=full ;\n")
+    assert "is in partition 0x50" in partition(0x10, "refusal", guids=[PORT])
+
+
 def test_windows_line_ends_are_repaired(opensm, partition, modules, path):
     path.write_bytes(f"\ufeff# Ours\n{DEFAULT}a=0x10, indx0 : {PORT}=full ;\n".replace("\n", "\r\n").encode())
     reload(opensm)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.integration.fabric.ports import reaches, wait_for_tables, writes
+from tests.integration.fabric.ports import reaches, statuses, wait_for_tables, writes
 from tests.support.running import eventually
 
 
@@ -73,7 +73,10 @@ def test_a_port_in_another_partition_moves_only_when_told(fabric, partition):
     wait_for_tables(fabric, gpu_01=0x10, gpu_02=0x20)
 
 
-def test_a_shared_partition_reaches_storage_and_joins_no_tenants(fabric, partition):
+def test_a_shared_partition_reaches_storage_and_joins_no_tenants(fabric, partition, modules):
+    def verdict():
+        return statuses(modules.run("ufm_security_profile_info", **shared, **fabric.options))["shared_partitions"]
+
     shared = {"shared_pkeys": ["0x50"]}
     partition(0x10, hosts=["gpu-01"])
     partition(0x50, hosts=["storage"], **shared)
@@ -83,6 +86,11 @@ def test_a_shared_partition_reaches_storage_and_joins_no_tenants(fabric, partiti
     assert reaches(fabric, "gpu-01", "storage")
     assert not reaches(fabric, "gpu-01", "gpu-02")
     assert "at index 0" in partition(0x50, "refusal", hosts=["gpu-01"], index0=True, append=True, **shared)
+    assert verdict() == "pass"
+
+    partition(0x50, hosts=["gpu-01"], append=True, **shared)
+    eventually(lambda: reaches(fabric, "gpu-01", "gpu-02"))
+    assert verdict() == "fail"
 
 
 def test_pruning_stays_within_its_range(fabric, partition):

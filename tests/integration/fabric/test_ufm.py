@@ -87,7 +87,7 @@ def test_a_failed_look_up_never_shrinks_a_partition(ufm, partition):
 def test_rest_alone_checks_fewer_controls_and_passes_no_other(ufm, modules):
     result = modules.run("ufm_security_profile_info", **ufm.options)
     assert {control: status for control, status in statuses(result).items() if status != "not_checked"} == {
-        **dict.fromkeys(["default_partition", "one_partition"], "pass"),
+        **dict.fromkeys(["default_partition", "one_partition", "shared_partitions"], "pass"),
         **dict.fromkeys(["m_key", "sm_key", "sa_key", "m_key_per_port"], "fail"),
     }
     assert result["score"]["percent"] == 100 * 16 // 36

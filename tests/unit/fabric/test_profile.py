@@ -172,7 +172,9 @@ def test_bad_input_changes_nothing(site, options, words):
     assert site.read() == (GV, SM)
 
 
-def test_a_file_in_utf_16_is_refused(site):
+def test_a_file_that_could_be_misread_is_refused(site):
+    site.write(GV.replace("\n", "\r"), SM)
+    assert "Unix line ends" in site.apply(how="refusal")
     site.gv.write_text(GV, encoding="utf-16")
     assert "save it as UTF-8" in site.apply(how="refusal")
 
