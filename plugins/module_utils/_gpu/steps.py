@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._data import Object, dig
 from .._install.settings import Settings, plan
-from .._install.steps import await_health, check_is_of_release
+from .._install.steps import await_health, check_is_of_release, restore_spec
 from .._kube.client import Kube
 from .._kube.ensure import ensure_applied, ensure_namespace
 from .._kube.kinds import NAMESPACE, NODE, POD
@@ -34,6 +34,9 @@ def before(kube: Kube, run: Run, settings: Settings) -> Object:
 def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Object:
     if not settings.is_present:
         return {}
+    # An old CRD would refuse the fields that it has dropped.
+    if settings["upgrade_crds"]:
+        restore_spec(kube, run, settings, health.CLUSTER_POLICY)
     mig.ensure_layouts(kube, run, settings["mig_nodes"])
     if not settings["min_gpu_nodes"] and not kube.find(NODE):
         run.warn("The GPU Operator's health was not checked, since the cluster has no node to run it on yet.")

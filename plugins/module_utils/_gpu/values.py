@@ -36,7 +36,7 @@ _REPOSITORIES = {
     "nvidia": "operator validator driver devicePlugin gfd nodeStatusExporter sandboxDevicePlugin",
     "nvidia/k8s": "toolkit dcgmExporter",
     "nvidia/cloud-native": "driver.manager dcgm migManager gds gdrcopy vgpuDeviceManager vfioManager "
-    "vfioManager.driverManager kataSandboxDevicePlugin ccManager",
+    "vfioManager.driverManager vgpuManager.driverManager kataSandboxDevicePlugin ccManager",
 }
 _NFD = "node-feature-discovery"
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"

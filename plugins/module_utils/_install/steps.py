@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Callable
 
 from .._data import Object
 from .._errors import Failure
+from .._helm.release import find_release
 from .._input import Reader
-from .._kube.client import Kube
+from .._kube.client import Kube, retry_conflicts
+from .._kube.compare import drift
 from .._kube.connection import CONNECTION_OPTIONS, connect
-from .._kube.objects import annotations_of
+from .._kube.kinds import Kind
+from .._kube.objects import annotations_of, name_of
 from .._kube.wait import Wait
 from .._operation import Operation
 from .._run import Deadline, Run
@@ -47,9 +51,26 @@ def check_is_of_release(settings: Settings, found: list[Object]) -> None:
     for item in found:
         if not ours.items() <= annotations_of(item).items():
             raise Failure(
-                f"{item['kind']} {item['metadata']['name']} belongs to another installation than Helm release "
+                f"{item['kind']} {name_of(item)} belongs to another installation than Helm release "
                 f"{settings.release}/{settings.release}; uninstall that one, or leave this role out."
             )
+
+
+def restore_spec(kube: Kube, run: Run, settings: Settings, kind: Kind) -> None:
+    """Helm patches a custom object only where two revisions differ, so a field that was edited or dropped stays so."""
+    release = find_release(kube, settings.release, settings.release)
+
+    def attempt(manifest: Object) -> None:
+        live = kube.get(kind, name_of(manifest))
+        sides = live and drift(kind.new(name_of(manifest), spec=manifest["spec"]), live)
+        if live and sides:
+            if not run.check_mode:
+                kube.patch(kind, live, {"spec": manifest["spec"]})
+            run.change(kind.describe(name_of(manifest)), *sides)
+
+    for manifest in release.manifests if release else []:
+        if manifest["kind"] == kind.name:
+            retry_conflicts(partial(attempt, manifest))
 
 
 def await_health(

@@ -7,7 +7,7 @@ from .._errors import Failure
 from .._gpu.health import active_policy
 from .._gpu.values import TIME_SLICING
 from .._install.settings import Settings, plan
-from .._install.steps import await_health, check_is_of_release
+from .._install.steps import await_health, check_is_of_release, restore_spec
 from .._kai.queue import POD_GROUP, QUEUE, QueueRequest, ensure_queue, workloads_of
 from .._kai.shares import exceeds
 from .._kube.client import Kube
@@ -36,12 +36,13 @@ def before(kube: Kube, run: Run, settings: Settings) -> Object:
 def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Object:
     if not settings.is_present:
         return {}
+    restore_spec(kube, run, settings, health.SHARD)
     for topology in settings["topologies"]:
         layout.ensure_topology(kube, run, settings, topology)
     for pool in settings["node_pools"]:
         if pool["state"] == "present":
             layout.ensure_shard(kube, run, settings, pool)
-    # First too, since a broken pool that is to go must not hold up the wait.
+    # A broken pool that is to go must not hold up the wait.
     layout.ensure_members(kube, run, [pool for pool in settings["node_pools"] if pool["state"] == "absent"])
     is_healthy = _await_health(kube, run, settings, is_changing=stack_changed or bool(run.changes))
     layout.ensure_members(kube, run, [pool for pool in settings["node_pools"] if pool["state"] == "present"])

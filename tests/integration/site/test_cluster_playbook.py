@@ -1,0 +1,60 @@
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.ensure import ensure_namespace
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform.licence import ensure_licence
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from tests.integration.site.roles import PLATFORM, Role
+from tests.support.running import ROOT
+
+PLAYBOOK = ROOT / "playbooks/site/cluster.yml"
+
+
+def test_a_preview_of_an_empty_cluster_shows_all_three_installs_and_no_secret(playbooks, audit, lab):
+    variables = {f"vcluster_platform_{name}": value for name, value in PLATFORM.items()}
+    variables["site_kubeconfig"] = str(lab.kubeconfig)
+    variables["gpu_operator_values"] = {"driver": {"secretEnv": "not-for-logs"}}
+    login = {"username": lab.chart_username, "password": lab.chart_password, "ca_cert": str(lab.ca_file)}
+    variables["kai_scheduler_chart"] = {"repo_url": lab.oci_url, **login}
+    arguments = (PLAYBOOK, "--check", "--diff", "-vvv", "-e", f"@{playbooks.write(variables)}")
+    with audit.no_writes():
+        output = playbooks.run(*arguments, env={"KUBECONFIG": "/nonexistent"}).succeeded().output
+    for release in ("gpu-operator", "kai-scheduler", "vcluster-platform"):
+        assert f"{release}/{release}" in output
+    for secret in (PLATFORM["admin_password"], lab.chart_password, "not-for-logs"):
+        assert secret not in output
+
+
+def test_a_site_with_servers_uses_the_kubeconfig_that_they_gave(playbooks, tmp_path):
+    inventory = ["-i", ROOT / "inventories/lab", "-i", playbooks.write({"control_plane": {"hosts": {"cp-1": {}}}})]
+    preview = playbooks.run(PLAYBOOK, *inventory, "--check", cwd=tmp_path).succeeded()
+    assert f"There is no {tmp_path}/kubeconfigs/host.yaml yet" in preview.text
+    assert (
+        f"no kubeconfig at {tmp_path}/kubeconfigs/host.yaml" in playbooks.run(PLAYBOOK, *inventory, cwd=tmp_path).text
+    )
+
+
+def test_an_operator_that_the_cluster_already_has_can_be_skipped(playbooks, audit):
+    with audit.no_writes():
+        result = playbooks.run(PLAYBOOK, "-e", "site_skip=gpu_operator,kai_scheduler").succeeded()
+    assert result.recap["localhost"]["ok"] == 0
+
+
+def test_both_install_into_a_cluster_that_has_no_node_yet(lab, modules, kube, cluster):
+    ensure_namespace(kube, Run(), f"tenant-{cluster.name}", {"gpufleet.io/vcluster": cluster.name})
+    ensure_licence(kube, Run(), f"tenant-{cluster.name}", {"host": "platform.example.com", "access_key": "key"})
+    kubeconfig = cluster.run(isolation="private", return_kubeconfig=True)["kubeconfig"]
+    gpu = Role(lab, modules, "gpu_operator", kubeconfig, min_gpu_nodes=0)
+    kai = Role(lab, modules, "kai_scheduler", kubeconfig)
+    for role in (gpu, kai):
+        result = role.run()
+        assert not result["healthy"]
+        assert "not checked" in result["warnings"][0]
+    assert modules.run("kai_queue_info", kubeconfig=kubeconfig, name="default-queue")["queues"][0]["gpu"]["limit"] == 0
+
+    capacity = {"cpu": "8", "memory": "64Gi", "pods": "99", "nvidia.com/gpu": "8"}
+    status = {"capacity": capacity, "allocatable": capacity}
+    with connect({"kubeconfig": kubeconfig}, Run()) as inside:
+        inside.create(NODE, NODE.new("joined", status=status))
+    assert gpu.run(min_gpu_nodes=1, settle_seconds=0)["nodes"] == {"joined": {"nvidia.com/gpu": 8}}
+    assert kai.run()["healthy"]
+    assert not kai.run()["changed"]

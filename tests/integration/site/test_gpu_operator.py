@@ -1,0 +1,242 @@
+import contextlib
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._gpu.health import CLUSTER_POLICY
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.health import JOB
+from tests.integration.site.roles import Role
+from tests.support.cluster import edit, existing, kubectl, pod, running
+from tests.support.running import eventually
+
+NODES = [f"gpu-0{number}" for number in range(1, 9)]
+WHOLE = {name: {"nvidia.com/gpu": 8} for name in NODES}
+
+
+@pytest.fixture(scope="module")
+def installed(lab, modules, kube):
+    role = Role(lab, modules, "gpu_operator", settle_seconds=0, toolkit="preinstalled")
+    yield role
+    role.erase()
+    eventually(lambda: modules.run("gpu_operator_info")["nodes"] == WHOLE)
+
+
+@pytest.fixture
+def gpu(installed, modules):
+    """Healthy, with the usual settings. A previous test's steering may take a moment to wear off."""
+    eventually(lambda: installed.run()["nodes"] == WHOLE)
+    return installed
+
+
+@pytest.fixture
+def seen(modules):
+    """The info module's result, once one of its problems has this text."""
+
+    def seen(text, **options):
+        def look():
+            result = modules.run("gpu_operator_info", **options)
+            return result if any(text in problem for problem in result["problems"]) else None
+
+        return eventually(look)
+
+    return seen
+
+
+@contextlib.contextmanager
+def marked(kube, kind, names, part, key, value):
+    try:
+        for name in names:
+            edit(kube, kind, name, {"metadata": {part: {key: value}}})
+        yield
+    finally:
+        for name in names:
+            edit(kube, kind, name, {"metadata": {part: {key: None}}})
+
+
+def steered(kube, kind, name, key, value):
+    return marked(kube, kind, [name], "annotations", f"lab.gpufleet.io/{key}", value)
+
+
+@pytest.fixture
+def mig_node(kube, gpu):
+    yield "gpu-08"
+    edit(kube, NODE, "gpu-08", {"metadata": {"labels": {"nvidia.com/mig.config": None}}})
+
+
+def test_a_second_run_writes_nothing(gpu, audit, kube):
+    with audit.no_writes():
+        result = gpu.run()
+    assert (result["changed"], result["healthy"], result["warnings"]) == (False, True, [])
+    assert labels_of(kube.get(NAMESPACE, "gpu-operator"))["pod-security.kubernetes.io/enforce"] == "privileged"
+
+
+def test_check_mode_shows_a_new_driver_and_what_it_costs(gpu, audit):
+    with audit.no_writes():
+        result = gpu.run(check_mode=True, driver_version="600.1.2")
+    assert result["changed"]
+    assert "deletes its GPU pods" in result["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        ({"state": "absent"}, "set gpu_operator_confirm_delete=gpu-operator"),
+        ({"state": "absent", "confirm_delete": "yes"}, "needs a confirmation"),
+        ({"mig_nodes": {"gpu-1": "all-1g.10gb"}}, "Did you mean gpu-01?"),
+        ({"drivers": "preinstalled"}, "Did you mean gpu_operator_driver?"),
+    ],
+)
+def test_refusals_come_before_any_write(gpu, audit, given, text):
+    with audit.no_writes():
+        assert text in gpu.refusal(**given)
+
+
+def test_an_edited_cluster_policy_is_put_back(gpu, kube):
+    edit(kube, CLUSTER_POLICY, "cluster-policy", {"spec": {"cdi": {"enabled": False}}})
+    assert gpu.run()["changed"]
+    assert dig(kube.get(CLUSTER_POLICY, "cluster-policy"), "spec.cdi.enabled") is True
+    assert not gpu.run()["changed"]
+
+
+def test_another_installation_is_left_alone(gpu, kube):
+    other = CLUSTER_POLICY.new("theirs", spec={})
+    with existing(kube, CLUSTER_POLICY, other):
+        assert "ClusterPolicy theirs belongs to another installation" in gpu.refusal()
+
+
+def test_ready_without_node_feature_discovery_is_not_healthy(gpu, seen):
+    assert "gave up waiting for working GPUs after 1 s" in gpu.failure(nfd=False, patience=1, min_gpu_nodes=9)
+    assert seen("no node has Node Feature Discovery's labels")["state"] == "ready"
+
+
+def test_ready_without_gpu_nodes_passes_only_where_none_is_required(gpu, kube, seen):
+    with steered(kube, CLUSTER_POLICY, "cluster-policy", "no-gpus", "true"):
+        assert seen("no node with an NVIDIA GPU")["state"] == "ready"
+        assert "it says ready, but" in gpu.failure(patience=1)
+        with marked(kube, NODE, NODES, "labels", "nvidia.com/gpu.present", "false"):
+            assert gpu.run(min_gpu_nodes=0)["healthy"]
+
+
+def test_ready_with_daemon_sets_that_want_no_pod_is_not_healthy(gpu, kube, seen):
+    with marked(kube, NODE, NODES, "labels", "nvidia.com/gpu.deploy.operands", "false"):
+        assert seen("DaemonSet nvidia-device-plugin-daemonset wants no pod")["state"] == "ready"
+
+
+def test_too_few_nodes_is_not_healthy(gpu):
+    assert "8 nodes offer GPUs, and gpu_operator_min_gpu_nodes is 9" in gpu.failure(min_gpu_nodes=9, patience=1)
+
+
+def test_the_ready_of_the_previous_spec_does_not_count(gpu, kube):
+    with steered(kube, CLUSTER_POLICY, "cluster-policy", "observe-seconds", "9999"):
+        message = gpu.failure(driver_version="600.1.2", patience=1)
+        assert kube.get(CLUSTER_POLICY, "cluster-policy")["status"]["state"] == "ready"
+        assert "does not have the new image nvcr.io/nvidia/driver:600.1.2 yet" in message
+        result = gpu.run(settle_seconds=3)
+    assert "waiting for working GPUs: it looks healthy, and must stay so for 3 s" in result["progress"]
+
+
+def test_ready_halfway_through_a_driver_upgrade_is_not_healthy_and_a_rerun_continues(gpu, kube, seen):
+    with steered(kube, NODE, "gpu-03", "driver-upgrade", "upgrade-failed"):
+        gpu.failure(driver_version="600.1.2", patience=1)
+        eventually(lambda: seen("nvidia-driver-daemonset: 1 pods are not updated")["state"] == "ready")
+        seen("the driver upgrade is not done on gpu-03 (upgrade-failed)")
+    assert not gpu.run(driver_version="600.1.2")["changed"]
+    drivers = kube.find(POD, "gpu-operator", labels="app=nvidia-driver-daemonset")
+    assert {each["spec"]["containers"][0]["image"] for each in drivers} == {"nvcr.io/nvidia/driver:600.1.2-ubuntu24.04"}
+
+
+def test_without_automatic_upgrades_old_drivers_are_reported(gpu):
+    assert (
+        "still run the previous driver" in gpu.run(driver_version="600.1.2", driver_auto_upgrade=False)["warnings"][0]
+    )
+
+
+def test_an_operator_that_never_gets_ready_shows_its_log(gpu):
+    broken = {"operator": {"annotations": {"lab.gpufleet.io/fail": "cannot list nodes"}}}
+    eventually(lambda: "| cannot list nodes" in gpu.failure(values=broken, patience=1))
+    assert "Deployment gpu-operator: 0/1 pods ready" in gpu.failure(values=broken, patience=1)
+
+
+def test_the_toolkit_gets_its_preset_and_overrides(gpu, kube):
+    gpu.run(toolkit="managed", toolkit_preset="k0s", toolkit_env={"RUNTIME_CONFIG_SOURCE": "file"})
+    toolkit = kube.get(DAEMON_SET, "nvidia-container-toolkit-daemonset", "gpu-operator")
+    assert {each["name"]: each["value"] for each in dig(toolkit, "spec.template.spec.containers")[0]["env"]} == {
+        "CONTAINERD_CONFIG": "/etc/k0s/containerd.d/nvidia.toml",
+        "CONTAINERD_SOCKET": "/run/k0s/containerd.sock",
+        "RUNTIME_CONFIG_SOURCE": "file",
+    }
+
+
+def test_daemons_come_back_on_nodes_with_our_taints(gpu, kube):
+    def daemons():
+        found = kube.find(POD, "gpu-operator", labels="app.kubernetes.io/managed-by", fields="spec.nodeName=gpu-07")
+        return {each["metadata"]["uid"]: each for each in found if dig(each, "status.phase") == "Running"}
+
+    keys = ("tenant", "releasing", "control-planes")
+    taints = [{"key": f"gpufleet.io/{key}", "value": "acme", "effect": "NoSchedule"} for key in keys]
+    edit(kube, NODE, "gpu-07", {"spec": {"taints": taints}})
+    try:
+        old = daemons()
+        for each in old.values():
+            kube.delete(POD, each)
+        eventually(lambda: len(daemons().keys() - old.keys()) == 3)
+    finally:
+        edit(kube, NODE, "gpu-07", {"spec": {"taints": None}})
+
+
+def test_time_slicing_reaches_the_nodes_and_so_does_a_change_of_it(gpu):
+    for replicas in (4, 2):
+        assert gpu.run(time_slicing_replicas=replicas)["nodes"]["gpu-01"] == {"nvidia.com/gpu": 8 * replicas}
+
+
+def test_mig_layouts_are_confirmed_by_what_the_node_offers(gpu, mig_node):
+    assert gpu.run(mig_nodes={mig_node: "all-1g.10gb"})["nodes"][mig_node] == {"nvidia.com/gpu": 56}
+    mixed = {"mig_strategy": "mixed", "mig_nodes": {mig_node: "all-3g.40gb"}}
+    assert gpu.run(**mixed)["nodes"][mig_node] == {"nvidia.com/mig-3g.40gb": 16}
+    assert not gpu.run(**mixed)["changed"]
+    assert gpu.run(mig_nodes={mig_node: "all-disabled"})["nodes"] == WHOLE
+
+
+@pytest.mark.parametrize(
+    ("fault", "text"),
+    [
+        ("pending", "of gpu-08 is pending (paused-for-mig-change: nvidia.com/gpu.deploy.device-plugin)"),
+        ("no-devices", "gpu-08 reports MIG layout all-1g.10gb as a success, but offers {'nvidia.com/gpu': 8}"),
+        ("failed", "the MIG manager could not apply the layout of gpu-08"),
+    ],
+)
+def test_mig_faults_are_named(gpu, kube, mig_node, fault, text):
+    with steered(kube, NODE, mig_node, "mig", fault):
+        eventually(lambda: text in gpu.failure(mig_nodes={mig_node: "all-1g.10gb"}, patience=1))
+
+
+def test_mig_does_not_change_under_a_gpu_pod(gpu, kube, mig_node, name):
+    busy = pod(name, nodeName=mig_node, container={"resources": {"limits": {"nvidia.com/gpu": "1"}}})
+    with existing(kube, POD, busy):
+        running(kube, name, "default")
+        assert f"while default/{name} use its GPUs" in gpu.refusal(mig_nodes={mig_node: "all-1g.10gb"})
+
+
+def test_cuda_validation_runs_once_and_must_print_its_verdict(gpu, kube, audit):
+    assert "CUDA validation did not pass" in gpu.failure(validate=True, validation_image="example.invalid/silent:1")
+    assert gpu.run(validate=True)["changed"]
+    assert kube.get(JOB, "cuda-validation", "gpu-operator")["status"]["succeeded"] == 1
+    with audit.no_writes():
+        assert not gpu.run(validate=True)["changed"]
+
+
+def test_an_old_crd_that_drops_fields_is_caught_or_upgraded(gpu, kube, seen):
+    gpu.remove()
+    assert not gpu.remove()["changed"]
+    eventually(lambda: not kube.find(DAEMON_SET, "gpu-operator"))
+    known = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    spec = {"type": "object", "properties": dict.fromkeys(("daemonsets", "driver", "toolkit", "validator"), known)}
+    patch = [{"op": "replace", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec", "value": spec}]
+    kubectl("patch", "crd", "clusterpolicies.nvidia.com", "--type=json", "--patch-file=/dev/stdin", stdin=patch)
+
+    gpu.failure(upgrade_crds=False, patience=1)
+    eventually(lambda: seen("ClusterPolicy has no devicePlugin, as under an old CRD")["state"] == "ready")
+    seen("0 nodes offer GPUs")
+    assert gpu.run()["nodes"] == WHOLE
