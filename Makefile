@@ -17,7 +17,9 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 
 demo: lab-up
 	@. .lab/env
-	ansible-playbook onboard-tenant.yml
+	# Where OpenSM can be had, a customer with its own InfiniBand partition joins the three teams.
+	if python -m lab.fabric up; then fabric="-i inventories/lab -i inventories/lab-fabric"; fi
+	ansible-playbook $${fabric:-} site.yml onboard-tenant.yml
 	cat lab/demo.txt
 
 test: lint sanity pytest molecule
@@ -64,7 +66,8 @@ $(LINK):
 	ln -s ../../.. $@
 
 lab-up: setup
-	@.venv/bin/python -m lab up
+	@python -m lab up
 
 lab-down: setup
-	@.venv/bin/python -m lab down
+	@python -m lab.fabric down
+	python -m lab down

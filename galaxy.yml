@@ -37,3 +37,4 @@ build_ignore:
   - pyproject.toml
   - requirements-dev.txt
   - tests
+  - inventories/lab-fabric

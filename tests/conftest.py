@@ -11,7 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from lab import Lab
 from tests.support.audit import AuditLog
 from tests.support.running import Modules, Playbooks
-from tests.support.tenants import removed_afterwards
+from tests.support.tenants import TenantPlaybooks, removed_afterwards
 from tests.support.vcluster import Cluster
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
@@ -75,6 +75,11 @@ def name():
 def tenants(lab, modules, tmp_path):
     with removed_afterwards(lab, modules, tmp_path / "kubeconfigs") as tenants:
         yield tenants
+
+
+@pytest.fixture
+def plays(playbooks, tenants):
+    return TenantPlaybooks(playbooks, tenants)
 
 
 @pytest.fixture(scope="module")

@@ -22,3 +22,11 @@ private_servers:
   hosts:
     gpu-05: {ansible_host: 192.0.2.25}
     gpu-06: {ansible_host: 192.0.2.26}
+
+# A tenant is a host too. docs/tenant-variables.md lists what you can say about one.
+tenants:
+  hosts:
+    nlp: {tenant_trusted: true, tenant_department: research, tenant_gpus: 12, tenant_gpu_limit: 20}
+    vision: {tenant_trusted: true, tenant_department: research, tenant_gpus: 0.5}
+    acme: {tenant_isolation: dedicated, tenant_department: customers, tenant_nodes: [gpu-04]}
+    bank: {tenant_isolation: private, tenant_nodes: [gpu-05, gpu-06]}

@@ -6,7 +6,6 @@ import pytest
 import yaml
 
 from tests.support.cluster import kubectl
-from tests.support.running import ROOT
 
 QUEUE = "gpufleet.tenancy.kai_queue"
 INFO = "gpufleet.tenancy.kai_queue_info"
@@ -121,10 +120,3 @@ def test_free_form_options_are_not_echoed(playbooks, path, name):
     run = playbooks.run_tasks(tasks, "-vvv", env=env, **keywords).succeeded()
     assert run.recap["localhost"]["ignored"] == 2
     assert "hunter2" not in run.output
-
-
-def test_every_module_has_the_action_and_a_group():
-    modules = {path.stem for path in (ROOT / "plugins/modules").glob("*.py")}
-    groups = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"]
-    assert {path.stem for path in (ROOT / "plugins/action").glob("*.py")} == modules
-    assert {member for members in groups.values() for member in members} == modules

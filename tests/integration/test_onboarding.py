@@ -1,6 +1,5 @@
 """The playbooks, as users run them."""
 
-import json
 import stat
 
 import pytest
@@ -8,39 +7,9 @@ import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import QUEUE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from tests.support.cluster import NEVER_STARTS, kubectl
+from tests.support.cluster import kubectl
 from tests.support.running import ROOT
-
-UNSTARTED = {"tenant_wait": False, "tenant_values": NEVER_STARTS}
-
-
-class Site:
-    """The lab's settings with a test's own tenants."""
-
-    def __init__(self, playbooks, tenants):
-        self._playbooks, self._tenants = playbooks, tenants
-
-    def inventory(self, hosts, **shared):
-        self._tenants.names.update(hosts)
-        site = self._tenants.options("unused", started=True)["variables"]
-        del site["tenant_trusted"]
-        return self._playbooks.write({"tenants": {"vars": {**site, **shared}, "hosts": hosts}})
-
-    def start(self, playbook, inventory, *arguments, env=None, **answers):
-        self._tenants.names.update(filter(None, [answers.get("tenant_name")]))
-        extra = ["--extra-vars", json.dumps(answers)] if answers else []
-        return self._playbooks.start(playbook, "--inventory", inventory, *arguments, *extra, env=env)
-
-    def onboard(self, inventory, *arguments, **options):
-        return self._playbooks.finish(self.start("onboard-tenant.yml", inventory, *arguments, **options))
-
-    def offboard(self, inventory, *arguments, **options):
-        return self._playbooks.finish(self.start("gpufleet.tenancy.offboard_tenant", inventory, *arguments, **options))
-
-
-@pytest.fixture
-def site(playbooks, tenants):
-    return Site(playbooks, tenants)
+from tests.support.tenants import UNSTARTED
 
 
 def widget_crd(version):
@@ -68,7 +37,7 @@ def borrowed_login(owner, target, tmp_path):
     return kubectl("get", "--raw=/api/v1/namespaces", kubeconfig=tmp_path / "borrowed", check=False).stderr
 
 
-def test_tenants_from_plan_to_removal(lab, kube, audit, site, tenants, tmp_path):
+def test_tenants_from_plan_to_removal(lab, kube, audit, plays, tenants, tmp_path):
     hosts = {
         "red": {"tenant_gpus": 4, "tenant_gpu_limit": 8, "tenant_admin_groups": ["red leads"]},
         "blue": {
@@ -79,11 +48,11 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, site, tenants, tmp_path)
         },
     }
     secret = {"controlPlane": {"statefulSet": {"env": [{"name": "KEY", "value": "hunter2"}]}}}
-    inventory = site.inventory(hosts, tenant_department="colours", tenant_trusted=True, tenant_values=secret)
+    inventory = plays.inventory(hosts, tenant_department="colours", tenant_trusted=True, tenant_values=secret)
     red, blue = tenants.kubeconfig("red"), tenants.kubeconfig("blue")
 
     with audit.no_writes():
-        plan = site.onboard(inventory, "--check", "--diff").succeeded()
+        plan = plays.onboard(inventory, "--check", "--diff").succeeded()
     for subject in (
         "the claim of tenant red",
         "Queue colours",
@@ -94,7 +63,7 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, site, tenants, tmp_path)
         assert f"+++ after: {subject}" in plan.output
     assert not tenants.folder.exists()
 
-    first = site.onboard(inventory, "-vvv", "--diff", env={"ANSIBLE_SHOW_CUSTOM_STATS": "1"}).succeeded()
+    first = plays.onboard(inventory, "-vvv", "--diff", env={"ANSIBLE_SHOW_CUSTOM_STATS": "1"}).succeeded()
     assert "GPUs: 4 guaranteed, at most 8, in department colours" in first.text
     artifacts = first.output.partition("CUSTOM STATS")[2]
     assert "red-kubeconfig" in artifacts
@@ -107,7 +76,7 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, site, tenants, tmp_path)
 
     inside_writes = lab.tenant_audit_log("tenant-red", "red").read_text()
     with audit.no_writes():
-        second = site.onboard(inventory).succeeded()
+        second = plays.onboard(inventory).succeeded()
     assert [second.recap[host]["changed"] for host in ("localhost", "red", "blue")] == [0, 0, 0]
     assert lab.tenant_audit_log("tenant-red", "red").read_text() == inside_writes
 
@@ -123,35 +92,35 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, site, tenants, tmp_path)
     assert [kubectl(*may, kubeconfig=each, check=False).stdout for each in (red, blue)] == ["yes\n", "no\n"]
 
     with audit.no_writes():
-        assert "Name the tenant to delete" in site.offboard(inventory, tenant_confirm_delete="red").text
-        wrong = site.offboard(inventory, tenant_name="red", tenant_confirm_delete="blue")
+        assert "Name the tenant to delete" in plays.offboard(inventory, tenant_confirm_delete="red").text
+        wrong = plays.offboard(inventory, tenant_name="red", tenant_confirm_delete="blue")
         assert "add -e tenant_confirm_delete=red" in wrong.text
     old = tmp_path / "old"
     old.write_text(red.read_text())
     assert (
         "nothing of it was found afterwards"
-        in site.offboard(inventory, tenant_name="red", tenant_confirm_delete="red").succeeded().text
+        in plays.offboard(inventory, tenant_name="red", tenant_confirm_delete="red").succeeded().text
     )
     assert (kube.get(kinds.NAMESPACE, "tenant-red"), kube.get(QUEUE, "red"), red.exists()) == (None, None, False)
     assert kube.get(QUEUE, "colours")["spec"]["resources"]["gpu"]["quota"] == 0.5
     with audit.no_writes():
         assert (
-            site.offboard(inventory, "--limit=red", tenant_confirm_delete="red").succeeded().recap["red"]["changed"]
+            plays.offboard(inventory, "--limit=red", tenant_confirm_delete="red").succeeded().recap["red"]["changed"]
             == 0
         )
 
     # A later tenant of the same name inherits nothing.
-    site.onboard(site.inventory({"red": {"tenant_trusted": True}})).succeeded()
+    plays.onboard(plays.inventory({"red": {"tenant_trusted": True}})).succeeded()
     assert "NotFound" in kubectl(*versions, kubeconfig=red, check=False).stderr
     assert kubectl(*may, kubeconfig=red, check=False).stdout == "no\n"
     assert "You must be logged in" in borrowed_login(old, red, tmp_path)
     assert tenants.info("red")["gpus"] == 0
 
 
-def test_two_runs_that_race_for_a_node_leave_it_one_owner(kube, playbooks, site, tenants):
+def test_two_runs_that_race_for_a_node_leave_it_one_owner(kube, playbooks, plays, tenants):
     wants = {"tenant_isolation": "dedicated", "tenant_nodes": ["gpu-08"], **UNSTARTED}
     names = ("hare", "tortoise")
-    racing = [site.start("onboard-tenant.yml", site.inventory({name: wants})) for name in names]
+    racing = [plays.start("onboard-tenant.yml", plays.inventory({name: wants})) for name in names]
     runs = dict(zip(names, map(playbooks.finish, racing), strict=True))
 
     [winner] = [name for name in names if runs[name].code == 0]
@@ -161,9 +130,9 @@ def test_two_runs_that_race_for_a_node_leave_it_one_owner(kube, playbooks, site,
     assert (tenants.info(loser), kube.get(kinds.NAMESPACE, f"tenant-{loser}")) == (None, None)
 
 
-def test_one_tenants_failure_does_not_stop_the_others(site, tenants):
+def test_one_tenants_failure_does_not_stop_the_others(plays, tenants):
     hosts = {"typo": {"tenant_gpu": 4}, "Bad_Name": {}, "fine": {"tenant_gpus": 1}}
-    run = site.onboard(site.inventory(hosts, tenant_trusted=True, **UNSTARTED))
+    run = plays.onboard(plays.inventory(hosts, tenant_trusted=True, **UNSTARTED))
     assert {host: counts["failed"] for host, counts in run.recap.items()} == {
         "localhost": 0,
         "typo": 1,
@@ -174,37 +143,37 @@ def test_one_tenants_failure_does_not_stop_the_others(site, tenants):
     assert tenants.info("fine")["gpus"] == 1
 
 
-def test_a_survey_onboards_one_tenant_and_blanks_keep_what_is_stored(site, tenants):
-    inventory = site.inventory(
+def test_a_survey_onboards_one_tenant_and_blanks_keep_what_is_stored(plays, tenants):
+    inventory = plays.inventory(
         {"listed": {"tenant_gpus": 1}}, tenant_trusted=True, tenant_department="group", **UNSTARTED
     )
-    first = site.onboard(
+    first = plays.onboard(
         inventory, tenant_name="walk-in", tenant_gpus="4", tenant_department="own", tenant_gpu_limit=""
     ).succeeded()
     assert sorted(first.recap) == ["localhost", "walk-in"]
     assert tenants.info("listed") is None
 
-    site.onboard(inventory, tenant_name="walk-in", tenant_gpus="", tenant_gpu_limit=6.0, tenant_nodes=None).succeeded()
+    plays.onboard(inventory, tenant_name="walk-in", tenant_gpus="", tenant_gpu_limit=6.0, tenant_nodes=None).succeeded()
     stored = tenants.info("walk-in")
     assert (stored["origin"], stored["gpus"], stored["department"]) == ("survey", 4, "own")
     assert stored["variables"]["tenant_gpu_limit"] == 6
 
-    assert "would hide what the inventory says" in site.onboard(inventory, tenant_name="listed", tenant_gpus="").text
-    assert sorted(site.onboard(inventory, tenant_name="listed").succeeded().recap) == ["listed", "localhost"]
-    assert site.onboard(inventory, tenant_name="listed", tenant_gpus="").succeeded().recap["listed"]["changed"] == 0
+    assert "would hide what the inventory says" in plays.onboard(inventory, tenant_name="listed", tenant_gpus="").text
+    assert sorted(plays.onboard(inventory, tenant_name="listed").succeeded().recap) == ["listed", "localhost"]
+    assert plays.onboard(inventory, tenant_name="listed", tenant_gpus="").succeeded().recap["listed"]["changed"] == 0
     assert tenants.info("listed")["origin"] == "inventory"
 
 
 @pytest.mark.parametrize("pattern", ["tenants,listed", "l*"])
-def test_a_name_is_never_a_host_pattern(audit, site, pattern):
+def test_a_name_is_never_a_host_pattern(audit, plays, pattern):
     with audit.no_writes():
-        run = site.onboard(site.inventory({"listed": {}}, tenant_trusted=True), tenant_name=pattern)
+        run = plays.onboard(plays.inventory({"listed": {}}, tenant_trusted=True), tenant_name=pattern)
     assert "is not a valid name" in run.text
     assert "listed" not in run.recap
 
 
-def test_a_run_that_reaches_no_tenant_fails(site):
-    run = site.onboard(site.inventory({}))
+def test_a_run_that_reaches_no_tenant_fails(plays):
+    run = plays.onboard(plays.inventory({}))
     assert run.code
     assert "No tenant is selected" in run.text
 

@@ -1,12 +1,15 @@
 """Tenants that a test onboards, and that are removed after it."""
 
 import contextlib
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from tests.support.cluster import NEVER_STARTS, lab_chart
+
+UNSTARTED = {"tenant_wait": False, "tenant_values": NEVER_STARTS}
 
 
 class Tenants:
@@ -55,6 +58,30 @@ class Tenants:
         # At once, since deleting a namespace takes the controller manager five seconds.
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(self.offboard, [name for name in self.names if self.info(name)]))
+
+
+class TenantPlaybooks:
+    """The lab's settings with a test's own tenants."""
+
+    def __init__(self, playbooks, tenants):
+        self._playbooks, self._tenants = playbooks, tenants
+
+    def inventory(self, hosts, **shared):
+        self._tenants.names.update(hosts)
+        site = self._tenants.options("unused", started=True)["variables"]
+        del site["tenant_trusted"]
+        return self._playbooks.write({"tenants": {"vars": {**site, **shared}, "hosts": hosts}})
+
+    def start(self, playbook, inventory, *arguments, env=None, **answers):
+        self._tenants.names.update(filter(None, [answers.get("tenant_name")]))
+        extra = ["--extra-vars", json.dumps(answers)] if answers else []
+        return self._playbooks.start(playbook, "--inventory", inventory, *arguments, *extra, env=env)
+
+    def onboard(self, inventory, *arguments, **options):
+        return self._playbooks.finish(self.start("onboard-tenant.yml", inventory, *arguments, **options))
+
+    def offboard(self, inventory, *arguments, **options):
+        return self._playbooks.finish(self.start("gpufleet.tenancy.offboard_tenant", inventory, *arguments, **options))
 
 
 @contextlib.contextmanager

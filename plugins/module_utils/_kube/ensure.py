@@ -51,5 +51,6 @@ def ensure_namespace(kube: Kube, run: Run, name: str, labels: Object | None = No
     if live and is_terminating(live):
         raise Failure(f"namespace {name} is being deleted; wait until it is gone and run again.")
     manifest = NAMESPACE.new(name, metadata={"labels": {**OURS, **(labels or {})}})
-    if not live and run.change(NAMESPACE.describe(name), None, manifest):
+    is_planned = any(change.subject == NAMESPACE.describe(name) for change in run.changes)
+    if not live and not is_planned and run.change(NAMESPACE.describe(name), None, manifest):
         kube.apply(NAMESPACE, manifest)

@@ -38,6 +38,7 @@
       vars:
         nodewright_kubeconfig: "{{ __tenant_result.tenant.kubeconfig_path }}"
         nodewright_context: "{{ __tenant_name }}"
+        nodewright_wait: "{{ __tenant_result.tenant.nodes | length > 0 }}"
       when: __tenant_result.tenant.node_packages | length > 0
 
 - name: Go on with the tenant

@@ -1,0 +1,60 @@
+"""What a private tenant needs before any machine is touched. test_whole_site.py has the machines."""
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import QUEUE
+
+LICENCE = {"host": "platform.example.com", "access_key": "hunter2"}
+POOLS = {"static": [{"name": "base", "quantity": "2"}], "dynamic": [{"name": "burst", "limits": {"nodes": 8}}]}
+
+
+@pytest.fixture
+def attempt(modules, tenants):
+    def run(name, how=modules.run, **variables):
+        options = tenants.options(name, **{"isolation": "private", "trusted": False, "licence": LICENCE, **variables})
+        return how("tenant", **options, machines=["metal-01", "metal-02", "gpu-01"])
+
+    yield run
+    for name in tenants.names:
+        tenants.offboard(name, abandon_nodes=["metal-01", "metal-02"])
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({}, "set tenant_nodes or tenant_auto_nodes"),
+        ({"nodes": ["metal-01"], "licence": None, "helm_binary": "never-started"}, "needs a vCluster Platform licence"),
+        ({"nodes": ["metal-2"]}, "no free server of the inventory"),
+        ({"nodes": ["gpu-01"]}, "is a node of the host cluster"),
+        ({"nodes": ["metal-01"], "expose": {"type": "cluster_ip"}}, "set tenant_expose.type to node_port"),
+        ({"auto_nodes": [{"provider": "p", "dynamic": [{"name": "a"}]}]}, "missing required arguments: limits"),
+        ({"auto_nodes": [{"provider": "p"}]}, "has no pool"),
+        ({"auto_nodes": [{"provider": "p", **POOLS}] * 2}, "two pools named base"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_a_private_tenant_that_could_not_work_is_refused(audit, modules, attempt, name, variables, message):
+    with audit.no_writes():
+        assert message in attempt(name, modules.refusal, **variables)
+
+
+def test_a_machine_has_one_owner_until_it_is_reset_or_abandoned(kube, modules, attempt, tenants, name):
+    result = attempt(name, nodes=["metal-01"], auto_nodes=[{"provider": "metal3", **POOLS}])
+    assert "hunter2" not in str(result)
+    assert kube.get(QUEUE, name) is None
+    assert dig(find_release(kube, name, f"tenant-{name}").values, "privateNodes.autoNodes") == [
+        {
+            "provider": "metal3",
+            "static": [{"name": "base", "quantity": 2}],
+            "dynamic": [{"name": "burst", "limits": {"nodes": "8"}}],
+        }
+    ]
+
+    attempt(name, nodes=["metal-02"])
+    assert f"metal-01, which tenant {name} owns" in attempt("rival", modules.refusal, nodes=["metal-01"])
+    attempt(name, nodes=["metal-02"], abandon_nodes=["metal-01"])
+    assert tenants.info(name)["nodes"] == ["metal-02"]
+    removal = tenants.options(name, confirm_delete=name)
+    assert "metal-02 are not in the inventory" in modules.refusal("tenant", state="absent", **removal)
