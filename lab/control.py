@@ -49,12 +49,15 @@ class Cache:
             await self._advanced.wait_for(lambda: self._version >= version)
 
     async def follow(self) -> None:
+        logged = ""
         while True:
             try:
                 await self._list()
                 await self._watch()
             except PASSING as error:
-                log.info("watch %s: %s", self._path, error)
+                # A kind whose CRD was deleted fails the same way until it is back.
+                if logged != (logged := str(error)):
+                    log.info("watch %s: %s", self._path, error)
                 await asyncio.sleep(0.5)
 
     async def _list(self) -> None:

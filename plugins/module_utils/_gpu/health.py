@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._data import Object, dig
+from .._install.steps import explain_workloads
 from .._kube.client import Kube
-from .._kube.diagnose import diagnose
 from .._kube.kinds import DAEMON_SET, DEPLOYMENT, NODE, Kind
-from .._kube.objects import condition, labels_of, name_of, selector
+from .._kube.objects import condition, labels_of, name_of
 from .._kube.rollout import rollout_pending
 from .._kube.wait import listed
 from .mig import LAYOUT, layout_problem, offered
@@ -93,13 +93,7 @@ def concerns(seen: Observed) -> Iterator[str]:
 
 def explain(kube: Kube) -> str:
     seen = observe(kube)
-    workloads = filter(None, [seen.operator, *seen.daemon_sets])
-    reports = [
-        diagnose(kube, seen.namespace, name_of(each), selector(dig(each, "spec.selector.matchLabels", {})))
-        for each in workloads
-        if rollout_pending(each)
-    ]
-    return "\n".join([*filter(None, reports), "The operator goes on by itself; run again once the cause is removed."])
+    return explain_workloads(kube, seen.namespace, list(filter(None, [seen.operator, *seen.daemon_sets])))
 
 
 def _operand_problems(seen: Observed, operand: str) -> Iterator[str]:

@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Callable
 
-from .._data import Object
+from .._data import Object, dig
 from .._errors import Failure
 from .._helm.release import find_release
 from .._input import Reader
 from .._kube.client import Kube, retry_conflicts
 from .._kube.compare import drift
 from .._kube.connection import CONNECTION_OPTIONS, connect
+from .._kube.diagnose import diagnose
 from .._kube.kinds import Kind
-from .._kube.objects import annotations_of, name_of
+from .._kube.objects import annotations_of, name_of, selector
+from .._kube.rollout import rollout_pending
 from .._kube.wait import Wait
 from .._operation import Operation
 from .._run import Deadline, Run
@@ -102,3 +104,12 @@ def await_health(
 
     Wait(run, goal, deadline, explain).poll(missing, longest_pause=1)
     return True
+
+
+def explain_workloads(kube: Kube, namespace: str, workloads: list[Object]) -> str:
+    reports = [
+        diagnose(kube, namespace, name_of(each), selector(dig(each, "spec.selector.matchLabels", {})))
+        for each in workloads
+        if rollout_pending(each)
+    ]
+    return "\n".join([*filter(None, reports), "The operator goes on by itself; run again once the cause is removed."])

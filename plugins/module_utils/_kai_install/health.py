@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._data import Object, dig
+from .._data import Object
+from .._install.steps import explain_workloads
 from .._kube.client import Kube
-from .._kube.diagnose import diagnose
 from .._kube.kinds import DEPLOYMENT, Kind
-from .._kube.objects import condition, name_of, selector
+from .._kube.objects import condition, name_of
 from .._kube.rollout import rollout_pending
 
 NAMESPACE = "kai-scheduler"
@@ -27,12 +27,7 @@ def problems(kube: Kube) -> list[str]:
 
 
 def explain(kube: Kube) -> str:
-    reports = [
-        diagnose(kube, NAMESPACE, name_of(each), selector(dig(each, "spec.selector.matchLabels", {})))
-        for each in kube.find(DEPLOYMENT, NAMESPACE)
-        if rollout_pending(each)
-    ]
-    return "\n".join([*filter(None, reports), "The operator goes on by itself; run again once the cause is removed."])
+    return explain_workloads(kube, NAMESPACE, kube.find(DEPLOYMENT, NAMESPACE))
 
 
 def _problem(item: Object | None) -> str | None:
