@@ -4,6 +4,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
@@ -12,7 +13,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import Kube
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.policy import BINDING, POLICY, POLICY_NAME
 from tests.support.cluster import edit, existing, kubectl, scratch_namespace, subjects
-from tests.support.running import eventually
+from tests.support.running import ROOT, eventually
 
 
 def shares(kube, queue, resource="gpu"):
@@ -46,6 +47,11 @@ REFUSALS = [
     ({"control_plane_selector": {"nvidia.com/gpu.present": True}}, "select CPU-only nodes"),
     ({"values": nest({"sync.toHost.namespaces.enabled": True})}, "puts pods outside the namespace"),
     ({"values": nest({"sync.toHost.resourceClaims.enabled": True})}, "needs a vCluster Platform licence"),
+    ({"nodes": ["gpu-02"], "values": nest({"policies.networkPolicy.enabled": None})}, "opens the host's network"),
+    ({"nodes": ["gpu-02"], "values": nest({"policies.networkPolicy.workload": None})}, "opens private and link-local"),
+    ({"values": nest({"experimental.syncSettings": None})}, "changes experimental.syncSettings.setOwner"),
+    ({"values": nest({"policies.resourceQuota.quota": ["a"]})}, "quota in tenant_values must be a mapping"),
+    ({"values": nest({"controlPlane.ingress.annotations": ["a=b"]})}, "annotations in tenant_values must be a mapping"),
     ({"values": {"snyc": {}}}, "does not accept its values"),
     ({"chart_version": "0.36.9"}, "cannot fetch chart"),
     ({"admin_groups": ["leads"], "expose": {"type": "cluster_ip"}}, "set tenant_expose.type to node_port"),
@@ -192,6 +198,23 @@ def test_what_is_not_ours_is_adopted_or_deleted_only_when_told(kube, modules, te
         assert kube.get(QUEUE, name) is None
 
 
+@pytest.mark.parametrize("lost", [["vcluster"], ["vcluster", "tenant"]], ids=["one label", "both labels"])
+def test_offboarding_stops_the_cluster_whatever_became_of_the_labels_or_variables(kube, tenants, name, lost):
+    namespace = f"tenant-{name}"
+    tenants.onboard(name)
+    kubectl("label", "namespace", namespace, *(f"gpufleet.io/{label}-" for label in lost))
+    assert "tenant_gpu is not a known variable" in tenants.offboard(name, gpu=1, gpus="many")["warnings"][0]
+    assert kube.find(kinds.POD, namespace) == kube.find(kinds.SECRET, namespace) == []
+    assert bool(kube.get(kinds.NAMESPACE, namespace)) == (len(lost) == 2)
+    kube.delete(kinds.NAMESPACE, kinds.NAMESPACE.new(namespace))
+
+
+def test_a_department_of_both_kinds_is_warned_of(neighbours, tenants, name):
+    assert tenants.onboard(name, check_mode=True, nodes=["gpu-08"])["warnings"] == []
+    [warning] = tenants.onboard(name, check_mode=True, nodes=["gpu-08"], department="research")["warnings"]
+    assert "research has both shared and dedicated tenants" in warning
+
+
 def test_a_newer_ledger_is_left_alone(kube, neighbours, tenants, name):
     edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {"format": "2"}}, "gpufleet-system")
     try:
@@ -265,14 +288,24 @@ def test_a_half_removed_tenant_cannot_be_onboarded_over(modules, tenants, name, 
     assert "its offboarding did not finish" in tenants.refusal(name)
 
 
-def test_the_kubeconfig_file_and_groups_follow_the_inventory(tenants, name):
-    tenants.onboard(name, started=True, admin_groups="a, b", viewer_groups=["c"])
+def test_a_narrow_token_is_handed_out_and_the_file_and_groups_follow_the_inventory(tenants, name):
+    viewer = {"started": True, "service_account": {"name": "ci", "cluster_role": "view"}}
+    tenants.onboard(name, admin_groups="a, b", viewer_groups=["c"], **viewer)
     file = tenants.kubeconfig(name)
+    assert kubectl("auth", "can-i", "delete", "pods", kubeconfig=file, check=False).stdout == "no\n"
     content = file.read_text()
     file.write_text("stale")
     file.chmod(0o644)
-    tenants.onboard(name, started=True, admin_groups=["b"])
+
+    # A stack that cannot be installed must not keep a group in, nor let a new one in.
+    broken = {"name": "tools", "src": str(ROOT / "examples/stacks/tools"), "timeout": 1}
+    broken["health_checks"] = [{"task": "settings", "kind": "Pod", "name": "none", "condition": "status"}]
+    result = tenants.attempt(name, admin_groups=["b", "new"], stacks=[broken], **viewer)
+    assert "stack tools of tenant_stacks" in result["msg"]
     assert (file.read_text(), file.stat().st_mode & 0o777) == (content, 0o600)
-    with tenants.inside(name) as inside:
-        [binding] = inside.find(kinds.CLUSTER_ROLE_BINDING, labels="app.kubernetes.io/managed-by=gpufleet.tenancy")
-    assert [subject["name"] for subject in binding["subjects"]] == ["b"]
+    bindings = {
+        change["after_header"]: change["after"] for change in result["diff"] if "Binding" in change["after_header"]
+    }
+    assert bindings["ClusterRoleBinding gpufleet-viewer-groups"] == ""
+    admins = yaml.safe_load(bindings["ClusterRoleBinding gpufleet-admin-groups"])["subjects"]
+    assert [subject["name"] for subject in admins] == ["b"]

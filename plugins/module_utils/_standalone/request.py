@@ -14,8 +14,8 @@ from .._errors import Failure
 from .._machine.files import HOME
 from .._machine.web import API_PORT, host_and_port
 from .._names import check_dns_label, check_dns_name
-from .._vcluster.request import _exact_version, minor_version
-from .._vcluster.rules import _licensed_features
+from .._vcluster.request import exact_version, minor_version
+from .._vcluster.rules import licensed_features
 
 PREFIX = "vcluster_standalone_"
 ETCD = "controlPlane.backingStore.etcd.embedded.enabled"
@@ -67,7 +67,7 @@ class Request:
         if len(addresses) > 1 and not dig(config, ETCD) and store_of(config) != "database.external":
             raise Failure(f"three control-plane nodes cannot share SQLite; remove {ETCD} from {PREFIX}config.")
         always_on = ("controlPlane.standalone.enabled", "privateNodes.enabled")
-        features = [path for path in _licensed_features(config) if path not in always_on]
+        features = [path for path in licensed_features(config) if path not in always_on]
         if features and not licensed:
             reason = " (three control-plane nodes need embedded etcd)" if ETCD in flat and ETCD in features else ""
             raise Failure(
@@ -99,8 +99,8 @@ def standalone_request(params: Object, first_address: str) -> Request:
         raise Failure(f"{PREFIX}pod_cidr {pods} overlaps {PREFIX}service_cidr {services}; move one.")
     return Request(
         name=check_dns_label(f"{PREFIX}name", params["name"].strip()),
-        version=_exact_version(f"{PREFIX}version", params["version"], "0.36.1"),
-        kubernetes_version="v" + _exact_version(f"{PREFIX}kubernetes_version", params["kubernetes_version"], "v1.35.0"),
+        version=exact_version(f"{PREFIX}version", params["version"], "0.36.1"),
+        kubernetes_version="v" + exact_version(f"{PREFIX}kubernetes_version", params["kubernetes_version"], "v1.35.0"),
         endpoint=read_endpoint(params["endpoint"].strip() or host_and_port(first_address)),
         pod_cidr=str(pods),
         service_cidr=str(services),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._data import Object, dig
 from .._kube.client import Kube
 from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import CLUSTER_ROLE_BINDING
@@ -17,19 +18,40 @@ def has_groups(tenant: Tenant) -> bool:
     return any(tenant.spec[variable] for variable in _ROLES)
 
 
+def revoke_groups(inside: Kube, run: Run, tenant: Tenant) -> None:
+    """Take access from the groups that are no longer listed, and give none."""
+    for variable in _ROLES:
+        bound = dig(inside.get(CLUSTER_ROLE_BINDING, _binding_name(variable)), "subjects", [])
+        kept = [group for group in tenant.spec[variable] if _subject(group) in bound]
+        if len(kept) < len(bound):
+            _bind(inside, run, variable, kept)
+
+
 def ensure_groups(inside: Kube | None, run: Run, tenant: Tenant) -> None:
     """Without a client, this plans for a cluster that does not exist yet."""
-    for variable, role in _ROLES.items():
-        name = f"gpufleet-{variable.replace('_', '-')}"
-        binding = CLUSTER_ROLE_BINDING.new(
-            name,
-            metadata={"labels": OURS},
-            roleRef={"apiGroup": _RBAC, "kind": "ClusterRole", "name": role},
-            subjects=[{"apiGroup": _RBAC, "kind": "Group", "name": group} for group in tenant.spec[variable]],
-        )
-        if inside and binding["subjects"]:
-            ensure_applied(inside, run, CLUSTER_ROLE_BINDING, binding)
-        elif inside:
-            ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, inside.get(CLUSTER_ROLE_BINDING, name))
-        elif binding["subjects"]:
-            run.change(CLUSTER_ROLE_BINDING.describe(name), None, binding)
+    for variable in _ROLES:
+        _bind(inside, run, variable, tenant.spec[variable])
+
+
+def _bind(inside: Kube | None, run: Run, variable: str, groups: list[str]) -> None:
+    name = _binding_name(variable)
+    binding = CLUSTER_ROLE_BINDING.new(
+        name,
+        metadata={"labels": OURS},
+        roleRef={"apiGroup": _RBAC, "kind": "ClusterRole", "name": _ROLES[variable]},
+        subjects=list(map(_subject, groups)),
+    )
+    if inside and groups:
+        ensure_applied(inside, run, CLUSTER_ROLE_BINDING, binding)
+    elif inside:
+        ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, inside.get(CLUSTER_ROLE_BINDING, name))
+    elif groups:
+        run.change(CLUSTER_ROLE_BINDING.describe(name), None, binding)
+
+
+def _binding_name(variable: str) -> str:
+    return f"gpufleet-{variable.replace('_', '-')}"
+
+
+def _subject(group: str) -> Object:
+    return {"apiGroup": _RBAC, "kind": "Group", "name": group}

@@ -12,7 +12,7 @@ from .._kube.connection import connect
 from .._nodewright import tenant as node_packages
 from .._run import Deadline, Run
 from .._vcluster.access import Access, may_reach, tenant_connection
-from .groups import ensure_groups, has_groups
+from .groups import ensure_groups, has_groups, revoke_groups
 from .ledger import Claim
 from .machines import change_machines
 from .order import Order
@@ -40,15 +40,17 @@ def ensure_inside(
             return {}
     with contextlib.ExitStack() as stack:
         inside = None
-        if access.kubeconfig:
-            inside = stack.enter_context(connect(tenant_connection(kube, access.kubeconfig), run))
+        if access.admin_kubeconfig:
+            inside = stack.enter_context(connect(tenant_connection(kube, access.admin_kubeconfig), run))
+            if not run.check_mode:
+                revoke_groups(inside, run, tenant)
         if tenant.is_private:
             change_machines(inside, run, relay, order, held, tenant.spec["nodes"])
             ensure_own_queues(inside, run, tenant)
             _ensure_node_packages(inside, run, tenant, deadline)
         helm = stack.enter_context(helm_for(inside or kube, order.helm_binary))
         stacks = ensure_stacks(inside, helm, run, order, tenant)
-        # Last, since this lets people in.
+        # People are shut out before anything can fail, and let in only after all has worked.
         ensure_groups(inside, run, tenant)
     return stacks
 

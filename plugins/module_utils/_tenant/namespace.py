@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._data import Object
 from .._errors import Failure
 from .._kube.client import Kube
 from .._kube.ensure import ensure_applied
@@ -9,19 +10,23 @@ from .._kube.kinds import NAMESPACE, PRIORITY_CLASS
 from .._kube.objects import is_terminating, labels_of, name_of
 from .._names import OURS, TENANT_LABEL
 from .._run import Run
+from .._vcluster.removal import belongs_to
 from .._vcluster.request import OWNER_LABEL
 from .._vcluster.values import hosts_image
 from .policy_rules import SETTING
 from .spec import Tenant
 
 
+def is_tenants(namespace: Object | None, name: str, *, is_claimed: bool) -> bool:
+    """Without a claim, a namespace that vcluster_tenant made by itself is not a tenant's."""
+    return belongs_to(namespace, name) if is_claimed else labels_of(namespace).get(TENANT_LABEL) == name
+
+
 def check_namespace(kube: Kube, tenant: Tenant, *, is_claimed: bool) -> None:
     live = kube.get(NAMESPACE, tenant.namespace)
     if live and is_terminating(live):
         raise Failure(f"namespace {tenant.namespace} is being deleted; wait until it is gone and run again.")
-    # Either mark will do for a tenant in the ledger, so that a removed label is drift to repair.
-    marks = (TENANT_LABEL, OWNER_LABEL) if is_claimed else (TENANT_LABEL,)
-    if live and tenant.name not in map(labels_of(live).get, marks) and not tenant.cluster.adopt:
+    if live and not is_tenants(live, tenant.name, is_claimed=is_claimed) and not tenant.cluster.adopt:
         raise Failure(
             f"namespace {tenant.namespace} exists and is not a tenant's; choose another name, or set "
             "tenant_adopt: true to take it over. Offboarding will then delete it."

@@ -8,21 +8,21 @@ from dataclasses import replace
 from .._data import Object
 from .._errors import Failure
 from .._helm.program import Helm
+from .._helm.release import find_release
 from .._kube.client import Kube
 from .._kube.kinds import NAMESPACE
 from .._kube.lock import rehearse_then_apply
-from .._kube.objects import labels_of
 from .._kube.wait import listed
-from .._names import TENANT_LABEL
 from .._nodewright import tenant as node_packages
 from .._run import Change, Deadline, Run
-from .._vcluster.access import is_addressable, published_kubeconfig
+from .._vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig
 from .._vcluster.lifecycle import lock_name
 from .._vcluster.removal import remove_cluster, warn_of_retained_volumes
-from .._vcluster.request import OWNER_LABEL, VCluster
+from .._vcluster.request import VCluster
 from .kubeconfig_file import ensure_file, remove_file
 from .ledger import Claim, Ledger
 from .machines import change_machines, were_reset
+from .namespace import is_tenants
 from .nodes import free, leaving_nodes
 from .order import Order
 from .partition import move_ports, require_fabric
@@ -64,15 +64,17 @@ def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadli
     name, namespace, ledger = order.name, order.namespace, Ledger(kube, run)
     claim = ledger.update(name, lambda claims: replace(claims[name], closing=True) if name in claims else None)
     live = kube.get(NAMESPACE, namespace)
-    is_ours = labels_of(live).get(OWNER_LABEL if claim else TENANT_LABEL) == name
+    is_ours = is_tenants(live, name, is_claimed=claim is not None)
     if claim:
         require_fabric(order, claim)
         _empty_cluster(kube, run, relay, order, claim)
 
-    if is_ours or (claim and not live):
+    # Whatever became of the labels, no fence comes down while a cluster of ours runs there.
+    release = find_release(kube, name, namespace) if claim else None
+    if is_ours or (claim and not live) or (release and release.is_ours):
         remove_cluster(kube, helm, run, VCluster(name, namespace, adopt=True), deadline)
-    elif live:
-        run.warn(f"Namespace {namespace} is not a tenant's, and stays.")
+    if live and not is_ours:
+        run.warn(f"Namespace {namespace} is not labelled as a tenant's, and stays.")
     if claim or is_ours:
         remove_file(run, order.kubeconfig_path)
     remove_tenant_queue(kube, run, name, namespace)
@@ -93,11 +95,12 @@ def _empty_cluster(kube: Kube, run: Run, relay: Relay, order: Order, claim: Clai
     kubeconfig = published_kubeconfig(kube, order.name, order.namespace)
     record = read_record(kube, order.name)
     stacks = [entry["name"] for entry in record.spec.get("stacks", [])] if record else []
-    if kubeconfig and is_addressable(kubeconfig) and MACHINES not in relay.done:
+    endpoint = kubeconfig and kubeconfig["clusters"][0]["cluster"]["server"]
+    if endpoint and is_addressable(endpoint) and MACHINES not in relay.done:
         if run.check_mode:
             run.changes += [Change(f"stack {name}", {"name": name}, None) for name in reversed(stacks)]
-        else:
-            remove_stacks(kube, run, order, kubeconfig, stacks)
+        elif admin := exported_kubeconfig(kube, run, order.name, order.namespace, endpoint):
+            remove_stacks(kube, run, order, admin, stacks)
     if claim.isolation == "private" and were_reset(relay, order, claim, ()) != claim.nodes:
         if kubeconfig:
             ensure_file(run, order.kubeconfig_path, kubeconfig)

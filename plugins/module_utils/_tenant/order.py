@@ -15,7 +15,7 @@ from .._platform.licence import LICENCE_OPTIONS
 from .._run import Run
 from .._vcluster.request import check_name, default_namespace
 from .record import Record
-from .variables import PREFIX, SETTINGS, SPEC, check_known, read_given, with_defaults
+from .variables import PREFIX, SETTINGS, SPEC, read_given, unknown_variables, with_defaults
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,18 @@ class Order:
 
 def read_order(params: Object, run: Run) -> Order:
     variables = params["variables"] or {}
-    check_known(variables)
+    # A mistake in the inventory must not stand in the way of removal.
+    is_removal = params["state"] == "absent"
+    if complaint := unknown_variables(variables):
+        if not is_removal:
+            raise Failure(complaint)
+        run.warn(complaint)
     settings = with_defaults(SETTINGS, read_given(SETTINGS, variables))
     run.conceal(settings["chart"].get("password"), *secret_values(LICENCE_OPTIONS, settings["licence"]))
     return Order(
         name=check_name("the name", params["name"].strip()),
         origin=params["origin"],
-        # A mistake in the inventory must not stand in the way of removal.
-        given={} if params["state"] == "absent" else read_given(SPEC, variables),
+        given={} if is_removal else read_given(SPEC, variables),
         answered=frozenset(name for name in SPEC if PREFIX + name in (params["answered"] or ())),
         settings=settings,
         search_path=[Path(folder) for folder in params["search_path"] or () if folder] or [Path.cwd()],

@@ -51,7 +51,9 @@ VARIABLES = {
     "kaiConfigMap": "$notes[?'runai/shared-gpu-configmap'].orValue('')",
 }
 
-_KAI_NOTES = "k in ['pod-group-name', 'received-resource-type', 'kai.scheduler/skip-podgrouper']"
+# KAI charges a pod's queue with an nvidia.com/mig-* annotation in place of the GPUs that the pod has.
+_KAI_NOTES = """k in ['pod-group-name', 'received-resource-type', 'kai.scheduler/skip-podgrouper']
+    || k.startsWith('nvidia.com/mig-')"""
 _KAI_LABELS = "k.startsWith('runai-gpu-group') || k == 'kai.scheduler/subgroup-name'"
 _PLACING_NOTES = f"""{_KAI_NOTES} || k.startsWith('gpu-fraction') || k in ['gpu-memory', 'runai/shared-gpu-configmap']
     || k.startsWith('nvidia.com/container.')"""
@@ -103,7 +105,7 @@ RULES = (
         "$newPod",
         f"!$notes.exists(k, {_KAI_NOTES}) && !$labels.exists(k, {_KAI_LABELS})",
         "only KAI sets pod-group-name, received-resource-type, kai.scheduler/skip-podgrouper, "
-        "kai.scheduler/subgroup-name and runai-gpu-group: remove them from the pod",
+        "kai.scheduler/subgroup-name, runai-gpu-group and nvidia.com/mig-* annotations: remove them from the pod",
     ),
     (
         "$oldPod",
@@ -143,6 +145,16 @@ RULES = (
         "$kind == 'pods'",
         "!($labels[?'app'].orValue('') in ['loft', 'vcluster-snapshot'])",
         "the host's network policies trust the labels app: loft and app: vcluster-snapshot: give app another value",
+    ),
+    (
+        "$kind == 'pods'",
+        "!($labels[?'app'].orValue('') in ['kai-resource-reservation', 'scaling-pod'])",
+        "KAI does not count pods labelled app: kai-resource-reservation or app: scaling-pod: give app another value",
+    ),
+    (
+        f"$newPod && {_setting('isolation')} != 'dedicated'",
+        "!$containers.exists(c, c.?resources.?limits.orValue({}).exists(r, r.startsWith('nvidia.com/gpu.')))",
+        "KAI counts no time slice against a queue: set a limit of nvidia.com/gpu, or the annotation gpu-fraction",
     ),
     (
         "$newPod && $isFraction",

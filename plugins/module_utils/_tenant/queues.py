@@ -73,6 +73,11 @@ def ensure_department(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
         # The queue is read first: a run that changes the sum after that makes this write conflict, or writes again.
         live, changes = kube.get(QUEUE, name), len(run.changes)
         members = [claim for claim in ledger.claims().values() if claim.department == name and not claim.closing]
+        if len({claim.isolation for claim in members}) > 1:
+            run.warn(
+                f"Department {name} has both shared and dedicated tenants. While the dedicated ones are idle, the "
+                "others can hold that many shared GPUs against other departments; give each kind its own department."
+            )
         is_ours = labels_of(live).get(DEPARTMENT_LABEL) == name
         if live and is_ours and not members and not _keeps_children(kube, run, ledger, name):
             if not run.check_mode:

@@ -9,22 +9,23 @@ from .._errors import Failure
 from .._kai.shares import amount, exceeds
 from .._nodewright import tenant as node_packages
 from .._vcluster.request import VCluster, vcluster_request
+from .._vcluster.values import default_values, with_user_values
 from .auto_nodes import auto_nodes_values
 from .order import Order
 from .variables import PREFIX, SPEC, with_defaults
 
-# Helm values that would take a fence down, with the setting that does so.
-_BREACHES = {
-    "controlPlane.advanced.virtualScheduler.enabled": (True, "binds pods without asking KAI"),
-    "controlPlane.distro.k8s.scheduler.enabled": (True, "binds pods without asking KAI"),
-    "experimental.syncSettings.setOwner": (True, "makes KAI treat all of the tenant's pods as one job"),
-    "sync.fromHost.nodes.syncBackChanges": (True, "lets the tenant relabel and untaint host nodes"),
-    "sync.toHost.namespaces.enabled": (True, "puts pods outside the namespace that admission watches"),
+# Helm values that keep a fence up, with what the opposite would do.
+_FENCES = {
+    "controlPlane.advanced.virtualScheduler.enabled": (False, "binds pods without asking KAI"),
+    "controlPlane.distro.k8s.scheduler.enabled": (False, "binds pods without asking KAI"),
+    "experimental.syncSettings.setOwner": (False, "makes KAI treat all of the tenant's pods as one job"),
+    "sync.fromHost.nodes.syncBackChanges": (False, "lets the tenant relabel and untaint host nodes"),
+    "sync.toHost.namespaces.enabled": (False, "puts pods outside the namespace that admission watches"),
 }
-_BREACHES_IF_UNTRUSTED = {
-    "policies.networkPolicy.enabled": (False, "opens the host's network"),
-    "sync.toHost.networkPolicies.enabled": (True, "lets the tenant widen its own network policy"),
-    "sync.toHost.persistentVolumes.enabled": (True, "lets the tenant mount any host path"),
+_FENCES_IF_UNTRUSTED = {
+    "policies.networkPolicy.enabled": (True, "opens the host's network"),
+    "sync.toHost.networkPolicies.enabled": (False, "lets the tenant widen its own network policy"),
+    "sync.toHost.persistentVolumes.enabled": (False, "lets the tenant mount any host path"),
 }
 
 
@@ -50,18 +51,19 @@ class Tenant:
 def checked_tenant(order: Order, given: Object) -> Tenant:
     spec, settings = with_defaults(SPEC, given), order.settings
     _check_isolation(spec)
+    spec["department"] = spec["department"] or ("dedicated-tenants" if spec["isolation"] == "dedicated" else "tenants")
     if spec["department"] == order.name:
         raise Failure(f"tenant_department is also {order.name}, and each needs a queue of its name; rename one.")
     _check_within_limit(spec["gpus"] or 0, spec)
     node_packages.check_entries(order.name, spec["node_packages"])
-    if spec["isolation"] != "private":
-        _check_values(spec)
     files = {key: order.locate(settings["chart"][key]) for key in ("path", "ca_cert") if settings["chart"].get(key)}
     params = {**spec, **settings, "name": order.name, "namespace": None, "chart": {**settings["chart"], **files}}
     if spec["auto_nodes"]:
         params["values"] = merge(spec["values"], {"privateNodes": {"autoNodes": auto_nodes_values(spec["auto_nodes"])}})
     gets_licence = spec["isolation"] == "private" or bool(settings["licence"])
     cluster = vcluster_request(params, PREFIX)
+    if spec["isolation"] != "private":
+        _check_values(spec, cluster)
     return Tenant(spec, replace(cluster, may_upgrade=False, gets_licence=gets_licence))
 
 
@@ -77,6 +79,8 @@ def _check_isolation(spec: Object) -> None:
         raise Failure("tenant_isolation is dedicated but tenant_nodes is empty; list the nodes that it gets.")
     if spec["isolation"] == "private" and not spec["nodes"] and not spec["auto_nodes"]:
         raise Failure("tenant_isolation is private but it has no nodes; set tenant_nodes or tenant_auto_nodes.")
+    if spec["isolation"] == "private" and dig(spec, "service_account.cluster_role", "cluster-admin") != "cluster-admin":
+        raise Failure("its kubeconfig joins its nodes, so tenant_service_account needs cluster_role: cluster-admin.")
     if spec["isolation"] != "private" and spec["auto_nodes"]:
         raise Failure("tenant_auto_nodes makes private nodes; set tenant_isolation: private, or remove it.")
     for name in ("nodes", "ib_pkey", "node_packages"):
@@ -91,11 +95,15 @@ def _check_isolation(spec: Object) -> None:
         raise Failure("tenant_pod_security privileged gives root on the host's nodes; it needs tenant_trusted: true.")
 
 
-def _check_values(spec: Object) -> None:
-    for path, (setting, effect) in {**_BREACHES, **({} if spec["trusted"] else _BREACHES_IF_UNTRUSTED)}.items():
-        if dig(spec["values"], path) is setting:
-            raise Failure(f"{path}: {str(setting).lower()} in tenant_values {effect}; remove it.")
-    if dig(spec["values"], "policies.podSecurityStandard", spec["pod_security"]) != spec["pod_security"]:
-        raise Failure(
-            "policies.podSecurityStandard in tenant_values would not reach the host; set tenant_pod_security."
-        )
+def _check_values(spec: Object, cluster: VCluster) -> None:
+    """Judged after merging, since a null, or a key left blank, removes one of our values."""
+    ours = default_values(cluster, "", "")
+    values = with_user_values(ours, cluster.values)
+    for path, (safe, effect) in {**_FENCES, **({} if spec["trusted"] else _FENCES_IF_UNTRUSTED)}.items():
+        if dig(values, path) not in (safe, dig(ours, path)):
+            raise Failure(f"tenant_values changes {path}, which {effect}; remove that.")
+    closed = "policies.networkPolicy.workload.publicEgress.except"
+    if not spec["trusted"] and not isinstance(dig(values, closed), list):
+        raise Failure(f"tenant_values removes {closed}, which opens private and link-local addresses; remove that.")
+    if dig(values, "policies.podSecurityStandard") != spec["pod_security"]:
+        raise Failure("tenant_values changes policies.podSecurityStandard; remove that, and set tenant_pod_security.")

@@ -53,7 +53,7 @@ _STACK = {**STACK_OPTIONS, "src": {**STACK_OPTIONS["src"], "required": True}, "p
 SPEC: dict[str, tuple[Reader, Any]] = {
     "isolation": (one_of("shared", "dedicated", "private"), "shared"),
     "trusted": (switch, False),
-    "department": (lambda what, value: check_dns_label(what, text(what, value)), "tenants"),
+    "department": (lambda what, value: check_dns_label(what, text(what, value)), None),
     "nodes": (names(check_dns_name), []),
     "auto_nodes": (list_of(options(AUTO_NODES_OPTIONS)), []),
     "ib_pkey": (parse_pkey, None),
@@ -104,11 +104,11 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
 """The site, and this one run."""
 
 
-def check_known(variables: Mapping[str, Any]) -> None:
+def unknown_variables(variables: Mapping[str, Any]) -> str:
+    """A complaint about each, or nothing."""
     known = [PREFIX + name for name in (*SPEC, *SETTINGS)]
     unknown = sorted(variables.keys() - set(known))
-    if unknown:
-        raise Failure(" ".join(f"{name} is not a known variable. {suggestion(name, known)}" for name in unknown))
+    return " ".join(f"{name} is not a known variable. {suggestion(name, known)}" for name in unknown)
 
 
 def read_given(table: Mapping[str, tuple[Reader, Any]], variables: Mapping[str, Any]) -> Object:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import base64
+import json
 import os
 from dataclasses import dataclass, field
 
-from .._data import Object, dig, load_document, to_yaml
+from .._data import Object, load_document, to_yaml
 from .._kube.client import ApiError, Kube
 from .._kube.connection import connect
 from .._kube.diagnose import diagnose
@@ -19,6 +21,7 @@ from .._run import Deadline, Run
 from .endpoint import find_endpoint
 from .install import Installed
 from .request import ROUTED_TYPES, VCluster
+from .values import token_secret
 from .workload import find_workload, kind_of
 
 _CREDENTIALS = ("client-certificate-data", "client-key-data", "token")
@@ -28,6 +31,8 @@ _CREDENTIALS = ("client-certificate-data", "client-key-data", "token")
 class Access:
     endpoint: str | None = None
     kubeconfig: Object | None = field(default=None, repr=False)
+    """The one that is handed out."""
+    admin_kubeconfig: Object | None = field(default=None, repr=False)
     is_ready: bool = False
     is_reachable: bool = False
     """From this machine. A ClusterIP is not, unless we run in a pod."""
@@ -37,8 +42,8 @@ def may_reach(cluster: VCluster) -> bool:
     return cluster.expose.type != "cluster_ip" or bool(cluster.expose.host) or _runs_in_a_pod()
 
 
-def is_addressable(kubeconfig: Object) -> bool:
-    return ".svc:" not in kubeconfig["clusters"][0]["cluster"]["server"] or _runs_in_a_pod()
+def is_addressable(endpoint: str) -> bool:
+    return ".svc:" not in endpoint or _runs_in_a_pod()
 
 
 def _runs_in_a_pod() -> bool:
@@ -52,6 +57,26 @@ def kubeconfig_secret(name: str) -> str:
 
 def published_kubeconfig(kube: Kube, name: str, namespace: str) -> Object | None:
     return _config_in(kube.get(SECRET, kubeconfig_secret(name), namespace))
+
+
+def exported_kubeconfig(
+    kube: Kube, run: Run, name: str, namespace: str, endpoint: str, secret: str = ""
+) -> Object | None:
+    """vCluster's credentials with our endpoint, since some releases ignore the server that they are told to export."""
+    exported = _config_in(kube.get(SECRET, secret or f"vc-{name}", namespace))
+    if not exported or not exported.get("users") or not exported.get("clusters"):
+        return None
+    user = {key: value for key, value in exported["users"][0]["user"].items() if key in _CREDENTIALS and value}
+    run.conceal(user.get("token"), user.get("client-key-data"))
+    authority = exported["clusters"][0]["cluster"].get("certificate-authority-data")
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": {"server": endpoint, "certificate-authority-data": authority}}],
+        "users": [{"name": name, "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "current-context": name,
+    }
 
 
 def ensure_access(
@@ -89,39 +114,22 @@ class _Probe:
         self.access = Access(endpoint)
         if not endpoint:
             return f"Service {cluster.name} has no address yet; without a load balancer, expose by node_port"
-        kubeconfig = self._kubeconfig(endpoint)
-        if not kubeconfig:
-            return f"Secret vc-{cluster.name} has no current credentials yet"
+        admin = kubeconfig = exported_kubeconfig(self._kube, self._run, cluster.name, cluster.namespace, endpoint)
+        if account := cluster.service_account:
+            secret = token_secret(cluster.name)
+            kubeconfig = exported_kubeconfig(self._kube, self._run, cluster.name, cluster.namespace, endpoint, secret)
+            # An old Secret can predate a change of the account.
+            if _account_in(kubeconfig) != f"system:serviceaccount:{account['namespace']}:{account['name']}":
+                return f"Secret {secret} has no token of {account['name']} yet"
+        if not admin or not kubeconfig:
+            return f"Secret vc-{cluster.name} is not written yet"
         fault = self._log_in(kubeconfig) if may_reach(cluster) else "not reachable from here"
         is_reachable = fault is None
         if cluster.expose.type == "cluster_ip" and not is_reachable:
             fault = self._ask_through_host()
         if fault is None:
-            self.access = Access(endpoint, kubeconfig, is_ready=True, is_reachable=is_reachable)
+            self.access = Access(endpoint, kubeconfig, admin, is_ready=True, is_reachable=is_reachable)
         return fault
-
-    def _kubeconfig(self, endpoint: str) -> Object | None:
-        """Built from the credentials alone, since some releases ignore the server that they are told to export."""
-        name = self._cluster.name
-        exported = _config_in(self._kube.get(SECRET, f"vc-{name}", self._cluster.namespace))
-        if not exported or not exported.get("users") or not exported.get("clusters"):
-            return None
-        user = {key: value for key, value in exported["users"][0]["user"].items() if key in _CREDENTIALS and value}
-        self._run.conceal(user.get("token"), user.get("client-key-data"))
-        if ("token" in user) != bool(dig(self._installed.values, "exportKubeConfig.serviceAccount.name")):
-            return None
-        server = {
-            "server": endpoint,
-            "certificate-authority-data": exported["clusters"][0]["cluster"].get("certificate-authority-data"),
-        }
-        return {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": name, "cluster": server}],
-            "users": [{"name": name, "user": user}],
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-            "current-context": name,
-        }
 
     def _log_in(self, kubeconfig: Object) -> str | None:
         try:
@@ -146,6 +154,11 @@ class _Probe:
 def tenant_connection(host: Kube, kubeconfig: Object) -> Object:
     """Connection options for a tenant's API, which lies behind the same HTTP proxy as the host's."""
     return {"kubeconfig": kubeconfig, "proxy": host.configuration.proxy, "no_proxy": host.configuration.no_proxy}
+
+
+def _account_in(kubeconfig: Object | None) -> str | None:
+    claims = (kubeconfig["users"][0]["user"].get("token", "") if kubeconfig else "").split(".")[1:2]
+    return str(json.loads(base64.urlsafe_b64decode(claims[0] + "=="))["sub"]) if claims else None
 
 
 def _config_in(secret: Object | None) -> Object | None:

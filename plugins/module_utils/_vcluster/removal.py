@@ -13,7 +13,7 @@ from .._kube.ensure import ensure_deleted
 from .._kube.kinds import NAMESPACE, SECRET, Kind
 from .._kube.objects import annotations_of, is_terminating, labels_of, name_of, selector
 from .._kube.wait import Wait, listed, still_there
-from .._names import OURS
+from .._names import OURS, TENANT_LABEL
 from .._run import Deadline, Run
 from .endpoint import ROUTE
 from .install import find_own_release
@@ -49,7 +49,7 @@ def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline
 
     live = kube.get(NAMESPACE, namespace)
     is_alone = all(name_of(item) == name for item in control_planes(kube, namespace))
-    owns_namespace = labels_of(live).get(OWNER_LABEL) == name and is_alone
+    owns_namespace = belongs_to(live, name) and is_alone
 
     def leftovers() -> list[tuple[Kind, Object]]:
         inside = _in_namespace(kube, name, namespace, is_alone) if live and not owns_namespace else ()
@@ -66,6 +66,11 @@ def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline
         if owns_namespace:
             waiting.watch(kube, NAMESPACE, None, still_there, name=namespace)
         waiting.poll(lambda: still_there([item for _, item in leftovers()]))
+
+
+def belongs_to(namespace: Object | None, name: str) -> bool:
+    """Either mark will do, so that one removed label is mere drift."""
+    return name in (labels_of(namespace).get(OWNER_LABEL), labels_of(namespace).get(TENANT_LABEL))
 
 
 def warn_of_retained_volumes(kube: Kube, run: Run, namespace: str) -> None:

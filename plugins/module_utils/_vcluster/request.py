@@ -22,6 +22,8 @@ SYNCED_LABEL = "vcluster.loft.sh/managed-by"
 OWNER_LABEL = f"{DOMAIN}/vcluster"
 """On a namespace that exists for one tenant cluster, and goes with it."""
 
+HOSTS_IMAGE = "sync.toHost.pods.rewriteHosts.initContainer.image"
+
 SERVICE_TYPES = {"cluster_ip": "ClusterIP", "node_port": "NodePort", "load_balancer": "LoadBalancer"}
 ROUTED_TYPES = ("ingress", "tls_route", "route")
 POD_SECURITY_LEVELS = ("privileged", "baseline", "restricted")
@@ -75,6 +77,7 @@ class VCluster:
 def vcluster_request(params: Mapping[str, Any], prefix: str = "") -> VCluster:
     """From the options of vcluster_tenant. The prefix goes before an option's name in messages."""
     values = params["values"] or {}
+    _check_shapes(f"{prefix}values", values)
     name = check_name(f"{prefix}name", params["name"], values)
     server = dig(values, "exportKubeConfig.server")
     return VCluster(
@@ -117,11 +120,23 @@ def minor_version(version: str) -> tuple[int, int]:
     return int(major), int(minor)
 
 
+def _check_shapes(what: str, values: Object) -> None:
+    """Only of what is read before Helm checks the rest."""
+    for path in ("controlPlane.ingress.annotations", "policies.resourceQuota.quota", HOSTS_IMAGE):
+        if not isinstance(dig(values, path, {}), Mapping):
+            raise Failure(f"{path} in {what} must be a mapping, as in {{key: value}}.")
+    if dig(values, "exportKubeConfig.serviceAccount"):
+        raise Failure(
+            f"exportKubeConfig.serviceAccount in {what} would replace the administrator's kubeconfig; "
+            f"set {what.replace('values', 'service_account')} instead."
+        )
+
+
 def _given(options: Mapping[str, Any] | None) -> Object:
     return {key: value for key, value in (options or {}).items() if value not in (None, "")}
 
 
-def _exact_version(what: str, version: object, example: str) -> str:
+def exact_version(what: str, version: object, example: str) -> str:
     """The version without its "v"."""
     found = re.fullmatch(r"v?([0-9]+\.[0-9]+\.[0-9]+(?:[-+][-+.\w]+)?)", str(version).strip())
     if not found:
@@ -138,7 +153,7 @@ def _chart(prefix: str, source: Object, version: str | None) -> Chart:
         raise Failure(
             f"{prefix}chart.repo_url must start with https:// or oci://, with the login in username and password."
         )
-    exact = _exact_version(f"{prefix}chart_version", version, DEFAULT_CHART_VERSION) if version else ""
+    exact = exact_version(f"{prefix}chart_version", version, DEFAULT_CHART_VERSION) if version else ""
     return replace(chart, version=exact)
 
 
@@ -146,7 +161,7 @@ def _kubernetes_version(prefix: str, option: str | None, values: Object) -> str:
     given = {f"{prefix}kubernetes_version": option}
     for path in ("controlPlane.distro.k8s.version", "controlPlane.distro.k8s.image.tag"):
         given[f"{path} in {prefix}values"] = dig(values, path)
-    versions = {what: "v" + _exact_version(what, version, "v1.36.0") for what, version in given.items() if version}
+    versions = {what: "v" + exact_version(what, version, "v1.36.0") for what, version in given.items() if version}
     if len(set(versions.values())) > 1:
         raise Failure(f"{' and '.join(versions)} name different Kubernetes versions; keep one.")
     return next(iter(versions.values()), "")

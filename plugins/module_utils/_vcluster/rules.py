@@ -83,7 +83,7 @@ def check_values(cluster: VCluster, values: Object) -> None:
 
 
 def check_licence(kube: Kube, cluster: VCluster, values: Object) -> None:
-    features = list(_licensed_features(values))
+    features = list(licensed_features(values))
     name = dig(values, "platform.apiKey.secretName") or "vcluster-platform-api-key"
     namespace = dig(values, "platform.apiKey.namespace") or cluster.namespace
     if features and not cluster.gets_licence and not kube.get(SECRET, name, namespace):
@@ -131,7 +131,7 @@ def _store(values: Object) -> str:
     return next((store for store in _STORES if dig(values, f"controlPlane.backingStore.{store}.enabled")), _SQLITE)
 
 
-def _licensed_features(values: Object) -> Iterator[str]:
+def licensed_features(values: Object) -> Iterator[str]:
     yield from (path for path in _LICENSED if dig(values, path))
     for direction in ("toHost", "fromHost"):
         synced = dig(values, f"sync.{direction}")

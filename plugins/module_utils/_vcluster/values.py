@@ -8,7 +8,7 @@ from typing import Any
 from .._data import Object, dig, merge, nest
 from .._names import TENANT_LABEL
 from .._run import masked
-from .request import SERVICE_TYPES, VCluster
+from .request import HOSTS_IMAGE, SERVICE_TYPES, VCluster
 
 OPENSHIFT_RULE = {"apiGroups": [""], "resources": ["endpoints/restricted"], "verbs": ["create"]}
 
@@ -35,6 +35,7 @@ _ADDITIVE = (
     "controlPlane.proxy.extraSANs",
     "controlPlane.statefulSet.scheduling.tolerations",
     "controlPlane.backingStore.etcd.deploy.statefulSet.scheduling.tolerations",
+    "exportKubeConfig.additionalSecrets",
     "policies.networkPolicy.workload.publicEgress.except",
     "rbac.role.extraRules",
     "sync.toHost.pods.enforceTolerations",
@@ -47,6 +48,7 @@ def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Obj
     flat: Object = {
         "controlPlane.distro.k8s.image.tag": kubernetes_version,
         "controlPlane.proxy.extraSANs": list(dict.fromkeys(filter(None, names))),
+        "policies.networkPolicy.enabled": True,
         **_placement(cluster),
         **_exposure(cluster),
         **(_on_private_nodes(cluster, host) if cluster.isolation == "private" else _on_host_nodes(cluster)),
@@ -54,13 +56,14 @@ def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Obj
     if cluster.image_registry:
         flat["controlPlane.advanced.defaultImageRegistry"] = cluster.image_registry
     if account := cluster.service_account:
-        role = account["cluster_role"]
-        flat["exportKubeConfig.serviceAccount"] = {
-            "name": account["name"],
-            "namespace": account["namespace"],
-            "clusterRole": role,
-        }
+        # Beside the administrator's kubeconfig, which our own work inside the cluster needs.
+        export = {"name": account["name"], "namespace": account["namespace"], "clusterRole": account["cluster_role"]}
+        flat["exportKubeConfig.additionalSecrets"] = [{"name": token_secret(cluster.name), "serviceAccount": export}]
     return nest(flat)
+
+
+def token_secret(name: str) -> str:
+    return f"{name}-token"
 
 
 def with_user_values(defaults: Object, values: Object) -> Object:
@@ -91,9 +94,7 @@ def printable_values(before: Any, after: Any, defaults: Any) -> tuple[Any, Any]:
 
 def hosts_image(cluster: VCluster) -> str:
     """The image, without its tag, of the init container that vCluster adds to pods with a subdomain."""
-    image = dig(cluster.values, "sync.toHost.pods.rewriteHosts.initContainer.image", {})
-    if isinstance(image, str):
-        return image.rpartition(":")[0]
+    image = dig(cluster.values, HOSTS_IMAGE, {})
     registry = dig(cluster.values, "controlPlane.advanced.defaultImageRegistry") or cluster.image_registry
     repository = image.get("repository", "library/alpine")
     repository = repository if "/" in repository else f"library/{repository}"
@@ -159,7 +160,6 @@ def _on_host_nodes(cluster: VCluster) -> Object:
     flat: Object = {
         # KAI would otherwise group all the tenant's pods under vCluster's Service.
         "experimental.syncSettings.setOwner": False,
-        "policies.networkPolicy.enabled": True,
         "policies.networkPolicy.workload.publicEgress.except": _NOT_PUBLIC,
         "policies.podSecurityStandard": cluster.pod_security,
         "sync.fromHost.nodes": {"enabled": True, "clearImageStatus": True},

@@ -19,8 +19,7 @@ argument_specs:
         description: Whether the tenant may share a kernel with others. Shared nodes need it.
       tenant_department:
         type: raw
-        default: tenants
-        description: The queue above the tenant's. Idle GPUs go to the same department first.
+        description: The queue above the tenant's; C(tenants) by default, or C(dedicated-tenants) for a dedicated one.
       tenant_nodes:
         type: raw
         description: A dedicated tenant's host nodes, or a private tenant's inventory hosts.
