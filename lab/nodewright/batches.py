@@ -40,6 +40,8 @@ class Compartment:
         if self.state.get("shouldStop"):
             return []
         batch = [node for node in ready if node.status == "in_progress" or node.name in picked]
+        if not batch and self.rollout.generation.is_old and any(n.is_ignored and n.name in picked for n in self.nodes):
+            return []
         batch = batch or ready[: self._size()]
         picked |= {node.name: picked.get(node.name, now()) for node in batch}
         return batch

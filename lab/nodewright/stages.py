@@ -46,7 +46,8 @@ class Stages:
         package = next(name for name in TopologicalSorter(graph).static_order() if not node.has_finished(name))
         stage, state = node.entry(package).get("stage", ""), node.entry(package).get("state")
         node.status = "in_progress"
-        if rollout.interrupts(package) and "interrupt" not in stage:
+        # As upstream, nothing is drained between two stages, so an interrupt that is added later runs undrained.
+        if rollout.interrupts(package) and "interrupt" not in stage and state != "complete":
             if not node.cordon():
                 return None
             if await self._is_protected(node):
@@ -100,12 +101,13 @@ class Stages:
     async def _drain(self, node: Node) -> set[str]:
         """Why pods are still there; an empty reason for one that is on its way out."""
         settings = node.rollout.spec.get("drainConfig", {})
+        is_old = node.rollout.generation.is_old
         reasons = set()
         for pod in await self._pods(node):
             owners = [owner["kind"] for owner in dig(pod, "metadata.ownerReferences", []) if owner.get("controller")]
             if (
                 key_of(pod)[0] == "kube-system"
-                or tolerates(dig(pod, "spec.tolerations", []), CORDON)
+                or tolerates([t for t in dig(pod, "spec.tolerations", []) if t.get("key") or not is_old], CORDON)
                 or ("DaemonSet" in owners and settings.get("ignoreDaemonSets", True))
             ):
                 continue

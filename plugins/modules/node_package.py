@@ -145,7 +145,8 @@ options:
     description:
       - V(failed) tries failed nodes again and lets a stopped rollout go on. Editing O(packages) does that too.
         When deleting, it gives up on a failed uninstall.
-      - V(all) runs every package again on every node, each time that the task runs.
+      - V(all) takes every node through every stage again, each time that the task runs. NodeWright's agent may
+        still skip the steps and the interrupt that it has flagged as done on a host.
     type: str
     choices: [failed, all]
   ignore_nodes: {description: Nodes for NodeWright to skip; in every resource., type: list, elements: str}

@@ -15,12 +15,21 @@ from .._run import Run
 from .api import Api, check_fields_are_served, operator_namespace
 from .edits import Edit, work_out_edit
 from .fleet import Fleet
-from .marks import forget_resource, patch_resource, set_ignored, start_over, with_ignored
+from .marks import (
+    config_maps,
+    forget_resource,
+    patch_resource,
+    set_ignored,
+    stale_packages,
+    start_over,
+    unpick_ignored,
+    with_ignored,
+)
 from .ownership import check_may_rewrite, check_may_touch, is_aicr
 from .packages import interrupts_of
 from .plan import blast_radius
 from .request import Request
-from .rollout import DEFAULT_COMPARTMENT, batches, budget_as_policy
+from .rollout import DEFAULT_COMPARTMENT, batches, budget_as_policy, grows
 from .spec import comparable, printable
 
 RESTARTING = f"{DOMAIN}/restarting"
@@ -45,7 +54,9 @@ def apply(kube: Kube, run: Run, api: Api, request: Request, live: Object | None,
     cut_short = json.loads(annotations_of(live).get(RESTARTING, "{}"))
     edit = Edit(set(new.packages))
     if live:
-        edit = _edit(run, request, Fleet(api, live, future_nodes), new, policy, cut_short.get("packages", []))
+        old = Fleet(api, live, future_nodes)
+        stale = stale_packages(old, config_maps(kube, api, name, namespace)) if is_edited else []
+        edit = _edit(run, request, old, new, policy, cut_short.get("packages", []), stale)
     plan = _plan(kube, new, policy, edit)
     switches = {
         "pause": cut_short.get("paused", new.is_set("pause")) if request.paused is None else request.paused,
@@ -54,17 +65,18 @@ def apply(kube: Kube, run: Run, api: Api, request: Request, live: Object | None,
     annotations = {api.key(s): "true" if is_on else None for s, is_on in switches.items() if is_on != new.is_set(s)}
 
     set_ignored(kube, run, api, nodes, request.ignored)
+    unpick_ignored(kube, run, new)
     if request.policy:
         manifest = api.policy_kind.new(name, metadata={"labels": request.labels}, spec=request.policy)
         ensure_spec(kube, run, api.policy_kind, manifest)
     if live is None:
         forget_resource(kube, run, api, name, nodes)
     _record(run, new, request, live, switches, is_edited=is_edited)
-    if live and (edit.restarted or edit.retries or cut_short):
-        if run.change(f"the progress of {name}", {}, {"run again": sorted(edit.restarted) or "what failed"}):
+    if live and (edit.restarted or edit.retries or edit.recounts or cut_short):
+        if run.change(f"the progress of {name}", {}, {"run": sorted(edit.restarted) or "what is unfinished"}):
             marker = json.dumps({"packages": sorted(edit.restarted), "paused": switches["pause"]})
             _write(kube, api, request, spec, {**annotations, api.key("pause"): "true", RESTARTING: marker})
-            start_over(kube, api, name, edit.restarted, namespace)
+            start_over(kube, api, name, edit.restarted, namespace, policy)
             resumed = {api.key("pause"): "true" if switches["pause"] else None, RESTARTING: None}
             patch_resource(kube, api, name, {"metadata": {"annotations": resumed}})
     elif not run.check_mode:
@@ -140,13 +152,16 @@ def _check_reach(kube: Kube, run: Run, request: Request, new: Fleet, *, is_edite
             )
 
 
-def _edit(run: Run, request: Request, old: Fleet, new: Fleet, policy: Object, cut_short: list[str]) -> Edit:
+def _edit(
+    run: Run, request: Request, old: Fleet, new: Fleet, policy: Object, cut_short: list[str], stale: list[str]
+) -> Edit:
     compartments = _batches(policy, new, [node.name for node in new.nodes]).values()
     may_go_at_once = request.all_at_once or all(len(groups) == 1 for groups in compartments)
     again = new.packages if request.reset == "all" else cut_short
-    edit = work_out_edit(run, old, new, again=again, may_go_at_once=may_go_at_once)
+    edit = work_out_edit(run, old, new, again=again, stale=stale, may_go_at_once=may_go_at_once)
     is_corrected = comparable(old.spec)["packages"] != comparable(new.spec)["packages"]
     edit.retries = old.has_failed and bool(request.reset or is_corrected)
+    edit.recounts = grows(policy) and not old.unfinished and 0 < len(new.unfinished) < len(new.nodes)
     half_removed = [node.name for node in old.failed if any("uninstall" in each["stage"] for each in node.failures)]
     if edit.retries and half_removed:
         run.warn(f"A failed uninstall is given up, not repeated; check {listed(half_removed)}.")

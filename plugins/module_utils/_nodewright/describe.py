@@ -21,7 +21,7 @@ _MOST_FAILURES = 3
 class Report:
     def __init__(self, kube: Kube, fleet: Fleet) -> None:
         self._kube, self.fleet = kube, fleet
-        drains = Drains(kube, fleet.spec)
+        drains = Drains(kube, fleet)
         self._fates = {node.name: drains.fates(node.name) for node in fleet.unfinished if _is_draining(node)}
         self.blockers: list[Fate] = [fate for fates in self._fates.values() for fate in fates if fate.reason]
 

@@ -26,19 +26,23 @@ class Edit:
     """Packages that NodeWright itself changes on all nodes at once, with the interrupts that follow."""
     retries: bool = False
     """Whether failed nodes try again."""
+    recounts: bool = False
+    """Whether the operator must be told which nodes had finished before this rollout."""
 
 
-def work_out_edit(run: Run, old: Fleet, new: Fleet, *, again: Collection[str] = (), may_go_at_once: bool) -> Edit:
-    """The packages in `again` are to run again whether or not they changed."""
+def work_out_edit(
+    run: Run, old: Fleet, new: Fleet, *, again: Collection[str] = (), stale: Collection[str] = (), may_go_at_once: bool
+) -> Edit:
+    """Packages in `again` run again whether or not they changed. Those in `stale` have an earlier edit waiting."""
     _check_dropped(run, old, new)
     edit = Edit()
     for name, package in new.packages.items():
         before = old.packages.get(name)
-        has_run = any(entry.get("name") == name for node in new.nodes for entry in node.entries.values())
+        has_run = any(node.has_run(name) for node in (*new.nodes, *new.unselected))
         if before:
             _check_downgrade(old, name, package["version"])
         if new.is_leaving(name):
-            if has_run and not (before and old.is_leaving(name)):
+            if any(node.has_run(name) for node in new.nodes) and not (before and old.is_leaving(name)):
                 edit.in_place[name] = interrupts_of(package)
         elif name in again or (has_run and before is None):
             edit.restarted.add(name)
@@ -47,8 +51,18 @@ def work_out_edit(run: Run, old: Fleet, new: Fleet, *, again: Collection[str] = 
         elif before and _edited_files(before, package) is not None:
             edit.restarted.add(name)  # Or the first nodes would get the old files.
     if not may_go_at_once:
+        if edit.restarted or new.packages.keys() - old.packages.keys():
+            edit.restarted |= {name for name in new.packages if _is_changing_in_place(old, new, name, stale)}
         _keep_drains_in_batches(run, edit, new)
     return edit
+
+
+def _is_changing_in_place(old: Fleet, new: Fleet, name: str, stale: Collection[str]) -> bool:
+    """By an earlier edit, which new work would follow onto all nodes at once."""
+    if name not in old.packages or new.is_leaving(name):
+        return False
+    has_begun = name in dig(old.resource, "status.configUpdates", {})
+    return any(n.has_run(name) and (name in stale or (has_begun and name in n.pending)) for n in old.nodes)
 
 
 def _keep_drains_in_batches(run: Run, edit: Edit, new: Fleet) -> None:
@@ -80,12 +94,15 @@ def _add_change(run: Run, edit: Edit, old: Fleet, new: Fleet, name: str, *, may_
     is_upgrade = precedence(package["version"]) > precedence(before["version"])
     is_new_version = package["version"] != before["version"]
     interrupts = interrupts_of(package, () if is_new_version else files or ())
-    # NodeWright would not act on these at all, or not before a rollout that cannot finish has finished.
     needs_restart = (
+        # NodeWright would not act on these at all, or not before a rollout that cannot finish has finished.
         (is_new_version and not is_upgrade)
         or (files is not None and not (before.get("configMap") and package.get("configMap")) and not is_new_version)
         or (files is not None and any(name in node.pending for node in old.nodes))
-        or (not is_new_version and files is None and bool(old.interrupts(name)) != bool(new.interrupts(name)))
+        # It runs an added interrupt with no drain and no wait for protected jobs, ahead of any edited file.
+        or (not is_new_version and _gains_or_loses_interrupt(old, new, name))
+        # Once selected again, these nodes would all upgrade together, or keep the old files for good.
+        or ((is_new_version or files is not None) and any(node.has_run(name) for node in new.unselected))
     )
     if not (needs_restart or is_new_version or files is not None):
         if any(before.get(key) != package.get(key) for key in ("image", "containerSHA", "env")):
@@ -102,6 +119,12 @@ def _add_change(run: Run, edit: Edit, old: Fleet, new: Fleet, name: str, *, may_
             f"it cannot be run in batches; set packages.{name}.interrupt too"
             + ("." if needs_restart else f", or all_at_once: true to drain all {len(new.nodes)} nodes together.")
         )
+
+
+def _gains_or_loses_interrupt(old: Fleet, new: Fleet, name: str) -> bool:
+    """Its own, or that of the files which were last edited in place."""
+    before, after = ((bool(each.packages[name].get("interrupt")), bool(each.interrupts(name))) for each in (old, new))
+    return before != after
 
 
 def _edited_files(before: Object, after: Object) -> list[str] | None:

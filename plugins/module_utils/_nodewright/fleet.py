@@ -23,7 +23,10 @@ class Fleet:
         self.spec: Object = dig(resource, "spec", {})
         self.packages: Object = dig(self.spec, "packages", {})
         selector = dig(self.spec, "nodeSelectors", {})
-        self.nodes = [Node(self, node) for node in nodes if matches(selector, labels_of(node))]
+        self.nodes: list[Node] = []
+        self.unselected: list[Node] = []
+        for node in nodes:
+            (self.nodes if matches(selector, labels_of(node)) else self.unselected).append(Node(self, node))
 
     def is_set(self, switch: str) -> bool:
         return annotations_of(self.resource).get(self.api.key(switch)) == "true"
@@ -102,6 +105,10 @@ class Node:
 
     def entry(self, package: str) -> Object:
         return self.entries.get(f"{package}|{self.fleet.packages[package]['version']}", {})
+
+    def has_run(self, package: str) -> bool:
+        """In any version."""
+        return any(entry.get("name") == package for entry in self.entries.values())
 
     @property
     def pending(self) -> list[str]:

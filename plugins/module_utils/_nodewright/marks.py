@@ -14,6 +14,7 @@ from .._kube.objects import annotations_of, labels_of, name_of
 from .._run import Run
 from .api import Api
 from .fleet import Fleet, Node
+from .rollout import batches
 
 _MERGE = "application/merge-patch+json"
 
@@ -32,7 +33,17 @@ def config_map_name(fleet: Fleet, package: str) -> str:
     return f"{fleet.name}-{package}-{fleet.packages[package]['version']}".lower()
 
 
-def start_over(kube: Kube, api: Api, name: str, packages: Collection[str], namespace: str) -> None:
+def stale_packages(fleet: Fleet, copies: dict[str, Object]) -> list[str]:
+    """Those whose files the operator has not taken up."""
+    return [
+        name
+        for name, package in fleet.packages.items()
+        if package.get("configMap") and not fleet.is_leaving(name)
+        if dig(copies.get(config_map_name(fleet, name)), "data") != package["configMap"]
+    ]
+
+
+def start_over(kube: Kube, api: Api, name: str, packages: Collection[str], namespace: str, policy: Object) -> None:
     """Make these packages run again everywhere, and failed ones where they failed. The operator must be paused."""
     copies = config_maps(kube, api, name, namespace)
     fleet = Fleet(api, kube.request("GET", api.kind.path(None, name)), kube.find(NODE))
@@ -49,15 +60,21 @@ def start_over(kube: Kube, api: Api, name: str, packages: Collection[str], names
         return {"metadata": {"annotations": annotations, "labels": {node.key("status"): None}}}
 
     nodes = [_edit_node(kube, node.object, forget) for node in fleet.nodes]
+    for node in fleet.unselected:
+        if any(map(node.has_run, packages)):
+            _edit_node(kube, node.object, forget)
     for package in fleet.packages.keys() & packages:
         if copy := copies.get(config_map_name(fleet, package)):
             kube.delete(CONFIG_MAP, copy)
     edited = dict.fromkeys(packages)
     fresh = dict.fromkeys(("shouldStop", "consecutiveFailures", "failedNodes", "lastBatchSize", "lastBatchFailed"))
-    # Otherwise the count of finished nodes stays, or they would pass for one huge batch and the next would be larger.
-    fresh |= {"completedNodes": None} if len(Fleet(api, fleet.resource, nodes).unfinished) == len(nodes) else {}
-    compartments = dig(fleet.resource, "status.compartmentStatuses", {})
-    states = {compartment: {"batchState": {**fresh, "currentBatch": 1}} for compartment in compartments}
+    # Finished nodes that are not counted would pass for one huge batch, and the next would be larger still.
+    finished = [node.name for node in Fleet(api, fleet.resource, nodes).nodes if not node.pending]
+    counts = {compartment: sum(map(len, groups)) for compartment, groups in batches(policy, nodes, finished).items()}
+    states = {
+        compartment: {"batchState": {**fresh, "currentBatch": 1, "completedNodes": counts.get(compartment)}}
+        for compartment in dig(fleet.resource, "status.compartmentStatuses", {})
+    }
     patch_resource(kube, api, name, {"status": {"compartmentStatuses": states, "configUpdates": edited}}, "/status")
 
 
@@ -102,6 +119,14 @@ def set_ignored(kube: Kube, run: Run, api: Api, nodes: list[Object], ignored: Ma
         if before != after and run.change(NODE.describe(name_of(node)), {key: before}, {key: after}):
             changes = {"metadata": {"labels": {key: "true" if after else None}}}
             kube.request("PATCH", NODE.path(None, name_of(node)), changes, content_type=_MERGE)
+
+
+def unpick_ignored(kube: Kube, run: Run, fleet: Fleet) -> None:
+    """Older operators keep an ignored node in its batch, and so never start the next."""
+    picked = dig(fleet.resource, "status.nodePriority", {})
+    stuck = [node.name for node in fleet.nodes if node.is_ignored and node.name in picked]
+    if stuck and run.change(f"the batch of {fleet.name}", sorted(picked), sorted(picked.keys() - stuck)):
+        patch_resource(kube, fleet.api, fleet.name, {"status": {"nodePriority": dict.fromkeys(stuck)}}, "/status")
 
 
 def _keys_of(api: Api, name: str, keys: Iterable[str]) -> list[str]:

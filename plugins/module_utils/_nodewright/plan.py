@@ -26,7 +26,7 @@ _EFFECTS = {
 
 
 def blast_radius(kube: Kube, fleet: Fleet, work: Work, batches: Batches) -> Object:
-    drains = Drains(kube, fleet.spec)
+    drains = Drains(kube, fleet)
     fates = [fate for node, interrupts in work.items() if interrupts for fate in drains.fates(node)]
     kinds = {interrupt["type"] for interrupts in work.values() for interrupt in interrupts}
     interrupt = max(kinds, key=INTERRUPTS.index, default="")

@@ -11,6 +11,8 @@ from .._kube.drain import running_pods, tolerates
 from .._kube.kinds import DISRUPTION_BUDGET, NAMESPACE
 from .._kube.objects import annotations_of, full_name, is_terminating, labels_of, name_of, namespace_of
 from .._names import TENANT_LABEL
+from .api import SKYHOOK
+from .fleet import Fleet
 from .selectors import matches
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
@@ -32,10 +34,10 @@ class Fate:
 class Drains:
     """Worked out from the pods themselves, since older operators report no blockers and none knows our tenants."""
 
-    def __init__(self, kube: Kube, spec: Object) -> None:
-        self._kube = kube
-        self._protected: Object = dig(spec, "podNonInterruptLabels", {})
-        self._settings: Object = dig(spec, "drainConfig", {})
+    def __init__(self, kube: Kube, fleet: Fleet) -> None:
+        self._kube, self._api = kube, fleet.api
+        self._protected: Object = dig(fleet.spec, "podNonInterruptLabels", {})
+        self._settings: Object = dig(fleet.spec, "drainConfig", {})
 
     def fates(self, node: str) -> list[Fate]:
         fates = []
@@ -53,9 +55,14 @@ class Drains:
         return (
             namespace_of(pod) == "kube-system"
             or "kubernetes.io/config.mirror" in annotations_of(pod)
-            or tolerates(pod, _CORDON)
+            or self._tolerates_cordon(pod)
             or (_controller(pod) == "DaemonSet" and self._settings.get("ignoreDaemonSets", True))
         )
+
+    def _tolerates_cordon(self, pod: Object) -> bool:
+        if self._api == SKYHOOK:  # It goes by the key alone, and so evicts a pod that tolerates everything.
+            return any(each.get("key") == _CORDON["key"] for each in dig(pod, "spec.tolerations", []))
+        return tolerates(pod, _CORDON)
 
     def _obstacle(self, pod: Object) -> str:
         if is_terminating(pod):

@@ -53,7 +53,13 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
         for node in fleet.nodes
         if any(map(node.entry, leaving))
     }
-    groups = _groups(kube, fleet, list(work), how)
+    if ignored := [node.name for node in fleet.nodes if node.is_ignored and node.name in work]:
+        raise Failure(
+            f"NodeWright ignores {listed(ignored)}, so the uninstall would never end; first run with unignore_nodes, "
+            f"or give up on those hosts by removing their annotation {api.key(f'nodeState_{fleet.name}')}."
+        )
+    policy = policy_of(kube, api, fleet.spec) or _ONE_BY_ONE
+    groups = _groups(fleet, policy, list(work), how)
     plan = blast_radius(kube, fleet, work, {DEFAULT_COMPARTMENT: groups} if groups else {})
     _check_failed(run, fleet, leaving, how)
     if staying := [name for name in packages if name not in leaving]:
@@ -70,7 +76,7 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
         watcher = Watcher(kube, run, api, fleet.name, namespace)
         if is_stuck:
             patch_resource(kube, api, fleet.name, {"metadata": {"annotations": {api.key("pause"): "true"}}})
-            start_over(kube, api, fleet.name, (), namespace)
+            start_over(kube, api, fleet.name, (), namespace, policy)
         for group in groups:
             _start_uninstall(kube, fleet, uninstall, group if len(groups) > 1 else None)
             if how.wait:
@@ -88,10 +94,9 @@ def remove_remains(kube: Kube, run: Run, api: Api, name: str) -> None:
     remove_policy(kube, run, api, name)
 
 
-def _groups(kube: Kube, fleet: Fleet, nodes: list[str], how: Removal) -> list[list[str]]:
+def _groups(fleet: Fleet, policy: Object, nodes: list[str], how: Removal) -> list[list[str]]:
     if how.all_at_once or is_terminating(fleet.resource):
         return [nodes] if nodes else []
-    policy = policy_of(kube, fleet.api, fleet.spec) or _ONE_BY_ONE
     groups = [group for each in batches(policy, [n.object for n in fleet.nodes], nodes).values() for group in each]
     if len(groups) > 1 and not how.wait:
         raise Failure(

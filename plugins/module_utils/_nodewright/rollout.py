@@ -78,9 +78,17 @@ def budget_as_policy(spec: Object) -> Object:
 
 def tolerates_failures(policy: Object) -> bool:
     """Whether a failed node was planned for, and so does not end the wait while others can go on."""
-    paces = [policy["default"], *dig(policy, "compartments", [])]
-    strategies = [settings for pace in paces for settings in dig(pace, "strategy", {}).values()]
+    strategies = [settings for _, settings in _strategies(policy)]
     return any(each.get("failureThreshold") != 1 or each.get("batchThreshold", 100) < 100 for each in strategies)
+
+
+def grows(policy: Object) -> bool:
+    return any(strategy != "fixed" for strategy, _ in _strategies(policy))
+
+
+def _strategies(policy: Object) -> list[tuple[str, Object]]:
+    paces = [policy["default"], *dig(policy, "compartments", [])]
+    return [each for pace in paces for each in dig(pace, "strategy", {}).items()]
 
 
 def batches(policy: Object, nodes: Sequence[Object], pending: Collection[str]) -> dict[str, list[list[str]]]:

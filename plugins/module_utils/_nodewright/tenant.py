@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,8 +11,8 @@ from .._errors import Failure
 from .._input import options
 from .._kube.client import Kube
 from .._kube.kinds import NODE
-from .._kube.objects import annotations_of, is_terminating, labels_of, name_of, selector
-from .._names import DOMAIN, OURS, TENANT_LABEL, check_dns_label
+from .._kube.objects import annotations_of, is_terminating, name_of, selector
+from .._names import OURS, TENANT_LABEL, check_dns_label
 from .._run import Deadline, Run
 from . import removal
 from .api import NODEWRIGHT, Api, discover, not_installed, operator_namespace
@@ -31,7 +29,6 @@ ENTRY_OPTIONS: Object = {
     "all_at_once": {"type": "bool"},
 }
 ALL_NODES: Mapping[str, str] = {}
-_POLICY_LABEL = f"{DOMAIN}/rollout"
 
 
 def check_entry(what: str, entry: object) -> Object:
@@ -66,7 +63,8 @@ def ensure(
         removal.remove(kube, run, api, live[name], removal.Removal(), deadline)
     nodes = kube.find(NODE) if requests else []
     _forget_unselected(kube, run, api, [live[each.name] for each in requests if each.name in live], nodes)
-    due = [request for request in requests if not _is_settled(api, request, live.get(request.name), nodes)]
+    policies = {name_of(p): p["spec"] for p in kube.find(api.policy_kind, labels=_labels(tenant))} if live else {}
+    due = [r for r in requests if r.policy != policies.get(r.name) or not _is_settled(api, r, live.get(r.name), nodes)]
     for request in due:
         # A preview comes before the nodes are labelled, and a tenant's own cluster may have none yet.
         request = replace(request, allow_no_nodes=run.check_mode or not node_labels)
@@ -117,9 +115,7 @@ def _requests(tenant: str, entries: Sequence[Object], node_labels: Mapping[str, 
         if name in requests:
             raise Failure(f"tenant_node_packages has two entries named {entry['name']}; rename or merge them.")
         spec, policy = spec_and_policy(name, entry, {"matchLabels": dict(node_labels)} if node_labels else {})
-        # The digest shows a changed rollout without a read of the policy.
-        digest = hashlib.sha256(json.dumps(policy, sort_keys=True).encode()).hexdigest()[:16]
-        labels = {**OURS, TENANT_LABEL: tenant, _POLICY_LABEL: digest}
+        labels = {**OURS, TENANT_LABEL: tenant}
         requests[name] = Request(name, spec, policy, labels, all_at_once=bool(entry.get("all_at_once")), reset="failed")
     return list(requests.values())
 
@@ -130,8 +126,7 @@ def _is_settled(api: Api, request: Request, live: Object | None, nodes: list[Obj
         return False
     fleet = Fleet(api, live, nodes)
     return (
-        request.labels.items() <= labels_of(live).items()
-        and comparable(fleet.spec) == comparable(request.spec or {})
+        comparable(fleet.spec) == comparable(request.spec or {})
         and dig(live, "status.observedGeneration") == live["metadata"]["generation"]
         and bool(fleet.nodes)
         and fleet.is_finished

@@ -16,7 +16,7 @@ from .api import OPERATOR_LABEL, Api
 from .apply import policy_of
 from .describe import Report
 from .fleet import Fleet
-from .marks import config_map_name, config_maps
+from .marks import config_maps, stale_packages
 from .rollout import tolerates_failures
 
 
@@ -38,12 +38,7 @@ class Watcher:
             return None
         nodes = self._kube.find(NODE, labels=selector(dig(resource, "spec.nodeSelectors.matchLabels", {})))
         fleet = Fleet(self._api, resource, nodes)
-        self._stale = [
-            name
-            for name, package in fleet.packages.items()
-            if package.get("configMap") and not fleet.is_leaving(name)
-            if dig(copies.get(config_map_name(fleet, name)), "data") != package["configMap"]
-        ]
+        self._stale = stale_packages(fleet, copies)
         self._report = Report(self._kube, fleet)
         return self._report
 

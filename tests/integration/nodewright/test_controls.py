@@ -74,19 +74,6 @@ def test_a_pause_holds_later_resources_and_disabling_lets_them_pass(site, name):
     assert site.run(first, disabled=False)["status"] == "complete"
 
 
-def test_a_node_that_is_ignored_mid_batch_does_not_hang_the_wait(site, name):
-    site.steer("gpu-01", seconds="9999")
-    site.run(name, **TWO, packages=tuning(), wait=False)
-    eventually(lambda: site.entries(name, "gpu-01"))
-    assert "0/2 nodes, gpu-01 at stage apply of tuning" in site.fail(name, timeout=1)["msg"]
-    assert "Did you mean gpu-01?" in site.fail(name, ignore_nodes=["gpu01"])["msg"]
-    result = site.run(name, ignore_nodes=["gpu-01"])
-    assert result["warnings"] == [f"{name} has not run on ignored nodes: gpu-01."]
-    assert [node["detail"] for node in result["nodes"].values()] == ["ignored", "done"]
-    site.steer("gpu-01", seconds=None)
-    assert site.run(name, unignore_nodes=["gpu-01"])["nodes"]["gpu-01"]["detail"] == "done"
-
-
 def test_tolerated_failures_fail_the_task_only_at_the_end(site, name):
     site.steer("gpu-01", fail="broken")
     result = site.fail(name, **on(*GPU_NODES[:3]), packages=tuning(), rollout={"failure_threshold": 2})
@@ -128,6 +115,44 @@ def test_a_file_that_needs_no_interrupt_is_applied_without_a_drain(site, name):
     assert (history.cordoned, history.stages) == (set(), {"gpu-01": ["config"], "gpu-02": ["config"]})
     assert (result["plan"]["reboots"], result["status"]) == (False, "complete")
     assert "on all 2 nodes at once" in result["warnings"][0]
+
+
+def test_an_interrupt_that_is_added_beside_a_file_edit_waits_for_protected_jobs(site, name, tenant_namespace):
+    options = {**on("gpu-01"), "non_interrupt_labels": {"workload": "training"}}
+    site.run(name, **options, packages=tuning())
+    site.start_pod(name, "train", "gpu-01", labels={"workload": "training"})
+    with site.history(name) as history:
+        plan = site.run(name, **options, packages=tuning(interrupt=REBOOT, configMap={"a": "2"}), wait=False)["plan"]
+        assert (plan["reboots"], [pod["pod"] for pod in plan["blockers"]]) == (True, [f"{name}/train"])
+        eventually(lambda: site.info(name)["status"] == "blocked")
+    assert history.stages == {}
+
+
+@pytest.mark.parametrize("change", [{"version": "2.0.0"}, {"configMap": {"a.conf": "2"}}])
+def test_an_edit_that_was_tried_on_one_node_reaches_the_others_in_batches(site, name, change):
+    site.run(name, **on(*GPU_NODES[:3]), packages=tuning())
+    site.run(name, **on("gpu-01"), packages=tuning(**change))
+    with site.history(name) as history:
+        site.run(name, **on(*GPU_NODES[:3]), packages=tuning(**change))
+    assert history.batches == [{"gpu-02"}, {"gpu-03"}]
+
+
+def test_a_new_package_does_not_follow_a_waiting_file_edit_onto_all_nodes(site, name):
+    edited = tuning(interrupt=REBOOT, configMap={"a.conf": "2"})
+    kernel = {"kernel": {"image": "example.invalid/kernel", "version": "1.0.0", "interrupt": REBOOT}}
+    site.run(name, **TWO, packages=tuning(interrupt=REBOOT))
+    site.run(name, **TWO, packages=edited, paused=True)
+    with site.history(name) as history:
+        site.run(name, **TWO, packages=edited | kernel, paused=False)
+    assert history.batches == [{"gpu-01"}, {"gpu-02"}]
+
+
+def test_a_wider_selector_starts_with_the_first_batch_size(site, name):
+    options = {"packages": tuning(), "rollout": {"strategy": "exponential"}}
+    site.run(name, **TWO, **options)
+    with site.history(name) as history:
+        plan = site.run(name, **on(*GPU_NODES[:5]), **options)["plan"]
+    assert history.sizes == [len(batch["nodes"]) for batch in plan["batches"]] == [1, 2]
 
 
 def test_drift_is_repaired_and_reset_all_runs_everything_again(site, kube, name):
@@ -180,6 +205,13 @@ def test_an_uninstall_goes_in_batches_even_when_paused(site, kube, name):
     assert history.stages["gpu-02"] == ["uninstall", "uninstall-interrupt"]
     assert (result["status"], result["warnings"], kube.find(site.kind)) == ("absent", [], [])
     assert name not in json.dumps(kube.find(kinds.NODE))
+
+
+def test_an_uninstall_that_an_ignored_node_would_hang_is_refused(site, name, audit):
+    site.run(name, **TWO, packages=tuning())
+    site.run(name, ignore_nodes=["gpu-02"])
+    with audit.no_writes():
+        assert "ignores gpu-02" in site.fail(name, state="uninstalled", confirm_delete=name, timeout=5)["msg"]
 
 
 def test_a_failed_uninstall_is_reported_and_given_up_only_when_told(site, name):

@@ -117,6 +117,26 @@ def test_edits_keep_to_the_batches_although_the_operator_would_not(site, name):
     assert history.stages["gpu-01"][0] == "upgrade"
 
 
+def test_a_node_that_is_ignored_mid_batch_does_not_hang_the_wait(site, name):
+    site.steer("gpu-01", seconds="9999")
+    site.run(name, **on(*THREE[:2]), packages=tuning(), wait=False)
+    eventually(lambda: site.entries(name, "gpu-01"))
+    assert "0/2 nodes, gpu-01 at stage apply of tuning" in site.fail(name, timeout=1)["msg"]
+    assert "Did you mean gpu-01?" in site.fail(name, ignore_nodes=["gpu01"])["msg"]
+    result = site.run(name, ignore_nodes=["gpu-01"])
+    assert result["warnings"] == [f"{name} has not run on ignored nodes: gpu-01."]
+    assert [node["detail"] for node in result["nodes"].values()] == ["ignored", "done"]
+    site.steer("gpu-01", seconds=None)
+    assert site.run(name, unignore_nodes=["gpu-01"])["nodes"]["gpu-01"]["detail"] == "done"
+
+
+def test_the_plan_says_whether_a_pod_that_tolerates_everything_is_evicted(site, kube, name, tenant_namespace):
+    site.start_pod(name, "hardy", "gpu-01", tolerations=[{"operator": "Exists"}])
+    plan = site.run(name, **on("gpu-01"), packages=tuning(interrupt=REBOOT))["plan"]
+    is_planned = f"{name}/hardy" in [pod["pod"] for pod in plan["evicted"]]
+    assert is_planned == (not kube.get(kinds.POD, "hardy", name)) == (site.generation == "skyhook")
+
+
 def test_no_matching_node_is_not_called_complete(site, name, audit):
     options = {"node_selector": {"test.invalid/pool": "new"}, "packages": tuning()}
     with audit.no_writes():

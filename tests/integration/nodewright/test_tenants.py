@@ -7,6 +7,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright import tenant
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
 from tests.integration.nodewright.driving import REBOOT, tuning
+from tests.support.cluster import edit
 
 ENTRIES = [{"name": "tuning", "packages": tuning(interrupt=REBOOT, uninstall={"enabled": True})}]
 ALL_STAGES = ["apply", "config", "interrupt", "post-interrupt"]
@@ -28,7 +29,7 @@ def test_a_tenants_packages_from_preview_to_offboarding(site, kube, audit, name)
     assert history.stages == {"gpu-07": ALL_STAGES}
     assert site.info(resource)["tenant"] == name
 
-    for arguments, reads in (((name, ENTRIES), 2), (("another", []), 1)):
+    for arguments, reads in (((name, ENTRIES), 3), (("another", []), 1)):
         with audit.requests() as requests:
             assert ensure(kube, *arguments).changes == []
         assert [verb for verb, _ in requests] == ["list"] * reads
@@ -67,6 +68,19 @@ def test_a_failure_or_a_pause_prevents_the_handover_and_the_next_run_retries(sit
     site.run(f"{name}-tuning", paused=False, wait=False)
     ensure(kube, name)
     assert site.info(f"{name}-tuning")["status"] == "complete"
+
+
+def test_a_hand_edit_of_the_policy_is_repaired(site, kube, name):
+    resource = f"{name}-tuning"
+    site.label("gpu-07", owner=name)
+    ensure(kube, name)
+    policy = kube.get(site.policies, resource)["spec"]
+    edit(kube, site.policies, resource, {"spec": {"default": {"strategy": {"fixed": {"initialBatch": 50}}}}})
+    for check_mode in (True, False):
+        assert [c.subject for c in ensure(kube, name, check_mode=check_mode).changes] == [
+            f"DeploymentPolicy {resource}"
+        ]
+    assert kube.get(site.policies, resource)["spec"] == policy
 
 
 def test_only_this_tenants_unlisted_entries_are_removed(site, kube, name):

@@ -42,6 +42,7 @@ def edit(before, change, nodes=None):
         ({}, {"version": "0.9.0"}, "restart"),
         ({}, EDITED, "restart"),
         ({}, {"interrupt": REBOOT}, "restart"),
+        ({}, {"interrupt": REBOOT, **EDITED}, "restart"),
         ({"configMap": {}}, EDITED, "restart"),
         ({"interrupt": REBOOT, "configInterrupts": {"a": RESTART}}, EDITED, "restart"),
         ({"interrupt": REBOOT, "configInterrupts": {"b": REBOOT}}, EDITED, "in place"),
@@ -78,6 +79,15 @@ def test_an_edit_in_place_never_lets_another_package_skip_the_batches():
     new.packages["kernel"] = BASE | {"interrupt": REBOOT}
     found = work_out_edit(Run(), old, new, may_go_at_once=False)
     assert (found.restarted, found.in_place) == ({"tuning"}, {})
+
+
+def test_a_new_package_does_not_join_a_file_edit_that_is_running_on_all_nodes():
+    nodes = [node(name, "config", "in_progress", "in_progress") for name in "xy"]
+    old, new = fleet(BASE, nodes), fleet(BASE, nodes)
+    new.packages["kernel"] = BASE | {"interrupt": REBOOT}
+    assert work_out_edit(Run(), old, new, may_go_at_once=False).restarted == set()
+    old.resource["status"] = {"configUpdates": {"tuning": ["a"]}}
+    assert work_out_edit(Run(), old, new, may_go_at_once=False).restarted == {"tuning"}
 
 
 def test_a_package_that_is_being_retried_has_not_failed():
