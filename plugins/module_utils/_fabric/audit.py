@@ -14,8 +14,9 @@ from .configuration import Configuration
 from .controls import ALL_ONES, GV, KEYS, SETTABLE, SM, STATIC_TOPOLOGY, Control, Key
 from .findings import FAIL, NOT_CHECKED, PASS, Findings
 from .guids import format_guid, parse_guids, some_guids
+from .layout import EXCEPTION_FIX
 from .manager import open_manager
-from .model import Manager, Partition, Partitions
+from .model import Manager, Partition, Partitions, full_by_exception
 from .pkeys import parse_pkey, parse_pkeys
 from .settings import number
 
@@ -83,6 +84,7 @@ def _audit_opensm(findings: Findings, opensm: OpenSM) -> bool:
     """Whether OpenSM can load its partitions."""
     opensm.ports()
     try:
+        opensm.check_file_is_not_lost()
         rules = opensm.rules
     except Failure as failure:
         findings.judge("default_partition", False, f"As it stands, {failure}", "Correct the file, and run site.yml.")
@@ -115,6 +117,9 @@ def _audit_partitions(
     if expected is None:
         findings.add("partition_members", NOT_CHECKED, "The owners were not given.", "Give partitions.")
         return
+    if full := full_by_exception(manager, [guid for guids in expected.values() for guid in guids]):
+        evidence = f"Port {some_guids(full)} is a full member of the default partition, and so reaches every tenant."
+        findings.judge("default_partition", False, evidence, f"By hand, {EXCEPTION_FIX}.")
     faults = [fault for pkey, guids in expected.items() for fault in _faults(partitions, pkey, set(guids), ports)]
     evidence = f"Partition {listed(faults)}." if faults else f"{len(expected)} partitions are as the ledger says."
     findings.judge("partition_members", not faults, evidence, _RERUN)

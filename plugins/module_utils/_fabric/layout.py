@@ -10,7 +10,9 @@ from .._errors import Failure
 from .._kube.wait import listed
 from .._run import Run
 from .guids import format_guid, some_guids
-from .model import Manager, Member, Partition, Partitions, Port
+from .model import Manager, Member, Partition, Partitions, Port, full_by_exception
+
+EXCEPTION_FIX = "take it out of the Default rule, and run the subnet manager on a host that is not a node"
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Wanted:
     pkey: int
     guids: list[int]
     append: bool = False
-    """Keep the other members."""
+    """Keep the other members. Where the layout knows our nodes' ports, keep only those."""
     best_effort: bool = False
     """Leave out, with a warning, a port that is down or in another partition. Otherwise it is refused."""
     new: bool = False
@@ -76,7 +78,7 @@ def settle(manager: Manager, run: Run, layout: Layout) -> Partitions:
 def plan(manager: Manager, run: Run, layout: Layout) -> Partitions:
     before, ports = manager.partitions(), manager.ports()
     if layout.isolated:
-        _check_isolation(manager.default_membership(layout.isolated))
+        _check_isolation(manager, layout.isolated)
     after = _after_removals(before, layout)
     for wanted in layout.wanted:
         live = after.get(wanted.pkey, Partition(wanted.pkey))
@@ -90,7 +92,10 @@ def plan(manager: Manager, run: Run, layout: Layout) -> Partitions:
     return {pkey: partition for pkey, partition in after.items() if partition}
 
 
-def _check_isolation(membership: str) -> None:
+def _check_isolation(manager: Manager, guids: list[int]) -> None:
+    membership = manager.default_membership(guids)
+    if full := full_by_exception(manager, guids):
+        raise Failure(f"port {some_guids(full)} is a full member of the default partition; {EXCEPTION_FIX}.")
     if membership == "unknown":
         raise Failure(
             "the manager does not say whether the default partition is limited, so no partition is known to isolate; "
@@ -126,6 +131,9 @@ def _after_removals(before: Partitions, layout: Layout) -> dict[int, Partition]:
             )
         if not wanted.append:
             after[wanted.pkey] = replace(live.without(strangers), groups={})
+        elif layout.known:
+            # A port that was dropped from a node's list would join that node's tenant to the pool.
+            after[wanted.pkey] = live.without(unknown)
     return after
 
 

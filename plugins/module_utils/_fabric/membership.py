@@ -44,8 +44,7 @@ def read_fleet(kube: Kube, run: Run, params: Object, facts: Facts) -> Fleet:
 def check_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
     """Refuse whatever would stop the tenant's ports from moving later."""
     fleet, tenant = read_fleet(kube, run, params, Store(kube, run).facts), Tenant.from_options(params["tenant"])
-    if not tenant.pkey and tenant.name in fleet.claims:
-        tenant = replace(tenant, pkey=fleet.claims[tenant.name].pkey)
+    tenant = replace(tenant, pkey=tenant.pkey or fleet.pkey_for(tenant.name))
     apply(replace(fleet.tenant_layout(tenant), trial=True), run.rehearsal())
 
 

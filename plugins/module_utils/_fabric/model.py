@@ -69,6 +69,12 @@ class Manager(Protocol):
         """Make these partitions so and read them back. In check mode, write nothing."""
 
 
+def full_by_exception(manager: Manager, guids: Collection[int]) -> list[int]:
+    """Those of these ports that are full members of a default partition that is otherwise limited."""
+    full = [guid for guid in guids if manager.default_membership([guid]) == "full"]
+    return full if full and manager.default_membership() == "limited" else []
+
+
 def guids_of_hosts(names: Collection[str], ports: Mapping[int, Port]) -> set[int]:
     by_host: dict[str, dict[int, Port]] = {}
     for guid, port in ports.items():

@@ -90,7 +90,7 @@ class Fleet:
         return Layout([*former, *wanted], shared=self.site.shared, known=self._known, prune=ends if prune else [])
 
     def tenant_layout(self, tenant: Tenant) -> Layout:
-        """Touches only this tenant's partition, and in the pool's only this tenant's ports."""
+        """Touches only this tenant's partition, and in the pool's no port of another's node."""
         self.site.check_free(tenant.name, tenant.pkey)
         self._check_one_owner(tenant)
         self._check_known(tenant.name, tenant.nodes)
@@ -106,10 +106,16 @@ class Fleet:
         released = sorted(set(self.facts.guids(tenant.leaving)) - set(returning))
         return Layout(wanted, take_from, released, self._known, self.site.shared, isolated=guids)
 
+    def pkey_for(self, name: str) -> int:
+        """The tenant's PKey, or else the one that the ledger would give it next."""
+        taken = {claim.pkey for claim in self.claims.values()}
+        held = self.claims[name].pkey if name in self.claims else 0
+        return held or next((pkey for pkey in self.site.pkey_range if pkey not in taken), 0)
+
     def check_claimed(self, tenant: Tenant) -> None:
         """A run that has been overtaken must not move ports."""
         claim = self.claims.get(tenant.name)
-        agrees = claim and claim.pkey == tenant.pkey and set(tenant.nodes) <= set(claim.nodes) - set(claim.leaving)
+        agrees = claim and claim.pkey == tenant.pkey and set(tenant.nodes) == _held(claim)
         if not tenant.closing and not agrees:
             raise Failure(f"the ledger does not give tenant {tenant.name} this PKey and these nodes; onboard it again.")
 

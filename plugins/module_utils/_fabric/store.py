@@ -43,10 +43,14 @@ class Facts:
 
 
 def parse_node_guids(what: str, value: object) -> dict[str, list[int]]:
-    return {
-        check_dns_name(what, text(what, node), longest=253 - len(_NODE)): parse_guids(f"{what}.{node}", guids)
-        for node, guids in mapping(what, value or {}).items()
-    }
+    nodes = {}
+    for node, typed in mapping(what, value or {}).items():
+        guids = parse_guids(f"{what}.{node}", typed)
+        # A blank is more often a look-up that failed than a wish.
+        if not guids and str(typed).strip() != "[]":
+            raise Failure(f"{what}.{node} is blank; give its port GUIDs or, to forget the node, write [].")
+        nodes[check_dns_name(what, text(what, node), longest=253 - len(_NODE))] = guids
+    return nodes
 
 
 class Store:

@@ -41,7 +41,15 @@ class OpenSM:
     def is_running(self) -> bool:
         return bool(process.running(self._pid_file))
 
+    def check_file_is_not_lost(self) -> None:
+        if self._text is None and self.is_running and self.mismatches(self.rules):
+            raise Failure(
+                f"there is no {self._path}, yet the ports have partitions, which a reload would drop; "
+                f"check config_dir, or put the file back. {self._path.name}.previous has it as before our last change."
+            )
+
     def partitions(self) -> Partitions:
+        self.check_file_is_not_lost()
         return self.rules.partitions()
 
     def ports(self) -> Mapping[int, Port]:
@@ -71,6 +79,7 @@ class OpenSM:
         self._install(self.rules.with_partitions(changed), touched, announced=bool(changed))
 
     def set_default(self, membership: str) -> None:
+        self.check_file_is_not_lost()
         rules = self.rules.with_default(membership)
         if rules is not self.rules:
             before = self.rules.table(0)[DEFAULT_PARTITION].membership
@@ -119,7 +128,8 @@ class OpenSM:
         except Failure as failure:
             if not rewrite:
                 raise
-            files.write(self._path, self._text)
+            # With its line ends repaired, or this reload would open the fabric.
+            files.write(self._path, None if self._text is None else self.rules.text)
             self._signal()
             raise Failure(f"{failure}\nThe earlier {self._path} is back in place.") from None
         self._text, self.rules = rules.text, rules

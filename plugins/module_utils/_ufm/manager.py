@@ -43,14 +43,16 @@ class Ufm:
             return
         live = {pkey: self._partitions.get(pkey, Partition(pkey)) for pkey in changed}
         leaving = {pkey: live[pkey].members.keys() - changed[pkey].members.keys() for pkey in changed}
-        moving = set().union(*leaving.values())
+        joining = set().union(*(changed[pkey].members.keys() - live[pkey].members.keys() for pkey in changed))
+        moving = joining & set().union(*leaving.values())
         for pkey, wanted in changed.items():
             emptied = leaving[pkey] == live[pkey].members.keys()
-            # Its last member would take the partition along, so a swap is one PUT, unless a port must leave elsewhere.
-            if leaving[pkey] and not (emptied and wanted and moving.isdisjoint(wanted.members)):
+            # Its last member would take the partition along, so a swap is one PUT, unless a port changes partitions.
+            is_swap = emptied and wanted and moving.isdisjoint({*leaving[pkey], *wanted.members})
+            if leaving[pkey] and not is_swap:
                 self._remove(pkey, leaving[pkey], whole=emptied)
                 live[pkey] = Partition(pkey) if emptied else live[pkey].without(leaving[pkey])
-        if moving and any(wanted.members.keys() - live[pkey].members.keys() for pkey, wanted in changed.items()):
+        if joining and any(leaving.values()):
             self._await("UFM to remove the ports", live, lambda found, wanted: found.members == wanted.members)
         for pkey, wanted in changed.items():
             if wanted:

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from lab.fabric import topology
 from lab.handle import LabError, _try_lock
 from tests.integration.fabric.ports import reaches, reload, statuses
 from tests.support.running import eventually
@@ -55,7 +56,8 @@ def test_a_missing_partitions_file_counts_as_full_and_is_made(new_fabric, module
     fabric = new_fabric("opensm")
     (fabric.config_dir / "partitions.conf").unlink()
     reload(fabric)
-    eventually(lambda: reaches(fabric, "gpu-01", "gpu-02"))
+    eventually(lambda: all(fabric.table(guid) == [0xFFFF] for guid in fabric.guids(*topology.HOSTS)))
+    assert reaches(fabric, "gpu-01", "gpu-02")
     assert modules.run("ib_partition_info", **fabric.options)["default_membership"] == "full"
     result = modules.run("ufm_security_profile", profile="bare_metal_cloud", **fabric.host_options)
     assert (result["changed"], result["restart_required"]) == (True, False)

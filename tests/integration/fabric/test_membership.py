@@ -6,6 +6,7 @@ import pytest
 
 from lab.fabric import Fabric, topology
 from tests.integration.fabric.ports import reaches, statuses, wait_for_tables, writes
+from tests.support.running import eventually
 
 POOL = 0xFFF
 NODE_GUIDS = {node: Fabric.guids(node) for node in [*topology.NODES, "metal-01", "metal-02"]}
@@ -113,7 +114,7 @@ def test_others_partitions_are_left_alone_unless_pruned(fabric, sync, claim, mod
     modules.run("ib_partition", pkey=0x50, hosts="storage gpu-07", shared_pkeys=0x50, **fabric.options)
     modules.run("ib_partition", pkey=0x60, hosts="metal-01", **fabric.options)
     modules.run("ib_partition", pkey=0x1000, hosts="storage", shared_pkeys=0x50, **fabric.options)
-    assert "is in partition 0x50" in sync(fabric, "red", 0, ["gpu-07"], state="possible", how="refusal")
+    assert "is in partition 0x50" in sync(fabric, "red", 0x1001, ["gpu-07"], state="possible", how="refusal")
 
     claim("red", ["gpu-07"], 0x1000)
     assert "exists already" in sync(fabric, "red", 0x1000, ["gpu-07"], shared_pkeys=0x50, how="refusal")
@@ -147,6 +148,60 @@ def test_a_full_default_partition_is_refused(new_fabric, sync, claim, backend):
     claim("red", ["gpu-07"], 0x1000)
     for state in ("possible", "present"):
         assert "default partition is full" in sync(fabric, "red", 0x1000, ["gpu-07"], state=state, how="refusal")
+
+
+def test_a_node_that_is_a_full_member_of_the_default_partition_is_refused_and_reported(opensm, sync, claim, modules):
+    port = NODE_GUIDS["gpu-07"][0]
+    (opensm.config_dir / "partitions.conf").write_text(f"Default=0x7fff : ALL=limited, SELF=full, {port}=full ;\n")
+    sync(opensm)
+    words = f"{port} is a full member of the default partition"
+    assert words in sync(opensm, "red", 0, ["gpu-07"], state="possible", how="refusal")
+    owners = modules.run("ib_membership_info")["partitions"]
+    verdict = modules.run("ufm_security_profile_info", profile="bare_metal_cloud", partitions=owners, **opensm.options)
+    assert words in "".join(verdict["failures"])
+
+
+def test_a_port_leaves_a_partition_whose_members_all_change_before_it_joins_another(ufm, sync, claim):
+    claim("blue", ["metal-01"], 0x1001, "private")
+    sync(ufm)
+    claim("blue", ["metal-02"], 0x1001, "private")
+    claim("red", ["metal-01"], 0x1000, "private")
+    with ufm.steered(fail="PUT|DELETE"):
+        assert "503" in sync(ufm, how="attempt")["msg"]
+    wait_for_tables(ufm, metal_01=0x1001)
+    sync(ufm)
+    wait_for_tables(ufm, metal_01=0x1000, metal_02=0x1001)
+
+
+def test_a_port_that_is_no_longer_listed_does_not_join_its_tenant_to_the_pool(ufm, sync, claim):
+    listed, dropped = NODE_GUIDS["gpu-07"]
+    sync(ufm)
+    claim("red", ["gpu-07"], 0x1000)
+    sync(ufm, "red", 0x1000, ["gpu-07"], node_guids={"gpu-07": listed})
+    eventually(lambda: ufm.table(dropped) == [0x7FFF])
+    wait_for_tables(ufm, gpu_01=POOL)
+
+
+def test_a_run_that_was_overtaken_gives_no_owned_node_to_the_pool(ufm, sync, claim):
+    claim("red", ["gpu-07", "gpu-08"], 0x1000)
+    assert "the ledger does not give" in sync(ufm, "red", 0x1000, ["gpu-07"], ["gpu-08"], how="refusal")
+
+
+def test_the_next_free_pkey_is_checked_before_the_ledger_gives_it(ufm, sync, claim, modules):
+    claim("blue", ["gpu-08"], 0x1000)
+    modules.run("ib_partition", pkey=0x1001, hosts="storage", **ufm.options)
+    assert "partition 0x1001 exists already" in sync(ufm, "red", 0, ["gpu-07"], state="possible", how="refusal")
+
+
+@pytest.mark.parametrize("blank", [None, "", " ", [None]])
+def test_a_blank_look_up_does_not_forget_a_node(ufm, sync, blank):
+    assert "write []" in sync(ufm, node_guids={"gpu-01": blank}, how="refusal")
+
+
+def test_an_empty_list_forgets_a_node(ufm, sync):
+    sync(ufm)
+    sync(ufm, node_guids={"gpu-01": []})
+    wait_for_tables(ufm, gpu_01=None, gpu_02=POOL)
 
 
 def test_an_unreachable_ufm_shrinks_nothing_and_a_dead_node_can_leave(ufm, sync, claim, audit):

@@ -106,6 +106,23 @@ def test_the_file_is_restored_if_the_ports_do_not_follow(opensm, partition, tmp_
     assert (tmp_path / "partitions.conf").read_text() == DEFAULT
 
 
+def test_a_failed_change_does_not_put_back_a_file_that_opens_the_fabric(partition, tmp_path):
+    (tmp_path / "partitions.conf").write_text(DEFAULT, newline="\r\n")
+    assert "back in place" in partition(0x10, "attempt", hosts=["gpu-01"], config_dir=tmp_path, timeout=1)["msg"]
+    assert (tmp_path / "partitions.conf").read_bytes() == DEFAULT.encode()
+
+
+@pytest.mark.parametrize("change", [{"hosts": ["gpu-02"]}, {"state": "absent"}])
+def test_a_lost_file_is_not_loaded_over_ports_that_are_isolated(opensm, partition, modules, path, change):
+    partition(0x10, hosts=["gpu-01"])
+    path.unlink()
+    assert "partitions.conf.previous" in partition(0x20, "refusal", **change)
+    assert "put the file back" in modules.refusal("ufm_security_profile", profile="bare_metal_cloud", **opensm.options)
+    assert statuses(modules.run("ufm_security_profile_info", **opensm.options))["default_partition"] == "fail"
+    assert not path.exists()
+    assert opensm.table(PORT) == [0x8010, 0x7FFF]
+
+
 def test_nothing_is_written_while_opensm_is_down(partition, path, tmp_path):
     text = path.read_text()
     assert "not running" in partition(0x10, "refusal", guids=[PORT], pid_file=tmp_path / "opensm.pid")

@@ -60,6 +60,12 @@ def test_a_port_is_added_only_once_its_removal_shows(ufm, partition, modules):
     wait_for_tables(ufm, gpu_01=0x10, gpu_02=0x20)
 
 
+def test_a_late_add_is_waited_for(ufm, partition, modules):
+    with ufm.steered(add_seconds=1):
+        partition(0x10, hosts=["gpu-01"])
+    assert modules.run("ib_partition_info", pkey=0x10, **ufm.options)["partitions"]
+
+
 def test_a_removal_that_is_lost_stops_the_add(ufm, partition):
     partition(0x10, hosts=["gpu-01", "gpu-02"])
     with ufm.steered(lose_writes=True), ufm.requests() as requests:
