@@ -14,6 +14,8 @@ description:
   - Refuses, before any write, what Helm would install and vCluster would not run. That is a bad name, a second cluster
     in a namespace, a change to a setting that is fixed at creation, a jump of more than one minor version, and a
     licensed feature without a licence.
+  - Turns on vCluster's network policies. The control plane may then connect out only to ports 443, 6443 and 8443, so
+    name any other, as of a database or a Platform, under C(policies.networkPolicy.controlPlane.egress) in O(values).
   - Recovers a release that is stuck as pending or failed.
   - This is the cluster alone. The GPU quota, admission policy and nodes are the work of M(gpufleet.tenancy.tenant).
 author:
@@ -53,7 +55,8 @@ options:
       - V(helm) installs the cluster on the host of the connection options.
       - V(platform) has vCluster Platform install it. Connect to its management API, with
         O(host=https://PLATFORM/kubernetes/management) and an access key as O(api_key). The cluster is then ready when
-        the Platform says so, is reached through the Platform unless O(expose) is set, and pauses by its sleep mode.
+        the Platform says so, and pauses by its sleep mode. RV(endpoint) and RV(kubeconfig) lead through the Platform;
+        O(expose) adds a direct way in, which private nodes need.
     type: str
     choices: [helm, platform]
     default: helm
@@ -145,7 +148,9 @@ options:
     description: A registry for all of vCluster's own images, for sites without internet access.
     type: str
   service_account:
-    description: Hand out a token of this service account instead of an administrator's certificate.
+    description:
+      - Hand out a token of this service account instead of an administrator's certificate. Only with O(engine=helm).
+      - vCluster writes it to Secret C(NAME-token). The administrator's kubeconfig stays in C(vc-NAME).
     type: dict
     suboptions:
       name: {description: Its name in the tenant cluster., type: str, required: true}

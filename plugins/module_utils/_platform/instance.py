@@ -11,7 +11,7 @@ from .._errors import Failure
 from .._kube.client import Kube, retry_conflicts
 from .._kube.ensure import ensure_deleted
 from .._kube.kinds import Kind
-from .._kube.objects import is_ours, is_terminating
+from .._kube.objects import annotations_of, is_ours, is_terminating
 from .._kube.wait import Wait, still_there
 from .._names import OURS
 from .._run import Deadline, Run, masked
@@ -25,10 +25,12 @@ from .instance_status import (
     API,
     INSTANCE,
     SLEEP,
+    UNTIL_RESUMED,
     describe_instance,
     is_paused,
     issue_kubeconfig,
     parsed,
+    release_of,
     state_of,
     without_nulls,
 )
@@ -75,10 +77,10 @@ class Instance:
             live = self._own()
             if not live:
                 raise Failure(f"there is no {self.subject} to pause; create it first.")
-            if is_paused(live):
+            if annotations_of(live).get(f"{SLEEP}force-duration") == "0":
                 return live
             if not self.run.check_mode:
-                live = self.kube.patch(INSTANCE, live, {"metadata": {"annotations": {f"{SLEEP}force": "true"}}})
+                live = self.kube.patch(INSTANCE, live, {"metadata": {"annotations": UNTIL_RESUMED}})
             self.run.change(self.subject, {"state": "present"}, {"state": "paused"})
             return live
 
@@ -138,14 +140,18 @@ class Instance:
         if request.owner:
             spec["owner"] = {key: request.owner.get(key) for key in ("user", "team")}
         if not request.template_ref:
-            return {**spec, "template": {"helmRelease": self._release(dig(live, "spec.template.helmRelease"))}}
+            return {**spec, "template": {"helmRelease": self._release(release_of(live))}}
         reference = {key: request.template_ref.get(key) for key in ("name", "version")}
         parameters = to_quoted_yaml(request.parameters) if request.parameters else None
         return {**spec, "templateRef": reference, "parameters": parameters}
 
-    def _release(self, installed: Object | None) -> Object:
+    def _release(self, installed: Object) -> Object:
         cluster = self.request.cluster
         old_values, old_version = parsed(dig(installed, "values")), dig(installed, "chart.version", "")
+        if not old_values and "{{" in installed.get("values", ""):
+            raise Failure(
+                "its values are a Go template, so a change cannot be checked; write them out on the Platform."
+            )
         version = cluster.chart.version or old_version or DEFAULT_CHART_VERSION
         kubernetes = cluster.kubernetes_version or kubernetes_version_of(old_values)
         values = with_user_values(default_values(cluster, cluster.expose.host, kubernetes), cluster.values)
@@ -154,6 +160,9 @@ class Instance:
         rules.check_values(cluster, values)
         if installed:
             rules.check_fixed_settings(old_values, values)
+        is_joinable = dig(values, "privateNodes.vpn.enabled") or dig(values, "controlPlane.endpoint")
+        if cluster.isolation == "private" and cluster.expose.type == "cluster_ip" and not is_joinable:
+            self.run.warn("Private nodes cannot reach a ClusterIP to join; set expose.")
         for what, old, new in (
             ("vCluster", old_version, version),
             ("Kubernetes", kubernetes_version_of(old_values), kubernetes),
@@ -187,7 +196,7 @@ class Instance:
 
 
 def _waking() -> Object:
-    return {f"{SLEEP}force": None, f"{SLEEP}force-duration": None, f"{SLEEP}last-activity": str(int(time.time()))}
+    return {**dict.fromkeys(UNTIL_RESUMED), f"{SLEEP}last-activity": str(int(time.time()))}
 
 
 def _view(spec: Object, *, paused: bool) -> Object:

@@ -27,9 +27,7 @@ INSTANCE_OPTIONS: Object = {
     "parameters": {"type": "dict"},
     "kubeconfig_ttl": {"type": "int"},
 }
-_TEMPLATE_DECIDES = (
-    "chart chart_version kubernetes_version expose control_plane_selector quota image_registry service_account values"
-)
+_TEMPLATE_DECIDES = "chart chart_version kubernetes_version expose control_plane_selector quota image_registry values"
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,11 @@ def refuse_instance_options(params: Mapping[str, Any]) -> None:
 def instance_request(params: Mapping[str, Any]) -> InstanceRequest:
     if not params["project"]:
         raise Failure("engine: platform needs to know the project; set project.")
+    if params["service_account"]:
+        raise Failure(
+            "the Platform issues kubeconfigs with the rights of api_key's user, whatever service_account says; "
+            "remove it, or use engine: helm."
+        )
     if params["template_ref"]:
         check_dns_name("template_ref.name", params["template_ref"]["name"])
         given = [name for name in _TEMPLATE_DECIDES.split() if params[name]]

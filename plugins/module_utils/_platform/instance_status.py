@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from .._data import Object, dig, load_document
+import contextlib
+
+from .._data import Object, dig, load_document, merge
 from .._errors import Failure
 from .._kube.client import Kube
 from .._kube.kinds import Kind
@@ -10,9 +12,14 @@ from .._kube.objects import annotations_of, is_ours, name_of, namespace_of
 from .._stack.platform_objects import project_namespace
 from .._vcluster.install import kubernetes_version_of
 
+with contextlib.suppress(ImportError):
+    import yaml
+
 API = "management.loft.sh/v1"
 INSTANCE = Kind(API, "VirtualClusterInstance", "virtualclusterinstances")
 SLEEP = "sleepmode.loft.sh/"
+# Without the duration, the next request wakes it.
+UNTIL_RESUMED = {f"{SLEEP}force": "true", f"{SLEEP}force-duration": "0"}
 
 _MANAGEMENT_PATH = "/kubernetes/management"
 
@@ -32,7 +39,7 @@ def describe_instances(
 
 
 def describe_instance(kube: Kube, project: str, instance: Object) -> Object:
-    release = dig(instance, "spec.template.helmRelease") or dig(instance, "status.virtualCluster.helmRelease", {})
+    release = release_of(instance)
     platform, found, _ = kube.configuration.host.partition(_MANAGEMENT_PATH)
     name, is_ready = dig(instance, "metadata.name"), dig(instance, "status.phase") == "Ready"
     return {
@@ -50,6 +57,12 @@ def describe_instance(kube: Kube, project: str, instance: Object) -> Object:
     }
 
 
+def release_of(instance: Object | None) -> Object:
+    """The spec's, completed by what the Platform made of a template or chose by default."""
+    resolved, given = (dig(instance, f"{path}.helmRelease", {}) for path in ("status.virtualCluster", "spec.template"))
+    return merge(resolved, given)
+
+
 def issue_kubeconfig(kube: Kube, instance: Object, seconds: int | None = None) -> str:
     """A new credential on each call."""
     body = {
@@ -65,7 +78,7 @@ def issue_kubeconfig(kube: Kube, instance: Object, seconds: int | None = None) -
 
 def is_paused(instance: Object) -> bool:
     """Sleep by the Platform's own schedule ends at the next request, and is left alone."""
-    return annotations_of(instance).get(f"{SLEEP}force") == "true"
+    return bool(UNTIL_RESUMED.items() & annotations_of(instance).items())
 
 
 def state_of(instance: Object) -> str:
@@ -74,7 +87,12 @@ def state_of(instance: Object) -> str:
 
 
 def parsed(text: str | None) -> Object:
-    return dict(load_document(text or "") or {})
+    """Empty also for what only the Platform can read, such as a Go template."""
+    try:
+        document = load_document(text or "")
+    except yaml.YAMLError:
+        return {}
+    return document if isinstance(document, dict) else {}
 
 
 def without_nulls(data: Object) -> Object:

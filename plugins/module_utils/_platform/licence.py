@@ -25,6 +25,8 @@ LICENCE_OPTIONS: Object = {
     "project": {"type": "str"},
     "ca_cert": {"type": "str"},
 }
+# Where the network policy of a tenant's control plane lets it connect.
+_OPEN_PORTS = (443, 6443, 8443)
 _KEYS = {"host": "host", "access_key": "accessKey", "project": "project", "ca_cert": "certificateAuthorityData"}
 
 
@@ -46,6 +48,11 @@ def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, A
             )
     run.conceal(complete["access_key"])
     ensure_applied(kube, run, SECRET, licence_secret(namespace, complete))
+    if (port := port_of(platform_host("the licence's host", complete["host"]))) not in _OPEN_PORTS:
+        run.warn(
+            f"The control plane's network policy may keep it from its licence on port {port}; "
+            "allow that port in its values, under policies.networkPolicy.controlPlane.egress."
+        )
 
 
 def site_licence(kube: Kube) -> dict[str, str]:
@@ -72,6 +79,11 @@ def platform_host(what: str, value: object) -> str:
     if not re.fullmatch(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?|\[[0-9a-f:]+\])(:\d{1,5})?", host):
         raise Failure(f"{what} must be a host name with an optional port, like platform.example.com; correct it.")
     return host
+
+
+def port_of(host: str) -> int:
+    found = re.search(r":(\d+)$", host)
+    return int(found[1]) if found else 443
 
 
 def certificates(what: str, value: object) -> str:

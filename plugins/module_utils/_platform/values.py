@@ -8,11 +8,12 @@ from .._errors import Failure
 from .._install.settings import Settings, dns_name, labels, optional, tolerating
 from .._names import check_dns_label, check_dns_name
 from .._vcluster.request import SERVICE_TYPES, minor_version
-from .licence import certificates, platform_host
+from .licence import certificates, platform_host, port_of
 
 CREDENTIALS = "vcluster-platform-credentials"
 
 _SHORTEST_PASSWORD = 12
+_NODE_PORTS = range(30000, 32768)
 # Older charts cannot take the password from a Secret.
 _OLDEST = (4, 10)
 
@@ -73,7 +74,11 @@ def helm_values(settings: Settings) -> Object:
 
 def _exposure(settings: Settings) -> Object:
     if settings["expose"] != "ingress":
+        port = port_of(settings["host"])
+        # Kubernetes would pick another port than the address has.
+        pinned = {"service.httpsNodePort": port} if settings["expose"] == "node_port" and port in _NODE_PORTS else {}
         return {
+            **pinned,
             "service.type": SERVICE_TYPES[settings["expose"]],
             "tls": {"enabled": True, "secret": settings["tls_secret"]},
         }

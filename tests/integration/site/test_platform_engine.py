@@ -78,7 +78,7 @@ def test_without_a_template_it_has_the_helm_engines_defaults_and_rules(modules, 
         assert text in modules.refusal("vcluster_tenant", **options, **given)
 
 
-def test_pause_resume_info_and_removal(modules, options):
+def test_pause_resume_info_and_removal(modules, options, api, name):
     def state():
         return [
             (each["state"], each["rolled_out"]) for each in modules.run("vcluster_tenant_info", **options)["clusters"]
@@ -87,6 +87,8 @@ def test_pause_resume_info_and_removal(modules, options):
     modules.run("vcluster_tenant", **options)
     assert [modules.run("vcluster_tenant", state="paused", **options)["changed"] for _ in "12"] == [True, False]
     assert state() == [("paused", False)]
+    # Or the next request would wake it.
+    assert api.get(INSTANCE, name, "p-research")["metadata"]["annotations"]["sleepmode.loft.sh/force-duration"] == "0"
     assert modules.run("vcluster_tenant", **options)["ready"]
     assert state() == [("present", True)]
     assert (
@@ -121,6 +123,19 @@ def test_someone_elses_cluster_is_taken_only_when_told(modules, options, api, na
     assert api.get(INSTANCE, name, "p-research")["spec"]["displayName"] == "Theirs"
 
 
+def test_values_that_are_a_go_template_are_listed_but_not_replaced(modules, options, api, name):
+    release = {"values": "{{- if .Values.ha }}\ncontrolPlane: {}\n{{- end }}\n"}
+    api.create(INSTANCE, INSTANCE.new(name, "p-research", spec={"template": {"helmRelease": release}}))
+    assert [each["name"] for each in modules.run("vcluster_tenant_info", **options)["clusters"]] == [name]
+    assert "a Go template" in modules.refusal("vcluster_tenant", adopt=True, **options)
+
+
+def test_private_nodes_need_a_way_in_of_their_own(modules, options):
+    options = options | {"isolation": "private", "check_mode": True}
+    assert "set expose" in modules.run("vcluster_tenant", **options)["warnings"][0]
+    assert not modules.run("vcluster_tenant", expose={"type": "load_balancer"}, **options).get("warnings")
+
+
 @pytest.mark.parametrize(
     ("given", "text"),
     [
@@ -131,6 +146,7 @@ def test_someone_elses_cluster_is_taken_only_when_told(modules, options, api, na
         ({"template_ref": {"name": "any"}, "values": {"a": 1}}, "the template decides values"),
         ({"template_ref": {"name": "any"}, "isolation": "private"}, "the template decides isolation"),
         ({"chart": {"path": "/charts/vcluster"}}, "fetches the chart itself"),
+        ({"service_account": {"name": "ci", "cluster_role": "view"}}, "whatever service_account says"),
         ({"kubeconfig_ttl": 0}, "above 0"),
         ({"api_key": "wrong"}, "Check the credentials"),
     ],
