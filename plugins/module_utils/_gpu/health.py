@@ -22,9 +22,11 @@ _OPERANDS = {
     "toolkit": "nvidia-container-toolkit-daemonset",
     "devicePlugin": "nvidia-device-plugin-daemonset",
     "validator": "nvidia-operator-validator",
+    "migManager": "nvidia-mig-manager",
 }
 _ESSENTIAL = ("devicePlugin", "validator")
 _UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
+_UPGRADE_SKIP = "nvidia.com/gpu-driver-upgrade.skip"
 _WITHOUT_GPUS = {
     "NFDLabelsMissing": "no node has Node Feature Discovery's labels; turn on gpu_operator_nfd, or check its pods",
     "NoGPUNodes": "the operator has found no node with an NVIDIA GPU",
@@ -47,6 +49,11 @@ class Observed:
     def offers(self) -> dict[str, dict[str, int]]:
         ready = [node for node in self.nodes if condition(node, "Ready").get("status") == "True"]
         return {name_of(node): offered(node) for node in ready if offered(node)}
+
+    @property
+    def held_back(self) -> list[Object]:
+        """The nodes that their administrator keeps out of driver upgrades."""
+        return [node for node in self.gpu_nodes if labels_of(node).get(_UPGRADE_SKIP) == "true"]
 
     def daemon_sets_of(self, operand: str) -> list[Object]:
         """Precompiled drivers have one for each kernel."""
@@ -83,6 +90,11 @@ def problems(seen: Observed, min_gpu_nodes: int) -> list[str]:
     return found
 
 
+def mig_manager_pending(kube: Kube) -> str | None:
+    """A manager that still has the old layouts would fail on a new one."""
+    return "; ".join(_operand_problems(observe(kube), "migManager")) or None
+
+
 def concerns(seen: Observed) -> Iterator[str]:
     """What does not fail a run, but is not as it was asked for."""
     if idle := [name_of(node) for node in seen.gpu_nodes if name_of(node) not in seen.offers]:
@@ -100,17 +112,18 @@ def _operand_problems(seen: Observed, operand: str) -> Iterator[str]:
     spec, daemon_sets = dig(seen.policy, f"spec.{operand}", {}), seen.daemon_sets_of(operand)
     if operand not in _ESSENTIAL and (not spec.get("enabled", True) or spec.get("useNvidiaDriverCRD")):
         return
-    if not daemon_sets:
+    if not daemon_sets and operand != "migManager":
         cause = "" if spec else f", and ClusterPolicy has no {operand}, as under an old CRD"
         yield f"DaemonSet {_OPERANDS[operand]} is missing{cause}"
     may_lag = operand == "driver" and not dig(spec, "upgradePolicy.autoUpgrade")
+    held_back = len(seen.held_back) if operand == "driver" else 0
     for daemon_set in daemon_sets:
         subject = f"DaemonSet {name_of(daemon_set)}"
         if stale := _not_yet_applied(daemon_set, spec, dig(seen.policy, "spec.daemonsets.tolerations", [])):
             yield f"{subject} does not have the new {stale} yet"
         elif pending := rollout_pending(daemon_set):
             yield f"{subject}: {pending}"
-        elif _outdated(daemon_set) and not may_lag:
+        elif _outdated(daemon_set) > held_back and not may_lag:
             yield f"{subject}: {_outdated(daemon_set)} pods are not updated"
         elif operand in _ESSENTIAL and not dig(daemon_set, "status.desiredNumberScheduled"):
             yield f"{subject} wants no pod; check gpu_operator_tolerations and the nodes' nvidia.com/gpu.deploy labels"
@@ -140,7 +153,10 @@ def _outdated(daemon_set: Object) -> int:
 
 
 def _node_problems(seen: Observed) -> Iterator[str]:
-    states = {name_of(node): labels_of(node).get(_UPGRADE_STATE) for node in seen.nodes}
+    held_back = set(map(name_of, seen.held_back))
+    states = {
+        name_of(each): labels_of(each).get(_UPGRADE_STATE) for each in seen.nodes if name_of(each) not in held_back
+    }
     upgrading = [f"{name} ({state})" for name, state in states.items() if state and state != "upgrade-done"]
     if upgrading and dig(seen.policy, "spec.driver.enabled", True):
         yield f"the driver upgrade is not done on {listed(upgrading)}"

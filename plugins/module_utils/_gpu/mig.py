@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
-from .._data import Object, dig
+from .._data import Object, dig, load_document
 from .._errors import Failure, suggestion
 from .._kube.client import Kube, retry_conflicts
 from .._kube.drain import running_pods
-from .._kube.kinds import NODE
+from .._kube.kinds import CONFIG_MAP, NODE
 from .._kube.objects import annotations_of, full_name, labels_of, name_of
 from .._kube.wait import listed
 from .._quantity import as_quantity
@@ -41,7 +41,23 @@ def check_layouts(kube: Kube, layouts: Mapping[str, str]) -> None:
         _node_to_change(kube, name, layout)
 
 
-def ensure_layouts(kube: Kube, run: Run, layouts: Mapping[str, str]) -> None:
+def check_definitions(kube: Kube, policy: Object | None, definitions: Object) -> None:
+    """Editing a layout changes the nodes that have it."""
+    name = dig(policy, "spec.migManager.config.name")
+    stored = (
+        kube.get(CONFIG_MAP, name, dig(policy, "status.namespace", "gpu-operator")) if name and definitions else None
+    )
+    old = dig(load_document(dig(stored, "data", {}).get("config.yaml", "")), "mig-configs", {})
+    edited = {layout for layout, definition in definitions.items() if old.get(layout, definition) != definition}
+    for node in kube.find(NODE) if edited else []:
+        if _layout_of(node) in edited:
+            _check_is_idle(kube, name_of(node))
+
+
+def ensure_layouts(kube: Kube, run: Run, layouts: Mapping[str, str]) -> list[str]:
+    """Returns the nodes that get another layout."""
+    changed = []
+
     def attempt(name: str, layout: str) -> None:
         node = _node_to_change(kube, name, layout)
         if node and not run.check_mode:
@@ -49,9 +65,11 @@ def ensure_layouts(kube: Kube, run: Run, layouts: Mapping[str, str]) -> None:
             kube.patch(NODE, node, {"metadata": {"labels": {LAYOUT: layout, STATE: None}}})
         if node:
             run.change(f"MIG layout of node {name}", _layout_of(node), layout)
+            changed.append(name)
 
     for name, layout in layouts.items():
         retry_conflicts(partial(attempt, name, layout))
+    return changed
 
 
 def layout_problem(node: Object, strategy: str) -> str | None:
@@ -69,12 +87,13 @@ def layout_problem(node: Object, strategy: str) -> str | None:
     return f"{name} reports MIG layout {layout} as a success, but offers {offered(node) or 'no GPU'}"
 
 
-def refuse_failed_layouts(nodes: list[Object], layouts: Mapping[str, str]) -> None:
-    failed = [name_of(node) for node in nodes if name_of(node) in layouts and labels_of(node).get(STATE) == "failed"]
+def refuse_failed_layouts(nodes: list[Object], names: Collection[str]) -> None:
+    failed = [name_of(node) for node in nodes if name_of(node) in names and labels_of(node).get(STATE) == "failed"]
     if failed:
         raise Failure(
             f"the MIG manager could not apply the layout of {listed(failed)}; read the log of its nvidia-mig-manager "
-            "pod, and choose a layout that the cards support or set gpu_operator_mig_reboot."
+            "pod. Then choose a layout that the cards support, set gpu_operator_mig_reboot, or delete that pod to have "
+            "it try again."
         )
 
 
@@ -106,6 +125,10 @@ def _node_to_change(kube: Kube, name: str, layout: str) -> Object | None:
         raise Failure(f"gpu_operator_mig_nodes names {name}, which is not a node of this cluster. {nearest}")
     if _layout_of(node) == layout:
         return None
+    _check_is_idle(kube, name)
+    return node
+
+
+def _check_is_idle(kube: Kube, name: str) -> None:
     if busy := [full_name(pod) for pod in running_pods(kube, name) if uses_gpus(pod)]:
         raise Failure(f"the MIG layout of {name} cannot change while {listed(busy)} use its GPUs; drain it first.")
-    return node

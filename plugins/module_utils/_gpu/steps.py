@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from .._data import Object, dig
+from .._data import Object, dig, merge
 from .._install.settings import Settings, plan
 from .._install.steps import await_health, check_is_of_release, restore_spec
 from .._kube.client import Kube
 from .._kube.ensure import ensure_applied, ensure_namespace
 from .._kube.kinds import NAMESPACE, NODE, POD
 from .._kube.objects import full_name
-from .._kube.wait import listed
+from .._kube.wait import Wait, listed
 from .._run import Run
 from . import health, mig
 from .validation import remove_validation, validate
 from .values import check_settings, helm_values
 
 _PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
+# The operator takes any change to the driver's pods for an upgrade. Each has one path in the values and the spec.
+_DRIVER_POD = (
+    "driver.repository",
+    "driver.kernelModuleType",
+    "driver.rdma.enabled",
+    "driver.rdma.useHostMofed",
+    "daemonsets.tolerations",
+)
 
 
 def before(kube: Kube, run: Run, settings: Settings) -> Object:
@@ -23,7 +31,9 @@ def before(kube: Kube, run: Run, settings: Settings) -> Object:
         check_settings(settings)
         check_is_of_release(settings, kube.find(health.CLUSTER_POLICY))
         mig.check_layouts(kube, settings["mig_nodes"])
-        _warn_of_new_driver(kube, run, settings)
+        policy = health.active_policy(kube)
+        mig.check_definitions(kube, policy, settings["mig_layouts"])
+        warn_of_new_driver(run, policy, merge(helm_values(settings), settings["values"]))
         _ensure_namespace(kube, run)
     else:
         _warn_of_workloads(kube, run)
@@ -37,17 +47,21 @@ def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Obje
     # An old CRD would refuse the fields that it has dropped.
     if settings["upgrade_crds"]:
         restore_spec(kube, run, settings, health.CLUSTER_POLICY)
-    mig.ensure_layouts(kube, run, settings["mig_nodes"])
+    deadline = settings.deadline()
+    if settings["mig_nodes"] and stack_changed and not run.check_mode:
+        Wait(run, "the MIG manager", deadline).poll(lambda: health.mig_manager_pending(kube))
+    relabelled = mig.ensure_layouts(kube, run, settings["mig_nodes"])
+    # A manager that the change restarts tries again, so an earlier `failed` is no verdict yet.
+    decided = relabelled if stack_changed else settings["mig_nodes"]
     if not settings["min_gpu_nodes"] and not kube.find(NODE):
         run.warn("The GPU Operator's health was not checked, since the cluster has no node to run it on yet.")
         return {"healthy": False, "nodes": {}}
 
     def problems() -> list[str]:
         seen = health.observe(kube)
-        mig.refuse_failed_layouts(seen.nodes, {} if run.check_mode else settings["mig_nodes"])
+        mig.refuse_failed_layouts(seen.nodes, () if run.check_mode else decided)
         return health.problems(seen, settings["min_gpu_nodes"])
 
-    deadline = settings.deadline()
     is_healthy = await_health(
         run,
         "working GPUs",
@@ -74,10 +88,16 @@ def _ensure_namespace(kube: Kube, run: Run) -> None:
         ensure_applied(kube, run, NAMESPACE, NAMESPACE.new(health.NAMESPACE, metadata={"labels": _PRIVILEGED}))
 
 
-def _warn_of_new_driver(kube: Kube, run: Run, settings: Settings) -> None:
-    installed, wanted = dig(health.active_policy(kube), "spec.driver.version"), settings["driver_version"]
-    if installed not in (None, wanted) and settings["driver"] == "managed" and settings["driver_auto_upgrade"]:
-        run.warn(f"Going from driver {installed} to {wanted} cordons each GPU node in turn and deletes its GPU pods.")
+def warn_of_new_driver(run: Run, policy: Object | None, values: Object) -> None:
+    if not (dig(values, "driver.enabled") and dig(values, "driver.upgradePolicy.autoUpgrade")):
+        return
+    cost = "cordons each GPU node in turn and deletes its GPU pods"
+    installed, wanted = dig(policy, "spec.driver.version"), dig(values, "driver.version")
+    sides = {path: (dig(policy, f"spec.{path}"), dig(values, path)) for path in _DRIVER_POD}
+    if installed not in (None, wanted):
+        run.warn(f"Going from driver {installed} to {wanted} {cost}.")
+    elif changed := [path for path, (old, new) in sides.items() if None not in (old, new) and old != new]:
+        run.warn(f"Changing {listed(changed)} restarts the driver, which {cost}.")
 
 
 def _warn_of_workloads(kube: Kube, run: Run) -> None:

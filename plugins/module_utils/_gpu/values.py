@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+
 from .. import _input as read
 from .._data import Object, nest, to_yaml
 from .._errors import Failure
@@ -162,7 +164,9 @@ def _mig(settings: Settings) -> Object:
         # Every node that is not listed has this layout.
         layouts = {"all-disabled": [{"devices": "all", "mig-enabled": False}], **settings["mig_layouts"]}
         data = {"config.yaml": to_yaml({"version": "v1", "mig-configs": layouts})}
-        flat["migManager.config"] = {"create": True, "name": "mig-layouts", "data": data}
+        # The MIG manager applies an edited layout only when it starts, which a renamed ConfigMap makes it do.
+        name = f"mig-layouts-{hashlib.sha256(data['config.yaml'].encode()).hexdigest()[:10]}"
+        flat["migManager.config"] = {"create": True, "name": name, "data": data}
     return flat
 
 

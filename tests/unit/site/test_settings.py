@@ -121,6 +121,19 @@ def test_own_mig_layouts_keep_the_one_that_all_other_nodes_have():
     assert yaml.safe_load(data["config.yaml"])["mig-configs"].keys() == {"half", "all-disabled"}
 
 
+def test_an_edited_mig_layout_restarts_the_manager():
+    def name(count):
+        half = [{"devices": "all", "mig-enabled": True, "mig-devices": {"3g.40gb": count}}]
+        return dig(values_of("gpu_operator", mig_layouts={"half": half}), "migManager.config.name")
+
+    assert name(1) == name(1) != name(2)
+
+
+@pytest.mark.parametrize(("host", "port"), [("p.example.com:30443", 30443), ("p.example.com", None)])
+def test_the_node_port_is_the_one_in_the_address(host, port):
+    assert dig(values_of("vcluster_platform", expose="node_port", host=host), "service.httpsNodePort") == port
+
+
 def test_sharing_is_off_for_old_and_new_charts_alike():
     values = values_of("kai_scheduler", gpu_sharing=False)["global"]
     assert (values["gpuSharing"], values["gpuSharingMode"]) == (False, "Disabled")

@@ -1,0 +1,111 @@
+"""States of the real GPU Operator and Platform that the stand-ins never reach."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig, nest
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._gpu import health, mig, steps
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform.instance_status import release_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from tests.unit.site.test_settings import settings_of, values_of
+
+HALVES = {"own": [{"devices": "all", "mig-enabled": True, "mig-devices": {"3g.40gb": 2}}]}
+SEVENTHS = {"own": [{"devices": "all", "mig-enabled": True, "mig-devices": {"1g.10gb": 7}}]}
+
+
+def daemon_set(name, updated=1, config=None):
+    status = dict.fromkeys(
+        ("observedGeneration", "desiredNumberScheduled", "currentNumberScheduled", "numberAvailable"), 1
+    )
+    pod = {"containers": [], "volumes": [{"configMap": {"name": config}}]}
+    return {
+        "kind": "DaemonSet",
+        "metadata": {"name": name, "generation": 1},
+        "spec": {"updateStrategy": {"type": "OnDelete"}, "template": {"spec": pod}},
+        "status": status | {"updatedNumberScheduled": updated},
+    }
+
+
+def observed(labels, *daemon_sets, **spec):
+    operator = nest({"kind": "Deployment", "metadata.generation": 0, "spec.replicas": 0})
+    ready = {"state": "ready", "conditions": [{"type": "Ready", "reason": "Reconciled"}]}
+    policy = {"spec": {"toolkit": {"enabled": False}, "driver": {"enabled": False}} | spec, "status": ready}
+    node = {
+        "metadata": {"name": "gpu-01", "labels": {"nvidia.com/gpu.present": "true"} | labels},
+        "status": {"allocatable": {"nvidia.com/gpu": "8"}, "conditions": [{"type": "Ready", "status": "True"}]},
+    }
+    essential = [daemon_set("nvidia-device-plugin-daemonset"), daemon_set("nvidia-operator-validator")]
+    return health.Observed("gpu-operator", operator, policy, [*essential, *daemon_sets], [node])
+
+
+@pytest.mark.parametrize(("skip", "count"), [("true", 0), ("false", 2)])
+def test_a_node_that_is_kept_out_of_a_driver_upgrade_does_not_hold_up_the_run(skip, count):
+    labels = {"nvidia.com/gpu-driver-upgrade-state": "upgrade-required", "nvidia.com/gpu-driver-upgrade.skip": skip}
+    driver = {"upgradePolicy": {"autoUpgrade": True}}
+    seen = observed(labels, daemon_set("nvidia-driver-daemonset", updated=0), driver=driver)
+    assert len(health.problems(seen, 1)) == count
+    assert "previous driver" in next(health.concerns(seen))
+
+
+@pytest.fixture
+def after(monkeypatch):
+    """The step after a changed Stack, on a cluster that goes through these states. Gives those left at each label."""
+
+    def after(*states):
+        states, labelled = list(states), []
+        monkeypatch.setattr(health, "observe", lambda kube: states.pop(0) if len(states) > 1 else states[0])
+        monkeypatch.setattr(mig, "ensure_layouts", lambda *_: labelled.append(len(states)) or [])
+        settings = settings_of("gpu_operator", mig_nodes={"gpu-01": "own"}, upgrade_crds=False, settle_seconds=0)
+        assert steps.after(None, Run(), settings, stack_changed=True)["healthy"]
+        return labelled
+
+    return after
+
+
+def test_a_layout_is_asked_for_once_the_manager_knows_it(after):
+    old, new = (
+        observed({}, daemon_set("nvidia-mig-manager", config=config), migManager={"config": {"name": "new"}})
+        for config in ("old", "new")
+    )
+    assert health.problems(old, 1) == ["DaemonSet nvidia-mig-manager does not have the new ConfigMap new yet"]
+    assert after(old, old, new, new) == [1]
+
+
+def test_an_earlier_mig_failure_does_not_fail_the_run_that_mends_it(after):
+    failed, mended = (observed({mig.LAYOUT: "own", mig.STATE: state}) for state in ("failed", "success"))
+    assert after(failed, failed, mended)
+
+
+def test_a_layout_is_not_edited_under_a_gpu_pod(monkeypatch):
+    config = dig(values_of("gpu_operator", mig_layouts=HALVES), "migManager.config")
+    seen = observed({mig.LAYOUT: "own"}, migManager={"config": config})
+    kube = SimpleNamespace(get=lambda *_: config, find=lambda kind: seen.nodes)
+    pod = {"metadata": {"name": "job", "annotations": {"gpu-fraction": "0.5"}}, "spec": {"containers": []}}
+    monkeypatch.setattr(mig, "running_pods", lambda *_: [pod])
+    mig.check_definitions(kube, seen.policy, HALVES | {"another": SEVENTHS["own"]})
+    with pytest.raises(Failure, match="of gpu-01 cannot change while job use"):
+        mig.check_definitions(kube, seen.policy, SEVENTHS)
+
+
+@pytest.mark.parametrize(
+    ("given", "warns"),
+    [
+        ({"rdma": "peermem"}, True),
+        ({"tolerations": [{"key": "new"}]}, True),
+        ({"rdma": "peermem", "driver_auto_upgrade": False}, False),
+        ({"time_slicing_replicas": 2}, False),
+    ],
+)
+def test_a_change_to_the_drivers_pods_says_what_it_costs(given, warns):
+    run = Run()
+    steps.warn_of_new_driver(run, {"spec": values_of("gpu_operator")}, values_of("gpu_operator", **given))
+    assert any("deletes its GPU pods" in warning for warning in run.warnings) == warns
+
+
+def test_a_cluster_keeps_the_version_that_the_platform_chose():
+    instance = nest(
+        {"spec.template.helmRelease.values": "a: 1", "status.virtualCluster.helmRelease.chart.version": "0.37.0"}
+    )
+    assert release_of(instance) == {"values": "a: 1", "chart": {"version": "0.37.0"}}
