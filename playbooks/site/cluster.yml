@@ -7,8 +7,17 @@
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
     __site_built: "{{ groups['control_plane'] | default([]) | length > 0 and not site_kubeconfig | default('') }}"
     __site_kubeconfig: "{{ ('kubeconfigs/host.yaml' | realpath) if __site_built else site_kubeconfig | default('') }}"
-    __site_skip: "{{ site_skip | default([], true) }}"
+    __site_roles: [gpu_operator, kai_scheduler, vcluster_platform]
+    __site_skip: "{{ site_skip | default([], true) | string | lower | regex_findall('[a-z0-9_.-]+') }}"
   tasks:
+    - name: Refuse to install what a misspelt name was to leave out
+      ansible.builtin.fail:
+        msg: >-
+          site_skip has {{ __site_skip | difference(__site_roles) | join(', ') }};
+          choose from {{ __site_roles | join(', ') }}.
+      when: __site_skip is not subset(__site_roles)
+      tags: [always]
+
     - name: Stop a preview at a cluster that is not built yet
       when: ansible_check_mode and __site_built and __site_kubeconfig is not file
       tags: [always]
@@ -48,4 +57,5 @@
         - "'vcluster_platform' not in __site_skip"
         - vcluster_platform_host | default('', true) != '' or vcluster_platform_vendor_address | default(false) | bool
           or vcluster_platform_admin_password | default('', true) != ''
+          or vcluster_platform_state | default('present') != 'present'
       tags: [vcluster_platform]

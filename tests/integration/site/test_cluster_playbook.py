@@ -39,6 +39,17 @@ def test_an_operator_that_the_cluster_already_has_can_be_skipped(playbooks, audi
     assert result.recap["localhost"]["ok"] == 0
 
 
+def test_a_misspelt_skip_installs_nothing(playbooks, audit):
+    with audit.no_writes():
+        result = playbooks.run(PLAYBOOK, "-e", '{"site_skip": ["gpu-operator", "kai_scheduler"]}')
+    assert "site_skip has gpu-operator; choose from" in result.text
+
+
+def test_removing_the_platform_needs_neither_its_address_nor_its_password(playbooks):
+    result = playbooks.run(PLAYBOOK, "-e", "site_skip=gpu_operator,kai_scheduler vcluster_platform_state=absent")
+    assert "removal needs a confirmation" in result.text
+
+
 def test_both_install_into_a_cluster_that_has_no_node_yet(lab, modules, kube, cluster):
     ensure_namespace(kube, Run(), f"tenant-{cluster.name}", {"gpufleet.io/vcluster": cluster.name})
     ensure_licence(kube, Run(), f"tenant-{cluster.name}", {"host": "platform.example.com", "access_key": "key"})
