@@ -13,7 +13,7 @@ SHELL := bash
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 
-.PHONY: demo test lint sanity pytest molecule setup lab-up lab-down
+.PHONY: demo test lint sanity pytest molecule setup system-packages lab-up lab-down
 
 demo: lab-up
 	@. .lab/env
@@ -41,16 +41,24 @@ sanity: setup
 	cd "$$copy/ansible_collections/gpufleet/tenancy"
 	ansible-test sanity --python "$$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')" $(SANITY)
 
-pytest: setup
+pytest: setup system-packages
 	pytest
 
 # On a lab of its own, so that the demo's is left alone.
-molecule: setup
+molecule: setup system-packages
 	@folder=$$(mktemp -d)
 	trap 'python -m lab down --dir "$$folder/lab"; rm -rf "$$folder"' EXIT
 	python -m lab up --dir "$$folder/lab"
 	. "$$folder/lab/env"
 	for scenario in $(SCENARIOS); do molecule test --scenario-name "$$scenario"; done
+
+# For the tests that boot machines. Without root they are skipped anyway.
+system-packages:
+	@if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && ! type systemd-nspawn mmdebstrap ssh &>/dev/null; then
+		apt-get update -qq
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+			mmdebstrap openssh-client systemd-container
+	fi
 
 setup: .venv/installed $(LINK)
 

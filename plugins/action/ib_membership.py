@@ -16,6 +16,8 @@ from ..plugin_utils._in_process import InProcessAction
 
 
 class ActionModule(InProcessAction):
+    operation = OPERATION
+
     _supports_async = False
 
     def run(self, tmp: str | None = None, task_vars: Object | None = None) -> Object:

@@ -93,6 +93,7 @@ def test_an_unreachable_fabric_frees_no_claim(kube, modules, new_site, tenants):
     site = new_site("ufm")
     site.onboard("north", ["gpu-08"], tenant_ib_pkey="0x8010").succeeded()
     assert "0x10, which tenant north owns" in site.onboard("south", ["gpu-07"], tenant_ib_pkey=16).text
+    assert "this site has InfiniBand partitions" in tenants.refusal("south", nodes=["gpu-07"])
     without_fabric = tenants.options("north", confirm_delete="north")
     assert "in InfiniBand partition 0x10" in modules.refusal("tenant", state="absent", **without_fabric)
 

@@ -75,7 +75,8 @@ def test_a_site_with_a_shared_a_dedicated_and_a_private_tenant(own_lab, playbook
     with connect({"kubeconfig": str(own_lab.kubeconfig)}, Run()) as host, connect(bank, Run()) as inside:
         assert host.get(QUEUE, "bank") is None
         assert dig(inside.get(QUEUE, "bank"), "spec.resources.gpu.quota") == -1
-        inside.create(kinds.POD, gpu_pod("bank"))
+        # KAI's stand-in binds pods only on the host.
+        inside.create(kinds.POD, gpu_pod("bank", schedulerName="default-scheduler"))
         assert running(inside, "train", "default")["spec"]["nodeName"] == "metal-01"
         assert "bank-tuning" in json.dumps(inside.get(kinds.NODE, "metal-01")["metadata"])
         assert "acme-tuning" in json.dumps(host.get(kinds.NODE, "gpu-06")["metadata"])

@@ -1,6 +1,7 @@
 import contextlib
 from fractions import Fraction
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -34,6 +35,12 @@ def test_no_order_of_finished_and_stopped_runs_gives_a_node_twice_or_promises_to
 def test_fractions_fill_the_pool_exactly():
     claims = {f"t{n}": Claim("shared", "d", 0.1) for n in range(79)}
     assert grant("last", Claim("shared", "d", 0.1), claims, lambda: NODES).gpus == 0.1
+
+
+def test_a_node_pools_gpus_back_no_guarantee():
+    pooled = [{**node, "metadata": {**node["metadata"], "labels": {"kai.scheduler/node-pool": "a"}}} for node in NODES]
+    with pytest.raises(Failure, match="only 2 of the 2 shared GPUs"):
+        grant("a", Claim("shared", "d", 3), {}, lambda: [NODES[0], *pooled[1:]])
 
 
 def test_mig_devices_count_as_their_slices():

@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping
 
 from .._data import Object, dig
 from .._errors import Failure
-from .._kube.objects import name_of
+from .._kube.objects import labels_of, name_of
 from .._quantity import as_quantity
 from .ledger import Claim, Claims, total_gpus
+
+_NODE_POOL = "kai.scheduler/node-pool"
 
 
 def gpus_of(node: Object) -> int:
@@ -37,7 +39,8 @@ def grant(name: str, wanted: Claim, claims: Claims, nodes: Callable[[], list[Obj
     _check_one_owner(name, wanted, others)
     granted = (held or Claim(wanted.isolation)).on_the_way_to(wanted)
     if nodes:
-        capacity = {name_of(node): gpus_of(node) for node in nodes()}
+        # Tenants' queues are in no node pool, so KAI never places their pods on a pool's nodes.
+        capacity = {name_of(node): gpus_of(node) for node in nodes() if _NODE_POOL not in labels_of(node)}
         if wanted.nodes:
             _check_own_nodes(wanted, capacity)
         # A fleet that lost a node is over its guarantees already, and must still let tenants shrink.

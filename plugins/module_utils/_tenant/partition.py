@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from .._errors import Failure
 from .._fabric.pkeys import format_range
+from .._fabric.store import Store
+from .._kube.client import Kube
 from .._run import Run
 from .ledger import Claim, Claims
 from .order import Order
@@ -37,6 +39,15 @@ def require_fabric(order: Order, claim: Claim) -> None:
         raise Failure(
             f"its nodes are in InfiniBand partition {claim.pkey:#x}, and cannot change hands without their ports; "
             "set ib_fabric_backend and the fabric's other variables for this run."
+        )
+
+
+def check_there_is_no_fabric(kube: Kube, run: Run) -> None:
+    """For a run without the fabric's variables, which would hand over nodes that are still in the pool's partition."""
+    if Store(kube, run).facts.pkeys:
+        raise Failure(
+            "this site has InfiniBand partitions, so its new nodes need one too; "
+            "set ib_fabric_backend and the fabric's other variables for group all."
         )
 
 

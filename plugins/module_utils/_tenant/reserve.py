@@ -16,7 +16,7 @@ from .ledger import Claim, Claims, Ledger
 from .machines import check_machines
 from .namespace import check_namespace
 from .order import Order
-from .partition import choose_pkey, require_fabric
+from .partition import check_there_is_no_fabric, choose_pkey, require_fabric
 from .queues import check_queues_are_free
 from .relay import FABRIC_CHECK, Relay
 from .spec import Tenant
@@ -41,6 +41,8 @@ def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, te
             check_queues_are_free(kube, tenant)
         if held and (held.nodes != wanted.nodes or held.arriving or held.leaving):
             require_fabric(order, held)
+        if new and not pkey:
+            check_there_is_no_fabric(kube, run)
         if pkey and (new or not held or not held.pkey):
             known_pkey = held.pkey if held and held.pkey else tenant.spec["ib_pkey"] or 0
             relay.needs(run, FABRIC_CHECK, {"name": tenant.name, "nodes": wanted.nodes, "pkey": known_pkey})
