@@ -15,6 +15,7 @@ from .documents import Document, read_documents
 from .outputs import conceal
 from .platform_objects import INSTANCE, TEMPLATE_RESOURCES, ensure_object, project_namespace
 from .platform_status import is_current, platform_report, ready_state
+from .platform_variants import Variant, check_honoured, remove_copies, variant_of
 from .render import digest_of
 from .report import Report, describe_task
 from .request import Request
@@ -39,9 +40,7 @@ _EDITION = "gpufleetTemplateEdition"
 
 
 def ensure_on_platform(kube: Kube, run: Run, request: Request, project: str | None, destination: Object) -> Report:
-    for option in ("health_checks", "overrides", "chart_repositories"):
-        if getattr(request, option):
-            raise Failure(f"the Platform's controller cannot honour {option}; remove it, or use engine: native.")
+    check_honoured(request)
     stack = _load(kube, request)
     conceal(run, stack.secrets)
     namespace = _namespace(kube, project, stack.instance)
@@ -78,6 +77,7 @@ def remove_from_platform(kube: Kube, run: Run, request: Request, project: str | 
         Wait(run, "the Platform to delete it", deadline).watch(
             kube, INSTANCE, namespace, still_there, name=request.name
         )
+    remove_copies(kube, run, request.name, namespace)
 
 
 def _load(kube: Kube, request: Request) -> Stack:
@@ -119,21 +119,26 @@ def _apply(kube: Kube, run: Run, stack: Stack, namespace: str, destination: Obje
     documents = [
         stack.library.find(kind, name) for kind in TEMPLATE_KINDS.values() for name in stack.library.names(kind)
     ]
-    ours = [each for each in [*documents, stack.template] if each and each.origin != _ON_THE_PLATFORM]
+    variant = variant_of(stack, namespace)
+    documents += [*variant.copies, stack.template]
+    ours = [each for each in documents if each and each.origin != _ON_THE_PLATFORM]
     for document in (each for each in ours if each.kind != INSTANCE.name):
         wanted = {"metadata": document.body["metadata"] | {"namespace": None}, "spec": document.body.get("spec") or {}}
         ensure_object(kube, run, TEMPLATE_RESOURCES[document.kind], wanted, adopt=adopt)
     edition = dig(live, f"spec.parameters.{_EDITION}")
     if live and len(run.changes) > changes:
         edition = digest_of([live["metadata"].get("generation"), [each.body for each in ours]])[:12]
-    instance = _instance(stack, namespace, destination, live)
+    instance = _instance(stack, variant, namespace, destination, live)
     instance["spec"]["parameters"].update({_EDITION: edition} if edition else {})
     ensure_object(kube, run, INSTANCE, instance, adopt=adopt, hide=bool(stack.sensitive))
 
 
-def _instance(stack: Stack, namespace: str, destination: Object, live: Object | None) -> Object:
+def _instance(stack: Stack, variant: Variant, namespace: str, destination: Object, live: Object | None) -> Object:
     request, spec = stack.request, dict(dig(stack.instance, "spec", {}))
-    if stack.template.kind != INSTANCE.name:
+    if variant.template:
+        spec.pop("templateRef", None)
+        spec["template"] = variant.template
+    elif stack.template.kind != INSTANCE.name:
         spec.pop("template", None)
         spec["templateRef"] = {"name": stack.template.name}
     given = [each.variable for each in stack.parameters if dig(stack.given, each.variable, "") != ""]

@@ -170,7 +170,33 @@ def test_what_the_platform_cannot_do_is_refused_before_any_write(stack, define, 
     assert "cannot honour health_checks" in stack.refusal(
         health_checks=[{"task": "db", "kind": "Pod", "condition": "a"}]
     )
+    assert "cannot honour values in overrides" in stack.refusal(overrides=[{"task": "db", "values": {"a": 1}}])
+    assert "use usernameRef" in stack.refusal(chart_repositories=[{"url": "https://a.invalid", "username": "me"}])
+    assert "its App has none" in stack.refusal(overrides=[{"task": "db", "chart": {"version": "2.0.0"}}])
     assert "set destination" in stack.refusal(destination=None)
     assert "set project" in stack.refusal(project=None)
     assert "is not the management API" in stack.refusal(host=None, api_key=None, ca_cert=None)
     assert writes(lab, start) == []
+
+
+def test_mirrors_and_overrides_reach_only_this_instance(stack, define, api, name):
+    chart = {"name": "web", "version": "1.0.0", "repoURL": "https://charts.invalid/stable", "password": "original"}
+    tasks = referring("shared", name), inline("own", config={"chart": chart})
+    stack.define(template(*tasks, name=name), document("App", name, config={"chart": chart}))
+    options = {
+        "chart_repositories": [{"url": "https://charts.invalid", "mirror": "oci://mirror.invalid"}],
+        "overrides": [{"task": "shared", "chart": {"version": "2.0.0"}, "namespace": "other", "wait": True}],
+    }
+    assert (stack.run(**options)["phase"], stack.run(**options)["changed"]) == ("Healthy", False)
+    shared, own = (each["app"] for each in api.get(INSTANCE, name, "p-research")["spec"]["template"]["tasks"])
+    apps, moved = TEMPLATE_RESOURCES["App"], {"name": "web", "repoURL": "oci://mirror.invalid/stable"}
+    copy = api.get(apps, shared["templateRef"]["name"])["spec"]
+    assert copy["config"]["chart"] == {**moved, "version": "2.0.0"}
+    assert (copy["defaultNamespace"], copy["wait"]) == ("other", True)
+    assert own["template"]["spec"]["config"]["chart"] == {**moved, "version": "1.0.0"}
+
+    stack.run()
+    assert api.get(INSTANCE, name, "p-research")["spec"]["templateRef"] == {"name": name}
+    stack.run(state="absent")
+    assert api.get(apps, shared["templateRef"]["name"]) is None
+    assert api.get(apps, name)["spec"]["config"]["chart"] == chart
