@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -157,6 +158,17 @@ def _prepare(path: Path, node: Any, seen: set[int]) -> None:
         for scalar in value.value if isinstance(value, yaml.SequenceNode) else [value]:
             if isinstance(scalar, yaml.ScalarNode) and scalar.tag != f"{_TAG}null":
                 scalar.tag = f"{_TAG}str"
+    if entries.keys() & {"templateRef", "template"} and "parameters" in entries:
+        _keep_spelling(entries["parameters"])
+
+
+def _keep_spelling(node: Any) -> None:
+    """A parameter's value such as 1.10, 0755 or 12:30 would come back from a number as other text."""
+    if isinstance(node, yaml.MappingNode):
+        for _, value in node.value:
+            _keep_spelling(value)
+    elif node.tag in (f"{_TAG}int", f"{_TAG}float") and re.fullmatch(r"0\d+|\d+\.\d+0|[\d:]+:\d+", str(node.value)):
+        node.tag = f"{_TAG}str"
 
 
 @functools.cache

@@ -106,6 +106,7 @@ def build_stack(
     template, spec = _choose_template(request, library, instance)
     parameters = [replace(p, secret=p.secret or p.variable in sensitive) for p in declared_parameters(spec)]
     tasks = read_tasks(spec)
+    _check_spelling(parameters, nested(request.parameters))
     given = given_parameters(request, instance)
     mentioned = {path for task in tasks.values() for path in task.mentions if path}
     stack = Stack(
@@ -129,6 +130,12 @@ def build_stack(
             read_app(Fields(task.body["template"], f"{task.where}app.template.").child("spec"))
     _check_options(stack)
     return stack
+
+
+def _check_spelling(parameters: Sequence[Parameter], options: Object) -> None:
+    for each in parameters:
+        if each.type not in ("number", "boolean") and isinstance(dig(options, each.variable), float):
+            raise Failure(f"parameter {each.variable} is text, and YAML reads an unquoted 1.10 as 1.1; quote it.")
 
 
 def given_parameters(request: Request, instance: Document | None) -> Object:

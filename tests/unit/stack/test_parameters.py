@@ -1,6 +1,6 @@
 import pytest
 
-from tests.unit.stack.building import config_map, inline, parameter, template
+from tests.unit.stack.building import API, config_map, inline, parameter, template, write
 
 
 def declaring(*parameters, text="value"):
@@ -87,3 +87,16 @@ def test_parameters_that_are_not_known_yet_can_be_planned(plan, refusal):
     report, _ = plan(stack, unknown=["url"])
     assert report.tasks[0]["unknown_inputs"] == ["url"]
     assert "Did you mean url?" in refusal(stack, unknown=["uri"])
+
+
+@pytest.mark.parametrize("text", ["1.10", "0755", "12:30", "1.5", "7"])
+def test_an_unquoted_value_in_an_instance_file_keeps_its_spelling(load, tmp_path, text):
+    path = write(tmp_path, template(inline("a"), parameters=[parameter("x")]))
+    spec = f"{{templateRef: {{name: demo}}, parameters: {{x: {text}}}}}"
+    instance = f"---\napiVersion: {API}\nkind: StackInstance\nmetadata: {{name: demo}}\nspec: {spec}\n"
+    path.write_text(path.read_text() + instance)
+    assert load(src=str(path)).values == {"x": text}
+
+
+def test_a_fraction_for_a_text_parameter_is_refused_since_its_spelling_is_lost(refusal):
+    assert "quote it" in refusal(template(inline("a"), parameters=[parameter("x")]), parameters={"x": 1.10})
