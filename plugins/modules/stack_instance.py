@@ -76,7 +76,9 @@ options:
       min_count: {description: How many objects there must be at least., type: int, default: 1}
       condition: {description: A JMESPath expression that must be true of each object., type: str, required: true}
   chart_repositories:
-    description: Mirrors and logins for the chart repositories that the files name. Native engine only.
+    description:
+      - Mirrors and logins for the chart repositories that the files name.
+      - The platform engine takes mirrors, and refuses logins and certificate settings.
     type: list
     elements: dict
     suboptions:
@@ -87,7 +89,9 @@ options:
       ca_cert: &ca_cert {description: The CA that signed the repository's certificate., type: path}
       validate_certs: &validate_certs {description: Whether to verify that certificate., type: bool, default: true}
   overrides:
-    description: Changes to single App tasks, so that their files can stay as published. Native engine only.
+    description:
+      - Changes to single App tasks, so that their files can stay as published.
+      - The platform engine takes the namespace, C(wait) and a chart's name, version and address, and refuses the rest.
     type: list
     elements: dict
     suboptions:
@@ -125,6 +129,8 @@ options:
     description:
       - The value of C(.Values.__image__), and the image of a C(bash) App that names none. Native engine only.
       - Published Apps expect bash, kubectl, jq, curl and openssl in it, and some a user that is not root.
+      - The default runs as root, so in its place an App that sets C(runAsNonRoot) without C(runAsUser) gets
+        C(ghcr.io/loft-sh/vcluster-platform:4.12.0).
     type: str
     default: alpine/k8s:1.36.0
   default_namespace:

@@ -37,6 +37,7 @@ class App:
     bash: Object
     values: str
     extra_values: str
+    annotations: Object
 
     @property
     def seconds(self) -> float:
@@ -62,6 +63,7 @@ def read_app(spec: Fields) -> App:
         bash=_with_texts(bash, "script", "image clusterRole") if kind == "bash" else {},
         values=config.text("values"),
         extra_values=config.text("parameters"),
+        annotations=config.child("annotations").data,
     )
 
 
@@ -113,3 +115,11 @@ def app_values(declared: Sequence[Parameter], given: Object, templates: Sequence
             takes_type = parameter.type == "number" and parameter.variable not in mentioned
         values[parameter.variable] = typed if takes_type else parameter.default if value is None else value
     return merge(given, nest(values))
+
+
+def with_blanks_filled(declared: Sequence[Parameter], given: Object) -> Object:
+    """As the Platform does for an ArgoCDApplicationTemplate: empty takes the default, and omitted text is empty."""
+    blank = [each for each in declared if dig(given, each.variable, "") == ""]
+    is_text = {each.variable: each.type not in ("boolean", "number") and not each.required for each in blank}
+    filled = {each.variable: each.default for each in blank if each.default or is_text[each.variable]}
+    return merge(given, nest(filled))

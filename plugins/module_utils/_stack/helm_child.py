@@ -153,7 +153,8 @@ class HelmChild:
         release = find_release(kube, self.name, self.namespace)
         for hook in release.hooks if release else []:
             kind = {"Job": JOB, "Pod": POD}.get(hook["kind"])
-            live = kind and kube.get(kind, name_of(hook), namespace_of(hook) or self.namespace)
+            name = dig(hook, "metadata.name")
+            live = kind and name and kube.get(kind, name, namespace_of(hook) or self.namespace)
             if live and not dig(live, "status.succeeded") and dig(live, "status.phase") != "Succeeded":
                 yield f"Hook {hook['kind']} {name_of(hook)} did not succeed.\n{explain(kube, live)}".strip()
 

@@ -10,7 +10,8 @@ from .._kube.wait import Timeout, listed
 from .._run import Deadline, Run
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .graph import run_graph
-from .health import TaskFailure
+from .health import JOB, TaskFailure
+from .helm_child import HelmChild
 from .outputs import capture_gate, check_source, conceal
 from .plan import Plan, carried_over, make_plan, record_outputs
 from .removal import remove_tasks
@@ -19,7 +20,7 @@ from .report import Report, describe_task, overall_phase, report_of
 from .resolve import Resolved, resolve
 from .stack import RETRY_ANNOTATION, Stack
 from .state import State, Store, state_name
-from .steps import Steps, drift_digest
+from .steps import UNSETTLED, Steps, drift_digest
 from .tasks import APP
 
 
@@ -47,9 +48,21 @@ def ensure(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
     if run.check_mode or (is_recorded and stored.phase == "Healthy" and not rehearsal.changes):
         run.changes += rehearsal.changes
         return report_of(plan.state, plan.notes)
+    _fetch_charts(helm, plan)
     deadline = Deadline(stack.request.timeout or sum(task.seconds for task in plan.tasks.values()) + stack.task_seconds)
     with locked(kube, run, state_name(stack.name), deadline):
         return _Rollout(kube, helm, run, stack, store, steps, renderer, plan, deadline).perform()
+
+
+def _fetch_charts(helm: Helm, plan: Plan) -> None:
+    """So that a wrong address, version or login stops the run before it has installed anything."""
+    for name, resolved in plan.tasks.items():
+        child, is_needed = resolved.child, plan.notes[name]["action"] != "unchanged"
+        if isinstance(child, HelmChild) and child.chart and is_needed and not resolved.task.chart_follows_outputs:
+            try:
+                helm.fetch(child.chart)
+            except Failure as failure:
+                raise Failure(f"task {name}: {failure}") from None
 
 
 class _Rollout:
@@ -134,12 +147,13 @@ class _Rollout:
             self._run.changes += step.changes
             installed = self._deploy(resolved, deadline, retry=step.retry)
         gates = self._steps.gates(resolved, installed)
-        if self._steps.pending(gates):
+        is_waiting = bool(self._steps.pending(gates))
+        if is_waiting:
             self._report(name, "Progressing", "WaitingForHealth")
             for gate in gates:
                 gate.wait(self._kube, self._run, f"task {name}", deadline)
-            if step.action != "unchanged":
-                self._settle(name, installed)
+        if (is_waiting and step.action != "unchanged") or self._state.settled.get(name) == UNSETTLED:
+            self._settle(name, installed)
         self._capture(resolved, deadline, is_news=step.action == "unchanged")
 
     def _deploy(self, resolved: Resolved, deadline: Deadline, *, retry: bool) -> Installed:
@@ -156,7 +170,11 @@ class _Rollout:
         if not installed:
             raise Failure(f"{child.subject} was removed while it was being deployed; run again.")
         self._state.tasks[name].sensitive = resolved.sensitive
-        self._settle(name, installed)
+        if any(gate.kind == JOB.name for gate in installed.gates):
+            with self._store.editing:
+                self._state.settled[name] = UNSETTLED
+        else:
+            self._settle(name, installed)
         return installed
 
     def _settle(self, name: str, installed: Installed) -> None:

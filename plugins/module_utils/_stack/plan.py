@@ -62,6 +62,9 @@ def _plan_task(plan: Plan, steps: Steps, run: Run, resolved: Resolved) -> None:
     name, state = resolved.task.name, plan.state
     step = steps.decide(resolved, state)
     run.changes += step.changes
+    if resolved.unused and step.action != "unchanged":
+        fields = " and ".join(resolved.unused)
+        run.warn(f"Task {name} sets {fields}, which only the Platform's own objects carry; nothing here gets them.")
     plan.notes[name] = {"action": step.action, "unknown_inputs": resolved.unknown}
     previous, captured = state.outputs.pop(name, {}), dict[str, str]()
     phase, reason, message = "Pending", "", ""

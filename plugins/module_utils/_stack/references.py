@@ -34,9 +34,15 @@ def value_paths(text: str) -> set[str]:
     return paths | {f"{parent}.{key}"[1:] for parent, key in _LOOKUP.findall(text)} | ({""} if whole else set())
 
 
-def check_values(where: str, text: str, values: Object, roots: Sequence[str] = ("Values",)) -> None:
-    """Refuse a misspelt reference, which Go would render as nothing. A test for an optional value is allowed."""
+def check_values(
+    where: str, text: str, values: Object, roots: Sequence[str] = ("Values",), is_declared: bool = True
+) -> None:
+    """Refuse a misspelt reference, which Go would render as nothing. A test for an optional value is allowed.
+
+    An App that declares nothing has only what one task gives it, so a similar name that it also reads proves no slip.
+    """
     actions = list(_actions(text))
+    also_read = set() if is_declared else {key for path in value_paths(text) for key in path.split(".")}
     # These actions give the dot another meaning.
     if not any(re.match(r"(else\s+)?(range|with|define|block)\b", action) for action in actions):
         for root in (root for action in actions for root in re.findall(rf"{_ROOT}\.([A-Za-z]\w*)", action)):
@@ -51,7 +57,7 @@ def check_values(where: str, text: str, values: Object, roots: Sequence[str] = (
             if not isinstance(holder, dict):
                 break
             optional = any(f"{each}.".startswith(f"{walked}.") for each in guarded)
-            if key not in holder and (not optional or is_near(key, holder, 0.85)):
+            if key not in holder and (not optional or is_near(key, holder.keys() - also_read, 0.85)):
                 names = [name for name in holder if name != "__image__"]
                 raise Failure(f"{where} refers to .Values{path}, which is not declared. {suggestion(key, names)}")
             holder = holder.get(key)

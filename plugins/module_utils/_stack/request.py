@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -13,6 +14,7 @@ from .._names import check_dns_label
 from .._quantity import duration_seconds
 
 DEFAULT_IMAGE = "alpine/k8s:1.36.0"
+PLATFORM_IMAGE = "ghcr.io/loft-sh/vcluster-platform:4.12.0"
 MOST_PARALLEL = 64
 
 _HEALTH_CHECK = {
@@ -78,6 +80,11 @@ class Request:
     argocd_namespace: str = "argocd"
     task_timeout: str = ""
     timeout: int | None = None
+
+    def image_for(self, app: str) -> str:
+        """The default runs as root, so an App that counts on the image's own user gets the one it was written for."""
+        needs_user = re.search(r"runAsNonRoot\W+true", app, re.IGNORECASE) and "runAsUser" not in app
+        return PLATFORM_IMAGE if needs_user and self.image == DEFAULT_IMAGE else self.image
 
     def override(self, task: str) -> Object:
         found = next((override for override in self.overrides if override["task"] == task), {})

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from .._data import Object, dig, merge, nest, to_quoted_yaml
 from .._errors import Failure
 from .._names import check_dns_label, check_dns_name
-from .apps import App, app_values, read_app, referenced_app
+from .apps import App, app_values, read_app, referenced_app, with_blanks_filled
 from .argo_child import ArgoChild
 from .bash import bash_manifests
 from .charts import chart_of, mirrored
@@ -47,6 +47,8 @@ class Resolved:
     secrets: list[str]
     unknown: list[str]
     """The parameters and outputs for which it was rendered with stand-ins."""
+    unused: list[str]
+    """The fields that only mark the Platform's own objects."""
 
 
 def resolve(stack: Stack, renderer: Renderer, tasks: Sequence[Task], outputs: Outputs) -> dict[str, Resolved]:
@@ -79,6 +81,8 @@ class _Resolution:
             self._unknown += [] if name in outputs.get(producer, {}) else [f"{producer}.{name}"]
         self._seconds = task.timeout or stack.task_seconds
         self._secrets: list[str] = []
+        self._unused: list[str] = []
+        self._image = self._request.image_for(str(task.body))
         self._sensitive = any(map(self._mentions, stack.sensitive)) or any(
             name in stack.tasks[producer].secret_outputs for producer, name in task.consumes
         )
@@ -98,7 +102,10 @@ class _Resolution:
         for name, source in rendered["outputs"].items():
             if "fromResource" in source and NOT_KNOWN not in source["fromResource"]["jsonPath"]:
                 check_resource_source(f"{task.where}outputs[{name}].fromResource", source["fromResource"])
-        return Resolved(task, child, rendered["outputs"], self._seconds, self._sensitive, self._secrets, self._unknown)
+        sources = rendered["outputs"]
+        return Resolved(
+            task, child, sources, self._seconds, self._sensitive, self._secrets, self._unknown, self._unused
+        )
 
     def _helm_child(self, body: Fields) -> Staged[Child]:
         reference = body.child("templateRef")
@@ -110,6 +117,11 @@ class _Resolution:
         else:
             app = read_app(body.child("template").child("spec"))
         self._seconds = self._task.timeout or max(self._seconds, app.seconds if NOT_KNOWN not in app.timeout else 0)
+        if reference.data:
+            self._image = self._request.image_for(f"{app.manifests} {app.values} {app.bash}")
+        metadata = body.child("template").child("metadata").data
+        marks = {f"metadata.{key}": metadata.get(key) for key in ("labels", "annotations")}
+        self._unused = [key for key, value in {**marks, "config.annotations": app.annotations}.items() if value]
         override = self._request.override(self._task.name)
         # Free-form values have no way to declare a password.
         self._sensitive |= bool(override.get("values"))
@@ -124,13 +136,13 @@ class _Resolution:
             visible = _visible(app.parameters, parameters)
             for text in filter(None, values):
                 visible = merge(visible, parse_values(f"{app.where}config.values", text))
-            check_values(f"{app.where}config.manifests", app.manifests, visible, _HELM_OBJECTS)
+            check_values(f"{app.where}config.manifests", app.manifests, visible, _HELM_OBJECTS, bool(app.parameters))
         if "__image__" in app.manifests:
-            parameters = {**parameters, "__image__": self._request.image}
+            parameters = {**parameters, "__image__": self._image}
 
         name, namespace = self._release(app, override)
         script = rendered["bash"]["script"] or app.bash.get("script", "")
-        manifests = bash_manifests(name, namespace, app.bash, script, self._request.image) if app.bash else ""
+        manifests = bash_manifests(name, namespace, app.bash, script, self._image) if app.bash else ""
         if "chart" in override and not app.chart:
             raise Failure(f"overrides gives task {self._task.name} a chart, but its App has none; remove that.")
         chart = chart_of(app, override.get("chart", {}), self._request) if app.chart else None
@@ -179,6 +191,8 @@ class _Resolution:
 
     def _parameters(self, declared: Sequence[Parameter], body: Fields, templates: Sequence[str]) -> Object:
         given = body.child("parameters").data
+        if self._task.type != APP:
+            given = with_blanks_filled(declared, given)
         passwords = [dig(given, each.variable, each.default) for each in declared if each.type == "password"]
         self._secrets += [str(password) for password in passwords if password not in ("", NOT_KNOWN)]
         self._sensitive |= bool(self._secrets)
@@ -191,11 +205,11 @@ class _Resolution:
 
     def _render_child(self, where: str, data: Object, declared: Sequence[Parameter], values: Object) -> Staged[Any]:
         for path, text in strings(data):
-            check_values(where + path, text, _visible(declared, values))
+            check_values(where + path, text, _visible(declared, values), is_declared=bool(declared))
         return (yield from _render(where, data, self._context(values)))
 
     def _context(self, values: Object, **more: Object) -> Context:
-        return Context({"Values": {**values, "__image__": self._request.image}, **more}, bool(self._unknown))
+        return Context({"Values": {**values, "__image__": self._image}, **more}, bool(self._unknown))
 
     def _mentions(self, variable: str) -> bool:
         paths = self._task.mentions

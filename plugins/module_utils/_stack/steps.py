@@ -20,6 +20,8 @@ from .resolve import Resolved
 from .stack import Stack
 from .state import State
 
+UNSETTLED = "unsettled"
+"""In place of a drift digest, until a run has seen the task's Jobs finish."""
 _UNKNOWN = "inputs not known yet"
 _SECRET_KEY = re.compile(r"^Secret |passw|secret$|token$|credential|(api|access|private|secret)_?key$", re.IGNORECASE)
 
@@ -57,7 +59,9 @@ class Steps:
             why = {"redeployed because": installed.fault or "a retry was asked for"}
             return Step("update", installed, [Change(subject, {}, why)], retry)
         drift = installed.drift()
-        if drift and drift_digest(drift) != state.settled.get(name):
+        # A Job may have filled in its objects after the last run ended. A repair would undo that, and not run it again.
+        is_own_work = state.settled.get(name) == UNSETTLED and all(change.before is not None for change in drift)
+        if drift and not is_own_work and drift_digest(drift) != state.settled.get(name):
             return Step("update", installed, [Change(c.subject, *discreet(c.before, c.after, hide)) for c in drift])
         return Step("unchanged", installed)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._data import Object
+from .._data import Object, dig
 from .._errors import Failure, suggestion
 from .._names import check_dns_label
 from .._quantity import duration_seconds
@@ -37,6 +37,11 @@ class Task:
     @property
     def templated(self) -> Object:
         return {self.type: self.body, "outputs": self.outputs}
+
+    @property
+    def chart_follows_outputs(self) -> bool:
+        deciding = [self.body.get("templateRef"), dig(self.body, "template.spec.config.chart")]
+        return any(output_references(self.where, text) for _, text in strings(deciding))
 
     @property
     def secret_outputs(self) -> list[str]:

@@ -5,7 +5,16 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
-from tests.unit.stack.building import config_map, deployment, document, inline, sample, template, write_chart
+from tests.unit.stack.building import (
+    config_map,
+    deployment,
+    document,
+    from_config_map,
+    inline,
+    sample,
+    template,
+    write_chart,
+)
 
 ORIGINAL = "https://charts.invalid/stable"
 
@@ -117,3 +126,17 @@ def test_the_run_ai_sample_with_stand_ins_for_its_missing_apps(stack, lab, kube,
     assert (values["global"]["customCA"], "s3cret-1" in json.dumps(result)) == ({"enabled": True}, False)
     assert not stack.run()["changed"]
     stack.run(state="absent")
+
+
+def test_a_chart_that_cannot_be_fetched_is_refused_before_the_first_write(stack, mirror, audit, name):
+    stack.define(template(inline("first", namespace=name), {**chart_task(name), "dependsOn": ["first"]}))
+    with audit.no_writes():
+        assert "task a: cannot fetch chart" in stack.refusal(chart_repositories=mirror(ORIGINAL))
+
+
+def test_a_chart_that_an_output_chooses_is_fetched_once_that_is_known(stack, lab, mirror, name, tmp_path):
+    lab.publish_chart(write_chart(tmp_path, name, config_map("a", key="value")))
+    outputs = [from_config_map("version", "first", namespace=name)]
+    first = inline("first", config_map("first", key="1.0.0"), namespace=name, outputs=outputs)
+    stack.define(template(first, {**chart_task(name, version="{{ .Outputs.first.version }}"), "dependsOn": ["first"]}))
+    assert stack.run(chart_repositories=mirror(ORIGINAL))["phase"] == "Healthy"

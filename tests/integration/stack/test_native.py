@@ -102,6 +102,18 @@ def test_what_a_task_makes_of_its_own_objects_is_not_drift(stack, task, kube, na
     assert stack.run(check_mode=True)["changed"]
 
 
+def test_what_a_job_writes_after_its_run_has_ended_is_kept(stack, task, kube, name):
+    manifests = f"{config_map('facts', key='placeholder')}---\n{job('discover')}"
+    producer = task("a", manifests, outputs=[from_config_map("fact", "facts", namespace=name)])
+    stack.define(template(producer, publishedOutputs=[published("fact", "a")]))
+    found = {"task": "a", "kind": "ConfigMap", "name": "facts", "condition": "data.key == 'discovered'"}
+    assert "does not hold" in stack.failure(health_checks=[found], task_timeout="8s")["msg"]
+    edit(kube, kinds.CONFIG_MAP, "facts", name, {"data": {"key": "discovered"}})
+    assert (stack.run()["outputs"], stack.run()["changed"]) == ({"fact": "discovered"}, False)
+    edit(kube, kinds.CONFIG_MAP, "facts", name, {"data": {"key": "tampered"}})
+    assert stack.run(check_mode=True)["changed"]
+
+
 def test_info_gives_the_phases_and_draws_them(handoff, modules, name):
     handoff.run()
     found = handoff.info(mermaid=True)
@@ -280,6 +292,12 @@ def test_a_failed_install_hook_is_explained_and_is_not_skipped_next_time(stack, 
         assert ("Hook Job gate did not succeed" in message, "| no GPUs yet" in message) == (True, True)
     stack.define(template(task("a", f"{config_map('a', key='value')}---\n{job('gate', hook='post-install')}")))
     assert stack.run()["phase"] == "Healthy"
+
+
+def test_a_failed_hook_with_a_generated_name_is_a_failure_and_no_crash(stack, task):
+    gate = job("gate", hook="post-install", fail="no").replace("  name: gate\nspec:", "  generateName: gate-\nspec:")
+    stack.define(template(task("a", f"{config_map('a', key='value')}---\n{gate}")))
+    assert ("generateName" in gate, stack.each(stack.failure(), "reason")) == (True, {"a": "DeployFailed"})
 
 
 def test_retain_reports_and_prune_and_delete_go_in_reverse_without_the_template(stack, task, kube, audit, name):

@@ -215,3 +215,42 @@ def test_a_nested_app_parameter_may_be_left_out(children):
     config = {"chart": CHART, "values": "a: '{{ .Values.db.port }}'"}
     app = document("App", "app", parameters=[parameter("db.port")], config=config)
     assert children(template(referring("a", "app")), app)["a"].values == ("a: ''",)
+
+
+def test_an_app_without_declarations_may_read_two_similar_names_and_be_given_one(children, helm, refusal):
+    gpu = config_map("a", gpu='{{ .Values.gpuNodeSelector | default "any" }}')
+    stack = template(referring("a", "app", parameters={"cpuNodeSelector": "pool"}))
+    both = document("App", "app", config={"manifests": gpu + "  cpu: {{ .Values.cpuNodeSelector }}"})
+    assert data(children(stack, both)["a"], helm) == {"cpu": "pool", "gpu": "any"}
+    assert "Did you mean cpuNodeSelector?" in refusal(stack, document("App", "app", config={"manifests": gpu}))
+
+
+def test_an_argo_template_gets_defaults_for_empty_values_and_empty_text_for_omitted_ones(children, helm):
+    source = {"path": "{{ .Values.note | toString }}", "targetRevision": "{{ .Values.revision }}"}
+    declared = [parameter("note"), parameter("revision", defaultValue="main")]
+    argo = document("ArgoCDApplicationTemplate", "cd", parameters=declared, template={"spec": {"source": source}})
+    task = referring("a", "cd", kind="argoCDApplication", parameters={"revision": ""})
+    assert children(template(task), argo)["a"].view(helm)["spec"]["source"] == {"path": "", "targetRevision": "main"}
+
+
+@pytest.mark.parametrize(
+    ("security", "options", "expected"),
+    [
+        ({"runAsNonRoot": "true"}, {}, "ghcr.io/loft-sh/vcluster-platform"),
+        ({"runAsNonRoot": "true"}, {"image": "tools:1"}, "tools"),
+        ({"runAsNonRoot": "true", "runAsUser": 1000}, {}, "alpine/k8s"),
+        ({}, {}, "alpine/k8s"),
+    ],
+)
+def test_an_app_that_counts_on_the_images_user_gets_one_that_is_not_root(children, helm, security, options, expected):
+    manifests = config_map("a", image="{{ .Values.__image__ }}", **security)
+    stack = template(inline("a", manifests), referring("b", "app"))
+    found = children(stack, document("App", "app", config={"manifests": manifests}), **options)
+    assert [data(child, helm)["image"].partition(":")[0] for child in found.values()] == [expected] * 2
+
+
+def test_marks_for_the_platforms_own_objects_give_a_warning(plan):
+    task = inline("a", config={"chart": CHART, "annotations": {"team": "ml"}})
+    task["app"]["template"]["metadata"] = {"labels": {"team": "ml"}}
+    (warning,) = plan(template(task, inline("b")))[1].warnings
+    assert warning.startswith("Task a sets metadata.labels and config.annotations")
