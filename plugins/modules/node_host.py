@@ -73,7 +73,7 @@ RETURN = r""""""
 from ..module_utils._data import Object
 from ..module_utils._machine.files import exclusively
 from ..module_utils._machine.operation import MachineOperation
-from ..module_utils._machine.worker import Invitation, ensure_joined, ensure_reset, register_again
+from ..module_utils._machine.worker import Invitation, ensure_joined, ensure_reset, read_flags, register_again
 from ..module_utils._run import Deadline, Run
 
 OPTIONS = {
@@ -97,9 +97,9 @@ def manage(params: Object, run: Run) -> Object:
     run.conceal(invitation.token.partition(".")[2])
     with exclusively(run):
         if params["state"] == "absent":
-            ensure_reset(run, params["name"], invitation, deadline)
+            ensure_reset(run, params["name"], params["cluster"], invitation, deadline)
         else:
-            ensure_joined(run, params["name"], params["cluster"], invitation, params["flags"], deadline)
+            ensure_joined(run, params["name"], params["cluster"], invitation, read_flags(params["flags"]), deadline)
             if params["register_again"]:
                 register_again(run)
     return {}

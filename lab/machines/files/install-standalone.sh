@@ -35,7 +35,7 @@ fi
 
 mkdir -p $data/bin $data/pki /etc/vcluster
 install -d -m 700 /etc/vcluster/secrets
-install -m 755 "${binary:?this stand-in needs --binary}" $data/bin/vcluster
+cp "${binary:?this stand-in needs --binary}" $data/bin/vcluster
 [ -z "$config" ] || cp "$config" /etc/vcluster/vcluster.yaml
 [ -z "$token" ] || curl -fsSk -o $data/pki/ca.crt "$endpoint/node/control-plane-download/$token"
 while [ -e /etc/lab/pause ]; do touch /etc/lab/paused; sleep 0.1; done

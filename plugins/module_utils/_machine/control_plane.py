@@ -91,7 +91,7 @@ def ensure_installed(run: Run, node: Node, join_url: str, token: str, deadline: 
     finally:
         draft.unlink()
     _write(node.settings)
-    _wait_until_ready(run, deadline)
+    _wait_until_ready(run, deadline, as_node=True)
     _record_success(node)
 
 
@@ -178,7 +178,8 @@ def _restart_with(run: Run, settings: dict[Path, str], deadline: Deadline) -> No
     _wait_until_ready(run, deadline)
 
 
-def _wait_until_ready(run: Run, deadline: Deadline) -> None:
+def _wait_until_ready(run: Run, deadline: Deadline, *, as_node: bool = False) -> None:
+    """The service joins its own kubelet after its API answers, and may need the token until then."""
     restarts_before = int(system.unit_state(UNIT)["NRestarts"])
 
     def missing() -> str | None:
@@ -187,7 +188,8 @@ def _wait_until_ready(run: Run, deadline: Deadline) -> None:
             raise Failure(f"{UNIT} keeps failing. Fix the cause and run again.\n{system.journal(UNIT)}")
         if not files.VCLUSTER_KUBECONFIG.exists():
             return f"there is no {files.VCLUSTER_KUBECONFIG} yet"
-        return web.api_fault("localhost")
+        is_joining = as_node and not files.KUBELET_CONFIG.exists()
+        return web.api_fault("localhost") or ("its kubelet has not joined" if is_joining else None)
 
     Wait(run, "the control plane", deadline, lambda: system.journal(UNIT)).poll(missing)
 

@@ -65,6 +65,8 @@ def write_record(**record: object) -> None:
 
 
 def forget() -> None:
+    # First, since a record without the scripts would ask for a reset that nothing could run.
+    RECORD.unlink(missing_ok=True)
     if HOME.exists():
         shutil.rmtree(HOME)
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from .._data import Object
 from . import files
+from .system import ROOT_PATH
 from .web import api_fault
 
 _PROGRAMS = ("curl", "iptables")
-_SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LISTENING = "0A"
 
 
@@ -24,7 +24,7 @@ def survey() -> Object:
         "os": os_release(files.read(Path("/etc/os-release"))),
         "architecture": platform.machine(),
         "has_systemd": Path("/run/systemd/system").is_dir(),
-        "missing_programs": [name for name in _PROGRAMS if not shutil.which(name, path=_SEARCH_PATH)],
+        "missing_programs": [name for name in _PROGRAMS if not shutil.which(name, path=ROOT_PATH)],
         "listening_ports": listening_ports(files.read(Path("/proc/net/tcp")) + files.read(Path("/proc/net/tcp6"))),
         "free_gib": shutil.disk_usage("/var/lib").free // 1024**3,
         "selinux_enforcing": files.read(Path("/sys/fs/selinux/enforce")).strip() == "1",

@@ -16,6 +16,8 @@ from . import files
 
 SYSCTL_FILE = Path("/etc/sysctl.d/90-gpufleet.conf")
 LEAST_SYSCTLS = {"fs.inotify.max_user_watches": 524288, "fs.inotify.max_user_instances": 8192}
+# Red Hat's sudo leaves out /usr/local/bin, where the join script puts kubeadm and the kubelet.
+ROOT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SYSTEMCTL_SECONDS = 300
 _TAIL_LINES = 20
 
@@ -43,7 +45,8 @@ def journal(unit: str) -> str:
 
 def run_script(what: str, script: Path, flags: Sequence[str], deadline: Deadline) -> None:
     """The flags go through standard input, since any user can read a process's arguments."""
-    program = f"set -- {shlex.join(flags)}\n. {shlex.quote(str(script))} </dev/null\n"
+    program = f'export PATH="{ROOT_PATH}:$PATH"\n'
+    program += f"set -- {shlex.join(flags)}\n. {shlex.quote(str(script))} </dev/null\n"
     _run(what, ["sh", "-s"], program, deadline.remaining)
 
 

@@ -43,6 +43,8 @@ def ensure_verified(run: Run, path: Path, url: str, sha256: str, ca: str, deadli
                 f"{path.name}: {source} has SHA-256 {found}, not {sha256}. It was deleted and nothing ran; "
                 "check the version, the source and the sha256."
             )
+        # The installer may copy the binary with the mode that it has.
+        draft.chmod(0o700)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,12 +10,26 @@ from .._errors import Failure
 from .._run import Deadline, Run
 from . import files, system, web
 
+_OWN_FLAGS = ("--node-name", "--reset-only", "--skip-join")
+
 
 @dataclass(frozen=True)
 class Invitation:
     url: str
     ca: str
     token: str = field(repr=False)
+
+
+def read_flags(given: Sequence[str]) -> list[str]:
+    """An item may hold a flag with its value, as on a command line."""
+    try:
+        flags = [word for item in given for word in (shlex.split(item) if item.lstrip().startswith("-") else [item])]
+    except ValueError:
+        raise Failure("a join flag has a quote that is not closed; correct it.") from None
+    for flag in flags:
+        if flag.partition("=")[0] in _OWN_FLAGS:
+            raise Failure(f"with {flag} the machine would not join under its inventory name; remove that join flag.")
+    return list(filter(str.strip, flags))
 
 
 def ensure_joined(
@@ -40,13 +55,15 @@ def register_again(run: Run) -> None:
         system.systemctl("restart", "kubelet.service")
 
 
-def ensure_reset(run: Run, name: str, invitation: Invitation, deadline: Deadline) -> None:
+def ensure_reset(run: Run, name: str, cluster: str, invitation: Invitation, deadline: Deadline) -> None:
     if not files.KUBELET_CONFIG.exists() and not files.read_record():
         return
     if run.change(f"membership of {name}", {"cluster": files.read_record().get("cluster", "")}, None):
         # The script is kept from the join, so that a reset works when the cluster is gone.
         if not files.JOIN_SCRIPT.exists():
             _fetch_script(run, invitation, deadline)
+        # A reset that stops halfway has deleted what the machine is recognised by.
+        files.write_record(role="worker", cluster=cluster, leaving_as=name)
         system.run_script("the join script's reset", files.JOIN_SCRIPT, ["--reset-only"], deadline)
         if files.KUBELET_CONFIG.exists():
             raise Failure(f"the reset left {files.KUBELET_CONFIG} behind; reinstall the machine.")

@@ -42,6 +42,8 @@ def read_cluster(kube: Kube, run: Run, name: str, node: str, deadline: Deadline)
 
 def plan_join(run: Run, name: str, machine: Object, cluster: Cluster, least_gib: int) -> str:
     """`join`, `keep`, or `register` for a joined machine whose Node was deleted."""
+    if machine["is_joined"] and _was_leaving(name, machine, cluster):
+        raise Failure("its reset did not finish; remove it again, and then join it.")
     _check_membership(name, machine, cluster)
     if machine["is_joined"]:
         return "register" if cluster.is_reachable and not cluster.node else "keep"
@@ -68,14 +70,23 @@ def plan_removal(name: str, machine: Object, cluster: Cluster) -> str:
     return "reset"
 
 
+def _was_leaving(name: str, machine: Object, cluster: Cluster) -> bool:
+    record = machine["record"]
+    is_ours = not machine["kubelet_ca"] or not cluster.is_reachable or _has_our_ca(machine, cluster)
+    return is_ours and (record.get("leaving_as"), record.get("cluster")) == (name, cluster.name)
+
+
+def _has_our_ca(machine: Object, cluster: Cluster) -> bool:
+    return bool(set(machine["kubelet_ca"]) & set(fingerprints(cluster.ca)))
+
+
 def _check_membership(name: str, machine: Object, cluster: Cluster) -> None:
     record = machine["record"]
     if machine["has_control_plane"] or record.get("role") == "control-plane":
         raise Failure("it is a control-plane node; reset it with the vcluster_standalone role first.")
-    if not machine["is_joined"]:
+    if not machine["is_joined"] or _was_leaving(name, machine, cluster):
         return
-    has_our_ca = bool(set(machine["kubelet_ca"]) & set(fingerprints(cluster.ca)))
-    if not has_our_ca and (cluster.is_reachable or record.get("cluster") != cluster.name):
+    if not _has_our_ca(machine, cluster) and (cluster.is_reachable or record.get("cluster") != cluster.name):
         which = f" (recorded as {record['cluster']})" if record.get("cluster") else ""
         raise Failure(f"it is joined to another cluster{which}, and was not changed; remove it from that one first.")
     if machine["node_name"] != name:

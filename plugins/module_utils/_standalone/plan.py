@@ -10,6 +10,7 @@ from .._data import Object
 from .._errors import Failure
 from .._machine.licence import read_platform
 from .._machine.web import API_PORT
+from .._names import check_dns_label, check_dns_name
 from .._nodes.preflight import ARCHITECTURES, KUBELET_PORT, check_machine
 from .._run import Run
 from .._vcluster.rules import check_version_step
@@ -37,6 +38,7 @@ def plan_install(params: Object, run: Run) -> Object:
     config = request.config(list(addresses.values()), advertised, licensed=bool(read_platform(params["platform"])))
     fixed = {"the backing store": store_of(config), "pod_cidr": request.pod_cidr, "service_cidr": request.service_cidr}
     _check_one_cluster(request.name, surveys)
+    _check_node_names(surveys)
     check_replaceable(Path(params["kubeconfig_path"]), request.name)
     for survey in filter(_is_member, surveys.values()):
         _check_fixed(survey["record"]["fixed"], fixed)
@@ -44,6 +46,8 @@ def plan_install(params: Object, run: Run) -> Object:
     order = _order(surveys)
     step = _step(request, params, surveys[host], is_first=host == order[0])
     artifacts = []
+    if step == "found":
+        request.check_outside_networks(list(addresses.values()))
     if step != "keep":
         # What an earlier run left on the ports is ours.
         check_machine(run, host, surveys[host], [] if surveys[host]["record"] else _PORTS, params["min_disk_gib"])
@@ -69,7 +73,7 @@ def plan_install(params: Object, run: Run) -> Object:
 
 
 def check_reset(params: Object) -> None:
-    name = params["name"].strip()
+    name = check_dns_label(f"{PREFIX}name", params["name"].strip())
     if params["confirm_delete"].strip() != name:
         raise Failure(
             f"a reset destroys cluster {name} and all its tenants; to confirm, set {PREFIX}confirm_delete={name}."
@@ -120,6 +124,15 @@ def _check_one_cluster(name: str, surveys: Surveys) -> None:
     holders = {host: set(survey["control_plane_ca"]) for host, survey in surveys.items() if survey["control_plane_ca"]}
     if holders and not set.intersection(*holders.values()):
         raise Failure(f"{', '.join(holders)} hold different clusters of one name; list the nodes of one only.")
+
+
+def _check_node_names(surveys: Surveys) -> None:
+    """A control-plane Node takes its server's host name, which servers from one image share."""
+    hosts: dict[str, str] = {}
+    for host, survey in surveys.items():
+        name = check_dns_name(f"the host name of {host}", survey["node_name"])
+        if hosts.setdefault(name, host) != host:
+            raise Failure(f"{hosts[name]} and {host} both have the host name {name}; change one with hostnamectl.")
 
 
 def _check_fixed(installed: Object, wanted: Object) -> None:

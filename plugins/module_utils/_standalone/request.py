@@ -27,6 +27,7 @@ _RESERVED = {
     "controlPlane.endpoint": f"set {PREFIX}endpoint",
     "controlPlane.distro.k8s.version": f"set {PREFIX}kubernetes_version",
     "controlPlane.distro.k8s.image.tag": f"set {PREFIX}kubernetes_version",
+    "controlPlane.proxy.port": f"nodes serve at {API_PORT}; a load balancer may have another in {PREFIX}endpoint",
     "controlPlane.standalone.dataDir": "mount the disk at /var/lib/vcluster",
     "controlPlane.standalone.joinNode.enabled": "control-plane machines are always Nodes",
     "deploy.cni.flannel.enabled": "Flannel enforces no network policy",
@@ -48,7 +49,7 @@ class Request:
 
     def config(self, addresses: Sequence[str], advertised: str, *, licensed: bool) -> Object:
         more_names = _input.names(lambda _, name: name)(f"{PREFIX}config: {_SANS}", dig(self.values, _SANS))
-        names = sorted({self.endpoint.rpartition(":")[0].strip("[]"), *addresses, *more_names})
+        names = sorted({self._endpoint_host, *addresses, *more_names})
         flat: Object = {
             "controlPlane.endpoint": self.endpoint,
             "controlPlane.distro.k8s.version": self.kubernetes_version,
@@ -57,14 +58,16 @@ class Request:
             "networking.podCIDR": self.pod_cidr,
             "networking.serviceCIDR": self.service_cidr,
         }
-        if len(addresses) > 1:
+        if len(addresses) > 1 and store_of(self.values) == "SQLite":
             flat[ETCD] = True
         if self.image_registry:
             flat["controlPlane.advanced.defaultImageRegistry"] = self.image_registry
         if _is_ip(advertised) and minor_version(self.version) >= (0, 36):
             flat["controlPlane.standalone.advertiseAddress"] = advertised
-        config = merge(merge(nest(flat), self.values), nest({_SANS: names}))
-        if len(addresses) > 1 and not dig(config, ETCD) and store_of(config) != "database.external":
+        config = merge(nest(flat), self.values)
+        # A key left empty, such as `deploy:`, must not take the role's settings under it away.
+        config = merge(config, nest({**{path: flat[path] for path in flat if dig(config, path) is None}, _SANS: names}))
+        if len(addresses) > 1 and store_of(config) == "SQLite":
             raise Failure(f"three control-plane nodes cannot share SQLite; remove {ETCD} from {PREFIX}config.")
         always_on = ("controlPlane.standalone.enabled", "privateNodes.enabled")
         features = [path for path in licensed_features(config) if path not in always_on]
@@ -75,6 +78,16 @@ class Request:
                 "and access key of a Platform outside this cluster, or do without the feature."
             )
         return merge(config, nest(dict.fromkeys(always_on, True)))
+
+    def check_outside_networks(self, addresses: Sequence[str]) -> None:
+        for address in filter(_is_ip, [*addresses, self._endpoint_host]):
+            for name, network in (("pod_cidr", self.pod_cidr), ("service_cidr", self.service_cidr)):
+                if ipaddress.ip_address(address) in ipaddress.ip_network(network):
+                    raise Failure(f"{PREFIX}{name} {network} holds the servers' own {address}; choose another network.")
+
+    @property
+    def _endpoint_host(self) -> str:
+        return self.endpoint.rpartition(":")[0].strip("[]")
 
     def cni_values(self, values: Object) -> Object:
         """For Calico's tigera-operator chart: policy and VXLAN, which asks nothing of the switches."""

@@ -45,7 +45,9 @@ argument_specs:
       vcluster_standalone_installer:
         type: dict
         default: {}
-        description: The C(sha256) of C(install-standalone.sh), which an install requires. Optionally another C(url), or a local file as C(src).
+        description: >-
+          The C(sha256) of C(install-standalone.sh), which an install requires.
+          Optionally another C(url), or a local file as C(src), relative to where the playbook was started.
       vcluster_standalone_binary:
         type: dict
         default: {}

@@ -12,7 +12,7 @@
 
     - name: Copy the local files, to be verified there
       ansible.builtin.copy:
-        src: "{{ item.src }}"
+        src: "{{ item.src | expanduser | realpath }}"
         dest: "{{ item.path }}.part"
         mode: "0600"
       diff: false
@@ -24,7 +24,9 @@
   gpufleet.tenancy.standalone_host:
     state: prepared
     node: "{{ __vcluster_standalone_plan.node }}"
-    download_ca: "{{ lookup('ansible.builtin.file', vcluster_standalone_download_ca_cert) if vcluster_standalone_download_ca_cert else '' }}"
+    download_ca: >-
+      {{ lookup('ansible.builtin.file', vcluster_standalone_download_ca_cert | expanduser | realpath)
+      if vcluster_standalone_download_ca_cert else '' }}
     timeout: "{{ vcluster_standalone_timeout }}"
   become: true
 

@@ -1,3 +1,14 @@
+# Ansible's own check of the arguments lets text pass for either, and does not convert it.
+- name: Refuse text in place of a list or a mapping
+  ansible.builtin.assert:
+    that:
+      - vcluster_standalone_control_planes is not string
+      - vcluster_standalone_node_labels is mapping
+    fail_msg: >-
+      Write vcluster_standalone_control_planes as a list, such as ["cpu-01"],
+      and vcluster_standalone_node_labels as a mapping, such as {"rack": "r1"}.
+    quiet: true
+
 # The nodes' turns hold only if all control-plane nodes move in step.
 - name: Refuse a play that splits the site
   ansible.builtin.assert:

@@ -7,7 +7,7 @@
   ansible.builtin.set_fact:
     __vcluster_standalone_machine:
       address: "{{ vcluster_standalone_address or ansible_host | default(inventory_hostname) }}"
-      advertise: "{{ vcluster_standalone_address | length > 0 }}"
+      advertise: "{{ vcluster_standalone_address | default('', true) | length > 0 }}"
       survey: "{{ __vcluster_standalone_surveyed.survey }}"
 
 - name: Check the settings and the machines

@@ -8,7 +8,8 @@ __vcluster_standalone_labels: >-
   {{ vcluster_standalone_node_labels
   | combine({'gpufleet.io/control-planes': 'true'} if vcluster_standalone_runs_tenant_control_planes | bool else {}) }}
 __vcluster_standalone_taints: >-
-  {{ vcluster_standalone_node_taints + (['gpufleet.io/control-planes=true:NoSchedule']
+  {{ (vcluster_standalone_node_taints.split(',') | select | list if vcluster_standalone_node_taints is string else vcluster_standalone_node_taints)
+  + (['gpufleet.io/control-planes=true:NoSchedule']
   if vcluster_standalone_runs_tenant_control_planes | bool and vcluster_standalone_reserve_for_control_planes | bool else []) }}
 # In check mode there may be no cluster to ask.
 __vcluster_standalone_can_ask: "{{ not ansible_check_mode or __vcluster_standalone_kubeconfig is file }}"

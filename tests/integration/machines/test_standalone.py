@@ -1,8 +1,11 @@
 """The life of a site, over SSH. Each step needs the cluster of the one before, so they are one test."""
 
+import hashlib
 import json
 import re
 import stat
+
+import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE, SECRET
@@ -72,7 +75,7 @@ def a_preview_writes_nothing(site):
 def a_wrong_checksum_runs_nothing(site):
     altered = site.folder / "vcluster"
     altered.write_text("something else")
-    result = site.run(binary={"src": str(altered), "sha256": "0" * 64})
+    result = site.run(binary={"src": altered.name, "sha256": "0" * 64})
     assert result.code
     assert re.search(r"binary: the copy of the local file has SHA-256 \w{64}, not 0{64}", result.text)
     assert site.on_each("ls /var/lib/gpufleet; cat /etc/lab/calls") == ["installer"] * 3
@@ -81,7 +84,9 @@ def a_wrong_checksum_runs_nothing(site):
 def a_node_lost_in_its_join_stops_the_run(site):
     lost = site.machines["cpu-2"]
     lost.run("touch /etc/lab/pause")
-    process = site.start()
+    # From a local file, so that the first node runs on one. The rerun keeps what was verified.
+    binary = ROOT / "lab/machines/files/vcluster"
+    process = site.start(binary={"src": str(binary), "sha256": hashlib.sha256(binary.read_bytes()).hexdigest()})
     eventually(lambda: lost.run("ls /etc/lab/paused", check=False) or process.poll() is not None, 400)
     assert len(site.find(SECRET, labels="vcluster.loft.sh/token-node-type=control-plane")) == 1
     lost.power_cycle()
@@ -94,7 +99,7 @@ def a_node_lost_in_its_join_stops_the_run(site):
 
 
 def a_rerun_continues(site):
-    output = site.run("-vvv", "--diff").succeeded().output
+    output = site.run("-vvv", "--diff", address=None, node_taints="").succeeded().output
     installs = [[call for call in machine.calls if call.startswith("install")] for machine in site.control_planes]
     assert [len(calls) for calls in installs] == [1, 2, 1]
     assert "--join-token" not in installs[0][0]
@@ -176,3 +181,12 @@ def test_a_site_without_servers_has_nothing_to_do(playbooks):
     result = playbooks.run(PLAYBOOK, "-i", playbooks.write({"tenants": {"hosts": {"nlp": None}}})).succeeded()
     assert result.recap == {}
     assert "WARNING" not in result.output
+
+
+@pytest.mark.parametrize("variable", ["control_planes=cpu-1,cpu-2,cpu-3", "node_labels=rack=r1"])
+def test_text_in_place_of_a_list_or_a_mapping_is_refused(playbooks, variable):
+    # Without an SSH client, a task that got past the refusal could reach no machine.
+    inventory = playbooks.write({"control_plane": {"hosts": {"cpu-1": {"ansible_ssh_executable": "/bin/false"}}}})
+    result = playbooks.run(PLAYBOOK, "-i", inventory, "-e", f"vcluster_standalone_{variable}")
+    assert result.code
+    assert "Write vcluster_standalone_control_planes as a list" in result.text

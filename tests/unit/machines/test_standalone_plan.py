@@ -13,9 +13,13 @@ ROCKY = 'ID="rocky"\r\nID_LIKE="rhel centos fedora"\r\nVERSION_ID="9.5"\r\n'
 
 @pytest.fixture
 def plan(modules, survey, tmp_path):
-    def attempt(*surveys, machine="cpu-1", **options):
+    def attempt(*surveys, machine="cpu-1", host_name="cpu-{}", **options):
         machines = {
-            f"cpu-{n}": {"address": f"192.0.2.{n}", "advertise": True, "survey": each}
+            f"cpu-{n}": {
+                "address": f"192.0.2.{n}",
+                "advertise": True,
+                "survey": {**each, "node_name": host_name.format(n)},
+            }
             for n, each in enumerate(surveys or [survey()], 1)
         }
         defaults = {
@@ -98,6 +102,11 @@ def test_both_families_are_accepted(plan, survey, facts, warns):
         ({"binary": {"url": "/srv/vcluster", "sha256": SUM}}, "for a file, use src"),
         ({"version": "latest"}, "pin an exact version"),
         ({"pod_cidr": "10.96.0.0/16"}, "overlaps"),
+        ({"pod_cidr": "192.0.0.0/16"}, "pod_cidr 192.0.0.0/16 holds the servers' own 192.0.2.1"),
+        ({"endpoint": "10.100.0.5"}, "service_cidr 10.96.0.0/12 holds the servers' own 10.100.0.5"),
+        ({"config": {"controlPlane": {"proxy": {"port": 443}}}}, "nodes serve at 8443"),
+        ({"host_name": "cpu_1"}, "the host name of cpu-1"),
+        ({"state": "absent", "name": "", "confirm_delete": ""}, "vcluster_standalone_name"),
         ({"service_cidr": "10.96.0.1/12"}, "write a network"),
         ({"endpoint": "api.example.com:99999"}, "port 99999"),
         ({"endpoint": "api example"}, "not a valid name"),
@@ -118,6 +127,25 @@ def test_bad_settings_are_refused(plan, options, message):
 
 def test_three_nodes_need_a_licence(plan, survey):
     assert "three control-plane nodes need embedded etcd" in plan(*[survey()] * 3)["msg"]
+
+
+def test_servers_that_share_a_host_name_are_refused(plan, survey):
+    result = plan(*[survey()] * 3, host_name="ubuntu", platform=PLATFORM)
+    assert "cpu-1 and cpu-2 both have the host name ubuntu" in result["msg"]
+
+
+def test_three_nodes_have_exactly_one_shared_store(plan, survey):
+    def with_store(store):
+        return plan(*[survey()] * 3, platform=PLATFORM, config={"controlPlane": {"backingStore": store}})
+
+    external = {"database": {"external": {"enabled": True}}}
+    assert with_store(external)["node"]["config"]["controlPlane"]["backingStore"] == external
+    assert "cannot share SQLite" in with_store({"etcd": {"embedded": {"enabled": False}}})["msg"]
+
+
+@pytest.mark.parametrize("config", ["deploy:", "controlPlane:\nnetworking:", "deploy: {cni: {flannel: {enabled: }}}"])
+def test_an_empty_key_takes_no_setting_away(plan, config):
+    assert plan(config=config)["node"]["config"] == plan()["node"]["config"]
 
 
 def test_settings_as_people_type_them_give_the_same_plan(plan):

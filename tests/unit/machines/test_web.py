@@ -47,6 +47,7 @@ def fetch(tmp_path, monkeypatch):
 def test_passing_faults_are_retried_and_a_verified_file_is_kept(fetch, tmp_path):
     assert fetch((503, len(BODY)), (200, 1000), WHOLE)
     assert (tmp_path / "installer").read_bytes() == BODY
+    assert (tmp_path / "installer").stat().st_mode & 0o777 == 0o700
     assert not fetch()
 
 
