@@ -31,12 +31,12 @@ lint: setup
 	ansible-lint --offline
 	antsibull-docs lint-collection-docs --plugin-docs --validate-collection-refs self .
 
-# ansible-test wants real folders named after the collection, outside any other repository.
+# ansible-test wants real folders named after the collection, outside any other repository. The lab is not shipped.
 sanity: setup
 	@copy=$$(mktemp -d)
 	trap 'rm -rf "$$copy"' EXIT
 	mkdir -p "$$copy/ansible_collections/gpufleet/tenancy"
-	git ls-files -z --cached --others --exclude-standard \
+	git ls-files -z --cached --others --exclude-standard -- . :!lab \
 		| tar --null --files-from - --ignore-failed-read -c | tar -x -C "$$copy/ansible_collections/gpufleet/tenancy"
 	cd "$$copy/ansible_collections/gpufleet/tenancy"
 	ansible-test sanity --python "$$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')" $(SANITY)

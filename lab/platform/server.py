@@ -58,7 +58,10 @@ class Platform:
         return {"platform_url": f"https://{self._address}{ROOT}", "platform_key": self._key}
 
     def program_for(self, pod: Json) -> Program | None:
-        return self._serve_in_cluster if "/vcluster-platform:" in pod["spec"]["containers"][0]["image"] else None
+        # A Stack's Job may use the Platform's image for its tools.
+        container = pod["spec"]["containers"][0]
+        is_platform = container["name"] == "manager" and "/vcluster-platform:" in container["image"]
+        return self._serve_in_cluster if is_platform else None
 
     async def _serve_in_cluster(self, sandbox: Sandbox) -> None:
         """While the chart's pod runs, the host's API server passes the management API on to it."""

@@ -79,6 +79,8 @@ ca: {description: The certificates by which to trust that address., returned: su
 
 from pathlib import Path
 
+from ansible.module_utils.common.validation import check_type_path
+
 from ..module_utils import _input
 from ..module_utils._data import Object
 from ..module_utils._errors import Failure
@@ -128,7 +130,7 @@ def plan(params: Object, run: Run) -> Object:
 def _find_cluster(params: Object, run: Run, *, may_be_gone: bool) -> Cluster:
     name, source, ca = params["cluster"], params["kubeconfig"], ""
     is_path = isinstance(source, str) and "\n" not in source
-    if run.check_mode and params["state"] == "present" and is_path and not Path(source).expanduser().exists():
+    if run.check_mode and params["state"] == "present" and is_path and not Path(check_type_path(source)).exists():
         # A real run may create the cluster first.
         may_be_gone = True
     try:

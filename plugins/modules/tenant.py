@@ -145,7 +145,7 @@ OPTIONS = {
     "answered": {"type": "list", "elements": "str"},
     "search_path": {"type": "list", "elements": "path"},
     "machines": {"type": "list", "elements": "str"},
-    "fabric": {"type": "dict", "options": {"backend": {"type": "str"}, "pkey_range": {"type": "raw"}}},
+    "fabric": {"type": "dict", "options": {"backend": {"type": "str"}, "pkey_range": {"type": "raw", "no_log": False}}},
     "resume": {"type": "dict"},
 }
 

@@ -73,7 +73,7 @@ def test_charts_come_from_repositories_registries_and_paths(lab, kube, helm, fol
         assert (helm.fetch(chart).version, helm.fetch(chart).defaults) == ("1.2.3", {"text": "hello"})
         helm.install("greeter", name, chart, {"text": source}, Deadline(60))
         assert greeting(kube, name) == source
-    for _ in range(2):
+    for __ in range(2):
         helm.uninstall("greeter", name, Deadline(60))
     assert find_release(kube, "greeter", name) is None
 

@@ -114,7 +114,7 @@ def test_a_write_waits_for_a_webhook_that_is_not_up_yet(lab, audit, queues):
             eventually(lambda: b'"code":500' in lab.audit_log.read_bytes()[start:])
         writer.join()
     assert results[0]["changed"]
-    assert [verb for verb, _ in requests].count("create") > 1
+    assert [verb for verb, __ in requests].count("create") > 1
 
 
 def test_info_filters_by_name_and_parent(modules, queues, name):

@@ -33,7 +33,7 @@ def scripted():
                 self.end_headers()
                 self.wfile.write(json.dumps({"message": f"said {status}"}).encode())
 
-        def log_message(self, *_):
+        def log_message(self, *__):
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -100,7 +100,7 @@ def test_impersonation_sends_every_group(lab):
 
 def test_no_key_is_left_on_disk(lab, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    for _ in range(2):
+    for __ in range(2):
         with connect({"kubeconfig": lab.kubeconfig.read_text()}, Run()) as kube:
             assert kube.get(kinds.NAMESPACE, "default")
     assert list(tmp_path.iterdir()) == []
@@ -155,13 +155,13 @@ def test_a_wait_watches_and_reports(kube, audit, name):
         with audit.requests() as requests:
             run = Run(show=lambda _line: kube.delete(kinds.CONFIG_MAP, item))
             Wait(run, "it", Deadline(60)).watch(kube, kinds.CONFIG_MAP, name, still_there, name="late")
-    assert [verb for verb, _ in requests].count("list") == 1
+    assert [verb for verb, __ in requests].count("list") == 1
 
 
 def test_a_lock_has_one_holder_at_a_time(lab, kube, name):
     inside, most = [], []
 
-    def work(_):
+    def work(__):
         with connect({"kubeconfig": str(lab.kubeconfig)}, Run()) as own, lock.locked(own, Run(), name, Deadline(60)):
             inside.append(1)
             own.get(kinds.NAMESPACE, "default")

@@ -59,7 +59,7 @@ REFUSALS = [
 ]
 
 
-@pytest.mark.parametrize(("variables", "message"), REFUSALS, ids=[message[:50] for _, message in REFUSALS])
+@pytest.mark.parametrize(("variables", "message"), REFUSALS, ids=[message[:50] for __, message in REFUSALS])
 def test_bad_input_gets_one_message_and_writes_nothing(audit, neighbours, tenants, name, variables, message):
     with audit.no_writes():
         refusal = tenants.refusal(name, **variables)
@@ -241,7 +241,7 @@ class Stopper:
 
     def steps(self, attempt):
         """Yields after each stop, until a run gets to its end."""
-        for _ in range(40):
+        for __ in range(40):
             self.allowed = 1
             result = attempt()
             self.allowed = None
@@ -272,7 +272,7 @@ def test_a_run_stopped_after_any_write_fails_closed_and_the_next_goes_on(kube, m
         lambda: tenants.attempt(name, nodes=["gpu-08"], department=f"{name}-b", gpus=1),
         lambda: modules.attempt("tenant", state="absent", **removal),
     ):
-        assert sum(1 for _ in stopper.steps(attempt) if not check_fences()) >= 5
+        assert sum(1 for __ in stopper.steps(attempt) if not check_fences()) >= 5
         assert not attempt()["changed"]
     assert [queue for queue in kube.find(QUEUE) if queue["metadata"]["name"].startswith(name)] == []
     assert [dig(kube.get(kinds.NODE, node), "spec.taints") for node in ("gpu-07", "gpu-08")] == [None, None]

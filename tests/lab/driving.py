@@ -17,7 +17,9 @@ class Refused(Exception):
 
 
 def run(*command, stdin=None):
-    result = subprocess.run(list(map(str, command)), input=stdin, capture_output=True, text=True, timeout=90)
+    result = subprocess.run(
+        list(map(str, command)), input=stdin, capture_output=True, text=True, timeout=90, check=False
+    )
     if result.returncode:
         raise Refused(result.stderr)
     return result.stdout

@@ -70,7 +70,7 @@ def test_the_role_documents_each_variable_with_its_real_default():
     entry_points = yaml.safe_load((ROOT / "roles/tenant/meta/argument_specs.yml").read_text())["argument_specs"]
     documented = {name: option for entry in entry_points.values() for name, option in entry["options"].items()}
     assert {name: option.get("default") or None for name, option in documented.items()} == {
-        f"tenant_{name}": default or None for name, (_, default) in ALL.items()
+        f"tenant_{name}": default or None for name, (__, default) in ALL.items()
     }
 
 

@@ -22,7 +22,7 @@ class Settings:
         return "".join(self._lines)
 
     def get(self, key: str, section: str = "") -> str | None:
-        values = [found["value"].strip("\"'") for _, found in self._find(key, section)]
+        values = [found["value"].strip("\"'") for __, found in self._find(key, section)]
         return values[-1] if values else None
 
     def set(self, key: str, value: str, section: str = "") -> None:

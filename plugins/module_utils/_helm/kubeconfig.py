@@ -30,9 +30,9 @@ def kubeconfig_of(kube: Kube) -> Object:
         "as-groups": kube.as_user and kube.as_groups,
     }
     # Asking for the header also refreshes a token that a login plugin gave.
-    scheme, _, credential = (settings.auth_settings().get("BearerToken", {}).get("value") or "").partition(" ")
+    scheme, __, credential = (settings.auth_settings().get("BearerToken", {}).get("value") or "").partition(" ")
     if scheme.lower() == "basic":
-        user["username"], _, user["password"] = base64.b64decode(credential).decode("latin-1").partition(":")
+        user["username"], __, user["password"] = base64.b64decode(credential).decode("latin-1").partition(":")
     else:
         user["token"] = credential
     return {

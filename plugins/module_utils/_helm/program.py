@@ -103,7 +103,7 @@ class Helm:
         return numbers[0]
 
     def run(self, arguments: Sequence[str], failure: str, *, stdin: str = "", seconds: float = _LOCAL_SECONDS) -> str:
-        _ = self.major_version
+        __ = self.major_version
         return self._execute(arguments, failure, stdin, seconds)
 
     def folder(self) -> Path:

@@ -6,9 +6,10 @@ import hashlib
 import http.client
 import ssl
 import urllib.error
-import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from ansible.module_utils.urls import Request
 
 from .._errors import Failure
 from .._kube.wait import Wait
@@ -63,7 +64,7 @@ def download(run: Run, url: str, path: Path, ca: str, deadline: Deadline) -> Non
     def attempt() -> str | None:
         files.write(path, "")
         try:
-            with urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS, context=context) as response:
+            with Request(use_netrc=False).open("GET", url, timeout=_PATIENCE_SECONDS, context=context) as response:
                 _save(response, path, shown, deadline)
         except urllib.error.HTTPError as error:
             if error.code != 429 and error.code < 500:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from datetime import datetime, timedelta, timezone
 
-from .._data import dig, load_document
+from .._data import dig
 from .._errors import Failure
+from .._input import mapping
 from .._kube.client import Kube
 from .._kube.ensure import ensure_deleted
 from .._kube.kinds import CONFIG_MAP, SECRET
@@ -52,7 +53,8 @@ def join_url(kube: Kube, run: Run, deadline: Deadline) -> str:
     wait = Wait(run, "the cluster's join address", deadline, lambda: advice)
     missing = f"there is no ConfigMap {SYSTEM}/kubeadm-config"
     [config] = wait.watch(kube, CONFIG_MAP, SYSTEM, lambda found: None if found else missing, name="kubeadm-config")
-    endpoint = dig(load_document(dig(config, "data.ClusterConfiguration", "")), "controlPlaneEndpoint", "")
+    settings = mapping(f"ConfigMap {SYSTEM}/kubeadm-config", dig(config, "data.ClusterConfiguration") or {})
+    endpoint = settings.get("controlPlaneEndpoint", "")
     url = annotations_of(config).get(_JOIN_ENDPOINT) or f"https://{endpoint}"
     if not re.fullmatch(r"https://[^\s?#@]+", url):
         raise Failure(f"the cluster's join address {url!r} is not an https:// URL; set controlPlane.endpoint.")

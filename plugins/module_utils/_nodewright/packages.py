@@ -54,7 +54,7 @@ def interrupts_of(package: Object, edited_files: Collection[str] = ()) -> list[O
 
 def precedence(version: str) -> tuple[Any, ...]:
     """Sorts as semantic versioning does."""
-    release, _, prerelease = version.lstrip("v").partition("+")[0].partition("-")
+    release, __, prerelease = version.lstrip("v").partition("+")[0].partition("-")
     numbers = [*map(int, re.findall(r"[0-9]+", release)), 0, 0][:3]
     return numbers, not prerelease, [(0, int(word)) if word.isdigit() else (1, word) for word in prerelease.split(".")]
 

@@ -78,12 +78,12 @@ def budget_as_policy(spec: Object) -> Object:
 
 def tolerates_failures(policy: Object) -> bool:
     """Whether a failed node was planned for, and so does not end the wait while others can go on."""
-    strategies = [settings for _, settings in _strategies(policy)]
+    strategies = [settings for __, settings in _strategies(policy)]
     return any(each.get("failureThreshold") != 1 or each.get("batchThreshold", 100) < 100 for each in strategies)
 
 
 def grows(policy: Object) -> bool:
-    return any(strategy != "fixed" for strategy, _ in _strategies(policy))
+    return any(strategy != "fixed" for strategy, __ in _strategies(policy))
 
 
 def _strategies(policy: Object) -> list[tuple[str, Object]]:

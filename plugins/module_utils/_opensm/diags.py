@@ -45,7 +45,7 @@ class Diags:
     def ports(self) -> dict[int, Seen]:
         found = {}
         for lid, number, guid, description in _HOST_PORT.findall(self._run("ibnetdiscover", "-p", whole_fabric=True)):
-            host, _, device = description.partition(" ")
+            host, __, device = description.partition(" ")
             found[int(guid, 16)] = Seen(Port(host, f"{device}/{number}"), int(lid))
         return found
 

@@ -74,7 +74,7 @@ class OpenSM:
         touched = {
             guid
             for pkey, partition in changed.items()
-            for guid, _ in partition.members.items() ^ (before[pkey].members if pkey in before else {}).items()
+            for guid, __ in partition.members.items() ^ (before[pkey].members if pkey in before else {}).items()
         }
         self._install(self.rules.with_partitions(changed), touched, announced=bool(changed))
 

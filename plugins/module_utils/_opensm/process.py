@@ -13,7 +13,7 @@ def running(pid_file: str | None) -> dict[int, str]:
     found = {}
     for pid in _candidates(pid_file):
         with contextlib.suppress(OSError):
-            name, _, rest = (PROC / pid / "stat").read_text(errors="replace").partition("(")[2].rpartition(") ")
+            name, __, rest = (PROC / pid / "stat").read_text(errors="replace").partition("(")[2].rpartition(") ")
             state, *fields = rest.split()
             if name == "opensm" and state != "Z":
                 boot = (PROC / "sys/kernel/random/boot_id").read_text().strip()

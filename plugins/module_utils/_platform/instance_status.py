@@ -40,7 +40,7 @@ def describe_instances(
 
 def describe_instance(kube: Kube, project: str, instance: Object) -> Object:
     release = release_of(instance)
-    platform, found, _ = kube.configuration.host.partition(_MANAGEMENT_PATH)
+    platform, found, __ = kube.configuration.host.partition(_MANAGEMENT_PATH)
     name, is_ready = dig(instance, "metadata.name"), dig(instance, "status.phase") == "Ready"
     return {
         "name": name,

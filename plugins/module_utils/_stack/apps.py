@@ -92,7 +92,7 @@ def referenced_app(document: Document, version: str) -> App:
 
 
 def _precedence(version: str) -> tuple[list[int], bool, str]:
-    release, _, prerelease = version.partition("-")
+    release, __, prerelease = version.partition("-")
     return [int(number) for number in re.findall(r"\d+", release)], not prerelease, prerelease
 
 

@@ -22,7 +22,7 @@ def chart_of(app: App, override: Object, request: Request) -> Chart:
         validate_certs=not app.chart.get("insecureSkipTlsVerify"),
     )
     if not chart.repo_url and chart.name.startswith("oci://"):
-        repo_url, _, name = chart.name.rpartition("/")
+        repo_url, __, name = chart.name.rpartition("/")
         chart = replace(chart, repo_url=repo_url, name=name)
     given = {key: value for key, value in override.items() if value not in (None, "")}
     if "path" in given:

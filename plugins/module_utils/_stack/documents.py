@@ -113,7 +113,7 @@ def _check_size(path: Path, text: bytes) -> None:
         mark: Any = event.start_mark
         where = f"{path}, line {mark.line + 1}"
         if isinstance(event, yaml.AliasEvent):
-            if any(anchor == event.anchor for anchor, _, _ in opened):
+            if any(anchor == event.anchor for anchor, __, __ in opened):
                 raise Failure(f"{where}: alias *{event.anchor} is inside its own anchor; remove it.")
             more_nodes, more_size = anchors.get(event.anchor or "", (0, 0))
             nodes, size = nodes + more_nodes, size + more_size
@@ -165,7 +165,7 @@ def _prepare(path: Path, node: Any, seen: set[int]) -> None:
 def _keep_spelling(node: Any) -> None:
     """A parameter's value such as 1.10, 0755 or 12:30 would come back from a number as other text."""
     if isinstance(node, yaml.MappingNode):
-        for _, value in node.value:
+        for __, value in node.value:
             _keep_spelling(value)
     elif node.tag in (f"{_TAG}int", f"{_TAG}float") and re.fullmatch(r"0\d+|\d+\.\d+0|[\d:]+:\d+", str(node.value)):
         node.tag = f"{_TAG}str"

@@ -41,7 +41,7 @@ class Fields:
 
     def text(self, key: str, *, required: bool = False) -> str:
         value = self.data.get(key)
-        text = str(value) if type(value) is int else self._typed(key, str) or ""
+        text = str(value) if _is_a(value, int) else self._typed(key, str) or ""
         if required and not text:
             raise self.fault(key, "is missing; add it.")
         return text
@@ -70,7 +70,7 @@ class Fields:
 
     def _typed(self, key: str, wanted: type) -> Any:
         value = self.data.get(key)
-        if value is not None and type(value) is not wanted:
+        if value is not None and not _is_a(value, wanted):
             fix = "; quote it, or write it as a | block" if wanted is str else ""
             raise self.fault(key, f"is {_type_of(value)}; it must be {_TYPES[wanted]}{fix}.")
         return value
@@ -112,3 +112,8 @@ def map_strings(data: Any, change: Callable[[str, str], Any], path: str = "") ->
 
 def _step(path: str, key: str | int) -> str:
     return f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}" if path else key
+
+
+def _is_a(value: object, wanted: type) -> bool:
+    """To Python a boolean is also an integer."""
+    return isinstance(value, wanted) and isinstance(value, bool) == (wanted is bool)

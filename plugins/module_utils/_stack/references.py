@@ -76,7 +76,7 @@ def output_references(where: str, text: str) -> set[tuple[str, str]]:
             problem = _misuse(action, path)
             if problem:
                 raise Failure(f"{where} uses .Outputs{path} {problem}.")
-            _, task, output = path.split(".")
+            __, task, output = path.split(".")
             found.add((task, output))
     return found
 

@@ -59,7 +59,7 @@ def resolve(stack: Stack, renderer: Renderer, tasks: Sequence[Task], outputs: Ou
         results = iter(renderer.render([job for jobs in asked.values() for job in jobs]))
         for name, jobs in list(asked.items()):
             try:
-                asked[name] = running[name].send([next(results) for _ in jobs])
+                asked[name] = running[name].send([next(results) for __ in jobs])
             except StopIteration as stop:
                 resolved[name] = stop.value
                 del asked[name]
@@ -179,7 +179,7 @@ class _Resolution:
             document = self._stack.library.require(kind, reference.text("name"), where)
             spec = Fields(document.body.get("spec"), f"{document}: spec.")
             declared, template = declared_parameters(spec), spec.child("template")
-            parameters = self._parameters(declared, body, [text for _, text in strings(template.data)])
+            parameters = self._parameters(declared, body, [text for __, text in strings(template.data)])
             rendered = yield from self._render_child(template.where, template.data, declared, parameters)
             template = Fields(rendered, template.where)
         template.child("metadata")

@@ -41,7 +41,7 @@ class Task:
     @property
     def chart_follows_outputs(self) -> bool:
         deciding = [self.body.get("templateRef"), dig(self.body, "template.spec.config.chart")]
-        return any(output_references(self.where, text) for _, text in strings(deciding))
+        return any(output_references(self.where, text) for __, text in strings(deciding))
 
     @property
     def secret_outputs(self) -> list[str]:
@@ -122,7 +122,7 @@ def _task(fields: Fields) -> Task:
         body=body.data,
         outputs=outputs,
         consumes={each for path, text in texts for each in output_references(fields.where + path, text)},
-        mentions={each for _, text in texts for each in value_paths(text)},
+        mentions={each for __, text in texts for each in value_paths(text)},
     )
 
 

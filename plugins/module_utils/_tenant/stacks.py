@@ -78,7 +78,7 @@ def remove_stacks(host: Kube, run: Run, order: Order, kubeconfig: Object, listed
 def _load(order: Order, entry: Object, earlier: Mapping[str, Report]) -> Stack:
     handed, unknown, sensitive = {}, [], []
     for parameter, source in (entry["parameters_from"] or {}).items():
-        name, _, output = str(source).partition(".")
+        name, __, output = str(source).partition(".")
         what = f"parameters_from.{parameter} is {source!r}, but"
         if name not in earlier:
             raise Failure(f"{what} no earlier stack is named {name}; write STACK.OUTPUT. {suggestion(name, earlier)}")

@@ -99,7 +99,7 @@ class Ufm:
                 with self._understood():
                     found = _partition(pkey, reply)
                 if not is_right(found, wanted):
-                    differing = {guid for guid, _ in found.members.items() ^ wanted.members.items()}
+                    differing = {guid for guid, __ in found.members.items() ^ wanted.members.items()}
                     what = f"port {some_guids(differing)}" if differing else "its IPoIB or QoS settings"
                     return f"partition {pkey:#x} differs in {what}"
             return None

@@ -65,7 +65,7 @@ def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline
         waiting = Wait(run, "the cluster's objects to go", deadline, lambda: _held_up_by(kube, namespace))
         if owns_namespace:
             waiting.watch(kube, NAMESPACE, None, still_there, name=namespace)
-        waiting.poll(lambda: still_there([item for _, item in leftovers()]))
+        waiting.poll(lambda: still_there([item for __, item in leftovers()]))
 
 
 def belongs_to(namespace: Object | None, name: str) -> bool:

@@ -25,7 +25,7 @@ def reload(fabric):
 
 
 def writes(requests):
-    return [(method, path.removeprefix("/ufmRestV3")) for method, path, _ in requests if method != "GET"]
+    return [(method, path.removeprefix("/ufmRestV3")) for method, path, __ in requests if method != "GET"]
 
 
 def statuses(result):

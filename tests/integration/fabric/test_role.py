@@ -81,7 +81,7 @@ def remote_host(tmp_path):
     ssh.write_text('#!/bin/sh\nfor command; do :; done\nexec sh -c "$command"\n')
     ssh.chmod(0o700)
     oldest = shutil.which("python3.9")
-    usable = oldest and subprocess.run([oldest, "-V"], capture_output=True).returncode == 0
+    usable = oldest and subprocess.run([oldest, "-V"], capture_output=True, check=False).returncode == 0
     subprocess.run([oldest if usable else sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     return {
         "ansible_connection": "ssh",

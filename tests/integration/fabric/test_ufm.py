@@ -54,7 +54,7 @@ def test_a_port_is_added_only_once_its_removal_shows(ufm, partition, modules):
     partition(0x10, hosts=["gpu-01", "gpu-02"])
     with ufm.steered(remove_seconds=0.5), ufm.requests() as requests:
         result = partition(0x20, hosts=["gpu-02"], take_from=[0x10])
-    assert [method for method, _ in writes(requests)] == ["DELETE", "POST"]
+    assert [method for method, __ in writes(requests)] == ["DELETE", "POST"]
     assert requests[-1][0] == "GET"
     assert not any("to show the change" in line for line in result["progress"])
     wait_for_tables(ufm, gpu_01=0x10, gpu_02=0x20)
@@ -71,7 +71,7 @@ def test_a_removal_that_is_lost_stops_the_add(ufm, partition):
     with ufm.steered(lose_writes=True), ufm.requests() as requests:
         result = partition(0x20, "attempt", hosts=["gpu-02"], take_from=[0x10], timeout=1)
     assert f"partition 0x10 differs in port {ufm.guids('gpu-02')[0]}" in result["msg"]
-    assert [method for method, _ in writes(requests)] == ["DELETE"]
+    assert [method for method, __ in writes(requests)] == ["DELETE"]
 
 
 def test_an_add_that_is_lost_is_a_failure(ufm, partition):
@@ -115,5 +115,5 @@ def test_4096_ports_take_a_bounded_number_of_requests(new_fabric, modules):
 
     with fabric.steered(no_deprecated_calls=True), fabric.requests() as requests:
         modules.run("ib_partition", pkey=0x10, guids=guids[:1900], **fabric.options)
-    assert [method for method, _ in writes(requests)] == ["POST", "DELETE", "DELETE", "DELETE"]
-    assert max(len(path) for _, path, _ in requests) < 1200
+    assert [method for method, __ in writes(requests)] == ["POST", "DELETE", "DELETE", "DELETE"]
+    assert max(len(path) for __, path, __ in requests) < 1200

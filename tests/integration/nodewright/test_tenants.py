@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadl
 from tests.integration.nodewright.driving import REBOOT, tuning
 from tests.support.cluster import edit
 
-ENTRIES = [{"name": "tuning", "packages": tuning(interrupt=REBOOT, uninstall={"enabled": True})}]
+ENTRIES = ({"name": "tuning", "packages": tuning(interrupt=REBOOT, uninstall={"enabled": True})},)
 ALL_STAGES = ["apply", "config", "interrupt", "post-interrupt"]
 
 
@@ -32,7 +32,7 @@ def test_a_tenants_packages_from_preview_to_offboarding(site, kube, audit, name)
     for arguments, reads in (((name, ENTRIES), 3), (("another", []), 1)):
         with audit.requests() as requests:
             assert ensure(kube, *arguments).changes == []
-        assert [verb for verb, _ in requests] == ["list"] * reads
+        assert [verb for verb, __ in requests] == ["list"] * reads
 
     with site.history(resource) as history:
         tenant.remove(kube, Run(), name, Deadline(120))

@@ -85,7 +85,7 @@ def test_pause_resume_info_and_removal(modules, options, api, name):
         ]
 
     modules.run("vcluster_tenant", **options)
-    assert [modules.run("vcluster_tenant", state="paused", **options)["changed"] for _ in "12"] == [True, False]
+    assert [modules.run("vcluster_tenant", state="paused", **options)["changed"] for __ in "12"] == [True, False]
     assert state() == [("paused", False)]
     # Or the next request would wake it.
     assert api.get(INSTANCE, name, "p-research")["metadata"]["annotations"]["sleepmode.loft.sh/force-duration"] == "0"
@@ -94,7 +94,7 @@ def test_pause_resume_info_and_removal(modules, options, api, name):
     assert (
         "token" in modules.run("vcluster_tenant_info", return_kubeconfig=True, **options)["clusters"][0]["kubeconfig"]
     )
-    assert [modules.run("vcluster_tenant", state="absent", **options)["changed"] for _ in "12"] == [True, False]
+    assert [modules.run("vcluster_tenant", state="absent", **options)["changed"] for __ in "12"] == [True, False]
     assert state() == []
 
 

@@ -273,7 +273,7 @@ def test_the_retry_annotation_in_a_file_spares_a_healthy_task(stack, task, name)
 
 def test_jobs_that_fail_change_or_expire(stack, task, kube, name):
     stack.define(template(task("a", job("a", fail="disk full"))))
-    for _ in range(2):
+    for __ in range(2):
         result = stack.failure()
         assert ("(JobFailed)" in result["msg"], "| disk full" in result["msg"], result["changed"]) == (True,) * 3
     stack.define(template(task("a", job("a"))))
@@ -287,7 +287,7 @@ def test_jobs_that_fail_change_or_expire(stack, task, kube, name):
 def test_a_failed_install_hook_is_explained_and_is_not_skipped_next_time(stack, task):
     gate = job("gate", hook="post-install", fail="no GPUs yet")
     stack.define(template(task("a", f"{config_map('a', key='value')}---\n{gate}")))
-    for _ in range(2):
+    for __ in range(2):
         message = stack.failure()["msg"]
         assert ("Hook Job gate did not succeed" in message, "| no GPUs yet" in message) == (True, True)
     stack.define(template(task("a", f"{config_map('a', key='value')}---\n{job('gate', hook='post-install')}")))
@@ -331,7 +331,7 @@ def test_a_removal_that_is_stuck_keeps_the_dependencies_and_can_be_resumed(stack
     stack.define(template(task("a"), task("b", needs=["a"])))
     stack.run()
     edit(kube, kinds.CONFIG_MAP, "b", name, {"metadata": {"finalizers": ["example.com/hold"]}})
-    for _ in range(2):
+    for __ in range(2):
         assert f"{name}/b still there" in stack.failure(state="absent", timeout=2)["msg"]
         assert (stack.info()["phase"], stack.data("a")) == ("Deleting", {"key": "value"})
     edit(kube, kinds.CONFIG_MAP, "b", name, {"metadata": {"finalizers": None}})

@@ -42,21 +42,21 @@ def needs(graph, name):
 
 @given(cases())
 def test_no_task_starts_before_its_dependencies_and_a_failure_stops_only_dependents(case):
-    graph, failing, _, parallelism = case
+    graph, failing, __, parallelism = case
     events = events_of(*case)
     started = [name for event, name in events if event == "start"]
     assert sorted(started) == [name for name in graph if not needs(graph, name) & failing]
     for name in started:
         earlier = events[: events.index(("start", name))]
         assert all(("end", each) in earlier for each in graph[name])
-        assert sum(1 if event == "start" else -1 for event, _ in earlier) < parallelism
+        assert sum(1 if event == "start" else -1 for event, __ in earlier) < parallelism
 
 
 @given(cases())
 def test_removal_is_the_reverse_and_keeps_what_a_stuck_task_needs(case):
     graph, stuck, pauses, parallelism = case
     events = events_of(reversed_graph(graph), stuck, pauses, parallelism)
-    removed = {name for _, name in events}
+    removed = {name for __, name in events}
     assert removed == set(graph) - {each for name in stuck for each in needs(graph, name)}
     for name in graph:
         for dependency in needs(graph, name) & removed:

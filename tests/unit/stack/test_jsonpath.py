@@ -27,7 +27,9 @@ def kubectl(tools_dir, tmp_path):
     def kubectl(path):
         command = [tools_dir / "bin/kubectl", "label", "--local", "--filename=-", "a=b", f"--output=jsonpath={path}"]
         environment = {"KUBECONFIG": str(tmp_path / "none"), "HOME": str(tmp_path)}
-        done = subprocess.run(command, input=json.dumps(ITEM), env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, input=json.dumps(ITEM), env=environment, capture_output=True, text=True, check=False
+        )
         return None if done.returncode else done.stdout
 
     return kubectl

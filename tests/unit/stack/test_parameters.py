@@ -84,7 +84,7 @@ def test_an_undeclared_parameter_passes_if_a_task_uses_it(load):
 
 def test_parameters_that_are_not_known_yet_can_be_planned(plan, refusal):
     stack = declaring(parameter("url", required=True, validation="^https://"), text="{{ .Values.url | quote }}")
-    report, _ = plan(stack, unknown=["url"])
+    report, __ = plan(stack, unknown=["url"])
     assert report.tasks[0]["unknown_inputs"] == ["url"]
     assert "Did you mean url?" in refusal(stack, unknown=["uri"])
 

@@ -172,14 +172,14 @@ def test_a_disguised_secret_stays_out_of_the_diff(plan):
     values = "a: {{ .Values.pin | b32enc }}\nb: {{ .Values.pin }}"
     secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {key: literal-secret}"
     tasks = inline("a", config={"chart": CHART, "values": values}), inline("b", secret), inline("c")
-    _, run = plan(template(*tasks, parameters=[parameter("pin", "password")]), parameters={"pin": "90210555"})
+    __, run = plan(template(*tasks, parameters=[parameter("pin", "password")]), parameters={"pin": "90210555"})
     diff = str(run.diff())
     assert "key: value" in diff
     assert not [text for text in ("90210555", base64.b32encode(b"90210555").decode(), "literal-secret") if text in diff]
 
 
 def test_the_dynamo_sample(plan):
-    _, run = plan(src=str(sample("nvidia-dynamo")), parameters={"namespace": "serving"})
+    __, run = plan(src=str(sample("nvidia-dynamo")), parameters={"namespace": "serving"})
     values = {"global": {"nats": {"install": True}, "etcd": {"install": True}}}
     assert [(change.subject, change.after) for change in run.changes] == [
         (

@@ -127,12 +127,12 @@ def test_bad_options_are_refused(refusal, options, expected):
 def test_five_hundred_tasks_are_planned(plan):
     manifests = config_map("x", key="{{ .Values.size | quote }}")
     tasks = [inline(f"t{n}", manifests, needs=[f"t{n - 1}"] if n else []) for n in range(500)]
-    report, _ = plan(template(*tasks, parameters=[parameter("size")]))
+    report, __ = plan(template(*tasks, parameters=[parameter("size")]))
     assert [task["action"] for task in report.tasks] == ["create"] * 500
 
 
 def test_an_output_may_come_through_a_dependency_of_a_dependency(plan):
-    report, _ = plan(template(PRODUCER, inline("mid", needs=["db"]), consumer("{{ .Outputs.db.host }}", ["mid"])))
+    report, __ = plan(template(PRODUCER, inline("mid", needs=["db"]), consumer("{{ .Outputs.db.host }}", ["mid"])))
     assert report.tasks[2]["unknown_inputs"] == ["db.host"]
 
 
