@@ -112,7 +112,7 @@ class Rules:
 
     def _edited(self, edits: list[tuple[int, int, str]], added: str) -> Rules:
         text, last = self.text, self._rules[-1]
-        if added and text[last.end - 1] != ";" and all(start != last.start for start, __, __ in edits):
+        if added and text[last.end - 1] != ";" and all(start != last.start for start, _separator, __ in edits):
             text = f"{text[: last.end]} ;{text[last.end :]}"
         for start, end, new in sorted(edits, reverse=True):
             whole_lines = not new and text[start - 1 : start] in ("", "\n") and text[end : end + 1] == "\n"

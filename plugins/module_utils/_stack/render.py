@@ -67,7 +67,7 @@ def write_chart(helm: Helm, name: str, template: str) -> Path:
 class Context:
     data: Object
     provisional: bool = False
-    """It has stand-ins for values that are not known yet, so only a syntax error is certain to be real."""
+    """It has placeholders for values that are not known yet, so only a syntax error is certain to be real."""
 
     @cached_property
     def key(self) -> str:

@@ -46,7 +46,7 @@ class Resolved:
     """Something secret went into it."""
     secrets: list[str]
     unknown: list[str]
-    """The parameters and outputs for which it was rendered with stand-ins."""
+    """The parameters and outputs for which it was rendered with placeholders."""
     unused: list[str]
     """The fields that only mark the Platform's own objects."""
 

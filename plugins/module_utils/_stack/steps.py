@@ -106,7 +106,7 @@ class Steps:
             if key not in self._views:
                 self._views[key] = resolved.child.view(self._helm)
         except Failure as failure:
-            # The stand-ins for unknown inputs may be the cause.
+            # The placeholders for unknown inputs may be the cause.
             if not resolved.unknown or isinstance(failure, SyntaxFault):
                 raise
         unknown = {_UNKNOWN: resolved.unknown} if resolved.unknown else {}
