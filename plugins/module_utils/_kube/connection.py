@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory, gettempprefix
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -147,18 +146,11 @@ def _take_from_kubeconfig(options: Object, configuration: Any, scratch: str) -> 
     """Loaded apart, since the library restores all of the file's settings whenever it looks at the token."""
     loaded = Configuration()
     with _LOADING:
+        # The library would reuse the files of an earlier connection with the same certificates, which end with it.
+        getattr(config.kube_config, "_temp_files", {}).clear()
         _load_kubeconfig(options, loaded, scratch)
-        for attribute in _FILES.values():
-            path = getattr(loaded, attribute)
-            # Moved, or the library would hand these files to another connection, which may outlive them.
-            if path and Path(path).parent == Path(scratch):
-                path = shutil.copy(path, Path(scratch) / attribute)
-            setattr(configuration, attribute, path and str(path))
-        for path in Path(scratch).glob(f"{gettempprefix()}*"):
-            path.unlink()
-    for attribute in ("host", "verify_ssl", "tls_server_name", "api_key"):
+    for attribute in ("host", "verify_ssl", "tls_server_name", "api_key", "proxy", *_FILES.values()):
         setattr(configuration, attribute, getattr(loaded, attribute))
-    configuration.proxy = loaded.proxy
     if loaded.refresh_api_key_hook:
         configuration.refresh_api_key_hook = lambda _: loaded.refresh_api_key_hook(loaded)
 
