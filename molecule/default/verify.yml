@@ -2,6 +2,8 @@
   hosts: tenants
   connection: local
   gather_facts: false
+  vars:
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
     - name: Read its queue
       gpufleet.tenancy.kai_queue_info:
