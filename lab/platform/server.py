@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ..host import Host
-from ..kube import SERVICES
+from ..kube import SERVICES, ApiError
 from ..kubelet import Program, Sandbox
 from ..objects import Json, Key, dig, key_of, labels, name_of, now
 from . import discovery, rules
@@ -102,6 +102,8 @@ class Platform:
         app.router.add_get(f"{project}/{{plural:{INSTANCES}}}/{{name}}/outputs", self._outputs)
         app.router.add_get(f"{project}/{{plural:appinstances}}/{{name}}/log", self._log)
         app.router.add_post(f"{project}/{{plural:{CLUSTERS}}}/{{name}}/kubeconfig", self._kubeconfig)
+        for destination in ("project/{project}/virtualcluster", "cluster") if root else ():
+            app.router.add_get(f"/kubernetes/{destination}/{{name}}/{{path:.*}}", self._read_destination)
         app.router.add_get(f"{root}/{{path:.*}}", partial(_discover, verbs))
         return app
 
@@ -111,6 +113,14 @@ class Platform:
         keys = [self._key, *(self._issued[name] for name in live if request.path.endswith("/selves"))]
         if request.headers.get("Authorization") not in [f"Bearer {key}" for key in keys]:
             raise Refusal(401, "Unauthorized")
+
+    async def _read_destination(self, request: web.Request) -> web.Response:
+        """The lab's host cluster stands for every destination."""
+        try:
+            found = await self._host.cluster.kube.call("GET", f"/{request.match_info['path']}", None, **request.query)
+        except ApiError as error:
+            raise Refusal(error.status, str(error), "Failure") from None
+        return web.json_response(found)
 
     async def requests(self) -> list[tuple[str, str]]:
         return self._requests

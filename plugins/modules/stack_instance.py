@@ -63,7 +63,9 @@ options:
     type: list
     elements: str
   health_checks:
-    description: More conditions that a task must meet to be Healthy. Native engine only.
+    description:
+      - More conditions that a task must meet to be Healthy.
+      - The platform engine checks them once all tasks have run, so there they hold back no dependent.
     type: list
     elements: dict
     suboptions:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any, Callable, TypeVar
@@ -61,6 +62,12 @@ class Kube:
 
     def close(self) -> None:
         self._api.rest_client.pool_manager.clear()
+
+    def at(self, host: str) -> Kube:
+        """A client with the same credentials, for another API behind the same proxy."""
+        configuration = copy.copy(self.configuration)
+        configuration.host = host
+        return Kube(configuration, self._run, self.as_user, self.as_groups)
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         found: Object | None = self._unless_missing("GET", kind.path(namespace, name))

@@ -13,6 +13,7 @@ from .._kube.wait import Timeout, Wait, listed, still_there
 from .._run import Deadline, Run
 from .documents import Document, read_documents
 from .outputs import conceal
+from .platform_health import await_checks, check_can_check
 from .platform_objects import INSTANCE, TEMPLATE_RESOURCES, ensure_object, project_namespace
 from .platform_status import is_current, platform_report, ready_state
 from .platform_variants import Variant, check_honoured, remove_copies, variant_of
@@ -43,6 +44,7 @@ def ensure_on_platform(kube: Kube, run: Run, request: Request, project: str | No
     check_honoured(request)
     stack = _load(kube, request)
     conceal(run, stack.secrets)
+    check_can_check(kube, run, stack, project)
     namespace = _namespace(kube, project, stack.instance)
     live = kube.get(INSTANCE, stack.name, namespace)
 
@@ -59,7 +61,9 @@ def ensure_on_platform(kube: Kube, run: Run, request: Request, project: str | No
     wait = Wait(run, INSTANCE.describe(stack.name, namespace), Deadline(request.timeout or seconds))
     for task in retried:
         _ask_for_retry(kube, wait, stack.name, namespace, task)
-    report = _follow(kube, run, wait, stack.name, namespace)
+    report, instance = _follow(kube, run, wait, stack.name, namespace)
+    if project and request.health_checks:
+        await_checks(kube, run, stack, report, project, instance)
     if report.orphans:
         names = listed([str(orphan["name"]) for orphan in report.orphans])
         run.warn(f"Stack {stack.name} keeps {names}, no longer in its template; prune_policy: prune removes them.")
@@ -190,7 +194,7 @@ def _ask_for_retry(kube: Kube, wait: Wait, name: str, namespace: str, task: str)
     wait.watch(kube, INSTANCE, namespace, unhandled, name=name)
 
 
-def _follow(kube: Kube, run: Run, wait: Wait, name: str, namespace: str) -> Report:
+def _follow(kube: Kube, run: Run, wait: Wait, name: str, namespace: str) -> tuple[Report, Object]:
     seen: Object = {}
     phases: dict[str, str] = {}
 
@@ -218,7 +222,7 @@ def _follow(kube: Kube, run: Run, wait: Wait, name: str, namespace: str) -> Repo
         raise report.failure(
             f"{INSTANCE.describe(name_of(seen), namespace)} is {report.phase} ({ready_state(seen)}). {advice}"
         )
-    return report
+    return report, seen
 
 
 def _still_moving(instance: Object) -> str | None:

@@ -50,8 +50,6 @@ class Variant:
 
 
 def check_honoured(request: Request) -> None:
-    if request.health_checks:
-        raise _refusal("health_checks", "it starts a task's dependents by its own verdict; gate them with a hook Job")
     entries = [("chart_repositories", each) for each in request.chart_repositories]
     entries += [("overrides", part) for each in request.overrides for part in (each, each.get("chart") or {})]
     for option, entry in entries:

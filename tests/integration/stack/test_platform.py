@@ -167,9 +167,8 @@ def test_what_the_platform_cannot_do_is_refused_before_any_write(stack, define, 
     define(referring("lost", "nowhere"))
     assert "App nowhere, which was not found" in stack.refusal()
     define()
-    assert "cannot honour health_checks" in stack.refusal(
-        health_checks=[{"task": "db", "kind": "Pod", "condition": "a"}]
-    )
+    checks = [{"task": "db", "kind": "Pod", "condition": "a"}]
+    assert "set project" in stack.refusal(health_checks=checks, project=None)
     assert "cannot honour values in overrides" in stack.refusal(overrides=[{"task": "db", "values": {"a": 1}}])
     assert "use usernameRef" in stack.refusal(chart_repositories=[{"url": "https://a.invalid", "username": "me"}])
     assert "its App has none" in stack.refusal(overrides=[{"task": "db", "chart": {"version": "2.0.0"}}])
@@ -200,3 +199,18 @@ def test_mirrors_and_overrides_reach_only_this_instance(stack, define, api, name
     stack.run(state="absent")
     assert api.get(apps, shared["templateRef"]["name"]) is None
     assert api.get(apps, name)["spec"]["config"]["chart"] == chart
+
+
+def test_health_checks_are_read_through_the_platforms_proxy(stack, define, lab):
+    define()
+    node = {"task": "db", "kind": "Node", "name": "gpu-01"}
+    start = len(lab.platform_requests())
+    result = stack.run(health_checks=[{**node, "condition": "status.allocatable.\"nvidia.com/gpu\" == '8'"}])
+    assert result["phase"] == "Healthy"
+    assert "starts web without waiting for health_checks" in result["warnings"][0]
+    through_proxy = ("GET", "/kubernetes/project/research/virtualcluster/nlp/api/v1/nodes/gpu-01")
+    assert through_proxy in lab.platform_requests()[start:]
+
+    message = stack.refusal(health_checks=[{**node, "condition": "spec.unschedulable"}], timeout=2)
+    assert "task db is Failed (Timeout)" in message
+    assert "spec.unschedulable does not hold for gpu-01" in message
