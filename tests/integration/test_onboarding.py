@@ -162,6 +162,8 @@ def test_a_survey_onboards_one_tenant_and_blanks_keep_what_is_stored(plays, tena
     assert sorted(plays.onboard(inventory, tenant_name="listed").succeeded().recap) == ["listed", "localhost"]
     assert plays.onboard(inventory, tenant_name="listed", tenant_gpus="").succeeded().recap["listed"]["changed"] == 0
     assert tenants.info("listed")["origin"] == "inventory"
+    # With the name blank too the run covers the inventory, whose tenants must not all lose their guarantees.
+    assert plays.onboard(inventory, tenant_name="", tenant_gpus="").succeeded().recap["listed"]["changed"] == 0
 
 
 @pytest.mark.parametrize("pattern", ["tenants,listed", "l*"])

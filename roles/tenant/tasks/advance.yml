@@ -6,7 +6,7 @@
     kubeconfig: "{{ __tenant_host_kubeconfig or omit }}"
     variables: "{{ lookup('gpufleet.tenancy.tenant_variables') }}"
     origin: "{{ __tenant_origin | default('inventory') }}"
-    answered: "{{ __tenant_answers | list if __tenant_origin is defined else [] }}"
+    answered: "{{ lookup('gpufleet.tenancy.tenant_variables', extra_only=true) | list }}"
     search_path: "{{ __tenant_search_path }}"
     machines: "{{ groups.all | difference(__tenant_taken_hosts) }}"
     fabric:

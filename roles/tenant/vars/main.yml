@@ -1,5 +1,4 @@
 __tenant_name: "{{ tenant_name | default('', true) | string | trim or inventory_hostname }}"
-__tenant_answers: "{{ lookup('gpufleet.tenancy.tenant_variables', extra_only=true) }}"
 __tenant_search_path: ["{{ '.' | realpath }}", "{{ inventory_dir | default('', true) }}", "{{ playbook_dir }}"]
 __tenant_taken_hosts: "{{ ['tenants', 'control_plane', 'workers'] | select('in', groups) | map('extract', groups) | flatten }}"
 __tenant_built_host: "{{ 'kubeconfigs/host.yaml' if groups.control_plane | default([]) else '' }}"
