@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from .._data import Object
 from .._errors import Failure
-from .._kube.client import Kube
+from .._kube.client import Kube, retry_conflicts
 from .._kube.ensure import ensure_applied
 from .._kube.kinds import NAMESPACE, PRIORITY_CLASS
-from .._kube.objects import is_terminating, labels_of, name_of
+from .._kube.objects import annotations_of, is_terminating, labels_of, name_of
 from .._names import OURS, TENANT_LABEL
 from .._run import Run
 from .._vcluster.removal import belongs_to
@@ -44,6 +44,7 @@ def ensure_tenant_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
         "default-priority-class": "".join(default),
         "tolerated-taints": ",".join(spec["tolerated_taints"]),
         "hosts-image": hosts_image(tenant.cluster),
+        **({"scheduler": "own"} if spec.get("runai") else {}),
     }
     # The control plane runs as root, so only the syncer can hold a tenant to "restricted".
     level = "privileged" if spec["pod_security"] == "privileged" else "baseline"
@@ -57,3 +58,20 @@ def ensure_tenant_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
         "annotations": {SETTING + name: value for name, value in settings.items()},
     }
     ensure_applied(kube, run, NAMESPACE, NAMESPACE.new(tenant.namespace, metadata=metadata))
+
+
+def allow_bound_pods(kube: Kube, run: Run, tenant: Tenant) -> None:
+    """Name the nodes on which a tenant's own scheduler may put pods. Admission cannot read a node's labels."""
+    if not tenant.spec.get("runai"):
+        return
+    wanted = {SETTING + "nodes": ",".join(sorted(tenant.spec["nodes"]))}
+
+    def attempt() -> None:
+        live = kube.get(NAMESPACE, tenant.namespace)
+        held = {key: annotations_of(live).get(key) for key in wanted}
+        if held != wanted:
+            if live and not run.check_mode:
+                kube.patch(NAMESPACE, live, {"metadata": {"annotations": wanted}})
+            run.change(f"the nodes that admit tenant {tenant.name}'s pods", held, wanted)
+
+    retry_conflicts(attempt)
