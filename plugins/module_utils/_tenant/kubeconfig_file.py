@@ -1,15 +1,20 @@
-"""Internal: the tenant's kubeconfig on the machine that runs the playbook."""
+"""Internal: a tenant's kubeconfigs on the machine that runs the playbook, which may have no lasting disk."""
 
 from __future__ import annotations
 
 import os
+import shlex
 import stat
 import tempfile
 from pathlib import Path
 
 from .._data import Object, dig, to_yaml
 from .._errors import Failure
+from .._kube.client import Kube
 from .._run import HIDDEN, Run
+from .._vcluster.access import published_kubeconfig
+from .order import Order
+from .relay import Relay
 
 
 def check_writable(path: Path, host_server: str) -> None:
@@ -20,6 +25,33 @@ def check_writable(path: Path, host_server: str) -> None:
         raise Failure(f"cannot write {path}; set tenant_kubeconfig_dir to a folder that you can write to.")
 
 
+def deliver_file(run: Run, order: Order, path: Path, kubeconfig: Object) -> None:
+    if _keeps_files(order):
+        ensure_file(run, path, kubeconfig)
+
+
+def settle_files(kube: Kube, run: Run, order: Order, relay: Relay, tenant: Object) -> Object:
+    """The tenant with only the paths that hold. Where no file is kept, the role borrows one for its pending steps."""
+    if _keeps_files(order):
+        return tenant
+    if relay.pending and not run.check_mode:
+        if kubeconfig := published_kubeconfig(kube, order.name, order.namespace):
+            _write(order.kubeconfig_path, to_yaml(kubeconfig).encode())
+        return tenant
+    if relay.done and not run.check_mode:
+        order.kubeconfig_path.unlink(missing_ok=True)
+    login = {"login": {**tenant["login"], "kubeconfig_path": None}} if tenant.get("login") else {}
+    return {**tenant, "kubeconfig_path": None, **login}
+
+
+def login_command(tenant: Object) -> str:
+    if tenant["kubeconfig_path"]:
+        return f"export KUBECONFIG={shlex.quote(tenant['kubeconfig_path'])}"
+    secret, file = f"--namespace {tenant['namespace']} {tenant['kubeconfig_secret']}", f"{tenant['name']}.yaml"
+    fetch = f"kubectl get secret {secret} --output jsonpath={{.data.config}} | base64 --decode"
+    return f"(umask 077; {fetch} > {file}) && export KUBECONFIG={file}"
+
+
 def ensure_file(run: Run, path: Path, kubeconfig: Object) -> None:
     content = to_yaml(kubeconfig).encode()
     after = {"mode": "0600", "server": dig(kubeconfig["clusters"][0], "cluster.server"), "content": HIDDEN}
@@ -28,13 +60,21 @@ def ensure_file(run: Run, path: Path, kubeconfig: Object) -> None:
         mode = f"{stat.S_IMODE(path.stat().st_mode):04o}"
         before = {**after, "mode": mode} if path.read_bytes() == content else {"mode": mode, "content": "(outdated)"}
     if before != after and run.change(f"file {path}", before, after):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Created with mode 0600 and then renamed, so it is never readable or half written.
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-            file.write(content)
-        Path(file.name).replace(path)
+        _write(path, content)
 
 
 def remove_file(run: Run, path: Path) -> None:
     if path.is_file() and run.change(f"file {path}", {"content": HIDDEN}, None):
         path.unlink()
+
+
+def _keeps_files(order: Order) -> bool:
+    return bool(order.settings["kubeconfig_delivery"] == "file")
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Created with mode 0600 and then renamed, so it is never readable or half written.
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+        file.write(content)
+    Path(file.name).replace(path)
