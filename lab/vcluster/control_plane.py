@@ -12,12 +12,13 @@ from ..host import Host
 from ..kube import CLAIMS, Kube
 from ..kubelet import Program, Sandbox
 from ..objects import Json, Key, dig, labels, name_of, uid_of
-from . import addons, front, syncer
+from . import addons, front, snapshots, syncer
 from .credentials import Credentials, administrators
+from .flags import extra_flags
 from .pair import Pair
 from .private import PrivateNodes
 from .release import Release, unlicensed
-from .translate import MANAGED_BY
+from .translate import MANAGED_BY, has_own_scheduler
 
 PORT = 8443
 EXPORT_SECONDS = 60
@@ -76,6 +77,7 @@ class ControlPlanes:
                 port = await exits.enter_async_context(front.serve(server, names, nodes.answer))
             exits.enter_context(network.route((sandbox.address, PORT), (server.address, port)))
             async with asyncio.TaskGroup() as tasks:
+                flags |= await extra_flags(Cluster(lab, tasks), release, sandbox.pod, server.folder)
                 tasks.create_task(server.run(names, home / layout.AUDIT_LOG, audit, flags))
                 await server.ready(tenant)
                 sandbox.say("vCluster is ready")
@@ -84,6 +86,8 @@ class ControlPlanes:
                 # Of several replicas, or of the old and the new pod in a rollout, one does the rest.
                 await exits.enter_async_context(self._leaders[release.namespace, release.name])
                 tasks.create_task(server.run_controller_manager({"controllers": CONTROLLERS}, MASTERS))
+                if has_own_scheduler(release):
+                    tasks.create_task(server.run_scheduler())
                 pair = Pair(release, Cluster(host, tasks), Cluster(tenant, tasks))
                 await self._lead(pair, sandbox, credentials)
                 if nodes:
@@ -100,6 +104,7 @@ class ControlPlanes:
         await asyncio.sleep(0.2)
         pair.tenant.controller(export).poke(EVERYTHING)
         pair.tenant.controller(lambda _: addons.deploy(pair.tenant.kube, release)).poke(EVERYTHING)
+        await snapshots.start(pair)
         if release.get("sync.toHost.pods.patches") and not release.licensed:
             # The one licensed feature that leaves the pod looking healthy.
             sandbox.say(unlicensed("Translate Patches"))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import re
+import ssl
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Callable
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -97,6 +99,22 @@ def list_of(reader: Reader) -> Reader:
         return [reader(f"{what}[{index}]", item) for index, item in enumerate(items)]
 
     return read
+
+
+def certificates(what: str, value: object) -> str:
+    """PEM text, given as such or as a file's path."""
+    if is_blank(value):
+        return ""
+    given = text(what, value)
+    try:
+        given = given if "-----BEGIN" in given else Path(given).expanduser().read_text(encoding="utf-8-sig")
+        # Only the certificates, in case the file also holds a key.
+        found = re.findall(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", given, re.DOTALL)
+        pem = "".join(f"{line.strip()}\n" for block in found for line in block.splitlines())
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except (OSError, ValueError, TypeError):
+        raise Failure(f"{what} is neither PEM certificates nor a readable file of them; correct it.") from None
+    return pem
 
 
 def _parsed(what: str, source: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import json
 from collections.abc import Mapping
 
 from .._data import Object, dig
@@ -52,3 +53,11 @@ def secret_data(secret: Object | None) -> dict[str, bytes]:
 
 def encoded(data: Mapping[str, str]) -> dict[str, str]:
     return {key: base64.b64encode(value.encode()).decode() for key, value in data.items()}
+
+
+def token_claims(token: str) -> Object:
+    """What an account's token says of itself, unverified; nothing if it is no such token."""
+    try:
+        return dict(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
+    except (IndexError, TypeError, ValueError):
+        return {}

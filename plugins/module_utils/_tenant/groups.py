@@ -8,6 +8,7 @@ from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import CLUSTER_ROLE_BINDING
 from .._names import OURS
 from .._run import Run
+from .._vcluster.oidc import PREFIX
 from .spec import Tenant
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -18,11 +19,15 @@ def has_groups(tenant: Tenant) -> bool:
     return any(tenant.spec[variable] for variable in _ROLES)
 
 
+def admitted_groups(tenant: Tenant) -> set[str]:
+    return {group for variable in (*_ROLES, "member_groups") for group in tenant.spec[variable]}
+
+
 def revoke_groups(inside: Kube, run: Run, tenant: Tenant) -> None:
     """Take access from the groups that are no longer listed, and give none."""
     for variable in _ROLES:
         bound = dig(inside.get(CLUSTER_ROLE_BINDING, _binding_name(variable)), "subjects", [])
-        kept = [group for group in tenant.spec[variable] if _subject(group) in bound]
+        kept = [group for group in _as_seen(tenant, variable) if _subject(group) in bound]
         if len(kept) < len(bound):
             _bind(inside, run, variable, kept)
 
@@ -30,7 +35,12 @@ def revoke_groups(inside: Kube, run: Run, tenant: Tenant) -> None:
 def ensure_groups(inside: Kube | None, run: Run, tenant: Tenant) -> None:
     """Without a client, this plans for a cluster that does not exist yet."""
     for variable in _ROLES:
-        _bind(inside, run, variable, tenant.spec[variable])
+        _bind(inside, run, variable, _as_seen(tenant, variable))
+
+
+def _as_seen(tenant: Tenant, variable: str) -> list[str]:
+    """By the names that the API server gives them."""
+    return [PREFIX + group if tenant.cluster.oidc else group for group in tenant.spec[variable]]
 
 
 def _bind(inside: Kube | None, run: Run, variable: str, groups: list[str]) -> None:

@@ -8,10 +8,13 @@ from .._data import Object, dig, merge
 from .._errors import Failure
 from .._kai.shares import amount, exceeds
 from .._nodewright import tenant as node_packages
+from .._vcluster import oidc
 from .._vcluster.request import VCluster, vcluster_request
 from .._vcluster.values import default_values, with_user_values
 from .auto_nodes import auto_nodes_values
 from .order import Order
+from .own_scheduler import with_own_scheduler
+from .token import wants_token
 from .variables import PREFIX, SPEC, with_defaults
 
 # Helm values that keep a fence up, with what the opposite would do.
@@ -61,10 +64,22 @@ def checked_tenant(order: Order, given: Object) -> Tenant:
     if spec["auto_nodes"]:
         params["values"] = merge(spec["values"], {"privateNodes": {"autoNodes": auto_nodes_values(spec["auto_nodes"])}})
     gets_licence = spec["isolation"] == "private" or bool(settings["licence"])
-    cluster = vcluster_request(params, PREFIX)
+    cluster = replace(vcluster_request({**params, "service_account": None}, PREFIX), oidc=_provider(order, spec))
     if spec["isolation"] != "private":
         _check_values(spec, cluster)
-    return Tenant(spec, replace(cluster, may_upgrade=False, gets_licence=gets_licence))
+    cluster = replace(cluster, may_upgrade=False, gets_licence=gets_licence)
+    return Tenant(spec, with_own_scheduler(cluster, spec, settings))
+
+
+def _provider(order: Order, spec: Object) -> oidc.Provider | None:
+    if not order.settings["oidc"]:
+        for name in filter(spec.get, ("oidc_client_id", "member_groups")):
+            raise Failure(f"tenant_{name} needs an identity provider; set tenant_oidc for this run too, or remove it.")
+        return None
+    if wants_token(spec):
+        raise Failure("tenant_oidc and tenant_token_lifetime are two ways to log in; set tenant_token_lifetime: none.")
+    oidc.check_own_flags("tenant_oidc is set, but tenant_values", spec["values"])
+    return oidc.read_provider("tenant_oidc", order.settings["oidc"], order.name, spec["oidc_client_id"], order.locate)
 
 
 def _check_within_limit(gpus: float, spec: Object) -> None:
@@ -79,14 +94,12 @@ def _check_isolation(spec: Object) -> None:
         raise Failure("tenant_isolation is dedicated but tenant_nodes is empty; list the nodes that it gets.")
     if spec["isolation"] == "private" and not spec["nodes"] and not spec["auto_nodes"]:
         raise Failure("tenant_isolation is private but it has no nodes; set tenant_nodes or tenant_auto_nodes.")
-    if spec["isolation"] == "private" and dig(spec, "service_account.cluster_role", "cluster-admin") != "cluster-admin":
-        raise Failure("its kubeconfig joins its nodes, so tenant_service_account needs cluster_role: cluster-admin.")
     if spec["isolation"] != "private" and spec["auto_nodes"]:
         raise Failure("tenant_auto_nodes makes private nodes; set tenant_isolation: private, or remove it.")
     for name in ("nodes", "ib_pkey", "node_packages"):
         if spec["isolation"] == "shared" and spec[name]:
             raise Failure(f"tenant_{name} is set but tenant_isolation is shared; set that to dedicated, or remove it.")
-    if spec["isolation"] == "shared" and not spec["trusted"]:
+    if spec["isolation"] == "shared" and not spec["trusted"] and not spec["runai"]:
         raise Failure(
             "tenant_trusted is false, and shared nodes share a kernel with other tenants; "
             "set tenant_isolation: dedicated with tenant_nodes, or tenant_trusted: true for a team that you trust."

@@ -12,11 +12,15 @@ from .._helm.chart import CHART_OPTIONS
 from .._input import Reader, is_blank, list_of, mapping, names, one_of, options, switch, text, whole_number
 from .._kai.shares import UNLIMITED, amount, weight
 from .._names import DOMAIN, check_dns_label, check_dns_name, check_label_key, checked_labels
+from .._nodewright.cleaning import read_cleaning
 from .._nodewright.tenant import check_entry
 from .._platform.licence import LICENCE_OPTIONS
+from .._runai.declared import read_teams
 from .._stack.api import STACK_OPTIONS
-from .._vcluster.request import EXPOSE_OPTIONS, POD_SECURITY_LEVELS, SERVICE_ACCOUNT_OPTIONS
+from .._vcluster.oidc import OIDC_OPTIONS, word
+from .._vcluster.request import EXPOSE_OPTIONS, POD_SECURITY_LEVELS
 from .auto_nodes import AUTO_NODES_OPTIONS
+from .token import read_lifetime
 
 PREFIX = "tenant_"
 
@@ -46,8 +50,14 @@ def _as_given(_what: str, value: Any) -> Any:
     return value
 
 
+def _group(what: str, group: str) -> str:
+    if not group.isprintable() or len(group) > 512:
+        raise Failure(f"{what} has {group[:80]!r}; a group's name is one line of at most 512 characters.")
+    return group
+
+
 # A group's name may hold spaces.
-_groups = names(lambda _what, group: group, separators=r"[,\n]")
+_groups = names(_group, separators=r"[,\n]")
 _STACK = {**STACK_OPTIONS, "src": {**STACK_OPTIONS["src"], "required": True}, "parameters_from": {"type": "dict"}}
 
 SPEC: dict[str, tuple[Reader, Any]] = {
@@ -70,20 +80,28 @@ SPEC: dict[str, tuple[Reader, Any]] = {
     "pod_security": (one_of(*POD_SECURITY_LEVELS), "baseline"),
     "quota": (mapping, {}),
     "expose": (options(EXPOSE_OPTIONS), None),
-    "service_account": (options(SERVICE_ACCOUNT_OPTIONS), None),
     "admin_groups": (_groups, []),
     "viewer_groups": (_groups, []),
+    "member_groups": (_groups, []),
+    "oidc_client_id": (word, None),
+    "token_lifetime": (read_lifetime, "none"),
+    "token_role": (word, "cluster-admin"),
+    "token_serial": (whole_number, 1),
     "values": (mapping, {}),
     "stacks": (list_of(options(_STACK)), []),
+    "runai": (one_of("dedicated", "central"), ""),
+    "runai_teams": (read_teams, []),
 }
 """What a tenant is. The ledger keeps these."""
 
 SETTINGS: dict[str, tuple[Reader, Any]] = {
     "name": (_as_given, None),
+    "state": (one_of("present", "paused"), None),
     "confirm_delete": (text, ""),
     "host_kubeconfig": (_as_given, None),
     "host_context": (text, None),
     "kubeconfig_dir": (text, "kubeconfigs"),
+    "kubeconfig_delivery": (one_of("file", "secret"), "file"),
     "control_plane_selector": (
         lambda what, value: checked_labels(what, mapping(what, value)),
         {f"{DOMAIN}/control-planes": "true"},
@@ -92,7 +110,11 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "overcommit": (switch, False),
     "adopt": (switch, False),
     "abandon_nodes": (names(check_dns_name), []),
+    "cleaning_package": (read_cleaning, None),
+    "oidc": (options(OIDC_OPTIONS), {}),
     "licence": (options(LICENCE_OPTIONS), {}),
+    "runai_settings": (mapping, {}),
+    "runai_site": (mapping, {}),
     "chart": (options(CHART_OPTIONS), {}),
     "chart_version": (_as_given, None),
     "kubernetes_version": (_as_given, None),

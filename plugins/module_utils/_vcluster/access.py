@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import json
 import os
 from dataclasses import dataclass, field
 
@@ -13,7 +11,7 @@ from .._kube.connection import connect
 from .._kube.diagnose import diagnose
 from .._kube.ensure import ensure_applied
 from .._kube.kinds import SECRET, SERVICE
-from .._kube.objects import encoded, secret_data
+from .._kube.objects import encoded, secret_data, token_claims
 from .._kube.rollout import rollout_pending
 from .._kube.wait import Wait
 from .._names import OURS
@@ -31,7 +29,7 @@ _CREDENTIALS = ("client-certificate-data", "client-key-data", "token")
 class Access:
     endpoint: str | None = None
     kubeconfig: Object | None = field(default=None, repr=False)
-    """The one that is handed out."""
+    """The one that is published."""
     admin_kubeconfig: Object | None = field(default=None, repr=False)
     is_ready: bool = False
     is_reachable: bool = False
@@ -56,14 +54,14 @@ def kubeconfig_secret(name: str) -> str:
 
 
 def published_kubeconfig(kube: Kube, name: str, namespace: str) -> Object | None:
-    return _config_in(kube.get(SECRET, kubeconfig_secret(name), namespace))
+    return config_in(kube.get(SECRET, kubeconfig_secret(name), namespace))
 
 
 def exported_kubeconfig(
     kube: Kube, run: Run, name: str, namespace: str, endpoint: str, secret: str = ""
 ) -> Object | None:
     """vCluster's credentials with our endpoint, since some releases ignore the server that they are told to export."""
-    exported = _config_in(kube.get(SECRET, secret or f"vc-{name}", namespace))
+    exported = config_in(kube.get(SECRET, secret or f"vc-{name}", namespace))
     if not exported or not exported.get("users") or not exported.get("clusters"):
         return None
     user = {key: value for key, value in exported["users"][0]["user"].items() if key in _CREDENTIALS and value}
@@ -157,10 +155,9 @@ def tenant_connection(host: Kube, kubeconfig: Object) -> Object:
 
 
 def _account_in(kubeconfig: Object | None) -> str | None:
-    claims = (kubeconfig["users"][0]["user"].get("token", "") if kubeconfig else "").split(".")[1:2]
-    return str(json.loads(base64.urlsafe_b64decode(claims[0] + "=="))["sub"]) if claims else None
+    return token_claims(kubeconfig["users"][0]["user"].get("token", "")).get("sub") if kubeconfig else None
 
 
-def _config_in(secret: Object | None) -> Object | None:
+def config_in(secret: Object | None) -> Object | None:
     config: Object | None = load_document(secret_data(secret).get("config", b""))
     return config

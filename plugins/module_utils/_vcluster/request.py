@@ -14,6 +14,7 @@ from .._errors import Failure
 from .._helm.chart import Chart
 from .._names import DOMAIN, check_dns_label, check_dns_name, checked_labels
 from .._quantity import as_quantity
+from .oidc import Provider
 
 DEFAULT_CHART_VERSION = "0.36.1"
 DEFAULT_REPOSITORY = "https://charts.loft.sh"
@@ -70,6 +71,8 @@ class VCluster:
     quota: Object = field(default_factory=dict)
     image_registry: str = ""
     service_account: Object = field(default_factory=dict)
+    oidc: Provider | None = None
+    """The caller writes its ConfigMap first."""
     values: Object = field(default_factory=dict)
     adopt: bool = False
 

@@ -8,7 +8,8 @@ from typing import Any
 from .._data import Object, dig, merge, nest
 from .._names import TENANT_LABEL
 from .._run import masked
-from .request import HOSTS_IMAGE, SERVICE_TYPES, VCluster
+from . import oidc
+from .request import HOSTS_IMAGE, SERVICE_TYPES, VCluster, minor_version
 
 OPENSHIFT_RULE = {"apiGroups": [""], "resources": ["endpoints/restricted"], "verbs": ["create"]}
 
@@ -32,10 +33,14 @@ _OBJECT_QUOTA = {
 
 # Where a user's list adds to ours instead of replacing it.
 _ADDITIVE = (
+    "controlPlane.distro.k8s.apiServer.extraArgs",
     "controlPlane.proxy.extraSANs",
+    "controlPlane.statefulSet.persistence.addVolumes",
+    "controlPlane.statefulSet.persistence.addVolumeMounts",
     "controlPlane.statefulSet.scheduling.tolerations",
     "controlPlane.backingStore.etcd.deploy.statefulSet.scheduling.tolerations",
     "exportKubeConfig.additionalSecrets",
+    "policies.networkPolicy.controlPlane.egress",
     "policies.networkPolicy.workload.publicEgress.except",
     "rbac.role.extraRules",
     "sync.toHost.pods.enforceTolerations",
@@ -59,6 +64,9 @@ def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Obj
         # Beside the administrator's kubeconfig, which our own work inside the cluster needs.
         export = {"name": account["name"], "namespace": account["namespace"], "clusterRole": account["cluster_role"]}
         flat["exportKubeConfig.additionalSecrets"] = [{"name": token_secret(cluster.name), "serviceAccount": export}]
+    if cluster.oidc:
+        version = minor_version(kubernetes_version) if kubernetes_version else None
+        flat.update(oidc.helm_values(cluster.oidc, cluster.name, version))
     return nest(flat)
 
 

@@ -75,15 +75,35 @@ argument_specs:
       tenant_expose:
         type: raw
         description: How its API is reached, as O(gpufleet.tenancy.vcluster_tenant#module:expose); a NodePort by default.
-      tenant_service_account:
-        type: raw
-        description: Hand out a token, as O(gpufleet.tenancy.vcluster_tenant#module:service_account).
       tenant_admin_groups:
         type: raw
         description: The groups that are cluster-admin in its cluster.
       tenant_viewer_groups:
         type: raw
         description: The groups that may view its cluster.
+      tenant_member_groups:
+        type: raw
+        description: The groups that may log in, and that have only the roles which its administrators give them.
+      tenant_oidc:
+        type: raw
+        description:
+          - The site's OpenID Connect provider, which each tenant's API server then trusts.
+          - Its keys are C(issuer_url), C(ca_cert), C(client_id_prefix), C(username_claim), C(groups_claim) and C(scopes).
+      tenant_oidc_client_id:
+        type: raw
+        description: Its own client at the provider, if that is not the prefix and its name.
+      tenant_token_lifetime:
+        type: raw
+        default: none
+        description: Without a provider, issue a kubeconfig that expires after this long, like V(12h) or V(30d).
+      tenant_token_role:
+        type: raw
+        default: cluster-admin
+        description: The ClusterRole of that kubeconfig.
+      tenant_token_serial:
+        type: raw
+        default: 1
+        description: Change it to revoke the kubeconfigs that were issued, and issue a new one.
       tenant_values:
         type: raw
         description: Further vCluster Helm values. Those that would take a fence down are refused.
@@ -92,6 +112,30 @@ argument_specs:
         description:
           - Its applications, installed in order. Each entry has the options of M(gpufleet.tenancy.stack_instance).
           - C(parameters_from) maps parameters to the published outputs of earlier entries, as C(STACK.OUTPUT).
+      tenant_runai:
+        type: raw
+        description:
+          - NVIDIA Run:ai in place of KAI, with a control plane of its own (V(dedicated)) or the site's (V(central)).
+          - Fixed at onboarding.
+      tenant_runai_teams:
+        type: raw
+        description: Its Run:ai projects, with their GPU quotas and members.
+      tenant_runai_settings:
+        type: raw
+        description: The variables of role C(runai) for this tenant, without their prefix, such as C(domain).
+      tenant_runai_site:
+        type: raw
+        description: What tenants inherit of the site's C(runai_*) variables. Leave it unset.
+      tenant_kubeconfig_delivery:
+        type: raw
+        default: file
+        description: V(file) or V(secret). With V(secret) the kubeconfigs are kept only in their Secrets, as suits AWX.
+      tenant_state:
+        type: raw
+        description: V(paused) stops the tenant and frees its guarantee, and V(present) resumes it. Unset, it stays as it is.
+      tenant_cleaning_package: &cleaning_package
+        type: raw
+        description: The NodeWright packages that clean a host node whenever it changes hands.
       tenant_licence:
         type: raw
         description: The vCluster Platform that licenses private nodes and other paid features.
@@ -160,5 +204,6 @@ argument_specs:
       tenant_host_kubeconfig: *host_kubeconfig
       tenant_host_context: *host_context
       tenant_kubeconfig_dir: *kubeconfig_dir
+      tenant_cleaning_package: *cleaning_package
       tenant_helm_binary: *helm_binary
       tenant_timeout: *timeout

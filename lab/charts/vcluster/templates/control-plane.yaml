@@ -38,6 +38,9 @@ spec:
       volumes:
         - name: vcluster-config
           secret: {secretName: vc-config-{{ $name }}}
+        {{- range $settings.persistence.addVolumes }}
+        - {{ toJson . }}
+        {{- end }}
       initContainers:
         - name: kubernetes
           image: {{ include "image" (list $ (merge (dict "tag" $k8s.version) $k8s.image) "") }}
@@ -48,5 +51,8 @@ spec:
           image: {{ include "image" (list $ $settings.image .Chart.Version) }}
           securityContext: {{ toJson $settings.security.containerSecurityContext }}
           resources: {{ toJson $settings.resources }}
+          {{- with $settings.persistence.addVolumeMounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: 8443, path: /readyz}
