@@ -150,7 +150,8 @@ class Helm:
         program = shutil.which(self._binary)
         if not program:
             raise Failure(
-                f"cannot find {self._binary}; install Helm (https://helm.sh/docs/intro/install/) or set helm_binary."
+                f"cannot find {self._binary}; install Helm or set helm_binary. To install: "
+                "curl -fsSL https://raw.githubusercontent.com/helm/helm/main/scripts/get-helm-3 | bash"
             )
         # These would send Helm to another cluster or store than the task's, or make it print the values.
         ignored = ("HELM_KUBE", "HELM_DRIVER", "HELM_NAMESPACE", "HELM_DEBUG")
