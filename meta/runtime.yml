@@ -6,22 +6,36 @@ action_groups:
     - gpu_operator_setup
     - ib_membership
     - ib_membership_info
+    - identity_gateway_setup
     - kai_queue
     - kai_queue_info
     - kai_scheduler_info
     - kai_scheduler_setup
+    - node_move
     - node_package
     - node_package_info
     - node_plan_info
     - node_token
+    - runai_cluster
+    - runai_setup
     - stack_instance
     - stack_instance_info
     - tenant
     - tenant_info
+    - tenant_upgrade
     - vcluster_platform_info
     - vcluster_platform_setup
     - vcluster_tenant
     - vcluster_tenant_info
+  runai:
+    - runai_access_rule
+    - runai_access_rule_info
+    - runai_cluster
+    - runai_cluster_info
+    - runai_department
+    - runai_department_info
+    - runai_project
+    - runai_project_info
   ufm:
     - ib_membership
     - ib_partition

@@ -18,7 +18,9 @@ def test_each_module_runs_through_the_shared_action(name):
     assert importlib.import_module(f"{PLUGINS}.action.{name}").ActionModule.operation is operation(name)
 
 
-@pytest.mark.parametrize(("group", "option"), [("kube", "impersonate_user"), ("ufm", "ufm_url")])
+@pytest.mark.parametrize(
+    ("group", "option"), [("kube", "impersonate_user"), ("runai", "runai_url"), ("ufm", "ufm_url")]
+)
 def test_an_action_group_has_just_the_modules_that_take_its_options(group, option):
     members = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"][group]
     assert members == [name for name in MODULES if option in operation(name).options]
