@@ -46,6 +46,9 @@ options:
       leaving:
         description: The nodes that it gives up. The ports of host nodes go to the pool's partition.
         type: raw
+      cleaning:
+        description: The nodes that are between owners. Their ports are in no partition.
+        type: raw
       closing:
         description: Whether to remove its partition.
         type: bool
@@ -84,6 +87,7 @@ TENANT = {
     "pkey": {"type": "raw", "no_log": False},
     "nodes": {"type": "raw"},
     "leaving": {"type": "raw"},
+    "cleaning": {"type": "raw"},
     "closing": {"type": "bool", "default": False},
 }
 OPTIONS = {

@@ -105,7 +105,7 @@ tenant:
   type: dict
   contains:
     name: {description: The name., type: str}
-    state: {description: V(present) or V(absent)., type: str}
+    state: {description: "V(present), V(paused) or V(absent).", type: str}
     isolation: {description: The isolation., type: str}
     department: {description: The department., type: str}
     gpus: {description: The GPUs guaranteed., type: float}
@@ -114,12 +114,18 @@ tenant:
     pkey: {description: Its InfiniBand partition; null without one., type: str}
     stacks: {description: The C(phase) and the C(outputs) that are not sensitive; by stack., type: dict}
     node_packages: {description: The names of its node packages., type: list, elements: str}
-    queue: {description: Its KAI queue., type: str}
+    queue: {description: Its KAI queue; null with Run:ai., type: str}
+    runai: {description: V(dedicated) or V(central) for a tenant with Run:ai; otherwise null., type: str}
+    login:
+      description:
+        - How its people log in, or null.
+        - Has C(method), which is V(oidc) or V(token), C(kubeconfig_path), C(kubeconfig_secret) and C(expires).
+      type: dict
     namespace: {description: Its host namespace., type: str}
     ready: {description: Whether its API was seen to answer., type: bool}
     endpoint: {description: The URL of its API; null while it is not known., type: str}
     kubeconfig_secret: {description: The Secret in its host namespace that holds the kubeconfig., type: str}
-    kubeconfig_path: {description: The kubeconfig file., type: str}
+    kubeconfig_path: {description: The kubeconfig file; null if only the Secret is kept., type: str}
     chart_version: {description: The vCluster version., type: str}
     kubernetes_version: {description: The Kubernetes version., type: str}
 """
@@ -130,11 +136,12 @@ from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 from ..module_utils._tenant import summary
+from ..module_utils._tenant.kubeconfig_file import settle_files
 from ..module_utils._tenant.machines import machine_tasks
 from ..module_utils._tenant.offboard import check_confirmed, offboard
 from ..module_utils._tenant.onboard import onboard
 from ..module_utils._tenant.order import read_order
-from ..module_utils._tenant.relay import Relay
+from ..module_utils._tenant.relay import RELAY_OPTIONS, Relay
 
 OPTIONS = {
     **CONNECTION_OPTIONS,
@@ -145,8 +152,7 @@ OPTIONS = {
     "answered": {"type": "list", "elements": "str"},
     "search_path": {"type": "list", "elements": "path"},
     "machines": {"type": "list", "elements": "str"},
-    "fabric": {"type": "dict", "options": {"backend": {"type": "str"}, "pkey_range": {"type": "raw", "no_log": False}}},
-    "resume": {"type": "dict"},
+    **RELAY_OPTIONS,
 }
 
 
@@ -156,8 +162,9 @@ def manage(params: Object, run: Run) -> Object:
         check_confirmed(order)
     with connect(order.connection(params), run) as kube, helm_for(kube, order.helm_binary) as helm:
         tenant = (onboard if state == "present" else offboard)(kube, helm, run, relay, order)
+        tenant = settle_files(kube, run, order, relay, tenant)
     return {
-        "tenant": {**tenant, "state": state},
+        "tenant": {"state": state, **tenant},
         "summary": summary.lines(tenant, state, run, relay),
         "machines": machine_tasks(relay, order, is_closing=state == "absent"),
         **relay.result(),

@@ -39,6 +39,8 @@ tenants:
     nodes: {description: The nodes that it holds., type: list, elements: str}
     pkey: {description: Its InfiniBand partition; null without one., type: str}
     closing: {description: Whether its offboarding has begun., type: bool}
+    state: {description: V(paused) if C(tenant_state) has paused it; otherwise V(present)., type: str}
+    runai: {description: V(dedicated) or V(central) for a tenant with Run:ai; otherwise null., type: str}
     origin: {description: V(inventory) or V(survey)., type: str}
     variables: {description: Its last spec as role variables; with free-form text hidden., type: dict}
 """

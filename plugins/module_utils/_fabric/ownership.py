@@ -52,14 +52,17 @@ class Tenant:
     nodes: list[str]
     leaving: list[str]
     closing: bool
+    cleaning: list[str]
+    """Nodes between owners, whose ports are in no partition."""
 
     @classmethod
     def from_options(cls, given: Object) -> Tenant:
-        nodes, leaving = (names(check_dns_name)(key, given[key] or []) for key in ("nodes", "leaving"))
+        read = names(check_dns_name)
+        nodes, leaving, cleaning = (read(key, given[key] or []) for key in ("nodes", "leaving", "cleaning"))
         pkey = 0 if str(given["pkey"] or 0).strip() == "0" else parse_pkey("pkey", given["pkey"])
         if switch("closing", given["closing"]):
-            return cls(text("name", given["name"]), pkey, [], sorted({*nodes, *leaving}), True)
-        return cls(text("name", given["name"]), pkey, sorted(set(nodes) - set(leaving)), leaving, False)
+            return cls(text("name", given["name"]), pkey, [], sorted({*nodes, *leaving}), True, cleaning)
+        return cls(text("name", given["name"]), pkey, sorted(set(nodes) - set(leaving)), leaving, False, cleaning)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Fleet:
         held = {name: _held(claim) for name, claim in self.claims.items() if claim.pkey}
         for name in held:
             self.site.check_free(name, self.claims[name].pkey)
-        pool = set(self.host_nodes).difference(*held.values())
+        pool = set(self.host_nodes).difference(*held.values(), *(claim.cleaning for claim in self.claims.values()))
         tenants = {self.claims[name].pkey: self.facts.guids(nodes) for name, nodes in held.items()}
         return {self.site.pool: self.facts.guids(pool), **tenants}
 
@@ -95,7 +98,7 @@ class Fleet:
         self._check_one_owner(tenant)
         self._check_known(tenant.name, tenant.nodes)
         guids = self.facts.guids(tenant.nodes)
-        returning = self.facts.guids(node for node in tenant.leaving if node in self.host_nodes)
+        returning = self.facts.guids(set(tenant.leaving).intersection(self.host_nodes) - set(tenant.cleaning))
         wanted = [self._wanted(self.site.pool, returning, best_effort=True, append=True)]
         take_from = [self.site.pool]
         if tenant.closing and tenant.pkey not in self.facts.pkeys:
@@ -103,7 +106,7 @@ class Fleet:
             take_from.append(tenant.pkey)
         else:
             wanted.insert(0, self._wanted(tenant.pkey, guids))
-        released = sorted(set(self.facts.guids(tenant.leaving)) - set(returning))
+        released = sorted(set(self.facts.guids([*tenant.leaving, *tenant.cleaning])) - set(returning))
         return Layout(wanted, take_from, released, self._known, self.site.shared, isolated=guids)
 
     def pkey_for(self, name: str) -> int:
@@ -137,7 +140,8 @@ class Fleet:
         for name, claim in self.claims.items():
             if name != tenant.name and tenant.pkey and claim.pkey == tenant.pkey:
                 raise Failure(f"PKey {tenant.pkey:#x} belongs to tenant {name}; choose another for {tenant.name}.")
-            if name != tenant.name and (taken := sorted({*tenant.nodes, *tenant.leaving} & set(claim.nodes))):
+            taken = sorted({*tenant.nodes, *tenant.leaving, *tenant.cleaning} & set(claim.nodes))
+            if name != tenant.name and taken:
                 raise Failure(f"the ports of {listed(taken)} belong to tenant {name}; choose other nodes.")
 
 

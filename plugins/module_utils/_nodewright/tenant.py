@@ -38,7 +38,7 @@ def check_entry(what: str, entry: object) -> Object:
         spec_and_policy(check_dns_label("name", checked["name"], longest=LONGEST_NAME), checked, {})
     except Failure as failure:
         raise Failure(f"{what}: {failure}") from None
-    return dict(_without_nulls(checked))
+    return dict(without_nulls(checked))
 
 
 def check_entries(tenant: str, entries: Sequence[Object]) -> None:
@@ -95,11 +95,11 @@ def remove(kube: Kube, run: Run, tenant: str, deadline: Deadline) -> None:
         removal.remove_remains(kube, run, api, name)
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """Ansible fills in null for a suboption that is left out, and then refuses it as a choice."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def _labels(tenant: str) -> str:

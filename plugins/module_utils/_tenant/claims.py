@@ -61,7 +61,7 @@ def _check_one_owner(name: str, wanted: Claim, others: Claims) -> None:
         if taken := sorted(set(wanted.nodes) & set(claim.nodes)):
             raise Failure(
                 f"tenant_nodes has {', '.join(taken)}, which tenant {other} owns; "
-                f"choose other nodes, or first onboard {other} without them."
+                f"choose other nodes, move them with move_node, or first onboard {other} without them."
             )
 
 

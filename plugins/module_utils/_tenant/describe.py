@@ -21,6 +21,8 @@ def _describe(kube: Kube, name: str, claim: Claim) -> Object:
     return {
         "name": name,
         **{key: getattr(claim, key) for key in ("isolation", "department", "gpus", "nodes", "closing")},
+        "state": "paused" if claim.paused else "present",
+        "runai": claim.runai or None,
         "pkey": f"{claim.pkey:#x}" if claim.pkey else None,
         "origin": spec.pop("origin", None),
         "variables": {PREFIX + key: value for key, value in spec.items()},

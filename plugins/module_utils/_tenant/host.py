@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._helm.program import Helm
 from .._kube.client import Kube
-from .._nodewright import tenant as node_packages
 from .._platform.licence import ensure_licence
 from .._run import Deadline, Run
-from .._vcluster.install import Installed, ensure_release
-from . import nodes
+from .._vcluster.install import Installed, ensure_release, paused_release
+from .._vcluster.workload import find_workload, is_stopped, pause
+from .authentication import ensure_authentication
+from .handover import Handover
 from .inside import check_inside
 from .ledger import Claim, Ledger
 from .machines import were_reset
 from .namespace import ensure_tenant_namespace
 from .order import Order
 from .partition import move_ports
+from .pausing import GRACE_SECONDS, Pause, choose_pause, how_to_resume, without_gpus
 from .policy import ensure_policy
 from .preflight import check_host
-from .queues import ensure_department, ensure_tenant_queue
 from .record import read_record, write_record
 from .relay import Relay
 from .reserve import reserve
@@ -43,57 +44,44 @@ def ensure_on_host(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order,
         check_inside(helm, run, order, tenant, is_new=stored is None)
 
     ledger = Ledger(kube, run)
+    handover = Handover(kube, run, relay, order, ledger, deadline)
+    paused = choose_pause(run, order, tenant, ledger.claims().get(name))
+    tenant = without_gpus(tenant) if paused.by else tenant
     held, wanted = reserve(kube, run, ledger, relay, order, tenant)
+    wanted = replace(wanted, paused=paused.by)
     write_record(kube, run, name, stored, record)
+    if paused.by:
+        held = handover.amend(lambda claim: replace(claim, paused=paused.by))
+        pause(kube, run, name, tenant.namespace, deadline, GRACE_SECONDS)
 
     ensure_policy(kube, run)
     ensure_tenant_namespace(kube, run, tenant)
+    ensure_authentication(kube, run, tenant)
     if tenant.is_private:
         gone = were_reset(relay, order, held, wanted.nodes)
-        held = ledger.amend(name, lambda claim: claim.drained(of_own=gone)) if gone else held
+        held = handover.amend(lambda claim: claim.drained(of_own=gone)) if gone else held
         move_ports(relay, run, order, held)
     else:
-        ensure_department(kube, run, ledger, wanted.department)
-        ensure_tenant_queue(kube, run, tenant, wanted.gpus)
-        held = _move_host_nodes(kube, run, relay, order, tenant, ledger, held, deadline)
-    if held != wanted and set(held.nodes) - set(held.leaving) == set(wanted.nodes):
-        held = _settle(kube, run, ledger, name, held, wanted)
+        held = handover.change(tenant, held, wanted)
+    # The claim stays paused until the cluster is awake, so that a run stopped before that leaves no pause "by hand".
+    held = handover.settle(held, replace(wanted, paused=held.paused))
 
     if tenant.cluster.gets_licence:
         ensure_licence(kube, run, tenant.namespace, order.settings["licence"])
-    return Fenced(tenant, held, wanted, ensure_release(kube, helm, run, tenant.cluster, deadline))
+    installed = _ensure_cluster(kube, helm, run, tenant, paused, deadline)
+    if held.paused != wanted.paused:
+        held = handover.amend(lambda claim: replace(claim, paused=wanted.paused))
+    return Fenced(tenant, held, wanted, installed)
 
 
-def _move_host_nodes(
-    kube: Kube, run: Run, relay: Relay, order: Order, tenant: Tenant, ledger: Ledger, held: Claim, deadline: Deadline
-) -> Claim:
-    """New nodes first, so that the pods on the old ones have somewhere to go."""
-    kept = tenant.spec["nodes"]
-    nodes.clear_of_others(kube, run, tenant, kept, deadline)
-    if set(held.arriving) & set(kept):
-        held = ledger.amend(tenant.name, lambda claim: claim.drained(of_others=kept))
-    move_ports(relay, run, order, held)
-    if kept:
-        claimed = {nodes.CLAIMED_LABEL: tenant.name}
-        node_packages.ensure(kube, run, tenant.name, tenant.spec["node_packages"], claimed, deadline)
-    nodes.hand_over(kube, run, tenant, kept)
-
-    leaving = nodes.leaving_nodes(kube, tenant.name, ledger, held, kept)
-    nodes.clear_of_own(kube, run, tenant, [node for node in leaving if node not in held.leaving], deadline)
-    if former := set(held.nodes) - {*kept, *held.leaving}:
-        held = ledger.amend(tenant.name, lambda claim: claim.drained(of_own=former))
-        move_ports(relay, run, order, held)
-    nodes.free(kube, run, leaving)
-    if leaving:
-        node_packages.forget_released(kube, run, tenant.name)
-    return held
-
-
-def _settle(kube: Kube, run: Run, ledger: Ledger, name: str, held: Claim, wanted: Claim) -> Claim:
-    """Give back what the tenant held only while it changed."""
-    for department in held.former_departments:
-        ensure_department(kube, run, ledger, department)
-    ledger.amend(name, lambda _claim: wanted)
-    if held.gpus != wanted.gpus:
-        ensure_department(kube, run, ledger, wanted.department)
-    return wanted
+def _ensure_cluster(kube: Kube, helm: Helm, run: Run, tenant: Tenant, paused: Pause, deadline: Deadline) -> Installed:
+    workload = None if paused.may_wake else find_workload(kube, tenant.name, tenant.namespace)
+    if workload and (paused.by or is_stopped(workload)):
+        if not paused.by:
+            run.warn(f"Tenant {tenant.name} was paused by hand, and stays so. {how_to_resume(tenant.name)}")
+        return paused_release(kube, helm, run, tenant.cluster)
+    installed = ensure_release(kube, helm, run, tenant.cluster, deadline, may_wake=paused.may_wake)
+    if paused.by:
+        # The chart cannot install a cluster that is paused.
+        pause(kube, run, tenant.name, tenant.namespace, deadline, GRACE_SECONDS)
+    return replace(installed, is_paused=bool(paused.by))

@@ -9,7 +9,7 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
-from typing import Callable
+from typing import Callable, Optional
 
 from .._data import Object, dig
 from .._errors import Failure
@@ -39,8 +39,16 @@ class Claim:
     """Those of its nodes that may still run others' pods."""
     leaving: list[str] = field(default_factory=list)
     """Those of its nodes that no longer run its own."""
+    cleaning: dict[str, str] = field(default_factory=dict)
+    """Those arriving or leaving that run nobody's pods and belong in no partition, each with its cleaning's ID."""
+    cleaned: list[str] = field(default_factory=list)
+    """Those whose cleaning has ended."""
+    paused: str = ""
+    """Who paused it: the inventory or a survey."""
     former_departments: list[str] = field(default_factory=list)
     """Whose queues may still count this tenant."""
+    runai: str = ""
+    """dedicated or central for a tenant with Run:ai, which has no department and no host queue."""
     closing: bool = False
     """Offboarding has begun. All stays claimed until it ends."""
 
@@ -58,6 +66,9 @@ class Claim:
             nodes=sorted({*self.nodes, *wanted.nodes}),
             arriving=sorted({*self.arriving, *new}),
             leaving=sorted(set(self.leaving) - set(wanted.nodes)),
+            cleaning=self.cleaning,
+            cleaned=self.cleaned,
+            paused=wanted.paused or self.paused,
             former_departments=sorted(set(self.departments) - {wanted.department}),
         )
 
@@ -68,8 +79,16 @@ class Claim:
             leaving=sorted({*self.leaving, *of_own} & set(self.nodes)),
         )
 
+    def out_of_cleaning(self, nodes: Collection[str]) -> Claim:
+        return replace(
+            self,
+            cleaning={node: each for node, each in self.cleaning.items() if node not in nodes},
+            cleaned=sorted(set(self.cleaned) - set(nodes)),
+        )
+
 
 Claims = Mapping[str, Claim]
+Decided = Mapping[str, Optional[Claim]]
 
 
 class Ledger:
@@ -83,19 +102,24 @@ class Ledger:
         return self._read()[1]
 
     def update(self, name: str, decide: Callable[[Claims], Claim | None]) -> Claim | None:
-        """Set or remove a tenant's claim. If another run writes first, the decision is made again."""
+        """Set or remove a tenant's claim."""
+        return self.update_together(lambda claims: {name: decide(claims)})[name]
 
-        def attempt() -> Claim | None:
+    def update_together(self, decide: Callable[[Claims], Decided]) -> Decided:
+        """Set or remove claims in one write. If another run writes first, the decision is made again."""
+
+        def attempt() -> Decided:
             live, claims = self._read()
-            before, after = claims.get(name), decide(claims)
-            if before != after:
-                self._write(live, name, after)
-                self._run.change(
-                    f"the claim of tenant {name}", *(claim and _fields(claim) for claim in (before, after))
-                )
+            decided = decide(claims)
+            changed = {name: claim for name, claim in decided.items() if claim != claims.get(name)}
+            if changed:
+                self._write(live, changed)
+            for name, after in changed.items():
+                sides = (claim and _fields(claim) for claim in (claims.get(name), after))
+                self._run.change(f"the claim of tenant {name}", *sides)
             if self._run.check_mode:
-                self._planned = {key: claim for key, claim in {**claims, name: after}.items() if claim}
-            return after
+                self._planned = {name: claim for name, claim in {**claims, **decided}.items() if claim}
+            return decided
 
         return retry_conflicts(attempt)
 
@@ -122,10 +146,10 @@ class Ledger:
                 raise Failure(f"entry {key} of {where} is damaged; restore it from a backup.") from None
         return live, claims
 
-    def _write(self, live: Object | None, name: str, claim: Claim | None) -> None:
-        entry = {_KEY + name: claim and json.dumps(_fields(claim), separators=(",", ":"))}
+    def _write(self, live: Object | None, claims: Decided) -> None:
+        entry = {_KEY + name: each and json.dumps(_fields(each), separators=(",", ":")) for name, each in claims.items()}
         data = dig(live, "data", {})
-        if _KEY + name not in data and sum(len(key) + len(value) for key, value in data.items()) > MOST_BYTES:
+        if entry.keys() - data.keys() and sum(len(key) + len(value) for key, value in data.items()) > MOST_BYTES:
             raise Failure(f"the ledger has reached {MOST_BYTES} bytes; offboard a tenant, or use another host cluster.")
         if self._run.check_mode:
             return

@@ -22,10 +22,13 @@ from .spec import Tenant
 # Not a cordon, which DaemonSet pods pass and which an operator may have set for reasons of their own.
 RELEASING_TAINT = f"{DOMAIN}/releasing"
 CLAIMED_LABEL = f"{DOMAIN}/claimed-by"
-"""Selects a tenant's nodes from the moment that they are drained, which is before it may use them."""
+"""Selects a tenant's nodes from the moment that they are drained and clean, which is before it may use them."""
+_NO_LABELS = dict.fromkeys((TENANT_LABEL, CLAIMED_LABEL))
 
 
-def clear_of_others(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], deadline: Deadline) -> None:
+def clear_of_others(
+    kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], arriving: Collection[str], deadline: Deadline
+) -> None:
     taint = _taint(TENANT_LABEL, tenant.name)
 
     def is_foreign(pod: Object) -> bool:
@@ -34,9 +37,13 @@ def clear_of_others(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str]
         return namespace_of(pod) != tenant.namespace and not may_stay
 
     for node in nodes:
-        _mark(kube, run, node, taints=[taint])
+        _mark(kube, run, node, taints=[taint], labels=_NO_LABELS if node in arriving else None)
     for node in nodes:
         drain(kube, run, node, is_foreign, deadline)
+
+
+def mark_claimed(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str]) -> None:
+    for node in nodes:
         _mark(kube, run, node, labels={CLAIMED_LABEL: tenant.name})
 
 
@@ -57,14 +64,24 @@ def leaving_nodes(kube: Kube, tenant: str, ledger: Ledger, held: Claim | None, k
 def clear_of_own(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], deadline: Deadline) -> None:
     """Once the label is off, vCluster would delete these pods whatever their budgets say."""
     for node in nodes:
-        _mark(kube, run, node, taints=[_taint(TENANT_LABEL, tenant.name), _taint(RELEASING_TAINT, tenant.name)])
+        _mark(kube, run, node, taints=_against_all(tenant.name))
     for node in nodes:
         drain(kube, run, node, lambda pod: namespace_of(pod) == tenant.namespace, deadline)
 
 
+def close(kube: Kube, run: Run, tenant: str, nodes: Collection[str]) -> None:
+    """To the tenant and to everybody else."""
+    for node in nodes:
+        _mark(kube, run, node, taints=_against_all(tenant), labels=_NO_LABELS)
+
+
 def free(kube: Kube, run: Run, nodes: Collection[str]) -> None:
     for node in nodes:
-        _mark(kube, run, node, taints=[], labels={TENANT_LABEL: None, CLAIMED_LABEL: None})
+        _mark(kube, run, node, taints=[], labels=_NO_LABELS)
+
+
+def _against_all(tenant: str) -> list[Object]:
+    return [_taint(TENANT_LABEL, tenant), _taint(RELEASING_TAINT, tenant)]
 
 
 def _taint(key: str, tenant: str) -> Object:

@@ -19,16 +19,19 @@ from .._vcluster.access import exported_kubeconfig, is_addressable, published_ku
 from .._vcluster.lifecycle import lock_name
 from .._vcluster.removal import remove_cluster, warn_of_retained_volumes
 from .._vcluster.request import VCluster
-from .kubeconfig_file import ensure_file, remove_file
+from .handover import Handover
+from .kubeconfig_file import deliver_file, remove_file
 from .ledger import Claim, Ledger
+from .login import login_path
 from .machines import change_machines, were_reset
 from .namespace import is_tenants
 from .nodes import free, leaving_nodes
 from .order import Order
-from .partition import move_ports, require_fabric
+from .partition import require_fabric
 from .queues import ensure_department, remove_tenant_queue
 from .record import read_record, remove_record
 from .relay import MACHINES, Handoff, Relay
+from .runai import deregister
 from .stacks import remove_stacks
 
 
@@ -73,19 +76,22 @@ def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadli
     release = find_release(kube, name, namespace) if claim else None
     if is_ours or (claim and not live) or (release and release.is_ours):
         remove_cluster(kube, helm, run, VCluster(name, namespace, adopt=True), deadline)
+    deregister(kube, run, name, claim, deadline)
     if live and not is_ours:
         run.warn(f"Namespace {namespace} is not labelled as a tenant's, and stays.")
     if claim or is_ours:
         remove_file(run, order.kubeconfig_path)
+        remove_file(run, login_path(order))
     remove_tenant_queue(kube, run, name, namespace)
+    for department in claim.departments if claim else ():
+        ensure_department(kube, run, ledger, department)
     if claim and claim.isolation == "dedicated":
         node_packages.remove(kube, run, name, deadline)
+    leaving = leaving_nodes(kube, name, ledger, claim if claim and claim.isolation != "private" else None, ())
     if claim:
-        claim = ledger.amend(name, lambda claim: claim.drained(of_own=claim.nodes))
-        move_ports(relay, run, order, claim)
-        for department in claim.departments:
-            ensure_department(kube, run, ledger, department)
-    free(kube, run, leaving_nodes(kube, name, ledger, claim if claim and claim.isolation != "private" else None, ()))
+        Handover(kube, run, relay, order, ledger, deadline).give_back(claim, leaving)
+    else:
+        free(kube, run, leaving)
     remove_record(kube, run, name)
     ledger.update(name, lambda _claims: None)
 
@@ -103,5 +109,5 @@ def _empty_cluster(kube: Kube, run: Run, relay: Relay, order: Order, claim: Clai
             remove_stacks(kube, run, order, admin, stacks)
     if claim.isolation == "private" and were_reset(relay, order, claim, ()) != claim.nodes:
         if kubeconfig:
-            ensure_file(run, order.kubeconfig_path, kubeconfig)
+            deliver_file(run, order, order.kubeconfig_path, kubeconfig)
         change_machines(None, run, relay, order, claim, ())

@@ -32,6 +32,8 @@ class Order:
     """The inventory hosts that a private tenant may have."""
     pkey_range: range | None
     """None where no fabric is configured."""
+    is_state_answered: bool = False
+    """Whether tenant_state is an extra variable, and so meant for this very run."""
 
     @property
     def namespace(self) -> str:
@@ -96,6 +98,7 @@ def read_order(params: Object, run: Run) -> Order:
         search_path=[Path(folder) for folder in params["search_path"] or () if folder] or [Path.cwd()],
         machines=frozenset(params["machines"] or ()),
         pkey_range=_pkey_range(params["fabric"] or {}),
+        is_state_answered=f"{PREFIX}state" in (params["answered"] or ()),
     )
 
 

@@ -56,4 +56,5 @@ def move_ports(relay: Relay, run: Run, order: Order, claim: Claim) -> None:
     if claim.pkey and order.pkey_range is not None:
         members = sorted(set(claim.nodes) - {*claim.arriving, *claim.leaving})
         detail = {"name": order.name, "pkey": claim.pkey, "nodes": members, "leaving": claim.leaving}
-        relay.needs(run, PARTITION, {**detail, "closing": claim.closing})
+        between = {"cleaning": sorted(claim.cleaning)} if claim.cleaning else {}
+        relay.needs(run, PARTITION, {**detail, **between, "closing": claim.closing})

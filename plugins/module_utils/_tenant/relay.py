@@ -9,6 +9,11 @@ FABRIC_CHECK = "fabric_check"
 PARTITION = "partition"
 MACHINES = "machines"
 
+RELAY_OPTIONS: Object = {
+    "fabric": {"type": "dict", "options": {"backend": {"type": "str"}, "pkey_range": {"type": "raw", "no_log": False}}},
+    "resume": {"type": "dict"},
+}
+
 
 class Handoff(Exception):
     """The module can go no further until the role has taken a step."""
@@ -25,6 +30,12 @@ class Relay:
             self.pending[step] = detail
             if not run.check_mode:
                 raise Handoff
+
+    def check_fabric_first(self) -> None:
+        """After a rehearsal. The fabric may refuse too, and so has its say before the first write."""
+        if FABRIC_CHECK in self.pending:
+            self.pending = {FABRIC_CHECK: self.pending[FABRIC_CHECK]}
+            raise Handoff
 
     def result(self) -> Object:
         return {"pending": self.pending, "resume": {**self.done, **self.pending}}

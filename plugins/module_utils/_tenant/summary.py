@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
-
 from .._data import Object
 from .._run import Run
+from .kubeconfig_file import login_command
+from .login import login_line
+from .pausing import how_to_resume
 from .relay import MACHINES, Relay
 
 
@@ -14,8 +15,13 @@ def lines(tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
         return [f"Tenant {tenant['name']} is not done: the playbook's next plays see to its machines and the rest."]
     if relay.pending and not run.check_mode:
         return []
+    is_preview = run.check_mode and bool(run.changes)
+    if tenant.get("state") == "paused":
+        kept = f"{tenant['gpus']} guaranteed GPUs" + "".join(f", {node}" for node in tenant["nodes"])
+        outcome = "would be" if is_preview else "is"
+        return [f"Tenant {tenant['name']} {outcome} paused, and keeps its data, {kept}.", how_to_resume(tenant["name"])]
     if state == "present":
-        return _onboarded(tenant, is_preview=run.check_mode and bool(run.changes))
+        return _onboarded(tenant, is_preview=is_preview)
     if not run.changes:
         return [f"There is no tenant {tenant['name']}, and nothing is left of one."]
     outcome = "would be removed as planned" if run.check_mode else "is removed, and nothing of it was found afterwards"
@@ -26,13 +32,22 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
     state = "would be onboarded as planned" if is_preview else "is ready" if tenant["ready"] else "is starting"
     limit = "may borrow any that are idle" if tenant["gpu_limit"] == "unlimited" else f"at most {tenant['gpu_limit']}"
     is_private, department = tenant["isolation"] == "private", f"in department {tenant['department']}"
+    share = f"GPUs: {tenant['gpus']} guaranteed, {limit}, {department}"
     endpoint = tenant["endpoint"] or "an address yet to be assigned"
     return [
         f"Tenant {tenant['name']} {state}: Kubernetes {tenant['kubernetes_version']} at {endpoint}",
-        "GPUs: all of its own nodes'" if is_private else f"GPUs: {tenant['gpus']} guaranteed, {limit}, {department}",
+        "GPUs: all of its own nodes'" if is_private or tenant["runai"] else share,
         f"Nodes: {', '.join(tenant['nodes']) or ('Auto Nodes' if is_private else 'the shared pool')}",
         *([f"InfiniBand partition: {tenant['pkey']}"] if tenant["pkey"] else []),
         *(f"Stack {name}: {stack['phase']}" for name, stack in tenant["stacks"].items()),
-        f"GPU pods need schedulerName kai-scheduler and the label kai.scheduler/queue={tenant['queue']}",
-        f"Log in: export KUBECONFIG={shlex.quote(tenant['kubeconfig_path'])}",
+        *_scheduling(tenant),
+        f"Log in: {login_command(tenant)}",
+        login_line(tenant["login"]),
     ]
+
+
+def _scheduling(tenant: Object) -> list[str]:
+    if not tenant["runai"]:
+        return [f"GPU pods need schedulerName kai-scheduler and the label kai.scheduler/queue={tenant['queue']}"]
+    stack = tenant["stacks"].get("runai")
+    return [f"Run:ai: {stack['outputs'].get('url', 'at an address yet to be assigned')}"] if stack else []

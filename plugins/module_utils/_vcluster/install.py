@@ -16,7 +16,7 @@ from . import rules
 from .endpoint import check_exposure_is_served, choose_host, ensure_route
 from .request import DEFAULT_CHART_VERSION, OWNER_LABEL, VCluster
 from .values import default_values, printable_values, with_user_values
-from .workload import find_workload, resume
+from .workload import find_workload, is_stopped, resume
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,16 @@ class Installed:
     chart_version: str
     kubernetes_version: str
     values: Object
+    is_paused: bool = False
 
 
-def ensure_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline: Deadline) -> Installed:
+def ensure_release(
+    kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline: Deadline, *, may_wake: bool = True
+) -> Installed:
     release = find_own_release(kube, cluster)
     installed_values = release.values if release else {}
-    chart = _choose_chart(helm, run, cluster, release)
-    kubernetes_version = _choose_kubernetes(helm, run, cluster, chart, release)
-    host = choose_host(kube, cluster, dig(installed_values, "controlPlane.proxy.extraSANs", []))
-    defaults = default_values(cluster, host, kubernetes_version)
-    values = with_user_values(defaults, cluster.values)
+    chart, defaults, wanted = _plan(kube, helm, run, cluster, release)
+    values = wanted.values
 
     is_outdated = release is None or not _is_current(helm, release, chart, values)
     if is_outdated:
@@ -44,12 +44,12 @@ def ensure_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline
     if release is None:
         ensure_namespace(kube, run, cluster.namespace, {OWNER_LABEL: cluster.name})
     # The chart always sets the replicas, so an upgrade would wake a paused cluster and leave it marked as paused.
-    is_still_paused = resume(kube, run, cluster.name, cluster.namespace) and run.check_mode
+    is_still_paused = may_wake and resume(kube, run, cluster.name, cluster.namespace) and run.check_mode
     ensure_route(kube, run, cluster, installed_values)
 
     drift = list(release.drift(kube)) if release and not is_outdated and not is_still_paused else []
     if drift:
-        _check_chart(helm, cluster, chart, values)
+        check_chart(helm, cluster, chart, values)
         run.changes += drift
     if is_outdated:
         before, after = printable_values(release and release.values, values, defaults)
@@ -57,8 +57,38 @@ def ensure_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline
         subject = f"Helm release {cluster.namespace}/{cluster.name}"
         run.change(subject, before, {"chart": chart.version, "status": "deployed", "values": after})
     if (is_outdated or drift) and not run.check_mode:
-        helm.install(cluster.name, cluster.namespace, chart, values, deadline, "--history-max=5")
-    return Installed(host, chart.version, kubernetes_version, values)
+        install(kube, helm, cluster, chart, values, deadline, may_wake=may_wake)
+    return wanted
+
+
+def install(
+    kube: Kube, helm: Helm, cluster: VCluster, chart: Chart, values: Object, deadline: Deadline, *, may_wake: bool
+) -> None:
+    if not may_wake and is_stopped(find_workload(kube, cluster.name, cluster.namespace)):
+        raise Failure("its cluster has just been paused, and Helm would wake it; run again.")
+    helm.install(cluster.name, cluster.namespace, chart, values, deadline, "--history-max=5")
+
+
+def paused_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster) -> Installed:
+    """Leave the release alone, since any write by Helm would wake the cluster."""
+    release = find_own_release(kube, cluster)
+    chart, __, wanted = _plan(kube, helm, run, cluster, release)
+    if release is None or not _is_current(helm, release, chart, wanted.values):
+        _check(kube, helm, run, cluster, chart, wanted.values, release)
+        run.warn(f"Tenant {cluster.name} is paused, so the changes to its Helm values wait until it is resumed.")
+    return replace(wanted, is_paused=True)
+
+
+def _plan(
+    kube: Kube, helm: Helm, run: Run, cluster: VCluster, release: Release | None
+) -> tuple[Chart, Object, Installed]:
+    """The chart, our own values, and the release that is wanted."""
+    chart = _choose_chart(helm, run, cluster, release)
+    kubernetes_version = _choose_kubernetes(helm, run, cluster, chart, release)
+    host = choose_host(kube, cluster, dig(release and release.values, "controlPlane.proxy.extraSANs", []))
+    defaults = default_values(cluster, host, kubernetes_version)
+    values = with_user_values(defaults, cluster.values)
+    return chart, defaults, Installed(host, chart.version, kubernetes_version, values)
 
 
 def find_own_release(kube: Kube, cluster: VCluster) -> Release | None:
@@ -97,7 +127,7 @@ def _choose_version(run: Run, cluster: VCluster, what: str, installed: str, want
     if not installed or wanted in ("", installed):
         return installed or wanted
     if not cluster.may_upgrade:
-        run.warn(f"Tenant {cluster.name} keeps {what} {installed}: {wanted} applies to new tenants only.")
+        run.warn(f"Tenant {cluster.name} keeps {what} {installed}; run upgrade_tenants to take it to {wanted}.")
         return installed
     rules.check_version_step(what, installed, wanted)
     return wanted
@@ -121,10 +151,10 @@ def _check(
         rules.check_fixed_settings(release.effective_values, merge(helm.fetch(chart).defaults, values))
     # A real run has been rehearsed, and Helm checks the values again before it writes.
     if run.check_mode:
-        _check_chart(helm, cluster, chart, values)
+        check_chart(helm, cluster, chart, values)
 
 
-def _check_chart(helm: Helm, cluster: VCluster, chart: Chart, values: Object) -> None:
+def check_chart(helm: Helm, cluster: VCluster, chart: Chart, values: Object) -> None:
     found = helm.fetch(chart).version
     if found != chart.version:
         raise Failure(f"chart {chart} is version {found}, but this cluster takes {chart.version}; give that chart.")

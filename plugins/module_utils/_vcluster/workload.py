@@ -36,6 +36,11 @@ def is_paused(workload: Object | None) -> bool:
     return annotations_of(workload).get(_PAUSED) == "true"
 
 
+def is_stopped(workload: Object | None) -> bool:
+    """Paused, or merely scaled to zero."""
+    return is_paused(workload) or dig(workload, "spec.replicas") == 0
+
+
 def pause(
     kube: Kube, run: Run, name: str, namespace: str, deadline: Deadline, grace_seconds: int | None = None
 ) -> None:

@@ -28,6 +28,7 @@
       ansible.builtin.set_stats:
         data:
           gpufleet_tenants: "{{ {__tenant_result.tenant.name: __tenant_result.tenant} }}"
+      when: not ansible_check_mode
 
     - name: Summarise the tenant
       ansible.builtin.debug:

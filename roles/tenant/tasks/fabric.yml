@@ -14,7 +14,7 @@
   when: __tenant_step.name in __tenant_result.pending
 
 - name: Go on with the tenant
-  ansible.builtin.include_tasks: advance.yml
+  ansible.builtin.include_tasks: "{{ __tenant_caller | default('advance.yml') }}"
   vars:
     __tenant_resume: "{{ __tenant_result.resume }}"
   when: not ansible_check_mode

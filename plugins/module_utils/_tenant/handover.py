@@ -1,0 +1,137 @@
+"""Internal: the one path on which a host node changes hands, for onboarding, offboarding and moves alike.
+
+Taint, drain, leave the partition, clean, move the claim, join the new partition, label. The ledger says how far each
+node has come, so any later run goes on from there.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Callable
+
+from .._errors import Failure
+from .._kube.client import Kube
+from .._kube.wait import listed
+from .._nodewright import cleaning
+from .._nodewright import tenant as node_packages
+from .._run import Deadline, Run
+from . import nodes
+from .ledger import Claim, Ledger
+from .namespace import allow_bound_pods
+from .order import Order
+from .partition import move_ports
+from .queues import ensure_department, ensure_tenant_queue
+from .relay import Relay
+from .spec import Tenant
+
+
+@dataclass(frozen=True)
+class Handover:
+    """For the tenant that the order names. Each step takes the claim as it is, and returns it as it becomes."""
+
+    kube: Kube
+    run: Run
+    relay: Relay
+    order: Order
+    ledger: Ledger
+    deadline: Deadline
+
+    def change(self, tenant: Tenant, held: Claim, wanted: Claim, onward: Collection[str] = ()) -> Claim:
+        """Queues and nodes. New nodes come first, so that the pods on the old ones have somewhere to go."""
+        ensure_department(self.kube, self.run, self.ledger, wanted.department)
+        ensure_tenant_queue(self.kube, self.run, tenant, wanted.gpus)
+        held = self._take(tenant, held)
+        allow_bound_pods(self.kube, self.run, tenant)
+        leaving = nodes.leaving_nodes(self.kube, tenant.name, self.ledger, held, wanted.nodes)
+        in_use = [node for node in leaving if node not in held.leaving]
+        nodes.clear_of_own(self.kube, self.run, tenant, in_use, self.deadline)
+        held = self.give_back(held, leaving, kept=wanted.nodes, onward=onward)
+        if leaving:
+            node_packages.forget_released(self.kube, self.run, tenant.name)
+        return held
+
+    def give_back(
+        self, held: Claim, leaving: Collection[str], *, kept: Collection[str] = (), onward: Collection[str] = ()
+    ) -> Claim:
+        """Of nodes that are rid of the tenant's pods. Those that go onward to another tenant stay closed."""
+        unreturned = [node for node in leaving if node not in held.leaving or node in held.cleaning]
+        nodes.close(self.kube, self.run, self.order.name, unreturned)
+        if former := set(held.nodes) - {*kept, *held.leaving}:
+            # One that never arrived may still run the pool's pods, and is not ours to clean.
+            used = former.intersection(leaving) - set(held.arriving)
+            between = used if self._package else used.intersection(onward)
+            held = self.amend(lambda claim: self._start_cleaning(claim.drained(of_own=former), between))
+        held = self._clean(held, held.leaving)
+        if returning := set(held.cleaned).intersection(held.leaving).difference(onward):
+            held = self.amend(lambda claim: claim.out_of_cleaning(returning))
+        move_ports(self.relay, self.run, self.order, held)
+        nodes.free(self.kube, self.run, [node for node in leaving if node not in onward])
+        return held
+
+    def release_guarantee(self, held: Claim, wanted: Claim) -> None:
+        """Give back the GPUs that the tenant held only while it changed."""
+        for department in held.former_departments:
+            ensure_department(self.kube, self.run, self.ledger, department)
+        if held.gpus != wanted.gpus:
+            self.amend(lambda claim: replace(claim, gpus=wanted.gpus))
+            ensure_department(self.kube, self.run, self.ledger, wanted.department)
+
+    def settle(self, held: Claim, wanted: Claim) -> Claim:
+        if held == wanted or set(held.nodes) - set(held.leaving) != set(wanted.nodes):
+            return held
+        self.release_guarantee(held, wanted)
+        return self.amend(lambda _claim: wanted)
+
+    def amend(self, change: Callable[[Claim], Claim]) -> Claim:
+        return self.ledger.amend(self.order.name, change)
+
+    def _take(self, tenant: Tenant, held: Claim) -> Claim:
+        kept = tenant.spec["nodes"]
+        arriving = set(held.arriving).intersection(kept)
+        nodes.clear_of_others(self.kube, self.run, tenant, kept, arriving, self.deadline)
+        if self._package and (dirty := arriving - held.cleaning.keys()):
+            held = self.amend(lambda claim: self._start_cleaning(claim, dirty))
+        if arriving:
+            self._clean(held, arriving)
+            held = self.amend(lambda claim: claim.drained(of_others=arriving).out_of_cleaning(arriving))
+        move_ports(self.relay, self.run, self.order, held)
+        if kept:
+            nodes.mark_claimed(self.kube, self.run, tenant, kept)
+            claimed = {nodes.CLAIMED_LABEL: tenant.name}
+            node_packages.ensure(self.kube, self.run, tenant.name, tenant.spec["node_packages"], claimed, self.deadline)
+        nodes.hand_over(self.kube, self.run, tenant, kept)
+        return held
+
+    @property
+    def _package(self) -> dict[str, object] | None:
+        """None where the variable is not set, and empty where it is false."""
+        package: dict[str, object] | None = self.order.settings["cleaning_package"]
+        return package
+
+    def _start_cleaning(self, claim: Claim, names: Collection[str]) -> Claim:
+        ids = {name: "new" if self.run.check_mode else secrets.token_hex(4) for name in sorted(names)}
+        cleaned = claim.cleaned if self._package else sorted({*claim.cleaned, *names})
+        return replace(claim, cleaning={**claim.cleaning, **ids}, cleaned=cleaned)
+
+    def _clean(self, held: Claim, names: Collection[str]) -> Claim:
+        """The ledger learns that a cleaning has ended before its resource goes, so none runs twice."""
+        cleanings = {name: held.cleaning[name] for name in sorted(names) if name in held.cleaning}
+        if not cleanings:
+            return held
+        due = {name: each for name, each in cleanings.items() if name not in held.cleaned}
+        if due and self._package is None:
+            raise Failure(
+                f"the cleaning of {listed([*due])} has begun, and tenant_cleaning_package is not set; "
+                "set it for this run too, or to false to hand the node on as it is."
+            )
+        move_ports(self.relay, self.run, self.order, held)
+        if due and self._package:
+            cleaning.clean(self.kube, self.run, due, self._package, self.deadline)
+        elif due:
+            self.run.warn(f"The cleaning of {listed([*due])} is given up, since tenant_cleaning_package is false.")
+        if due:
+            held = self.amend(lambda claim: replace(claim, cleaned=sorted({*claim.cleaned, *due})))
+        cleaning.tidy(self.kube, self.run, cleanings, self.deadline)
+        return held

@@ -1,0 +1,49 @@
+"""Internal: whether a tenant is to be paused. Only a deliberate "present" wakes one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from .._errors import Failure
+from .._run import Run
+from .ledger import Claim
+from .order import Order
+from .spec import Tenant
+
+# Enough for a checkpoint, while no grace period lets a tenant keep its GPUs.
+GRACE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Pause:
+    by: str = ""
+    """For the claim: inventory, survey, or nobody."""
+    may_wake: bool = False
+
+
+def choose_pause(run: Run, order: Order, tenant: Tenant, held: Claim | None) -> Pause:
+    by = held.paused if held else ""
+    # The group's variables are only the first defaults of a survey's tenant.
+    asked = order.settings["state"] if order.is_state_answered or order.origin == "inventory" or not held else None
+    if asked == "paused":
+        if tenant.is_private:
+            raise Failure(
+                "tenant_state is paused, but a private tenant's pods would run on without its control plane and "
+                "free no GPU; remove that, and take machines out of tenant_nodes instead."
+            )
+        return Pause("survey" if order.is_state_answered else "inventory")
+    # A standing "present" in the inventory says nothing about a pause that somebody else has made since.
+    if asked == "present" and (order.is_state_answered or by == "inventory"):
+        return Pause(may_wake=True)
+    if asked == "present" and by:
+        run.warn(f"Tenant {order.name} was paused by a survey or with -e, and stays so. {how_to_resume(order.name)}")
+    return Pause(by)
+
+
+def without_gpus(tenant: Tenant) -> Tenant:
+    """The limit too, so that a cluster which is woken by hand gets none."""
+    return replace(tenant, spec={**tenant.spec, "gpus": 0, "gpu_limit": 0})
+
+
+def how_to_resume(name: str) -> str:
+    return f"To resume it, onboard it with -e tenant_name={name} -e tenant_state=present."
