@@ -11,12 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
 from . import layout, tools
+from .runai_handle import RunaiHandle
 
 START_SECONDS = 180
 STOP_SECONDS = 10
@@ -77,6 +79,7 @@ class Lab:
             "LAB_DIR": str(self.dir),
             "LAB_CHARTS_URL": self.charts_url,
             "LAB_CA_FILE": str(self.ca_file),
+            "LAB_RUNAI_ADDRESS": self.runai_address,
         }
 
     def tenant_audit_log(self, namespace: str, name: str) -> Path:
@@ -113,6 +116,38 @@ class Lab:
     @property
     def platform_key(self) -> str:
         return self._fact("platform_key")
+
+    @property
+    def runai_port(self) -> int:
+        return int(self._fact("runai_port"))
+
+    @property
+    def runai_address(self) -> str:
+        """Where every Run:ai control plane of the lab answers, each to its own name."""
+        return f"127.0.0.1:{self.runai_port}"
+
+    def runai(self, domain: str) -> RunaiHandle:
+        """The Run:ai control plane that is installed under this name."""
+
+        def ask(verb: str, *arguments: object) -> Any:
+            answer = self._command("runai", verb, domain, *arguments)
+            if answer is None:
+                raise LabError(f"No Run:ai control plane is installed at {domain}.")
+            return answer
+
+        return RunaiHandle(ask, domain)
+
+    @contextmanager
+    def runai_control_plane(self, domain: str = "") -> Iterator[RunaiHandle]:
+        """An empty control plane without a chart, under the lab's CA, with a user and a service account."""
+        plane = self.runai(domain or f"{uuid.uuid4().hex[:8]}.runai.test")
+        users, service_accounts = plane.ask("add")
+        plane.username, plane.password = users.popitem()
+        plane.client_id, plane.client_secret = service_accounts.popitem()
+        try:
+            yield plane
+        finally:
+            plane.ask("remove")
 
     def publish_chart(self, chart_dir: str | os.PathLike[str]) -> None:
         """Serve a chart from both repositories and the registry."""

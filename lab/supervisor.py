@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
-from . import chart_server, layout, nodewright, operators, storage
+from . import chart_server, layout, nodewright, operators, runai, storage
 from .argocd import ArgoCD
 from .host import add_nodes, boot
 from .kai import grouper
@@ -43,6 +43,9 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     await Scheduler(host.cluster).start()
     await operators.start(host.cluster)
     await nodewright.start(host.cluster)
+    runai_server = runai.Server(host)
+    facts["runai_port"] = str(await runai_server.start())
+    await runai.follow(host.cluster)
     control_planes = ControlPlanes(host)
     await control_planes.start()
     kubelet = Kubelet(
@@ -55,6 +58,7 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
         "start_queue_webhook": webhooks.start_queue_webhook,
         "swap_project_prefix": platform.swap_project_prefix,
         "platform_requests": platform.requests,
+        "runai": runai_server.command,
     }
     exits.callback((await asyncio.start_unix_server(partial(obey, commands), layout.CONTROL_SOCKET)).close)
     # The facts appear last and whole: they are the sign that the lab is ready.

@@ -1,6 +1,7 @@
-"""The operators behind the lab's GPU Operator and KAI charts. They sleep until their chart is installed."""
+"""The operators behind the lab's charts. They sleep until their chart is installed."""
 
 from ..control import Cluster
+from .cert_manager import CertManager
 from .gpu import GpuOperator
 from .kai import KaiOperator
 
@@ -8,3 +9,4 @@ from .kai import KaiOperator
 async def start(cluster: Cluster) -> None:
     await GpuOperator(cluster).start()
     await KaiOperator(cluster).start()
+    await CertManager(cluster).start()

@@ -63,6 +63,8 @@ class PodSyncer:
             message = f"Given nodeName {node} does not exist in virtual cluster"
             await self._pair.warn(pod, "SyncWarning", message)
             raise ApiError(404, message)
+        if not node and translate.has_own_scheduler(self._release):
+            return
 
         copy = translate.host_pod(
             self._release, pod, await self._tenant.call("GET", NAMESPACES.path(name=key_of(pod)[0]))

@@ -5,7 +5,7 @@ import secrets
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from .. import nodewright, operators, pki
+from .. import nodewright, operators, pki, runai
 from ..apiserver import ApiServer
 from ..control import EVERYTHING, Cache, Cluster, until
 from ..host import GPU, Host, node_status
@@ -28,6 +28,7 @@ class PrivateNodes:
     def __init__(self, kube: Kube, server: ApiServer, network: Network, endpoint: str, values: Json) -> None:
         self._kube, self._server, self._network, self._endpoint = kube, server, network, endpoint
         self._has_flannel = dig(values, "deploy.cni.flannel.enabled", True)
+        self._pools = [pool for each in dig(values, "privateNodes.autoNodes", []) for pool in dig(each, "static", [])]
         self._exits = AsyncExitStack()
         self.own_token = secrets.token_hex()
         """With which a standalone control plane joins its own cluster."""
@@ -49,6 +50,11 @@ class PrivateNodes:
         await self._kube.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
         await operators.start(cluster)
         await nodewright.start(cluster)
+        await runai.follow(cluster)
+        # In place of the Platform's node provider.
+        for pool in self._pools:
+            for number in range(pool["quantity"]):
+                await self._register(f"{pool['name']}-{number + 1}", self._network.address, gpus=8)
 
     def join_script(self, token: str, endpoint: str) -> str:
         script = JOIN_SCRIPT.read_text().replace("@TOKEN@", token).replace("@ENDPOINT@", endpoint)

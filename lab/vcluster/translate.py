@@ -106,12 +106,19 @@ def host_pod(release: Release, pod: Json, namespace: Json) -> Json:
         spec.setdefault("priorityClassName", priority_class)
     if runtime_class := release.get("sync.toHost.pods.runtimeClassName"):
         spec["runtimeClassName"] = runtime_class
+    if has_own_scheduler(release):
+        for field in ("affinity", "nodeSelector", "topologySpreadConstraints"):
+            spec.pop(field, None)
     if "nodeName" not in spec:
         spec["nodeSelector"] = spec.get("nodeSelector", {}) | node_selector(release)
     spec["tolerations"] = host_tolerations(release, pod)
     spec["serviceAccountName"] = f"vc-workload-{release.name}"
     spec["automountServiceAccountToken"] = spec["enableServiceLinks"] = False
     return {"metadata": metadata, "spec": spec}
+
+
+def has_own_scheduler(release: Release) -> bool:
+    return release.enabled("controlPlane.distro.k8s.scheduler")
 
 
 def node_selector(release: Release) -> dict[str, str]:

@@ -113,6 +113,8 @@ sync:
     runtimeClasses: {enabled: false}
     priorityClasses: {enabled: false}
     storageClasses: {enabled: auto}
+    ingressClasses: {enabled: false}
+    customResources: {}
 
 privateNodes:
   enabled: false

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,8 +48,11 @@ class Settings:
         return Deadline(self["timeout"])
 
 
-def read_settings(role: str, readers: Mapping[str, read.Reader], variables: Mapping[str, Any]) -> Settings:
-    known = {f"{role}_{name}": (name, reader) for name, reader in {**_COMMON, **readers}.items()}
+def read_settings(
+    role: str, readers: Mapping[str, read.Reader], variables: Mapping[str, Any], *, without: Collection[str] = ()
+) -> Settings:
+    wanted = {name: reader for name, reader in {**_COMMON, **readers}.items() if name not in without}
+    known = {f"{role}_{name}": (name, reader) for name, reader in wanted.items()}
     for variable in sorted(variables.keys() - known.keys()):
         raise Failure(f"{variable} is not a variable of this role. {suggestion(variable, known)}")
     settings = Settings(role, {name: reader(each, variables.get(each)) for each, (name, reader) in known.items()})

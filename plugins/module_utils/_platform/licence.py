@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-import ssl
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from .. import _input as read
@@ -67,7 +65,7 @@ def licence_secret(namespace: str, licence: Mapping[str, Any], annotations: Obje
         "accessKey": str(licence["access_key"]).strip(),
         "project": check_dns_label("the licence's project", str(licence["project"]).strip()),
         "insecure": "false",
-        "certificateAuthorityData": certificates("the licence's ca_cert", licence.get("ca_cert")),
+        "certificateAuthorityData": read.certificates("the licence's ca_cert", licence.get("ca_cert")),
     }
     metadata = {"labels": OURS, "annotations": annotations or {}}
     return SECRET.new(SECRET_NAME, namespace, metadata=metadata, data=encoded(data))
@@ -84,19 +82,3 @@ def platform_host(what: str, value: object) -> str:
 def port_of(host: str) -> int:
     found = re.search(r":(\d+)$", host)
     return int(found[1]) if found else 443
-
-
-def certificates(what: str, value: object) -> str:
-    """PEM text, given as such or as a file's path."""
-    if read.is_blank(value):
-        return ""
-    text = read.text(what, value)
-    try:
-        text = text if "-----BEGIN" in text else Path(text).expanduser().read_text(encoding="utf-8-sig")
-        # Only the certificates, in case the file also holds a key.
-        found = re.findall(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", text, re.DOTALL)
-        pem = "".join(f"{line.strip()}\n" for block in found for line in block.splitlines())
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
-    except (OSError, ValueError, TypeError):
-        raise Failure(f"{what} is neither PEM certificates nor a readable file of them; correct it.") from None
-    return pem

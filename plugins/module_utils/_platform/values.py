@@ -8,7 +8,7 @@ from .._errors import Failure
 from .._install.settings import Settings, dns_name, labels, optional, tolerating
 from .._names import check_dns_label, check_dns_name
 from .._vcluster.request import SERVICE_TYPES, minor_version
-from .licence import certificates, platform_host, port_of
+from .licence import platform_host, port_of
 
 CREDENTIALS = "vcluster-platform-credentials"
 
@@ -33,7 +33,7 @@ READERS: dict[str, read.Reader] = {
     "expose": read.one_of("ingress", *SERVICE_TYPES),
     "ingress_class": dns_name,
     "tls_secret": dns_name,
-    "ca_cert": certificates,
+    "ca_cert": read.certificates,
     "node_selector": labels,
     "project": lambda what, value: check_dns_label(what, read.text(what, value)),
 }

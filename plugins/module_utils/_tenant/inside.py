@@ -18,8 +18,10 @@ from .machines import change_machines
 from .order import Order
 from .queues import ensure_own_queues
 from .relay import Relay
+from .runai import ensure_runai
 from .spec import Tenant
 from .stacks import check_stacks, ensure_stacks
+from .token import revoke_token, wants_token
 
 
 def check_inside(helm: Helm, run: Run, order: Order, tenant: Tenant, *, is_new: bool) -> None:
@@ -44,15 +46,17 @@ def ensure_inside(
             inside = stack.enter_context(connect(tenant_connection(kube, access.admin_kubeconfig), run))
             if not run.check_mode:
                 revoke_groups(inside, run, tenant)
+            revoke_token(inside, run, tenant.spec)
         if tenant.is_private:
             change_machines(inside, run, relay, order, held, tenant.spec["nodes"])
             ensure_own_queues(inside, run, tenant)
             _ensure_node_packages(inside, run, tenant, deadline)
         helm = stack.enter_context(helm_for(inside or kube, order.helm_binary))
+        runai = ensure_runai(kube, inside, helm, run, order, tenant)
         stacks = ensure_stacks(inside, helm, run, order, tenant)
         # People are shut out before anything can fail, and let in only after all has worked.
         ensure_groups(inside, run, tenant)
-    return stacks
+    return {**runai, **stacks}
 
 
 def _ensure_node_packages(inside: Kube | None, run: Run, tenant: Tenant, deadline: Deadline) -> None:
@@ -65,12 +69,14 @@ def _ensure_node_packages(inside: Kube | None, run: Run, tenant: Tenant, deadlin
 
 
 def _has_work_inside(tenant: Tenant) -> bool:
-    return tenant.is_private or has_groups(tenant) or bool(tenant.spec["stacks"])
+    spec = tenant.spec
+    return tenant.is_private or has_groups(tenant) or wants_token(spec) or bool(spec["stacks"] or spec["runai"])
 
 
 def _out_of_reach() -> Failure:
     return Failure(
-        "its groups, stacks and private nodes are set up through its own API, which a ClusterIP hides from here; "
+        "its groups, token, stacks and private nodes are set up through its own API, "
+        "which a ClusterIP hides from here; "
         "set tenant_expose.type to node_port, load_balancer, ingress, tls_route or route, "
         "or run inside the host cluster."
     )

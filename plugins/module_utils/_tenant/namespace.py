@@ -44,7 +44,7 @@ def ensure_tenant_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
         "default-priority-class": "".join(default),
         "tolerated-taints": ",".join(spec["tolerated_taints"]),
         "hosts-image": hosts_image(tenant.cluster),
-        **({"scheduler": "own"} if spec.get("runai") else {}),
+        **({"scheduler": "own"} if spec["runai"] else {}),
     }
     # The control plane runs as root, so only the syncer can hold a tenant to "restricted".
     level = "privileged" if spec["pod_security"] == "privileged" else "baseline"
@@ -62,7 +62,7 @@ def ensure_tenant_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
 
 def allow_bound_pods(kube: Kube, run: Run, tenant: Tenant) -> None:
     """Name the nodes on which a tenant's own scheduler may put pods. Admission cannot read a node's labels."""
-    if not tenant.spec.get("runai"):
+    if not tenant.spec["runai"]:
         return
     wanted = {SETTING + "nodes": ",".join(sorted(tenant.spec["nodes"]))}
 

@@ -29,6 +29,8 @@ def _unchanged(new: str, old: str, matters: str) -> str:
 VARIABLES = {
     "tenant": f"namespaceObject.metadata.labels['{TENANT_LABEL}']",
     "priorities": _setting("priority-classes"),
+    "ownScheduler": f"{_setting('scheduler')} == 'own'",
+    "nodes": _setting("nodes"),
     "kind": "request.resource.resource",
     "new": "dyn(object)",
     "labels": "$new.metadata.?labels.orValue({})",
@@ -79,8 +81,8 @@ _TOLERATIONS = f"""$new.spec.?tolerations.orValue([]).all(t, has(t.key) && (
     || t.key in {_setting("tolerated-taints")}.split(',')
     || (t.key == '{TENANT_LABEL}' && t.?operator.orValue('Equal') == 'Equal' && t.?value.orValue('') == $tenant)))"""
 
-RULES = (
-    # When it applies, what must hold, and what to write instead.
+# Each rule says when it applies, what must hold, and what to write instead.
+_UNDER_KAI = (
     (
         "$newPod && $wantsGpu",
         "$usesKai",
@@ -120,12 +122,6 @@ RULES = (
         "that priority class is not allowed: remove priorityClassName, or use one of: {priorities}",
     ),
     (
-        # Unlike KAI, the default scheduler preempts across tenants.
-        "$newPod && !$usesKai",
-        f"$new.spec.?priorityClassName.orValue('') in ['', {_setting('default-priority-class')}]",
-        "priorities work only with KAI: remove spec.priorityClassName, or set spec.schedulerName: kai-scheduler",
-    ),
-    (
         "$newPod",
         "$labels[?'kai.scheduler/preemptibility'].orValue('preemptible') in ['preemptible', 'non-preemptible']",
         "set the label kai.scheduler/preemptibility to preemptible or non-preemptible, or remove it",
@@ -140,16 +136,6 @@ RULES = (
         f"$newPod && {_setting('isolation')} == 'dedicated'",
         f"$new.spec.?nodeSelector[?'{TENANT_LABEL}'].orValue('') == $tenant",
         f"this cluster runs on its own nodes: set the nodeSelector {TENANT_LABEL}: {{tenant}}",
-    ),
-    (
-        "$kind == 'pods'",
-        "!($labels[?'app'].orValue('') in ['loft', 'vcluster-snapshot'])",
-        "the host's network policies trust the labels app: loft and app: vcluster-snapshot: give app another value",
-    ),
-    (
-        "$kind == 'pods'",
-        "!($labels[?'app'].orValue('') in ['kai-resource-reservation', 'scaling-pod'])",
-        "KAI does not count pods labelled app: kai-resource-reservation or app: scaling-pod: give app another value",
     ),
     (
         f"$newPod && {_setting('isolation')} != 'dedicated'",
@@ -194,9 +180,48 @@ RULES = (
         "!$notes.exists(k, k.contains('cdi.k8s.io/'))",
         "CDI annotations take devices outside the quota: remove them, and set a limit of nvidia.com/gpu",
     ),
+)
+
+# Such a tenant has whole nodes and no queue, so all that matters is where its pods land.
+_UNDER_ITS_OWN_SCHEDULER = (
+    (
+        "$newPod",
+        "$new.spec.?nodeName.orValue('') != '' && $new.spec.nodeName in $nodes.split(',')",
+        "this cluster's own scheduler must bind each pod, and only to its nodes: {nodes}",
+    ),
+    (
+        "$kind == 'pods'",
+        "!$usesKai",
+        "this cluster has no KAI queue: remove spec.schedulerName, or set it to runai-scheduler",
+    ),
+)
+
+_FOR_ALL = (
+    (
+        # Unlike KAI, the default scheduler preempts across tenants.
+        "$newPod && !$usesKai",
+        f"$new.spec.?priorityClassName.orValue('') in ['', {_setting('default-priority-class')}]",
+        "priorities work only with KAI: remove spec.priorityClassName, or set spec.schedulerName: kai-scheduler",
+    ),
+    (
+        "$kind == 'pods'",
+        "!($labels[?'app'].orValue('') in ['loft', 'vcluster-snapshot'])",
+        "the host's network policies trust the labels app: loft and app: vcluster-snapshot: give app another value",
+    ),
+    (
+        "$kind == 'pods'",
+        "!($labels[?'app'].orValue('') in ['kai-resource-reservation', 'scaling-pod'])",
+        "KAI does not count pods labelled app: kai-resource-reservation or app: scaling-pod: give app another value",
+    ),
     (
         "$kind == 'services'",
         "size($new.spec.?externalIPs.orValue([])) == 0",
         "spec.externalIPs can capture other tenants' traffic: remove it, and ask the operator for a LoadBalancer",
     ),
+)
+
+RULES = (
+    *((f"!$ownScheduler && {applies}", holds, advice) for applies, holds, advice in _UNDER_KAI),
+    *((f"$ownScheduler && {applies}", holds, advice) for applies, holds, advice in _UNDER_ITS_OWN_SCHEDULER),
+    *_FOR_ALL,
 )

@@ -24,7 +24,7 @@ _ENFORCING_AGENTS = "k8s-app in (calico-node,canal,cilium)"
 
 
 def check_host(kube: Kube, run: Run, tenant: Tenant, *, network_policy_enforced: bool | None) -> None:
-    if not tenant.is_private:
+    if not tenant.is_private and not tenant.spec["runai"]:
         require_kai(kube)
     if not kube.kind(POLICY.api_version, POLICY.name):
         raise Failure(

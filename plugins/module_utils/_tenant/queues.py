@@ -35,6 +35,8 @@ def check_queues_are_free(kube: Kube, tenant: Tenant) -> None:
 
 def ensure_tenant_queue(kube: Kube, run: Run, tenant: Tenant, gpus: float) -> None:
     spec = tenant.spec
+    if spec["runai"]:
+        return
     gpu, cpu, memory = (amount(name, name, spec[f"{name}_limit"]) for name in ("gpu", "cpu", "memory"))
     request = QueueRequest(
         tenant.name,
@@ -52,6 +54,8 @@ def ensure_tenant_queue(kube: Kube, run: Run, tenant: Tenant, gpus: float) -> No
 def ensure_own_queues(inside: Kube | None, run: Run, tenant: Tenant) -> None:
     """A private tenant's queue is in its own cluster. Its nodes are its quota, unless a number says less."""
     spec = tenant.spec
+    if spec["runai"]:
+        return
     gpus = amount("tenant_gpu_limit", "gpu", spec["gpu_limit"]) if spec["gpus"] is None else spec["gpus"]
     if inside is None or (run.check_mode and not inside.kind(QUEUE.api_version, QUEUE.name)):
         run.change(f"{QUEUE.describe(tenant.name)} in its own cluster", None, {"gpus": gpus})
@@ -68,6 +72,8 @@ def remove_tenant_queue(kube: Kube, run: Run, name: str, namespace: str) -> None
 
 def ensure_department(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
     """KAI shares top down, so a department's quota is the sum of its tenants'. Without tenants it goes."""
+    if not name:
+        return
 
     def has_written() -> bool:
         # The queue is read first: a run that changes the sum after that makes this write conflict, or writes again.

@@ -19,6 +19,7 @@ from .order import Order
 from .partition import check_there_is_no_fabric, choose_pkey, require_fabric
 from .queues import check_queues_are_free
 from .relay import FABRIC_CHECK, Relay
+from .runai import check_runai
 from .spec import Tenant
 
 
@@ -30,6 +31,7 @@ def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, te
 
     def decide(claims: Claims) -> Claim:
         held = claims.get(tenant.name)
+        check_runai(kube, run, order, tenant, held)
         pkey = 0 if wanted.isolation == "shared" else choose_pkey(order, tenant.spec["ib_pkey"], claims)
         granted = grant(tenant.name, replace(wanted, pkey=pkey), claims, count_nodes)
         new = [node for node in wanted.nodes if not held or node not in held.nodes]
@@ -55,7 +57,8 @@ def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, te
 def _wanted(tenant: Tenant, own_gpus: int) -> Claim:
     spec, nodes = tenant.spec, sorted(tenant.spec["nodes"])
     if tenant.is_private:
-        return Claim("private", nodes=nodes)
+        return Claim("private", nodes=nodes, runai=spec["runai"])
     limit = amount("tenant_gpu_limit", "gpu", spec["gpu_limit"])
     default = own_gpus if limit == UNLIMITED else min(own_gpus, limit)
-    return Claim(spec["isolation"], spec["department"], default if spec["gpus"] is None else spec["gpus"], nodes)
+    gpus, department = default if spec["gpus"] is None else spec["gpus"], "" if spec["runai"] else spec["department"]
+    return Claim(spec["isolation"], department, gpus, nodes, runai=spec["runai"])

@@ -2,10 +2,72 @@
 
 from __future__ import annotations
 
+from .._data import Object
+from .._errors import Failure
+from .._helm.program import Helm
+from .._input import is_blank
 from .._kube.client import Kube
 from .._run import Deadline, Run
+from .._runai_install import environments
+from .._runai_install.control_plane import check_control_plane
+from .._runai_install.plane import require_central
+from .._runai_install.settings import OF_A_CLUSTER, Settings
+from .._runai_install.target import Target, require_gpu_operator
 from .ledger import Claim
+from .order import Order
+from .spec import Tenant
+
+_OF_A_CONTROL_PLANE = ("domain", "address", "username", "password", "tls", "tls_cert", "tls_key", "tls_issuer")
+
+
+def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim | None) -> None:
+    """What can be refused before the first write."""
+    mode = tenant.spec["runai"]
+    if held and held.runai != mode:
+        raise Failure(
+            f"tenant_runai is fixed at onboarding and would change from {held.runai or 'none'} to {mode or 'none'}; "
+            "restore it, or offboard the tenant first."
+        )
+    if not mode:
+        return
+    if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec["stacks"]):
+        raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own; rename that stack.")
+    settings = _settings(run, order)
+    if mode == "dedicated":
+        check_control_plane(settings)
+        return
+    for name in _OF_A_CONTROL_PLANE:
+        if not is_blank(order.settings["runai_settings"].get(name)):
+            raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated; remove it.")
+    require_central(host)
+    if not tenant.is_private:
+        require_gpu_operator(host)
+
+
+def ensure_runai(host: Kube, inside: Kube | None, helm: Helm, run: Run, order: Order, tenant: Tenant) -> Object:
+    """Reported like one of the tenant's stacks. Without a client, this plans for a cluster that does not exist yet."""
+    if not tenant.spec["runai"]:
+        return {}
+    changes, name, teams = len(run.changes), tenant.name, tenant.spec["runai_teams"]
+    target = Target(inside, helm, run, _settings(run, order))
+    # Auto Nodes may come only when a pod asks for one.
+    least = target.settings["min_gpu_nodes"] if tenant.spec["nodes"] else 0
+    if tenant.spec["runai"] == "dedicated":
+        outputs = environments.ensure_dedicated(target, name, teams, least_nodes=least)
+    else:
+        on_host = not tenant.is_private
+        outputs = environments.ensure_tenant(host, target, name, teams, on_host_nodes=on_host, least_nodes=least)
+    phase = "Pending" if run.check_mode and run.changes[changes:] else "Healthy"
+    return {"runai": {"phase": phase, "outputs": {key: value for key, value in outputs.items() if value}}}
 
 
 def deregister(host: Kube, run: Run, name: str, claim: Claim | None, deadline: Deadline) -> None:
-    """A dedicated control plane has gone with the tenant's cluster."""
+    """Call this once the tenant's cluster is gone. A dedicated control plane has gone with it."""
+    if claim and claim.runai == "central":
+        environments.remove_registration(host, run, name, deadline.remaining, has_left=True)
+
+
+def _settings(run: Run, order: Order) -> Settings:
+    own = {name: value for name, value in order.settings["runai_settings"].items() if not is_blank(value)}
+    given = {**order.settings["runai_site"], "adopt": order.settings["adopt"], **own}
+    return Settings(OF_A_CLUSTER, given, run, prefix="tenant_runai_settings.")

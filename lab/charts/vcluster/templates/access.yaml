@@ -33,10 +33,15 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .Rel
 {{- end }}
 
 {{- $rules := default list .Values.rbac.clusterRole.extraRules }}
-{{- range $kind, $group := dict "nodes" "" "runtimeClasses" "node.k8s.io" "priorityClasses" "scheduling.k8s.io" "storageClasses" "storage.k8s.io" }}
+{{- range $kind, $group := dict "nodes" "" "runtimeClasses" "node.k8s.io" "priorityClasses" "scheduling.k8s.io" "storageClasses" "storage.k8s.io" "ingressClasses" "networking.k8s.io" }}
 {{- if eq (toString (get $.Values.sync.fromHost $kind).enabled) "true" }}
 {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" (list (lower $kind)) "verbs" $read) }}
 {{- end }}
+{{- end }}
+{{- range $name, $settings := .Values.sync.fromHost.customResources }}
+{{- $parts := splitn "." 2 (first (splitList "/" $name)) }}
+{{- $rules = append $rules (dict "apiGroups" (list $parts._1) "resources" (list $parts._0) "verbs" $read) }}
+{{- $rules = append $rules (dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "verbs" $read) }}
 {{- end }}
 {{- $wanted := toString .Values.rbac.clusterRole.enabled }}
 {{- if or (eq $wanted "true") (and (eq $wanted "auto") $rules) }}

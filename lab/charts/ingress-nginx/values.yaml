@@ -1,0 +1,4 @@
+fullnameOverride: ""
+podAnnotations: {}
+controller:
+  service: {type: LoadBalancer}

@@ -1,0 +1,3 @@
+fullnameOverride: ""
+podAnnotations: {}
+prometheus: {enabled: true}

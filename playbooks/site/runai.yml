@@ -1,0 +1,21 @@
+- name: Install the central Run:ai control plane
+  hosts: localhost
+  gather_facts: false
+  vars:
+    ansible_connection: local
+    ansible_become: false
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+    __site_built: "{{ groups['control_plane'] | default([]) | length > 0 and not site_kubeconfig | default('') }}"
+    __site_kubeconfig: "{{ ('kubeconfigs/host.yaml' | realpath) if __site_built else site_kubeconfig | default('') }}"
+  tasks:
+    - name: Install Run:ai on the host cluster
+      ansible.builtin.include_role:
+        name: gpufleet.tenancy.runai
+        apply: {tags: [runai]}
+      vars:
+        runai_kubeconfig: "{{ __site_kubeconfig }}"
+        runai_environment: host
+      when:
+        - runai_enabled | default(false) | bool
+        - not (ansible_check_mode and __site_built and __site_kubeconfig is not file)
+      tags: [runai]

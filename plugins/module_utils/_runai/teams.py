@@ -1,0 +1,216 @@
+"""Internal: make a cluster's projects, departments and access rules those of a tenant's declared teams."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from decimal import Decimal
+from functools import partial
+from typing import Callable
+
+from .._data import Object
+from .._errors import Failure
+from .._kai.shares import UNLIMITED, exceeds, plain
+from .._kube.wait import listed
+from .._run import Run
+from .access import ensure_rule, identity, like, new_rule, remove_rule
+from .client import Client, Refused
+from .clusters import find_cluster
+from .organization import Organization, PlannedOrganization, Scope
+from .record import Record
+from .units import DEFAULT, UnitRequest, ensure_unit, projects_of, quotas_of, remove_unit
+
+DEPARTMENT = "teams"
+"""Of teams that name none. Run:ai's own default department is not ours, so its quota could not follow theirs."""
+
+
+def converge_teams(api: Client, run: Run, record: Record, teams: list[Object], adopt: bool = False) -> Object:
+    """Teams come from `read_teams`. What the record does not list is never changed or removed."""
+    if not teams and not record.made:
+        return _summary(teams)
+    if not record.uuid or not find_cluster(api, record.uuid):
+        if not run.check_mode:
+            raise Failure(f"{api.url} does not have the cluster of {record.where}; register it first.")
+        return planned_teams(run, teams, record.name or "(new)")
+
+    def converge(each: Run) -> None:
+        made = _Made(each, record)
+        _Teams(Organization(api, record.name, record.uuid), each, made, teams, adopt).converge()
+        made.settle()
+
+    rehearsal = run.rehearsal()
+    converge(rehearsal)
+    if run.check_mode:
+        run.changes += rehearsal.changes
+    elif rehearsal.changes:
+        converge(run)
+    return _summary(teams)
+
+
+def planned_teams(run: Run, teams: list[Object], cluster: str = "(new)") -> Object:
+    """Check mode's changes for a cluster that is not registered yet."""
+    rehearsal = run.rehearsal()
+    _Teams(PlannedOrganization(cluster), rehearsal, _Made(rehearsal, None), teams, adopt=False).converge()
+    run.changes += rehearsal.changes
+    return _summary(teams)
+
+
+class _Made:
+    """What is ours. A thing is noted before it is created, so that a killed run loses track of nothing."""
+
+    def __init__(self, run: Run, record: Record | None) -> None:
+        self._run, self._record, self._changes = run, record, len(run.changes)
+        self._noted = dict(record.made) if record else {}
+        self._kept: dict[str, str] = {}
+
+    def owns(self, key: str, live: Object) -> bool:
+        """Not a namesake with which somebody has replaced ours."""
+        return self._noted.get(key) in ("", str(live["id"]))
+
+    def keep(self, key: str, live: Object) -> None:
+        self._noted[key] = self._kept[key] = str(live["id"])
+
+    def create(self, key: str, create: Callable[[], Object]) -> None:
+        self._noted[key] = ""
+        self._save(self._noted)
+        try:
+            self.keep(key, create())
+        except Refused:
+            del self._noted[key]
+            self._save(self._noted)
+            raise
+
+    def settle(self) -> None:
+        """Forget all that was not kept."""
+        if self._record and self._record.made != self._kept:
+            if len(self._run.changes) == self._changes:
+                self._run.change(self._record.where, self._record.made, self._kept)
+            self._save(self._kept)
+
+    def _save(self, made: dict[str, str]) -> None:
+        if self._record and not self._run.check_mode:
+            self._record.made = dict(made)
+            self._record.save()
+
+
+class _Teams:
+    def __init__(self, org: Organization, run: Run, made: _Made, teams: list[Object], adopt: bool) -> None:
+        self._org, self._run, self._made, self._adopt = org, run, made, adopt
+        self._teams = {team["name"]: team for team in teams}
+
+    def converge(self) -> None:
+        """Access is taken away first and given last, and projects never hold more than their department."""
+        self._claim_projects()
+        for name in self._ours("project"):
+            if name in self._teams:
+                self._revoke(self._org.scope("project", name))
+            else:
+                remove_unit(self._org, self._run, "project", name)
+        departments = self._departments()
+        projects = [self._project(team) for team in self._teams.values()]
+        growing = [each for each in departments if self._growth(each) >= 0]
+        for request in (*growing, *sorted(projects, key=self._growth), *(d for d in departments if d not in growing)):
+            self._ensure(request)
+        for name in sorted(set(self._ours("department")) - {each.name for each in departments}):
+            self._remove_department(name)
+        for name in self._teams:
+            self._grant(self._org.scope("project", name))
+
+    def _ours(self, kind: str) -> list[str]:
+        return [name for name, live in self._org.units(kind).items() if self._made.owns(f"{kind}/{name}", live)]
+
+    def _claim_projects(self) -> None:
+        live = self._org.units("project")
+        for name in sorted(self._teams.keys() & live.keys() - set(self._ours("project"))):
+            if not self._adopt:
+                raise Failure(
+                    f"Run:ai cluster {self._org.cluster} already has a project {name} that was not made for a team; "
+                    "rename the team, or take the project over with tenant_adopt (in role runai, runai_adopt)."
+                )
+            self._run.change(f"Run:ai project {self._org.cluster}/{name}", {"ours": False}, {"ours": True})
+            self._made.keep(f"project/{name}", live[name])
+
+    def _project(self, team: Object) -> UnitRequest:
+        pool = team.get("node_pool", DEFAULT)
+        share = {"gpus": 0, "gpu_limit": UNLIMITED, **{key: team[key] for key in team if key.startswith("gpu")}}
+        return UnitRequest(
+            "project",
+            team["name"],
+            self._exactly("project", team["name"], {pool: share}),
+            description=team.get("description", ""),
+            default_node_pools=[pool],
+            department=team.get("department", DEPARTMENT),
+            namespace=team.get("namespace"),
+        )
+
+    def _departments(self) -> list[UnitRequest]:
+        """Ours, and those to be made, each with the sum of its teams' guarantees."""
+        sums: dict[str, dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
+        for team in self._teams.values():
+            pools = sums[team.get("department", DEPARTMENT)]
+            pools[team.get("node_pool", DEFAULT)] += Decimal(str(team.get("gpus", 0)))
+        requests = []
+        for name, pools in sums.items():
+            live = self._org.units("department").get(name)
+            shares = {pool: {"gpus": plain(gpus), "gpu_limit": UNLIMITED} for pool, gpus in pools.items()}
+            if not live or self._made.owns(f"department/{name}", live):
+                requests.append(UnitRequest("department", name, self._exactly("department", name, shares)))
+            elif any(exceeds(shares[p]["gpus"], quota["gpus"]) for p, quota in quotas_of(live).items() if p in shares):
+                self._run.warn(
+                    f"Run:ai department {self._org.cluster}/{name} is not ours, and has fewer GPUs than its teams are "
+                    "guaranteed; raise its quota with runai_department."
+                )
+        return requests
+
+    def _exactly(self, kind: str, name: str, shares: Object) -> Object:
+        """With no guarantee left in any other node pool."""
+        held = quotas_of(self._org.units(kind).get(name))
+        return {**{pool: {"gpus": 0} for pool, quota in held.items() if quota["gpus"]}, **shares}
+
+    def _growth(self, request: UnitRequest) -> float:
+        held = quotas_of(self._org.units(request.kind).get(request.name))
+        return float(sum(each["gpus"] for each in request.shares.values()) - sum(q["gpus"] for q in held.values()))
+
+    def _ensure(self, request: UnitRequest) -> None:
+        key, ensure = f"{request.kind}/{request.name}", partial(ensure_unit, self._org, self._run, request)
+        if request.name in self._org.units(request.kind):
+            self._made.keep(key, ensure())
+        else:
+            self._made.create(key, ensure)
+
+    def _remove_department(self, name: str) -> None:
+        live = self._org.units("department")[name]
+        if projects := projects_of(self._org, live):
+            self._run.warn(f"Run:ai department {self._org.cluster}/{name} stays, since it has {listed(projects)}.")
+            self._made.keep(f"department/{name}", live)
+        else:
+            remove_unit(self._org, self._run, "department", name)
+
+    def _wanted_rules(self, scope: Scope) -> list[Object]:
+        return [new_rule(self._org, scope, member) for member in self._teams[scope.name].get("members", [])]
+
+    def _revoke(self, scope: Scope) -> None:
+        wanted = set(map(identity, self._wanted_rules(scope)))
+        for live in list(self._org.rules(scope)):
+            if not self._made.owns(_rule_key(scope, live), live):
+                continue
+            if identity(live) in wanted:
+                self._made.keep(_rule_key(scope, live), live)
+            else:
+                remove_rule(self._org, self._run, scope, live)
+
+    def _grant(self, scope: Scope) -> None:
+        for rule in self._wanted_rules(scope):
+            if not like(rule, self._org.rules(scope)):
+                self._made.create(_rule_key(scope, rule), partial(ensure_rule, self._org, self._run, scope, rule))
+
+
+def _rule_key(scope: Scope, rule: Object) -> str:
+    return f"access/{scope.name}/{identity(rule)}"
+
+
+def _summary(teams: list[Object]) -> Object:
+    return {
+        "departments": sorted({team.get("department", DEPARTMENT) for team in teams}),
+        "projects": sorted(team["name"] for team in teams),
+        "access_rules": sum(len(team.get("members", ())) for team in teams),
+    }

@@ -1,0 +1,85 @@
+"""Internal: all that a cluster must know of its control plane. The central one's is kept on the host."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+
+from .._errors import Failure
+from .._kube.client import Kube
+from .._kube.ensure import ensure_deleted
+from .._kube.kinds import SECRET
+from .._kube.objects import secret_data
+from .._names import STATE_NAMESPACE
+from .._run import Run
+from .._runai.client import Client
+from .target import Target
+
+BACKEND = "runai-backend"
+CENTRAL = "runai-central"
+FORMAT = "1"
+
+_MOST_PATIENCE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Plane:
+    domain: str = ""
+    """Empty in check mode, while it is not known."""
+    address: str = ""
+    version: str = ""
+    ingress_class: str = ""
+    username: str = ""
+    password: str = field(default="", repr=False)
+    authority: str = ""
+    registry_login: str = field(default="", repr=False)
+    """The pull Secret's content."""
+
+    @property
+    def url(self) -> str | None:
+        return f"https://{self.domain}" if self.domain else None
+
+    def client(self, run: Run, seconds: float) -> Client:
+        """It logs in afresh."""
+        run.conceal(self.password)
+        login = {
+            "runai_url": self.url,
+            "runai_address": self.address,
+            "runai_username": self.username,
+            "runai_password": self.password,
+            "runai_ca_cert": self.authority,
+            "timeout": max(1, round(min(seconds, _MOST_PATIENCE_SECONDS))),
+        }
+        return Client(login, run)
+
+    def ensure_secrets(self, target: Target, namespace: str) -> None:
+        """Those that both of Run:ai's charts look for by name."""
+        target.ensure_namespace(namespace)
+        login = {".dockerconfigjson": self.registry_login}
+        target.ensure_secret(namespace, "runai-reg-creds", login, "kubernetes.io/dockerconfigjson")
+        if self.authority:
+            target.ensure_secret(namespace, "runai-ca-cert", {"runai-ca.pem": self.authority})
+
+
+def read_central(host: Kube) -> Plane | None:
+    data = {key: value.decode() for key, value in secret_data(host.get(SECRET, CENTRAL, STATE_NAMESPACE)).items()}
+    if data and (found := data.pop("format", None)) != FORMAT:
+        raise Failure(
+            f"Secret {STATE_NAMESPACE}/{CENTRAL} has format {found}, and this release reads {FORMAT}; "
+            "upgrade the collection."
+        )
+    return Plane(**data) if data else None
+
+
+def require_central(host: Kube) -> Plane:
+    plane = read_central(host)
+    if not plane:
+        raise Failure("the host has no central Run:ai control plane; run site.yml with runai_enabled: true first.")
+    return plane
+
+
+def publish_central(host: Target, plane: Plane) -> None:
+    host.ensure_secret(STATE_NAMESPACE, CENTRAL, {"format": FORMAT, **asdict(plane)})
+
+
+def withdraw_central(host: Kube, run: Run) -> None:
+    ensure_deleted(host, run, SECRET, host.get(SECRET, CENTRAL, STATE_NAMESPACE))

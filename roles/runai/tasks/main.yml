@@ -1,0 +1,11 @@
+- name: Install or remove the Run:ai environment
+  gpufleet.tenancy.runai_setup:
+    kubeconfig: "{{ runai_kubeconfig | default(omit, true) }}"
+    context: "{{ runai_context | default(omit, true) }}"
+    variables: "{{ __runai_variables }}"
+  register: __runai_result
+
+- name: Say where Run:ai is
+  ansible.builtin.debug:
+    msg: Run:ai is at {{ __runai_result.url }}
+  when: __runai_result.url | default(none) is not none
