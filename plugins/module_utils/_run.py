@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Callable
 
 from ._data import to_yaml
@@ -33,6 +34,8 @@ class Run:
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     secrets: set[str] = field(default_factory=set)
+    shared_folder: Path | None = None
+    """A private folder that the tasks of one playbook run share, and that goes away with it."""
 
     def change(self, subject: str, before: Any, after: Any) -> bool:
         """Record a difference, and say whether to make the write that removes it."""

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ansible import constants
 from ansible.module_utils.common import parameters
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.errors import UnsupportedError
@@ -54,7 +55,7 @@ class InProcessAction(ActionBase):
             prefix = f"Unsupported parameters for ({self._task.action}) module: " if unsupported else ""
             return _without(secrets, {"failed": True, "msg": prefix + checked.errors.msg})
 
-        run = Run(check_mode=bool(self._task.check_mode))
+        run = Run(check_mode=bool(self._task.check_mode), shared_folder=Path(constants.DEFAULT_LOCAL_TMP))
         if not self._task.no_log:
             run.show = lambda line: display.display(f"  [{host}] {line}")
         result = self.operation.perform(checked.validated_parameters, run, diff=bool(self._task.diff))

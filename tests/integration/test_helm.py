@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -76,6 +77,18 @@ def test_charts_come_from_repositories_registries_and_paths(lab, kube, helm, fol
     for __ in range(2):
         helm.uninstall("greeter", name, Deadline(60))
     assert find_release(kube, "greeter", name) is None
+
+
+def test_tasks_of_one_run_download_a_chart_once_but_not_past_wrong_credentials(lab, binary, folder, tmp_path):
+    login = {"username": lab.chart_username, "password": lab.chart_password}
+    chart = Chart("greeter", "1.2.3", lab.private_charts_url, ca_cert=str(lab.ca_file), **login)
+    with connect({"kubeconfig": str(lab.kubeconfig)}, Run(shared_folder=tmp_path)) as kube:
+        with helm_for(kube, binary) as first:
+            first.fetch(chart)
+        with helm_for(kube, "no-helm-is-needed") as second:
+            assert second.fetch(chart).defaults == {"text": "hello"}
+        with helm_for(kube, binary) as third, pytest.raises(Failure, match="cannot fetch chart"):
+            third.fetch(replace(chart, password="wrong"))
 
 
 def test_a_bad_source_is_named(lab, helm, folder, tmp_path):

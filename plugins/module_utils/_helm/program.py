@@ -22,6 +22,7 @@ from .._errors import Failure
 from .._kube.client import Kube
 from .._run import Deadline
 from .chart import Chart, ChartFiles
+from .downloads import download_once
 from .kubeconfig import kubeconfig_of
 from .release import DIGEST_LABEL, NO_DIGEST, find_release
 
@@ -66,7 +67,8 @@ class Helm:
             return files
         with self._fetching:
             if chart not in self._fetched:
-                self._fetched[chart] = self._pull(chart)
+                shared = self._kube.run.shared_folder
+                self._fetched[chart] = download_once(shared, chart, self._pull) if shared else self._pull(chart)
             return self._fetched[chart]
 
     def template(self, name: str, namespace: str, chart: Chart, values: Object, *flags: str) -> str:

@@ -50,7 +50,7 @@ class Kube:
         self.as_user, self.as_groups = as_user, list(as_groups)
         self.before_write: Callable[[], None] = lambda: None
         self.recovery_seconds = RECOVERY_SECONDS
-        self._run = run
+        self.run = run
         self._api = ApiClient(configuration)
         self._api.user_agent = MANAGER
         if as_user:
@@ -67,7 +67,7 @@ class Kube:
         """A client with the same credentials, for another API behind the same proxy."""
         configuration = copy.copy(self.configuration)
         configuration.host = host
-        return Kube(configuration, self._run, self.as_user, self.as_groups)
+        return Kube(configuration, self.run, self.as_user, self.as_groups)
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         found: Object | None = self._unless_missing("GET", kind.path(namespace, name))
@@ -160,7 +160,7 @@ class Kube:
 
     def _report_retry(self, state: tenacity.RetryCallState) -> None:
         if state.outcome and self._has_answered and state.attempt_number % 5 == 0:
-            self._run.progress(f"trying again: {state.outcome.exception()}")
+            self.run.progress(f"trying again: {state.outcome.exception()}")
 
     def _unless_missing(self, method: str, path: str, body: Any = None, *, query: Object | None = None) -> Any:
         try:
