@@ -1,6 +1,8 @@
 PYTHON ?= python3
 LINK := collections/ansible_collections/gpufleet/tenancy
 SCENARIOS ?= $(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml)))
+# Each has a lab of its own, and waits for it about half of the time.
+WORKERS ?= 4
 
 # These sanity tests download their own tools. `make sanity SANITY=` runs them too.
 ONLINE_SANITY := ansible-doc import pep8 pylint runtime-metadata validate-modules yamllint
@@ -13,7 +15,7 @@ SHELL := bash
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 
-.PHONY: demo test lint sanity pytest molecule setup system-packages lab-up lab-down
+.PHONY: demo test check lint sanity pytest molecule soak release-check bench setup system-packages lab-up lab-down
 
 demo: lab-up
 	@. .lab/env
@@ -23,6 +25,12 @@ demo: lab-up
 	cat lab/demo.txt
 
 test: lint sanity pytest molecule
+
+check: setup
+	ruff check
+	ruff format --check
+	mypy
+	pytest --numprocesses=2 tests/unit
 
 lint: setup
 	ruff check
@@ -42,7 +50,17 @@ sanity: setup
 	ansible-test sanity --python "$$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')" $(SANITY)
 
 pytest: setup system-packages
-	pytest
+	pytest --numprocesses=$(WORKERS)
+
+soak: setup system-packages
+	pytest --numprocesses=$(WORKERS) -m soak
+
+release-check: setup system-packages
+	pytest -m release
+
+bench: setup
+	python -m benchmarks.tenants
+	python -m benchmarks.stacks
 
 # On a lab of its own, so that the demo's is left alone.
 molecule: setup system-packages
