@@ -9,3 +9,9 @@
 
 - name: Isolate the InfiniBand fabric
   ansible.builtin.import_playbook: site/fabric.yml
+
+- name: Install the central Run:ai control plane
+  ansible.builtin.import_playbook: site/runai.yml
+
+- name: Install the identity gateway
+  ansible.builtin.import_playbook: site/identity.yml
