@@ -1,0 +1,5 @@
+- name: Install the central control plane
+  ansible.builtin.import_playbook: ../../playbooks/site/runai.yml
+
+- name: Onboard the tenants
+  ansible.builtin.import_playbook: gpufleet.tenancy.onboard_tenant

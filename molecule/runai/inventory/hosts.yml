@@ -1,0 +1,26 @@
+# group_vars is the lab's.
+all:
+  vars:
+    runai_enabled: true
+    runai_domain: runai.example.test
+    runai_password: Central-password-1
+tenants:
+  vars:
+    tenant_licence: {host: platform.example.test, access_key: lab-licence-key}
+    tenant_isolation: private
+  hosts:
+    acme:
+      tenant_runai: central
+      tenant_isolation: dedicated
+      tenant_nodes: [gpu-08]
+      tenant_runai_teams:
+        - {name: training, gpus: 6, members: [{group: acme-researchers, role: L2 researcher}]}
+        - {name: serving, gpus: 2}
+    bank:
+      tenant_runai: central
+      tenant_auto_nodes: [{provider: metal3, static: [{name: bank, quantity: 1}]}]
+    clinic:
+      tenant_runai: dedicated
+      tenant_auto_nodes: [{provider: metal3, static: [{name: clinic, quantity: 1}]}]
+      tenant_runai_settings: {domain: clinic.example.test, address: "{{ runai_address }}", tls: cert_manager}
+      tenant_runai_teams: [{name: imaging, gpus: 8}]
