@@ -15,26 +15,18 @@ tags:
 repository: https://github.com/gpufleet/tenancy
 build_ignore:
   - "*.tar.gz"
-  - .ansible
-  - .ansible-lint
-  - .cache
-  - .ci
-  - .github
-  - .gitignore
-  - .hypothesis
-  - .lab
-  - .tools
-  - .venv
-  - .yamllint
+  - .*
   - Makefile
   - ansible.cfg
+  - audit-reports
   - benchmarks
   - collections
-  - inventories/lab
+  - context
+  - inventories/lab*
   - kubeconfigs
+  - "*/kubeconfigs"
   - lab
   - molecule
   - pyproject.toml
   - requirements-dev.txt
   - tests
-  - inventories/lab-fabric

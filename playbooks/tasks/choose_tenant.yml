@@ -7,6 +7,8 @@
       No tenant is selected. Put hosts in the inventory group "tenants" or add -e tenant_name=NAME,
       and check that --limit does not leave them out.
     quiet: true
+  # AWX deals the hosts out to a job's slices, which are jobs of a workflow, and some may get no tenant.
+  when: __tenant_chosen != '' or awx_workflow_job_id is undefined or groups.tenants | default(none) != []
 
 # A group of its own, because a name used as a host pattern could match more than one host.
 - name: Single out the tenant that was named

@@ -1,0 +1,297 @@
+# awx import --conf.format yaml < awx/templates.yml
+
+# Your own values. The import skips this key; the rest of the file refers to it.
+site:
+  organization: &organization {type: organization, name: Default}
+  image: &image registry.example.com/gpufleet-ee:0.1.0
+  # It holds your inventory, your Stacks and this folder.
+  repository: &repository https://git.example.com/platform/gpu-cloud.git
+  inventory_path: &inventory_path inventories/example
+  # Every job template gets these. They must exist before the import.
+  credentials: &credentials
+    - type: credential
+      name: gpufleet host cluster
+      organization: *organization
+      credential_type: {type: credential_type, kind: kubernetes, name: OpenShift or Kubernetes API Bearer Token}
+    # - type: credential
+    #   name: gpufleet UFM
+    #   organization: *organization
+    #   credential_type: {type: credential_type, kind: cloud, name: NVIDIA UFM}
+
+execution_environments:
+  - name: gpufleet
+    natural_key: &environment {type: execution_environment, name: gpufleet}
+    image: *image
+
+projects:
+  - name: gpufleet
+    natural_key: &project {type: project, organization: *organization, name: gpufleet}
+    organization: *organization
+    scm_type: git
+    scm_url: *repository
+    scm_update_on_launch: true
+
+inventory:
+  - name: gpufleet
+    natural_key: &inventory {type: inventory, organization: *organization, name: gpufleet}
+    organization: *organization
+
+inventory_sources:
+  - name: repository
+    natural_key: {type: inventory_source, organization: *organization, inventory: *inventory, name: repository}
+    inventory: *inventory
+    source: scm
+    source_project: *project
+    source_path: *inventory_path
+    overwrite: true
+    overwrite_vars: true
+    update_on_launch: true
+
+job_templates:
+  - <<: &job
+      project: *project
+      inventory: *inventory
+      execution_environment: *environment
+      diff_mode: true
+      ask_job_type_on_launch: true
+      forks: 10
+      extra_vars: "tenant_kubeconfig_delivery: secret"
+    name: Onboard a tenant
+    natural_key: &onboard {type: job_template, organization: *organization, name: Onboard a tenant}
+    description: Onboards or changes one tenant, in the inventory or not.
+    playbook: awx/playbooks/onboard_tenant.yml
+    allow_simultaneous: true
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      # No question has a default, since that would override the inventory and what was answered before.
+      survey_spec: &tenant_survey
+        name: Tenant
+        description: A question that you leave blank changes nothing.
+        spec:
+          - &tenant_name
+            variable: tenant_name
+            question_name: Name
+            question_description: Lower-case letters, digits and hyphens.
+            type: text
+            required: true
+            min: 1
+            max: 52
+          - variable: tenant_isolation
+            question_name: Isolation
+            question_description: It cannot be changed later.
+            type: multiplechoice
+            choices: [shared, dedicated, private]
+            required: false
+          - variable: tenant_trusted
+            question_name: Trusted
+            question_description: Whether it may share a kernel with others. Shared isolation needs it.
+            type: multiplechoice
+            choices: ["true", "false"]
+            required: false
+          - variable: tenant_department
+            question_name: Department
+            type: text
+            required: false
+          - variable: tenant_gpus
+            question_name: GPUs guaranteed
+            question_description: As in 4 or 0.5.
+            type: text
+            required: false
+          - variable: tenant_gpu_limit
+            question_name: GPUs at most
+            question_description: A number, or unlimited.
+            type: text
+            required: false
+          - variable: tenant_nodes
+            question_name: Its own nodes
+            question_description: All of them, one a line, for a dedicated or private tenant.
+            type: textarea
+            required: false
+          - variable: tenant_admin_groups
+            question_name: Administrators' groups
+            question_description: One a line.
+            type: textarea
+            required: false
+          - variable: tenant_token_lifetime
+            question_name: Token lifetime
+            question_description: As in 30d, for a kubeconfig to hand out where there is no identity provider.
+            type: text
+            required: false
+          - variable: tenant_state
+            question_name: State
+            question_description: Pausing frees its GPUs, and present wakes it.
+            type: multiplechoice
+            choices: [present, paused]
+            required: false
+
+  # Without a survey, since a slice that does not see the named tenant would take it for a new one.
+  - <<: *job
+    name: Onboard the inventory
+    natural_key: {type: job_template, organization: *organization, name: Onboard the inventory}
+    description: Onboards every tenant of the inventory, and repairs drift.
+    playbook: awx/playbooks/onboard_tenant.yml
+    ask_job_slice_count_on_launch: true
+    related:
+      credentials: *credentials
+
+  - <<: *job
+    name: Offboard a tenant
+    natural_key: {type: job_template, organization: *organization, name: Offboard a tenant}
+    description: Deletes a tenant's cluster and data.
+    playbook: awx/playbooks/offboard_tenant.yml
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      survey_spec:
+        name: Tenant to delete
+        description: This deletes its cluster and data.
+        spec:
+          - *tenant_name
+          - variable: tenant_confirm_delete
+            question_name: The name again
+            question_description: This deletes its cluster and data.
+            type: text
+            required: true
+            min: 1
+
+  - <<: *job
+    name: Patch nodes
+    natural_key: {type: job_template, organization: *organization, name: Patch nodes}
+    description: Rolls out entries of the inventory's node_packages.
+    playbook: awx/playbooks/patch_nodes.yml
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      survey_spec:
+        name: Rollout
+        description: The packages themselves come from the inventory, since they run as root on the nodes.
+        spec:
+          - variable: node_package_names
+            question_name: Entries
+            question_description: Names from the inventory's node_packages, with commas between them.
+            type: text
+            required: true
+            min: 1
+          - variable: patch_wait
+            question_name: Wait until it has finished
+            type: multiplechoice
+            choices: ["true", "false"]
+            default: "true"
+            required: true
+          - variable: patch_retry_failed
+            question_name: Try failed nodes again
+            type: multiplechoice
+            choices: ["true", "false"]
+            default: "false"
+            required: true
+
+  - <<: *job
+    name: Move a node
+    natural_key: {type: job_template, organization: *organization, name: Move a node}
+    description: Drains a node, cleans it and hands it to another tenant or to the pool.
+    playbook: awx/playbooks/move_node.yml
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      survey_spec:
+        name: Move
+        description: A move that the inventory contradicts is refused.
+        spec:
+          - variable: move_node_name
+            question_name: Node
+            type: text
+            required: true
+            min: 1
+          - variable: move_node_to
+            question_name: New owner
+            question_description: A tenant's name, or pool.
+            type: text
+            required: true
+            min: 1
+
+  - <<: *job
+    name: Upgrade tenants
+    natural_key: {type: job_template, organization: *organization, name: Upgrade tenants}
+    description: Brings tenants to the inventory's versions, a canary first.
+    playbook: awx/playbooks/upgrade_tenants.yml
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      survey_spec:
+        name: Upgrade
+        description: The versions come from the inventory.
+        spec:
+          - &only_tenant
+            <<: *tenant_name
+            question_name: Only this tenant
+            required: false
+            min: 0
+
+  - <<: *job
+    name: Audit the fleet
+    natural_key: &audit {type: job_template, organization: *organization, name: Audit the fleet}
+    description: Shows that inventory, ledger, cluster, queues, nodes and fabric agree. Changes nothing.
+    playbook: awx/playbooks/audit.yml
+    ask_job_type_on_launch: false
+    diff_mode: false
+    allow_simultaneous: true
+    # This job is never sliced, so it can look for orphans inside a workflow too.
+    extra_vars: |
+      tenant_kubeconfig_delivery: secret
+      audit_whole_inventory: true
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      survey_spec:
+        name: Audit
+        description: A question that you leave blank keeps the inventory's value or the default.
+        spec:
+          - *only_tenant
+          - variable: audit_fail_on
+            question_name: Fail at this severity
+            type: multiplechoice
+            choices: [critical, high, medium, low, never]
+            required: false
+      schedules:
+        - name: Every hour
+          natural_key: {type: schedule, unified_job_template: *audit, name: Every hour}
+          rrule: DTSTART:20260101T000000Z RRULE:FREQ=HOURLY;INTERVAL=1
+
+workflow_job_templates:
+  - name: Onboard a tenant with approval
+    natural_key: &workflow {type: workflow_job_template, organization: *organization, name: Onboard a tenant with approval}
+    description: Preview, approval, onboarding, audit.
+    organization: *organization
+    allow_simultaneous: true
+    survey_enabled: true
+    related:
+      survey_spec: *tenant_survey
+      # Only success edges: AWX counts a failure that has an edge as handled, and the workflow would pass.
+      workflow_nodes:
+        - identifier: preview
+          natural_key: {type: workflow_job_template_node, workflow_job_template: *workflow, identifier: preview}
+          unified_job_template: *onboard
+          # On the node, since whatever the workflow itself is given reaches every node.
+          job_type: check
+          related:
+            success_nodes:
+              - &approval {type: workflow_job_template_node, workflow_job_template: *workflow, identifier: approval}
+        - identifier: approval
+          natural_key: *approval
+          related:
+            create_approval_template:
+              name: Onboard this tenant?
+              description: The output of the preview job is the plan.
+              timeout: 86400
+            success_nodes:
+              - &onboarding {type: workflow_job_template_node, workflow_job_template: *workflow, identifier: onboard}
+        - identifier: onboard
+          natural_key: *onboarding
+          unified_job_template: *onboard
+          related:
+            success_nodes:
+              - &auditing {type: workflow_job_template_node, workflow_job_template: *workflow, identifier: audit}
+        - identifier: audit
+          natural_key: *auditing
+          unified_job_template: *audit
