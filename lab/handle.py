@@ -178,6 +178,10 @@ class Lab:
         finally:
             self._command("swap_project_prefix", previous)
 
+    def restart_api_server(self) -> None:
+        """Kill the host's API server and start another. It is not ready yet when this returns."""
+        self._command("restart_api_server")
+
     def platform_requests(self) -> list[tuple[str, str]]:
         """The method and path of every request that the Platform has served, oldest first."""
         return [(method, path) for method, path in self._command("platform_requests")]

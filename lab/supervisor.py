@@ -58,6 +58,7 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
         "start_queue_webhook": webhooks.start_queue_webhook,
         "swap_project_prefix": platform.swap_project_prefix,
         "platform_requests": platform.requests,
+        "restart_api_server": host.restart_api_server,
         "runai": runai_server.command,
     }
     exits.callback((await asyncio.start_unix_server(partial(obey, commands), layout.CONTROL_SOCKET)).close)
