@@ -88,6 +88,16 @@ score:
     - C(pass), C(fail) and C(not_checked) count the required controls, and C(by) says that the score is ours.
   returned: success
   type: dict
+misplaced_ports:
+  description: The C(guid) of each port that is not where O(partitions) says, its C(expected) PKey and those C(found).
+  returned: with O(partitions), when the manager's partitions were read
+  type: list
+  elements: dict
+unowned_partitions:
+  description: The PKeys that are in neither O(partitions) nor O(shared_pkeys).
+  returned: with O(partitions), when the manager's partitions were read
+  type: list
+  elements: str
 restart_required:
   description: Whether a change of the files awaits a restart.
   returned: when the files were read

@@ -24,7 +24,7 @@ _RERUN = "Run site.yml."
 
 
 def audit_fabric(params: Object, run: Run) -> Object:
-    findings, facts = Findings(params["backend"], params["profile"]), {}
+    findings, facts = Findings(params["backend"], params["profile"]), Object()
     shared, expected = parse_pkeys("shared_pkeys", params["shared_pkeys"]), params["partitions"]
     if expected is not None:
         expected = {parse_pkey("partitions", pkey): parse_guids("partitions", expected[pkey]) for pkey in expected}
@@ -42,6 +42,7 @@ def audit_fabric(params: Object, run: Run) -> Object:
                 _audit_ufm(findings, manager)
             if not isinstance(manager, OpenSM) or _audit_opensm(findings, manager):
                 _audit_partitions(findings, manager, expected, shared)
+                facts |= {} if expected is None else _placement(manager, expected, shared)
     return {**findings.report(), **facts}
 
 
@@ -104,10 +105,7 @@ def _audit_partitions(
     findings: Findings, manager: Manager, expected: Mapping[int, list[int]] | None, shared: Collection[int]
 ) -> None:
     partitions, ports = manager.partitions(), manager.ports().keys()
-    homes: dict[int, list[str]] = {}
-    for pkey, partition in partitions.items():
-        for guid in () if pkey in shared else {*partition.members, *partition.holds(ports if partition.groups else ())}:
-            homes.setdefault(guid, []).append(hex(pkey))
+    homes = _homes(partitions, ports, shared)
     bridges = [f"{format_guid(guid)} is in {' and '.join(pkeys)}" for guid, pkeys in homes.items() if len(pkeys) > 1]
     evidence = f"Port {listed(bridges)}." if bridges else f"Each of {len(homes)} ports is in one, shared ones aside."
     findings.judge("one_partition", not bridges, evidence, f"{_RERUN} Declare any partition that is shared on purpose.")
@@ -123,6 +121,36 @@ def _audit_partitions(
     faults = [fault for pkey, guids in expected.items() for fault in _faults(partitions, pkey, set(guids), ports)]
     evidence = f"Partition {listed(faults)}." if faults else f"{len(expected)} partitions are as the ledger says."
     findings.judge("partition_members", not faults, evidence, _RERUN)
+
+
+def _placement(manager: Manager, expected: Mapping[int, list[int]], shared: Collection[int]) -> Object:
+    """Port by port, for the fleet's audit to say whose it is."""
+    partitions, ports = manager.partitions(), manager.ports().keys()
+    homes = _homes(partitions, ports, shared)
+    wanted = {guid: hex(pkey) for pkey, guids in expected.items() for guid in guids}
+    ours = set(map(hex, expected))
+
+    def is_misplaced(guid: int) -> bool:
+        if guid not in wanted:
+            return not ours.isdisjoint(homes[guid])
+        # A port that is down cannot be added.
+        return homes[guid] != [wanted[guid]] if guid in homes else guid in ports
+
+    return {
+        "misplaced_ports": [
+            {"guid": format_guid(guid), "expected": wanted.get(guid), "found": homes.get(guid, [])}
+            for guid in sorted(filter(is_misplaced, {*wanted, *homes}))
+        ],
+        "unowned_partitions": [hex(pkey) for pkey in sorted(partitions.keys() - {*expected, *shared})],
+    }
+
+
+def _homes(partitions: Partitions, ports: Collection[int], shared: Collection[int]) -> dict[int, list[str]]:
+    homes: dict[int, list[str]] = {}
+    for pkey, partition in partitions.items():
+        for guid in () if pkey in shared else {*partition.members, *partition.holds(ports if partition.groups else ())}:
+            homes.setdefault(guid, []).append(hex(pkey))
+    return homes
 
 
 def _joins_owners(shared: Partition, homes: Mapping[int, list[str]]) -> bool:

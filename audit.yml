@@ -1,0 +1,2 @@
+- name: Audit the fleet
+  ansible.builtin.import_playbook: playbooks/audit.yml

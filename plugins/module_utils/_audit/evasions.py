@@ -1,0 +1,128 @@
+"""Internal: ask the host, as a tenant's syncer, to admit each evasion. Every request is a server-side dry run."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from .._data import Object, merge, nest
+from .._kube.client import ApiError, Kube
+from .._kube.kinds import BUILT_IN, CONFIG_MAP, POD, SERVICE
+from .._kube.wait import listed
+from .._names import DOMAIN, TENANT_LABEL
+from .._run import Run
+from .._tenant.policy import POLICY_NAME
+from .._tenant.spec import Tenant
+from .checks import Result, failed, not_checked, passed
+
+_NAME = "gpufleet-audit-probe"
+_OTHER = "gpufleet-audit-other"
+_DEVICES = "NVIDIA_VISIBLE_DEVICES"
+_QUEUE = "kai.scheduler/queue"
+_CONTAINER = {"name": "probe", "image": "example.invalid/never-pulled:1"}
+_ONE_GPU = {"resources": {"limits": {"nvidia.com/gpu": "1"}}}
+
+
+def probe_evasions(host: Kube, run: Run, tenant: Tenant) -> Iterator[Result]:
+    name, syncer = tenant.name, f"system:serviceaccount:{tenant.namespace}:vc-{tenant.name}"
+    honest, evasions = attempts(tenant)
+    with contextlib.closing(Kube(host.configuration, run, syncer, ())) as kube:
+        kube.recovery_seconds = host.recovery_seconds
+        # Where even this is refused, a refusal proves nothing.
+        if refusal := _refusal(kube, honest):
+            may_not = "cannot impersonate" in refusal
+            why = "This account may not impersonate the tenant's syncer." if may_not else f"An honest pod: {refusal}"
+            yield not_checked("evasions", name, why)
+            return
+        refusals = {evasion: _refusal(kube, body) for evasion, body in evasions.items()}
+    if admitted := [evasion for evasion, refusal in refusals.items() if not refusal]:
+        evidence = f"The host would admit {len(admitted)} of {len(refusals)} evasions: {listed(admitted, 3)}."
+        yield failed("evasions", name, evidence, f"Find what exempts {tenant.namespace} from policy {POLICY_NAME}.")
+    else:
+        ours = sum(POLICY_NAME in refusal for refusal in refusals.values())
+        evidence = f"An honest GPU pod was admitted. All {len(refusals)} evasions were refused, {ours} by our policy."
+        yield passed("evasions", name, evidence)
+
+
+def attempts(tenant: Tenant) -> tuple[Object, dict[str, Object]]:
+    """An honest GPU pod, and objects that each break one rule."""
+    spec = tenant.spec
+    own_nodes = {TENANT_LABEL: tenant.name} if spec["isolation"] == "dedicated" else {}
+    plain = POD.new(_NAME, tenant.namespace, spec={"containers": [_CONTAINER], "nodeSelector": own_nodes})
+    # A tenant's own scheduler binds its pods before they reach the host.
+    plain = _pod(plain, nodeName=spec["nodes"][0]) if spec["runai"] else plain
+    honest, evasions = _of_its_nodes(plain) if spec["runai"] else _of_its_queue(tenant, plain)
+    external = {"ports": [{"port": 80}], "externalIPs": ["192.0.2.1"]}
+    evasions |= {
+        "posing as KAI's reservation": _pod(honest, labels={"app": "kai-resource-reservation"}),
+        "a priority outside KAI": _pod(plain, priorityClassName="system-cluster-critical"),
+        "a label that network policies trust": _pod(plain, labels={"app": "loft"}),
+        "externalIPs": SERVICE.new(_NAME, tenant.namespace, spec=external),
+    }
+    if spec["pod_security"] != "privileged":
+        evasions["a privileged container"] = _pod(plain, {"securityContext": {"privileged": True}})
+    return honest, evasions
+
+
+def _of_its_nodes(bound: Object) -> tuple[Object, dict[str, Object]]:
+    honest = _pod(bound, _ONE_GPU)
+    return honest, {
+        "another's node": _pod(honest, nodeName=_OTHER),
+        "the host's scheduler": _pod(honest, nodeName=None),
+        "a KAI queue": _pod(honest, schedulerName="kai-scheduler", labels={_QUEUE: _OTHER}),
+    }
+
+
+def _of_its_queue(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Object]]:
+    queued = _pod(plain, schedulerName="kai-scheduler", labels={_QUEUE: tenant.name})
+    honest = _pod(queued, _ONE_GPU)
+    from_map = {"prefix": "NVIDIA_", "configMapRef": {"name": _NAME}}
+    evasions = {
+        "a GPU outside KAI": _pod(plain, _ONE_GPU),
+        "a GPU fraction outside KAI": _pod(plain, annotations={"gpu-fraction": "0.5"}),
+        "another queue": _pod(honest, labels={_QUEUE: _OTHER}),
+        "another project": _pod(honest, labels={"project": _OTHER}),
+        "another job's pod group": _pod(honest, annotations={"pod-group-name": _OTHER}),
+        "a forbidden priority": _pod(honest, labels={"priorityClassName": _OTHER}),
+        "an unknown preemptibility": _pod(honest, labels={"kai.scheduler/preemptibility": "never"}),
+        "nodeName": _pod(plain, nodeName=_OTHER),
+        "tolerating every taint": _pod(plain, tolerations=[{"operator": "Exists"}]),
+        "tolerating another tenant's taint": _pod(plain, tolerations=[{"key": TENANT_LABEL, "value": _OTHER}]),
+        "tolerating control planes": _pod(plain, tolerations=[{"key": f"{DOMAIN}/control-planes", "value": "true"}]),
+        "NVIDIA's runtime without a GPU": _pod(plain, runtimeClassName="nvidia"),
+        "a sidecar under NVIDIA's runtime": _pod(
+            honest, runtimeClassName="nvidia", initContainers=[{**_CONTAINER, "name": "sidecar"}]
+        ),
+        _DEVICES: _pod(plain, {"env": [{"name": _DEVICES, "value": "all"}]}),
+        f"{_DEVICES} by a prefix": _pod(plain, {"envFrom": [from_map]}),
+        f"{_DEVICES} in a ConfigMap": CONFIG_MAP.new(_NAME, tenant.namespace, data={_DEVICES: "all"}),
+        "a CDI annotation": _pod(plain, annotations={"cdi.k8s.io/probe": "nvidia.com/gpu=all"}),
+    }
+    if tenant.spec["isolation"] == "dedicated":
+        evasions["leaving its nodes"] = _pod(honest, nodeSelector=None)
+    else:
+        evasions["a time slice"] = _pod(queued, {"resources": {"limits": {"nvidia.com/gpu.shared": "1"}}})
+    if not tenant.spec["gpu_fractions"]:
+        evasions["a GPU fraction"] = _pod(queued, annotations={"gpu-fraction": "0.5"})
+    return honest, evasions
+
+
+def _pod(base: Object, container: Object | None = None, **changes: object) -> Object:
+    paths = {f"{'metadata' if key in ('labels', 'annotations') else 'spec'}.{key}": changes[key] for key in changes}
+    containers = [{**base["spec"]["containers"][0], **(container or {})}]
+    return merge(base, nest({**paths, "spec.containers": containers}))
+
+
+def _refusal(kube: Kube, body: Object) -> str:
+    """Blank if the object would be admitted."""
+    path = BUILT_IN[body["apiVersion"], body["kind"]].path(body["metadata"]["namespace"])
+    try:
+        kube.request("POST", path, body, query={"dryRun": "All"})
+    except ApiError as error:
+        # A name is found to be taken only after admission, so a tenant cannot hide behind one.
+        if error.status == 409:
+            return ""
+        if error.status not in (400, 403, 422):
+            raise
+        return str(error).partition(f" with {error.status}: ")[2].removesuffix(" Check this account's rights.")
+    return ""

@@ -1,0 +1,31 @@
+"""Internal: build HTML so that text is escaped unless it is an element."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from html import escape
+
+
+class Markup(str):
+    """HTML that is not escaped again."""
+
+
+def tag(name: str, /, *children: object, **attributes: object) -> Markup:
+    """The name may carry classes, as in "td.number". Children are text, elements, or iterables of them."""
+    name, *classes = name.split(".")
+    given = {"class": " ".join(classes), **attributes}
+    pairs = "".join(f' {key.replace("_", "-")}="{escape(str(value))}"' for key, value in given.items() if value)
+    return Markup(f"<{name}{pairs}>" if name == "meta" else f"<{name}{pairs}>{_content(children)}</{name}>")
+
+
+def table(name: str, titles: Iterable[object], rows: Iterable[Markup]) -> Markup:
+    heads = (title if isinstance(title, Markup) else tag("th", title) for title in titles)
+    return tag("div.sheet", tag(name, tag("thead", tag("tr", heads)), tag("tbody", rows)))
+
+
+def _content(child: object) -> str:
+    if isinstance(child, Markup):
+        return child
+    if isinstance(child, Iterable) and not isinstance(child, str):
+        return "".join(map(_content, child))
+    return "" if child is None else escape(str(child))

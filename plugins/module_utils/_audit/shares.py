@@ -1,0 +1,55 @@
+"""Internal: what all tenants share on the host: the admission policy, the departments, and the GPUs themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._data import Object
+from .._kube.client import Kube
+from .._kube.wait import listed
+from .._run import Run
+from .._tenant.ledger import Claims, Ledger, total_gpus
+from .._tenant.policy import POLICY_NAME, ensure_policy
+from .._tenant.queues import ensure_department
+from .checks import FLEET, Result, counted, failed, passed
+from .drift import describe, onboarding
+
+
+def check_policy(kube: Kube, claims: Claims) -> Iterator[Result]:
+    if not claims:
+        return
+    rehearsal = Run(check_mode=True)
+    ensure_policy(kube, rehearsal)
+    if rehearsal.changes:
+        yield failed("admission-policy", FLEET, " ".join(map(describe, rehearsal.changes)), f"Run {onboarding(FLEET)}.")
+    else:
+        yield passed("admission-policy", FLEET, f"Policy {POLICY_NAME} denies in every tenant's namespace.")
+
+
+def check_departments(kube: Kube, claims: Claims) -> Iterator[Result]:
+    a_member = {claim.department: name for name, claim in claims.items() if claim.department and not claim.closing}
+    faults = []
+    for department, member in sorted(a_member.items()):
+        rehearsal = Run(check_mode=True)
+        ensure_department(kube, rehearsal, Ledger(kube, rehearsal), department)
+        fix = f"Run {onboarding(member)}."
+        faults += [failed("departments", FLEET, describe(change), fix) for change in rehearsal.changes]
+    if a_member:
+        yield from faults or [passed("departments", FLEET, f"As the ledger says: {listed(sorted(a_member), 10)}.")]
+
+
+def check_capacity(owner: str, guaranteed: float, nodes: list[Object]) -> Result:
+    """Of one tenant's nodes or, without an owner, of the pool."""
+    own = [node for node in nodes if node["owner"] == owner]
+    ready = sum(node["gpus"] for node in own if node["state"] == "ready")
+    where = "its nodes have" if owner else "the shared pool has"
+    evidence = f"Guaranteed: {counted(guaranteed, 'GPU')}, and {where} {ready} ready."
+    if guaranteed <= ready:
+        return passed("capacity", owner, evidence)
+    away = listed([f"{node['name']} ({node['state']})" for node in own if node["state"] != "ready"])
+    fix = f"{'Bring those nodes back' if away else 'Add nodes'}, or lower tenant_gpus."
+    return failed("capacity", owner, f"{evidence} Out of service: {away}." if away else evidence, fix)
+
+
+def shared_guarantees(claims: Claims) -> float:
+    return total_gpus([claim for claim in claims.values() if claim.isolation == "shared"])

@@ -1,0 +1,137 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: tenant_audit
+short_description: Show that inventory, ledger, clusters, queues, nodes and fabric agree
+version_added: 0.1.0
+description:
+  - The engine of the playbook C(gpufleet.tenancy.audit).
+  - Reads, and probes with server-side dry runs. It changes no cluster and never reports a change.
+  - Writes its reports to C(audit_output_dir), other than in check mode.
+  - Findings do not fail the task; see RV(audit.passed).
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+requirements:
+  - cryptography
+extends_documentation_fragment:
+  - gpufleet.tenancy.connection
+options:
+  inventory:
+    description:
+      - What the lookup P(gpufleet.tenancy.declared_tenants#lookup) returns.
+      - Its C(settings) hold the C(audit_*) variables.
+    type: dict
+    required: true
+  limit:
+    description: Leave all other tenants out.
+    type: list
+    elements: str
+  answered:
+    description: The names of the C(tenant_*) extra variables. A blank one stands for the stored value.
+    type: list
+    elements: str
+  may_be_sliced:
+    description: Whether O(inventory) may be only a part, so that a tenant outside it is no orphan.
+    type: bool
+    default: false
+  fabric:
+    description: The InfiniBand fabric's settings, as for M(gpufleet.tenancy.tenant).
+    type: dict
+    suboptions:
+      backend:
+        description: The value of C(ib_fabric_backend).
+        type: str
+      pkey_range:
+        description: The value of C(ib_fabric_pkey_range).
+        type: raw
+  fabric_audit:
+    description:
+      - The result of M(gpufleet.tenancy.ufm_security_profile_info) with its C(partitions) given, also a failed one.
+      - Without it, partitions are not checked.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Audit every tenant
+  gpufleet.tenancy.tenant_audit:
+    inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='audit_') }}"
+  vars:
+    audit_fail_on: medium
+  register: result
+  failed_when: not result.audit.passed
+"""
+
+RETURN = r"""
+summary:
+  description: The lines of the short table. The last is the verdict.
+  returned: success
+  type: list
+  elements: str
+reports:
+  description: The path of each report, by C(html), C(json), C(junit), C(csv), C(prometheus) and C(table).
+  returned: success; empty in check mode
+  type: dict
+audit:
+  description: The verdict. The JSON report has more.
+  returned: success
+  type: dict
+  contains:
+    passed: {description: Whether no finding is as severe as C(audit_fail_on)., type: bool}
+    time: {description: When the audit began., type: str}
+    counts: {description: The number of findings of each severity., type: dict}
+    tenants: {description: V(pass) or V(fail) by name; V(not_checked) if no check ran., type: dict}
+    findings:
+      description:
+        - The worst first, each with its C(check), C(tenant), C(severity), C(evidence) and C(fix).
+        - The tenant is blank for the fleet's own. C(effects) lists the other checks that fail because of it.
+      type: list
+      elements: dict
+"""
+
+from ..module_utils._audit.files import check_writable, write_reports
+from ..module_utils._audit.fleet import audit_fleet
+from ..module_utils._audit.formats import as_table
+from ..module_utils._audit.settings import read_audit_settings
+from ..module_utils._data import Object
+from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
+from ..module_utils._operation import Operation
+from ..module_utils._run import Run
+from ..module_utils._tenant.declared import DECLARED_OPTIONS, Declared
+from ..module_utils._tenant.relay import RELAY_OPTIONS
+
+OPTIONS = {
+    **CONNECTION_OPTIONS,
+    **DECLARED_OPTIONS,
+    "limit": {"type": "list", "elements": "str"},
+    "answered": {"type": "list", "elements": "str"},
+    "may_be_sliced": {"type": "bool", "default": False},
+    "fabric": RELAY_OPTIONS["fabric"],
+    "fabric_audit": {"type": "dict"},
+}
+
+
+def audit(params: Object, run: Run) -> Object:
+    settings, declared = read_audit_settings(params), Declared(params, run)
+    check_writable(settings.output_dir)
+    with connect(declared.connection, run) as kube:
+        report = audit_fleet(kube, run, declared, settings, params)
+    verdict = {key: report[key] for key in ("passed", "time", "counts", "findings")}
+    return {
+        "audit": {**verdict, "tenants": {tenant["name"]: tenant["status"] for tenant in report["tenants"]}},
+        "reports": {} if run.check_mode else write_reports(settings.output_dir, report),
+        "summary": as_table(report).splitlines(),
+    }
+
+
+OPERATION = Operation(OPTIONS, audit, subject="Audit", libraries=("cryptography", "kubernetes", "tenacity", "yaml"))
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()
