@@ -14,7 +14,6 @@ from .._kube.wait import listed
 from .._run import Run
 from .access import ensure_rule, identity, like, new_rule, remove_rule
 from .client import Client, Refused
-from .clusters import find_cluster
 from .organization import Organization, PlannedOrganization, Scope
 from .record import Record
 from .units import DEFAULT, UnitRequest, ensure_unit, projects_of, quotas_of, remove_unit
@@ -23,14 +22,10 @@ DEPARTMENT = "teams"
 """Of teams that name none. Run:ai's own default department is not ours, so its quota could not follow theirs."""
 
 
-def converge_teams(api: Client, run: Run, record: Record, teams: list[Object], adopt: bool = False) -> Object:
+def converge_teams(api: Client, run: Run, record: Record, teams: list[Object], adopt: bool = False) -> None:
     """Teams come from `read_teams`. What the record does not list is never changed or removed."""
     if not teams and not record.made:
-        return _summary(teams)
-    if not record.uuid or not find_cluster(api, record.uuid):
-        if not run.check_mode:
-            raise Failure(f"{api.url} does not have the cluster of {record.where}; register it first.")
-        return planned_teams(run, teams, record.name or "(new)")
+        return
 
     def converge(each: Run) -> None:
         made = _Made(each, record)
@@ -43,15 +38,13 @@ def converge_teams(api: Client, run: Run, record: Record, teams: list[Object], a
         run.changes += rehearsal.changes
     elif rehearsal.changes:
         converge(run)
-    return _summary(teams)
 
 
-def planned_teams(run: Run, teams: list[Object], cluster: str = "(new)") -> Object:
+def planned_teams(run: Run, teams: list[Object], cluster: str) -> None:
     """Check mode's changes for a cluster that is not registered yet."""
     rehearsal = run.rehearsal()
     _Teams(PlannedOrganization(cluster), rehearsal, _Made(rehearsal, None), teams, adopt=False).converge()
     run.changes += rehearsal.changes
-    return _summary(teams)
 
 
 class _Made:
@@ -206,11 +199,3 @@ class _Teams:
 
 def _rule_key(scope: Scope, rule: Object) -> str:
     return f"access/{scope.name}/{identity(rule)}"
-
-
-def _summary(teams: list[Object]) -> Object:
-    return {
-        "departments": sorted({team.get("department", DEPARTMENT) for team in teams}),
-        "projects": sorted(team["name"] for team in teams),
-        "access_rules": sum(len(team.get("members", ())) for team in teams),
-    }

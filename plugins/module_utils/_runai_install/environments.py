@@ -108,6 +108,7 @@ def remove_tenant(target: Target) -> None:
 
 def ensure_dedicated(target: Target, name: str, teams: list[Object], *, least_nodes: int) -> Object:
     check_control_plane(target.settings)
+    _refuse_the_host(target)
     await_gpus(target.kube, target.run, target.settings, least_nodes)
     plane, answers = ensure_control_plane(target)
     domain = target.settings["cluster_domain"] or plane.domain or None
@@ -116,9 +117,16 @@ def ensure_dedicated(target: Target, name: str, teams: list[Object], *, least_no
 
 
 def remove_dedicated(kube: Kube, target: Target, name: str) -> None:
+    _refuse_the_host(target)
     _remove_components(target)
     remove_control_plane(target)
     Record(kube, target.run, default_name(name)).forget()
+
+
+def _refuse_the_host(target: Target) -> None:
+    """Both kinds of control plane have the same namespace and release."""
+    if target.kube and read_central(target.kube):
+        raise Failure("this cluster has the central control plane; set runai_kubeconfig to the tenant's cluster.")
 
 
 def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: list[Object], more: Object) -> Object:
@@ -132,7 +140,7 @@ def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: l
         else:
             run.change(f"Run:ai cluster {name}", None, {"name": name})
             _ensure_components(target, plane, "", "", more)
-            planned_teams(run, teams)
+            planned_teams(run, teams, name)
         return {"url": plane.url, "cluster_uid": (known and known.uuid) or None}
     with plane.client(run, target.settings["timeout"]) as api:
         registered = _register(keeper, api, run, name, more["clusterDomain"], plane.version)
@@ -140,7 +148,10 @@ def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: l
         if not run.check_mode:
             clusters.wait_connected(api, run, registered.uuid)
         adopt = target.settings["adopt"]
-        _with_record(keeper, api, run, name, lambda each, record: converge_teams(api, each, record, teams, adopt))
+        if registered.uuid:
+            _with_record(keeper, api, run, name, lambda each, record: converge_teams(api, each, record, teams, adopt))
+        else:
+            planned_teams(run, teams, name)
     return {"url": plane.url, "cluster_uid": registered.uuid or None}
 
 

@@ -1,0 +1,146 @@
+"""The central control plane and registrations, on a host without the GPU Operator."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NAMESPACE, SERVICE
+from lab.pki import Authority
+from tests.integration.runai_role.role import PASSWORD, TOKEN, RunaiRole, secret, shown
+from tests.support.cluster import kubectl, subjects
+
+DOMAIN = "runai.example.test"
+AUTHORITY = Authority.create("the site's")
+PAIR = AUTHORITY.server(DOMAIN)
+PROVIDED = {"tls": "provided", "tls_cert": PAIR.cert, "tls_key": PAIR.key, "ca_cert": AUTHORITY.cert}
+
+
+@pytest.fixture(scope="module")
+def role(lab, modules, kube):
+    role = RunaiRole(lab, modules, min_gpu_nodes=0)
+    yield role
+    role.remove()
+    modules.run("stack_instance", name="runai-cert-manager", state="absent")
+    kubectl("delete", "namespace", "--ignore-not-found", "cert-manager", "ingress-nginx")
+
+
+@pytest.fixture
+def central(role, kube):
+    role.run()
+    return role.api(kube)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"registry_token": ""}, "set runai_registry_token"),
+        ({"min_gpu_nodes": 1}, "run role gpu_operator first"),
+        ({"domian": "a.test"}, "Did you mean runai_domain?"),
+        ({"ingress_class": "traefik"}, "there is no such IngressClass"),
+        ({"ingress_class": "traefik", "domain": ""}, "set runai_domain"),
+        ({"tls_cert": PAIR.cert}, "is for runai_tls: provided"),
+        (PROVIDED | {"tls_key": AUTHORITY.key}, "its key belongs to another certificate"),
+        (PROVIDED | {"domain": "other.test"}, f"it is for {DOMAIN}, and not for other.test"),
+        ({"teams": [{"name": "nlp"}]}, "runai_teams is for"),
+        ({"environment": "registration"}, "set runai_cluster_name"),
+        ({"environment": "tenant", "cluster_name": "a"}, "the tenant and the host are one cluster"),
+        ({"platform": {"project": "a"}}, "is for runai_engine: platform"),
+        ({"state": "absent"}, "set runai_confirm_delete=runai"),
+    ],
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
+)
+def test_refusals_come_before_any_write(role, audit, given, expected):
+    with audit.no_writes():
+        assert expected in role.refusal(**given)
+
+
+def test_from_preview_to_removal(role, kube, audit):
+    role.remove()
+    assert "run site.yml with runai_enabled: true" in role.refusal(environment="registration", cluster_name="early")
+    with audit.no_writes():
+        preview = role.run(check_mode=True, password="")
+    first = role.run(password="")
+    assert first["url"] == f"https://{DOMAIN}"
+    assert set(subjects(preview)) == set(subjects(first))
+    central = role.api(kube)
+    assert central.run("cluster_info")["clusters"] == []
+    keys = [secret(kube, "runai-backend", name)["tls.key"] for name in ("runai-authority", "runai-backend-tls")]
+    hidden = [TOKEN, central.plane.password, *central.plane.secrets(), *(key.splitlines()[2] for key in keys)]
+    assert shown([preview, first], *hidden) == []
+
+    with audit.no_writes():
+        assert not role.run(password="")["changed"]
+        assert role.remove(check_mode=True)["changed"]
+    role.remove()
+    assert (kube.get(NAMESPACE, "runai-backend"), secret(kube, "gpufleet-system", "runai-central")) == (None, {})
+    assert not role.remove()["changed"]
+
+
+def test_each_kind_of_certificate_is_served_and_trusted(role, central, kube, audit, tmp_path):
+    def served():
+        return secret(kube, "runai-backend", "runai-backend-tls")["tls.crt"]
+
+    (tmp_path / "key.pem").write_bytes(b"\xef\xbb\xbf" + PAIR.key.replace("\n", "\r\n").encode())
+    seen = [served()]
+    for given in (PROVIDED | {"tls_key": str(tmp_path / "key.pem")}, {"tls": "cert_manager"}):
+        assert shown(role.run(**given), PAIR.key.splitlines()[1]) == []
+        assert served() not in seen
+        seen.append(served())
+        assert role.api(kube).run("cluster_info")["clusters"] == []
+        with audit.no_writes():
+            assert not role.run(**given)["changed"]
+    assert seen[1] == PAIR.cert
+    assert find_release(kube, "cert-manager", "cert-manager")
+    role.run()
+    assert kubectl("get", "certificates", "--all-namespaces").stdout == ""
+
+
+def test_a_wrong_password_does_not_replace_the_one_that_works(role, central, audit):
+    with audit.no_writes():
+        message = role.refusal(password="Mistyped-password-1")
+    assert "differs from the stored login, which is kept" in message
+    assert shown(message, "Mistyped-password-1", PASSWORD) == []
+
+
+def test_a_registration_survives_faults_and_holds_the_host(role, central, kube, audit, name):
+    for fault, path in (("unavailable", "*/token"), ("html", "*/clusters"), ("expire_tokens", "*install-info")):
+        central.plane.inject(fault, path=path)
+    central.plane.inject("lose_reply", method="POST", path="*/clusters")
+    registration = {"environment": "registration", "cluster_name": name}
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: role.run(**registration), range(2)))
+    [cluster] = central.plane.state()["clusters"]
+    assert [each["cluster_uid"] for each in results] == [cluster["uuid"]] * 2
+    assert (cluster["name"], cluster["domain"]) == (name, f"{name}.{DOMAIN}")
+    assert shown(results, PASSWORD, *central.plane.secrets()) == []
+
+    written = central.writes()
+    with audit.no_writes():
+        assert not role.run(**registration)["changed"]
+        assert f"clusters {name} are still registered" in role.remove(role.refusal)
+    assert central.writes() == written
+    role.remove(**registration)
+    assert central.names("clusters") == []
+
+
+def test_the_host_stays_for_a_cluster_of_others_and_while_there_is_no_telling(role, central, audit):
+    theirs = central.by_hand("clusters", name="theirs")["uuid"]
+    with audit.no_writes():
+        assert "clusters theirs are still registered" in role.remove(role.refusal)
+        with central.client() as api:
+            api.delete(f"clusters/{theirs}", force="true")
+        central.plane.inject("forbidden", path="*/clusters")
+        assert "no telling whether clusters are still registered" in role.remove(role.refusal)
+
+
+def test_a_dedicated_control_plane_neither_replaces_nor_removes_the_central_one(role, central, audit):
+    with audit.no_writes():
+        assert "has the central control plane" in role.refusal(environment="dedicated")
+        assert "has the central control plane" in role.remove(role.refusal, environment="dedicated")
+
+
+def test_without_a_domain_the_load_balancer_names_it(role, central, kube):
+    service = kube.get(SERVICE, "runai-ingress-controller", "ingress-nginx")
+    [balancer] = service["status"]["loadBalancer"]["ingress"]
+    assert role.run(domain="")["url"] == f"https://runai.{balancer['ip']}.nip.io"

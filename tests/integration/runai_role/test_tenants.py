@@ -1,0 +1,185 @@
+"""Tenants with Run:ai on the host's nodes, and a dedicated control plane. Molecule has private tenants."""
+
+import contextlib
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._gpu.health import CLUSTER_POLICY
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import QUEUE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import secret_data
+from tests.integration.runai_role.role import PASSWORD, TOKEN, RunaiRole, mirrors, secret, shown
+from tests.integration.site.roles import Role
+from tests.integration.test_admission import ONE_GPU, syncer_of
+from tests.support.cluster import edit, kubectl, pod, running, subjects
+from tests.support.running import eventually
+
+LICENCE = {"host": "platform.example.test", "access_key": "the-licence-key"}
+TEAMS = [{"name": "training", "gpus": 6, "members": [{"group": "researchers", "role": "L2 researcher"}]}]
+PRIVATE = {
+    "isolation": "private",
+    "nodes": [],
+    "auto_nodes": [{"provider": "p", "static": [{"name": "a", "quantity": 1}]}],
+}
+
+
+@pytest.fixture(scope="module")
+def role(lab, modules, kube):
+    gpu_operator = Role(lab, modules, "gpu_operator", settle_seconds=0, toolkit="preinstalled")
+    gpu_operator.run()
+    role = RunaiRole(lab, modules)
+    yield role
+    role.remove()
+    kubectl("delete", "namespace", "--ignore-not-found", "--wait=false", "ingress-nginx", "monitoring")
+    gpu_operator.erase()
+    eventually(lambda: list(modules.run("gpu_operator_info")["nodes"].values()) == [{"nvidia.com/gpu": 8}] * 8)
+
+
+@pytest.fixture
+def central(role, kube):
+    role.run()
+    return role.api(kube)
+
+
+@pytest.fixture
+def spec(lab):
+    site = {"chart_repositories": mirrors(lab), "registry_token": TOKEN}
+    return {"runai": "central", "nodes": ["gpu-08"], "licence": LICENCE, "runai_site": site, "runai_teams": TEAMS}
+
+
+@contextlib.contextmanager
+def gpus_broken(kube, modules):
+    def steer(value):
+        annotations = {"lab.gpufleet.io/no-gpus": value}
+        edit(kube, CLUSTER_POLICY, "cluster-policy", {"metadata": {"annotations": annotations}})
+        eventually(lambda: modules.run("gpu_operator_info")["healthy"] == (value is None))
+
+    try:
+        steer("true")
+        yield
+    finally:
+        steer(None)
+
+
+def test_a_dedicated_control_plane_from_preview_to_removal(role, kube, modules, audit, playbooks):
+    role.remove()
+    dedicated = {"environment": "dedicated", "teams": TEAMS}
+    with gpus_broken(kube, modules), audit.no_writes():
+        for environment in ("host", "dedicated"):
+            assert "the GPU Operator, which Run:ai needs" in role.refusal(environment=environment, timeout=1)
+    with audit.no_writes():
+        assert "Run:ai cluster runai" in subjects(role.run(check_mode=True, **dedicated))
+
+    variables = playbooks.write(role.variables(**dedicated))
+    task = {"ansible.builtin.include_role": {"name": "gpufleet.tenancy.runai"}}
+    output = playbooks.run_tasks([task], "-vvv", "--diff", "-e", f"@{variables}").succeeded().output
+    runai = role.api(kube)
+    assert [cluster["state"] for cluster in runai.run("cluster_info")["clusters"]] == ["Connected"]
+    assert runai.names("projects") == ["training"]
+    assert "Run:ai is at https://runai.example.test" in output
+    key = secret(kube, "runai-backend", "runai-backend-tls")["tls.key"].splitlines()[2]
+    assert shown(output, PASSWORD, TOKEN, key, *runai.plane.secrets()) == []
+
+    written = runai.writes()
+    with audit.no_writes():
+        assert not role.run(**dedicated)["changed"]
+    assert runai.writes() == written
+    role.remove(environment="dedicated")
+    assert [kube.get(kinds.NAMESPACE, name) for name in ("runai", "runai-backend")] == [None, None]
+    assert secret(kube, "gpufleet-system", "runai-cluster-runai") == {}
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"isolation": "shared", "nodes": []}, "cannot share nodes with another"),
+        ({"runai": "dedicated"}, "set tenant_isolation: private"),
+        ({"runai": None}, "tenant_runai_teams is set but tenant_runai is not"),
+        ({"gpu_limit": 4}, "needs a KAI queue"),
+        ({"licence": None}, "needs a vCluster Platform licence"),
+        ({"runai_settings": {"password": "Its-own-1"}}, "is for tenant_runai: dedicated"),
+        ({"runai_settings": {"domian": "a.test"}}, "Did you mean tenant_runai_settings.domain?"),
+        ({"stacks": [{"name": "runai-cluster", "src": "examples/stacks/registry"}]}, "are Run:ai's own"),
+        (PRIVATE | {"runai": "dedicated", "runai_site": {}}, "need a registry token"),
+    ],
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
+)
+def test_a_tenant_that_could_not_work_is_refused(central, tenants, audit, spec, name, variables, expected):
+    with audit.no_writes():
+        assert expected in tenants.refusal(name, **spec | variables)
+
+
+def test_its_pods_are_admitted_only_when_bound_to_its_own_nodes(central, lab, tenants, spec, name):
+    def admits(node):
+        with contextlib.suppress(ApiError):
+            return bool(syncer.try_create(pod(container=ONE_GPU, nodeName=node, schedulerName="runai-scheduler")))
+        return False
+
+    tenants.onboard(name, **spec | {"nodes": ["gpu-07", "gpu-08"], "runai_teams": []})
+    for syncer in syncer_of(lab, name):
+        assert eventually(lambda: admits("gpu-07") and admits("gpu-08"))
+        for elsewhere in ({}, {"nodeName": "gpu-01"}, {"nodeName": "cpu-01"}, {"nodeName": "gpu-0"}):
+            assert "only to its nodes: gpu-07,gpu-08" in syncer.denial(syncer.try_create, pod(**elsewhere))
+        for fields, advice in (
+            ({"schedulerName": "kai-scheduler"}, "has no KAI queue"),
+            ({"labels": {"app": "loft"}}, "give app another value"),
+            ({"container": {"securityContext": {"privileged": True}}}, "violates PodSecurity"),
+        ):
+            assert advice in syncer.denial(syncer.try_create, pod(nodeName="gpu-08", **fields))
+        tenants.onboard(name, **spec | {"runai_teams": []})
+        assert eventually(lambda: not admits("gpu-07"))
+        assert admits("gpu-08")
+    assert "fixed at onboarding" in tenants.refusal(name, nodes=["gpu-08"])
+
+
+def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, modules, tenants, audit, spec, name):
+    spec |= {"started": True}
+    with audit.no_writes():
+        preview = tenants.onboard(name, check_mode=True, **spec)
+    assert {f"Run:ai cluster {name}", f"Run:ai project {name}/training"} <= set(subjects(preview))
+
+    with gpus_broken(kube, modules):
+        stopped = tenants.attempt(name, **spec, runai_settings={"timeout": 1})
+    assert "the GPU Operator, which Run:ai needs" in stopped["msg"]
+    with tenants.inside(name) as inside:
+        assert (central.names("clusters"), inside.get(kinds.NAMESPACE, "runai")) == ([], None)
+        first = tenants.onboard(name, **spec)
+        [cluster] = central.run("cluster_info")["clusters"]
+        assert (cluster["name"], cluster["state"], central.names("projects")) == (name, "Connected", ["training"])
+        assert first["tenant"]["stacks"]["runai"]["outputs"] == {
+            "url": central.plane.url,
+            "cluster_uid": cluster["uuid"],
+        }
+        assert shown([preview, stopped, first], PASSWORD, TOKEN, *central.plane.secrets()) == []
+        assert shown(repr(list(map(secret_data, inside.find(kinds.SECRET)))), PASSWORD, TOKEN) == [TOKEN]
+        assert dig(find_release(inside, "runai-cluster", "runai").values, "cluster.uid") == cluster["uuid"]
+        assert kube.get(QUEUE, name) is None
+        inside.create(kinds.POD, pod("train", container=ONE_GPU))
+        assert running(inside, "train", "default")["spec"]["nodeName"] == "gpu-08"
+
+    written = central.writes()
+    with audit.no_writes():
+        assert not tenants.onboard(name, **spec)["changed"]
+        assert "is still connected" in role.remove(role.refusal, environment="registration", cluster_name=name)
+        assert "are still registered" in role.remove(role.refusal)
+    assert central.writes() == written
+
+    by_role = {"environment": "tenant", "cluster_name": name, "kubeconfig": str(tenants.kubeconfig(name))}
+    assert not role.run(**by_role, on_host_nodes=True, teams=TEAMS)["changed"]
+    role.remove(**by_role)
+    assert eventually(lambda: central.run("cluster_info")["clusters"][0]["state"] == "Disconnected")
+
+    theirs = central.by_hand("clusters", name=name)["uuid"]
+    central.plane.inject("forbidden", method="DELETE")
+    failed = modules.attempt("tenant", state="absent", **tenants.options(name, confirm_delete=name))
+    assert "its Run:ai registration is not removed" in failed["msg"]
+    assert (kube.get(kinds.NAMESPACE, f"tenant-{name}"), tenants.info(name)["nodes"]) == (None, ["gpu-08"])
+    central.plane.inject("expire_tokens", method="DELETE")
+    tenants.offboard(name)
+    assert [each["uuid"] for each in central.plane.state()["clusters"]] == [theirs]
+    assert (tenants.info(name), secret(kube, "gpufleet-system", f"runai-cluster-{name}")) == (None, {})
+    with central.client() as api:
+        api.delete(f"clusters/{theirs}", force="true")
