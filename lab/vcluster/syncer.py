@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from .. import pki, serving
+from .. import pki, runai, serving
 from ..kube import CLAIMS, PODS, ApiError, Resource
 from ..kubelet import LOG_PATH
 from ..network import Network
@@ -19,7 +19,9 @@ CLASSES = {
     "runtimeClasses": Resource("node.k8s.io/v1", "runtimeclasses"),
     "priorityClasses": Resource("scheduling.k8s.io/v1", "priorityclasses"),
     "storageClasses": Resource("storage.k8s.io/v1", "storageclasses"),
+    "ingressClasses": Resource("networking.k8s.io/v1", "ingressclasses"),
 }
+DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
 
 
 async def run(pair: Pair, network: Network, authority: pki.Authority) -> None:
@@ -49,6 +51,10 @@ async def run(pair: Pair, network: Network, authority: pki.Authority) -> None:
             for name, resource in CLASSES.items():
                 if release.enabled(f"sync.fromHost.{name}"):
                     await _import_classes(pair, resource, release.get(f"sync.fromHost.{name}.selector", {}))
+            for name, settings in release.get("sync.fromHost.customResources", {}).items():
+                if settings.get("enabled"):
+                    await _import_custom(pair, name)
+            await runai.follow(pair.tenant)
             if release.enabled("sync.toHost.persistentVolumeClaims"):
                 await _export(pair, CLAIMS)
             if release.enabled("sync.toHost.podDisruptionBudgets"):
@@ -75,6 +81,17 @@ async def _import_classes(pair: Pair, resource: Resource, selector: Json) -> Non
             await pair.tenant.kube.delete(resource, copy)
 
     pair.tenant.controller(reconcile).follow(originals, copies)
+
+
+async def _import_custom(pair: Pair, name: str) -> None:
+    """Copy a cluster-scoped kind, named PLURAL.GROUP/VERSION, and then its objects."""
+    definition, _, version = name.partition("/")
+    plural, _, group = definition.partition(".")
+    original = await pair.host.kube.call("GET", DEFINITIONS.path(name=definition))
+    await pair.tenant.kube.apply(
+        {key: original[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": definition}}
+    )
+    await _import_classes(pair, Resource(f"{group}/{version}", plural), {})
 
 
 async def _export(pair: Pair, resource: Resource) -> None:

@@ -102,7 +102,9 @@ def _empty_cluster(kube: Kube, run: Run, relay: Relay, order: Order, claim: Clai
     record = read_record(kube, order.name)
     stacks = [entry["name"] for entry in record.spec.get("stacks", [])] if record else []
     endpoint = kubeconfig and kubeconfig["clusters"][0]["cluster"]["server"]
-    if endpoint and is_addressable(endpoint) and MACHINES not in relay.done:
+    if claim.paused and stacks:
+        run.warn(f"Tenant {order.name} is paused, so its stacks go with its cluster, and are not uninstalled first.")
+    elif endpoint and is_addressable(endpoint) and MACHINES not in relay.done:
         if run.check_mode:
             run.changes += [Change(f"stack {name}", {"name": name}, None) for name in reversed(stacks)]
         elif admin := exported_kubeconfig(kube, run, order.name, order.namespace, endpoint):

@@ -17,9 +17,9 @@ def lines(tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
         return []
     is_preview = run.check_mode and bool(run.changes)
     if tenant.get("state") == "paused":
-        kept = f"{tenant['gpus']} guaranteed GPUs" + "".join(f", {node}" for node in tenant["nodes"])
+        kept = "its data" + (f" and its nodes {', '.join(tenant['nodes'])}" if tenant["nodes"] else "")
         outcome = "would be" if is_preview else "is"
-        return [f"Tenant {tenant['name']} {outcome} paused, and keeps its data, {kept}.", how_to_resume(tenant["name"])]
+        return [f"Tenant {tenant['name']} {outcome} paused, and keeps {kept}.", how_to_resume(tenant["name"])]
     if state == "present":
         return _onboarded(tenant, is_preview=is_preview)
     if not run.changes:

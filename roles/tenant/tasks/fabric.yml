@@ -5,7 +5,7 @@
   vars:
     ib_fabric_tenant: "{{ __tenant_result.pending[__tenant_step.name] }}"
     ib_fabric_kubeconfig: "{{ __tenant_host_kubeconfig }}"
-    ib_fabric_context: "{{ tenant_host_context | default(none) }}"
+    ib_fabric_context: "{{ __tenant_host_context | default(tenant_host_context) | default(none) }}"
   loop:
     - {name: fabric_check, entry: check_tenant}
     - {name: partition, entry: sync_tenant}

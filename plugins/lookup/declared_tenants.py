@@ -1,0 +1,99 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: declared_tenants
+short_description: Collect what the inventory says of all tenants
+version_added: 0.1.0
+description:
+  - For the modules that see the whole fleet in one call, such as M(gpufleet.tenancy.tenant_upgrade).
+  - Gives each host of the group C(tenants) the C(tenant_*) variables that the role C(tenant) would see, whatever
+    C(--limit) says. They may hold secrets.
+  - Reads the inventory a second time, to learn what a tenant that is not in it would inherit from the group.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+options:
+  settings:
+    description: The prefix of a playbook's own variables, to collect those too.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Upgrade every tenant
+  gpufleet.tenancy.tenant_upgrade:
+    inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='upgrade_') }}"
+"""
+
+RETURN = r"""
+_raw:
+  description: One mapping.
+  type: list
+  elements: dict
+  contains:
+    tenants:
+      description:
+        - By name, each tenant's C(variables), and the C(search_path) for its relative paths.
+        - A variable that cannot be evaluated is left out and named in the tenant's C(error), which is otherwise blank.
+      type: dict
+    others:
+      description: The same for any tenant outside the inventory, such as one that a survey made.
+      type: dict
+    settings:
+      description:
+        - The C(variables) that start with O(settings), of the group C(tenants) and of this task, and their C(error).
+      returned: with O(settings)
+      type: dict
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleError, AnsibleValueOmittedError
+from ansible.inventory.manager import InventoryManager
+from ansible.plugins.lookup import LookupBase
+from ansible.vars.manager import VariableManager
+
+_GROUP = "tenants"
+_OUTSIDER = "__tenant_outsider"
+_DEFAULTS = Path(__file__).parents[2] / "roles/tenant/defaults/main.yml"
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[dict[str, Any]]:
+        self.set_options(direct=options)
+        hosts, defaults = variables["hostvars"], self._loader.load_from_file(str(_DEFAULTS), trusted_as_template=True)
+        outsider = {**defaults, **self._outsider(variables), "hostvars": hosts}
+        tenants = {
+            name: self._entry({**defaults, **hosts.raw_get(name), "hostvars": hosts})
+            for name in variables["groups"].get(_GROUP, [])
+        }
+        declared = {"tenants": tenants, "others": self._entry(outsider)}
+        if prefix := self.get_option("settings"):
+            values, error = self._evaluate({**outsider, **variables}, prefix)
+            declared["settings"] = {"variables": values, "error": error}
+        return [declared]
+
+    def _outsider(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """In an inventory of its own, since a host that is added to the run's would be a tenant to later plays."""
+        inventory = InventoryManager(self._loader, list(variables["ansible_inventory_sources"]))
+        inventory.add_host(_OUTSIDER, inventory.add_group(_GROUP))
+        inventory.reconcile_inventory()
+        return dict(VariableManager(self._loader, inventory).get_vars(host=inventory.get_host(_OUTSIDER)))
+
+    def _entry(self, scope: dict[str, Any]) -> dict[str, Any]:
+        variables, error = self._evaluate(scope, "tenant_")
+        folders = [Path.cwd(), scope.get("inventory_dir"), self._loader.get_basedir()]
+        return {"variables": variables, "search_path": [str(each) for each in folders if each], "error": error}
+
+    def _evaluate(self, scope: dict[str, Any], prefix: str) -> tuple[dict[str, Any], str]:
+        templar = self._templar.copy_with_new_env(available_variables=scope)
+        values, errors = {}, []
+        for name in [name for name in scope if name.startswith(prefix)]:
+            try:
+                with suppress(AnsibleValueOmittedError):
+                    values[name] = templar.resolve_variable_expression(name)
+            except AnsibleError as error:
+                errors.append(f"{name} cannot be evaluated: {str(error).rstrip('.')}.")
+        return values, " ".join(errors)

@@ -1,0 +1,197 @@
+"""Internal: move one host node. The giver lets it go, one write of the ledger passes it on, and the taker takes it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from .._data import Object
+from .._errors import Failure, suggestion
+from .._input import text
+from .._kube.client import Kube
+from .._kube.kinds import NODE
+from .._kube.lock import locked, rehearse_then_apply
+from .._kube.objects import labels_of, name_of
+from .._names import TENANT_LABEL, check_dns_name
+from .._run import Deadline, Run
+from .._vcluster.lifecycle import lock_name
+from .declared import Declared, read_settings
+from .handover import Handover
+from .ledger import Claim, Claims, Decided, Ledger
+from .order import Order
+from .pausing import without_gpus
+from .record import Record, read_record, write_record
+from .relay import Handoff, Relay
+from .reserve import reserve
+from .spec import checked_tenant
+
+POOL = "pool"
+
+_SETTINGS = {"name": (lambda what, value: check_dns_name(what, text(what, value)), None), "to": (text, None)}
+_FOLLOWS_NODES = ("gpus", "gpu_limit")
+
+
+@dataclass(frozen=True)
+class Move:
+    """None stands for the pool."""
+
+    node: str
+    giver: str | None
+    taker: str | None
+
+
+def read_move(params: Object) -> tuple[str, str]:
+    settings = read_settings("move_node_", _SETTINGS, params)
+    if not settings["name"] or not settings["to"]:
+        raise Failure(
+            f"name the node and its next owner, with -e move_node_name=NODE -e move_node_to=TENANT or {POOL}."
+        )
+    return settings["name"], settings["to"]
+
+
+def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str, to: str) -> Move:
+    move = _checked_move(kube, Ledger(kube, run).claims(), declared, node, to)
+    orders = {}
+    for name in sorted(filter(None, {move.giver, move.taker})):
+        with _about(name):
+            orders[name] = declared.order(name)
+    if not orders:
+        return move
+    deadline = Deadline(max(order.settings["timeout"] for order in orders.values()))
+    # Always in the order of their names, so that two opposite moves cannot wait for each other.
+    first, *others = (lock_name(order.namespace) for order in orders.values())
+
+    def steps(step_run: Run) -> None:
+        relay.pending = {}
+        with contextlib.ExitStack() as locks:
+            for lock in () if step_run.check_mode else others:
+                locks.enter_context(locked(kube, step_run, lock, deadline))
+            ledger = Ledger(kube, step_run)
+            if _owner(ledger.claims(), node) != move.giver:
+                raise Failure("another run has just moved it; run again.")
+            sides = {name: Handover(kube, step_run, relay, order, ledger, deadline) for name, order in orders.items()}
+            _carry_out(move, sides, relay)
+        if not run.check_mode:
+            relay.check_fabric_first()
+
+    with contextlib.suppress(Handoff):
+        rehearse_then_apply(kube, run, first, deadline, steps)
+    return move
+
+
+def outcome(run: Run, node: str, giver: str, to: str) -> str:
+    old, new = ("the pool" if owner == POOL else f"tenant {owner}" for owner in (giver, to))
+    if run.check_mode and run.changes:
+        return f"Node {node} would go{'' if giver == to else f' from {old}'} to {new}."
+    return f"Node {node} belongs to {new}." if giver == to else f"Node {node} has gone from {old} to {new}."
+
+
+def _carry_out(move: Move, sides: dict[str, Handover], relay: Relay) -> None:
+    givers_step: Object = {}
+    if move.giver and move.giver != move.taker:
+        with _about(move.giver):
+            held, wanted = _change(sides[move.giver], move)
+            sides[move.giver].release_guarantee(held, wanted)
+        sides[move.giver].ledger.update_together(lambda claims: _passed_on(claims, move, wanted))
+        givers_step = dict(relay.pending)
+    if move.taker:
+        with _about(move.taker):
+            sides[move.taker].settle(*_change(sides[move.taker], move))
+    # In a preview the fabric cannot plan the taker's part, for the ledger still gives the ports to the giver.
+    relay.pending |= givers_step
+
+
+def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
+    """Give the tenant its stored spec with or without the node, so that no other edit of the inventory slips in."""
+    kube, run, order = side.kube, side.run, side.order
+    stored, claim = read_record(kube, order.name), side.ledger.claims().get(order.name)
+    if stored is None or claim is None:
+        raise Failure("its onboarding did not finish; run onboard_tenant for it first.")
+    record = _edited(order, stored, move)
+    tenant = checked_tenant(order, record.spec)
+    tenant = without_gpus(tenant) if claim.paused else tenant
+    held, wanted = reserve(kube, run, side.ledger, side.relay, order, tenant)
+    wanted = replace(wanted, paused=claim.paused)
+    write_record(kube, run, order.name, stored, record)
+    onward = [move.node] if move.taker not in (None, order.name) else []
+    return side.change(tenant, held, wanted, onward), wanted
+
+
+def _edited(order: Order, stored: Record, move: Move) -> Record:
+    if stored.origin == "inventory" and order.origin != "inventory":
+        raise Failure("it was onboarded from an inventory, but is not in this one; run with the inventory that has it.")
+    nodes = list(stored.spec.get("nodes", []))
+    if order.name == move.taker:
+        nodes = list(dict.fromkeys([*nodes, move.node]))
+    elif not (nodes := [node for node in nodes if node != move.node]):
+        raise Failure(f"{move.node} is its last node; give it another first, or offboard it.")
+    spec = {**stored.spec, "nodes": nodes}
+    # The inventory's numbers are meant for the inventory's nodes, and so hold once it has them all.
+    if order.origin == "inventory" and set(order.given.get("nodes", ())) <= set(nodes):
+        spec = {key: value for key, value in spec.items() if key not in _FOLLOWS_NODES}
+        spec |= {key: order.given[key] for key in _FOLLOWS_NODES if key in order.given}
+        spec["nodes"] = order.given["nodes"] if set(order.given.get("nodes", ())) == set(nodes) else nodes
+    return Record(stored.origin, spec)
+
+
+def _passed_on(claims: Claims, move: Move, givers: Claim) -> Decided:
+    """A node that is already empty and clean stays so. Any other arrives as one from the pool does."""
+    giver, node = str(move.giver), move.node
+    if not move.taker:
+        return {giver: givers}
+    old, taker = claims[giver], claims[move.taker]
+    is_clean = node in old.cleaned
+    takers = replace(
+        taker,
+        nodes=sorted([*taker.nodes, node]),
+        arriving=sorted([*taker.arriving, node]),
+        cleaning={**taker.cleaning, node: old.cleaning[node]} if is_clean else taker.cleaning,
+        cleaned=sorted([*taker.cleaned, node]) if is_clean else taker.cleaned,
+    )
+    return {giver: givers, move.taker: takers}
+
+
+def _checked_move(kube: Kube, claims: Claims, declared: Declared, node: str, to: str) -> Move:
+    if to == POOL and POOL in claims and claims[POOL].isolation == "dedicated":
+        raise Failure(f"a tenant is named {POOL} too; edit tenant_nodes and run onboard_tenant instead.")
+    move = Move(node, _owner(claims, node), None if to == POOL else to)
+    if move.taker and move.taker not in claims:
+        advice = "onboard the giver without the node, and then this tenant" if to in declared.tenants else "check it"
+        raise Failure(f"move_node_to is {to}, which is not onboarded; {advice}. {suggestion(to, [*claims, POOL])}")
+    for name in filter(None, (move.giver, move.taker)):
+        if claims[name].isolation == "private":
+            raise Failure(
+                f"tenant {name} is private, so its machines are no nodes of the host; edit tenant_nodes and run "
+                "onboard_tenant, which resets a machine that it gives up and joins a new one."
+            )
+        if claims[name].isolation == "shared":
+            raise Failure(f"tenant {name} is shared and owns no nodes; use move_node_to={POOL}.")
+    live = kube.get(NODE, node)
+    if live is None:
+        raise Failure(f"the host has no node {node}. {suggestion(node, map(name_of, kube.find(NODE)))}")
+    if not move.giver and not move.taker and (label := labels_of(live).get(TENANT_LABEL)):
+        raise Failure(f"no tenant holds {node}, yet it is labelled for {label}; onboard {label}, which repairs that.")
+    _check_inventory(declared, move)
+    return move
+
+
+def _check_inventory(declared: Declared, move: Move) -> None:
+    listing = declared.listing(move.node)
+    edits = [f"take {move.node} out of tenant_nodes of {name}" for name in listing if name != move.taker]
+    if move.taker in declared.tenants and move.taker not in listing:
+        edits.append(f"add {move.node} to tenant_nodes of {move.taker}")
+    if edits:
+        raise Failure(f"the inventory says otherwise, so the next onboarding would undo it; {', and '.join(edits)}.")
+
+
+def _owner(claims: Claims, node: str) -> str | None:
+    return next((name for name, claim in claims.items() if node in claim.nodes), None)
+
+
+@contextlib.contextmanager
+def _about(tenant: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise Failure(f"tenant {tenant}: {failure}") from None

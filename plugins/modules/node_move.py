@@ -1,0 +1,96 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_move
+short_description: Move a host node to another tenant or to the pool
+version_added: 0.1.0
+description:
+  - The engine of the playbook C(gpufleet.tenancy.move_node), which also has the fabric follow.
+  - Drains and cleans the node, passes its claim on, and only then opens it to its next owner.
+  - A move that the inventory contradicts is refused. One that was stopped goes on where it was.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.connection
+  - gpufleet.tenancy.connection.diff
+options:
+  inventory:
+    description:
+      - What the lookup P(gpufleet.tenancy.declared_tenants#lookup) returns.
+      - Its C(settings) hold C(move_node_name), the node, and C(move_node_to), a dedicated tenant or V(pool).
+    type: dict
+    required: true
+  fabric:
+    description: The InfiniBand fabric, if there is one.
+    type: dict
+    suboptions:
+      backend: {description: The value of C(ib_fabric_backend); blank for no fabric., type: str}
+      pkey_range: {description: The value of C(ib_fabric_pkey_range)., type: raw}
+  resume:
+    description: RV(resume) of the previous call, given once its RV(pending) steps have been taken.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Move a node, at a site without a fabric
+  gpufleet.tenancy.node_move:
+    inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='move_node_') }}"
+  vars:
+    move_node_name: gpu-07
+    move_node_to: acme
+"""
+
+RETURN = r"""
+move:
+  description: The C(node), and the owners that it moves C(from) and C(to); each a tenant or V(pool).
+  returned: success
+  type: dict
+summary:
+  description: The outcome in words; empty while steps are pending.
+  returned: success
+  type: list
+  elements: str
+pending:
+  description: The fabric's steps that the role must take before the module can go on; empty when the work is done.
+  returned: success
+  type: dict
+resume:
+  description: The value for O(resume).
+  returned: success
+  type: dict
+"""
+
+from ..module_utils._data import Object
+from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
+from ..module_utils._operation import Operation
+from ..module_utils._run import Run
+from ..module_utils._tenant.declared import DECLARED_OPTIONS, Declared
+from ..module_utils._tenant.move import POOL, move_node, outcome, read_move
+from ..module_utils._tenant.relay import RELAY_OPTIONS, Relay
+
+OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, **RELAY_OPTIONS}
+
+
+def manage(params: Object, run: Run) -> Object:
+    node, to = read_move(params)
+    declared, relay = Declared(params, run), Relay(params["resume"] or {})
+    with connect(declared.connection, run) as kube:
+        move = move_node(kube, run, relay, declared, node, to)
+    # Once the claim has been passed on, only the first call knows where it came from.
+    giver = relay.done.setdefault("from", move.giver or POOL)
+    summary = [] if relay.pending and not run.check_mode else [outcome(run, node, giver, to)]
+    return {"move": {"node": node, "from": giver, "to": to}, "summary": summary, **relay.result()}
+
+
+OPERATION = Operation(OPTIONS, manage, subject="Cannot move the node")
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

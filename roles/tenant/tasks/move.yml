@@ -1,0 +1,12 @@
+- name: Read what the inventory says of all tenants
+  ansible.builtin.set_fact:
+    __tenant_inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='move_node_') }}"
+  no_log: true
+
+- name: Move the node
+  ansible.builtin.import_tasks: advance_move.yml
+  vars:
+    __tenant_host_kubeconfig: "{{ __tenant_inventory.others.variables.tenant_host_kubeconfig | default(__tenant_site_kubeconfig, true) }}"
+    __tenant_host_context: "{{ __tenant_inventory.others.variables.tenant_host_context | default(none) }}"
+    __tenant_caller: advance_move.yml
+    __tenant_resume: {}
