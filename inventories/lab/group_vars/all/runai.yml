@@ -2,10 +2,8 @@
 runai_address: "{{ lookup('ansible.builtin.env', 'LAB_RUNAI_ADDRESS') }}"
 runai_registry_token: lab-registry-token
 runai_chart_repositories:
-  - &mirror
-    url: https://runai.jfrog.io/artifactory/cp-charts-prod
-    mirror: "{{ __lab_chart.repo_url }}"
-    ca_cert: "{{ __lab_chart.ca_cert }}"
+  - url: https://runai.jfrog.io/artifactory/cp-charts-prod
+    <<: &mirror {mirror: "{{ __lab_chart.repo_url }}", ca_cert: "{{ __lab_chart.ca_cert }}"}
   - {<<: *mirror, url: "https://runai.jfrog.io/artifactory/api/helm/run-ai-charts"}
   - {<<: *mirror, url: "https://kubernetes.github.io/ingress-nginx"}
   - {<<: *mirror, url: "https://prometheus-community.github.io/helm-charts"}
