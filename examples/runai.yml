@@ -1,0 +1,31 @@
+# An inventory that adds two Run:ai tenants to the lab, one on the central control plane and one with its own:
+#   ansible-playbook -i inventories/lab -i examples/runai.yml site.yml onboard-tenant.yml
+all:
+  vars:
+    runai_enabled: true
+    runai_domain: runai.example.test
+tenants:
+  children:
+    runai_tenants:
+      vars:
+        # Any key will do in the lab. A real site has its Platform's.
+        tenant_licence: {host: platform.example.test, access_key: lab-licence-key}
+      hosts:
+        robotics:
+          tenant_runai: central
+          tenant_isolation: dedicated
+          tenant_nodes: [gpu-08]
+          tenant_runai_teams:
+            - name: training
+              gpus: 6
+              members:
+                - {group: robotics-researchers, role: L2 researcher}
+                - {user: lead@example.com, role: Research manager}
+            - {name: serving, gpus: 2, gpu_limit: 4}
+        clinic:
+          tenant_runai: dedicated
+          tenant_isolation: private
+          tenant_auto_nodes: [{provider: metal3, static: [{name: clinic, quantity: 1}]}]
+          # Without the address, which only the lab needs, Ansible connects to the domain.
+          tenant_runai_settings: {domain: clinic.example.test, address: "{{ runai_address }}", tls: cert_manager}
+          tenant_runai_teams: [{name: imaging, gpus: 8}]
