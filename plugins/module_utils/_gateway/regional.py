@@ -1,0 +1,78 @@
+"""Internal: the Secret and objects of one region, with a fence around each of its apps."""
+
+from __future__ import annotations
+
+from .._data import Object, dig
+from .._errors import Failure
+from .._install.settings import Settings
+from .._kube.client import Kube
+from .._kube.kinds import NETWORK_POLICY, SERVICE
+from .._kube.objects import is_terminating, name_of
+from .._kube.wait import listed
+from .._run import Run
+from .keys import Keys
+from .nginx import PUBLIC_PORT
+from .objects import Workload
+from .part import Part, certificates
+from .regional_config import nginx_config
+from .routes import Route
+from .settings import CENTRAL, region_name
+
+# A ConfigMap holds 1 MiB.
+_LONGEST_CONFIG = 900_000
+
+
+def regional_part(kube: Kube, run: Run, settings: Settings, keys: Keys, region: Object) -> Part:
+    # With every app counted, so that one that appears later cannot make it too long.
+    if len(nginx_config(settings, region, region["routes"])) > _LONGEST_CONFIG:
+        raise Failure(f"its routes take over {_LONGEST_CONFIG:,} bytes of configuration; move some to another region.")
+    name = region_name(region)
+    gateway = Workload(settings, name, CENTRAL, region["node_selector"])
+    fences, fenced = {}, []
+    for route in region["routes"]:
+        if labels := _pod_labels(kube, run, region, route):
+            fence = gateway.only_way_to(f"{name}.{route.service}", route.namespace, labels)
+            fences[route.namespace, route.service] = fence
+            fenced.append(route)
+    for (namespace, service), fence in fences.items():
+        _warn_of_other_ways(kube, run, namespace, service, fence["spec"]["podSelector"]["matchLabels"])
+    hosts = [route.host for route in region["routes"]] or [settings["domain"]]
+    secret = certificates(kube, name, keys, region, hosts, region["name"])
+    objects = [
+        *gateway.replicated({"nginx.conf": nginx_config(settings, region, fenced)}, secret),
+        gateway.service(region["expose"], region["service_annotations"], https=(region["port"], PUBLIC_PORT)),
+    ]
+    return Part(name, "regional.yaml", {CENTRAL: secret}, {"fences": list(fences.values()), "gateway": objects})
+
+
+def _pod_labels(kube: Kube, run: Run, region: Object, route: Route) -> dict[str, str]:
+    """None if the app cannot be fenced. That is no error, since one tenant could then hold up everyone's gateway."""
+    service = kube.get(SERVICE, route.service, route.namespace)
+    if not service or is_terminating(service):
+        problem = "does not exist; install the app"
+    elif service["spec"].get("type") == "ExternalName" or not service["spec"].get("selector"):
+        problem = "selects no pods that a network policy could protect; give it a selector"
+    elif route.port not in [each["port"] for each in dig(service, "spec.ports", [])]:
+        problem = f"has no port {route.port}; correct the route's port"
+    else:
+        return dict(service["spec"]["selector"])
+    run.warn(
+        f"In region {region['name']}, {route.address} answers 503: "
+        f"Service {route.namespace}/{route.service} {problem}, and run again."
+    )
+    return {}
+
+
+def _warn_of_other_ways(kube: Kube, run: Run, namespace: str, service: str, labels: dict[str, str]) -> None:
+    """Network policies add up, so none can take back what another allows."""
+
+    def may_admit(policy: Object) -> bool:
+        wanted = dig(policy, "spec.podSelector.matchLabels", {})
+        may_select = all(labels.get(key, value) == value for key, value in wanted.items())
+        return bool(may_select and dig(policy, "spec.ingress")) and not name_of(policy).startswith(f"{CENTRAL}-")
+
+    if others := [name_of(policy) for policy in kube.find(NETWORK_POLICY, namespace) if may_admit(policy)]:
+        run.warn(
+            f"NetworkPolicy {listed(others)} may also let callers reach Service {namespace}/{service}, "
+            "and they could claim to be any user."
+        )

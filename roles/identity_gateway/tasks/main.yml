@@ -1,0 +1,6 @@
+- name: Install or remove the central gateway and its regions
+  gpufleet.tenancy.identity_gateway_setup:
+    kubeconfig: "{{ identity_gateway_kubeconfig | default(omit, true) }}"
+    context: "{{ identity_gateway_context | default(omit, true) }}"
+    src: "{{ role_path }}/files"
+    variables: "{{ __identity_gateway_variables }}"
