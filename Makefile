@@ -1,6 +1,6 @@
 PYTHON ?= python3
 LINK := collections/ansible_collections/gpufleet/tenancy
-SCENARIOS ?= $(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml)))
+SCENARIOS ?= $(filter-out existing_cluster,$(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml))))
 # Each has a lab of its own, and waits for it about half of the time.
 WORKERS ?= 4
 

@@ -21,6 +21,7 @@ action_groups:
     - stack_instance
     - stack_instance_info
     - tenant
+    - tenant_audit
     - tenant_info
     - tenant_upgrade
     - vcluster_platform_info
