@@ -88,8 +88,8 @@ def probe_credentials(host: Kube, run: Run, name: str, admin: Object, neighbours
         silent = [api for api in answers if answers[api] is None]
         yield not_checked("credentials", name, f"No answer came from the API of {listed(silent)}.")
     else:
-        evidence = f"Its certificate was refused by {' and by '.join(refused)}. No other tenant has its CA."
-        yield passed("credentials", name, evidence)
+        by = " and by ".join(refused)
+        yield passed("credentials", name, f"Its certificate was refused by {by}. No other tenant has its CA.")
 
 
 def _host_cluster(host: Kube) -> Object:

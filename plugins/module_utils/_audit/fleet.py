@@ -98,7 +98,7 @@ def _tenant_row(scope: Scope, on_host: Usage, examined: Examined) -> Object:
     if claim and claim.isolation != "shared" and usage:
         caps.append(sum(node["gpus"] for node in usage.nodes if node["owner"] == name))
     capped = 0 if claim and claim.paused else min(caps, default=None)
-    guaranteed = claim.gpus if claim else 0
+    guaranteed: float | None = claim.gpus if claim else 0
     if is_private:
         guaranteed = capped if spec.get("gpus") is None else spec["gpus"]
     numbers = {

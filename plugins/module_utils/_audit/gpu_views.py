@@ -17,7 +17,7 @@ _MOST_PENDING_ROWS = 100
 
 
 class _Colours:
-    """Neighbours in the alphabet get hues that lie far apart. A name always stands beside its colour."""
+    """Neighbours in the alphabet get hues that lie far apart, and red is kept for faults."""
 
     def __init__(self, report: Object) -> None:
         names = {tenant["name"] for tenant in report["tenants"]}
@@ -27,10 +27,10 @@ class _Colours:
         if name not in self._places:
             return "#8791a0"
         place = self._places[name]
-        return f"hsl({(215 + place * 137.5) % 360:.0f} 58% {(48, 40, 60)[place % 3]}%)"
+        return f"hsl({25 + (190 + place * 185.4) % 300:.0f} 55% {(50, 40, 58)[place % 3]}%)"
 
-    def named(self, name: str, after: str = "") -> Markup:
-        return tag("span.named", tag("i", style=f"background:{self.of(name)}"), name, after)
+    def named(self, name: str) -> Markup:
+        return tag("span.named", tag("i", style=f"background:{self.of(name)}"), name, title=name)
 
 
 def gpu_map(report: Object) -> Iterator[Markup]:
@@ -102,14 +102,13 @@ def _node(node: Object, colours: _Colours) -> Markup:
         tag("i", style=f"width:{_percent(gpus, size)};background:{colours.of(tenant)}", title=f"{tenant}: {gpus}")
         for tenant, gpus in node["used"].items()
     )
-    users = [colours.named(tenant, f" {spelt(gpus)}") for tenant, gpus in node["used"].items()]
-    if node["owner"] and node["owner"] not in node["used"]:
-        users.insert(0, colours.named(node["owner"], " 0"))
+    used = {node["owner"]: 0, **node["used"]} if node["owner"] else node["used"]
+    users = [tag("div", colours.named(tenant), tag("span", spelt(gpus))) for tenant, gpus in used.items()]
     return tag(
         "div.node" if is_ready else "div.node.away",
         tag("div.title", tag("b", node["name"]), tag("span", f"{spelt(round(_used(node), 3))}/{node['gpus']}")),
         tag("div.gpus", shares, style=f"--gpus:{node['gpus'] if 0 < node['gpus'] <= _MOST_TICKS else 1}"),
-        tag("div.users", None if is_ready else tag("em", node["state"]), users or tag("span.note", "idle")),
+        tag("div.users", None if is_ready else tag("em", node["state"]), users or tag("div.note", "idle")),
     )
 
 

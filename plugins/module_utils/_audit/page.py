@@ -56,7 +56,7 @@ def _when(report: Object) -> str:
 
 def _header(report: Object) -> Markup:
     fail_on, left_out = report["fail_on"], report["left_out"]
-    rule = "No finding fails this run." if fail_on == "never" else f"A finding fails it from severity {fail_on}."
+    rule = "This run was set never to fail." if fail_on == "never" else f"It fails at severity {fail_on} or worse."
     tone = FAIL if not report["passed"] else "warn" if report["findings"] else PASS
     statuses = Counter(result["status"] for result in report["results"])
     gpus = sum(node["gpus"] for node in report["nodes"])
@@ -153,7 +153,7 @@ def _unseen(report: Object) -> Iterator[Markup]:
     for why, tenants in reasons.items():
         for tenant, checks in tenants.items():
             alike.setdefault((", ".join(checks), why), []).append(tenant or THE_FLEET)
-    yield tag("p.note", "This page says nothing about these, for better or worse.")
+    yield tag("p.note", "These count neither as passed nor as failed.")
     rows = (
         tag("tr", tag("td", checks), tag("td", listed(tenants, 8)), tag("td", why))
         for (checks, why), tenants in alike.items()

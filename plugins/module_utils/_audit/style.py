@@ -58,7 +58,8 @@ tbody tr { border-top: 1px solid var(--line); break-inside: avoid; }
 .node .title span { color: var(--soft); white-space: nowrap; }
 .node.away { border: 1px dashed var(--bad); }
 .node em { color: var(--bad); font-style: normal; font-weight: 600; }
-.users { display: flex; flex-wrap: wrap; gap: 0 8px; font-size: 11.5px; }
+.users div { display: flex; justify-content: space-between; gap: 4px; font-size: 11.5px; white-space: nowrap; }
+.users .named { overflow: hidden; text-overflow: ellipsis; }
 .gpus { position: relative; display: flex; height: 16px; margin: 5px -2px 5px 0; background: #e6eaf0; }
 .gpus::after { content: ""; position: absolute; inset: 0; pointer-events: none;
   background: linear-gradient(to left, #fff 2px, transparent 2px) 0 0 / calc(100% / var(--gpus)) 100%; }
@@ -83,7 +84,7 @@ tbody tr { border-top: 1px solid var(--line); break-inside: avoid; }
   font-size: 12px; line-height: 20px; }
 .sign.fail { color: #fff; background: var(--bad); }
 .matrix td, .matrix thead th + th { width: 40px; padding: 3px 0; text-align: center; }
-.matrix thead th { vertical-align: bottom; }
+.matrix thead th { position: sticky; top: 0; vertical-align: bottom; }
 .matrix thead span { margin: 8px 0 5px; writing-mode: vertical-rl; transform: rotate(180deg); display: inline-block; }
 .matrix tbody th { padding-block: 3px; font-size: 13px; font-weight: 500; }
 .matrix tbody tr:hover { background: var(--wash); }
@@ -93,7 +94,10 @@ details .sheet { margin: 4px 0 12px; }
 .evidence th:nth-child(1) { width: 40px; }
 .evidence th:nth-child(2) { width: 42%; }
 
+/* Without a scroll box of its own, the matrix keeps its titles in view. */
+@media (min-width: 1180px) { .sheet { overflow: clip; } }
 @media print {
+  .users .named { white-space: normal; }
   body { padding: 0; font-size: 12px; }
   nav { display: none; }
   h2, h3, summary { break-after: avoid; }

@@ -17,7 +17,7 @@ from .._tenant.host import Fenced, ensure_on_host
 from .._tenant.inside import ensure_inside
 from .._tenant.login import ensure_login
 from .._tenant.order import Order
-from .._tenant.pausing import choose_pause, how_to_resume
+from .._tenant.pausing import choose_pause
 from .._tenant.record import printable_records, read_record
 from .._tenant.relay import Relay
 from .._tenant.spec import Tenant, checked_tenant
@@ -165,7 +165,8 @@ class _Examiner:
         if fenced.wanted.paused:
             yield passed("cluster", name, "It is paused, and runs no pod.")
         elif fenced.installed.is_paused:
-            yield failed("cluster", name, "Its control plane was stopped by hand.", how_to_resume(name))
+            fix = f"Run {onboarding(name)} -e tenant_state=present, or declare tenant_state: paused."
+            yield failed("cluster", name, "Its control plane was stopped by hand.", fix)
         else:
             yield from self._cluster(fenced)
 

@@ -1,0 +1,56 @@
+# An account for audit.yml on the host cluster. docs/audit.md says what these rights still allow.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: gpufleet-audit, namespace: gpufleet-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: gpufleet-audit}
+# Add the kinds that your Helm values or the host's Stacks install. A missing right is a finding that names it.
+rules:
+  - apiGroups: [""]
+    resources:
+      - configmaps
+      - limitranges
+      - namespaces
+      - nodes
+      - persistentvolumeclaims
+      - persistentvolumes
+      - pods
+      - resourcequotas
+      - secrets
+      - serviceaccounts
+      - services
+    verbs: &read [get, list]
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: *read}
+  - {apiGroups: [batch], resources: [jobs], verbs: *read}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *read}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: *read}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [tlsroutes], verbs: *read}
+  - {apiGroups: [route.openshift.io], resources: [routes], verbs: *read}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
+  - {apiGroups: [scheduling.run.ai], resources: [podgroups, queues], verbs: *read}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: *read}
+  - apiGroups: [nodewright.nvidia.com, skyhook.nvidia.com]
+    resources: [deploymentpolicies, nodewrights, skyhooks]
+    verbs: *read
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings, clusterroles, rolebindings, roles]
+    verbs: *read
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: *read
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: gpufleet-audit}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-audit}
+subjects: [{kind: ServiceAccount, name: gpufleet-audit, namespace: gpufleet-system}]
+---
+# For the dry runs. Bind it in each tenant's namespace: across the cluster it would give every account's rights.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: gpufleet-audit-probe}
+rules:
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}
