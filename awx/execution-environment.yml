@@ -1,6 +1,6 @@
 # In the checkout:
 #   ansible-galaxy collection build
-#   ansible-builder build --file awx/execution-environment.yml --tag registry.example.com/gpufleet-ee:0.1.0
+#   ansible-builder build --file awx/execution-environment.yml --tag registry.example.com/gpufleet-ee:1
 version: 3
 
 images:

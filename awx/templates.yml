@@ -3,7 +3,7 @@
 # Your own values. The import skips this key; the rest of the file refers to it.
 site:
   organization: &organization {type: organization, name: Default}
-  image: &image registry.example.com/gpufleet-ee:0.1.0
+  image: &image registry.example.com/gpufleet-ee:1
   # It holds your inventory, your Stacks and this folder.
   repository: &repository https://git.example.com/platform/gpu-cloud.git
   inventory_path: &inventory_path inventories/example
