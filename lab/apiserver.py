@@ -55,6 +55,7 @@ class ApiServer:
     address: str
     authority: pki.Authority
     account_key: str = field(default_factory=pki.new_key)
+    _restarts: asyncio.Queue[None] = field(default_factory=asyncio.Queue, init=False)
 
     @cached_property
     def port(self) -> int:
@@ -114,7 +115,17 @@ class ApiServer:
             "enable-priority-and-fairness": "false",
             "profiling": "false",
         }
-        await processes.run("kube-apiserver", {**common, **flags}, self.folder)
+        while True:
+            async with asyncio.TaskGroup() as tasks:
+                process = tasks.create_task(processes.run("kube-apiserver", {**common, **flags}, self.folder))
+                await self._restarts.get()
+                process.cancel()
+            self._restarts.task_done()
+
+    async def restart(self) -> None:
+        """Kill it and start another, without waiting for that to be ready."""
+        self._restarts.put_nowait(None)
+        await self._restarts.join()
 
     async def ready(self, kube: Kube) -> None:
         await until(lambda: kube.text("GET", "/readyz"))

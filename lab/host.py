@@ -31,6 +31,9 @@ class Host:
     server: ApiServer
     exits: AsyncExitStack
 
+    async def restart_api_server(self) -> None:
+        await self.server.restart()
+
     async def serve(self, app: web.Application) -> str:
         """Serve HTTPS under the lab's CA for as long as the lab runs; return ADDRESS:PORT."""
         address = self.network.address
