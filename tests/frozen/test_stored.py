@@ -1,0 +1,116 @@
+"""What a release stored opens whole in every later one. A sample is never edited: a new format gets a new one."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fabric import store as fabric
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fabric.configuration import Configuration
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._gateway.keys import read_keys
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._machine import files as machine
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai import record as runai
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai_install.plane import read_central
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack import state as stack
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Ledger
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.record import read_record
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.variables import SPEC
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.mark import read_mark
+
+SAMPLES = Path(__file__).with_name("format-1")
+
+
+class Stored:
+    """Answers reads from the sample."""
+
+    def get(self, kind, name, namespace=None):
+        objects = json.loads((SAMPLES / "cluster.json").read_text())["items"]
+        found = {(each["kind"], each["metadata"]["name"], each["metadata"].get("namespace")): each for each in objects}
+        return found.get((kind.name, name, namespace))
+
+
+def holds(read, stored):
+    """A later release may know more fields."""
+    return {key: read[key] for key in stored} == stored
+
+
+def test_the_ledger():
+    claims = {name: asdict(claim) for name, claim in Ledger(Stored(), Run()).claims().items()}
+    assert sorted(claims) == ["acme", "bank", "nlp"]
+    assert holds(claims["nlp"], {"isolation": "shared", "department": "research", "gpus": 0.5, "paused": "survey"})
+    assert holds(claims["bank"], {"isolation": "private", "nodes": ["m1"], "runai": "central", "closing": True})
+    acme = {
+        "isolation": "dedicated",
+        "gpus": 16,
+        "nodes": ["gpu-06", "gpu-07", "gpu-08"],
+        "pkey": 0x1001,
+        "arriving": ["gpu-08"],
+        "leaving": ["gpu-06"],
+        "cleaning": {"gpu-06": "5e1f0a9c"},
+        "cleaned": ["gpu-06"],
+        "former_departments": ["trial"],
+    }
+    assert holds(claims["acme"], acme)
+
+
+def test_a_tenants_record():
+    record = read_record(Stored(), "acme")
+    assert record.origin == "survey"
+    assert record.spec.keys() <= SPEC.keys()
+    assert holds(record.spec, {"gpus": 16, "ib_pkey": 0x1001, "nodes": ["gpu-07", "gpu-08"], "admin_groups": ["R&D é"]})
+    assert holds(record.spec["stacks"][0], {"name": "tools", "parameters": {"greeting": "hi"}})
+
+
+def test_a_stacks_state():
+    state = stack.Store(Stored(), "tools").load()
+    assert (state.phase, state.secrets, list(state.orphans)) == ("Degraded", ["sample-password"], ["old"])
+    assert holds(vars(state.tasks["db"]), {"application_name": "tools-db", "namespace": "data", "phase": "Healthy"})
+    assert holds(vars(state.tasks["web"]), {"depends_on": ["db"], "reason": "Timeout", "message": "0 of 1 ready"})
+    assert state.orphans["old"].leaving == [["v1", "ConfigMap", "data", "old", "9b2e"]]
+    assert (state.outputs["db"]["host"], state.settled, state.rendered) == ("db.data", {"db": "d1"}, {"k1": "text"})
+    assert state.published == {"host": {"task": "db", "output": "host", "sensitive": False}}
+
+
+def test_the_fabrics_ports():
+    facts = fabric.Store(Stored(), Run()).facts
+    assert (facts.node_guids, facts.pkeys) == ({"gpu-07": [0x2C903000E0B72, 0x2C903000E0B73]}, {0xFFF, 0x1001})
+
+
+def test_an_upgrade_that_was_begun():
+    mark = read_mark(Stored(), "tenant-acme")
+    assert (tuple(mark.before), mark.snapshot, mark.addons) == (("0.35.0", "v1.34.0"), "s3://backups/acme", ["coredns"])
+
+
+def test_a_runai_registration():
+    record = runai.Record(Stored(), Run(), "runai-cluster-bank")
+    assert (record.name, record.url, record.uuid) == ("bank", "https://runai.example.com", "3f0c")
+    assert (record.client_secret, record.made) == ("sample-secret", {"department/research": "7"})
+
+
+def test_the_central_runai_control_plane():
+    stored = {"domain": "runai.example.com", "version": "2.26.1", "username": "admin", "password": "sample-password"}
+    assert holds(asdict(read_central(Stored())), stored)
+
+
+def test_the_gateways_keys():
+    stored = {"cookie_secret": "sample-cookie", "cookie_secret_serial": "2", "next_ca_key": "key 2", "regions": "eu us"}
+    assert holds(asdict(read_keys(Stored())), stored)
+
+
+def test_a_machines_record(monkeypatch):
+    monkeypatch.setattr(machine, "RECORD", SAMPLES / "machine.json")
+    assert holds(machine.read_record(), {"role": "worker", "cluster": "bank", "leaving_as": "m1"})
+
+
+@pytest.fixture
+def manager_folder(tmp_path):
+    (tmp_path / ".gpufleet").mkdir()
+    (tmp_path / ".gpufleet/state.json").write_text((SAMPLES / "subnet-manager.json").read_text())
+    return tmp_path
+
+
+def test_a_subnet_managers_record(manager_folder):
+    record = Configuration({"backend": "opensm", "config_dir": str(manager_folder), "pid_file": None}).record
+    assert (record.profile, record.earlier_profile, record.keys) == ("bare_metal_cloud", "general", {"m_key": 0x1234})
