@@ -1,3 +1,9 @@
+- name: Install the GPU Operator
+  hosts: localhost
+  gather_facts: false
+  roles:
+    - gpufleet.tenancy.gpu_operator
+
 - name: Install the central control plane
   ansible.builtin.import_playbook: ../../playbooks/site/runai.yml
 

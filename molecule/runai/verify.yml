@@ -51,6 +51,30 @@
           - "'namespace/gpu-operator' in namespaces.stdout_lines"
           - "'namespace/kai-scheduler' not in namespaces.stdout_lines"
 
+    - name: Read when the private tenants' GPU Operators became ready, and when Run:ai's first part came
+      ansible.builtin.command:
+        argv:
+          - kubectl
+          - --kubeconfig={{ tenant_kubeconfig_dir }}/{{ item }}.yaml
+          - get
+          - clusterpolicy/cluster-policy
+          - namespace/ingress-nginx
+          - --output=json
+      loop: [bank, clinic]
+      register: times
+      changed_when: false
+
+    - name: Check that the GPU Operator came first
+      ansible.builtin.assert:
+        that: ready.lastTransitionTime <= found[1].metadata.creationTimestamp and ready.status == 'True'
+        quiet: true
+      vars:
+        found: "{{ (item.stdout | from_json)['items'] }}"
+        ready: "{{ found[0].status.conditions | selectattr('type', '==', 'Ready') | first }}"
+      loop: "{{ times.results }}"
+      loop_control:
+        label: "{{ item.item }}"
+
     - name: Run for the dedicated tenant again, and offboard a central one, as verbosely as can be
       ansible.builtin.command:
         cmd: ansible-playbook -vvv --diff --inventory={{ playbook_dir }}/inventory {{ item }}
