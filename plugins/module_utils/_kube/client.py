@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Callable, TypeVar
 
@@ -12,8 +13,10 @@ from .._data import Object
 from .._errors import Failure
 from .._names import MANAGER
 from .._run import Run
+from .compare import drift, is_patched
+from .contact import Contact, is_passing
 from .kinds import BUILT_IN, Kind, group_path
-from .objects import name_of, namespace_of
+from .objects import is_terminating, name_of, namespace_of
 
 with contextlib.suppress(ImportError):
     import tenacity
@@ -25,13 +28,14 @@ with contextlib.suppress(ImportError):
 
 T = TypeVar("T")
 
-# A cluster that never answered is most likely a wrong address. One that did gets time to restart a webhook or itself.
-FIRST_CONTACT_SECONDS = 3
 RECOVERY_SECONDS = 120
 _CONNECT_SECONDS = 5
 _READ_SECONDS = 60
+_LONGEST_RETRY_AFTER = 10
 _PAGE_SIZE = 500
+_LISTINGS = 5
 _WRITE = {"fieldManager": MANAGER, "fieldValidation": "Strict"}
+_NO_RIGHT = re.compile(r'forbidden: User ".*" cannot ')
 
 
 class ApiError(Failure):
@@ -41,6 +45,9 @@ class ApiError(Failure):
         super().__init__(message)
         self.status = status
         self.passing = passing
+        self.retry_after = 0
+        self.follows_fault = False
+        """An earlier try failed, and may have been carried out all the same."""
 
 
 class Kube:
@@ -58,7 +65,7 @@ class Kube:
         # Discovery on demand is cheaper than the library's, which also caches to a file that forks would share.
         self._dynamic = DynamicClient(self._api, discoverer=lambda *_: None)
         self._kinds = dict(BUILT_IN)
-        self._has_answered = False
+        self._contact = Contact(run, configuration.host)
 
     def close(self) -> None:
         self._api.rest_client.pool_manager.clear()
@@ -80,10 +87,19 @@ class Kube:
     def snapshot(self, kind: Kind, namespace: str | None, *, labels: str, fields: str) -> tuple[list[Object], str]:
         """The matching objects, and the version to watch them from."""
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
+        # The later pages of a list expire when etcd is compacted.
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.status == 410),
+            stop=tenacity.stop_after_attempt(_LISTINGS),
+            reraise=True,
+        )
+        return retrying(self._pages, kind, namespace, query)
+
+    def _pages(self, kind: Kind, namespace: str | None, query: Object) -> tuple[list[Object], str]:
         items: list[Object] = []
         while page := self._unless_missing("GET", kind.path(namespace), query=query):
             items += [{"apiVersion": kind.api_version, "kind": kind.name, **item} for item in page.get("items") or []]
-            query["continue"] = page["metadata"].get("continue")
+            query = {**query, "continue": page["metadata"].get("continue")}
             if not query["continue"]:
                 return items, page["metadata"].get("resourceVersion", "")
         return items, ""
@@ -105,10 +121,17 @@ class Kube:
             return
 
     def create(self, kind: Kind, body: Object) -> Object:
-        return dict(self.request("POST", kind.path(namespace_of(body)), body, query=_WRITE))
+        def is_done(live: Object) -> bool:
+            return not is_terminating(live) and drift({"kind": kind.name, **body}, live) is None
+
+        return self._write_once(kind, body, is_done, "POST", body)
 
     def replace(self, kind: Kind, body: Object) -> Object:
-        return dict(self.request("PUT", kind.path(namespace_of(body), name_of(body)), body, query=_WRITE))
+        def is_done(live: Object) -> bool:
+            content = body.keys() - {"metadata", "status"}
+            return drift(body, live) is None and all(live.get(key) == body[key] for key in content)
+
+        return self._write_once(kind, body, is_done, "PUT", body)
 
     def apply(self, kind: Kind, body: Object) -> Object:
         """Server-side apply, taking over the fields that the body sets."""
@@ -118,15 +141,28 @@ class Kube:
     def patch(self, kind: Kind, item: Object, changes: Object) -> Object:
         """Merge changes into an object, with a conflict if it has changed since it was read."""
         metadata = {**changes.get("metadata", {}), "resourceVersion": item["metadata"]["resourceVersion"]}
-        path, body = kind.path(namespace_of(item), name_of(item)), {**changes, "metadata": metadata}
-        return dict(self.request("PATCH", path, body, query=_WRITE, content_type="application/merge-patch+json"))
+        body, merge_patch = {**changes, "metadata": metadata}, "application/merge-patch+json"
+        return self._write_once(kind, item, lambda live: is_patched(live, changes), "PATCH", body, merge_patch)
 
     def delete(self, kind: Kind, item: Object, *, unchanged: bool = False) -> None:
         """Delete an object if it is still there; with `unchanged`, a conflict if it has changed since it was read."""
         options: Object = {"propagationPolicy": "Background"}
         if unchanged:
             options["preconditions"] = {"resourceVersion": item["metadata"]["resourceVersion"]}
-        self._unless_missing("DELETE", kind.path(namespace_of(item), name_of(item)), options)
+        try:
+            self._unless_missing("DELETE", kind.path(namespace_of(item), name_of(item)), options)
+        except ApiError as error:
+            self._written_before(error, kind, item, is_terminating)
+
+    def is_starting(self) -> bool:
+        """A server that has just started refuses everybody, even this question, until it has read its roles."""
+        try:
+            self._send("GET", "/readyz", None, {}, None, _CONNECT_SECONDS).read()
+        except DynamicApiError as error:
+            return error.status in (0, 403) or is_passing(error.status)
+        except urllib3.exceptions.HTTPError:
+            return True
+        return False
 
     def kind(self, api_version: str, name: str) -> Kind | None:
         """Look a kind up, or None if the cluster does not serve it."""
@@ -148,18 +184,55 @@ class Kube:
         retry: bool = True,
     ) -> Any:
         """The parsed reply, or its text if it is not JSON."""
-        patience = 0 if not retry else self.recovery_seconds if self._has_answered else FIRST_CONTACT_SECONDS
-        retrying = tenacity.Retrying(
+
+        def patience() -> float:
+            return self._contact.patience(self.recovery_seconds) if retry else 0
+
+        def pause(state: Any) -> float:
+            backoff = tenacity.wait_random_exponential(multiplier=0.1, max=patience() / 24)(state)
+            return float(backoff + min(state.outcome.exception().retry_after, _LONGEST_RETRY_AFTER))
+
+        for attempt in tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.passing),
-            stop=tenacity.stop_after_delay(patience),
-            wait=tenacity.wait_random_exponential(multiplier=0.1, max=patience / 24),
+            stop=lambda state: (state.seconds_since_start or 0) >= patience(),
+            wait=pause,
             before_sleep=self._report_retry,
             reraise=True,
-        )
-        return retrying(self._request_once, method, path, body, query or {}, content_type)
+        ):
+            with attempt:
+                try:
+                    reply = self._request_once(method, path, body, query or {}, content_type)
+                except ApiError as error:
+                    error.follows_fault = attempt.retry_state.attempt_number > 1
+                    raise
+        return reply
+
+    def _write_once(
+        self,
+        kind: Kind,
+        item: Object,
+        is_done: Callable[[Object], bool],
+        method: str,
+        body: Object,
+        content_type: str | None = None,
+    ) -> Object:
+        """For a write that conflicts with itself when it is repeated."""
+        path = kind.path(namespace_of(item), None if method == "POST" else name_of(item))
+        try:
+            return dict(self.request(method, path, body, query=_WRITE, content_type=content_type))
+        except ApiError as error:
+            return self._written_before(error, kind, item, is_done)
+
+    def _written_before(self, error: ApiError, kind: Kind, item: Object, is_done: Callable[[Object], bool]) -> Object:
+        """The object, if the error is a conflict with our own write, whose reply was lost."""
+        is_suspect = error.status == 409 and error.follows_fault
+        live = self.get(kind, name_of(item), namespace_of(item)) if is_suspect else None
+        if live is None or not is_done(live):
+            raise error
+        return live
 
     def _report_retry(self, state: tenacity.RetryCallState) -> None:
-        if state.outcome and self._has_answered and state.attempt_number % 5 == 0:
+        if state.outcome and self._contact.has_answered and state.attempt_number % 5 == 0:
             self.run.progress(f"trying again: {state.outcome.exception()}")
 
     def _unless_missing(self, method: str, path: str, body: Any = None, *, query: Object | None = None) -> Any:
@@ -174,15 +247,16 @@ class Kube:
         if method != "GET":
             self.before_write()
         try:
-            read_seconds = _READ_SECONDS if self._has_answered else 2 * _CONNECT_SECONDS
+            read_seconds = _READ_SECONDS if self._contact.has_answered else 2 * _CONNECT_SECONDS
             response = self._send(method, path, body, query, content_type, read_seconds)
             text = response.data.decode(errors="replace")
         except DynamicApiError as error:
-            self._has_answered |= bool(error.status)
+            if error.status:
+                self._contact.note_answer()
             raise self._refusal(method, path, error) if error.status else self._unreachable(error.reason) from None
         except urllib3.exceptions.HTTPError as error:
             raise self._unreachable(str(error)) from None
-        self._has_answered = True
+        self._contact.note_answer()
         return json.loads(text) if "json" in response.headers.get("Content-Type", "") else text
 
     def _send(self, method: str, path: str, body: Any, query: Object, content_type: str | None, seconds: int) -> Any:
@@ -213,7 +287,13 @@ class Kube:
             cause = str(error.reason)
         fix = {401: " Check the credentials.", 403: " Check this account's rights."}.get(error.status, "")
         message = f"{self.configuration.host} answered {method} {path} with {error.status}: {cause.rstrip('.')}.{fix}"
-        return ApiError(message, error.status, passing=error.status == 429 or error.status >= 500)
+        is_early = error.status == 403 and (
+            "not yet ready to handle request" in cause or (bool(_NO_RIGHT.search(cause)) and self.is_starting())
+        )
+        refusal = ApiError(message, error.status, passing=is_passing(error.status) or is_early)
+        retry_after = str((error.headers or {}).get("Retry-After"))
+        refusal.retry_after = int(retry_after) if retry_after.isdecimal() else 0
+        return refusal
 
 
 def _budget_causes(status: Object) -> list[str]:

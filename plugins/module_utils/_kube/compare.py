@@ -22,6 +22,14 @@ def drift(manifest: Object, live: Object) -> tuple[Any, Any] | None:
     return None if seen == wanted else printable(manifest["kind"], seen, wanted)
 
 
+def is_patched(live: Any, changes: Any) -> bool:
+    """Whether a merge patch would change nothing."""
+    if not isinstance(changes, dict):
+        return bool(live == changes or (changes == [] and live is None))
+    found = live if isinstance(live, dict) else {}
+    return all(is_patched(found.get(key), value) for key, value in changes.items())
+
+
 def printable(kind: str, before: Object | None, after: Object | None) -> tuple[Any, Any]:
     """The two sides of a diff, without a Secret's data."""
     if kind != "Secret":

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import socket
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from datetime import datetime, timezone
@@ -18,11 +20,13 @@ from .._run import Deadline, Run
 from .client import Kube, retry_conflicts
 from .ensure import ensure_namespace
 from .kinds import LEASE
-from .wait import Wait
+from .wait import Timeout, Wait
 
 T = TypeVar("T")
 
 LEASE_SECONDS = 15
+_TRUSTED_SHARE = 2 / 3
+"""Of the lease. The rest is for the write that is on its way."""
 
 
 def rehearse_then_apply(kube: Kube, run: Run, lock: str, deadline: Deadline, steps: Callable[[Run], T]) -> T:
@@ -31,9 +35,29 @@ def rehearse_then_apply(kube: Kube, run: Run, lock: str, deadline: Deadline, ste
     result = steps(rehearsal)
     if run.check_mode or not rehearsal.changes:
         run.changes += rehearsal.changes
+        if not run.check_mode:
+            clear_abandoned(kube, run, lock)
         return result
     with locked(kube, run, lock, deadline):
         return steps(run)
+
+
+def clear_abandoned(kube: Kube, run: Run, name: str) -> None:
+    """Remove the lock of a run that was killed after its last write. One that is in use is left to its holder."""
+    lease = kube.get(LEASE, name, STATE_NAMESPACE)
+    if lease is None:
+        return
+
+    def stands_still(leases: list[Object]) -> str | None:
+        is_same = [each["metadata"]["resourceVersion"] for each in leases] == [lease["metadata"]["resourceVersion"]]
+        return f"held by {dig(lease, 'spec.holderIdentity')}" if is_same else None
+
+    expiry = Deadline(dig(lease, "spec.leaseDurationSeconds", LEASE_SECONDS))
+    try:
+        Wait(run, f"lock {STATE_NAMESPACE}/{name}", expiry).watch(kube, LEASE, STATE_NAMESPACE, stands_still, name=name)
+    except Timeout:
+        with contextlib.suppress(Failure):
+            kube.delete(LEASE, lease, unchanged=True)
 
 
 @contextlib.contextmanager
@@ -48,8 +72,7 @@ def locked(kube: Kube, run: Run, name: str, deadline: Deadline) -> Iterator[None
 
     def check() -> None:
         outer_check()
-        if lock.lost:
-            raise Failure(f"another run took over lock {STATE_NAMESPACE}/{name}; let it finish and run again.")
+        lock.confirm()
 
     kube.before_write = check
     try:
@@ -60,41 +83,60 @@ def locked(kube: Kube, run: Run, name: str, deadline: Deadline) -> Iterator[None
         renewer.join(LEASE_SECONDS)
         # A lease that cannot be removed expires, and must not hide the run's own result.
         with contextlib.suppress(Failure):
-            lock.release()
+            retry_conflicts(lock.release)
 
 
 class _Lock:
     def __init__(self, kube: Kube, name: str) -> None:
-        self._kube, self._name = kube, name
+        # The lock's own writes wait for no lock.
+        self._kube, self._name = copy.copy(kube), name
+        self._kube.before_write = lambda: None
         self._holder = f"{socket.gethostname()} pid {os.getpid()} {uuid.uuid4().hex[:8]}"
         self._seen_version = ""
         self._expiry = Deadline(0)
+        self._renewed = 0.0
+        self._is_lost = False
         self.released = threading.Event()
-        self.lost = False
 
     def take(self) -> str | None:
-        lease = self._read()
+        lease, now = self._read(), time.time()
         if lease is None:
             self._kube.create(LEASE, LEASE.new(self._name, STATE_NAMESPACE, metadata={"labels": OURS}, **self._spec()))
         elif self._is_mine(lease) or self._has_expired(lease):
             self._kube.patch(LEASE, lease, self._spec())
         else:
             return f"held by {dig(lease, 'spec.holderIdentity')}"
+        self._renewed = now
         return None
 
     def keep(self) -> None:
-        while not self.lost and not self.released.wait(LEASE_SECONDS / 5):
+        while not self._is_lost and not self.released.wait(LEASE_SECONDS / 5):
             with contextlib.suppress(Failure):
-                lease = self._read()
-                if lease and self._is_mine(lease):
-                    self._kube.patch(LEASE, lease, self._spec())
-                else:
-                    self.lost = True
+                self._renew()
+
+    def confirm(self) -> None:
+        """A run that was cut off or suspended may have been overtaken, and must find that out before it writes."""
+        deadline = Deadline(self._kube.recovery_seconds)
+        # By the wall clock, since the monotonic one stands still while a machine sleeps.
+        while not self._is_lost and not 0 <= time.time() - self._renewed < LEASE_SECONDS * _TRUSTED_SHARE:
+            if not deadline.remaining:
+                raise Failure(f"the cluster is too slow to keep lock {STATE_NAMESPACE}/{self._name}; run again.")
+            retry_conflicts(self._renew)
+        if self._is_lost:
+            raise Failure(f"another run took over lock {STATE_NAMESPACE}/{self._name}; let it finish and run again.")
 
     def release(self) -> None:
         lease = self._read()
         if lease and self._is_mine(lease):
             self._kube.delete(LEASE, lease, unchanged=True)
+
+    def _renew(self) -> None:
+        lease, now = self._read(), time.time()
+        if lease and self._is_mine(lease):
+            self._kube.patch(LEASE, lease, self._spec())
+            self._renewed = now
+        else:
+            self._is_lost = True
 
     def _read(self) -> Object | None:
         return self._kube.get(LEASE, self._name, STATE_NAMESPACE)
