@@ -11,10 +11,11 @@ import re
 import shutil
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
 from urllib.parse import urlsplit
 
 from .._data import Object, to_quoted_yaml
@@ -23,25 +24,17 @@ from .._kube.client import Kube
 from .._run import Deadline
 from .chart import Chart, ChartFiles
 from .downloads import download_once
+from .faults import HelmError, retrying
 from .kubeconfig import kubeconfig_of
-from .release import DIGEST_LABEL, NO_DIGEST, find_release
+from .process import run_watched
+from .release import DIGEST_LABEL, NO_DIGEST, find_release, open_revisions
 
-with contextlib.suppress(ImportError):
-    import tenacity
+__all__ = ["HELM_OPTIONS", "Helm", "HelmError", "helm_for"]
 
 HELM_OPTIONS: Object = {"helm_binary": {"type": "path", "default": "helm"}}
 
 _OLDEST = (3, 14)
 _LOCAL_SECONDS = 120
-_PASSING_FAULT = re.compile(
-    r"connection refused|connection reset|i/o timeout|TLS handshake timeout|unexpected EOF|failed calling webhook"
-    r"|too many requests|\b50[234] |currently unable to handle|the object has been modified|etcdserver:",
-    re.IGNORECASE,
-)
-
-
-class HelmError(Failure):
-    pass
 
 
 @contextlib.contextmanager
@@ -84,13 +77,19 @@ class Helm:
         arguments += [f"--labels={DIGEST_LABEL}={digest}"]
         # Helm 3's three-way merge, so that both repair drift alike and either can upgrade the other's release.
         arguments += ["--server-side=false"] if self.major_version >= 4 else []
-        for attempt in _retrying(deadline.remaining):
+        earlier = open_revisions(self._kube, name, namespace)
+        for attempt in self._retrying(deadline):
             with attempt:
                 self._unstick(name, namespace, deadline)
                 self._on_cluster(arguments, namespace, f"cannot install {name}", deadline, to_quoted_yaml(values))
+                # Helm reports success even if its last write failed.
+                release = find_release(self._kube, name, namespace)
+                if not release or release.status != "deployed":
+                    raise HelmError(f"cannot install {name}: Helm did not record that it is deployed; run again.")
+                release.prune(self._kube, earlier)
 
     def uninstall(self, name: str, namespace: str, deadline: Deadline) -> None:
-        for attempt in _retrying(deadline.remaining):
+        for attempt in self._retrying(deadline):
             with attempt:
                 # Helm's --ignore-not-found would also hide a refused or failed read of the release.
                 if find_release(self._kube, name, namespace):
@@ -112,6 +111,9 @@ class Helm:
         """A new private folder that goes away with this wrapper."""
         return Path(mkdtemp(dir=self._scratch))
 
+    def _retrying(self, deadline: Deadline) -> Any:
+        return retrying(min(deadline.remaining, self._kube.recovery_seconds), self._kube.is_starting)
+
     def _unstick(self, name: str, namespace: str, deadline: Deadline) -> None:
         release = find_release(self._kube, name, namespace)
         if release and release.status == "uninstalling":
@@ -127,7 +129,8 @@ class Helm:
         kubeconfig.write_text(json.dumps(kubeconfig_of(self._kube)))
         seconds = max(1, math.ceil(deadline.remaining))
         flags = [f"--kubeconfig={kubeconfig}", f"--namespace={namespace}", f"--timeout={seconds}s"]
-        self.run([*arguments, *flags], failure, stdin=stdin, seconds=seconds + 30)
+        __ = self.major_version
+        self._execute([*arguments, *flags], failure, stdin, seconds + 30, self._kube.before_write)
 
     def _pull(self, chart: Chart) -> ChartFiles:
         folder = self.folder()
@@ -136,7 +139,7 @@ class Helm:
         tls += [] if chart.validate_certs else ["--insecure-skip-tls-verify"]
         flags = [f"--repository-config={folder}/repositories.yaml", f"--repository-cache={folder}/cache", *tls]
         pull = ["pull", f"--destination={folder}", f"--version={chart.version}", *flags]
-        for attempt in _retrying(3):
+        for attempt in retrying(3):
             with attempt:
                 if chart.repo_url.startswith("oci://"):
                     login = _registry_login(chart, folder)
@@ -148,7 +151,14 @@ class Helm:
                     self.run([*pull, "--", f"source/{chart.name}"], failure)
         return ChartFiles(next(folder.glob("*.tgz")))
 
-    def _execute(self, arguments: Sequence[str], failure: str, stdin: str, seconds: float) -> str:
+    def _execute(
+        self,
+        arguments: Sequence[str],
+        failure: str,
+        stdin: str,
+        seconds: float,
+        may_go_on: Callable[[], None] = lambda: None,
+    ) -> str:
         program = shutil.which(self._binary)
         if not program:
             raise Failure(
@@ -160,28 +170,12 @@ class Helm:
         environment = {key: value for key, value in os.environ.items() if not key.startswith(ignored)}
         environment["KUBECONFIG"] = str(self._scratch / "no-cluster")
         try:
-            done = subprocess.run(
-                [program, *arguments],
-                input=stdin.encode(),
-                capture_output=True,
-                env=environment,
-                timeout=seconds,
-                check=False,
-            )
+            done = run_watched([program, *arguments], stdin, environment, seconds, may_go_on)
         except subprocess.TimeoutExpired:
             raise Failure(f"{failure}: Helm did not finish in {seconds:g} s; run again.") from None
         if done.returncode:
             raise HelmError(f"{failure}. Helm says: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout.decode()
-
-
-def _retrying(seconds: float) -> tenacity.Retrying:
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda e: isinstance(e, HelmError) and bool(_PASSING_FAULT.search(str(e)))),
-        stop=tenacity.stop_after_delay(min(seconds, _LOCAL_SECONDS)),
-        wait=tenacity.wait_exponential(multiplier=0.5, max=10),
-        reraise=True,
-    )
 
 
 def _registry_login(chart: Chart, folder: Path) -> list[str]:

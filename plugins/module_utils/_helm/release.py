@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import gzip
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from .._data import Object, dig, load_documents, merge
 from .._kube.client import Kube
 from .._kube.compare import drift
 from .._kube.kinds import SECRET, Kind
-from .._kube.objects import encoded, labels_of, name_of, namespace_of, secret_data
+from .._kube.objects import annotations_of, encoded, is_terminating, labels_of, name_of, namespace_of, secret_data
 from .._names import DOMAIN
 from .._run import Change
 
@@ -85,9 +85,7 @@ class Release:
     def live_objects(self, kube: Kube) -> Iterator[tuple[Object, Kind | None, Object | None]]:
         """Each manifest, with its kind and the live object if the cluster has them."""
         for manifest in self.manifests:
-            kind = kube.kind(manifest["apiVersion"], manifest["kind"])
-            namespace = namespace_of(manifest) or self.namespace
-            yield manifest, kind, kube.get(kind, name_of(manifest), namespace) if kind else None
+            yield (manifest, *self._live(kube, manifest))
 
     def drift(self, kube: Kube) -> Iterator[Change]:
         """The repair of each object that was edited or deleted behind Helm's back, other than an expired Job."""
@@ -98,6 +96,31 @@ class Release:
             if sides:
                 yield Change(f"{manifest['kind']} {name_of(manifest)} of release {self.namespace}/{self.name}", *sides)
 
+    def prune(self, kube: Kube, earlier: Sequence[Release]) -> None:
+        """Delete what only earlier revisions have. Helm reports success even if it could not."""
+        own = set(map(self._identity, self.manifests))
+        dropped = {self._identity(each): each for release in earlier for each in release.manifests}
+        found = [self._live(kube, manifest) for identity, manifest in dropped.items() if identity not in own]
+        left = [(kind, live) for kind, live in found if kind and live and self._may_delete(live)]
+        # Two manifests can mean one object, as when a namespace is given for a kind that has none.
+        kept = {dig(each, "metadata.uid") for *__, each in self.live_objects(kube)} if left else set()
+        for kind, item in left:
+            if item["metadata"]["uid"] not in kept:
+                kube.delete(kind, item)
+
+    def _identity(self, manifest: Object) -> tuple[str, str, str]:
+        return manifest["kind"], namespace_of(manifest) or self.namespace, name_of(manifest)
+
+    def _live(self, kube: Kube, manifest: Object) -> tuple[Kind | None, Object | None]:
+        kind = kube.kind(manifest["apiVersion"], manifest["kind"])
+        return kind, kube.get(kind, name_of(manifest), namespace_of(manifest) or self.namespace) if kind else None
+
+    def _may_delete(self, live: Object) -> bool:
+        marks = annotations_of(live)
+        owner = (marks.get("meta.helm.sh/release-namespace"), marks.get("meta.helm.sh/release-name"))
+        is_kept = marks.get("helm.sh/resource-policy", "").strip().lower() == "keep"
+        return owner == (self.namespace, self.name) and not is_kept and not is_terminating(live)
+
     def mark_failed(self, kube: Kube) -> None:
         """Close a revision that a killed Helm left open; Helm refuses to go on until someone does."""
         record = merge(self._record, {"info": {"status": "failed", "description": "Interrupted"}})
@@ -106,6 +129,9 @@ class Release:
 
 
 def find_release(kube: Kube, name: str, namespace: str) -> Release | None:
-    # The newest revision is never superseded, and each old one holds a whole chart.
-    revisions = kube.find(SECRET, namespace, labels=f"owner=helm,name={name},status!=superseded")
-    return max(map(Release, revisions), key=lambda release: release.revision, default=None)
+    return max(open_revisions(kube, name, namespace), key=lambda release: release.revision, default=None)
+
+
+def open_revisions(kube: Kube, name: str, namespace: str) -> list[Release]:
+    """Those whose objects may exist. The newest is never superseded, and each old one holds a whole chart."""
+    return list(map(Release, kube.find(SECRET, namespace, labels=f"owner=helm,name={name},status!=superseded")))
