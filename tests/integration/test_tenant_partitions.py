@@ -36,9 +36,9 @@ class Site:
             self.inventory(name, nodes, **variables), *self.arguments, *arguments, tenant_name=name
         )
 
-    def offboard(self, name):
+    def offboard(self, name, **answers):
         return self.plays.offboard(
-            self.plays.inventory({}), *self.arguments, tenant_name=name, tenant_confirm_delete=name
+            self.plays.inventory({}), *self.arguments, tenant_name=name, tenant_confirm_delete=name, **answers
         )
 
 
@@ -98,7 +98,7 @@ def test_an_unreachable_fabric_frees_no_claim(kube, modules, new_site, tenants):
     assert "in InfiniBand partition 0x10" in modules.refusal("tenant", state="absent", **without_fabric)
 
     with site.fabric.steered(fail="."):
-        assert site.offboard("north").code
+        assert site.offboard("north", ib_fabric_timeout=1).code
     assert (tenants.info("north")["pkey"], tenants.info("north")["nodes"]) == ("0x10", ["gpu-08"])
     assert dig(kube.get(kinds.NODE, "gpu-08"), "spec.taints")
     wait_for_tables(site.fabric, gpu_08=0x10)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .._data import Object
@@ -41,16 +41,18 @@ def config_dir(params: Object) -> Path:
 
 
 @contextlib.contextmanager
-def open_manager(params: Object, run: Run) -> Iterator[Manager]:
+def open_manager(params: Object, run: Run, before_write: Callable[[], None] = lambda: None) -> Iterator[Manager]:
     if params["backend"] == "ufm":
-        with contextlib.closing(Client(params, run)) as client:
+        with contextlib.closing(Client(params, run, before_write)) as client:
             yield Ufm(client, run, params["timeout"])
     else:
         with locked_folder(config_dir(params), run, params["timeout"]):
             yield OpenSM(config_dir(params), params, run)
 
 
-def apply_layout(params: Object, layout: Layout, run: Run) -> list[int]:
+def apply_layout(
+    params: Object, layout: Layout, run: Run, before_write: Callable[[], None] = lambda: None
+) -> list[int]:
     """The PKeys that the fabric has afterwards."""
-    with open_manager(params, run) as manager:
+    with open_manager(params, run, before_write) as manager:
         return sorted(settle(manager, run, layout))

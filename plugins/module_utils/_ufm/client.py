@@ -5,26 +5,33 @@ from __future__ import annotations
 import base64
 import contextlib
 import importlib.util
+import itertools
+import random
 import re
 import sys
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 from .._data import Object
 from .._errors import Failure
+from .._kube.contact import Contact, is_passing
 from .._run import Run
 
 with contextlib.suppress(ImportError):
     import requests
-    import urllib3
 
 _CONNECT_SECONDS = 5
-_RETRIES = 4
+_LONGEST_PAUSE = 5
+
+
+class _PassingFailure(Failure):
+    pass
 
 
 class Client:
-    def __init__(self, params: Object, run: Run) -> None:
+    def __init__(self, params: Object, run: Run, before_write: Callable[[], None] = lambda: None) -> None:
         if importlib.util.find_spec("requests") is None:
             raise Failure(f"UFM's REST API needs requests. To install: {sys.executable} -m pip install requests")
         given = {key: value for key, value in params.items() if key.startswith("ufm_") and value not in (None, "")}
@@ -36,6 +43,8 @@ class Client:
         if not self._verify:
             run.warn(f"The certificate of {self.url} is not verified; set ufm_ca_cert and ufm_validate_certs.")
         self._session = _session(given, run)
+        self._run, self._before_write = run, before_write
+        self._contact, self._recovery_seconds = Contact(run, self.url), params["timeout"]
 
     def close(self) -> None:
         self._session.close()
@@ -54,6 +63,22 @@ class Client:
         return self._send(method, path, body, tolerate).status_code not in tolerate
 
     def _send(self, method: str, path: str, body: Object | None, tolerate: Collection[int]) -> Any:
+        """Every call states a result, not a step, so each can be repeated."""
+        start, tries = time.monotonic(), itertools.count(1)
+        while True:
+            try:
+                return self._send_once(method, path, body, tolerate)
+            except _PassingFailure as failure:
+                patience, number = self._contact.patience(self._recovery_seconds), next(tries)
+                if time.monotonic() - start >= patience:
+                    raise
+                if number % 5 == 0 and self._contact.has_answered:
+                    self._run.progress(f"trying again: {failure}")
+                time.sleep(random.uniform(0.5, 1) * min(0.1 * 2 ** min(number, 10), patience / 4, _LONGEST_PAUSE))
+
+    def _send_once(self, method: str, path: str, body: Object | None, tolerate: Collection[int]) -> Any:
+        if method != "GET":
+            self._before_write()
         try:
             response = self._session.request(
                 method,
@@ -69,7 +94,10 @@ class Client:
             fix = (
                 "Check ufm_ca_cert, the host name and any client certificate." if untrusted else "Check that it is up."
             )
-            raise Failure(f"cannot reach UFM at {self.url}: {cause}. {fix}") from None
+            # A handshake that is cut short is a dropped connection like any other.
+            kind = Failure if untrusted and "EOF" not in cause else _PassingFailure
+            raise kind(f"cannot reach UFM at {self.url}: {cause}. {fix}") from None
+        self._contact.note_answer()
         status = response.status_code
         if status // 100 == 2 or status in tolerate:
             return response
@@ -77,7 +105,8 @@ class Client:
         # A reply about the manager's settings may hold its keys.
         detail = "" if refused or path.startswith("/app/") else f" {' '.join(response.text.split())[:200]}"
         fix = "Check the login and its rights." if refused else "See UFM's log."
-        raise Failure(f"UFM at {self.url} answered {method} {path[:80]} with {status}{detail}. {fix}")
+        kind = _PassingFailure if is_passing(status) else Failure
+        raise kind(f"UFM at {self.url} answered {method} {path[:80]} with {status}{detail}. {fix}")
 
 
 def _origin(url: str) -> str:
@@ -100,18 +129,6 @@ def _check_login(given: Object) -> None:
 
 def _session(given: Object, run: Run) -> Any:
     session = requests.Session()
-    # Every call states a result, not a step, so each can be repeated.
-    retry = urllib3.Retry(
-        total=_RETRIES,
-        read=1,
-        other=0,
-        backoff_factor=0.2,
-        allowed_methods=None,
-        status_forcelist=(429, 500, 502, 503, 504),
-        raise_on_status=False,
-        respect_retry_after_header=False,
-    )
-    session.mount("https://", requests.adapters.HTTPAdapter(max_retries=retry))
     credential = given.get("ufm_token", "").strip()
     if "ufm_username" in given:
         login = f"{given['ufm_username']}:{given['ufm_password']}".encode()

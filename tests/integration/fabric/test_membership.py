@@ -167,7 +167,7 @@ def test_a_port_leaves_a_partition_whose_members_all_change_before_it_joins_anot
     claim("blue", ["metal-02"], 0x1001, "private")
     claim("red", ["metal-01"], 0x1000, "private")
     with ufm.steered(fail="PUT|DELETE"):
-        assert "503" in sync(ufm, how="attempt")["msg"]
+        assert "503" in sync(ufm, how="attempt", timeout=1)["msg"]
     wait_for_tables(ufm, metal_01=0x1001)
     sync(ufm)
     wait_for_tables(ufm, metal_01=0x1000, metal_02=0x1001)
@@ -208,7 +208,7 @@ def test_an_unreachable_ufm_shrinks_nothing_and_a_dead_node_can_leave(ufm, sync,
     claim("red", ["gpu-07"], 0x1000)
     sync(ufm)
     with ufm.steered(fail="."), audit.no_writes():
-        assert "503" in sync(ufm, "red", 0x1000, [], ["gpu-07"], True, how="refusal")
+        assert "503" in sync(ufm, "red", 0x1000, [], ["gpu-07"], True, how="refusal", timeout=1)
     wait_for_tables(ufm, gpu_07=0x1000)
     with ufm.steered(hidden_hosts=["gpu-07"]):
         assert "is not on the fabric" in sync(ufm, "red", 0x1000, [], ["gpu-07"], True)["warnings"][0]

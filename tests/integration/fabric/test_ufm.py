@@ -86,7 +86,7 @@ def test_a_failed_look_up_never_shrinks_a_partition(ufm, partition):
             assert "called gpu-02" in partition(0x10, "refusal", hosts=["gpu-01", "gpu-02"])
             assert not partition(0x10, guids=ufm.guids("gpu-01", "gpu-02"))["changed"]
         with ufm.steered(fail="GET .*/ports"):
-            assert "503" in partition(0x10, "refusal", guids=ufm.guids("gpu-01"))
+            assert "503" in partition(0x10, "refusal", guids=ufm.guids("gpu-01"), timeout=1)
     assert writes(requests) == []
 
 
