@@ -104,7 +104,9 @@ OPTIONS = {
 def manage(params: Object, run: Run, apply: Apply | None = None) -> Object:
     steps = {"present": sync_tenant if params["tenant"] else sync_all, "possible": check_tenant, "absent": remove_all}
     with connect(params, run) as kube:
-        steps[params["state"]](kube, run, params, apply or partial(apply_layout, params))
+        # Not kube.before_write itself, which a lock replaces later.
+        here = partial(apply_layout, params, before_write=lambda: kube.before_write())
+        steps[params["state"]](kube, run, params, apply or here)
     return {}
 
 

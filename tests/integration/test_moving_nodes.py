@@ -15,7 +15,7 @@ from tests.integration.fabric.conftest import start
 from tests.integration.fabric.ports import reaches, wait_for_tables
 from tests.integration.nodewright.driving import Site, remove_all_traces
 from tests.support.cluster import pod, protect, ready_for_pods, running
-from tests.support.fleet import declared
+from tests.support.declared import declared
 from tests.support.tenants import UNSTARTED, TenantPlaybooks
 
 POOL, NORTH, SOUTH = 0xFFF, 0x10, 0x20
@@ -258,6 +258,15 @@ def test_changing_nodes_and_offboarding_clean_too_each_with_its_own_resource(fle
         assert fleet.offboard("south", cleaning_package=SCRUB).get("msg") is None
         fleet.check_settled("pool")
     assert len(set(cleanings)) == 3
+
+
+def test_a_taker_gets_its_own_cleaning_where_the_giver_has_none(fleet):
+    hosts = fleet.hosts("south")
+    hosts["south"]["cleaning_package"] = SCRUB
+    with fleet.cleanings() as cleanings:
+        assert fleet.move("south", hosts=hosts, cleaning_package=None).get("msg") is None
+    assert len(cleanings) == 1
+    fleet.check_settled("south")
 
 
 def test_a_surveys_tenant_remembers_a_move(fleet):

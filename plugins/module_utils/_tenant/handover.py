@@ -61,7 +61,7 @@ class Handover:
         if former := set(held.nodes) - {*kept, *held.leaving}:
             # One that never arrived may still run the pool's pods, and is not ours to clean.
             used = former.intersection(leaving) - set(held.arriving)
-            between = used if self._package else used.intersection(onward)
+            between = used if self.package else used.intersection(onward)
             held = self.amend(lambda claim: self._start_cleaning(claim.drained(of_own=former), between))
         held = self._clean(held, held.leaving)
         if returning := set(held.cleaned).intersection(held.leaving).difference(onward):
@@ -69,6 +69,16 @@ class Handover:
         move_ports(self.relay, self.run, self.order, held)
         nodes.free(self.kube, self.run, [node for node in leaving if node not in onward])
         return held
+
+    def receive(self, claim: Claim, node: str, giver: Handover, givers: Claim) -> Claim:
+        """The taker's claim with the node. One that is not yet empty and clean arrives as one from the pool does."""
+        claim = replace(claim, nodes=sorted([*claim.nodes, node]), arriving=sorted([*claim.arriving, node]))
+        if node not in givers.cleaned:
+            return claim
+        if self.package and self.package != giver.package:
+            return self._start_cleaning(claim, [node])
+        ids = {**claim.cleaning, node: givers.cleaning[node]}
+        return replace(claim, cleaning=ids, cleaned=sorted([*claim.cleaned, node]))
 
     def release_guarantee(self, held: Claim, wanted: Claim) -> None:
         """Give back the GPUs that the tenant held only while it changed."""
@@ -91,7 +101,7 @@ class Handover:
         kept = tenant.spec["nodes"]
         arriving = set(held.arriving).intersection(kept)
         nodes.clear_of_others(self.kube, self.run, tenant, kept, arriving, self.deadline)
-        if self._package and (dirty := arriving - held.cleaning.keys()):
+        if self.package and (dirty := arriving - held.cleaning.keys()):
             held = self.amend(lambda claim: self._start_cleaning(claim, dirty))
         if arriving:
             self._clean(held, arriving)
@@ -105,14 +115,14 @@ class Handover:
         return held
 
     @property
-    def _package(self) -> dict[str, object] | None:
+    def package(self) -> dict[str, object] | None:
         """None where the variable is not set, and empty where it is false."""
         package: dict[str, object] | None = self.order.settings["cleaning_package"]
         return package
 
     def _start_cleaning(self, claim: Claim, names: Collection[str]) -> Claim:
         ids = {name: "new" if self.run.check_mode else secrets.token_hex(4) for name in sorted(names)}
-        cleaned = claim.cleaned if self._package else sorted({*claim.cleaned, *names})
+        cleaned = claim.cleaned if self.package else sorted({*claim.cleaned, *names})
         return replace(claim, cleaning={**claim.cleaning, **ids}, cleaned=cleaned)
 
     def _clean(self, held: Claim, names: Collection[str]) -> Claim:
@@ -121,14 +131,14 @@ class Handover:
         if not cleanings:
             return held
         due = {name: each for name, each in cleanings.items() if name not in held.cleaned}
-        if due and self._package is None:
+        if due and self.package is None:
             raise Failure(
                 f"the cleaning of {listed([*due])} has begun, and tenant_cleaning_package is not set; "
                 "set it for this run too, or to false to hand the node on as it is."
             )
         move_ports(self.relay, self.run, self.order, held)
-        if due and self._package:
-            cleaning.clean(self.kube, self.run, due, self._package, self.deadline)
+        if due and self.package:
+            cleaning.clean(self.kube, self.run, due, self.package, self.deadline)
         elif due:
             self.run.warn(f"The cleaning of {listed([*due])} is given up, since tenant_cleaning_package is false.")
         if due:

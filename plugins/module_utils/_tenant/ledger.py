@@ -147,7 +147,9 @@ class Ledger:
         return live, claims
 
     def _write(self, live: Object | None, claims: Decided) -> None:
-        entry = {_KEY + name: each and json.dumps(_fields(each), separators=(",", ":")) for name, each in claims.items()}
+        entry = {
+            _KEY + name: each and json.dumps(_fields(each), separators=(",", ":")) for name, each in claims.items()
+        }
         data = dig(live, "data", {})
         if entry.keys() - data.keys() and sum(len(key) + len(value) for key, value in data.items()) > MOST_BYTES:
             raise Failure(f"the ledger has reached {MOST_BYTES} bytes; offboard a tenant, or use another host cluster.")

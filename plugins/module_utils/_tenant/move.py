@@ -93,7 +93,7 @@ def _carry_out(move: Move, sides: dict[str, Handover], relay: Relay) -> None:
         with _about(move.giver):
             held, wanted = _change(sides[move.giver], move)
             sides[move.giver].release_guarantee(held, wanted)
-        sides[move.giver].ledger.update_together(lambda claims: _passed_on(claims, move, wanted))
+        sides[move.giver].ledger.update_together(lambda claims: _passed_on(claims, move, sides, wanted))
         givers_step = dict(relay.pending)
     if move.taker:
         with _about(move.taker):
@@ -135,21 +135,11 @@ def _edited(order: Order, stored: Record, move: Move) -> Record:
     return Record(stored.origin, spec)
 
 
-def _passed_on(claims: Claims, move: Move, givers: Claim) -> Decided:
-    """A node that is already empty and clean stays so. Any other arrives as one from the pool does."""
-    giver, node = str(move.giver), move.node
-    if not move.taker:
+def _passed_on(claims: Claims, move: Move, sides: dict[str, Handover], givers: Claim) -> Decided:
+    giver, taker = str(move.giver), move.taker
+    if not taker:
         return {giver: givers}
-    old, taker = claims[giver], claims[move.taker]
-    is_clean = node in old.cleaned
-    takers = replace(
-        taker,
-        nodes=sorted([*taker.nodes, node]),
-        arriving=sorted([*taker.arriving, node]),
-        cleaning={**taker.cleaning, node: old.cleaning[node]} if is_clean else taker.cleaning,
-        cleaned=sorted([*taker.cleaned, node]) if is_clean else taker.cleaned,
-    )
-    return {giver: givers, move.taker: takers}
+    return {giver: givers, taker: sides[taker].receive(claims[taker], move.node, sides[giver], claims[giver])}
 
 
 def _checked_move(kube: Kube, claims: Claims, declared: Declared, node: str, to: str) -> Move:

@@ -1,0 +1,54 @@
+"""Internal: upgrade one tenant: a health check, a snapshot, Helm, and the health gate."""
+
+from __future__ import annotations
+
+from .._errors import Failure
+from .._helm.program import Helm
+from .._kube.client import Kube
+from .._run import Deadline, Run
+from .._vcluster.install import install
+from .._vcluster.snapshot import take_snapshot
+from .gate import soak, wait_until_healthy
+from .mark import Mark, write_mark
+from .plan import Plan
+from .settings import Settings
+
+_FIRST_LOOK_SECONDS = 60
+
+
+def check_healthy(kube: Kube, run: Run, plan: Plan, timeout: int) -> list[str]:
+    """Its add-ons that are ready."""
+    if run.check_mode:
+        return []
+    try:
+        return wait_until_healthy(kube, run, plan, (), Deadline(min(timeout, _FIRST_LOOK_SECONDS)))
+    except Failure as failure:
+        raise Failure(f"it is not healthy, and was left as it is: {failure}") from None
+
+
+def begin(kube: Kube, run: Run, plan: Plan, settings: Settings, timeout: int) -> Mark:
+    """An upgrade that is taken up again keeps its first snapshot, which alone predates it."""
+    if plan.resumed:
+        return plan.resumed
+    addons = check_healthy(kube, run, plan, timeout)
+    store = settings.snapshots
+    snapshot = take_snapshot(kube, run, plan.release, store, Deadline(timeout)) if store else None
+    mark = Mark(plan.installed, snapshot, addons)
+    if not run.check_mode:
+        write_mark(kube, plan.cluster.namespace, mark)
+    return mark
+
+
+def finish(kube: Kube, helm: Helm, run: Run, plan: Plan, mark: Mark, settings: Settings, timeout: int) -> None:
+    cluster, deadline = plan.cluster, Deadline(timeout)
+    subject = f"Helm release {cluster.namespace}/{cluster.name}"
+    if plan.needs_helm and run.change(subject, plan.installed._asdict(), plan.wanted._asdict()):
+        install(kube, helm, cluster, plan.chart, plan.values, deadline, may_wake=False)
+    if not run.check_mode:
+        wait_until_healthy(kube, run, plan, mark.addons, deadline)
+        if settings.soak_seconds:
+            soak(kube, run, plan, settings.soak_seconds)
+            wait_until_healthy(kube, run, plan, mark.addons, Deadline(min(timeout, _FIRST_LOOK_SECONDS)))
+        write_mark(kube, cluster.namespace, None)
+    if plan.unfinished:
+        run.change(f"the unfinished upgrade of tenant {cluster.name}", mark.before._asdict(), None)

@@ -1,0 +1,101 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.batches import plan_batches, roll_out
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.mark import Versions
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.plan import check_versions
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.settings import read_upgrade_settings
+
+FLEET = [f"t{number:02}" for number in range(40)]
+
+
+def settings(run=None, **given):
+    variables = {f"upgrade_{name}": value for name, value in given.items()}
+    return read_upgrade_settings({"inventory": {"settings": {"variables": variables}}}, run or Run())
+
+
+def test_batches_double_up_to_the_largest():
+    assert list(map(len, plan_batches(FLEET, [], 8))) == [1, 2, 4, 8, 8, 8, 8, 1]
+    assert plan_batches(["a", "b", "c"], ["c"], 1) == [["c"], ["a"], ["b"]]
+    assert plan_batches([], ["c"], 8) == []
+
+
+def test_a_canary_with_nothing_to_upgrade_vouches_for_nobody():
+    assert plan_batches(["a", "b", "c"], ["pinned"], 8) == [["pinned", "a"], ["b", "c"]]
+
+
+@given(st.sets(st.sampled_from(FLEET), max_size=6), st.integers(0, 4), st.integers(1, 16))
+def test_no_batch_starts_after_a_failed_canary_or_over_the_budget(broken, budget, largest):
+    batches, touched = plan_batches(FLEET, [], largest), []
+    stopped = roll_out(batches, lambda name: touched.append(name) or name not in broken, budget, 1)
+    started = [batch for batch in batches if batch[0] in touched]
+    assert touched == [name for batch in started for name in batch]
+    if FLEET[0] in broken:
+        assert touched == FLEET[:1]
+    assert len(broken.intersection(touched) - set(started[-1])) <= budget
+    assert bool(stopped) == (FLEET[0] in broken or len(broken) > budget)
+    assert stopped or touched == FLEET
+
+
+@pytest.mark.parametrize(
+    ("last_good", "installed", "wanted", "complaint"),
+    [
+        ("0.36.1", "0.36.1", "0.37.0", None),
+        ("0.36.9", "0.36.9", "0.36.10", None),
+        ("0.37.0-rc.1", "0.37.0-rc.1", "0.37.0", None),
+        ("0.36.1", "0.36.3", "0.36.1", None),
+        ("0.36.1", "0.36.1", "0.36.0", "cannot go back"),
+        ("0.37.0", "0.37.0", "0.37.0-rc.1", "cannot go back"),
+        ("0.36.1", "0.37.0", "0.36.1", "cannot go back"),
+        ("0.35.3", "0.35.3", "0.37.0", "one minor version"),
+        ("0.35.3", "0.36.1", "0.37.0", "one minor version"),
+    ],
+)
+def test_steps_count_from_the_last_version_that_passed_its_gate(last_good, installed, wanted, complaint):
+    versions = [Versions(chart, "v1.36.0") for chart in (last_good, installed, wanted)]
+    if complaint:
+        with pytest.raises(Failure, match=complaint):
+            check_versions(*versions)
+    else:
+        check_versions(*versions)
+
+
+def test_a_surveys_answers_mean_what_typed_values_do():
+    typed = settings(canaries=["a", "b"], max_batch=4, failure_budget=2, soak_seconds=0)
+    assert settings(canaries=" a, b\n", max_batch="4", failure_budget=" 2", soak_seconds="0", snapshot_url="") == typed
+    assert settings(max_batch="", failure_budget=None) == settings()
+    assert settings(failure_budget="10 %").failure_budget.of(39) == 3
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ({"canary": "a"}, "upgrade_canaries"),
+        ({"max_batch": 0}, "from 1 to 64"),
+        ({"failure_budget": "101%"}, "such as 10%"),
+        ({"failure_budget": -1}, "such as 10%"),
+        ({"snapshot_url": "/backups"}, "s3://BUCKET/FOLDER"),
+        ({"snapshot_url": "s3://b/f?secret-access-key=abc"}, "go in upgrade_snapshot_options"),
+        ({"snapshot_url": "s3://b/f", "snapshot_options": {"password": "abc"}}, "password"),
+    ],
+)
+def test_bad_settings_are_refused(given, complaint):
+    with pytest.raises(Failure, match=complaint) as caught:
+        settings(**given)
+    assert "abc" not in str(caught.value)
+
+
+def test_stores_get_vclusters_own_option_names():
+    def located(url, **options):
+        return settings(snapshot_url=url, snapshot_options=options).snapshots.locate("nlp", "1")
+
+    s3 = {"bucket": "b", "key": "f/nlp-1.tar.gz", "access-key-id": "k", "force-path-style": True}
+    assert located("s3://b/f/", access_key_id="k", force_path_style="yes") == (
+        "s3://b/f/nlp-1.tar.gz",
+        {"type": "s3", "s3": s3},
+    )
+    assert located("oci://r.invalid:5000/f")[1] == {"type": "oci", "oci": {"repository": "r.invalid:5000/f/nlp:1"}}
+    assert located("container:///data")[1] == {"type": "container", "container": {"path": "/data/nlp-1.tar.gz"}}

@@ -1,0 +1,2 @@
+- name: Upgrade tenants
+  ansible.builtin.import_playbook: playbooks/upgrade_tenants.yml
