@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._errors import Failure
 from .._helm.program import Helm
 from .._kube.client import Kube
-from .._kube.lock import locked
+from .._kube.lock import clear_abandoned, locked
 from .._kube.wait import Timeout, listed
 from .._run import Deadline, Run
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
@@ -47,6 +47,8 @@ def ensure(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
     is_recorded = (plan.state.phase, plan.state.public()) == (stored.phase, stored.public()) and not stored.retry
     if run.check_mode or (is_recorded and stored.phase == "Healthy" and not rehearsal.changes):
         run.changes += rehearsal.changes
+        if not run.check_mode:
+            clear_abandoned(kube, run, state_name(stack.name))
         return report_of(plan.state, plan.notes)
     _fetch_charts(helm, plan)
     deadline = Deadline(stack.request.timeout or sum(task.seconds for task in plan.tasks.values()) + stack.task_seconds)

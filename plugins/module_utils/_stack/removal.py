@@ -12,7 +12,7 @@ from .._helm.program import Helm
 from .._helm.release import Release, find_release
 from .._kube.client import Kube
 from .._kube.kinds import POD
-from .._kube.lock import locked
+from .._kube.lock import clear_abandoned, locked
 from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
 from .._kube.wait import Wait, still_there
 from .._run import Deadline, Run
@@ -39,6 +39,8 @@ def remove_instance(kube: Kube, helm: Helm, run: Run, name: str, deadline: Deadl
     elif state:
         with locked(kube, run, state_name(name), deadline):
             _remove_under_lock(kube, helm, run, store, deadline, parallelism)
+    elif not run.check_mode:
+        clear_abandoned(kube, run, state_name(name))
 
 
 def _remove_under_lock(kube: Kube, helm: Helm, run: Run, store: Store, deadline: Deadline, parallelism: int) -> None:
