@@ -7,7 +7,6 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Fa
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai.declared import read_teams
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai.options import with_environment
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai_install import pki
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai_install.settings import OF_THE_ROLE, role_settings
 from tests.support.running import ROOT
 
@@ -57,12 +56,3 @@ def test_the_environments_login_goes_only_to_its_own_control_plane():
     environment = {"RUNAI_URL": "https://central.test/", "RUNAI_USERNAME": "admin", "RUNAI_PASSWORD": "secret"}
     assert with_environment({"runai_url": "CENTRAL.test:443"}, environment)["runai_password"] == "secret"
     assert with_environment({"runai_url": "tenant.test"}, environment) == {"runai_url": "tenant.test"}
-
-
-def test_our_certificate_is_replaced_when_it_is_old_or_for_another_name_or_from_another_authority():
-    authority = pki.new_authority()
-    pair = pki.issue(authority, "runai.test")
-    assert pki.can_stay(pair, authority, "runai.test")
-    assert not pki.can_stay(pki.issue(authority, "runai.test", days=20), authority, "runai.test")
-    assert not pki.can_stay(pair, authority, "other.test")
-    assert not pki.can_stay(pair, pki.new_authority(), "runai.test")

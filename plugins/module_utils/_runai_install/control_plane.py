@@ -14,7 +14,7 @@ from .ingress import ensure_ingress, find_domain
 from .plane import BACKEND, Plane
 from .settings import Settings
 from .target import Target
-from .tls import check_tls, ensure_certificate
+from .tls import check_issuer, check_tls, ensure_certificate
 
 ADMINISTRATOR = "runai-control-plane-admin"
 
@@ -29,6 +29,7 @@ def check_control_plane(settings: Settings) -> None:
 def ensure_control_plane(target: Target) -> tuple[Plane, bool]:
     """The control plane and whether it answers, which only check mode denies."""
     settings, changes = target.settings, len(target.run.changes)
+    check_issuer(target)
     ingress_class = ensure_ingress(target)
     domain, address = find_domain(target)
     target.ensure_namespace(BACKEND)

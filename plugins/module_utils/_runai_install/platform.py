@@ -24,7 +24,7 @@ from .._stack.request import Request, stack_request
 from .environments import refuse_while_registered
 from .plane import Plane
 from .settings import Settings
-from .tls import check_tls, provided_pair
+from .tls import check_tls
 
 STACK_TEMPLATES = {
     "dedicated": "run-ai-dedicated-control-plane",
@@ -130,12 +130,10 @@ class OnPlatform:
         check_tls(settings)
         if settings["tls"] == "self_signed":
             return {}
-        certificate, key = provided_pair(settings).values()
-        self._run.conceal(key)
         return {
             "tlsMode": "user-provided",
-            "userTlsCert": certificate,
-            "userTlsKey": key,
+            "userTlsCert": settings["tls_cert"],
+            "userTlsKey": settings["tls_key"],
             "userCaCert": settings["ca_cert"],
             "customCAEnabled": bool(settings["ca_cert"]),
         }

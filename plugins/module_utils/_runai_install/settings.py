@@ -11,12 +11,14 @@ from .._errors import Failure, suggestion
 from .._install.settings import dns_name, matching
 from .._names import check_dns_label
 from .._operation import secret_values
+from .._pki import private_key
 from .._run import Run
 from .._runai.declared import read_teams
 from .._stack.api import STACK_OPTIONS
 
 PREFIX = "runai_"
 TASKS = ("ingress", "cert-manager", "control-plane", "prometheus", "cluster")
+SECRETS = ("password", "registry_token", "tls_key")
 
 _PLATFORM: Object = {
     "host": {"type": "str"},
@@ -77,7 +79,7 @@ OF_A_CLUSTER: Table = {
     "registry_token": (read.text, ""),
     "tls": (read.one_of("self_signed", "provided", "cert_manager"), "self_signed"),
     "tls_cert": (read.certificates, ""),
-    "tls_key": (read.text, ""),
+    "tls_key": (private_key, ""),
     "tls_issuer": (_issuer, ""),
     "ca_cert": (read.certificates, ""),
     "ingress_class": (dns_name, ""),
@@ -122,7 +124,7 @@ class Settings:
             name: default if read.is_blank(given.get(name)) else reader(prefix + name, given[name])
             for name, (reader, default) in table.items()
         }
-        run.conceal(self["password"], self["registry_token"], *secret_values(STACK_OPTIONS, self._values))
+        run.conceal(*(self[name] for name in SECRETS), *secret_values(STACK_OPTIONS, self._values))
 
     def __getitem__(self, name: str) -> Any:
         return self._values[name]

@@ -78,7 +78,7 @@ class Target:
                     self.kube, NAMESPACE, None, still_there, name=name
                 )
         elif live:
-            self.run.warn(f"Namespace {name} is not ours, so it stays, with Run:ai's Secrets in it.")
+            self.run.warn(f"Namespace {name} is not ours, so it stays, with Run:ai's Secrets and volumes in it.")
 
     def read_secret(self, namespace: str, name: str) -> dict[str, str]:
         live = self.kube.get(SECRET, name, namespace) if self.kube else None

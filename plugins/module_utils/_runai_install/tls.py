@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-from pathlib import Path
 
+from .. import _pki as pki
 from .._errors import Failure
 from .._kube.kinds import Kind
 from .._stack.state import Store
-from . import pki
 from .plane import BACKEND
 from .settings import Settings
 from .target import Target
@@ -16,7 +15,9 @@ from .target import Target
 _SERVED, _AUTHORITY = "runai-backend-tls", "runai-authority"
 _TLS = "kubernetes.io/tls"
 _CERTIFICATE = Kind("cert-manager.io/v1", "Certificate", "certificates")
+_CLUSTER_ISSUER = Kind("cert-manager.io/v1", "ClusterIssuer", "clusterissuers", namespaced=False)
 _USED_BY = {"tls_cert": "provided", "tls_key": "provided", "tls_issuer": "cert_manager"}
+_WARNING_DAYS = 30
 
 
 def check_tls(settings: Settings) -> None:
@@ -26,8 +27,18 @@ def check_tls(settings: Settings) -> None:
             raise Failure(f"{prefix}{name} is for {prefix}tls: {mode}; set that, or remove it.")
     if settings["tls"] == "provided":
         domain = settings.require("domain", "a certificate is for one name")
-        if fault := pki.fault(provided_pair(settings), domain):
-            raise Failure(f"{prefix}tls_cert cannot be used, since {fault}; correct it or {prefix}tls_key.")
+        cert, key = (settings.require(name, f"{prefix}tls is provided") for name in ("tls_cert", "tls_key"))
+        pki.check_serves(f"{prefix}tls_cert", cert, key, [domain])
+
+
+def check_issuer(target: Target) -> None:
+    """A Certificate would wait for a ClusterIssuer that is missing until the timeout."""
+    name, kube = _cluster_issuer(target.settings), target.kube
+    if name and kube and not (_has_cert_manager(target) and kube.get(_CLUSTER_ISSUER, name)):
+        raise Failure(
+            f"{target.settings.prefix}tls_issuer is {name}, and there is no such ClusterIssuer; "
+            "create it first, or give an Issuer's spec."
+        )
 
 
 def ensure_certificate(target: Target, domain: str | None) -> str:
@@ -37,25 +48,22 @@ def ensure_certificate(target: Target, domain: str | None) -> str:
         return _from_cert_manager(target, domain)
     target.remove_stacks("certificate")
     if settings["tls"] == "provided":
-        pair = provided_pair(settings)
-        target.run.conceal(pair[pki.KEY])
-        if (days := pki.days_left(pair)) <= pki.RENEWAL_DAYS:
-            target.run.warn(f"{settings.prefix}tls_cert expires in {days} days.")
-        target.ensure_secret(BACKEND, _SERVED, pair, _TLS)
+        if pki.is_due(settings["tls_cert"], _WARNING_DAYS):
+            target.run.warn(f"{settings.prefix}tls_cert expires within {_WARNING_DAYS} days.")
+        target.ensure_secret(BACKEND, _SERVED, _data(pki.Pair(settings["tls_cert"], settings["tls_key"])), _TLS)
         return str(settings["ca_cert"])
-    authority = target.keep_secret(BACKEND, _AUTHORITY, pki.new_authority)
-    if not domain or not pki.can_stay(target.read_secret(BACKEND, _SERVED), authority, domain):
-        target.ensure_secret(BACKEND, _SERVED, pki.issue(authority, domain or "unknown.invalid"), _TLS)
-    return authority[pki.CERT]
+    authority, kept = _own_authority(target), _pair(target.read_secret(BACKEND, _SERVED))
+    served = pki.leaf(kept, "Run:ai control plane", [domain or "unknown.invalid"], authority)
+    target.ensure_secret(BACKEND, _SERVED, _data(served), _TLS)
+    return authority.cert
 
 
 def _from_cert_manager(target: Target, domain: str | None) -> str:
     issuer, kube = target.settings["tls_issuer"], target.kube
-    is_served = kube and kube.kind(_CERTIFICATE.api_version, _CERTIFICATE.name)
-    if not kube or not is_served or Store(kube, "runai-cert-manager").load():
+    if not kube or not _has_cert_manager(target) or Store(kube, "runai-cert-manager").load():
         target.ensure_stack("cert-manager", ["cert-manager"], {})
-    own = "" if issuer else target.keep_secret(BACKEND, _AUTHORITY, pki.new_authority)[pki.CERT]
-    if isinstance(issuer, str) and issuer:
+    own = "" if issuer else _own_authority(target).cert
+    if _cluster_issuer(target.settings):
         signer = {"clusterIssuer": issuer}
     else:
         signer = {"issuer": json.dumps(issuer or {"ca": {"secretName": _AUTHORITY}})}
@@ -71,12 +79,23 @@ def _from_cert_manager(target: Target, domain: str | None) -> str:
     return own or target.settings["ca_cert"] or target.read_secret(BACKEND, _SERVED).get("ca.crt", "")
 
 
-def provided_pair(settings: Settings) -> dict[str, str]:
-    why = f"{settings.prefix}tls is provided"
-    certificate, key = settings.require("tls_cert", why), settings.require("tls_key", why)
-    try:
-        key = key if "-----BEGIN" in key else Path(key).expanduser().read_text(encoding="utf-8-sig")
-    except (OSError, ValueError):
-        raise Failure(f"{settings.prefix}tls_key is neither a PEM key nor a readable file; correct it.") from None
-    lines = (line.strip() for line in key.lstrip("\ufeff").splitlines())
-    return {pki.CERT: certificate, pki.KEY: "".join(f"{line}\n" for line in lines if line)}
+def _has_cert_manager(target: Target) -> bool:
+    return bool(target.kube and target.kube.kind(_CERTIFICATE.api_version, _CERTIFICATE.name))
+
+
+def _cluster_issuer(settings: Settings) -> str:
+    issuer = settings["tls_issuer"]
+    return issuer if isinstance(issuer, str) else ""
+
+
+def _own_authority(target: Target) -> pki.Pair:
+    name = "Run:ai authority of gpufleet.tenancy"
+    return _pair(target.keep_secret(BACKEND, _AUTHORITY, lambda: _data(pki.new_authority(name))))
+
+
+def _pair(data: dict[str, str]) -> pki.Pair:
+    return pki.Pair(data.get("tls.crt", ""), data.get("tls.key", ""))
+
+
+def _data(pair: pki.Pair) -> dict[str, str]:
+    return {"tls.crt": pair.cert, "tls.key": pair.key}

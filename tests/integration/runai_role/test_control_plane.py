@@ -5,12 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NAMESPACE, SERVICE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NAMESPACE, SECRET, SERVICE, Kind
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
 from lab.pki import Authority
 from tests.integration.runai_role.role import PASSWORD, TOKEN, RunaiRole, secret, shown
 from tests.support.cluster import kubectl, subjects
 
 DOMAIN = "runai.example.test"
+CLUSTER_ISSUER = Kind("cert-manager.io/v1", "ClusterIssuer", "clusterissuers", namespaced=False)
 AUTHORITY = Authority.create("the site's")
 PAIR = AUTHORITY.server(DOMAIN)
 PROVIDED = {"tls": "provided", "tls_cert": PAIR.cert, "tls_key": PAIR.key, "ca_cert": AUTHORITY.cert}
@@ -40,8 +42,11 @@ def central(role, kube):
         ({"ingress_class": "traefik"}, "there is no such IngressClass"),
         ({"ingress_class": "traefik", "domain": ""}, "set runai_domain"),
         ({"tls_cert": PAIR.cert}, "is for runai_tls: provided"),
-        (PROVIDED | {"tls_key": AUTHORITY.key}, "its key belongs to another certificate"),
-        (PROVIDED | {"domain": "other.test"}, f"it is for {DOMAIN}, and not for other.test"),
+        (PROVIDED | {"tls_key": AUTHORITY.key}, "runai_tls_cert and its tls_key are not a pair"),
+        (PROVIDED | {"domain": "other.test"}, "runai_tls_cert is not for other.test"),
+        (PROVIDED | {"tls_key": ""}, "set runai_tls_key"),
+        (PROVIDED | {"tls_key": "no/such/file"}, "runai_tls_key is neither"),
+        ({"tls": "cert_manager", "tls_issuer": "nobody"}, "there is no such ClusterIssuer"),
         ({"teams": [{"name": "nlp"}]}, "runai_teams is for"),
         ({"environment": "registration"}, "set runai_cluster_name"),
         ({"environment": "tenant", "cluster_name": "a"}, "the tenant and the host are one cluster"),
@@ -81,17 +86,28 @@ def test_each_kind_of_certificate_is_served_and_trusted(role, central, kube, aud
     def served():
         return secret(kube, "runai-backend", "runai-backend-tls")["tls.crt"]
 
-    (tmp_path / "key.pem").write_bytes(b"\xef\xbb\xbf" + PAIR.key.replace("\n", "\r\n").encode())
-    seen = [served()]
-    for given in (PROVIDED | {"tls_key": str(tmp_path / "key.pem")}, {"tls": "cert_manager"}):
+    def switch_to(**given):
         assert shown(role.run(**given), PAIR.key.splitlines()[1]) == []
         assert served() not in seen
         seen.append(served())
         assert role.api(kube).run("cluster_info")["clusters"] == []
         with audit.no_writes():
             assert not role.run(**given)["changed"]
-    assert seen[1] == PAIR.cert
+
+    (tmp_path / "key.pem").write_bytes(b"\xef\xbb\xbf" + PAIR.key.replace("\n", "\r\n").encode())
+    seen = [served()]
+    switch_to(**PROVIDED | {"tls_key": str(tmp_path / "key.pem")})
+    assert served() == PAIR.cert
+    switch_to(tls="cert_manager")
     assert find_release(kube, "cert-manager", "cert-manager")
+
+    signer = encoded({"tls.crt": AUTHORITY.cert, "tls.key": AUTHORITY.key})
+    kube.create(SECRET, SECRET.new("site", "cert-manager", data=signer))
+    kube.create(CLUSTER_ISSUER, CLUSTER_ISSUER.new("site", spec={"ca": {"secretName": "site"}}))
+    switch_to(tls="cert_manager", tls_issuer="site")
+    assert secret(kube, "gpufleet-system", "runai-central")["authority"] == AUTHORITY.cert
+    assert kubectl("get", "issuers", "--all-namespaces").stdout == ""
+    kubectl("delete", "clusterissuer", "site")
     role.run()
     assert kubectl("get", "certificates", "--all-namespaces").stdout == ""
 
