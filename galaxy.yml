@@ -19,6 +19,7 @@ build_ignore:
   - Makefile
   - ansible.cfg
   - audit-reports
+  - awx
   - benchmarks
   - collections
   - context

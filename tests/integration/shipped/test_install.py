@@ -73,7 +73,7 @@ def test_the_tarball_holds_the_product_and_nothing_from_the_workbench(tarball):
     with tarfile.open(tarball) as archive:
         members = archive.getnames()
     folders = {member.partition("/")[0] for member in members if "/" in member}
-    assert folders == {"awx", "docs", "examples", "inventories", "meta", "playbooks", "plugins", "roles"}
+    assert folders == {"docs", "examples", "inventories", "meta", "playbooks", "plugins", "roles"}
     assert [each for each in members if re.search(r"(^|/)(\.|kubeconfigs|__pycache__)|^inventories/lab", each)] == []
 
 
