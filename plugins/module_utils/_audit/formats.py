@@ -29,7 +29,8 @@ _MEANINGS = {
 def headline(report: Object) -> str:
     counts = ", ".join(f"{count} {severity}" for severity, count in report["counts"].items() if count)
     found = f"{counted(len(report['findings']), 'finding')} ({counts})" if counts else "no findings"
-    return f"{'Passed' if report['passed'] else 'Failed'}: {found} for {counted(len(report['tenants']), 'tenant')}."
+    verdict = "Failed" if not report["passed"] else "Tolerated" if counts else "Passed"
+    return f"{verdict}: {found} for {counted(len(report['tenants']), 'tenant')}."
 
 
 def as_json(report: Object) -> str:

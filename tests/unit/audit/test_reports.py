@@ -118,6 +118,10 @@ def test_the_table_stays_short():
     assert lines[-1] == "Failed: 200 findings (200 high) for 200 tenants."
 
 
+def test_findings_below_the_chosen_severity_are_not_called_a_pass():
+    assert formats.headline({**report_of("nlp"), "passed": True}) == "Tolerated: 1 finding (1 high) for 1 tenant."
+
+
 def test_a_report_that_cannot_be_written_leaves_no_draft(tmp_path):
     (tmp_path / "audit.html").mkdir()
     with pytest.raises(Failure, match="set audit_output_dir"):
