@@ -55,6 +55,8 @@ from ansible.inventory.manager import InventoryManager
 from ansible.plugins.lookup import LookupBase
 from ansible.vars.manager import VariableManager
 
+from ..plugin_utils._inherited import inherited_variables
+
 _GROUP = "tenants"
 _OUTSIDER = "__tenant_outsider"
 _DEFAULTS = Path(__file__).parents[2] / "roles/tenant/defaults/main.yml"
@@ -84,6 +86,10 @@ class LookupModule(LookupBase):
 
     def _entry(self, scope: dict[str, Any]) -> dict[str, Any]:
         variables, error = self._evaluate(scope, "tenant_")
+        try:
+            variables |= inherited_variables(self._templar.copy_with_new_env(available_variables=scope))
+        except AnsibleError as failure:
+            error = f"{error} A runai_* variable cannot be evaluated: {str(failure).rstrip('.')}.".strip()
         folders = [Path.cwd(), scope.get("inventory_dir"), self._loader.get_basedir()]
         return {"variables": variables, "search_path": [str(each) for each in folders if each], "error": error}
 

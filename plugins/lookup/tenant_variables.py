@@ -8,6 +8,7 @@ short_description: Collect a host's tenant variables
 version_added: 0.1.0
 description:
   - Returns every variable whose name starts with C(tenant_), known or not, for M(gpufleet.tenancy.tenant) to check.
+  - Adds those of the site's C(runai_*) variables that tenants inherit.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 options:
@@ -36,9 +37,13 @@ from typing import Any
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.vars import load_extra_vars
 
+from ..plugin_utils._inherited import inherited_variables
+
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[dict[str, Any]]:
         self.set_options(direct=options)
-        names = load_extra_vars(self._loader) if self.get_option("extra_only") else variables
-        return [{name: self._templar.template(variables[name]) for name in names if name.startswith("tenant_")}]
+        extra_only = self.get_option("extra_only")
+        names = load_extra_vars(self._loader) if extra_only else variables
+        own = {name: self._templar.template(variables[name]) for name in names if name.startswith("tenant_")}
+        return [own if extra_only else {**inherited_variables(self._templar), **own}]

@@ -30,7 +30,9 @@ options:
     choices: [present, absent]
     default: present
   variables:
-    description: The role's C(tenant_*) variables, by their full names. An unknown one is refused.
+    description:
+      - The role's C(tenant_*) variables, by their full names. An unknown one is refused.
+      - Also those of the site's C(runai_*) variables that tenants inherit.
     type: dict
   origin:
     description:

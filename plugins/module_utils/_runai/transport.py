@@ -27,6 +27,10 @@ class Unavailable(Failure):
     """The request may or may not have been carried out, and a later one may succeed."""
 
 
+class Untrusted(Failure):
+    """The certificate that was served is not the expected one. Nothing was sent."""
+
+
 @dataclass(frozen=True)
 class Reply:
     """What Run:ai itself answered, as opposed to a proxy in front of it."""
@@ -86,7 +90,7 @@ class Transport:
         text = str(error).rpartition("Caused by ")[2]
         distrust = re.search(r"certificate verify failed: ([^(]*)|(hostname .* doesn't match[^\")]*)", text)
         if distrust:
-            return Failure(
+            return Untrusted(
                 f"the certificate of {self.url} is not trusted: {self._quote(distrust[1] or distrust[2])}. "
                 "Set runai_ca_cert to the authority that signed it, and runai_url to a name that it holds."
             )

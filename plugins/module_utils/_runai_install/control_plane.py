@@ -9,7 +9,10 @@ from dataclasses import replace
 
 from .._errors import Failure
 from .._helm.release import find_release
+from .._kube.wait import Wait
+from .._run import Deadline
 from .._runai.clusters import list_clusters
+from .._runai.transport import Untrusted
 from .ingress import ensure_ingress, find_domain
 from .plane import BACKEND, Plane
 from .settings import Settings
@@ -17,6 +20,7 @@ from .target import Target
 from .tls import check_issuer, check_tls, ensure_certificate
 
 ADMINISTRATOR = "runai-control-plane-admin"
+_RELOAD_SECONDS = 60
 
 
 def check_control_plane(settings: Settings) -> None:
@@ -86,8 +90,19 @@ def _with_administrator(target: Target, plane: Plane) -> Plane:
 
 
 def _log_in(target: Target, plane: Plane) -> None:
-    with plane.client(target.run, target.settings["timeout"]) as api:
-        list_clusters(api)
+    def missing() -> str | None:
+        try:
+            list_clusters(api)
+        except Untrusted as error:
+            # An ingress controller serves its old or its default certificate until it has seen a new one.
+            if target.run.check_mode or not target.run.changes:
+                raise
+            return str(error).rstrip(".")
+        return None
+
+    seconds = target.settings["timeout"]
+    with plane.client(target.run, seconds) as api:
+        Wait(target.run, "the ingress to serve the certificate", Deadline(min(seconds, _RELOAD_SECONDS))).poll(missing)
 
 
 def _registry_login(settings: Settings) -> str:

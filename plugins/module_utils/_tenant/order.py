@@ -15,6 +15,7 @@ from .._platform.licence import LICENCE_OPTIONS
 from .._run import Run
 from .._vcluster.request import check_name, default_namespace
 from .record import Record
+from .runai_variables import inherited
 from .variables import PREFIX, SETTINGS, SPEC, read_given, unknown_variables, with_defaults
 
 
@@ -87,12 +88,16 @@ def read_order(params: Object, run: Run) -> Order:
         if not is_removal:
             raise Failure(complaint)
         run.warn(complaint)
-    settings = with_defaults(SETTINGS, read_given(SETTINGS, variables))
+    settings = {**with_defaults(SETTINGS, read_given(SETTINGS, variables)), "runai_site": inherited(variables)}
+    given = {} if is_removal else read_given(SPEC, variables)
+    # An answer that only brings a credential must not replace the stored settings.
+    if not given.get("runai_settings"):
+        given.pop("runai_settings", None)
     run.conceal(settings["chart"].get("password"), *secret_values(LICENCE_OPTIONS, settings["licence"]))
     return Order(
         name=check_name("the name", params["name"].strip()),
         origin=params["origin"],
-        given={} if is_removal else read_given(SPEC, variables),
+        given=given,
         answered=frozenset(name for name in SPEC if PREFIX + name in (params["answered"] or ())),
         settings=settings,
         search_path=[Path(folder) for folder in params["search_path"] or () if folder] or [Path.cwd()],

@@ -34,9 +34,9 @@ def with_own_scheduler(cluster: VCluster, spec: Object, settings: Object) -> VCl
 
 
 def _check(spec: Object) -> None:
-    if spec["runai_teams"] and not spec["runai"]:
-        raise Failure("tenant_runai_teams is set but tenant_runai is not; set that to central or dedicated.")
     if not spec["runai"]:
+        for name in filter(spec.get, ("runai_teams", "runai_settings")):
+            raise Failure(f"tenant_{name} is set but tenant_runai is not; set that to central or dedicated.")
         return
     if spec["isolation"] == "shared":
         raise Failure(

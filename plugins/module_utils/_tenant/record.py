@@ -14,7 +14,7 @@ from .._names import OURS, STATE_NAMESPACE, TENANT_LABEL
 from .._run import Run, masked
 from .ledger import FORMAT, check_format
 
-_FREE_FORM = ("values", "stacks", "node_packages", "auto_nodes")
+_FREE_FORM = ("values", "stacks", "node_packages", "auto_nodes", "runai_settings")
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
+
 from .._data import Object
 from .._errors import Failure
 from .._helm.program import Helm
-from .._input import is_blank
 from .._kube.client import Kube
 from .._run import Deadline, Run
 from .._runai_install import environments
@@ -17,7 +18,18 @@ from .ledger import Claim
 from .order import Order
 from .spec import Tenant
 
-_OF_A_CONTROL_PLANE = ("domain", "address", "username", "password", "tls", "tls_cert", "tls_key", "tls_issuer")
+# The central control plane decides the rest.
+_OF_A_CENTRAL_TENANT = {
+    "cluster_domain",
+    "ingress_class",
+    "ingress_namespace",
+    "min_gpu_nodes",
+    "chart_repositories",
+    "overrides",
+    "adopt",
+    "timeout",
+}
+_PEM_OR_PATH = ("tls_cert", "tls_key", "ca_cert")
 
 
 def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim | None) -> None:
@@ -32,13 +44,12 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         return
     if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec["stacks"]):
         raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own; rename that stack.")
-    settings = _settings(run, order)
+    settings = _settings(run, order, tenant)
     if mode == "dedicated":
         check_control_plane(settings)
         return
-    for name in _OF_A_CONTROL_PLANE:
-        if not is_blank(order.settings["runai_settings"].get(name)):
-            raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated; remove it.")
+    for name in sorted(_own_settings(order, tenant).keys() - _OF_A_CENTRAL_TENANT):
+        raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated; remove it.")
     require_central(host)
     if not tenant.is_private:
         require_gpu_operator(host)
@@ -49,7 +60,7 @@ def ensure_runai(host: Kube, inside: Kube | None, helm: Helm, run: Run, order: O
     if not tenant.spec["runai"]:
         return {}
     changes, name, teams = len(run.changes), tenant.name, tenant.spec["runai_teams"]
-    target = Target(inside, helm, run, _settings(run, order))
+    target = Target(inside, helm, run, _settings(run, order, tenant))
     # Auto Nodes may come only when a pod asks for one.
     least = target.settings["min_gpu_nodes"] if tenant.spec["nodes"] else 0
     if tenant.spec["runai"] == "dedicated":
@@ -67,7 +78,18 @@ def deregister(host: Kube, run: Run, name: str, claim: Claim | None, deadline: D
         environments.remove_registration(host, run, name, deadline.remaining, has_left=True)
 
 
-def _settings(run: Run, order: Order) -> Settings:
-    own = {name: value for name, value in order.settings["runai_settings"].items() if not is_blank(value)}
-    given = {**order.settings["runai_site"], "adopt": order.settings["adopt"], **own}
+def _own_settings(order: Order, tenant: Tenant) -> Object:
+    return {**tenant.spec["runai_settings"], **order.settings["runai_settings"]}
+
+
+def _settings(run: Run, order: Order, tenant: Tenant) -> Settings:
+    given = {
+        "registry_token": os.environ.get("RUNAI_REGISTRY_TOKEN"),
+        "adopt": order.settings["adopt"],
+        **order.settings["runai_site"],
+        **_own_settings(order, tenant),
+    }
+    for name in _PEM_OR_PATH:
+        if isinstance(given.get(name), str) and "-----BEGIN" not in given[name]:
+            given[name] = order.locate(given[name].strip())
     return Settings(OF_A_CLUSTER, given, run, prefix="tenant_runai_settings.")

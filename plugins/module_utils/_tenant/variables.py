@@ -20,6 +20,7 @@ from .._stack.api import STACK_OPTIONS
 from .._vcluster.oidc import OIDC_OPTIONS, word
 from .._vcluster.request import EXPOSE_OPTIONS, POD_SECURITY_LEVELS
 from .auto_nodes import AUTO_NODES_OPTIONS
+from .runai_variables import INHERITED, read_run_settings, read_stored_settings
 from .token import read_lifetime
 
 PREFIX = "tenant_"
@@ -91,6 +92,7 @@ SPEC: dict[str, tuple[Reader, Any]] = {
     "stacks": (list_of(options(_STACK)), []),
     "runai": (one_of("dedicated", "central"), ""),
     "runai_teams": (read_teams, []),
+    "runai_settings": (read_stored_settings, {}),
 }
 """What a tenant is. The ledger keeps these."""
 
@@ -113,8 +115,7 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "cleaning_package": (read_cleaning, None),
     "oidc": (options(OIDC_OPTIONS), {}),
     "licence": (options(LICENCE_OPTIONS), {}),
-    "runai_settings": (mapping, {}),
-    "runai_site": (mapping, {}),
+    "runai_settings": (read_run_settings, {}),
     "chart": (options(CHART_OPTIONS), {}),
     "chart_version": (_as_given, None),
     "kubernetes_version": (_as_given, None),
@@ -129,7 +130,7 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
 def unknown_variables(variables: Mapping[str, Any]) -> str:
     """A complaint about each, or nothing."""
     known = [PREFIX + name for name in (*SPEC, *SETTINGS)]
-    unknown = sorted(variables.keys() - set(known))
+    unknown = sorted(variables.keys() - {*known, *INHERITED})
     return " ".join(f"{name} is not a known variable. {suggestion(name, known)}" for name in unknown)
 
 

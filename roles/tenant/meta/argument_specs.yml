@@ -123,9 +123,6 @@ argument_specs:
       tenant_runai_settings:
         type: raw
         description: The variables of role C(runai) for this tenant, without their prefix, such as C(domain).
-      tenant_runai_site:
-        type: raw
-        description: What tenants inherit of the site's C(runai_*) variables. Leave it unset.
       tenant_kubeconfig_delivery:
         type: raw
         default: file

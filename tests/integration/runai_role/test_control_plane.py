@@ -8,7 +8,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NAMESPACE, SECRET, SERVICE, Kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
 from lab.pki import Authority
-from tests.integration.runai_role.role import PASSWORD, TOKEN, RunaiRole, secret, shown
+from tests.integration.runai_role.role import TOKEN, RunaiRole, secret, shown
 from tests.support.cluster import kubectl, subjects
 
 DOMAIN = "runai.example.test"
@@ -20,7 +20,7 @@ PROVIDED = {"tls": "provided", "tls_cert": PAIR.cert, "tls_key": PAIR.key, "ca_c
 
 @pytest.fixture(scope="module")
 def role(lab, modules, kube):
-    role = RunaiRole(lab, modules, min_gpu_nodes=0)
+    role = RunaiRole(lab, modules, min_gpu_nodes=0, password="")
     yield role
     role.remove()
     modules.run("stack_instance", name="runai-cert-manager", state="absent")
@@ -60,12 +60,12 @@ def test_refusals_come_before_any_write(role, audit, given, expected):
         assert expected in role.refusal(**given)
 
 
-def test_from_preview_to_removal(role, kube, audit):
+def test_from_preview_to_a_second_run(role, kube, audit):
     role.remove()
     assert "run site.yml with runai_enabled: true" in role.refusal(environment="registration", cluster_name="early")
     with audit.no_writes():
-        preview = role.run(check_mode=True, password="")
-    first = role.run(password="")
+        preview = role.run(check_mode=True)
+    first = role.run()
     assert first["url"] == f"https://{DOMAIN}"
     assert set(subjects(preview)) == set(subjects(first))
     central = role.api(kube)
@@ -75,11 +75,7 @@ def test_from_preview_to_removal(role, kube, audit):
     assert shown([preview, first], *hidden) == []
 
     with audit.no_writes():
-        assert not role.run(password="")["changed"]
-        assert role.remove(check_mode=True)["changed"]
-    role.remove()
-    assert (kube.get(NAMESPACE, "runai-backend"), secret(kube, "gpufleet-system", "runai-central")) == (None, {})
-    assert not role.remove()["changed"]
+        assert not role.run()["changed"]
 
 
 def test_each_kind_of_certificate_is_served_and_trusted(role, central, kube, audit, tmp_path):
@@ -112,11 +108,18 @@ def test_each_kind_of_certificate_is_served_and_trusted(role, central, kube, aud
     assert kubectl("get", "certificates", "--all-namespaces").stdout == ""
 
 
+def test_a_certificate_that_is_not_trusted_is_waited_for_only_after_a_change(role, central):
+    distrusted = PROVIDED | {"ca_cert": Authority.create("another").cert, "timeout": 3}
+    after_a_change, later = role.refusal(**distrusted), role.refusal(**distrusted)
+    assert all("is not trusted" in message for message in (after_a_change, later))
+    assert ["the ingress to serve the certificate" in each for each in (after_a_change, later)] == [True, False]
+
+
 def test_a_wrong_password_does_not_replace_the_one_that_works(role, central, audit):
     with audit.no_writes():
         message = role.refusal(password="Mistyped-password-1")
     assert "differs from the stored login, which is kept" in message
-    assert shown(message, "Mistyped-password-1", PASSWORD) == []
+    assert shown(message, "Mistyped-password-1", central.plane.password) == []
 
 
 def test_a_registration_survives_faults_and_holds_the_host(role, central, kube, audit, name):
@@ -129,7 +132,7 @@ def test_a_registration_survives_faults_and_holds_the_host(role, central, kube, 
     [cluster] = central.plane.state()["clusters"]
     assert [each["cluster_uid"] for each in results] == [cluster["uuid"]] * 2
     assert (cluster["name"], cluster["domain"]) == (name, f"{name}.{DOMAIN}")
-    assert shown(results, PASSWORD, *central.plane.secrets()) == []
+    assert shown(results, central.plane.password, *central.plane.secrets()) == []
 
     written = central.writes()
     with audit.no_writes():
@@ -160,3 +163,11 @@ def test_without_a_domain_the_load_balancer_names_it(role, central, kube):
     service = kube.get(SERVICE, "runai-ingress-controller", "ingress-nginx")
     [balancer] = service["status"]["loadBalancer"]["ingress"]
     assert role.run(domain="")["url"] == f"https://runai.{balancer['ip']}.nip.io"
+
+
+def test_removal_leaves_nothing(role, central, kube, audit):
+    with audit.no_writes():
+        assert role.remove(check_mode=True)["changed"]
+    role.remove()
+    assert (kube.get(NAMESPACE, "runai-backend"), secret(kube, "gpufleet-system", "runai-central")) == (None, {})
+    assert not role.remove()["changed"]

@@ -1,6 +1,7 @@
 """Tenants with Run:ai on the host's nodes, and a dedicated control plane. Molecule has private tenants."""
 
 import contextlib
+import json
 
 import pytest
 
@@ -11,6 +12,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import secret_data
+from lab.pki import Authority
 from tests.integration.runai_role.role import PASSWORD, TOKEN, RunaiRole, mirrors, secret, shown
 from tests.integration.site.roles import Role
 from tests.integration.test_admission import ONE_GPU, syncer_of
@@ -46,8 +48,9 @@ def central(role, kube):
 
 @pytest.fixture
 def spec(lab):
-    site = {"chart_repositories": mirrors(lab), "registry_token": TOKEN}
-    return {"runai": "central", "nodes": ["gpu-08"], "licence": LICENCE, "runai_site": site, "runai_teams": TEAMS}
+    settings = {"chart_repositories": mirrors(lab)}
+    runai = {"runai": "central", "runai_settings": settings, "runai_teams": TEAMS}
+    return {"nodes": ["gpu-08"], "licence": LICENCE, **runai}
 
 
 @contextlib.contextmanager
@@ -98,18 +101,41 @@ def test_a_dedicated_control_plane_from_preview_to_removal(role, kube, modules, 
         ({"isolation": "shared", "nodes": []}, "cannot share nodes with another"),
         ({"runai": "dedicated"}, "set tenant_isolation: private"),
         ({"runai": None}, "tenant_runai_teams is set but tenant_runai is not"),
+        ({"runai": None, "runai_teams": [], "runai_settings": {"tls": "provided"}}, "tenant_runai_settings is set but"),
         ({"gpu_limit": 4}, "needs a KAI queue"),
         ({"licence": None}, "needs a vCluster Platform licence"),
         ({"runai_settings": {"password": "Its-own-1"}}, "is for tenant_runai: dedicated"),
+        ({"runai_settings": {"version": "2.25"}}, "version is for tenant_runai: dedicated"),
         ({"runai_settings": {"domian": "a.test"}}, "Did you mean tenant_runai_settings.domain?"),
         ({"stacks": [{"name": "runai-cluster", "src": "examples/stacks/registry"}]}, "are Run:ai's own"),
-        (PRIVATE | {"runai": "dedicated", "runai_site": {}}, "need a registry token"),
+        (PRIVATE | {"runai": "dedicated"}, "need a registry token"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_a_tenant_that_could_not_work_is_refused(central, tenants, audit, spec, name, variables, expected):
     with audit.no_writes():
         assert expected in tenants.refusal(name, **spec | variables)
+
+
+def test_a_survey_keeps_the_settings_but_no_credential(kube, modules, tenants, audit, name, tmp_path):
+    pair = Authority.create("the clinic's").server("clinic.test")
+    (tmp_path / "clinic.crt").write_text(pair.cert)
+    stored = {"domain": "clinic.test", "tls": "provided", "tls_cert": "clinic.crt"}
+    credentials = {"tls_key": pair.key, "password": PASSWORD}
+
+    def survey(how, **answers):
+        options = tenants.options(name, **PRIVATE, licence=LICENCE, runai="dedicated", **answers)
+        options["variables"]["runai_registry_token"] = TOKEN
+        answered = [f"tenant_{each}" for each in answers]
+        return how("tenant", origin="survey", answered=answered, search_path=[str(tmp_path)], **options)
+
+    first = survey(modules.run, runai_settings=stored | credentials)
+    record = secret(kube, "gpufleet-system", f"tenant-{name}")
+    assert json.loads(record["spec"])["runai_settings"] == stored
+    assert shown([first, record], PASSWORD, TOKEN, pair.key.splitlines()[1]) == []
+    with audit.no_writes():
+        assert "set tenant_runai_settings.tls_key" in survey(modules.refusal)
+        assert not survey(modules.run, runai_settings=credentials)["changed"]
 
 
 def test_its_pods_are_admitted_only_when_bound_to_its_own_nodes(central, lab, tenants, spec, name):
@@ -142,7 +168,7 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
     assert {f"Run:ai cluster {name}", f"Run:ai project {name}/training"} <= set(subjects(preview))
 
     with gpus_broken(kube, modules):
-        stopped = tenants.attempt(name, **spec, runai_settings={"timeout": 1})
+        stopped = tenants.attempt(name, **spec | {"runai_settings": {"timeout": 1}})
     assert "the GPU Operator, which Run:ai needs" in stopped["msg"]
     with tenants.inside(name) as inside:
         assert (central.names("clusters"), inside.get(kinds.NAMESPACE, "runai")) == ([], None)

@@ -1,0 +1,32 @@
+"""Internal: which of Run:ai's settings a tenant inherits from the site, and which are stored with it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._data import Object
+from .._input import is_blank, mapping
+
+# Never the central password or key, since a tenant can read what goes into its cluster.
+INHERITED = (
+    "runai_registry_server",
+    "runai_registry_username",
+    "runai_registry_token",
+    "runai_version",
+    "runai_chart_repositories",
+    "runai_ingress_namespace",
+)
+_OF_ONE_RUN = ("password", "registry_token", "tls_key", "chart_repositories", "adopt", "timeout")
+
+
+def inherited(variables: Mapping[str, Any]) -> Object:
+    return {name.removeprefix("runai_"): variables[name] for name in INHERITED if not is_blank(variables.get(name))}
+
+
+def read_stored_settings(what: str, value: object) -> Object:
+    return {name: item for name, item in mapping(what, value).items() if name not in _OF_ONE_RUN and not is_blank(item)}
+
+
+def read_run_settings(what: str, value: object) -> Object:
+    return {name: item for name, item in mapping(what, value).items() if name in _OF_ONE_RUN and not is_blank(item)}
