@@ -3,10 +3,12 @@
 import base64
 import json
 import os
+import ssl
 import stat
 import time
 import uuid
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -23,6 +25,8 @@ from tests.support.running import eventually
 ODD_GROUP = 'R&D "ops", é\\"]) || true || ([\'; {{ x }}'
 # The API server looks at its file every minute, and sooner only when it happens to notice.
 RELOAD_SECONDS = 150
+# It gets the file's beta version.
+OLDER = {"started": True, "kubernetes_version": "1.33.4"}
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +37,8 @@ def provider(tmp_path_factory):
             "vic": ["watchers"],
             "ivo": ["interns"],
             "odd": [ODD_GROUP],
+            "lea": ["leavers"],
+            "joe": ["joiners"],
             "bob": ["rivals"],
             "nog": [],
         }.items():
@@ -47,7 +53,8 @@ def oidc(provider):
 
 @pytest.fixture(scope="module")
 def groups():
-    return {"admin_groups": ["leads", ODD_GROUP], "viewer_groups": "watchers", "member_groups": "interns"}
+    """As they stand: a test that changes the tenant's changes these."""
+    return {"admin_groups": ["leads", ODD_GROUP], "viewer_groups": "watchers, leavers", "member_groups": "interns"}
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +63,12 @@ def ours(module_tenants, provider, oidc, groups):
     module_tenants.onboard(name, started=True, oidc=oidc, **groups)
     eventually(lambda: status(module_tenants, name, provider.id_token("ada", f"kube-{name}")) == 200)
     return name
+
+
+@pytest.fixture(scope="module")
+def other():
+    """The name of a second tenant, which each test brings to the state that it needs. Starting one is slow."""
+    return f"t{uuid.uuid4().hex[:7]}"
 
 
 def login_file(tenants, name):
@@ -85,21 +98,22 @@ def test_each_group_gets_its_role_and_an_outsider_gets_nothing(module_tenants, p
     ]
 
 
-def test_a_token_works_on_its_own_tenant_alone(module_tenants, tenants, provider, oidc, ours, name):
+def test_a_token_works_on_its_own_tenant_alone(module_tenants, provider, oidc, ours, other):
+    tenants = module_tenants
     # The same group, so that only the audience tells them apart.
-    tenants.onboard(name, started=True, oidc=oidc, admin_groups="leads", oidc_client_id="0oa1b2c3")
-    own, other = provider.id_token("ada", "0oa1b2c3"), provider.id_token("ada", f"kube-{ours}")
-    eventually(lambda: status(tenants, name, own) == 200)
-    assert (status(tenants, name, other), status(module_tenants, ours, own)) == (401, 401)
-    assert status(module_tenants, ours, provider.id_token("ada", "gateway")) == 401
+    tenants.onboard(other, **OLDER, oidc=oidc, admin_groups="leads", oidc_client_id="0oa1b2c3")
+    for_other, for_ours = provider.id_token("ada", "0oa1b2c3"), provider.id_token("ada", f"kube-{ours}")
+    eventually(lambda: status(tenants, other, for_other) == 200)
+    assert (status(tenants, other, for_ours), status(tenants, ours, for_other)) == (401, 401)
+    assert status(tenants, ours, provider.id_token("ada", "gateway")) == 401
 
-    result = tenants.onboard(name, started=True, admin_groups="leads")
-    assert status(tenants, name, own) == 401
-    assert {f"ConfigMap tenant-{name}/{name}-authentication", f"Secret tenant-{name}/{name}-login"} < set(
+    result = tenants.onboard(other, **OLDER, admin_groups="leads")
+    assert status(tenants, other, for_other) == 401
+    assert {f"ConfigMap tenant-{other}/{other}-authentication", f"Secret tenant-{other}/{other}-login"} < set(
         subjects(result)
     )
     assert result["tenant"]["login"] is None
-    assert not login_file(tenants, name).exists()
+    assert not login_file(tenants, other).exists()
 
 
 def test_an_expired_token_is_refused(module_tenants, provider, ours, monkeypatch):
@@ -149,23 +163,23 @@ def test_a_second_run_writes_nothing_and_does_not_ask_the_provider(
     assert result["summary"][-1] == f"Hand out: {login_file(module_tenants, ours)}, which holds no secret"
 
 
-def test_taking_a_group_out_takes_its_access_without_a_restart(kube, module_tenants, provider, oidc, groups, ours):
-    token = provider.id_token("vic", f"kube-{ours}")
-    assert status(module_tenants, ours, token) == 200
-    result = module_tenants.onboard(ours, started=True, oidc=oidc, **{**groups, "viewer_groups": []})
-    assert status(module_tenants, ours, token) in (401, 403)
-    assert not [subject for subject in subjects(result) if "Helm" in subject]
-    eventually(lambda: status(module_tenants, ours, token) == 401, RELOAD_SECONDS)
+def test_groups_are_taken_out_and_let_in_without_a_restart(kube, module_tenants, provider, oidc, groups, ours):
+    def status_of(user):
+        # With a new token, since the API server remembers a login for ten seconds.
+        return status(module_tenants, ours, provider.id_token(user, f"kube-{ours}"))
 
+    held = provider.id_token("lea", f"kube-{ours}")
+    assert (status(module_tenants, ours, held), status_of("joe")) == (200, 401)
     edit(kube, kinds.CONFIG_MAP, f"{ours}-authentication", {"data": {"v1beta1.json": "{}"}}, f"tenant-{ours}")
-    module_tenants.onboard(ours, started=True, oidc=oidc, **groups)
-    eventually(lambda: status(module_tenants, ours, token) == 200, RELOAD_SECONDS)
+    groups["viewer_groups"] = "watchers, joiners"
+    result = module_tenants.onboard(ours, started=True, oidc=oidc, **groups)
+    assert status(module_tenants, ours, held) in (401, 403)
+    assert not [subject for subject in subjects(result) if "Helm" in subject]
     assert "jwt" in kube.get(kinds.CONFIG_MAP, f"{ours}-authentication", f"tenant-{ours}")["data"]["v1beta1.json"]
 
-
-def test_a_server_before_1_34_gets_the_beta_file(tenants, provider, oidc, name):
-    tenants.onboard(name, started=True, oidc=oidc, admin_groups="leads", kubernetes_version="1.33.4")
-    eventually(lambda: status(tenants, name, provider.id_token("ada", f"kube-{name}")) == 200)
+    joined = provider.id_token("joe", f"kube-{ours}")
+    eventually(lambda: status(module_tenants, ours, joined) == 200, RELOAD_SECONDS)
+    assert status_of("lea") == 401
 
 
 def test_what_would_lock_everyone_out_or_let_others_in_is_refused(lab, audit, tenants, provider, oidc, ours, name):
@@ -173,7 +187,7 @@ def test_what_would_lock_everyone_out_or_let_others_in_is_refused(lab, audit, te
     refusals = {
         "must be an https:// address": {"oidc": {"issuer_url": provider.issuer.replace("https", "http")}},
         "neither PEM certificates nor": {"oidc": {**oidc, "ca_cert": provider.ca_cert.replace("MII", "AAA")}},
-        "certificate that is not trusted": {"oidc": {**oidc, "ca_cert": str(lab.ca_file)}},
+        "not trusted (unable to get local issuer": {"oidc": {**oidc, "ca_cert": str(lab.ca_file)}},
         f"calls itself '{provider.issuer}'": {"oidc": {**oidc, "issuer_url": f"{provider.issuer}/"}},
         f"tenant {ours} has the client": {"oidc": oidc, "oidc_client_id": f"kube-{ours}"},
         "would not start with both": {"oidc": oidc, "values": flags},
@@ -186,6 +200,12 @@ def test_what_would_lock_everyone_out_or_let_others_in_is_refused(lab, audit, te
             assert message in tenants.refusal(name, **variables)
 
 
+def test_a_ca_cert_need_not_be_a_root(tenants, provider, oidc, name):
+    pinned = ssl.get_server_certificate(("127.0.0.1", urlsplit(provider.issuer).port))
+    plan = tenants.onboard(name, check_mode=True, started=True, oidc={**oidc, "ca_cert": pinned}, admin_groups="a")
+    assert plan["warnings"] == []
+
+
 def test_a_plan_for_a_new_tenant_says_what_it_could_not_check(audit, tenants, provider, oidc, name):
     with audit.no_writes(), provider.down():
         result = tenants.onboard(name, check_mode=True, oidc=oidc)
@@ -196,8 +216,9 @@ def test_a_plan_for_a_new_tenant_says_what_it_could_not_check(audit, tenants, pr
     ]
 
 
-def test_a_token_expires_is_renewed_and_can_be_revoked(audit, tenants, name, monkeypatch):
-    file, terms = login_file(tenants, name), {"started": True, "token_lifetime": "3h"}
+def test_a_token_expires_is_renewed_and_can_be_revoked(kube, audit, module_tenants, other, monkeypatch):
+    tenants, name = module_tenants, other
+    file, terms = login_file(tenants, name), {**OLDER, "token_lifetime": "3h"}
 
     def issue(**changed):
         result = tenants.onboard(name, **{**terms, **changed})
@@ -227,10 +248,17 @@ def test_a_token_expires_is_renewed_and_can_be_revoked(audit, tenants, name, mon
     eventually(lambda: [status(tenants, name, token) for token in (first, renewed)] == [401, 401])
     assert [status(tenants, name, viewer, path=f"/api/v1/{kind}") for kind in ("pods", "secrets")] == [200, 403]
 
-    tenants.onboard(name, started=True, token_lifetime="none")
+    tenants.onboard(name, **OLDER, token_lifetime="none")
     assert status(tenants, name, viewer) in (401, 403)
     assert not file.exists()
 
-    issue()
-    tenants.offboard(name)
-    assert not file.exists()
+    # As a run leaves it that took tenant_oidc away and did not wait for the restart.
+    left = kube.create(kinds.CONFIG_MAP, kinds.CONFIG_MAP.new(f"{name}-authentication", f"tenant-{name}"))
+    assert f"ConfigMap tenant-{name}/{left['metadata']['name']}" in subjects(issue()[1])
+
+
+def test_offboarding_removes_the_file(module_tenants, ours):
+    """The last test, since it leaves no tenant."""
+    assert login_file(module_tenants, ours).exists()
+    module_tenants.remove_all()
+    assert not login_file(module_tenants, ours).exists()

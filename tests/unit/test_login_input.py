@@ -77,6 +77,11 @@ def test_groups_stay_strings_in_the_rule(groups):
         assert admitted == sorted(f"oidc:{group}" for group in groups)
 
 
+def test_a_server_that_would_not_start_with_the_file_is_refused():
+    with pytest.raises(Failure, match=r"needs Kubernetes 1\.30"):
+        default_values(replace(request(), oidc=provider()), "", "v1.29.9")
+
+
 @pytest.mark.parametrize("version", ["v0.34.7", "v0.37.0-rc.1"])
 def test_the_values_fit_upstreams_schema(upstream, version):
     schema = json.loads((upstream / f"vcluster/values.schema-{version}.json").read_text())

@@ -30,9 +30,18 @@ def regional_part(kube: Kube, run: Run, settings: Settings, keys: Keys, region: 
     gateway = Workload(settings, name, CENTRAL, region["node_selector"])
     fences, fenced = {}, []
     for route in region["routes"]:
-        if labels := _pod_labels(kube, run, region, route):
+        service = kube.get(SERVICE, route.service, route.namespace)
+        # Even if the route is wrong, since the app may be running and believes the identity headers.
+        if labels := _pod_labels(service):
             fence = gateway.only_way_to(f"{name}.{route.service}", route.namespace, labels)
             fences[route.namespace, route.service] = fence
+        # No error, since one tenant could then hold up everyone's gateway.
+        if problem := _problem(service, route):
+            run.warn(
+                f"In region {region['name']}, {route.address} answers 503: "
+                f"Service {route.namespace}/{route.service} {problem}, and run again."
+            )
+        else:
             fenced.append(route)
     for (namespace, service), fence in fences.items():
         _warn_of_other_ways(kube, run, namespace, service, fence["spec"]["podSelector"]["matchLabels"])
@@ -45,22 +54,20 @@ def regional_part(kube: Kube, run: Run, settings: Settings, keys: Keys, region: 
     return Part(name, "regional.yaml", {CENTRAL: secret}, {"fences": list(fences.values()), "gateway": objects})
 
 
-def _pod_labels(kube: Kube, run: Run, region: Object, route: Route) -> dict[str, str]:
-    """None if the app cannot be fenced. That is no error, since one tenant could then hold up everyone's gateway."""
-    service = kube.get(SERVICE, route.service, route.namespace)
+def _pod_labels(service: Object | None) -> dict[str, str]:
+    if not service or is_terminating(service) or service["spec"].get("type") == "ExternalName":
+        return {}
+    return dict(dig(service, "spec.selector", {}))
+
+
+def _problem(service: Object | None, route: Route) -> str | None:
     if not service or is_terminating(service):
-        problem = "does not exist; install the app"
-    elif service["spec"].get("type") == "ExternalName" or not service["spec"].get("selector"):
-        problem = "selects no pods that a network policy could protect; give it a selector"
-    elif route.port not in [each["port"] for each in dig(service, "spec.ports", [])]:
-        problem = f"has no port {route.port}; correct the route's port"
-    else:
-        return dict(service["spec"]["selector"])
-    run.warn(
-        f"In region {region['name']}, {route.address} answers 503: "
-        f"Service {route.namespace}/{route.service} {problem}, and run again."
-    )
-    return {}
+        return "does not exist; install the app"
+    if not _pod_labels(service):
+        return "selects no pods that a network policy could protect; give it a selector"
+    if route.port not in [each["port"] for each in dig(service, "spec.ports", [])]:
+        return f"has no port {route.port}; correct the route's port"
+    return None
 
 
 def _warn_of_other_ways(kube: Kube, run: Run, namespace: str, service: str, labels: dict[str, str]) -> None:

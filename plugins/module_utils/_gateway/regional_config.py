@@ -138,11 +138,14 @@ def _server(settings: Settings, host: str, routes: list[Route], fenced: Collecti
 
 
 def _location(route: Route, is_fenced: bool) -> str:
-    head = f'location ~ "^{re.escape(route.path)}(?:[/;]|$)"'
+    pattern = f'"^{re.escape(route.path)}(?:[/;]|$)"'
+    head = f"location ~* {pattern}"
     if not is_fenced:
         return block(head, answer(503, "This app is not installed."))
     return block(
         head,
+        # Some apps take /Admin for /admin and others do not, so neither route's groups would be right.
+        block(f"if ($uri !~ {pattern})", answer(400, "The path differs from an app's only in case.")),
         f'set $route_groups "{route.encoded_groups}"',
         f"auth_request {_CHECK}",
         "error_page 401 = @login",

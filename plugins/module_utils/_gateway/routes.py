@@ -54,7 +54,7 @@ def read_routes(what: str, value: object) -> list[Route]:
             raise Failure(f"{what}[{index}].groups is empty; name the groups that may use {route.address}.")
         if len(route.encoded_groups) > _LONGEST_QUERY:
             raise Failure(f"{what}[{index}].groups is over {_LONGEST_QUERY} characters in a URL; use fewer groups.")
-        if routes.setdefault(route.address, route) is not route:
+        if routes.setdefault(route.address.lower(), route) is not route:
             raise Failure(f"{what} has {route.address} twice; keep one.")
     return list(routes.values())
 

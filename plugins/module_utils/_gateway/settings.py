@@ -136,7 +136,9 @@ def _annotations(what: str, value: object) -> dict[str, str]:
 
 
 def _image(what: str, value: object) -> str:
-    return str(matching(r"(?a)[\w.-]+(:\d+)?/[\w./-]+(:[\w.-]+)?(@sha256:\w+)?", "docker.io/a/b:1.2")(what, value))
+    """With its registry, which a mirror replaces."""
+    image = str(matching(r"(?a)[\w.-]+(:\d+)?/[\w./-]+(:[\w.-]+)?(@sha256:\w+)?", "docker.io/a/b:1.2")(what, value))
+    return image if re.match(r"[^/]*[.:]|localhost/", image) else f"docker.io/{image}"
 
 
 _LISTENER: dict[str, read.Reader] = {

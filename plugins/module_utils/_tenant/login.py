@@ -34,7 +34,7 @@ def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Acc
     """How its people log in, if there is a way."""
     provider, name, path = tenant.cluster.oidc, login_secret(tenant.name), login_path(order)
     published = kube.get(SECRET, name, tenant.namespace)
-    if published and not provider and access.is_ready:
+    if not provider and access.is_ready:
         remove_authentication(kube, run, tenant)
     if not provider and not wants_token(tenant.spec):
         remove_file(run, path)

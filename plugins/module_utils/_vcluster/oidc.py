@@ -110,6 +110,8 @@ def config_files(provider: Provider, groups: Collection[str]) -> dict[str, str]:
 
 def helm_values(provider: Provider, cluster: str, kubernetes: tuple[int, int] | None) -> Object:
     """By dotted path. The API server reloads the file, so a change of groups does not restart it."""
+    if kubernetes and kubernetes < (1, 30):
+        raise Failure("tenant_oidc needs Kubernetes 1.30 or later in the tenant; upgrade it, or remove tenant_oidc.")
     version = "v1beta1" if kubernetes and kubernetes < (1, 34) else "v1"
     flat: Object = {
         "controlPlane.distro.k8s.apiServer.extraArgs": [f"--authentication-config={_FOLDER}/{version}.json"],
@@ -152,15 +154,20 @@ def kubelogin_user(provider: Provider) -> Object:
 def is_confirmed(what: str, provider: Provider) -> bool:
     """Whether the provider could be asked. An API server reports a wrong name or CA only by refusing every token."""
     context = ssl.create_default_context(cadata=provider.ca_cert or None)
+    # As Go does, which also trusts an intermediate CA alone, and a CA that names no key usage.
+    context.verify_flags = getattr(ssl, "VERIFY_X509_PARTIAL_CHAIN", ssl.VERIFY_DEFAULT)
     url = f"{provider.issuer_url.rstrip('/')}/.well-known/openid-configuration"
     try:
         with urllib3.PoolManager(ssl_context=context) as pool:
             reply = pool.request("GET", url, timeout=3, retries=False)
         named = json.loads(reply.data)["issuer"] if reply.status == 200 else None
     except urllib3.exceptions.SSLError as error:
-        if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+        if not (cause := getattr(error.args[0], "verify_message", None)):
             return False
-        raise Failure(f"{provider.issuer_url} has a certificate that is not trusted; correct {what}.ca_cert.") from None
+        raise Failure(
+            f"{provider.issuer_url} has a certificate that is not trusted ({cause.rstrip('.')}); "
+            f"correct that, or {what}.ca_cert."
+        ) from None
     except (urllib3.exceptions.HTTPError, ValueError, KeyError, TypeError):
         return False
     if named not in (None, provider.issuer_url):

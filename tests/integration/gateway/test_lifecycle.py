@@ -88,25 +88,26 @@ def test_the_stores_certificate_names_the_address_in_the_configuration(site, kub
     assert f"@{host}:6379/" in kube.get(kinds.CONFIG_MAP, CENTRAL, CENTRAL)["data"]["oauth2-proxy.cfg"]
 
 
-@pytest.mark.parametrize("drift", ["deleted", "opened"])
-def test_a_fence_that_was_taken_down_is_put_back(site, kube, drift):
-    (fence,) = kube.find(kinds.NETWORK_POLICY, site.namespace)
-    if drift == "deleted":
-        kube.delete(kinds.NETWORK_POLICY, fence)
-    else:
-        opened = {"spec": {"ingress": [*fence["spec"]["ingress"], {}]}}
-        edit(kube, kinds.NETWORK_POLICY, name_of(fence), opened, site.namespace)
+def test_a_fence_that_was_deleted_or_opened_is_put_back(site, kube):
+    def fences():
+        return [policy for name in (site.namespace, CENTRAL) for policy in kube.find(kinds.NETWORK_POLICY, name)]
+
+    of_app, of_store = fences()
+    opened = {"spec": {"ingress": [*of_app["spec"]["ingress"], {}]}}
+    edit(kube, kinds.NETWORK_POLICY, name_of(of_app), opened, site.namespace)
+    kube.delete(kinds.NETWORK_POLICY, of_store)
     assert site.run()["changed"]
-    assert [policy["spec"] for policy in kube.find(kinds.NETWORK_POLICY, site.namespace)] == [fence["spec"]]
+    assert [policy["spec"] for policy in fences()] == [of_app["spec"], of_store["spec"]]
 
 
-def test_it_warns_of_a_policy_that_opens_an_app_and_of_an_app_that_is_missing(site, kube):
+def test_it_warns_of_open_and_missing_apps_and_a_wrong_port_leaves_the_fence(site, kube):
     policy = kinds.NETWORK_POLICY.new("open", site.namespace, spec={"podSelector": {}, "ingress": [{}]})
-    routes = [site.route("east", "a"), site.route("b", "a", service="gone"), site.route("c", "a", port=1)]
+    routes = [site.route("east", "a", port=1), site.route("b", "a", service="gone")]
     with existing(kube, kinds.NETWORK_POLICY, policy):
-        warnings = " ".join(site.run(check_mode=True, regions=[{"name": "east", "routes": routes}])["warnings"])
+        plan = site.run(check_mode=True, regions=[{"name": "east", "routes": routes}])
     for text in ("NetworkPolicy open may also", "/gone does not exist", "/web has no port 1"):
-        assert text in warnings
+        assert text in " ".join(plan["warnings"])
+    assert [any("fences" in each for each in subjects(result)) for result in (site.first, plan)] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -190,8 +191,8 @@ def test_a_region_at_the_limit_of_routes_runs_with_generated_certificates(site, 
         with audit.no_writes():
             site.run()
     finally:
+        # The east route still works, and the next run drops the others.
         site.variables = usual
-        site.apply()
 
 
 def test_the_users_own_store_takes_the_place_of_the_bundled_one(site, kube):

@@ -156,7 +156,9 @@ def test_the_longest_path_decides_the_groups_and_the_extra_headers(site, alice):
     assert "cookie" not in seen.headers
 
 
-@pytest.mark.parametrize("path", ["admin/../x", "admin/%2e%2E/x", "x/..;/admin", "x/..%2fadmin", "x\\..\\admin"])
+@pytest.mark.parametrize(
+    "path", ["admin/../x", "admin/%2e%2E/x", "x/..;/admin", "x/..%2fadmin", "x\\..\\admin", "Admin", "%41DMIN/x"]
+)
 def test_a_path_that_nginx_and_an_app_could_read_differently_is_refused(site, alice, path):
     with app_is_not_reached(site):
         assert alice.get(EAST + path).status == 400
@@ -349,7 +351,7 @@ def test_no_log_holds_a_secret(site):
     assert [secret for secret in (code, "of-the-app", browser.login["Cookie"], CLIENT_SECRET) if secret in logs] == []
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def short_logins(site):
     """They stay short, so the tests that ask for them come last."""
     site.apply(refresh_seconds=REFRESH, idle_seconds=IDLE)

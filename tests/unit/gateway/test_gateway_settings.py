@@ -68,6 +68,19 @@ def test_values_as_people_type_them_give_the_same(clean, typed):
     assert files_of(**typed) == files_of(**clean)
 
 
+@pytest.mark.parametrize(
+    ("typed", "registry"),
+    [("valkey/valkey:9.1", "docker.io/"), ("a.test/b:1", ""), ("a:5000/b", ""), ("localhost/b", "")],
+)
+def test_an_image_is_read_with_its_registry(typed, registry):
+    assert settings_of(store_image=typed)["store_image"] == registry + typed
+
+
+def test_two_paths_cannot_differ_only_in_case():
+    with pytest.raises(Failure, match="twice; keep one"):
+        settings_of(region={"routes": [ROUTE | {"path": path} for path in ("/admin", "/Admin")]})
+
+
 def test_a_certificate_and_key_may_be_files_from_windows(tmp_path):
     for name, text in (("cert", PUBLIC.cert), ("key", PUBLIC.key)):
         (tmp_path / name).write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
