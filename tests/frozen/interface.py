@@ -1,0 +1,73 @@
+"""Every public name, one to a line. `python -m tests.frozen.interface` adds the new ones to the snapshot."""
+
+import ast
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).parents[2]
+SNAPSHOT = Path(__file__).with_name("interface.txt")
+
+
+def constant(path, name):
+    for node in ast.parse(path.read_text()).body:
+        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == name:
+            return yaml.safe_load(node.value.value) or {}
+    return {}
+
+
+def option_lines(prefix, options):
+    """An option that may be left out is a promise of its own, so that making it required breaks a line."""
+    for name, option in options.items():
+        yield f"{prefix}{name}"
+        if not option.get("required"):
+            yield f"{prefix}{name}?"
+        yield from (f"{prefix}{alias}" for alias in option.get("aliases", ()))
+        yield from (f"{prefix}{name}={choice}" for choice in option.get("choices", ()))
+        yield from option_lines(f"{prefix}{name}.", option.get("options") or option.get("suboptions") or {})
+
+
+def return_lines(prefix, values):
+    for name, value in values.items():
+        yield f"{prefix}{name}"
+        yield from return_lines(f"{prefix}{name}.", value.get("contains", {}))
+
+
+def fragment_options():
+    for path in ROOT.glob("plugins/doc_fragments/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Assign):
+                section = node.targets[0].id.lower()
+                name = path.stem if section == "documentation" else f"{path.stem}.{section}"
+                yield name, yaml.safe_load(node.value.value).get("options") or {}
+
+
+def lines():
+    """From the documentation, which ansible-test holds equal to what the modules take."""
+    for name, options in fragment_options():
+        yield from option_lines(f"fragment {name} ", options)
+    for kind in ("modules", "lookup"):
+        for path in ROOT.glob(f"plugins/{kind}/*.py"):
+            plugin, documentation = f"{kind.removesuffix('s')} {path.stem}", constant(path, "DOCUMENTATION")
+            yield plugin
+            for fragment in documentation.get("extends_documentation_fragment", ()):
+                yield f"{plugin} takes {fragment.removeprefix('gpufleet.tenancy.')}"
+            yield from option_lines(f"{plugin} ", documentation.get("options") or {})
+            yield from return_lines(f"{plugin} returns ", constant(path, "RETURN"))
+    for path in ROOT.glob("roles/*/meta/argument_specs.yml"):
+        for entry, spec in yaml.safe_load(path.read_text())["argument_specs"].items():
+            yield from option_lines(f"role {path.parts[-3]}/{entry} ", spec.get("options") or {})
+    for path in (*ROOT.glob("playbooks/*.yml"), *ROOT.glob("*.yml")):
+        if path.name != "galaxy.yml":
+            yield f"playbook {path.relative_to(ROOT)}"
+
+
+def promised():
+    """A line with a question mark stands for the one without it too."""
+    return {each for line in SNAPSHOT.read_text().splitlines() for each in (line, line.removesuffix("?"))}
+
+
+if __name__ == "__main__":
+    SNAPSHOT.touch()
+    known = promised() | set(lines())
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(known) if f"{line}?" not in known))
