@@ -110,7 +110,8 @@ def test_each_kind_of_certificate_is_served_and_trusted(role, central, kube, aud
 
 def test_a_certificate_that_is_not_trusted_is_waited_for_only_after_a_change(role, central):
     distrusted = PROVIDED | {"ca_cert": Authority.create("another").cert, "timeout": 3}
-    after_a_change, later = role.refusal(**distrusted), role.refusal(**distrusted)
+    after_a_change, later = role.attempt(**distrusted)["msg"], role.refusal(**distrusted)
+    role.run()
     assert all("is not trusted" in message for message in (after_a_change, later))
     assert ["the ingress to serve the certificate" in each for each in (after_a_change, later)] == [True, False]
 

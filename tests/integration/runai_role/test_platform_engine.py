@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 import yaml
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import Kind
@@ -151,7 +152,8 @@ def test_a_dedicated_control_plane_takes_the_users_certificate(role, api, name):
     assert shown(result, pair.key.splitlines()[1]) == []
     assert instances(api, name) == {"runai-acme": ("run-ai-dedicated-control-plane", "virtualCluster")}
     sent = api.get(INSTANCE, "runai-acme", project_namespace(api, name))["spec"]["parameters"]
-    assert (sent["tlsMode"], sent["userTlsKey"]) == ("user-provided", pair.key)
+    keys = [load_pem_private_key(pem.encode(), None).private_numbers() for pem in (sent["userTlsKey"], pair.key)]
+    assert (sent["tlsMode"], keys[0]) == ("user-provided", keys[1])
     role.remove(**dedicated)
     assert instances(api, name) == {}
 
