@@ -64,9 +64,8 @@ resources:
 
 from ..module_utils._data import Object
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._kube.objects import name_of
-from ..module_utils._nodewright.api import describe_operator, discover, find_operator
-from ..module_utils._nodewright.waiting import Watcher
+from ..module_utils._nodewright.api import describe_operator, find_operator
+from ..module_utils._nodewright.waiting import read_rollouts
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 
@@ -75,15 +74,9 @@ OPTIONS = {**CONNECTION_OPTIONS, "name": {"type": "str"}}
 
 def read(params: Object, run: Run) -> Object:
     with connect(params, run) as kube:
-        api, resources = discover(kube)
         operator = describe_operator(find_operator(kube))
-        names = [name for name in map(name_of, resources) if params["name"] in (None, "", name)]
-        watchers = [Watcher(kube, run, api, name, operator.get("namespace", "")) for name in names] if api else []
-        return {
-            "api_version": api.kind.api_version if api else "",
-            "operator": operator,
-            "resources": [watcher.result() for watcher in watchers if watcher.look()],
-        }
+        api, rollouts = read_rollouts(kube, run, operator.get("namespace", ""), params["name"])
+    return {"api_version": api.kind.api_version if api else "", "operator": operator, "resources": rollouts}
 
 
 OPERATION = Operation(OPTIONS, read, subject="Cannot read node packages")

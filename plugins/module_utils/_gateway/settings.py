@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _input as read
+from .. import _pki as pki
 from .._data import Object
 from .._errors import Failure
 from .._install.settings import Settings, dns_name, labels, matching, optional, read_settings
 from .._names import check_dns_label, check_label_key
 from .._vcluster.oidc import OIDC_OPTIONS, Provider, read_provider, word
 from .._vcluster.request import SERVICE_TYPES
-from . import pki
 from .fields import host_name, port, record
 from .routes import read_routes
 
@@ -42,6 +42,7 @@ def login_url(settings: Settings) -> str:
 
 def read_gateway(variables: Mapping[str, Any]) -> Settings:
     settings = read_settings(ROLE, _READERS, variables, without=("adopt", "chart", "values"))
+    settings.check_confirmed()
     names = [region["name"] for region in settings["regions"]]
     for name in (name for name in names if names.count(name) > 1):
         raise Failure(f"{ROLE}_regions has {name} twice; give each region its own name.")

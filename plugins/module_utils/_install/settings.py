@@ -47,6 +47,12 @@ class Settings:
     def deadline(self) -> Deadline:
         return Deadline(self["timeout"])
 
+    def check_confirmed(self, loss: str = "") -> None:
+        if not self.is_present and self["confirm_delete"] != self.release:
+            raise Failure(
+                f"removal needs a confirmation; set {self.role}_confirm_delete={self.release}. {loss}".strip()
+            )
+
 
 def read_settings(
     role: str, readers: Mapping[str, read.Reader], variables: Mapping[str, Any], *, without: Collection[str] = ()
@@ -55,10 +61,7 @@ def read_settings(
     known = {f"{role}_{name}": (name, reader) for name, reader in wanted.items()}
     for variable in sorted(variables.keys() - known.keys()):
         raise Failure(f"{variable} is not a variable of this role. {suggestion(variable, known)}")
-    settings = Settings(role, {name: reader(each, variables.get(each)) for each, (name, reader) in known.items()})
-    if not settings.is_present and settings["confirm_delete"] != settings.release:
-        raise Failure(f"removal needs a confirmation; set {role}_confirm_delete={settings.release}.")
-    return settings
+    return Settings(role, {name: reader(each, variables.get(each)) for each, (name, reader) in known.items()})
 
 
 def optional(reader: read.Reader, blank: Any = "") -> read.Reader:

@@ -39,6 +39,7 @@ def install_operation(
 ) -> Operation:
     def perform(params: Object, run: Run) -> Object:
         settings = read_settings(role, readers, params["variables"])
+        settings.check_confirmed()
         with connect(params, run) as kube:
             if params["step"] == "before":
                 return before(kube, run, settings)

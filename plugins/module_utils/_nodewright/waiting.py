@@ -12,7 +12,7 @@ from .._kube.kinds import NODE
 from .._kube.objects import name_of, selector
 from .._kube.wait import Timeout, Wait, listed
 from .._run import Deadline, Run
-from .api import OPERATOR_LABEL, Api
+from .api import OPERATOR_LABEL, Api, discover
 from .apply import policy_of
 from .describe import Report
 from .fleet import Fleet
@@ -117,3 +117,11 @@ def warn_of_gaps(run: Run, result: Object) -> None:
         run.warn(f"{name} selects no node yet, so nothing has run.")
     if status == "erroring":
         run.warn(f"The rollout of {name} has failed at {result['summary']}.")
+
+
+def read_rollouts(kube: Kube, run: Run, namespace: str, only: str | None = None) -> tuple[Api | None, list[Object]]:
+    """Each resource's progress. The namespace is the operator's."""
+    api, resources = discover(kube)
+    names = [name for name in map(name_of, resources) if only in (None, "", name)]
+    watchers = [Watcher(kube, run, api, name, namespace) for name in names] if api else []
+    return api, [watcher.result() for watcher in watchers if watcher.look()]

@@ -5,17 +5,18 @@ argument_specs:
       - Installs, upgrades or removes the operator behind M(gpufleet.tenancy.node_package).
       - A failed upgrade is never rolled back, since a rollback can delete every resource. Correct it and run again.
     options:
+      nodewright_enabled: {description: Whether C(site.yml) runs this role., type: bool}
       nodewright_state:
         description: V(absent) removes the operator, and with it every NodeWright resource and DeploymentPolicy.
         type: str
         choices: [present, absent]
         default: present
-      nodewright_confirm_delete: {description: The release's name. Removal needs it., type: str, default: ""}
+      nodewright_confirm_delete: {description: Must be V(nodewright) for a removal., type: str}
       nodewright_kubeconfig: {description: The cluster's kubeconfig; a path or its content., type: raw}
       nodewright_context: {description: The context in that kubeconfig., type: str}
       nodewright_namespace: {description: Where the operator and its privileged pods run., type: str, default: nodewright}
       nodewright_release_name: {description: The Helm release., type: str, default: nodewright}
-      nodewright_chart_version:
+      nodewright_version:
         description: The chart's version, which pins the tags and digests of the operator, agent and kubectl images.
         type: str
         default: v0.21.0
@@ -38,16 +39,23 @@ argument_specs:
         type: str
         default: docker.io/alpine/kubectl
       nodewright_pause_image: {description: The pause image; with its tag., type: str, default: "registry.k8s.io/pause:3.10"}
-      nodewright_image_pull_secret: {description: The name of a Secret for pulling images., type: str, default: ""}
+      nodewright_image_pull_secrets:
+        description: Secrets in the operator's namespace for pulling the images. The chart takes one at most.
+        type: list
+        elements: str
+        default: []
       nodewright_node_selector: {description: The labels of the nodes for the operator itself., type: dict, default: {}}
       nodewright_tolerations:
-        description: The operator's tolerations. By default the control planes' taint and the runtime-required one.
+        description: The operator's tolerations.
         type: list
         elements: dict
+        default:
+          - {key: gpufleet.io/control-planes, operator: Exists, effect: NoSchedule}
+          - {key: nodewright.nvidia.com, operator: Exists, effect: NoSchedule}
       nodewright_values: {description: Helm values that win over the role's., type: dict, default: {}}
       nodewright_adopt: {description: Take over a release of this name that others installed., type: bool, default: false}
       nodewright_wait:
         description: Wait until the operator is ready. Turn it off for a cluster that has no nodes yet.
         type: bool
         default: true
-      nodewright_timeout: {description: How long to wait for that., type: str, default: 10m}
+      nodewright_timeout: {description: The seconds to wait for that., type: int, default: 600}

@@ -73,10 +73,10 @@ def test_install_patch_upgrade_and_remove(bare, kube, playbooks, name):
 
     bare.steer("gpu-01", fail=None, seconds="9999")
     bare.run(f"{name}-a", reset="failed", wait=False)
-    assert f"let {name}-a finish first" in playbooks.run(SITE, *extra(nodewright_chart_version="v0.22.0")).text
+    assert f"let {name}-a finish first" in playbooks.run(SITE, *extra(nodewright_version="v0.22.0")).text
     assert "already runs in namespace nodewright" in playbooks.run(SITE, *extra(nodewright_namespace="other")).text
 
-    hopeless = extra(nodewright_node_selector={"no": "such-node"}, nodewright_timeout="3s")
+    hopeless = extra(nodewright_node_selector={"no": "such-node"}, nodewright_timeout=3)
     assert playbooks.run(SITE, *hopeless).code == 2
     assert [each["revision"] for each in helm("history")] == [1, 2], "a rollback would be the third"
     assert bare.resource(f"{name}-a")

@@ -6,14 +6,17 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Fa
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._gpu import values as gpu
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._install.settings import read_settings
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai_install import values as kai
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright import install as nodewright
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform import values as platform
 from tests.integration.site.roles import PLATFORM, variables_of
 from tests.support.running import ROOT
 
-ROLES = {"gpu_operator": gpu, "kai_scheduler": kai, "vcluster_platform": platform}
+ROLES = {"gpu_operator": gpu, "kai_scheduler": kai, "nodewright": nodewright, "vcluster_platform": platform}
 
 
 def settings_of(role, **given):
+    if role == "nodewright":
+        return nodewright.read_variables(variables_of(role, **given))
     usual = PLATFORM if role == "vcluster_platform" else {}
     settings = read_settings(role, ROLES[role].READERS, variables_of(role, **usual | given))
     if role != "kai_scheduler":
@@ -41,6 +44,7 @@ def test_the_argument_spec_the_defaults_and_the_code_agree(role):
         ("gpu_operator", {"time_slicing_replicas": 4}, {"time_slicing_replicas": "4", "tolerations": None}),
         ("gpu_operator", {"image_pull_secrets": ["a", "b"]}, {"image_pull_secrets": "a, b,"}),
         ("gpu_operator", {"toolkit_env": {"A": "true", "B": "1"}}, {"toolkit_env": {"A": True, "B": 1}}),
+        ("nodewright", {"image_pull_secrets": ["a"]}, {"image_pull_secrets": " a,", "node_selector": None}),
         ("kai_scheduler", {"image_registry": "mirror.test:5000"}, {"image_registry": "mirror.test:5000/"}),
         ("kai_scheduler", {"node_selector": {"cpu": "true"}}, {"node_selector": {"cpu": True}, "cdi": "Auto"}),
         ("vcluster_platform", {"host": "p.example.com"}, {"host": "https://P.example.com/", "version": "v4.12.0"}),
@@ -65,6 +69,8 @@ def test_values_as_people_type_them_give_the_same(role, clean, typed):
         ("gpu_operator", {"values": "driver: {}"}, "must be a mapping"),
         ("gpu_operator", {"chart": {"repo": "https://x"}}, "Did you mean repo_url"),
         ("gpu_operator", {"image_registry": "https://mirror.test"}, "registry.example.com"),
+        ("nodewright", {"image_pull_secrets": "a, b"}, "takes one; keep one"),
+        ("nodewright", {"agent_image": "mirror.test/agent:v1"}, "without a tag"),
         ("kai_scheduler", {"timeout": 0}, "above 0"),
         ("kai_scheduler", {"default_queue_gpus": -1}, "or unlimited"),
         ("kai_scheduler", {"topologies": [{"name": "a"}]}, "list from 1 to 16"),
