@@ -5,11 +5,8 @@
     ansible_connection: local
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
-    __patch_own_kubeconfig: "{{ 'kubeconfigs/host.yaml' | realpath if groups.control_plane | default([]) else '' }}"
-    # A job of AWX has the cluster's credential, and not the file that site.yml wrote.
-    __patch_is_job: "{{ __patch_own_kubeconfig is not file and lookup('ansible.builtin.env', 'K8S_AUTH_HOST') != '' }}"
     __patch_connection:
-      kubeconfig: "{{ site_kubeconfig | default('' if __patch_is_job else __patch_own_kubeconfig, true) or none }}"
+      kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') or none }}"
     __patch_known: "{{ node_packages | map(attribute='name') | map('string') }}"
     __patch_chosen: >-
       {{ __patch_known if node_package_names is undefined

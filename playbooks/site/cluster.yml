@@ -5,8 +5,8 @@
     ansible_connection: local
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
-    __site_built: "{{ groups['control_plane'] | default([]) | length > 0 and not site_kubeconfig | default('') }}"
-    __site_kubeconfig: "{{ ('kubeconfigs/host.yaml' | realpath) if __site_built else site_kubeconfig | default('') }}"
+    __site_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
+    __site_is_unbuilt: "{{ groups.control_plane | default([]) != [] and __site_kubeconfig != '' and __site_kubeconfig is not file }}"
     __site_roles: [gpu_operator, kai_scheduler, vcluster_platform]
     __site_skip: "{{ site_skip | default([], true) | string | lower | regex_findall('[a-z0-9_.-]+') }}"
   tasks:
@@ -19,7 +19,7 @@
       tags: [always]
 
     - name: Stop a preview at a cluster that is not built yet
-      when: ansible_check_mode and __site_built and __site_kubeconfig is not file
+      when: ansible_check_mode and __site_is_unbuilt
       tags: [always]
       block:
         - name: Say what was not previewed

@@ -7,5 +7,5 @@
       ansible.builtin.include_role:
         name: gpufleet.tenancy.ib_fabric
       vars:
-        ib_fabric_kubeconfig: "{{ site_kubeconfig | default('kubeconfigs/host.yaml' if groups['control_plane'] | default([]) else '', true) }}"
+        ib_fabric_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
       when: ib_fabric_backend | default('', true) | length > 0

@@ -5,8 +5,8 @@
     ansible_connection: local
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
-    __site_built: "{{ groups['control_plane'] | default([]) | length > 0 and not site_kubeconfig | default('') }}"
-    __site_kubeconfig: "{{ ('kubeconfigs/host.yaml' | realpath) if __site_built else site_kubeconfig | default('') }}"
+    __site_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
+    __site_is_unbuilt: "{{ groups.control_plane | default([]) != [] and __site_kubeconfig != '' and __site_kubeconfig is not file }}"
   tasks:
     - name: Install the central gateway on the host cluster, and its regions
       ansible.builtin.include_role:
@@ -18,5 +18,5 @@
         # Regions without a domain are a mistake for the role to report, not a reason to skip it.
         - identity_gateway_domain | default('', true) != '' or identity_gateway_regions | default([], true) != []
           or identity_gateway_state | default('present') != 'present'
-        - not (ansible_check_mode and __site_built and __site_kubeconfig is not file)
+        - not (ansible_check_mode and __site_is_unbuilt)
       tags: [identity_gateway]

@@ -5,8 +5,8 @@
     ansible_connection: local
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
-    __site_built: "{{ groups['control_plane'] | default([]) | length > 0 and not site_kubeconfig | default('') }}"
-    __site_kubeconfig: "{{ ('kubeconfigs/host.yaml' | realpath) if __site_built else site_kubeconfig | default('') }}"
+    __site_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
+    __site_is_unbuilt: "{{ groups.control_plane | default([]) != [] and __site_kubeconfig != '' and __site_kubeconfig is not file }}"
   tasks:
     - name: Install Run:ai on the host cluster
       ansible.builtin.include_role:
@@ -17,5 +17,5 @@
         runai_environment: host
       when:
         - runai_enabled | default(false) | bool
-        - not (ansible_check_mode and __site_built and __site_kubeconfig is not file)
+        - not (ansible_check_mode and __site_is_unbuilt)
       tags: [runai]

@@ -1,0 +1,50 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: host_kubeconfig
+short_description: Find the kubeconfig of the site's host cluster
+version_added: 0.1.0
+description:
+  - Returns C(site_kubeconfig) if it is set, or else C(kubeconfigs/host.yaml) if group C(control_plane) has hosts.
+  - A relative path starts where the playbook was started.
+  - Returns an empty text, which leaves the choice to the environment, if neither applies. So it does if
+    C(kubeconfigs/host.yaml) is missing and E(K8S_AUTH_HOST) is set, as in a job of AWX.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+"""
+
+EXAMPLES = r"""
+- name: List the tenants of the cluster that site.yml built
+  gpufleet.tenancy.tenant_info:
+    kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') or omit }}"
+"""
+
+RETURN = r"""
+_raw:
+  description: One absolute path or an empty text; or the content, if C(site_kubeconfig) is a mapping.
+  type: list
+  elements: raw
+"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ansible.plugins.lookup import LookupBase
+
+_BUILT = "kubeconfigs/host.yaml"
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[Any]:
+        given = self._templar.template(variables.get("site_kubeconfig")) or ""
+        if not isinstance(given, str):
+            return [given]
+        if not given.strip() and not variables["groups"].get("control_plane"):
+            return [""]
+        # Absolute, since modules start in the playbook's folder.
+        path = Path(given.strip() or _BUILT).expanduser().resolve()
+        is_job = not given.strip() and not path.is_file() and os.environ.get("K8S_AUTH_HOST")
+        return ["" if is_job else str(path)]
