@@ -6,6 +6,7 @@ That saves packing, copying and starting a module for each task, and Ansible's f
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 from collections.abc import Iterator
@@ -42,6 +43,8 @@ class InProcessAction(ActionBase):
         if self._connection.transport != "local" or self._connection.become or self._task.async_val:
             wrap_async = self._task.async_val and not self._connection.has_native_async
             return dict(self._execute_module(task_vars=task_vars, wrap_async=wrap_async))
+        # This is a fork for one task. A full collection would copy every page that it shares with its parent.
+        gc.freeze()
         with self._as_a_module_would_start():
             return self._perform((task_vars or {}).get("inventory_hostname", ""))
 

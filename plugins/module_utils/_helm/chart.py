@@ -6,6 +6,7 @@ import hashlib
 import re
 import tarfile
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from .._data import Object, load_document, load_documents
@@ -50,7 +51,7 @@ class ChartFiles:
     def version(self) -> str:
         return str(self._read("Chart.yaml").get("version", ""))
 
-    @property
+    @cached_property
     def defaults(self) -> Object:
         return self._read("values.yaml")
 

@@ -98,6 +98,8 @@ class Release:
 
     def prune(self, kube: Kube, earlier: Sequence[Release]) -> None:
         """Delete what only earlier revisions have. Helm reports success even if it could not."""
+        if not earlier:
+            return
         own = set(map(self._identity, self.manifests))
         dropped = {self._identity(each): each for release in earlier for each in release.manifests}
         found = [self._live(kube, manifest) for identity, manifest in dropped.items() if identity not in own]

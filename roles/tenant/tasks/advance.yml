@@ -20,20 +20,6 @@
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
 
-- name: Report the tenant
-  when: __tenant_result.summary | length > 0
-  block:
-    # Artifacts become extra variables of later jobs, where a name that starts with tenant_ would be refused.
-    - name: Publish the tenant to later jobs
-      ansible.builtin.set_stats:
-        data:
-          gpufleet_tenants: "{{ {__tenant_result.tenant.name: __tenant_result.tenant} }}"
-      when: not ansible_check_mode
-
-    - name: Summarise the tenant
-      ansible.builtin.debug:
-        msg: "{{ __tenant_result.summary }}"
-
 - name: Have the fabric follow the tenant's nodes
   ansible.builtin.include_tasks: fabric.yml
   when: "'fabric_check' in __tenant_result.pending or 'partition' in __tenant_result.pending"

@@ -47,3 +47,6 @@
   vars:
     __tenant_state: "{{ __tenant_result.tenant.state }}"
     __tenant_resume: "{{ __tenant_result.resume }}"
+
+- name: Report the tenant
+  ansible.builtin.import_tasks: report.yml

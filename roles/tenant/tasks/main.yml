@@ -3,3 +3,6 @@
   vars:
     __tenant_state: present
     __tenant_resume: {}
+
+- name: Report the tenant
+  ansible.builtin.import_tasks: report.yml
