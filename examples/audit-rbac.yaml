@@ -1,4 +1,4 @@
-# An account for audit.yml on the host cluster. docs/audit.md says what these rights still allow.
+# An account for audit.yml on the host cluster. docs/accounts.md says what these rights still allow.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: gpufleet-audit, namespace: gpufleet-system}

@@ -9,6 +9,7 @@ import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import QUEUE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from tests.support.accounts import kubeconfig_with, token_of
 from tests.support.cluster import edit, existing, gpu_pod, kubectl, pod, running
 from tests.support.fleet import PAUSED, Fleet, evidence, named, row, statuses
 from tests.support.running import eventually
@@ -309,14 +310,11 @@ def test_use_and_the_reasons_for_waiting_are_reported(kube, fleet):
 
 
 def test_the_example_role_is_enough(lab, kube, fleet):
-    kubectl("apply", "-f", "examples/audit-rbac.yaml")
+    token = token_of(lab, "audit")
     try:
         account = "--serviceaccount=gpufleet-system:gpufleet-audit"
         kubectl("create", "rolebinding", "probe", "-n", "tenant-open", "--clusterrole=gpufleet-audit-probe", account)
-        kubeconfig = yaml.safe_load(lab.kubeconfig.read_text())
-        token = kubectl("create", "token", "-n", "gpufleet-system", "gpufleet-audit").stdout.strip()
-        kubeconfig["users"][0]["user"] = {"token": token}
-        report = fleet.audit({"kubeconfig": kubeconfig})
+        report = fleet.audit({"kubeconfig": kubeconfig_with(lab, token)})
     finally:
         kubectl("delete", "-f", "examples/audit-rbac.yaml")
         kubectl("delete", "rolebinding", "probe", "-n", "tenant-open")

@@ -15,6 +15,7 @@ from tests.integration.fabric.conftest import start
 from tests.integration.nodewright.driving import Site, on, remove_all_traces, tuning
 from tests.integration.shipped.conftest import call
 from tests.integration.shipped.stand_in import Awx
+from tests.support.accounts import token_of
 from tests.support.cluster import kubectl, lab_chart
 from tests.support.running import eventually
 from tests.support.tenants import UNSTARTED
@@ -23,11 +24,14 @@ WORKFLOW = "Onboard a tenant with approval"
 
 
 @pytest.fixture(scope="module")
-def token(lab_environment):
-    kubectl("create", "serviceaccount", "awx")
-    kubectl("create", "clusterrolebinding", "awx", "--clusterrole=cluster-admin", "--serviceaccount=default:awx")
-    yield kubectl("create", "token", "awx", "--duration=6h").stdout.strip()
-    kubectl("delete", "serviceaccount/awx", "clusterrolebinding/awx")
+def token(lab, lab_environment):
+    """One credential serves all templates, so its account has both shipped roles."""
+    token = token_of(lab, "onboard")
+    token_of(lab, "audit")
+    account = "--serviceaccount=gpufleet-system:gpufleet-onboard"
+    kubectl("create", "clusterrolebinding", "awx", "--clusterrole=gpufleet-audit", account)
+    yield token
+    kubectl("delete", "clusterrolebinding", "awx", "gpufleet-onboard", "gpufleet-audit")
 
 
 @pytest.fixture
