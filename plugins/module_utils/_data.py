@@ -39,6 +39,13 @@ def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Object:
     return merged
 
 
+def without_nulls(data: Any) -> Any:
+    """At every depth."""
+    if isinstance(data, Mapping):
+        return {key: without_nulls(value) for key, value in data.items() if value is not None}
+    return list(map(without_nulls, data)) if isinstance(data, list) else data
+
+
 def load_documents(text: str | bytes) -> list[Any]:
     """The non-empty documents of YAML that a program wrote."""
     return [document for document in yaml.load_all(text, Loader=_loader()) if document]

@@ -43,6 +43,10 @@ def checked_labels(what: str, labels: Mapping[str, object]) -> dict[str, str]:
     return checked
 
 
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def _check(what: str, name: str, pattern: str, longest: int, allowed: str) -> str:
     if len(name) > longest:
         raise Failure(f"{what} '{name[:80]}' has {len(name)} characters; shorten it to {longest} or fewer.")

@@ -35,7 +35,7 @@ options:
     description: From M(gpufleet.tenancy.node_plan_info).
     type: str
     default: ""
-  ca:
+  ca_cert:
     description: PEM certificates to trust for that address, besides the system's.
     type: str
     default: ""
@@ -63,7 +63,7 @@ EXAMPLES = r"""
     name: "{{ inventory_hostname }}"
     cluster: acme
     join_url: "{{ plan.join_url }}"
-    ca: "{{ plan.ca }}"
+    ca_cert: "{{ plan.ca_cert }}"
     token: "{{ token }}"
   become: true
 """
@@ -81,7 +81,7 @@ OPTIONS = {
     "cluster": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "join_url": {"type": "str", "default": ""},
-    "ca": {"type": "str", "default": ""},
+    "ca_cert": {"type": "str", "default": ""},
     "token": {"type": "str", "no_log": True},
     "register_again": {"type": "bool", "default": False},
     "flags": {"type": "list", "elements": "str", "default": []},
@@ -91,7 +91,7 @@ OPTIONS = {
 
 def manage(params: Object, run: Run) -> Object:
     invitation, deadline = (
-        Invitation(params["join_url"], params["ca"], params["token"] or ""),
+        Invitation(params["join_url"], params["ca_cert"], params["token"] or ""),
         Deadline(params["timeout"]),
     )
     run.conceal(invitation.token.partition(".")[2])

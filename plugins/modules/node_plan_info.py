@@ -74,7 +74,7 @@ step: {description: "V(join), V(register), V(reset) or V(keep).", returned: succ
 is_reachable: {description: Whether the cluster answered., returned: success, type: bool}
 needs_token: {description: Whether the server must fetch the join script., returned: success, type: bool}
 join_url: {description: Where the join script is; empty unless it is needed., returned: success, type: str}
-ca: {description: The certificates by which to trust that address., returned: success, type: str}
+ca_cert: {description: The certificates by which to trust that address., returned: success, type: str}
 """
 
 from pathlib import Path
@@ -120,10 +120,16 @@ def plan(params: Object, run: Run) -> Object:
     else:
         step = plan_join(run, name, machine, cluster, params["min_disk_gib"])
     needs_token = cluster.is_reachable and (step == "join" or (step == "reset" and not machine["has_join_script"]))
-    result = {"step": step, "is_reachable": cluster.is_reachable, "needs_token": needs_token, "join_url": "", "ca": ""}
+    result = {
+        "step": step,
+        "is_reachable": cluster.is_reachable,
+        "needs_token": needs_token,
+        "join_url": "",
+        "ca_cert": "",
+    }
     if needs_token:
         with connect(params, run) as kube:
-            result.update(join_url=join_url(kube, run, Deadline(params["timeout"])), ca=cluster.ca)
+            result.update(join_url=join_url(kube, run, Deadline(params["timeout"])), ca_cert=cluster.ca)
     return result
 
 

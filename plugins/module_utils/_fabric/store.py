@@ -12,10 +12,12 @@ from .._kube.client import Kube
 from .._kube.kinds import CONFIG_MAP
 from .._names import OURS, STATE_NAMESPACE, check_dns_name
 from .._run import Run
-from .._tenant.ledger import FORMAT, MOST_BYTES, check_format
+from .._stored import check_format
+from .._tenant.ledger import MOST_BYTES
 from .guids import format_guid, format_guids, parse_guids
 from .pkeys import parse_pkeys
 
+FORMAT = "1"
 _NAME = "fabric"
 _NODE = "node."
 
@@ -62,7 +64,7 @@ class Store:
         self._data = data = dig(self._live, "data", {})
         self._where = where = CONFIG_MAP.describe(_NAME, STATE_NAMESPACE)
         if self._live:
-            check_format(where, data)
+            check_format(where, data, FORMAT)
         nodes = {key.removeprefix(_NODE): value for key, value in data.items() if key.startswith(_NODE)}
         self.facts = Facts(parse_node_guids(where, nodes), frozenset(parse_pkeys(where, data.get("pkeys"))))
 

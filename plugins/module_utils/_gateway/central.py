@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from .. import _pki as pki
 from .._data import Object
 from .._install.settings import Settings
 from .._kube.client import Kube
 from .._kube.kinds import VOLUME_CLAIM
-from . import pki
 from .central_config import STORE, STORE_DATA, STORE_HOST, STORE_PORT, nginx_config, proxy_config, store_config
 from .keys import Keys, read_secret
 from .nginx import CONFIG, PUBLIC_PORT, SECRETS, USERINFO_NAME, USERINFO_PORT

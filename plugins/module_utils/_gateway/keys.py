@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 from dataclasses import asdict, dataclass, fields, replace
 
-from .._errors import Failure
+from .. import _pki as pki
 from .._install.settings import Settings
 from .._kube.client import Kube
 from .._kube.ensure import ensure_applied, ensure_namespace
@@ -13,7 +13,7 @@ from .._kube.kinds import SECRET
 from .._kube.objects import encoded, secret_data
 from .._names import OURS, STATE_NAMESPACE
 from .._run import Run
-from . import pki
+from .._stored import check_format
 from .settings import CENTRAL
 
 FORMAT = "1"
@@ -81,11 +81,8 @@ def _outlived_by_leaves(keys: Keys) -> bool:
 
 def read_keys(kube: Kube) -> Keys:
     data = read_secret(kube, STATE_NAMESPACE, CENTRAL)
-    if data and data.get("format") != FORMAT:
-        raise Failure(
-            f"Secret {STATE_NAMESPACE}/{CENTRAL} has format {data.get('format')}, and this release reads {FORMAT}; "
-            "upgrade the collection."
-        )
+    if data:
+        check_format(SECRET.describe(CENTRAL, STATE_NAMESPACE), data, FORMAT)
     return Keys(**{each.name: data[each.name] for each in fields(Keys) if each.name in data})
 
 

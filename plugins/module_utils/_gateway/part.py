@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from .. import _pki as pki
 from .._data import Object
 from .._kube.client import Kube
-from . import pki
 from .keys import Keys, read_secret
 from .settings import CENTRAL
 

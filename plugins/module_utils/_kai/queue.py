@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .._data import Object, dig
+from .._data import Object, dig, without_nulls
 from .._errors import Failure
 from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import Kind
@@ -53,8 +53,8 @@ def write_queue(kube: Kube, run: Run, request: QueueRequest, live: Object | None
     """Write the queue if it differs from the live one, with a conflict if that has changed since it was read."""
     before = live and {"labels": labels_of(live), **dig(live, "spec", {})}
     resources = complete_shares(request.shares, dig(live, "spec.resources", {}) if live else None)
-    spec = _without_nulls({**dig(live, "spec", {}), **request.fields, "resources": resources})
-    labels = _without_nulls({**labels_of(live), **request.labels})
+    spec = without_nulls({**dig(live, "spec", {}), **request.fields, "resources": resources})
+    labels = without_nulls({**labels_of(live), **request.labels})
     after = {"labels": labels, **spec}
     if before == after and live:
         return live
@@ -138,7 +138,3 @@ def _check_parent(kube: Kube, name: str, parent: str, *, is_moving: bool) -> Non
         ancestor = dig(queue, "spec.parentQueue")
     if is_moving:
         check_can_have_children(kube, parent)
-
-
-def _without_nulls(mapping: Mapping[str, object]) -> Object:
-    return {key: value for key, value in mapping.items() if value is not None}

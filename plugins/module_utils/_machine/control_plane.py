@@ -53,10 +53,12 @@ class Node:
         return hashlib.sha256("\0".join(self.settings.values()).encode()).hexdigest()
 
 
-def ensure_prepared(run: Run, node: Node, download_ca: str, deadline: Deadline) -> None:
+def ensure_prepared(run: Run, node: Node, download_ca_cert: str, deadline: Deadline) -> None:
     """What all nodes can do at once, before any is installed."""
     for artifact in node.artifacts:
-        web.ensure_verified(run, Path(artifact["path"]), artifact["url"], artifact["sha256"], download_ca, deadline)
+        web.ensure_verified(
+            run, Path(artifact["path"]), artifact["url"], artifact["sha256"], download_ca_cert, deadline
+        )
     system.ensure_sysctls(run)
     if node.step == "keep":
         # All together, since one node alone has no quorum and would never get ready.

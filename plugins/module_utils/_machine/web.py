@@ -13,6 +13,7 @@ from ansible.module_utils.urls import Request
 
 from .._errors import Failure
 from .._kube.wait import Wait
+from .._names import host_and_port
 from .._run import Deadline, Run
 from . import files
 
@@ -20,10 +21,6 @@ API_PORT = 8443
 LARGEST_BYTES = 4 * 1024**3
 _PATIENCE_SECONDS = 30
 _CHUNK_BYTES = 1024**2
-
-
-def host_and_port(host: str, port: int = API_PORT) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def ensure_verified(run: Run, path: Path, url: str, sha256: str, ca: str, deadline: Deadline) -> None:
@@ -95,8 +92,8 @@ def api_fault(host: str) -> str | None:
         finally:
             connection.close()
     except (OSError, http.client.HTTPException) as error:
-        return f"{host_and_port(host)} does not answer ({error})"
-    return None if status == 200 else f"{host_and_port(host)}/readyz answers {status}"
+        return f"{host_and_port(host, API_PORT)} does not answer ({error})"
+    return None if status == 200 else f"{host_and_port(host, API_PORT)}/readyz answers {status}"
 
 
 def _save(response: http.client.HTTPResponse, path: Path, shown: str, deadline: Deadline) -> None:

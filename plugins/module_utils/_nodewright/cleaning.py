@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._data import Object
+from .._data import Object, without_nulls
 from .._errors import Failure
 from .._input import options
 from .._kube.client import Kube
@@ -20,7 +20,6 @@ from .apply import apply
 from .fleet import Fleet
 from .marks import forget_resource
 from .request import CONTENT_OPTIONS, LONGEST_NAME, Request, spec_and_policy
-from .tenant import without_nulls
 from .waiting import Watcher
 
 CLEANING_LABEL = f"{DOMAIN}/cleaning"

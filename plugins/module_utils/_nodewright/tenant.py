@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from .._data import Object, dig
+from .._data import Object, dig, without_nulls
 from .._errors import Failure
 from .._input import options
 from .._kube.client import Kube
@@ -38,6 +37,7 @@ def check_entry(what: str, entry: object) -> Object:
         spec_and_policy(check_dns_label("name", checked["name"], longest=LONGEST_NAME), checked, {})
     except Failure as failure:
         raise Failure(f"{what}: {failure}") from None
+    # Ansible fills in null for a suboption that is left out, and then refuses it as a choice.
     return dict(without_nulls(checked))
 
 
@@ -93,13 +93,6 @@ def remove(kube: Kube, run: Run, tenant: str, deadline: Deadline) -> None:
     policies = kube.find(api.policy_kind, labels=_labels(tenant))
     for name in sorted(set(map(name_of, policies)) - set(map(name_of, resources))):
         removal.remove_remains(kube, run, api, name)
-
-
-def without_nulls(value: Any) -> Any:
-    """Ansible fills in null for a suboption that is left out, and then refuses it as a choice."""
-    if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def _labels(tenant: str) -> str:

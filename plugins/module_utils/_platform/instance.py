@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from .._data import Object, dig, merge, to_quoted_yaml
+from .._data import Object, dig, merge, to_quoted_yaml, without_nulls
 from .._errors import Failure
 from .._kube.client import Kube, retry_conflicts
 from .._kube.ensure import ensure_deleted
@@ -32,7 +32,6 @@ from .instance_status import (
     parsed,
     release_of,
     state_of,
-    without_nulls,
 )
 
 _TEMPLATE = Kind(API, "VirtualClusterTemplate", "virtualclustertemplates", namespaced=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
-from .._data import Object, dig, load_document, merge
+from .._data import Object, dig, load_document, merge, without_nulls
 from .._errors import Failure
 from .._kube.client import Kube
 from .._kube.kinds import Kind
@@ -93,7 +93,3 @@ def parsed(text: str | None) -> Object:
     except yaml.YAMLError:
         return {}
     return document if isinstance(document, dict) else {}
-
-
-def without_nulls(data: Object) -> Object:
-    return {k: without_nulls(v) if isinstance(v, dict) else v for k, v in data.items() if v is not None}

@@ -12,6 +12,7 @@ from .._kube.kinds import SECRET
 from .._kube.objects import encoded, labels_of, name_of, secret_data
 from .._names import DOMAIN, OURS, STATE_NAMESPACE
 from .._run import Run
+from .._stored import check_format
 
 FORMAT = "1"
 _LABEL = f"{DOMAIN}/runai-cluster"
@@ -33,11 +34,8 @@ class Record:
         if self._live and _LABEL not in labels_of(self._live):
             raise Failure(f"{self.where} is not the record of a Run:ai cluster; move it away.")
         data = {key: value.decode() for key, value in secret_data(self._live).items()}
-        if self._live and data.get("format") != FORMAT:
-            raise Failure(
-                f"{self.where} has format {data.get('format')}, and this release reads {FORMAT}; "
-                "upgrade the collection."
-            )
+        if self._live:
+            check_format(self.where, data, FORMAT)
         self.name = data.get("name", "")
         self.url = data.get("url", "")
         self.provisional_name = data.get("provisional_name", "")

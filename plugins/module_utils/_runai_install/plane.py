@@ -12,6 +12,7 @@ from .._kube.objects import secret_data
 from .._names import STATE_NAMESPACE
 from .._run import Run
 from .._runai.client import Client
+from .._stored import check_format
 from .target import Target
 
 BACKEND = "runai-backend"
@@ -62,11 +63,9 @@ class Plane:
 
 def read_central(host: Kube) -> Plane | None:
     data = {key: value.decode() for key, value in secret_data(host.get(SECRET, CENTRAL, STATE_NAMESPACE)).items()}
-    if data and (found := data.pop("format", None)) != FORMAT:
-        raise Failure(
-            f"Secret {STATE_NAMESPACE}/{CENTRAL} has format {found}, and this release reads {FORMAT}; "
-            "upgrade the collection."
-        )
+    if data:
+        check_format(SECRET.describe(CENTRAL, STATE_NAMESPACE), data, FORMAT)
+        del data["format"]
     return Plane(**data) if data else None
 
 

@@ -14,10 +14,11 @@ from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP, SECRET
 from .._kube.objects import annotations_of, labels_of, secret_data
 from .._names import OURS, STATE_NAMESPACE
+from .._stored import check_format
 from .child import OWNER_LABEL
 from .stack import RETRY_ANNOTATION, retry_names
 
-FORMAT = 1
+FORMAT = "1"
 # An object holds 1 MiB.
 _MOST_REMEMBERED_BYTES = 512 * 1024
 _MOST_MESSAGE_CHARACTERS = 400_000
@@ -100,9 +101,7 @@ class Store:
         if not public:
             return None
         where = CONFIG_MAP.describe(self._name, STATE_NAMESPACE)
-        version = str(dig(public, "data.format"))
-        if version.isdigit() and int(version) > FORMAT:
-            raise Failure(f"{where} has format {version}, and this release knows {FORMAT}; upgrade gpufleet.tenancy.")
+        check_format(where, {"format": FORMAT, **dig(public, "data", {})}, FORMAT)
         packed = secret_data(self._kube.get(SECRET, self._name, STATE_NAMESPACE))
         try:
             status = json.loads(public["data"]["status"])
@@ -119,7 +118,7 @@ class Store:
     def save(self, state: State) -> None:
         with self.editing:
             private = {key: json.dumps(getattr(state, key)) for key in ("outputs", "rendered", "settled")}
-            public = {"format": str(FORMAT), "phase": state.phase, "status": json.dumps(state.public())}
+            public = {"format": FORMAT, "phase": state.phase, "status": json.dumps(state.public())}
             metadata = {"labels": {**OURS, OWNER_LABEL: self._instance}}
             # The Secret goes first, so that no task is Healthy without its outputs.
             if self._written.get("private") != private:

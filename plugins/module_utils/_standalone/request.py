@@ -12,8 +12,8 @@ from .. import _input
 from .._data import Object, dig, merge, nest
 from .._errors import Failure
 from .._machine.files import HOME
-from .._machine.web import API_PORT, host_and_port
-from .._names import check_dns_label, check_dns_name
+from .._machine.web import API_PORT
+from .._names import check_dns_label, check_dns_name, host_and_port
 from .._vcluster.request import exact_version, minor_version
 from .._vcluster.rules import licensed_features
 
@@ -114,7 +114,7 @@ def standalone_request(params: Object, first_address: str) -> Request:
         name=check_dns_label(f"{PREFIX}name", params["name"].strip()),
         version=exact_version(f"{PREFIX}version", params["version"], "0.36.1"),
         kubernetes_version="v" + exact_version(f"{PREFIX}kubernetes_version", params["kubernetes_version"], "v1.35.0"),
-        endpoint=read_endpoint(params["endpoint"].strip() or host_and_port(first_address)),
+        endpoint=read_endpoint(params["endpoint"].strip() or host_and_port(first_address, API_PORT)),
         pod_cidr=str(pods),
         service_cidr=str(services),
         image_registry=params["image_registry"].strip().rstrip("/"),

@@ -18,6 +18,7 @@ from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP
 from .._names import OURS, STATE_NAMESPACE
 from .._run import Run
+from .._stored import check_format
 
 FORMAT = "1"
 MOST_BYTES = 900_000
@@ -136,7 +137,7 @@ class Ledger:
         data = dig(live, "data", {})
         where = f"ConfigMap {STATE_NAMESPACE}/{_NAME}"
         if live:
-            check_format(where, data)
+            check_format(where, data, FORMAT)
         claims = {}
         for key, value in data.items():
             try:
@@ -160,13 +161,6 @@ class Ledger:
         else:
             ledger = CONFIG_MAP.new(_NAME, STATE_NAMESPACE, metadata={"labels": OURS}, data={"format": FORMAT, **entry})
             self._kube.create(CONFIG_MAP, ledger)
-
-
-def check_format(where: str, data: Mapping[str, str]) -> None:
-    if data.get("format") != FORMAT:
-        raise Failure(
-            f"{where} has format {data.get('format')}, and this release reads {FORMAT}; upgrade the collection."
-        )
 
 
 def total_gpus(claims: list[Claim]) -> float:

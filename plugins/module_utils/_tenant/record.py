@@ -12,8 +12,9 @@ from .._kube.kinds import SECRET
 from .._kube.objects import encoded, secret_data
 from .._names import OURS, STATE_NAMESPACE, TENANT_LABEL
 from .._run import Run, masked
-from .ledger import FORMAT, check_format
+from .._stored import check_format
 
+FORMAT = "1"
 _FREE_FORM = ("values", "stacks", "node_packages", "auto_nodes", "runai_settings")
 
 
@@ -29,7 +30,7 @@ def read_record(kube: Kube, name: str) -> Record | None:
     data = {key: value.decode() for key, value in secret_data(_secret(kube, name)).items()}
     if not data:
         return None
-    check_format(f"Secret {STATE_NAMESPACE}/tenant-{name}", data)
+    check_format(f"Secret {STATE_NAMESPACE}/tenant-{name}", data, FORMAT)
     return Record(data["origin"], json.loads(data["spec"]))
 
 

@@ -11,8 +11,9 @@ from .._kube.client import Kube
 from .._kube.kinds import NAMESPACE
 from .._kube.objects import annotations_of
 from .._names import DOMAIN
-from .._tenant.ledger import FORMAT, check_format
+from .._stored import check_format
 
+FORMAT = "1"
 UPGRADE_ANNOTATION = f"{DOMAIN}/upgrade"
 
 
@@ -36,7 +37,7 @@ def read_mark(kube: Kube, namespace: str) -> Mark | None:
     where = f"annotation {UPGRADE_ANNOTATION} of namespace {namespace}"
     try:
         data = dict(json.loads(text))
-        check_format(where, data)
+        check_format(where, data, FORMAT)
         return Mark(Versions(**data["before"]), data["snapshot"], data["addons"])
     except (ValueError, TypeError, KeyError):
         raise Failure(f"{where} is damaged; check the tenant's health, and remove it.") from None

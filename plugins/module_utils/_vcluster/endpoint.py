@@ -10,10 +10,10 @@ from .._kube.client import Kube
 from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import NODE, SERVICE, Kind
 from .._kube.objects import condition, name_of, selector
-from .._names import OURS
+from .._names import OURS, host_and_port
 from .._run import Run
 from .request import ROUTED_TYPES, VCluster
-from .values import OPENSHIFT_RULE, host_and_port
+from .values import OPENSHIFT_RULE
 
 ROUTE = Kind("route.openshift.io/v1", "Route", "routes")
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._data import Object, dig, merge, nest
-from .._names import TENANT_LABEL
+from .._names import TENANT_LABEL, host_and_port
 from .._run import masked
 from . import oidc
 from .request import HOSTS_IMAGE, SERVICE_TYPES, VCluster, minor_version
@@ -158,10 +158,6 @@ def _on_private_nodes(cluster: VCluster, host: str) -> Object:
     if cluster.expose.host and (cluster.expose.port or cluster.expose.type != "node_port"):
         flat["controlPlane.endpoint"] = host_and_port(host, cluster.expose.port or 443)
     return flat
-
-
-def host_and_port(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _on_host_nodes(cluster: VCluster) -> Object:

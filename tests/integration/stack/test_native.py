@@ -362,7 +362,7 @@ def test_a_newer_or_damaged_state_is_refused(stack, task, kube, name):
     stack.define(template(task("a")))
     stack.run()
     edit(kube, kinds.CONFIG_MAP, f"stack-{name}", STATE_NAMESPACE, {"data": {"format": "2"}})
-    assert "upgrade gpufleet.tenancy" in stack.refusal(state="absent")
+    assert "and this release reads 1; upgrade the collection" in stack.refusal(state="absent")
     edit(kube, kinds.CONFIG_MAP, f"stack-{name}", STATE_NAMESPACE, {"data": {"format": "1", "status": "{"}})
     assert "is damaged" in stack.refusal()
     for kind in (kinds.CONFIG_MAP, kinds.SECRET):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._gateway import pki
+from ansible_collections.gpufleet.tenancy.plugins.module_utils import _pki as pki
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._gateway.keys import Keys, renewed
 
 FIRST = {"certificate_serial": 1, "cookie_secret_serial": 1, "store_serial": 1}
