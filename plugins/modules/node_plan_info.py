@@ -24,9 +24,10 @@ options:
     type: dict
     required: true
   cluster:
-    description: The cluster's name, which the server records at its join. It identifies a cluster that is gone.
+    description:
+      - The cluster's name, which the server records at its join. It identifies a cluster that is gone.
+      - By default the name of the O(kubeconfig) file without its extension.
     type: str
-    required: true
   state:
     description: Whether the server should be a node of the cluster.
     type: str
@@ -70,6 +71,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+cluster: {description: The cluster's name., returned: success, type: str}
 step: {description: "V(join), V(register), V(reset) or V(keep).", returned: success, type: str}
 is_reachable: {description: Whether the cluster answered., returned: success, type: bool}
 needs_token: {description: Whether the server must fetch the join script., returned: success, type: bool}
@@ -96,7 +98,7 @@ OPTIONS = {
     **CONNECTION_OPTIONS,
     "name": {"type": "str", "required": True},
     "survey": {"type": "dict", "required": True},
-    "cluster": {"type": "str", "required": True},
+    "cluster": {"type": "str"},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "confirm_delete": {"type": "raw"},
     "force": {"type": "bool", "default": False},
@@ -121,6 +123,7 @@ def plan(params: Object, run: Run) -> Object:
         step = plan_join(run, name, machine, cluster, params["min_disk_gib"])
     needs_token = cluster.is_reachable and (step == "join" or (step == "reset" and not machine["has_join_script"]))
     result = {
+        "cluster": cluster.name,
         "step": step,
         "is_reachable": cluster.is_reachable,
         "needs_token": needs_token,
@@ -134,8 +137,9 @@ def plan(params: Object, run: Run) -> Object:
 
 
 def _find_cluster(params: Object, run: Run, *, may_be_gone: bool) -> Cluster:
-    name, source, ca = params["cluster"], params["kubeconfig"], ""
+    source, ca = params["kubeconfig"], ""
     is_path = isinstance(source, str) and "\n" not in source
+    name = params["cluster"] or (Path(source).stem if is_path else "unnamed")
     if run.check_mode and params["state"] == "present" and is_path and not Path(check_type_path(source)).exists():
         # A real run may create the cluster first.
         may_be_gone = True

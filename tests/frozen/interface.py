@@ -46,7 +46,7 @@ def lines():
     """From the documentation, which ansible-test holds equal to what the modules take."""
     for name, options in fragment_options():
         yield from option_lines(f"fragment {name} ", options)
-    for kind in ("modules", "lookup"):
+    for kind in ("modules", "lookup", "filter"):
         for path in ROOT.glob(f"plugins/{kind}/*.py"):
             plugin, documentation = f"{kind.removesuffix('s')} {path.stem}", constant(path, "DOCUMENTATION")
             yield plugin

@@ -24,7 +24,7 @@
     - name: Join or reset the machine
       gpufleet.tenancy.node_host:
         name: "{{ inventory_hostname }}"
-        cluster: "{{ __private_node_cluster }}"
+        cluster: "{{ __private_node_plan.cluster }}"
         state: "{{ private_node_state }}"
         join_url: "{{ __private_node_plan.join_url }}"
         ca_cert: "{{ __private_node_plan.ca_cert }}"

@@ -7,7 +7,7 @@
   gpufleet.tenancy.node_plan_info:
     kubeconfig: "{{ private_node_kubeconfig or undef('Set private_node_kubeconfig to the kubeconfig of the cluster.') }}"
     context: "{{ private_node_context }}"
-    cluster: "{{ __private_node_cluster }}"
+    cluster: "{{ private_node_cluster }}"
     name: "{{ inventory_hostname }}"
     survey: "{{ __private_node_machine.survey }}"
     state: "{{ private_node_state }}"

@@ -60,8 +60,8 @@
   gpufleet.tenancy.cluster_node:
     kubeconfig: "{{ __vcluster_standalone_kubeconfig }}"
     name: "{{ __vcluster_standalone_surveyed.survey.node_name }}"
-    labels: "{{ __vcluster_standalone_labels }}"
-    taints: "{{ __vcluster_standalone_taints }}"
+    labels: "{{ __vcluster_standalone_marks.labels }}"
+    taints: "{{ __vcluster_standalone_marks.taints }}"
     wait_ready: "{{ vcluster_standalone_cni != 'none' }}"
     timeout: "{{ vcluster_standalone_timeout }}"
   delegate_to: localhost

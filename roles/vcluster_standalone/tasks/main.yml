@@ -42,8 +42,8 @@
     private_node_confirm_delete: "{{ inventory_hostname if __vcluster_standalone_resets_all else vcluster_standalone_confirm_delete }}"
     # A reset of the whole cluster leaves pods nowhere to go.
     private_node_force: "{{ __vcluster_standalone_resets_all }}"
-    private_node_labels: "{{ __vcluster_standalone_labels }}"
-    private_node_taints: "{{ __vcluster_standalone_taints }}"
+    private_node_labels: "{{ __vcluster_standalone_marks.labels }}"
+    private_node_taints: "{{ __vcluster_standalone_marks.taints }}"
     private_node_join_flags: "{{ vcluster_standalone_join_flags }}"
     private_node_wait_ready: "{{ vcluster_standalone_cni != 'none' }}"
     private_node_min_disk_gib: "{{ vcluster_standalone_min_disk_gib }}"

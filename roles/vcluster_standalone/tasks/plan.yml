@@ -34,8 +34,8 @@
     config: "{{ vcluster_standalone_config }}"
     platform: "{{ vcluster_standalone_platform }}"
     cni_values: "{{ vcluster_standalone_cni_values }}"
-    labels: "{{ __vcluster_standalone_labels }}"
-    taints: "{{ __vcluster_standalone_taints }}"
+    labels: "{{ __vcluster_standalone_marks.labels }}"
+    taints: "{{ __vcluster_standalone_marks.taints }}"
     min_disk_gib: "{{ vcluster_standalone_min_disk_gib }}"
   delegate_to: localhost
   become: false

@@ -4,12 +4,10 @@ __vcluster_standalone_resets_all: >-
   {{ __vcluster_standalone_in_play | length > 0 and vcluster_standalone_confirm_delete | trim == vcluster_standalone_name | trim }}
 # Resolved here, because modules run in the playbook's folder.
 __vcluster_standalone_kubeconfig: "{{ vcluster_standalone_kubeconfig | expanduser | realpath }}"
-__vcluster_standalone_labels: >-
-  {{ vcluster_standalone_node_labels
-  | combine({'gpufleet.io/control-planes': 'true'} if vcluster_standalone_runs_tenant_control_planes | bool else {}) }}
-__vcluster_standalone_taints: >-
-  {{ (vcluster_standalone_node_taints.split(',') | select | list if vcluster_standalone_node_taints is string else vcluster_standalone_node_taints)
-  + (['gpufleet.io/control-planes=true:NoSchedule']
-  if vcluster_standalone_runs_tenant_control_planes | bool and vcluster_standalone_reserve_for_control_planes | bool else []) }}
+__vcluster_standalone_marks: >-
+  {{ vcluster_standalone_node_labels | gpufleet.tenancy.node_marks(
+  taints=vcluster_standalone_node_taints,
+  runs_control_planes=vcluster_standalone_runs_tenant_control_planes,
+  reserved=vcluster_standalone_reserve_for_control_planes) }}
 # In check mode there may be no cluster to ask.
 __vcluster_standalone_can_ask: "{{ not ansible_check_mode or __vcluster_standalone_kubeconfig is file }}"
