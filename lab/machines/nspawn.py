@@ -67,6 +67,7 @@ async def keep_running(folder: Path, address: str, subnets: Collection[str]) -> 
             for port, inner_port in ((SSH_PORT, 22), (8443, 8443)):
                 exits.enter_context(closing(await wire.inbound(leader, address, port, inner_port)))
             await until(lambda: _has_ssh(leader))  # noqa: B023
+            await until(lambda: asyncio.sleep(0, (folder / "upper/etc/sudoers.d/admin").exists()))
             (folder / "leader.draft").write_text(str(leader))
             (folder / "leader.draft").replace(folder / "leader")
             await process.wait()

@@ -288,11 +288,11 @@ def test_a_half_removed_tenant_cannot_be_onboarded_over(modules, tenants, name, 
     assert "its offboarding did not finish" in tenants.refusal(name)
 
 
-def test_a_narrow_token_is_handed_out_and_the_file_and_groups_follow_the_inventory(tenants, name):
-    viewer = {"started": True, "service_account": {"name": "ci", "cluster_role": "view"}}
+def test_a_narrow_token_is_handed_out_and_the_files_and_groups_follow_the_inventory(tenants, name):
+    viewer = {"started": True, "token_lifetime": "1d", "token_role": "view"}
     tenants.onboard(name, admin_groups="a, b", viewer_groups=["c"], **viewer)
-    file = tenants.kubeconfig(name)
-    assert kubectl("auth", "can-i", "delete", "pods", kubeconfig=file, check=False).stdout == "no\n"
+    file, login = tenants.kubeconfig(name), tenants.folder / f"{name}.login.yaml"
+    assert kubectl("auth", "can-i", "delete", "pods", kubeconfig=login, check=False).stdout == "no\n"
     content = file.read_text()
     file.write_text("stale")
     file.chmod(0o644)
