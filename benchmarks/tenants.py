@@ -121,9 +121,12 @@ def unchanged(bench: Bench) -> None:
 
 
 def new(bench: Bench) -> None:
-    baseline = Baseline(bench, **UNSTARTED)
-    theirs = baseline.play(numbered("theirs", 20))
-    compare("20 new tenants", onboard(bench, numbered("ours", 20), **UNSTARTED), theirs)
+    """In turns, since a shared machine's speed drifts."""
+    baseline, ours, theirs = Baseline(bench, **UNSTARTED), [], []
+    for turn in range(REPEATS):
+        ours.append(onboard(bench, numbered(f"ours-{turn}", 20), **UNSTARTED))
+        theirs.append(baseline.play(numbered(f"theirs-{turn}", 20)))
+    compare("20 new tenants", median(ours), median(theirs))
 
 
 def growth(bench: Bench) -> None:

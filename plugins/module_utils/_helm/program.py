@@ -35,6 +35,8 @@ HELM_OPTIONS: Object = {"helm_binary": {"type": "path", "default": "helm"}}
 
 _OLDEST = (3, 14)
 _LOCAL_SECONDS = 120
+# With Go's default, Helm spends a third of its time collecting garbage.
+_GO_TUNING = {"GOGC": "400", "GOMEMLIMIT": "512MiB"}
 
 
 @contextlib.contextmanager
@@ -167,7 +169,7 @@ class Helm:
             )
         # These would send Helm to another cluster or store than the task's, or make it print the values.
         ignored = ("HELM_KUBE", "HELM_DRIVER", "HELM_NAMESPACE", "HELM_DEBUG")
-        environment = {key: value for key, value in os.environ.items() if not key.startswith(ignored)}
+        environment = {**_GO_TUNING, **{key: value for key, value in os.environ.items() if not key.startswith(ignored)}}
         environment["KUBECONFIG"] = str(self._scratch / "no-cluster")
         try:
             done = run_watched([program, *arguments], stdin, environment, seconds, may_go_on)
