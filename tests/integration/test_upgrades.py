@@ -21,6 +21,8 @@ from tests.support.declared import declared
 from tests.support.running import ROOT, eventually
 from tests.support.tenants import TenantPlaybooks
 
+pytestmark = pytest.mark.slow
+
 OLD, NEW = "0.36.1", "0.37.0"
 HOSTS = {"canary": {"gpus": 1}, "asleep": {"gpus": 1, "state": "paused"}}
 SNAPSHOTS = {"upgrade_snapshot_url": "container:///data/snapshots"}
@@ -128,6 +130,22 @@ def test_a_snapshot_that_fails_stops_the_upgrade_and_leaves_no_credential(fleet,
     assert "hunter2" not in json.dumps(result)
     assert releases(kube, "canary") == before
     assert kube.find(kinds.SECRET, "tenant-canary", labels="vcluster.loft.sh/snapshot-request") == []
+
+
+def test_a_canary_that_has_failed_since_its_upgrade_stops_the_run(audit, fleet, modules):
+    pod = ("annotate", "pod/surveyed-0", "--namespace=tenant-surveyed")
+    hosts = {**HOSTS, "canary": {"gpus": 1, "kubernetes_version": "v1.36.1"}}
+    kubectl(*pod, "lab.gpufleet.io/fail=out of memory")
+    try:
+        kubectl("wait", *pod[1:], "--for=condition=Ready=false")
+        with audit.no_writes():
+            result = modules.attempt(
+                "tenant_upgrade", **options(fleet, hosts, {"upgrade_canaries": "surveyed"}, timeout=2)
+            )
+    finally:
+        kubectl(*pod, "lab.gpufleet.io/fail-")
+    assert "canary surveyed failed, so no other tenant was touched" in result["msg"]
+    assert statuses(result) == {"canary": "untouched", "surveyed": "failed", "asleep": "paused"}
 
 
 def test_one_tenant_that_cannot_be_upgraded_stops_all_before_any_write(audit, fleet, modules):

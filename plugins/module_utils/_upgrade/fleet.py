@@ -54,7 +54,11 @@ def upgrade_fleet(
         return bool(tenants[name]["status"] != "failed")
 
     at_once = 1 if run.check_mode else settings.max_batch
-    stopped = roll_out(batches, succeeds, settings.failure_budget.of(len(due)), at_once)
+    # A canary that was upgraded earlier may have failed since, which must show before anyone is touched.
+    current = [name for name in canaries if due and name not in due]
+    writing = [[name for name in batch if name in due] for batch in batches]
+    budget = settings.failure_budget.of(len(due))
+    stopped = roll_out([current], succeeds, 0, at_once) or roll_out(writing, succeeds, budget, at_once)
     report = {"upgrade": {"batches": batches, "tenants": tenants}, "summary": _summary(batches, tenants)}
     failures = [f"{name}: {entry['message']}" for name, entry in tenants.items() if entry["status"] == "failed"]
     if failures:

@@ -46,7 +46,7 @@ def _budget(what: str, value: object) -> Budget:
 
 
 _names = names(check_dns_label)
-_TABLE: Object = {
+SETTINGS: Object = {
     "canaries": (_names, []),
     "skip": (_names, []),
     "max_batch": (whole_number, 8),
@@ -58,7 +58,7 @@ _TABLE: Object = {
 
 
 def read_upgrade_settings(params: Object, run: Run) -> Settings:
-    given = read_settings("upgrade_", _TABLE, params)
+    given = read_settings("upgrade_", SETTINGS, params)
     if not 1 <= given["max_batch"] <= _LARGEST_BATCH:
         raise Failure(f"upgrade_max_batch is {given['max_batch']}; write a number from 1 to {_LARGEST_BATCH}.")
     if given["soak_seconds"] > _LONGEST_SOAK_SECONDS:
