@@ -12,6 +12,7 @@ from .._helm.program import helm_for
 from .._kube.connection import connect
 from .._kube.rollout import rollout_pending
 from .._run import Change, Deadline, Run
+from .._runai_install.environments import TEAMS_NOT_COMPARED
 from .._tenant.declared import Declared
 from .._tenant.host import Fenced, ensure_on_host
 from .._tenant.inside import ensure_inside
@@ -207,7 +208,9 @@ class _Examiner:
         yield passed("access", name, f"It binds {groups} as declared, and logs in with {logins}.")
         if tenant.is_private:
             yield passed("nodes", name, f"It has joined {counted(len(tenant.spec['nodes']), 'declared machine')}.")
-        if tenant.spec["runai"]:
+        if TEAMS_NOT_COMPARED in self._run.warnings:
+            yield not_checked("queue", name, TEAMS_NOT_COMPARED)
+        elif tenant.spec["runai"]:
             yield passed("queue", name, "It has no KAI queue. Its Run:ai projects are as declared.")
         elif tenant.is_private:
             yield passed("queue", name, "The queue in its own cluster is as declared.")

@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 COMPONENTS = "runai"
 
+TEAMS_NOT_COMPARED = "Run:ai's teams were not compared, since its control plane would change first."
+
 
 def ensure_host(host: Kube, target: Target) -> Object:
     settings = target.settings
@@ -135,7 +137,7 @@ def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: l
     if keeper is None:
         known = target.kube and Record(target.kube, run, default_name(name))
         if known and known.uuid:
-            run.warn("Run:ai's teams were not compared, since its control plane would change first.")
+            run.warn(TEAMS_NOT_COMPARED)
             _ensure_components(target, plane, known.uuid, known.client_secret, more)
         else:
             run.change(f"Run:ai cluster {name}", None, {"name": name})

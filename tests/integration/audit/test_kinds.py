@@ -3,10 +3,13 @@
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from tests.integration.runai_role.role import TOKEN, mirrors
 from tests.integration.runai_role.test_tenants import LICENCE, PRIVATE, central, role, spec  # noqa: F401
 from tests.support.cluster import edit, kubectl
 from tests.support.fleet import Fleet, evidence, named, row, statuses
 from tests.support.provider import Provider
+
+pytestmark = pytest.mark.slow
 
 
 def prefixed(variables):
@@ -63,3 +66,18 @@ def test_a_runai_tenant_has_no_host_queue_and_is_held_to_its_nodes(modules, play
     assert named(fleet.audit()) == [("acme", "namespace")]
     fleet.onboard()
     assert fleet.audit()["findings"] == []
+
+
+@pytest.mark.soak
+def test_projects_that_could_not_be_read_are_not_checked(lab, modules, playbooks, tenants):
+    own = {**PRIVATE, "licence": LICENCE, "runai": "dedicated", "runai_settings": {"domain": "clinic.example.test"}}
+    own["runai_settings"] |= {
+        "address": lab.env["LAB_RUNAI_ADDRESS"],
+        "registry_token": TOKEN,
+        "chart_repositories": mirrors(lab),
+    }
+    fleet = Fleet(modules, playbooks, tenants, {"clinic": prefixed(own)})
+    fleet.play("onboard-tenant.yml", "--inventory=inventories/lab", tenant_name="clinic").succeeded()
+    assert statuses(fleet.audit(), "clinic")["queue"] == "pass"
+    kubectl("delete", "secret", "runai-reg-creds", "--namespace=runai-backend", kubeconfig=tenants.kubeconfig("clinic"))
+    assert "were not compared" in evidence(fleet.audit(), "clinic", "queue")

@@ -8,6 +8,8 @@ from tests.integration.fabric.conftest import start
 from tests.integration.fabric.ports import wait_for_tables, writes
 from tests.support.fleet import PAUSED, Fleet, evidence, named, statuses
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["ufm", pytest.param("opensm", marks=pytest.mark.soak)])
 def fabric(request, kube, tmp_path):
