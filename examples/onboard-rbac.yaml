@@ -49,7 +49,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: &policies [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [get, create]
-  - {apiGroups: [admissionregistration.k8s.io], resources: *policies, resourceNames: [tenants.gpufleet.io], verbs: [patch]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: *policies, resourceNames: [tenants.gpufleet.io], verbs: [update]}
 
   # No playbook uses the rest. vCluster's chart grants them to each tenant's syncer.
   - apiGroups: [""]

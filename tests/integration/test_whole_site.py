@@ -22,6 +22,8 @@ from tests.support.cluster import gpu_pod, kubectl, running
 from tests.support.leaks import Traces
 from tests.support.running import ROOT, eventually
 
+pytestmark = pytest.mark.slow
+
 MARKED = {
     name: f"Marked-{name}-7351"
     for name in ("platform", "runai", "registry", "gateway", "package", "values", "stack", "snapshot")
@@ -165,6 +167,14 @@ def test_each_isolation_has_its_queue_its_packages_and_its_partition(site):
         assert "acme-tuning" in json.dumps(host.get(kinds.NODE, "gpu-06")["metadata"])
     [pkey] = site.partitions_of("metal-01")
     assert [pkey] not in (site.partitions_of("gpu-06"), site.partitions_of("gpu-01"))
+
+
+def test_the_onboarding_account_repairs_the_policy(site):
+    binding = ("validatingadmissionpolicybinding", "tenants.gpufleet.io")
+    kubectl("patch", *binding, "--patch", '{"spec": {"validationActions": ["Warn"]}}', kubeconfig=site.lab.kubeconfig)
+    site.play("onboard-tenant.yml", tenant_name="team").succeeded()
+    actions = kubectl("get", *binding, "--output=jsonpath={.spec.validationActions}", kubeconfig=site.lab.kubeconfig)
+    assert json.loads(actions.stdout) == ["Deny"]
 
 
 def test_day_two(site):
