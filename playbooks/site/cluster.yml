@@ -6,7 +6,9 @@
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
     __site_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
-    __site_is_unbuilt: "{{ groups.control_plane | default([]) != [] and __site_kubeconfig != '' and __site_kubeconfig is not file }}"
+    __site_is_unbuilt: >-
+      {{ groups.control_plane | default([]) != []
+      and __site_kubeconfig is string and __site_kubeconfig is abs and __site_kubeconfig is not file }}
     __site_roles: [gpu_operator, kai_scheduler, vcluster_platform]
     __site_skip: "{{ site_skip | default([], true) | string | lower | regex_findall('[a-z0-9_.-]+') }}"
   tasks:

@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: host_kubeconfig
 short_description: Find the kubeconfig of the site's host cluster
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns C(site_kubeconfig) if it is set, or else C(kubeconfigs/host.yaml) if group C(control_plane) has hosts.
   - A relative path starts where the playbook was started.
@@ -23,7 +23,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _raw:
-  description: One absolute path or an empty text; or the content, if C(site_kubeconfig) is a mapping.
+  description: One absolute path or an empty text; or the content, if C(site_kubeconfig) holds that.
   type: list
   elements: raw
 """
@@ -40,7 +40,7 @@ _BUILT = "kubeconfigs/host.yaml"
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[Any]:
         given = self._templar.template(variables.get("site_kubeconfig")) or ""
-        if not isinstance(given, str):
+        if not isinstance(given, str) or "\n" in given.strip():
             return [given]
         if not given.strip() and not variables["groups"].get("control_plane"):
             return [""]

@@ -1,3 +1,6 @@
+import pytest
+import yaml
+
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.ensure import ensure_namespace
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE
@@ -5,6 +8,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform.licence
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from tests.integration.site.roles import PLATFORM, Role
 from tests.support.running import ROOT
+
+pytestmark = pytest.mark.slow
 
 PLAYBOOK = ROOT / "playbooks/site/cluster.yml"
 
@@ -31,6 +36,17 @@ def test_a_site_with_servers_uses_the_kubeconfig_that_they_gave(playbooks, tmp_p
     assert (
         f"no kubeconfig at {tmp_path}/kubeconfigs/host.yaml" in playbooks.run(PLAYBOOK, *inventory, cwd=tmp_path).text
     )
+
+
+@pytest.mark.parametrize("form", [str, yaml.safe_load])
+def test_the_kubeconfig_may_be_given_as_its_content(playbooks, lab, form):
+    site = {
+        "vars": {"site_kubeconfig": form(lab.kubeconfig.read_text())},
+        "children": {"control_plane": {"hosts": {"cp-1": {}}}},
+    }
+    inventory = ["-i", ROOT / "inventories/lab", "-i", playbooks.write({"all": site})]
+    preview = playbooks.run("playbooks/site/nodewright.yml", *inventory, "--check", env={"KUBECONFIG": "/nonexistent"})
+    assert preview.succeeded().recap["localhost"]["changed"] == 1
 
 
 def test_an_operator_that_the_cluster_already_has_can_be_skipped(playbooks, audit):
