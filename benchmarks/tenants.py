@@ -44,11 +44,12 @@ def onboard(bench: Bench, names: list[str], **variables: object) -> Cost:
     return bench.play("onboard-tenant.yml", FORKS, inventory(bench, names, **variables))
 
 
-def idle(play: Callable[[], Cost]) -> Cost:
-    costs = [play() for _ in range(REPEATS)]
-    if any(cost.changed for cost in costs):
+def idle(*plays: Callable[[], Cost]) -> list[Cost]:
+    """The median of each. They take turns, since a shared machine's speed drifts."""
+    turns = [[play() for play in plays] for _ in range(REPEATS)]
+    if any(cost.changed for turn in turns for cost in turn):
         raise SystemExit("A run that should have found nothing to change changed something.")
-    return median(costs)
+    return [median(list(costs)) for costs in zip(*turns, strict=True)]
 
 
 class Baseline:
@@ -115,13 +116,11 @@ def unchanged(bench: Bench) -> None:
     """Both go over the same running tenants."""
     names, baseline = numbered("team", 20), Baseline(bench)
     onboard(bench, names)
-    ours = idle(lambda: onboard(bench, names))
     baseline.play(names)
-    compare("20 tenants, nothing to change", ours, idle(lambda: baseline.play(names)))
+    compare("20 tenants, nothing to change", *idle(lambda: onboard(bench, names), lambda: baseline.play(names)))
 
 
 def new(bench: Bench) -> None:
-    """In turns, since a shared machine's speed drifts."""
     baseline, ours, theirs = Baseline(bench, **UNSTARTED), [], []
     for turn in range(REPEATS):
         ours.append(onboard(bench, numbered(f"ours-{turn}", 20), **UNSTARTED))
@@ -135,7 +134,7 @@ def growth(bench: Bench) -> None:
         first = onboard(bench, names, **UNSTARTED)
         hosts = inventory(bench, names, **UNSTARTED)
         audit = ("audit.yml", FORKS, hosts, "-eaudit_fail_on=never", f"-eaudit_output_dir={bench.folder / 'audit'}")
-        again = idle(lambda: onboard(bench, names, **UNSTARTED))
+        [again] = idle(lambda: onboard(bench, names, **UNSTARTED))
         return first, again, median([bench.play(*audit) for _ in range(REPEATS)])
 
     small, large = measure(5), measure(50)
