@@ -15,7 +15,7 @@ SHELL := bash
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 
-.PHONY: demo test check lint sanity pytest molecule soak release-check bench setup system-packages lab-up lab-down
+.PHONY: demo test test-slow check lint sanity pytest molecule soak release-check interface bench setup system-packages lab-up lab-down
 
 demo: lab-up
 	@. .lab/env
@@ -24,7 +24,12 @@ demo: lab-up
 	ansible-playbook $${fabric:-} site.yml onboard-tenant.yml
 	cat lab/demo.txt
 
-test: lint sanity pytest molecule
+test: lint sanity pytest
+	$(MAKE) molecule SCENARIOS=default
+
+test-slow: setup system-packages
+	pytest --numprocesses=$(WORKERS) -m 'slow and not soak'
+	$(MAKE) molecule SCENARIOS="$(filter-out default,$(SCENARIOS))"
 
 check: setup
 	ruff check
@@ -50,13 +55,16 @@ sanity: setup
 	ansible-test sanity --python "$$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')" $(SANITY)
 
 pytest: setup system-packages
-	pytest --numprocesses=$(WORKERS)
+	pytest --numprocesses=$(WORKERS) -m 'not (slow or soak or release)'
 
 soak: setup system-packages
 	pytest --numprocesses=$(WORKERS) -m soak
 
 release-check: setup system-packages
 	pytest -m release
+
+interface: setup
+	PYTHONPATH=collections python -m tests.frozen.interface
 
 bench: setup
 	python -m benchmarks.tenants

@@ -2,6 +2,7 @@
 
 import base64
 
+import pytest
 import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig, nest
@@ -9,6 +10,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.endpoint import ROUTE
 from tests.support.cluster import edit, kubectl
+
+pytestmark = pytest.mark.slow
 
 
 def server_in(kube, secret, namespace):

@@ -18,6 +18,8 @@ from tests.support.cluster import pod, protect, ready_for_pods, running
 from tests.support.declared import declared
 from tests.support.tenants import UNSTARTED, TenantPlaybooks
 
+pytestmark = pytest.mark.slow
+
 POOL, NORTH, SOUTH = 0xFFF, 0x10, 0x20
 NODE = "gpu-07"
 HOMES = {"north": "gpu-06", "south": "gpu-08"}

@@ -9,6 +9,8 @@ from tests.integration.fabric.conftest import start
 from tests.integration.fabric.ports import reaches, wait_for_tables
 from tests.support.tenants import UNSTARTED
 
+pytestmark = pytest.mark.slow
+
 POOL = 0xFFF
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from tests.integration.fabric.ports import reaches, wait_for_tables
 
+pytestmark = pytest.mark.slow
+
 INVENTORY = ("-i", "inventories/lab-fabric")
 SECURED = {"ib_fabric_profile": "secured_bare_metal_cloud"}
 SM_KEY = "0x5ec2e75ec2e75ec2"

@@ -15,6 +15,8 @@ from tests.integration.gateway.installed import CENTRAL, CLIENT_SECRET, LOGIN, s
 from tests.support.cluster import edit, existing, kubectl, subjects
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 EAST, REGION, STORE = "https://east.gw.test/", f"{CENTRAL}-east", f"{CENTRAL}-store"
 STATE = "gpufleet-system"
 

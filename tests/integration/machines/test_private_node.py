@@ -11,6 +11,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 
 class Tenant:
     def __init__(self, machines, playbooks, kubeconfig, kube):

@@ -13,6 +13,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from tests.support.running import ROOT, eventually
 
+pytestmark = pytest.mark.slow
+
 PLAYBOOK = ROOT / "playbooks/site/standalone.yml"
 CONTROL_PLANES = ["cpu-1", "cpu-2", "cpu-3"]
 ACCESS_KEY = "key-that-stays-secret"

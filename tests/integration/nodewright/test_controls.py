@@ -10,6 +10,8 @@ from tests.integration.nodewright.driving import GPU_NODES, REBOOT, on, tuning
 from tests.support.cluster import edit, protect
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 TWO = on("gpu-01", "gpu-02")
 
 

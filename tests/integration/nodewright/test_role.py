@@ -14,6 +14,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadl
 from tests.integration.nodewright.driving import NAMESPACE, Site, on, remove_all_traces, tuning
 from tests.support.running import ROOT, eventually
 
+pytestmark = pytest.mark.slow
+
 SITE = "playbooks/site/nodewright.yml"
 
 

@@ -19,6 +19,8 @@ from tests.integration.test_admission import ONE_GPU, syncer_of
 from tests.support.cluster import edit, kubectl, pod, running, subjects
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 LICENCE = {"host": "platform.example.test", "access_key": "the-licence-key"}
 TEAMS = [{"name": "training", "gpus": 6, "members": [{"group": "researchers", "role": "L2 researcher"}]}]
 PRIVATE = {

@@ -20,6 +20,8 @@ from tests.support.cluster import kubectl, lab_chart
 from tests.support.running import eventually
 from tests.support.tenants import UNSTARTED
 
+pytestmark = pytest.mark.slow
+
 WORKFLOW = "Onboard a tenant with approval"
 
 

@@ -8,6 +8,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from tests.unit.stack.building import config_map, inline, parameter, template
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def tenant(modules, lab, tmp_path_factory):
