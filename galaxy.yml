@@ -1,6 +1,6 @@
 namespace: gpufleet
 name: tenancy
-version: 0.1.0
+version: 1.0.0
 readme: README.md
 authors:
   - The gpufleet.tenancy maintainers

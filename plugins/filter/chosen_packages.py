@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: chosen_packages
 short_description: Choose among the entries of node_packages
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Playbook C(patch_nodes) uses this. It refuses entries without a name, and names without an entry.
 author:

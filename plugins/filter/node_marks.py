@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: node_marks
 short_description: Add the marks of a node that runs tenants' control planes
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Role C(vcluster_standalone) uses this for the labels and taints that it gives M(gpufleet.tenancy.cluster_node).
 author:

@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: declared_tenants
 short_description: Collect what the inventory says of all tenants
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - For the modules that see the whole fleet in one call, such as M(gpufleet.tenancy.tenant_upgrade).
   - Gives each host of the group C(tenants) the C(tenant_*) variables that the role C(tenant) would see, whatever

@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: tenant_variables
 short_description: Collect a host's tenant variables
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns every variable whose name starts with C(tenant_), known or not, for M(gpufleet.tenancy.tenant) to check.
   - Adds those of the site's C(runai_*) variables that tenants inherit.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: cluster_node
 short_description: Label and await a joined Node, or drain and delete it
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Waits until the kubelet has registered the Node, gives it its labels and taints, and waits until it is Ready.
   - A label or taint that an earlier run set and this one omits is removed. All others stay.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: gpu_operator_info
 short_description: Read the health of the GPU Operator
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Judges by its DaemonSets and what the nodes offer, since a ClusterPolicy is also C(ready) without a working GPU.
 author:

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ib_layout
 short_description: Carry out the plan of ib_membership on the fabric manager's host
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - The half of M(gpufleet.tenancy.ib_membership) that runs on OpenSM's host. Its options may change in any release;
     in playbooks use M(gpufleet.tenancy.ib_partition).

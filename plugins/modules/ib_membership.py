@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ib_membership
 short_description: Keep each node's InfiniBand ports in its owner's partition
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Stores the nodes' GUIDs in the host cluster, and makes the partitions of tenants and of the pool follow the ledger.
   - The cluster and UFM are called from the control machine. With O(backend=opensm), the files and ports are reached on

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ib_membership_info
 short_description: Read where the ledger says that InfiniBand ports belong
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Reads the stored GUIDs and the ledger from the host cluster. It does not call the fabric's manager.
 author:

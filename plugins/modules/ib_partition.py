@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ib_partition
 short_description: Manage an InfiniBand partition
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Sets a partition's ports and attributes through UFM's REST API, or in OpenSM's C(partitions.conf).
   - Ports leave before others join, and the result is read back, from UFM or from the ports themselves.

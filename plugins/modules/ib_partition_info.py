@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ib_partition_info
 short_description: Read InfiniBand partitions and ports
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Reads the partitions and the hosts' ports from UFM or OpenSM. It fails if the manager does not answer.
 author:

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: identity_gateway_setup
 short_description: Do the work of role identity_gateway
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Use the role. This module keeps the gateway's certificates and secrets, and runs one Stack for the central part and
     one for each region, as M(gpufleet.tenancy.stack_instance) does.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: kai_queue
 short_description: Manage a KAI Scheduler queue
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Creates, changes or deletes a queue. An option that is left out keeps its value.
   - All nine quota, limit and weight numbers are always written, because KAI reads a missing limit as zero.

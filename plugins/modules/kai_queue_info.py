@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: kai_queue_info
 short_description: Read KAI Scheduler queues
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns queues with their shares and current use.
 author:

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: kai_scheduler_info
 short_description: Read the health of KAI Scheduler
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Its Config and each of its shards must be Ready at their current generation.
 author:

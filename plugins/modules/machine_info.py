@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: machine_info
 short_description: Survey a server before it becomes a node
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Reads what the preflight checks need, and which cluster the server belongs to. Needs root, and returns no secret.
 author:

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_host
 short_description: Join a server to a vCluster, or reset it
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Runs on the server, as root. Fetches the cluster's join script over verified TLS and runs it, unless it is joined.
   - Raises the inotify limits, and starts a stopped kubelet. The script is kept, so that a reset needs no cluster.
@@ -46,7 +46,7 @@ options:
     description: Restart the kubelet, so that it creates a Node that was deleted.
     type: bool
     default: false
-  flags:
+  join_flags:
     description: More arguments for the join script.
     type: list
     elements: str
@@ -84,7 +84,7 @@ OPTIONS = {
     "ca_cert": {"type": "str", "default": ""},
     "token": {"type": "str", "no_log": True},
     "register_again": {"type": "bool", "default": False},
-    "flags": {"type": "list", "elements": "str", "default": []},
+    "join_flags": {"type": "list", "elements": "str", "default": []},
     "timeout": {"type": "int", "default": 600},
 }
 
@@ -99,7 +99,9 @@ def manage(params: Object, run: Run) -> Object:
         if params["state"] == "absent":
             ensure_reset(run, params["name"], params["cluster"], invitation, deadline)
         else:
-            ensure_joined(run, params["name"], params["cluster"], invitation, read_flags(params["flags"]), deadline)
+            ensure_joined(
+                run, params["name"], params["cluster"], invitation, read_flags(params["join_flags"]), deadline
+            )
             if params["register_again"]:
                 register_again(run)
     return {}

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_move
 short_description: Move a host node to another tenant or to the pool
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.move_node), which also has the fabric follow.
   - Drains and cleans the node, passes its claim on, and only then opens it to its next owner.

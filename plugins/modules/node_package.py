@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_package
 short_description: Patch nodes in batches with NodeWright, without killing protected jobs
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Manages one NodeWright resource (a Skyhook, before v0.18) and its DeploymentPolicy, and waits for the rollout.
   - By default it goes one node at a time and stops at the first failure.

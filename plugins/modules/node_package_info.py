@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_package_info
 short_description: Read NodeWright's rollouts
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns each resource with its progress and what blocks it. A cluster without NodeWright has none.
 author:

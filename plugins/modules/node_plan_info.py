@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_plan_info
 short_description: Decide what a worker needs to join or leave a cluster
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Compares a server's survey with the cluster, and makes every refusal of the C(private_node) role before any write.
   - Refuses a server that is joined to another cluster or under another name, or that fails the preflight checks.
@@ -73,7 +73,7 @@ EXAMPLES = r"""
 RETURN = r"""
 cluster: {description: The cluster's name., returned: success, type: str}
 step: {description: "V(join), V(register), V(reset) or V(keep).", returned: success, type: str}
-is_reachable: {description: Whether the cluster answered., returned: success, type: bool}
+reachable: {description: Whether the cluster answered., returned: success, type: bool}
 needs_token: {description: Whether the server must fetch the join script., returned: success, type: bool}
 join_url: {description: Where the join script is; empty unless it is needed., returned: success, type: str}
 ca_cert: {description: The certificates by which to trust that address., returned: success, type: str}
@@ -125,7 +125,7 @@ def plan(params: Object, run: Run) -> Object:
     result = {
         "cluster": cluster.name,
         "step": step,
-        "is_reachable": cluster.is_reachable,
+        "reachable": cluster.is_reachable,
         "needs_token": needs_token,
         "join_url": "",
         "ca_cert": "",

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_token
 short_description: Create or revoke a token with which a node joins a vCluster
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Writes the Secret that C(vcluster token create) would. The caller makes up the token, so no result holds it.
 author:
@@ -29,7 +29,7 @@ options:
     type: str
     choices: [worker, control-plane]
     default: worker
-  seconds:
+  ttl:
     description: How long a new token lasts; at most a day.
     type: int
     default: 900
@@ -39,7 +39,7 @@ EXAMPLES = r"""
 - name: Let a worker join for ten minutes
   gpufleet.tenancy.node_token:
     token: "{{ token }}"
-    seconds: 600
+    ttl: 600
 """
 
 RETURN = r"""
@@ -57,7 +57,7 @@ OPTIONS = {
     "token": {"type": "str", "required": True, "no_log": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "node_type": {"type": "str", "choices": ["worker", "control-plane"], "default": "worker"},
-    "seconds": {"type": "int", "default": 900},
+    "ttl": {"type": "int", "default": 900},
 }
 ADDRESS_SECONDS = 60
 
@@ -68,7 +68,7 @@ def manage(params: Object, run: Run) -> Object:
             revoke_token(kube, run, params["token"])
             return {}
         url = join_url(kube, run, Deadline(ADDRESS_SECONDS))
-        ensure_token(kube, run, params["token"], params["node_type"], params["seconds"])
+        ensure_token(kube, run, params["token"], params["node_type"], params["ttl"])
         return {"join_url": url}
 
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: nodewright_setup
 short_description: Do the work of role nodewright before its Stack
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Use the role, which calls this module before M(gpufleet.tenancy.stack_instance) installs or removes the chart.
   - It checks the variables and the cluster, and changes nothing.

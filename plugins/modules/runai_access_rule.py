@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: runai_access_rule
 short_description: Manage an NVIDIA Run:ai access rule
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Gives one user, group or service account one role in a project, a department or a whole cluster, or takes it away.
   - Run:ai cannot change a rule. To replace a role, make one rule absent and another present.

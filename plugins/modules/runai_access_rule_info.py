@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: runai_access_rule_info
 short_description: Read NVIDIA Run:ai access rules
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns the rules on one cluster and on its departments and projects.
   - Rules that cover the whole control plane are not among them.

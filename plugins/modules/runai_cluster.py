@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: runai_cluster
 short_description: Register a cluster with an NVIDIA Run:ai control plane
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Finds or creates the cluster, fetches its client secret once, and can wait until it connects.
   - Keeps the UUID and the client secret in a Secret in namespace C(gpufleet-system) of the Kubernetes cluster that the

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: runai_cluster_info
 short_description: Read the clusters of an NVIDIA Run:ai control plane
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns registered clusters and whether they are connected. It never asks for a client secret.
 author:

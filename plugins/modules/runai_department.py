@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: runai_department
 short_description: Manage an NVIDIA Run:ai department and its GPU quota
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Creates, changes or deletes a department. An option that is left out keeps its value, and so do CPU and memory
     quotas and scheduling rules.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: runai_department_info
 short_description: Read NVIDIA Run:ai departments
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns the departments of one cluster, with their GPU quotas.
 author:

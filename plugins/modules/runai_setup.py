@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: runai_setup
 short_description: Do the work of role runai
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Use the role. This module runs its Stack files and calls Run:ai's API between them, so that no credential passes
     through a task's result.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: stack_instance
 short_description: Install applications in order, gated on their health
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Runs vCluster Platform's StackTemplate, App and ArgoCDApplicationTemplate files, unmodified, on any cluster.
   - Each task starts as soon as its own dependencies are Healthy, and may use their outputs.
@@ -153,7 +153,7 @@ options:
       - The seconds that the whole run may take, with the wait for another run on this instance.
       - By default only the tasks' own timeouts limit an install, and a removal has 30 minutes.
     type: int
-  return_sensitive:
+  return_sensitive_outputs:
     description: Whether RV(outputs) includes those that come from Secrets. Set C(no_log) on the task when it does.
     type: bool
     default: false
@@ -248,7 +248,7 @@ outputs:
   returned: when O(state=present)
   type: dict
 sensitive_outputs:
-  description: The names of the published outputs that only O(return_sensitive) returns.
+  description: The names of the published outputs that only O(return_sensitive_outputs) returns.
   returned: when O(state=present)
   type: list
   elements: str
@@ -277,7 +277,7 @@ OPTIONS = {
     **PLATFORM_OPTIONS,
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "engine": {"type": "str", "choices": ["native", "platform"], "default": "native"},
-    "return_sensitive": {"type": "bool", "default": False},
+    "return_sensitive_outputs": {"type": "bool", "default": False},
 }
 
 
@@ -297,7 +297,7 @@ def manage(params: Object, run: Run) -> Object:
             report = ensure_on_platform(kube, run, request, params["project"], params["destination"] or {})
         else:
             report = ensure_stack(kube, helm, run, load_stack(params, kube=kube))
-    return report.result(include_sensitive=params["return_sensitive"])
+    return report.result(include_sensitive=params["return_sensitive_outputs"])
 
 
 OPERATION = Operation(OPTIONS, manage, subject="Stack {name}", libraries=("jmespath", "kubernetes", "tenacity", "yaml"))

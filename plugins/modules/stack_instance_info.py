@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: stack_instance_info
 short_description: Read the phases and outputs of Stack instances
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns instances as they are recorded in the cluster, also while a run is under way.
   - To check their health now, run M(gpufleet.tenancy.stack_instance) in check mode.
@@ -30,7 +30,7 @@ options:
     description: Whether to draw each instance's graph.
     type: bool
     default: false
-  return_sensitive:
+  return_sensitive_outputs:
     description: Whether to return outputs that come from Secrets. Set C(no_log) on the task when you do.
     type: bool
     default: false
@@ -77,7 +77,7 @@ OPTIONS = {
     "engine": {"type": "str", "choices": ["native", "platform"], "default": "native"},
     "project": {"type": "str"},
     "mermaid": {"type": "bool", "default": False},
-    "return_sensitive": {"type": "bool", "default": False},
+    "return_sensitive_outputs": {"type": "bool", "default": False},
 }
 
 
@@ -98,7 +98,7 @@ def read(params: Object, run: Run) -> Object:
         "instances": [
             {
                 "name": report.name,
-                **report.result(include_sensitive=params["return_sensitive"]),
+                **report.result(include_sensitive=params["return_sensitive_outputs"]),
                 **({"mermaid": report.mermaid()} if params["mermaid"] else {}),
             }
             for report in found

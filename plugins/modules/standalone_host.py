@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: standalone_host
 short_description: Install, reconfigure or reset a control-plane node of vCluster Standalone
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Runs on the server, as root, and carries out its part of M(gpufleet.tenancy.standalone_plan_info).
   - A working node restarts only while the others are ready. If new settings fail, it gets its old ones back.

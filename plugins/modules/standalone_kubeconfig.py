@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: standalone_kubeconfig
 short_description: Save the kubeconfig of vCluster Standalone with a reachable address
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Writes the file with mode 0600, once it has been seen to work. Never replaces or removes another cluster's file.
 author:

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: standalone_plan_info
 short_description: Decide what each control-plane node of vCluster Standalone needs
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Checks the settings and surveys of the C(vcluster_standalone) role, and makes its refusals before any write.
   - The options follow that role's variables. The result holds all of O(config), so set C(no_log) if that has secrets.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: tenant
 short_description: Onboard or offboard one tenant
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - The engine of the role R(gpufleet.tenancy.tenant,ansible_collections.gpufleet.tenancy.tenant_role), which is the
     easier way to use it.

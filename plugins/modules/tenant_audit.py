@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: tenant_audit
 short_description: Show that inventory, ledger, clusters, queues, nodes and fabric agree
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.audit).
   - Reads, and probes with server-side dry runs. It changes no cluster and never reports a change.

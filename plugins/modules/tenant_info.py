@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: tenant_info
 short_description: Read the ledger of tenants
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns what each tenant holds, and the spec that it was last onboarded with.
 author:

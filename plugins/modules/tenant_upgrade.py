@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: tenant_upgrade
 short_description: Upgrade tenants' clusters, a canary first and then in growing batches
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.upgrade_tenants).
   - Takes each tenant of the ledger to its C(tenant_chart_version) and C(tenant_kubernetes_version), and changes

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ufm_security_profile
 short_description: Apply a security profile to an InfiniBand fabric's manager
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Runs on the manager's host, with Python 3.9 or later and no other library.
   - UFM has no public API for its profiles, so this sets the options that NVIDIA documents for hardening, in C(gv.cfg)

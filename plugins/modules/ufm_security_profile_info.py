@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ufm_security_profile_info
 short_description: Verify an InfiniBand fabric's security controls
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Reports each control as passed, failed or not checked. Applying the profile again is the remedy.
   - UFM has no public API for its Continuous Security Verification. These checks and the score are ours.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: vcluster_platform_info
 short_description: Read the health of vCluster Platform
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Reads the Platform in this cluster, and the licence that role C(vcluster_platform) left for tenants.
 author:

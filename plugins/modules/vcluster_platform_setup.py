@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: vcluster_platform_setup
 short_description: Do the work of role vcluster_platform around its Stack
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Use the role, which calls this module before and after M(gpufleet.tenancy.stack_instance) installs the chart.
 author:

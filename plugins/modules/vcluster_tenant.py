@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: vcluster_tenant
 short_description: Manage a tenant's own Kubernetes cluster with vCluster
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Creates, updates, pauses, resumes or deletes a vCluster, and repairs drift in its objects.
   - It is ready when its API answers over verified TLS with the kubeconfig that is handed out. A ClusterIP that cannot

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: vcluster_tenant_info
 short_description: Read the vClusters on a host cluster
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Returns each vCluster's state, versions and endpoint, as the host knows them. It does not contact the clusters.
 author:

@@ -1,9 +1,16 @@
-"""Every public name, one to a line. `python -m tests.frozen.interface` adds the new ones to the snapshot."""
+"""Every public name, one to a line. `make interface` adds the new ones to the snapshot."""
 
 import ast
+import inspect
+import re
 from pathlib import Path
 
 import yaml
+
+from ansible_collections.gpufleet.tenancy.plugins.lookup import host_kubeconfig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.settings import SETTINGS as AUDIT
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.move import SETTINGS as MOVE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.settings import SETTINGS as UPGRADE
 
 ROOT = Path(__file__).parents[2]
 SNAPSHOT = Path(__file__).with_name("interface.txt")
@@ -42,6 +49,14 @@ def fragment_options():
                 yield name, yaml.safe_load(node.value.value).get("options") or {}
 
 
+def playbook_variables():
+    """Those that no role's argument spec has."""
+    for prefix, table in (("audit_", AUDIT), ("upgrade_", UPGRADE), ("move_node_", MOVE)):
+        yield from (prefix + name for name in table)
+    text = "".join(path.read_text() for path in ROOT.glob("playbooks/**/*.yml")) + inspect.getsource(host_kubeconfig)
+    yield from re.findall(r"\b(?:site_[a-z_]+|node_packages|node_package_(?:names|overrides)|[a-z]+_enabled)\b", text)
+
+
 def lines():
     """From the documentation, which ansible-test holds equal to what the modules take."""
     for name, options in fragment_options():
@@ -57,6 +72,7 @@ def lines():
     for path in ROOT.glob("roles/*/meta/argument_specs.yml"):
         for entry, spec in yaml.safe_load(path.read_text())["argument_specs"].items():
             yield from option_lines(f"role {path.parts[-3]}/{entry} ", spec.get("options") or {})
+    yield from (f"variable {name}" for name in playbook_variables())
     for path in (*ROOT.glob("playbooks/*.yml"), *ROOT.glob("*.yml")):
         if path.name != "galaxy.yml":
             yield f"playbook {path.relative_to(ROOT)}"

@@ -8,4 +8,4 @@ def test_no_public_name_is_removed_and_no_option_becomes_required():
 
 
 def test_every_public_name_is_in_the_snapshot():
-    assert sorted(set(lines()) - promised()) == [], "run: python -m tests.frozen.interface"
+    assert sorted(set(lines()) - promised()) == [], "run: make interface"

@@ -67,7 +67,7 @@ def _await_health(kube: Kube, run: Run, settings: Settings, *, is_changing: bool
 
 
 def _needs_runtime_class(settings: Settings) -> bool:
-    return bool(settings["gpu_sharing"] and settings["runtime_class"])
+    return bool(settings["gpu_fractions"] and settings["runtime_class"])
 
 
 def _check_gpu_operator(kube: Kube, run: Run, settings: Settings) -> None:
@@ -84,7 +84,7 @@ def _check_gpu_operator(kube: Kube, run: Run, settings: Settings) -> None:
             'set kai_scheduler_runtime_class to "".'
         )
     if dig(policy, "spec.devicePlugin.config.name", "").startswith(TIME_SLICING):
-        run.warn("Time-slicing is on, so KAI's quotas count slices as GPUs. Prefer kai_scheduler_gpu_sharing alone.")
+        run.warn("Time-slicing is on, so KAI's quotas count slices as GPUs. Prefer kai_scheduler_gpu_fractions alone.")
 
 
 def _cap_default_queue(kube: Kube, run: Run, limit: float) -> None:

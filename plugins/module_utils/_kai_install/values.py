@@ -61,7 +61,7 @@ def _cdi(what: str, value: object) -> bool | None:
 
 
 READERS: dict[str, read.Reader] = {
-    "gpu_sharing": read.switch,
+    "gpu_fractions": read.switch,
     "block_visible_devices": read.switch,
     "cdi": _cdi,
     "runtime_class": optional(dns_name),
@@ -75,9 +75,9 @@ READERS: dict[str, read.Reader] = {
 
 def helm_values(settings: Settings) -> Object:
     flat: Object = {
-        "global.gpuSharing": settings["gpu_sharing"],
+        "global.gpuSharing": settings["gpu_fractions"],
         # Later charts read only this key, and share by default.
-        "global.gpuSharingMode": "NonMemoryEnforced" if settings["gpu_sharing"] else "Disabled",
+        "global.gpuSharingMode": "NonMemoryEnforced" if settings["gpu_fractions"] else "Disabled",
         "global.blockNvidiaVisibleDevices": settings["block_visible_devices"],
         "global.nodeSelector": settings["node_selector"],
         "global.tolerations": tolerating(CONTROL_PLANES_TAINT) + settings["tolerations"],

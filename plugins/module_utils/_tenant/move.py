@@ -28,7 +28,7 @@ from .spec import checked_tenant
 
 POOL = "pool"
 
-_SETTINGS = {"name": (lambda what, value: check_dns_name(what, text(what, value)), None), "to": (text, None)}
+SETTINGS = {"name": (lambda what, value: check_dns_name(what, text(what, value)), None), "to": (text, None)}
 _FOLLOWS_NODES = ("gpus", "gpu_limit")
 
 
@@ -42,7 +42,7 @@ class Move:
 
 
 def read_move(params: Object) -> tuple[str, str]:
-    settings = read_settings("move_node_", _SETTINGS, params)
+    settings = read_settings("move_node_", SETTINGS, params)
     if not settings["name"] or not settings["to"]:
         raise Failure(
             f"name the node and its next owner, with -e move_node_name=NODE -e move_node_to=TENANT or {POOL}."

@@ -9,7 +9,7 @@ kai_scheduler_tolerations: []
 kai_scheduler_values: {}
 kai_scheduler_timeout: 600
 kai_scheduler_node_selector: {}
-kai_scheduler_gpu_sharing: true
+kai_scheduler_gpu_fractions: true
 kai_scheduler_block_visible_devices: true
 kai_scheduler_cdi: auto
 kai_scheduler_runtime_class: nvidia

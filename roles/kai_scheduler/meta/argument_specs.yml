@@ -59,7 +59,7 @@ argument_specs:
         description: Labels of the nodes that may run KAI's services.
         type: dict
         default: {}
-      kai_scheduler_gpu_sharing:
+      kai_scheduler_gpu_fractions:
         description: Whether pods may ask for a fraction of a GPU. Nothing holds a pod to its fraction.
         type: bool
         default: true

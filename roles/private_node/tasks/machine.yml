@@ -16,7 +16,7 @@
         context: "{{ private_node_context }}"
         token: "{{ __private_node_token }}"
         # Machines join `forks` at a time, and the last must still find its token valid.
-        seconds: "{{ [private_node_timeout | int * (1 + ansible_play_batch | length // ansible_forks) + 300, 86400] | min }}"
+        ttl: "{{ [private_node_timeout | int * (1 + ansible_play_batch | length // ansible_forks) + 300, 86400] | min }}"
       delegate_to: localhost
       become: false
       when: __private_node_invites
@@ -30,7 +30,7 @@
         ca_cert: "{{ __private_node_plan.ca_cert }}"
         token: "{{ __private_node_token if __private_node_invites else omit }}"
         register_again: "{{ __private_node_plan.step == 'register' }}"
-        flags: "{{ private_node_join_flags }}"
+        join_flags: "{{ private_node_join_flags }}"
         timeout: "{{ private_node_timeout }}"
       become: true
       # An unreachable host would skip the revocation below.

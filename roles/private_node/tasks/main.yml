@@ -30,7 +30,7 @@
     timeout: "{{ private_node_timeout }}"
   delegate_to: localhost
   become: false
-  when: private_node_state == 'absent' and __private_node_plan.is_reachable
+  when: private_node_state == 'absent' and __private_node_plan.reachable
 
 - name: Join or reset the machine
   ansible.builtin.import_tasks: machine.yml
@@ -47,4 +47,4 @@
     timeout: "{{ private_node_timeout }}"
   delegate_to: localhost
   become: false
-  when: private_node_state == 'present' and __private_node_plan.is_reachable
+  when: private_node_state == 'present' and __private_node_plan.reachable

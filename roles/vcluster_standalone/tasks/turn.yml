@@ -17,7 +17,7 @@
         kubeconfig: "{{ __vcluster_standalone_kubeconfig }}"
         token: "{{ __vcluster_standalone_token }}"
         node_type: control-plane
-        seconds: "{{ vcluster_standalone_timeout | int + 300 }}"
+        ttl: "{{ vcluster_standalone_timeout | int + 300 }}"
       delegate_to: localhost
       become: false
       register: __vcluster_standalone_invitation

@@ -60,7 +60,7 @@ def test_the_queue_is_closed_once_its_webhook_answers(kai, lab, kube, modules):
 
 
 def test_sharing_cdi_and_the_runtime_class_reach_the_config(kai, kube):
-    kai.run(cdi="False", runtime_class="", gpu_sharing="no", placement="Spread")
+    kai.run(cdi="False", runtime_class="", gpu_fractions="no", placement="Spread")
     eventually(lambda: dig(kube.get(CONFIG, "kai-config"), "spec.binder.cdiEnabled") is False)
     assert kube.get(CONFIG, "kai-config")["spec"]["admission"] == {
         "gpuSharing": False,

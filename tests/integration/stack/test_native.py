@@ -140,8 +140,8 @@ def test_a_secret_output_is_followed_and_never_shown(stack, task, kube, name):
     assert stack.each(results[-1], "action") == {"vault": "unchanged", "user": "update"}
     assert stack.data("user") == encoded({"key": "second-s3cret"})
     assert (results[-1]["outputs"], results[-1]["sensitive_outputs"]) == ({}, ["key"])
-    assert stack.run(return_sensitive=True)["outputs"] == {"key": "second-s3cret"}
-    assert stack.info(return_sensitive=True)["outputs"] == {"key": "second-s3cret"}
+    assert stack.run(return_sensitive_outputs=True)["outputs"] == {"key": "second-s3cret"}
+    assert stack.info(return_sensitive_outputs=True)["outputs"] == {"key": "second-s3cret"}
 
     define(task("leaky", job("leaky", fail="bad key {{ .Outputs.vault.key }}"), needs=["vault"]))
     results += [stack.failure(), kube.get(kinds.CONFIG_MAP, f"stack-{name}", STATE_NAMESPACE)]

@@ -77,7 +77,7 @@ def test_it_applies_waits_reads_outputs_and_then_writes_nothing(stack, define, a
     assert (spec["parameters"]["size"], spec["defaults"]) == (2, {"taskTimeout": "15m0s"})
 
     start = len(lab.platform_requests())
-    again = stack.run(task_timeout="15m", return_sensitive=True)
+    again = stack.run(task_timeout="15m", return_sensitive_outputs=True)
     assert (again["changed"], again["outputs"]["key"], writes(lab, start)) == (False, "db-key", [])
     del stack.options["parameters"]
     assert 't1["web: Healthy"]' in stack.info(mermaid=True)["mermaid"]

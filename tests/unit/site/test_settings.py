@@ -141,5 +141,5 @@ def test_the_node_port_is_the_one_in_the_address(host, port):
 
 
 def test_sharing_is_off_for_old_and_new_charts_alike():
-    values = values_of("kai_scheduler", gpu_sharing=False)["global"]
+    values = values_of("kai_scheduler", gpu_fractions=False)["global"]
     assert (values["gpuSharing"], values["gpuSharingMode"]) == (False, "Disabled")
