@@ -5,8 +5,7 @@ __vcluster_standalone_resets_all: >-
 # Resolved here, because modules run in the playbook's folder.
 __vcluster_standalone_kubeconfig: "{{ vcluster_standalone_kubeconfig | expanduser | realpath }}"
 __vcluster_standalone_marks: >-
-  {{ vcluster_standalone_node_labels | gpufleet.tenancy.node_marks(
-  taints=vcluster_standalone_node_taints,
+  {{ vcluster_standalone_node_labels | gpufleet.tenancy.node_marks(taints=vcluster_standalone_node_taints,
   runs_control_planes=vcluster_standalone_runs_tenant_control_planes,
   reserved=vcluster_standalone_reserve_for_control_planes) }}
 # In check mode there may be no cluster to ask.
