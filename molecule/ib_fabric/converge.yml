@@ -1,2 +1,2 @@
 - name: Run the site's fabric play
-  ansible.builtin.import_playbook: ../../playbooks/site/fabric.yml
+  ansible.builtin.import_playbook: ../../playbooks/steps/fabric.yml

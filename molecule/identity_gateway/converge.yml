@@ -1,2 +1,2 @@
 - name: Install the identity gateway
-  ansible.builtin.import_playbook: ../../playbooks/site/identity.yml
+  ansible.builtin.import_playbook: ../../playbooks/steps/identity.yml

@@ -1,5 +1,5 @@
 - name: Install NodeWright
-  ansible.builtin.import_playbook: ../../playbooks/site/nodewright.yml
+  ansible.builtin.import_playbook: ../../playbooks/steps/nodewright.yml
 
 - name: Roll out a fix
   ansible.builtin.import_playbook: ../../playbooks/patch_nodes.yml

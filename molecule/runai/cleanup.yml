@@ -2,7 +2,7 @@
   ansible.builtin.import_playbook: ../default/cleanup.yml
 
 - name: Remove the central control plane
-  ansible.builtin.import_playbook: ../../playbooks/site/runai.yml
+  ansible.builtin.import_playbook: ../../playbooks/steps/runai.yml
   vars:
     runai_state: absent
     runai_confirm_delete: runai

@@ -5,7 +5,7 @@
     - gpufleet.tenancy.gpu_operator
 
 - name: Install the central control plane
-  ansible.builtin.import_playbook: ../../playbooks/site/runai.yml
+  ansible.builtin.import_playbook: ../../playbooks/steps/runai.yml
 
 - name: Onboard the tenants
   ansible.builtin.import_playbook: gpufleet.tenancy.onboard_tenant

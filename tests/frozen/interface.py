@@ -73,7 +73,7 @@ def lines():
         for entry, spec in yaml.safe_load(path.read_text())["argument_specs"].items():
             yield from option_lines(f"role {path.parts[-3]}/{entry} ", spec.get("options") or {})
     yield from (f"variable {name}" for name in playbook_variables())
-    for path in (*ROOT.glob("playbooks/*.yml"), *ROOT.glob("*.yml")):
+    for path in (*ROOT.glob("playbooks/*.yml"), *ROOT.glob("playbooks/steps/*.yml"), *ROOT.glob("*.yml")):
         if path.name != "galaxy.yml":
             yield f"playbook {path.relative_to(ROOT)}"
 

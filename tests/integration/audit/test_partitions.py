@@ -23,7 +23,7 @@ def fleet(modules, playbooks, tenants, fabric):
     """The lab's fabric comes with a tenant, acme on gpu-06."""
     fleet = Fleet(modules, playbooks, tenants, {"acme": PAUSED})
     fleet.arguments = ["--inventory=inventories/lab-fabric", f"--extra-vars=lab_fabric_dir={fabric.dir}"]
-    fleet.play("playbooks/site/fabric.yml").succeeded()
+    fleet.play("playbooks/steps/fabric.yml").succeeded()
     fleet.play("onboard-tenant.yml").succeeded()
     yield fleet
     fleet.play("offboard-tenant.yml", tenant_name="acme", tenant_confirm_delete="acme").succeeded()
@@ -42,7 +42,7 @@ def test_a_port_in_a_foreign_partition_is_named_and_put_back(modules, fabric, fl
     assert report["findings"][0]["fix"] == "Run site.yml."
 
     # The one play of site.yml that concerns the fabric.
-    fleet.play("playbooks/site/fabric.yml").succeeded()
+    fleet.play("playbooks/steps/fabric.yml").succeeded()
     wait_for_tables(fabric, gpu_01=0xFFF, gpu_06=0x1000)
     fleet.play("audit.yml", audit_fail_on="low").succeeded()
     assert statuses(fleet.report(), "acme")["partition"] == "pass"

@@ -21,13 +21,13 @@ SM_KEY = "0x5ec2e75ec2e75ec2"
 def site(playbooks, claim):
     def run(fabric, *arguments, **variables):
         extra = f"@{playbooks.write({'lab_fabric_dir': str(fabric.dir), **variables})}"
-        return playbooks.run("playbooks/site/fabric.yml", *INVENTORY, "-e", extra, *arguments)
+        return playbooks.run("playbooks/steps/fabric.yml", *INVENTORY, "-e", extra, *arguments)
 
     return run
 
 
 def test_a_site_without_a_fabric_has_nothing_to_do(playbooks):
-    assert playbooks.run("playbooks/site/fabric.yml").succeeded().recap["localhost"]["ok"] == 0
+    assert playbooks.run("playbooks/steps/fabric.yml").succeeded().recap["localhost"]["ok"] == 0
 
 
 def test_the_manager_restarts_only_when_allowed(new_fabric, site):

@@ -15,7 +15,7 @@ from tests.support.running import ROOT, eventually
 
 pytestmark = pytest.mark.slow
 
-PLAYBOOK = ROOT / "playbooks/site/standalone.yml"
+PLAYBOOK = ROOT / "playbooks/steps/standalone.yml"
 CONTROL_PLANES = ["cpu-1", "cpu-2", "cpu-3"]
 ACCESS_KEY = "key-that-stays-secret"
 PASSWORD = "password-in-the-config"

@@ -16,7 +16,7 @@ from tests.support.running import ROOT, eventually
 
 pytestmark = pytest.mark.slow
 
-SITE = "playbooks/site/nodewright.yml"
+SITE = "playbooks/steps/nodewright.yml"
 
 
 def helm(*arguments):

@@ -11,7 +11,7 @@ from tests.support.running import ROOT
 
 pytestmark = pytest.mark.slow
 
-PLAYBOOK = ROOT / "playbooks/site/cluster.yml"
+PLAYBOOK = ROOT / "playbooks/steps/cluster.yml"
 
 
 def test_a_preview_of_an_empty_cluster_shows_all_three_installs_and_no_secret(playbooks, audit, lab):
@@ -45,7 +45,7 @@ def test_the_kubeconfig_may_be_given_as_its_content(playbooks, lab, form):
         "children": {"control_plane": {"hosts": {"cp-1": {}}}},
     }
     inventory = ["-i", ROOT / "inventories/lab", "-i", playbooks.write({"all": site})]
-    preview = playbooks.run("playbooks/site/nodewright.yml", *inventory, "--check", env={"KUBECONFIG": "/nonexistent"})
+    preview = playbooks.run("playbooks/steps/nodewright.yml", *inventory, "--check", env={"KUBECONFIG": "/nonexistent"})
     assert preview.succeeded().recap["localhost"]["changed"] == 1
 
 
