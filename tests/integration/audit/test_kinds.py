@@ -79,5 +79,6 @@ def test_projects_that_could_not_be_read_are_not_checked(lab, modules, playbooks
     fleet = Fleet(modules, playbooks, tenants, {"clinic": prefixed(own)})
     fleet.play("onboard-tenant.yml", "--inventory=inventories/lab", tenant_name="clinic").succeeded()
     assert statuses(fleet.audit(), "clinic")["queue"] == "pass"
-    kubectl("delete", "secret", "runai-reg-creds", "--namespace=runai-backend", kubeconfig=tenants.kubeconfig("clinic"))
+    inside = lab.dir / "kubeconfigs/clinic.yaml"
+    kubectl("delete", "secret", "runai-reg-creds", "--namespace=runai-backend", kubeconfig=inside)
     assert "were not compared" in evidence(fleet.audit(), "clinic", "queue")

@@ -44,7 +44,14 @@ class User:
     def play(self, playbook, *arguments):
         command = [self.bin / "ansible-playbook", "-i", "hosts.yml", f"gpufleet.tenancy.{playbook}", *arguments]
         done = subprocess.run(
-            command, cwd=self.home, env=self._env, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+            command,
+            cwd=self.home,
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
         )
         return Finished(done.returncode, done.stdout + done.stderr)
 
