@@ -114,8 +114,10 @@ def grow(work: str, small: Cost, large: Cost) -> None:
 
 def unchanged(bench: Bench) -> None:
     """Both go over the same running tenants."""
-    names, baseline = numbered("team", 20), Baseline(bench)
+    names = numbered("team", 20)
     onboard(bench, names)
+    # Only now, or it would put the department's queue back to the sample's share.
+    baseline = Baseline(bench)
     baseline.play(names)
     compare("20 tenants, nothing to change", *idle(lambda: onboard(bench, names), lambda: baseline.play(names)))
 
