@@ -20,6 +20,7 @@ from .control_plane import check_control_plane, ensure_control_plane, remove_con
 from .ingress import ensure_ingress
 from .plane import CENTRAL, Plane, publish_central, read_central, require_central, withdraw_central
 from .settings import Settings
+from .synced import await_copies
 from .target import Target, await_gpus
 
 T = TypeVar("T")
@@ -94,6 +95,7 @@ def ensure_tenant(
     await_gpus(host if on_host_nodes else target.kube, target.run, target.settings, least_nodes)
     ingress_class = plane.ingress_class if on_host_nodes else ensure_ingress(target)
     if on_host_nodes:
+        await_copies(target, ingress_class)
         target.ensure_stack("gpu-placeholder", [], {})
     parameters = {
         "clusterDomain": _domain(target.settings, plane, name),

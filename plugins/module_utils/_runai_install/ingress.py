@@ -9,7 +9,7 @@ from .._kube.objects import annotations_of
 from .._kube.wait import Wait
 from .target import Target
 
-_CLASS = Kind("networking.k8s.io/v1", "IngressClass", "ingressclasses", namespaced=False)
+INGRESS_CLASS = Kind("networking.k8s.io/v1", "IngressClass", "ingressclasses", namespaced=False)
 _OWN_CLASS, _RELEASE, _SERVICE = "nginx", "runai-ingress", "runai-ingress-controller"
 
 
@@ -17,7 +17,7 @@ def ensure_ingress(target: Target) -> str:
     """Its class. One is installed unless the settings name the cluster's own."""
     settings, kube = target.settings, target.kube
     given, variable = settings["ingress_class"], f"{settings.prefix}ingress_class"
-    live = kube.get(_CLASS, given or _OWN_CLASS) if kube else None
+    live = kube.get(INGRESS_CLASS, given or _OWN_CLASS) if kube else None
     if given and kube and not live:
         raise Failure(f"{variable} is {given}, and there is no such IngressClass; correct it, or leave it blank.")
     if not given and live and annotations_of(live).get("meta.helm.sh/release-name") != _RELEASE:

@@ -163,6 +163,16 @@ def test_its_pods_are_admitted_only_when_bound_to_its_own_nodes(central, lab, te
     assert "fixed at onboarding" in tenants.refusal(name, nodes=["gpu-08"])
 
 
+def test_nothing_is_installed_before_the_cluster_has_the_hosts_policy(role, central, tenants, name):
+    tenants.onboard(name, started=True)
+    by_role = {"environment": "tenant", "cluster_name": name, "kubeconfig": str(tenants.kubeconfig(name))}
+    refusal = role.refusal(**by_role, on_host_nodes=True, timeout=1)
+    assert "it has no ClusterPolicy; it has no IngressClass nginx" in refusal
+    assert "sync.fromHost.customResources" in refusal
+    with tenants.inside(name) as inside:
+        assert (central.names("clusters"), inside.get(kinds.NAMESPACE, "gpu-operator")) == ([], None)
+
+
 def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, modules, tenants, audit, spec, name):
     spec |= {"started": True}
     with audit.no_writes():
