@@ -39,6 +39,15 @@ def binary(request):
 
 
 @pytest.fixture
+def spy(binary, tmp_path):
+    """A Helm that notes its arguments in tmp_path/arguments."""
+    script = tmp_path / "helm"
+    script.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/arguments\nexec {binary} "$@"\n')
+    script.chmod(0o700)
+    return str(script)
+
+
+@pytest.fixture
 def helm(kube, binary, name):
     with scratch_namespace(kube, name), helm_for(kube, binary) as helm:
         yield helm
@@ -91,6 +100,27 @@ def test_tasks_of_one_run_download_a_chart_once_but_not_past_wrong_credentials(l
             third.fetch(replace(chart, password="wrong"))
 
 
+def test_tasks_of_one_run_share_a_check_only_of_values_that_differ_in_the_name(lab, spy, folder, tmp_path):
+    local = shutil.copytree(folder, tmp_path / "chart")
+    (local / "values.schema.json").write_text('{"properties": {"text": {"type": "string"}}}')
+
+    def check(name, text):
+        with helm_for(kube, spy) as helm:
+            helm.check(name, f"tenant-{name}", Chart(path=str(local)), {"text": text})
+
+    with connect({"kubeconfig": str(lab.kubeconfig)}, Run(shared_folder=tmp_path)) as kube:
+        for name in ("alpha", "beta"):
+            check(name, f"hello {name}")
+        started = [line.split()[0] for line in (tmp_path / "arguments").read_text().splitlines()]
+        assert started == ["version", "template"]
+        for name in ("alpha", "beta"):
+            with pytest.raises(Failure, match="does not accept its values"):
+                check(name, 1)
+        (local / "values.schema.json").write_text('{"properties": {"text": {"type": "number"}}}')
+        with pytest.raises(Failure, match="does not accept its values"):
+            check("beta", "hello beta")
+
+
 def test_a_bad_source_is_named(lab, helm, folder, tmp_path):
     chart = {"name": "greeter", "version": "1.2.3"}
     for url in (lab.private_charts_url, lab.oci_url):
@@ -103,14 +133,11 @@ def test_a_bad_source_is_named(lab, helm, folder, tmp_path):
 
 
 def test_secrets_stay_out_of_arguments_and_the_environment_cannot_redirect(
-    lab, kube, binary, folder, name, tmp_path, monkeypatch
+    lab, kube, spy, folder, name, tmp_path, monkeypatch
 ):
-    spy = tmp_path / "helm"
-    spy.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/arguments\nexec {binary} "$@"\n')
-    spy.chmod(0o700)
     monkeypatch.setenv("HELM_KUBEAPISERVER", "https://127.0.0.1:1")
     monkeypatch.setenv("HELM_DRIVER", "memory")
-    with scratch_namespace(kube, name), helm_for(kube, str(spy)) as helm:
+    with scratch_namespace(kube, name), helm_for(kube, spy) as helm:
         for url in (lab.private_charts_url, lab.oci_url):
             chart = Chart("greeter", "1.2.3", url, "", lab.chart_username, lab.chart_password, str(lab.ca_file))
             helm.install("greeter", name, chart, {"text": "hunter2"}, Deadline(60))

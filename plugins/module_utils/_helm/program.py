@@ -10,8 +10,8 @@ import os
 import re
 import shutil
 import subprocess
-import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -23,11 +23,11 @@ from .._errors import Failure
 from .._kube.client import Kube
 from .._run import Deadline
 from .chart import Chart, ChartFiles
-from .downloads import download_once
 from .faults import HelmError, retrying
 from .kubeconfig import kubeconfig_of
 from .process import run_watched
 from .release import DIGEST_LABEL, NO_DIGEST, find_release, open_revisions
+from .shared import once
 
 __all__ = ["HELM_OPTIONS", "Helm", "HelmError", "helm_for"]
 
@@ -50,8 +50,7 @@ class Helm:
 
     def __init__(self, kube: Kube, binary: str, scratch: Path) -> None:
         self._kube, self._binary, self._scratch = kube, binary, scratch
-        self._fetched: dict[Chart, ChartFiles] = {}
-        self._fetching = threading.Lock()
+        self._shared = kube.run.shared_folder or scratch
 
     def fetch(self, chart: Chart) -> ChartFiles:
         """The chart on this machine, downloaded at most once."""
@@ -60,11 +59,18 @@ class Helm:
             if not files.version:
                 raise Failure(f"{files.path} holds no Chart.yaml with a version; correct the chart's path.")
             return files
-        with self._fetching:
-            if chart not in self._fetched:
-                shared = self._kube.run.shared_folder
-                self._fetched[chart] = download_once(shared, chart, self._pull) if shared else self._pull(chart)
-            return self._fetched[chart]
+        # The credentials count too, so that wrong ones fail whichever tenant comes first.
+        return ChartFiles(once(self._shared, astuple(chart), lambda: self._pull(chart)))
+
+    def check(self, name: str, namespace: str, chart: Chart, values: Object) -> None:
+        """Have the chart refuse bad values. Of releases that differ only in their names, one stands for all."""
+        question = (self._program, self.fetch(chart).digest, json.dumps([namespace, values]).split(name))
+
+        def accepted() -> bytes:
+            self.template(name, namespace, chart, values)
+            return b""
+
+        once(self._shared, question, accepted)
 
     def template(self, name: str, namespace: str, chart: Chart, values: Object, *flags: str) -> str:
         """Render without a cluster, which also checks the values against the chart's schema."""
@@ -99,7 +105,10 @@ class Helm:
 
     @cached_property
     def major_version(self) -> int:
-        version = self._execute(["version", "--short"], "cannot tell its version", "", _LOCAL_SECONDS).strip()
+        def ask() -> bytes:
+            return self._execute(["version", "--short"], "cannot tell its version", "", _LOCAL_SECONDS).encode()
+
+        version = once(self._shared, (self._program, self._program.stat().st_ctime_ns), ask).read_text().strip()
         numbers = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
         if numbers < _OLDEST:
             raise Failure(f"{self._binary} is Helm {version}; install 3.14 or later, or set helm_binary.")
@@ -112,6 +121,16 @@ class Helm:
     def folder(self) -> Path:
         """A new private folder that goes away with this wrapper."""
         return Path(mkdtemp(dir=self._scratch))
+
+    @cached_property
+    def _program(self) -> Path:
+        program = shutil.which(self._binary)
+        if not program:
+            raise Failure(
+                f"cannot find {self._binary}; install Helm or set helm_binary. To install: "
+                "curl -fsSL https://raw.githubusercontent.com/helm/helm/main/scripts/get-helm-3 | bash"
+            )
+        return Path(program).absolute()
 
     def _retrying(self, deadline: Deadline) -> Any:
         return retrying(min(deadline.remaining, self._kube.recovery_seconds), self._kube.is_starting)
@@ -134,7 +153,7 @@ class Helm:
         __ = self.major_version
         self._execute([*arguments, *flags], failure, stdin, seconds + 30, self._kube.before_write)
 
-    def _pull(self, chart: Chart) -> ChartFiles:
+    def _pull(self, chart: Chart) -> bytes:
         folder = self.folder()
         failure = f"cannot fetch chart {chart} (check its address, version and credentials)"
         tls = [f"--ca-file={chart.ca_cert}"] if chart.ca_cert else []
@@ -151,7 +170,7 @@ class Helm:
                     add = ["repo", "add", "--force-update", *flags, *login, "--", "source", chart.repo_url]
                     self.run(add, failure, stdin=chart.password)
                     self.run([*pull, "--", f"source/{chart.name}"], failure)
-        return ChartFiles(next(folder.glob("*.tgz")))
+        return next(folder.glob("*.tgz")).read_bytes()
 
     def _execute(
         self,
@@ -161,18 +180,12 @@ class Helm:
         seconds: float,
         may_go_on: Callable[[], None] = lambda: None,
     ) -> str:
-        program = shutil.which(self._binary)
-        if not program:
-            raise Failure(
-                f"cannot find {self._binary}; install Helm or set helm_binary. To install: "
-                "curl -fsSL https://raw.githubusercontent.com/helm/helm/main/scripts/get-helm-3 | bash"
-            )
         # These would send Helm to another cluster or store than the task's, or make it print the values.
         ignored = ("HELM_KUBE", "HELM_DRIVER", "HELM_NAMESPACE", "HELM_DEBUG")
         environment = {**_GO_TUNING, **{key: value for key, value in os.environ.items() if not key.startswith(ignored)}}
         environment["KUBECONFIG"] = str(self._scratch / "no-cluster")
         try:
-            done = run_watched([program, *arguments], stdin, environment, seconds, may_go_on)
+            done = run_watched([str(self._program), *arguments], stdin, environment, seconds, may_go_on)
         except subprocess.TimeoutExpired:
             raise Failure(f"{failure}: Helm did not finish in {seconds:g} s; run again.") from None
         if done.returncode:

@@ -66,7 +66,9 @@ def install(
 ) -> None:
     if not may_wake and is_stopped(find_workload(kube, cluster.name, cluster.namespace)):
         raise Failure("its cluster has just been paused, and Helm would wake it; run again.")
-    helm.install(cluster.name, cluster.namespace, chart, values, deadline, "--history-max=5")
+    # That validation only downloads the cluster's schemas, to learn that the server validates by itself.
+    flags = ("--history-max=5", "--disable-openapi-validation")
+    helm.install(cluster.name, cluster.namespace, chart, values, deadline, *flags)
 
 
 def paused_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster) -> Installed:
@@ -158,4 +160,4 @@ def check_chart(helm: Helm, cluster: VCluster, chart: Chart, values: Object) -> 
     found = helm.fetch(chart).version
     if found != chart.version:
         raise Failure(f"chart {chart} is version {found}, but this cluster takes {chart.version}; give that chart.")
-    helm.template(cluster.name, cluster.namespace, chart, values)
+    helm.check(cluster.name, cluster.namespace, chart, values)

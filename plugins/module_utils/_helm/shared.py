@@ -1,0 +1,19 @@
+"""Internal: what one playbook run has had from Helm, so that forty tenants do not ask the same thing forty times."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+
+def once(folder: Path, question: object, answer: Callable[[], bytes]) -> Path:
+    """The file with the answer. The first task to ask works it out while the others wait; a failure is not kept."""
+    file = folder / f"helm-{hashlib.sha256(repr(question).encode()).hexdigest()}"
+    with file.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not file.exists():
+            file.with_suffix(".part").write_bytes(answer())
+            file.with_suffix(".part").rename(file)
+    return file
