@@ -31,6 +31,9 @@ except ImportError:
 
 display = Display()
 
+# Ansible forks for each task. A full collection there would copy every page that the fork shares with its parent.
+os.register_at_fork(after_in_child=gc.freeze)
+
 
 class InProcessAction(ActionBase):
     operation: Operation
@@ -43,8 +46,6 @@ class InProcessAction(ActionBase):
         if self._connection.transport != "local" or self._connection.become or self._task.async_val:
             wrap_async = self._task.async_val and not self._connection.has_native_async
             return dict(self._execute_module(task_vars=task_vars, wrap_async=wrap_async))
-        # This is a fork for one task. A full collection would copy every page that it shares with its parent.
-        gc.freeze()
         with self._as_a_module_would_start():
             return self._perform((task_vars or {}).get("inventory_hostname", ""))
 

@@ -7,8 +7,9 @@
     variables: "{{ lookup('gpufleet.tenancy.tenant_variables') }}"
     origin: "{{ __tenant_origin | default('inventory') }}"
     answered: "{{ lookup('gpufleet.tenancy.tenant_variables', extra_only=true) | list }}"
-    search_path: "{{ __tenant_search_path }}"
-    machines: "{{ groups.all | difference(__tenant_taken_hosts) }}"
+    search_path: ["{{ '.' | realpath }}", "{{ inventory_dir | default('', true) }}", "{{ playbook_dir }}"]
+    machines: >-
+      {{ groups.all | difference(groups.get('tenants', []) + groups.get('control_plane', []) + groups.get('workers', [])) }}
     fabric:
       backend: "{{ ib_fabric_backend | default(none) }}"
       pkey_range: "{{ ib_fabric_pkey_range | default(none) }}"

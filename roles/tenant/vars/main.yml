@@ -1,5 +1,3 @@
 __tenant_name: "{{ tenant_name | default('', true) | string | trim or inventory_hostname }}"
-__tenant_search_path: ["{{ '.' | realpath }}", "{{ inventory_dir | default('', true) }}", "{{ playbook_dir }}"]
-__tenant_taken_hosts: "{{ ['tenants', 'control_plane', 'workers'] | select('in', groups) | map('extract', groups) | flatten }}"
 __tenant_site_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
 __tenant_host_kubeconfig: "{{ tenant_host_kubeconfig | default('', true) or __tenant_site_kubeconfig }}"
