@@ -6,9 +6,6 @@
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
     __site_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
-    __site_is_unbuilt: >-
-      {{ groups.control_plane | default([]) != []
-      and __site_kubeconfig is string and __site_kubeconfig is abs and __site_kubeconfig is not file }}
     __site_roles: [gpu_operator, kai_scheduler, vcluster_platform]
     __site_skip: "{{ site_skip | default([], true) | string | lower | regex_findall('[a-z0-9_.-]+') }}"
   tasks:
@@ -21,12 +18,12 @@
       tags: [always]
 
     - name: Stop a preview at a cluster that is not built yet
-      when: ansible_check_mode and __site_is_unbuilt
+      when: ansible_check_mode and lookup('gpufleet.tenancy.host_is_unbuilt')
       tags: [always]
       block:
         - name: Say what was not previewed
           ansible.builtin.debug:
-            msg: There is no {{ __site_kubeconfig }} yet. A real run would go on to install the GPU Operator and KAI.
+            msg: There is no {{ __site_kubeconfig }} yet. A real run would go on with the GPU Operator, KAI and the rest.
 
         - name: End the preview
           ansible.builtin.meta: end_play

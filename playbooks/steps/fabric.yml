@@ -8,4 +8,6 @@
         name: gpufleet.tenancy.ib_fabric
       vars:
         ib_fabric_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
-      when: ib_fabric_backend | default('', true) | length > 0
+      when:
+        - ib_fabric_backend | default('', true) | length > 0
+        - not (ansible_check_mode and lookup('gpufleet.tenancy.host_is_unbuilt'))

@@ -29,6 +29,19 @@ def test_a_preview_of_an_empty_cluster_shows_all_three_installs_and_no_secret(pl
         assert secret not in output
 
 
+def test_a_preview_of_an_unbuilt_site_asks_no_cluster(playbooks, tmp_path):
+    wishes = {
+        "nodewright_enabled": True,
+        "runai_enabled": True,
+        "identity_gateway_domain": "example.test",
+        "ib_fabric_backend": "ufm",
+    }
+    inventory = playbooks.write({"all": {"vars": wishes}, "control_plane": {"hosts": {"cp-1": {}}}})
+    steps = [ROOT / f"playbooks/steps/{name}.yml" for name in ("nodewright", "fabric", "runai", "identity")]
+    preview = playbooks.run(*steps, "-i", inventory, "--check", cwd=tmp_path).succeeded()
+    assert preview.output.count("skipping: [localhost]") == len(steps)
+
+
 def test_a_site_with_servers_uses_the_kubeconfig_that_they_gave(playbooks, tmp_path):
     inventory = ["-i", ROOT / "inventories/lab", "-i", playbooks.write({"control_plane": {"hosts": {"cp-1": {}}}})]
     preview = playbooks.run(PLAYBOOK, *inventory, "--check", cwd=tmp_path).succeeded()
