@@ -2,11 +2,15 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+
 API = "management.loft.sh/v1"
+NO_CLUSTER = SimpleNamespace(run=Run())
 
 
 def document(kind, name, /, **spec):

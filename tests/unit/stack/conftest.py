@@ -6,7 +6,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.program imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack import api
 from lab import layout, tools
-from tests.unit.stack.building import write
+from tests.unit.stack.building import NO_CLUSTER, write
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +17,7 @@ def tools_dir():
 
 @pytest.fixture
 def helm(tools_dir):
-    with helm_for(None, str(tools_dir / "bin/helm")) as program:
+    with helm_for(NO_CLUSTER, str(tools_dir / "bin/helm")) as program:
         yield program
 
 

@@ -8,6 +8,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.program imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.render import Renderer
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.resolve import child_name, resolve
 from tests.unit.stack.building import (
+    NO_CLUSTER,
     config_map,
     document,
     from_config_map,
@@ -42,7 +43,7 @@ def test_go_templates_and_sprig_with_whole_numbers(load, tools_dir, binary):
     tasks = inline("a", config_map("a", key=text)), referring("b", "app", parameters={"n": 2**21, "l": [2**22, 0.5]})
     declared = [parameter("size", "number"), parameter("on", "boolean", defaultValue="false")]
     stack = load(template(*tasks, parameters=declared), app, parameters={"size": 1048576})
-    with helm_for(None, str(tools_dir / binary)) as helm:
+    with helm_for(NO_CLUSTER, str(tools_dir / binary)) as helm:
         resolved = resolve(stack, Renderer(helm, {}), list(stack.tasks.values()), {})
         assert data(resolved["a"].child, helm) == {"key": "1048576 true OFF"}
         assert data(resolved["b"].child, helm) == {"key": "2097152 [4194304 0.5]"}
