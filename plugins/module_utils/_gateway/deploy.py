@@ -20,6 +20,7 @@ from .._kube.wait import listed
 from .._names import STATE_NAMESPACE
 from .._run import Run
 from .._stack.api import ensure_stack, instance_names, load_stack, remove_stack
+from .._stack.state import Store
 from .._vcluster.oidc import is_confirmed
 from .central import central_part
 from .central_config import STORE
@@ -123,7 +124,13 @@ class _Gateway:
             "parameters": {task: as_manifests(objects) for task, objects in part.tasks.items()},
             "task_timeout": f"{self.settings['timeout']}s",
         }
-        ensure_stack(cluster.kube, cluster.helm, run, load_stack(options))
+        report = ensure_stack(cluster.kube, cluster.helm, run, load_stack(options))
+        # A rehearsal does not wait for health, and one without a change would end the run.
+        if run.check_mode and not run.changes:
+            stored = Store(cluster.kube, part.name).load()
+            phase = stored.phase if stored and report.phase == "Healthy" else report.phase
+            if phase != "Healthy":
+                run.change(f"the health of {part.name}", {"phase": phase}, {"phase": "Healthy"})
 
     def _remove_part(self, run: Run, cluster: _Cluster, name: str) -> None:
         remove_stack(cluster.kube, cluster.helm, run, name, self.settings.deadline())

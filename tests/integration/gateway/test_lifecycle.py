@@ -61,6 +61,28 @@ def test_a_second_run_writes_nothing(site, audit):
         assert not site.run()["changed"]
 
 
+def test_a_part_that_is_down_fails_a_run_that_has_nothing_to_change(site, kube, modules):
+    def is_ready():
+        return bool(kube.get(kinds.DEPLOYMENT, CENTRAL, REGION)["status"].get("readyReplicas"))
+
+    def steer(value):
+        for pod in kube.find(kinds.POD, REGION):
+            edit(kube, kinds.POD, name_of(pod), {"metadata": {"annotations": {"lab.gpufleet.io/fail": value}}}, REGION)
+        eventually(lambda: is_ready() == (value is None))
+
+    def phase():
+        return modules.run("stack_instance_info", name=REGION)["instances"][0]["phase"]
+
+    try:
+        steer("crashed")
+        assert "region east: " in site.attempt(timeout=1)["msg"]
+        assert phase() == "Degraded"
+    finally:
+        steer(None)
+    site.run()
+    assert phase() == "Healthy"
+
+
 def test_network_policies_admit_only_the_gateways_pods(site, kube):
     def pod_labels(namespace, name):
         return kube.get(kinds.DEPLOYMENT, name, namespace)["spec"]["template"]["metadata"]["labels"]
