@@ -16,6 +16,7 @@ from .mig import LAYOUT, layout_problem, offered
 
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", namespaced=False)
 NAMESPACE = "gpu-operator"
+PRESENT = "nvidia.com/gpu.present"
 
 _OPERANDS = {
     "driver": "nvidia-driver-daemonset",
@@ -43,7 +44,7 @@ class Observed:
 
     @property
     def gpu_nodes(self) -> list[Object]:
-        return [node for node in self.nodes if labels_of(node).get("nvidia.com/gpu.present") == "true"]
+        return [node for node in self.nodes if labels_of(node).get(PRESENT) == "true"]
 
     @property
     def offers(self) -> dict[str, dict[str, int]]:
@@ -86,7 +87,7 @@ def problems(seen: Observed, min_gpu_nodes: int) -> list[str]:
     found += [problem for operand in _OPERANDS for problem in _operand_problems(seen, operand)]
     found += _node_problems(seen)
     if len(seen.offers) < min_gpu_nodes:
-        found.append(f"{len(seen.offers)} nodes offer GPUs, and gpu_operator_min_gpu_nodes is {min_gpu_nodes}")
+        found.append(f"{len(seen.offers)} nodes offer GPUs, and min_gpu_nodes is {min_gpu_nodes}")
     return found
 
 

@@ -74,10 +74,8 @@ def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Obje
     seen = health.observe(kube)
     for concern in health.concerns(seen) if is_healthy else ():
         run.warn(concern)
-    if settings["validate"] and is_healthy and seen.offers:
+    if settings["validate"] and is_healthy:
         validate(kube, run, settings, seen, deadline)
-    elif settings["validate"] and is_healthy:
-        run.warn("The CUDA validation did not run, since no node offers a GPU yet.")
     return {"healthy": is_healthy, "nodes": seen.offers}
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from .._data import Object, dig
 from .._errors import Failure
 from .._install.settings import Settings, tolerating
 from .._kube.client import Kube
 from .._kube.diagnose import diagnose
+from .._kube.drain import tolerates
 from .._kube.ensure import ensure_deleted
 from .._kube.kinds import POD
 from .._kube.objects import annotations_of, condition, name_of
@@ -25,7 +28,13 @@ def validate(kube: Kube, run: Run, settings: Settings, seen: Observed, deadline:
     image = validation_image(settings)
     subject = f"{image} {dig(seen.policy, 'metadata.uid')} {dig(seen.policy, 'metadata.generation')}"
     live = kube.get(JOB, _NAME, NAMESPACE)
-    if annotations_of(live).get(_PASSED) == subject or not run.change("CUDA validation", None, {"image": image}):
+    if annotations_of(live).get(_PASSED) == subject:
+        return
+    resource = min(_within_reach(settings, seen), default=None)
+    if not resource:
+        run.warn("The CUDA validation did not run, since no node that it tolerates offers a GPU.")
+        return
+    if not run.change("CUDA validation", None, {"image": image}):
         return
     pods = f"job-name={_NAME}"
     wait = Wait(
@@ -34,7 +43,6 @@ def validate(kube: Kube, run: Run, settings: Settings, seen: Observed, deadline:
     if live:
         kube.delete(JOB, live)
         wait.watch(kube, POD, NAMESPACE, still_there, labels=pods)
-    resource = min(name for offer in seen.offers.values() for name in offer)
     kube.create(JOB, _job(settings, image, resource))
     (job,) = wait.watch(kube, JOB, NAMESPACE, _unfinished, name=_NAME)
     log = "".join(
@@ -56,11 +64,24 @@ def _unfinished(jobs: list[Object]) -> str | None:
     return None if has_failed(jobs[0]) or condition(jobs[0], "Complete").get("status") == "True" else "not finished"
 
 
+def _tolerations(settings: Settings) -> list[Object]:
+    """Not our taints: a tenant's nodes are no place for it."""
+    return [*tolerating(GPU), *settings["tolerations"]]
+
+
+def _within_reach(settings: Settings, seen: Observed) -> Iterator[str]:
+    """The GPU resources of the nodes that the Job may run on."""
+    pod, offers = {"spec": {"tolerations": _tolerations(settings)}}, seen.offers
+    for node in seen.nodes:
+        taints = [taint for taint in dig(node, "spec.taints", []) if taint["effect"] != "PreferNoSchedule"]
+        if all(tolerates(pod, taint) for taint in taints):
+            yield from offers.get(name_of(node), {})
+
+
 def _job(settings: Settings, image: str, resource: str) -> Object:
     pod = {
         "restartPolicy": "Never",
-        # Not our taints: a tenant's nodes are no place for it.
-        "tolerations": tolerating(GPU) + settings["tolerations"],
+        "tolerations": _tolerations(settings),
         "imagePullSecrets": [{"name": name} for name in settings["image_pull_secrets"]],
         "containers": [{"name": "cuda", "image": image, "resources": {"limits": {resource: "1"}}}],
     }

@@ -125,7 +125,7 @@ def test_ready_with_daemon_sets_that_want_no_pod_is_not_healthy(gpu, kube, seen)
 
 
 def test_too_few_nodes_is_not_healthy(gpu):
-    assert "8 nodes offer GPUs, and gpu_operator_min_gpu_nodes is 9" in gpu.failure(min_gpu_nodes=9, patience=1)
+    assert "8 nodes offer GPUs, and min_gpu_nodes is 9" in gpu.failure(min_gpu_nodes=9, patience=1)
 
 
 def test_the_ready_of_the_previous_spec_does_not_count(gpu, kube):
@@ -225,6 +225,15 @@ def test_cuda_validation_runs_once_and_must_print_its_verdict(gpu, kube, audit):
     assert kube.get(JOB, "cuda-validation", "gpu-operator")["status"]["succeeded"] == 1
     with audit.no_writes():
         assert not gpu.run(validate=True)["changed"]
+
+
+def test_cuda_validation_does_not_wait_for_nodes_that_tenants_hold(gpu, kube):
+    kubectl("taint", "nodes", *NODES, "gpufleet.io/tenant=acme:NoSchedule")
+    try:
+        result = gpu.run(validate=True, validation_image="example.invalid/other:1")
+    finally:
+        kubectl("taint", "nodes", *NODES, "gpufleet.io/tenant-")
+    assert result["warnings"] == ["The CUDA validation did not run, since no node that it tolerates offers a GPU."]
 
 
 def test_an_old_crd_that_drops_fields_is_caught_or_upgraded(gpu, kube, seen):
