@@ -21,7 +21,7 @@ options:
     description: The folder with C(ibnetdiscover), C(sminfo) and C(smpquery), for OpenSM, if not in C(PATH).
     type: path
   timeout:
-    description: Seconds to wait for a lock, and for a change to show.
+    description: Seconds to wait for the lock on the manager's folder, and for a change to show.
     type: int
     default: 120
 """

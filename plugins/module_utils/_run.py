@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -69,12 +71,17 @@ class Run:
 
     def diff(self) -> list[dict[str, str]]:
         def text(side: Any) -> str:
-            return "" if side is None else to_yaml(self.redact(side))
+            return "" if side is None else _readable(self.redact(side))
 
         return [
             {"before_header": c.subject, "after_header": c.subject, "before": text(c.before), "after": text(c.after)}
             for c in self.changes
         ]
+
+
+def _readable(data: Any) -> str:
+    """A server may have only Python's standard library."""
+    return to_yaml(data) if importlib.util.find_spec("yaml") else json.dumps(data, indent=2, sort_keys=True) + "\n"
 
 
 def masked(before: Any, after: Any) -> tuple[Any, Any]:

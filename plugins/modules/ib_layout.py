@@ -8,8 +8,8 @@ module: ib_layout
 short_description: Carry out the plan of ib_membership on the fabric manager's host
 version_added: 1.0.0
 description:
-  - The half of M(gpufleet.tenancy.ib_membership) that runs on OpenSM's host. Its options may change in any release;
-    in playbooks use M(gpufleet.tenancy.ib_partition).
+  - The half of M(gpufleet.tenancy.ib_membership) that runs on OpenSM's host.
+    In playbooks, use M(gpufleet.tenancy.ib_partition).
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -57,7 +57,7 @@ from ..module_utils._data import Object
 from ..module_utils._errors import Failure
 from ..module_utils._fabric.layout import Layout
 from ..module_utils._fabric.manager import HOST_OPTIONS, apply_layout
-from ..module_utils._fabric.operation import HostOperation
+from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 
 OPTIONS = {**HOST_OPTIONS, "layout": {"type": "dict", "required": True}, "rehearse": {"type": "bool", "default": False}}
@@ -75,7 +75,7 @@ def carry_out(params: Object, run: Run) -> Object:
         raise Failure(str(failure), result=record()) from None
 
 
-OPERATION = HostOperation(OPTIONS, carry_out, subject="OpenSM")
+OPERATION = Operation(OPTIONS, carry_out, subject="OpenSM", libraries=())
 
 
 def main() -> None:

@@ -111,8 +111,8 @@ others:
 from ..module_utils._data import Object
 from ..module_utils._fabric.layout import settle
 from ..module_utils._fabric.manager import MANAGER_OPTIONS, open_manager
-from ..module_utils._fabric.operation import HostOperation
 from ..module_utils._fabric.request import partition_layout
+from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 
 PKEYS = {"type": "raw", "no_log": False}
@@ -145,7 +145,7 @@ def manage(params: Object, run: Run) -> Object:
     return {"others": others, **({"partition": partition.describe()} if partition else {})}
 
 
-OPERATION = HostOperation(OPTIONS, manage, subject="Partition {pkey}")
+OPERATION = Operation(OPTIONS, manage, subject="Partition {pkey}", libraries=())
 
 
 def main() -> None:

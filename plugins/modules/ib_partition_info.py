@@ -71,8 +71,8 @@ hosts:
 from ..module_utils._data import Object
 from ..module_utils._fabric.guids import format_guid
 from ..module_utils._fabric.manager import MANAGER_OPTIONS, open_manager
-from ..module_utils._fabric.operation import HostOperation
 from ..module_utils._fabric.pkeys import parse_pkey
+from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 
 OPTIONS = {**MANAGER_OPTIONS, "pkey": {"type": "raw", "no_log": False}}
@@ -89,7 +89,7 @@ def read(params: Object, run: Run) -> Object:
         return {"partitions": found, "default_membership": manager.default_membership(), "hosts": hosts}
 
 
-OPERATION = HostOperation(OPTIONS, read, subject="InfiniBand fabric")
+OPERATION = Operation(OPTIONS, read, subject="InfiniBand fabric", libraries=())
 
 
 def main() -> None:

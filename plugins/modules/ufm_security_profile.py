@@ -107,8 +107,8 @@ from ..module_utils._fabric.controls import KEYS, OPTIONAL, PROFILES, unsupporte
 from ..module_utils._fabric.files import locked_folder
 from ..module_utils._fabric.findings import Findings
 from ..module_utils._fabric.manager import HOST_OPTIONS, config_dir
-from ..module_utils._fabric.operation import HostOperation
 from ..module_utils._fabric.profile import apply_profile, restore_backup
+from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 
 OPTIONS = {
@@ -146,7 +146,7 @@ def manage(params: Object, run: Run) -> Object:
     }
 
 
-OPERATION = HostOperation(OPTIONS, manage, subject="Profile {profile}")
+OPERATION = Operation(OPTIONS, manage, subject="Profile {profile}", libraries=())
 
 
 def main() -> None:

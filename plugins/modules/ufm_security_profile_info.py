@@ -112,7 +112,7 @@ from ..module_utils._data import Object
 from ..module_utils._fabric.audit import audit_fabric
 from ..module_utils._fabric.controls import PROFILES
 from ..module_utils._fabric.manager import MANAGER_OPTIONS
-from ..module_utils._fabric.operation import HostOperation
+from ..module_utils._operation import Operation
 
 OPTIONS: Object = {
     **MANAGER_OPTIONS,
@@ -121,7 +121,7 @@ OPTIONS: Object = {
     "shared_pkeys": {"type": "raw", "no_log": False},
     "combine_with": {"type": "list", "elements": "dict", "default": []},
 }
-OPERATION = HostOperation(OPTIONS, audit_fabric, subject="InfiniBand fabric")
+OPERATION = Operation(OPTIONS, audit_fabric, subject="InfiniBand fabric", libraries=())
 
 
 def main() -> None:

@@ -47,7 +47,7 @@ INSIDE = {
     r"(ClusterRoleBinding|ServiceAccount|Secret) \S+$|ConfigMap \S+-authentication$|Run:ai access ": "access",
     r"machine ": "nodes",
     r"Queue \S+( in its own cluster)?$|Run:ai (project|department) ": "queue",
-    r"(NodeWright|Skyhook|DeploymentPolicy|Node|node packages) ": "rollouts",
+    r"(NodeWright|Skyhook|DeploymentPolicy|Node|node packages) |the (progress|batch|record) of ": "rollouts",
     r"": "stacks",
 }
 

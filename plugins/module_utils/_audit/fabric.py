@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._data import Object
-from .._fabric.controls import MEMBERS, ONE_PARTITION
+from .._fabric.controls import MEMBERS, ONE_PARTITION, SHARING
 from .._fabric.findings import FAIL
 from .._fabric.guids import format_guid
 from .._fabric.store import Store
@@ -36,7 +36,9 @@ def check_fabric(kube: Kube, run: Run, scope: Scope, audit: Object | None) -> It
     misplaced = audit.get("misplaced_ports")
     told_by_port = (MEMBERS.name, ONE_PARTITION.name) if misplaced else (MEMBERS.name,)
     for each in audit["findings"]:
-        if each["required"] and each["control"] not in told_by_port:
+        # No profile requires it, since onboarding cannot mend it.
+        is_breach = (each["control"], each["status"]) == (SHARING.name, FAIL)
+        if (each["required"] or is_breach) and each["control"] not in told_by_port:
             evidence = f"{each['control']}: {each['evidence']}"
             fix = each["fix"] if each["status"] == FAIL else ""
             yield Result("fabric", FLEET, each["status"], evidence, fix, each["severity"])

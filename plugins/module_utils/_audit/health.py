@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._data import Object
 from .._helm.release import find_release
 from .._kube.client import Kube
 from .._kube.kinds import NODE
@@ -11,6 +12,7 @@ from .._kube.objects import labels_of
 from .._kube.wait import listed
 from .._names import TENANT_LABEL
 from .._nodewright.api import discover
+from .._nodewright.cleaning import CLEANING_LABEL
 from .._nodewright.describe import Report
 from .._nodewright.fleet import Fleet
 from .._run import Run
@@ -61,7 +63,14 @@ def check_rollouts(kube: Kube, tenant: str, *, is_own_cluster: bool = False) -> 
             report = Report(kube, Fleet(api, resource, kube.find(NODE)))
             evidence = f"Rollout {report.fleet.name} is {report.status.replace('_', ' ')}: {report.progress}."
             if report.status in ("erroring", "blocked"):
-                again = onboarding(tenant) if tenant else "patch-nodes.yml with reset: failed"
-                yield failed("rollouts", tenant, evidence, f"Mend the cause, and run {again}.")
+                yield failed("rollouts", tenant, evidence, _rollout_fix(report.status, resource, tenant))
             else:
                 yield passed("rollouts", tenant, evidence)
+
+
+def _rollout_fix(status: str, resource: Object, tenant: str) -> str:
+    if status == "blocked":
+        return "It goes on by itself once what blocks it has gone."
+    if CLEANING_LABEL in labels_of(resource):
+        return "Mend the cause, and repeat the run that was handing the node over."
+    return f"Mend the cause, and run {onboarding(tenant) if tenant else 'patch-nodes.yml with reset: failed'}."

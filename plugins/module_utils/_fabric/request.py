@@ -16,6 +16,11 @@ def partition_layout(params: Object, manager: Manager) -> Layout:
     take_from, shared, keep = (parse_pkeys(name, params[name]) for name in ("take_from", "shared_pkeys", "keep_pkeys"))
     prune = parse_range("prune_range", params["prune_range"]) if params["prune_range"] else None
     wanted = Wanted(pkey, [])
+    if params["state"] == "absent" and (params["guids"] or params["hosts"] or params["append"]):
+        raise Failure(
+            "state: absent deletes the whole partition, so it takes no guids, hosts or append; "
+            "to take a port out, list those that stay with state: present."
+        )
     if params["state"] == "present":
         wanted = Wanted(
             pkey,

@@ -1,3 +1,11 @@
+# Until the restart, the ports hold a key that OpenSM's diagnostics can no longer read from its file.
+- name: Refuse to change OpenSM's M_Key without a restart
+  ansible.builtin.fail:
+    msg: With OpenSM, the M_Key can be rotated or cleared only in a run that restarts it; set ib_fabric_restart.
+  when:
+    - __ib_fabric_is_opensm and not ib_fabric_restart | bool
+    - "'m_key' in ib_fabric_rotate_keys | default([], true) or ib_fabric_clear_keys | default(false) | bool"
+
 - name: Put the profile in the manager's files
   gpufleet.tenancy.ufm_security_profile:
     profile: "{{ ib_fabric_profile }}"

@@ -107,6 +107,7 @@ def test_bad_input_changes_nothing(fabric, partition):
     for pkey, options, words in [
         ("0x7fff", {"guids": guids}, "default partition"),
         (0xFFFF, {"state": "absent"}, "default partition"),
+        (0x10, {"state": "absent", "guids": guids, "append": True}, "deletes the whole partition"),
         (0x10010, {"guids": guids}, "out of range"),
         (0x10, {"guids": ["0x0002c903000000ff"]}, "not on the fabric"),
         (0x10, {"guids": [hex(int(guids[0], 16) - 1)]}, "not node GUIDs"),

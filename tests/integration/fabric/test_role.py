@@ -48,6 +48,14 @@ def test_the_manager_restarts_only_when_allowed(new_fabric, site):
     assert not reaches(fabric, "gpu-01", "storage")
 
 
+def test_opensms_m_key_changes_only_with_a_restart(new_fabric, site):
+    fabric = new_fabric("opensm", stock=True)
+    before = _text(fabric.config_dir / "opensm.conf")
+    refused = site(fabric, ib_fabric_rotate_keys=["m_key"], ib_fabric_restart=False, **SECURED)
+    assert "only in a run that restarts it" in refused.text
+    assert _text(fabric.config_dir / "opensm.conf") == before
+
+
 def test_the_files_are_restored_if_an_ha_pair_does_not_come_back(new_fabric, site, playbooks, tmp_path):
     fabric = new_fabric("ufm", stock=True)
     before = _text(fabric.config_dir / "gv.cfg"), _text(fabric.config_dir / "opensm/opensm.conf")

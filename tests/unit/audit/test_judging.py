@@ -1,12 +1,18 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.checks import CHECKS, failed, guarded, passed
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.drift import INSIDE, drift_results
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.fabric import check_fabric
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.scope import Scope
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.settings import SETTINGS, read_audit_settings
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.usage import pod_gpus
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.verdict import judge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fabric.findings import Findings
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Change, Run
 from tests.support.cluster import gpu_pod, pod
 from tests.support.running import ROOT
 
@@ -51,6 +57,20 @@ def test_an_error_keeps_what_was_found_and_passes_nothing_after_it():
         ("nodes", "not_checked"),
         ("complete", "fail"),
     ]
+
+
+@pytest.mark.parametrize(("keeps_apart", "expected"), [(True, []), (False, ["high"])])
+def test_owners_that_reach_each_other_in_a_shared_partition_are_a_finding(keeps_apart, expected):
+    findings = Findings("ufm", "bare_metal_cloud")
+    findings.judge("shared_partitions", keeps_apart, "Seen.", "Make them limited.")
+    empty_cluster = SimpleNamespace(get=lambda *_: None)
+    results = check_fabric(empty_cluster, Run(), Scope({}, {}, [], [], True), findings.report())
+    assert [each.severity for each in results if each.status == "fail"] == expected
+
+
+def test_a_private_tenants_stopped_rollout_is_no_fault_of_its_stacks():
+    results = drift_results("a", [Change("the progress of tuning", {"failed": 1}, {"failed": 0})], INSIDE)
+    assert [each.check for each in results] == ["rollouts"]
 
 
 def test_settings_are_read_as_surveys_give_them():
