@@ -109,8 +109,8 @@ tenant:
     name: {description: The name., type: str}
     state: {description: "V(present), V(paused) or V(absent).", type: str}
     isolation: {description: The isolation., type: str}
-    department: {description: The department., type: str}
-    gpus: {description: The GPUs guaranteed., type: float}
+    department: {description: The department; blank without a queue on the host., type: str}
+    gpus: {description: The GPUs guaranteed on the host., type: float}
     gpu_limit: {description: The cap; a number or V(unlimited)., type: raw}
     nodes: {description: Its own nodes., type: list, elements: str}
     pkey: {description: Its InfiniBand partition; null without one., type: str}

@@ -134,7 +134,7 @@ options:
     description: Labels of the nodes that may run the control plane. It also tolerates taints with these keys.
     type: dict
   pod_security:
-    description: The Pod Security Standard for the tenant's pods.
+    description: The Pod Security Standard for the tenant's pods on the host. Private nodes have none, nor a O(quota).
     type: str
     choices: [privileged, baseline, restricted]
     default: baseline
@@ -191,6 +191,8 @@ EXAMPLES = r"""
   gpufleet.tenancy.vcluster_tenant:
     name: nlp
     expose: {type: ingress, host: nlp.k8s.example.com, ingress_class: nginx}
+    values:
+      sync: {toHost: {ingresses: {enabled: true}}}
     chart: {repo_url: "oci://registry.example.com/charts"}
     chart_version: 0.37.0
 

@@ -1,5 +1,6 @@
 """The tenant module: refusals, the ledger, queues and drift."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +12,10 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Fa
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import QUEUE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import Kube
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform.licence import SECRET_NAME, licence_secret
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.policy import BINDING, POLICY, POLICY_NAME
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.removal import warn_of_retained_volumes
 from tests.support.cluster import edit, existing, kubectl, scratch_namespace, subjects
 from tests.support.running import ROOT, eventually
 
@@ -46,7 +50,7 @@ REFUSALS = [
     ({"control_plane_selector": {"none": "such"}}, "kubectl label node NODE none=such"),
     ({"control_plane_selector": {"nvidia.com/gpu.present": True}}, "select CPU-only nodes"),
     ({"values": nest({"sync.toHost.namespaces.enabled": True})}, "puts pods outside the namespace"),
-    ({"values": nest({"sync.toHost.resourceClaims.enabled": True})}, "needs a vCluster Platform licence"),
+    ({"values": nest({"sync.toHost.resourceClaims.enabled": True})}, "enabled needs a vCluster Platform licence"),
     ({"nodes": ["gpu-02"], "values": nest({"policies.networkPolicy.enabled": None})}, "opens the host's network"),
     ({"nodes": ["gpu-02"], "values": nest({"policies.networkPolicy.workload": None})}, "opens private and link-local"),
     ({"values": nest({"experimental.syncSettings": None})}, "changes experimental.syncSettings.setOwner"),
@@ -103,6 +107,59 @@ def test_overcommit_allows_guarantees_for_nodes_yet_to_come(tenants, name):
     # Without it the fleet is over its guarantees, and must still let a tenant shrink.
     assert tenants.onboard(name, gpus=500)["tenant"]["gpus"] == 500
     assert "shared GPUs are not yet guaranteed" in tenants.refusal(name, gpus=501)
+
+
+def test_a_node_whose_gpus_are_not_offered_for_a_moment_keeps_the_guarantee(kube, tenants, name):
+    def offer(count):
+        status = json.dumps({"status": {"allocatable": {"nvidia.com/gpu": str(count)}}})
+        kubectl("patch", "node", name, "--subresource=status", f"--patch={status}")
+
+    with existing(kube, kinds.NODE, kinds.NODE.new(name, metadata={"labels": {"nvidia.com/gpu.present": "true"}})):
+        offer(4)
+        assert tenants.onboard(name, nodes=[name])["tenant"]["gpus"] == 4
+        offer(0)
+        again = tenants.onboard(name, nodes=[name])
+        assert (again["changed"], again["tenant"]["gpus"]) == (False, 4)
+        assert f"No GPU is offered by {name}" in " ".join(again["warnings"])
+        offer(2)
+        assert tenants.onboard(name, nodes=[name])["tenant"]["gpus"] == 2
+        tenants.offboard(name)
+
+
+def test_a_licensed_value_gets_the_sites_licence_and_an_empty_licence_asks_for_none(kube, tenants, name):
+    tenants.onboard(name, licence={})
+    assert kube.get(kinds.SECRET, SECRET_NAME, f"tenant-{name}") is None
+    site = licence_secret("gpufleet-system", {"host": "platform.example.test", "access_key": "key", "project": "p"})
+    with existing(kube, kinds.SECRET, site):
+        tenants.onboard(name, values=nest({"sync.toHost.resourceClaims.enabled": True}))
+    assert kube.get(kinds.SECRET, SECRET_NAME, f"tenant-{name}")["data"] == site["data"]
+
+
+def test_a_private_tenant_is_told_what_has_no_effect_and_is_described_alike_by_both_modules(tenants, name):
+    licence = {"host": "platform.example.test", "access_key": "key"}
+    nodes = [{"provider": "p", "static": [{"name": "a", "quantity": 1}]}]
+    result = tenants.onboard(name, isolation="private", auto_nodes=nodes, licence=licence, pod_security="restricted")
+    assert "With private nodes, these variables have no effect: tenant_pod_security." in result["warnings"]
+    described = [{key: each[key] for key in ("department", "gpus")} for each in (result["tenant"], tenants.info(name))]
+    assert described == [{"department": "", "gpus": 0}] * 2
+
+
+def test_no_folder_is_needed_where_no_file_is_kept(tenants, name):
+    result = tenants.onboard(name, kubeconfig_delivery="secret", kubeconfig_dir="/dev/null/x")
+    assert result["tenant"]["kubeconfig_path"] is None
+
+
+def test_a_retained_volume_is_warned_of_before_it_is_marked_as_released(kube, name):
+    spec = {
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "hostPath": {"path": "/data"},
+        "persistentVolumeReclaimPolicy": "Retain",
+        "claimRef": {"namespace": name, "name": "data"},
+    }
+    with existing(kube, kinds.VOLUME, kinds.VOLUME.new(name, spec=spec)):
+        warn_of_retained_volumes(kube, run := Run(), name)
+    assert run.warnings == [f"Volumes {name} of namespace {name} are set to Retain and still hold its data."]
 
 
 def test_a_known_network_plugin_admits_an_untrusted_tenant(kube, tenants, name):

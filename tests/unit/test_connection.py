@@ -1,7 +1,9 @@
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import resolve_options
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect, resolve_options
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.access import tenant_connection
 
 AWX = {
     "K8S_AUTH_HOST": "https://host",
@@ -41,3 +43,17 @@ def test_the_same_host_keeps_its_credentials_and_an_option_still_wins():
 def test_a_bad_switch_is_named():
     with pytest.raises(Failure, match="K8S_AUTH_VERIFY_SSL is 'maybe'"):
         resolve_options({}, {"K8S_AUTH_VERIFY_SSL": "maybe"})
+
+
+LOGIN = {"host": "https://cluster.invalid", "api_key": "key"}
+
+
+def test_groups_cannot_be_impersonated_without_a_user():
+    with pytest.raises(Failure, match="set impersonate_user"), connect({**LOGIN, "impersonate_groups": ["a"]}, Run()):
+        pass
+
+
+def test_a_tenants_api_is_reached_with_the_proxys_login():
+    proxy = {"proxy": "http://proxy.invalid", "proxy_headers": {"proxy_basic_auth": "me:secret"}}
+    with connect(LOGIN | proxy, Run()) as host, connect(tenant_connection(host, None) | LOGIN, Run()) as tenant:
+        assert tenant.configuration.proxy_headers == {"proxy-authorization": "Basic bWU6c2VjcmV0"}

@@ -78,6 +78,7 @@ def test_a_surveys_answers_mean_what_typed_values_do():
         ({"failure_budget": "101%"}, "such as 10%"),
         ({"failure_budget": -1}, "such as 10%"),
         ({"snapshot_url": "/backups"}, "s3://BUCKET/FOLDER"),
+        ({"snapshot_options": {"access_key_id": "id"}}, "set upgrade_snapshot_url too"),
         ({"snapshot_url": "s3://b/f?secret-access-key=abc"}, "go in upgrade_snapshot_options"),
         ({"snapshot_url": "s3://b/f", "snapshot_options": {"password": "abc"}}, "password"),
     ],

@@ -55,6 +55,8 @@ class Kube:
         configuration.retries = False
         self.configuration = configuration
         self.as_user, self.as_groups = as_user, list(as_groups)
+        self.proxy_headers: Object | None = None
+        """The option as it was given, for connections to other clusters behind the same proxy."""
         self.before_write: Callable[[], None] = lambda: None
         self.recovery_seconds = RECOVERY_SECONDS
         self.run = run

@@ -59,6 +59,8 @@ _FILES = {"ca_cert": "ssl_ca_cert", "client_cert": "cert_file", "client_key": "k
 def connect(params: Mapping[str, Any], run: Run) -> Iterator[Kube]:
     options = resolve_options(params, os.environ)
     run.conceal(options.get("api_key"), options.get("password"))
+    if options.get("impersonate_groups") and "impersonate_user" not in options:
+        raise Failure("impersonate_groups has no effect without a user; set impersonate_user too.")
     # The library writes inline certificates to files and removes them at exit, which a forked worker never reaches.
     with TemporaryDirectory(prefix="gpufleet-") as scratch:
         configuration = _configuration(options, scratch)
@@ -67,6 +69,7 @@ def connect(params: Mapping[str, Any], run: Run) -> Iterator[Kube]:
             # Said once above, instead of on stderr for each request.
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         kube = Kube(configuration, run, options.get("impersonate_user"), options.get("impersonate_groups", ()))
+        kube.proxy_headers = options.get("proxy_headers")
         with contextlib.closing(kube):
             yield kube
 

@@ -28,7 +28,7 @@ _OPEN_PORTS = (443, 6443, 8443)
 _KEYS = {"host": "host", "access_key": "accessKey", "project": "project", "ca_cert": "certificateAuthorityData"}
 
 
-def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, Any] | None) -> None:
+def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, Any] | None, what: str = "it") -> None:
     """Give a namespace the licence, completed from the site's own. Without one, a Secret that is there is enough."""
     given = {name: value for name, value in (licence or {}).items() if not read.is_blank(value)}
     run.conceal(given.get("access_key"))
@@ -41,7 +41,7 @@ def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, A
     for name in ("host", "access_key"):
         if not complete.get(name):
             raise Failure(
-                f"it needs a vCluster Platform licence, and no {name} is known; "
+                f"{what} needs a vCluster Platform licence, and no {name} is known; "
                 "install the Platform with role vcluster_platform, or give the licence's host and access_key."
             )
     run.conceal(complete["access_key"])

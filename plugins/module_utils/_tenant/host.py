@@ -9,10 +9,12 @@ from .._kube.client import Kube
 from .._platform.licence import ensure_licence
 from .._run import Deadline, Run
 from .._vcluster.install import Installed, ensure_release, paused_release
+from .._vcluster.rules import licensed_features
 from .._vcluster.workload import find_workload, is_stopped, pause
 from .authentication import ensure_authentication
 from .handover import Handover
 from .inside import check_inside
+from .kubeconfig_file import check_can_deliver
 from .ledger import Claim, Ledger
 from .machines import were_reset
 from .namespace import ensure_tenant_namespace
@@ -24,7 +26,7 @@ from .preflight import check_host
 from .record import read_record, write_record
 from .relay import Relay
 from .reserve import reserve
-from .spec import Tenant, checked_tenant
+from .spec import Tenant, checked_tenant, warn_of_idle_variables
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ def ensure_on_host(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order,
     name, stored = order.name, read_record(kube, order.name)
     record = order.decide(run, stored)
     tenant = checked_tenant(order, record.spec)
+    warn_of_idle_variables(run, record.spec)
+    check_can_deliver(order, tenant, kube.configuration.host)
     check_host(kube, run, tenant, network_policy_enforced=order.settings["network_policy_enforced"])
     if run.check_mode:
         check_inside(helm, run, order, tenant, is_new=stored is None)
@@ -67,7 +71,8 @@ def ensure_on_host(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order,
     held = handover.settle(held, replace(wanted, paused=held.paused))
 
     if tenant.cluster.gets_licence:
-        ensure_licence(kube, run, tenant.namespace, order.settings["licence"])
+        feature = next(licensed_features(tenant.cluster.values), "it")
+        ensure_licence(kube, run, tenant.namespace, order.settings["licence"], feature)
     installed = _ensure_cluster(kube, helm, run, tenant, paused, deadline)
     if held.paused != wanted.paused:
         held = handover.amend(lambda claim: replace(claim, paused=wanted.paused))

@@ -14,10 +14,14 @@ from .._kube.client import Kube
 from .._run import HIDDEN, Run
 from .._vcluster.access import published_kubeconfig
 from .order import Order
-from .relay import Relay
+from .relay import MACHINES, Relay
+from .spec import Tenant
 
 
-def check_writable(path: Path, host_server: str) -> None:
+def check_can_deliver(order: Order, tenant: Tenant, host_server: str) -> None:
+    if not _keeps_files(order) and not tenant.is_private:
+        return
+    path = order.kubeconfig_path
     if path.is_file() and host_server in path.read_text(errors="replace").split():
         raise Failure(f"{path} is the host cluster's kubeconfig; choose another name or tenant_kubeconfig_dir.")
     folder = next(parent for parent in path.parents if parent.exists())
@@ -31,14 +35,14 @@ def deliver_file(run: Run, order: Order, path: Path, kubeconfig: Object) -> None
 
 
 def settle_files(kube: Kube, run: Run, order: Order, relay: Relay, tenant: Object) -> Object:
-    """The tenant with only the paths that hold. Where no file is kept, the role borrows one for its pending steps."""
+    """The tenant with only the paths that hold. Where no file is kept, the role borrows one for the machines."""
     if _keeps_files(order):
         return tenant
     if relay.pending and not run.check_mode:
-        if kubeconfig := published_kubeconfig(kube, order.name, order.namespace):
+        if MACHINES in relay.pending and (kubeconfig := published_kubeconfig(kube, order.name, order.namespace)):
             _write(order.kubeconfig_path, to_yaml(kubeconfig).encode())
         return tenant
-    if relay.done and not run.check_mode:
+    if MACHINES in relay.done and not run.check_mode:
         order.kubeconfig_path.unlink(missing_ok=True)
     login = {"login": {**tenant["login"], "kubeconfig_path": None}} if tenant.get("login") else {}
     return {**tenant, "kubeconfig_path": None, **login}

@@ -23,7 +23,6 @@ from .relay import Handoff, Relay
 def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Object:
     """The tenant, as far as it is known when the run ends or hands a step to the role."""
     deadline = Deadline(order.settings["timeout"])
-    kubeconfig_file.check_writable(order.kubeconfig_path, kube.configuration.host)
     described: Object = {"name": order.name, "kubeconfig_path": str(order.kubeconfig_path)}
 
     def on_host(step_run: Run) -> Fenced:
@@ -45,8 +44,9 @@ def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Obj
         if access.kubeconfig:
             kubeconfig_file.deliver_file(run, order, order.kubeconfig_path, access.kubeconfig)
         described.update(
-            {key: tenant.spec[key] for key in ("isolation", "department", "gpu_limit")},
-            gpus=tenant.spec["gpus"] if tenant.is_private else claim.gpus,
+            {key: tenant.spec[key] for key in ("isolation", "gpu_limit")},
+            department=claim.department,
+            gpus=claim.gpus,
             nodes=claim.nodes,
             pkey=f"{claim.pkey:#x}" if claim.pkey else None,
             queue=None if tenant.spec.get("runai") else tenant.name,

@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from .._data import Object
+from .._gpu.health import PRESENT
 from .._kai.shares import UNLIMITED, amount
 from .._kube.client import Kube
 from .._kube.kinds import NODE
-from .._kube.objects import name_of
+from .._kube.objects import labels_of, name_of
+from .._kube.wait import listed
 from .._run import Run
 from . import preflight
 from .claims import gpus_of, grant
@@ -26,7 +29,7 @@ from .spec import Tenant
 def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, tenant: Tenant) -> tuple[Claim, Claim]:
     """What the tenant holds now, old and new together, and what it is to hold in the end."""
     nodes = [] if tenant.is_private else preflight.wanted_nodes(kube, tenant)
-    wanted = _wanted(tenant, sum(map(gpus_of, nodes)))
+    wanted = _wanted(tenant, _own_gpus(run, ledger, tenant, nodes))
     count_nodes = None if order.settings["overcommit"] or tenant.is_private else partial(kube.find, NODE)
 
     def decide(claims: Claims) -> Claim:
@@ -54,7 +57,18 @@ def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, te
     return granted, replace(wanted, pkey=granted.pkey)
 
 
-def _wanted(tenant: Tenant, own_gpus: int) -> Claim:
+def _own_gpus(run: Run, ledger: Ledger, tenant: Tenant, nodes: list[Object]) -> float:
+    """A node offers none while its device plugin restarts, which must not lower the default guarantee."""
+    counted = sum(map(gpus_of, nodes))
+    silent = [name_of(node) for node in nodes if labels_of(node).get(PRESENT) == "true" and not gpus_of(node)]
+    if not silent or tenant.spec["gpus"] is not None:
+        return counted
+    run.warn(f"No GPU is offered by {listed(silent)} just now, so the default of tenant_gpus was not counted in full.")
+    held = ledger.claims().get(tenant.name)
+    return max(counted, held.gpus) if held and held.nodes == sorted(tenant.spec["nodes"]) else counted
+
+
+def _wanted(tenant: Tenant, own_gpus: float) -> Claim:
     spec, nodes = tenant.spec, sorted(tenant.spec["nodes"])
     if tenant.is_private:
         return Claim("private", nodes=nodes, runai=spec["runai"])

@@ -52,6 +52,8 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated; remove it.")
     require_central(host)
     if not tenant.is_private:
+        for name in sorted(_own_settings(order, tenant).keys() & {"ingress_class", "ingress_namespace"}):
+            raise Failure(f"{settings.prefix}{name} is for private nodes; this tenant uses the host's, so remove it.")
         require_gpu_operator(host)
 
 

@@ -8,8 +8,10 @@ from .._data import Object, dig, merge
 from .._errors import Failure
 from .._kai.shares import amount, exceeds
 from .._nodewright import tenant as node_packages
+from .._run import Run
 from .._vcluster import oidc
 from .._vcluster.request import VCluster, vcluster_request
+from .._vcluster.rules import licensed_features
 from .._vcluster.values import default_values, with_user_values
 from .auto_nodes import auto_nodes_values
 from .order import Order
@@ -30,6 +32,8 @@ _FENCES_IF_UNTRUSTED = {
     "sync.toHost.networkPolicies.enabled": (False, "lets the tenant widen its own network policy"),
     "sync.toHost.persistentVolumes.enabled": (False, "lets the tenant mount any host path"),
 }
+_OF_HOST_NODES = ("quota", "pod_security", "gpu_fractions", "priority_classes", "tolerated_taints")
+_OF_KAI = ("gpus", "gpu_weight", "queue_priority", "department", "gpu_fractions", "priority_classes")
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,21 @@ def checked_tenant(order: Order, given: Object) -> Tenant:
     params = {**spec, **settings, "name": order.name, "namespace": None, "chart": {**settings["chart"], **files}}
     if spec["auto_nodes"]:
         params["values"] = merge(spec["values"], {"privateNodes": {"autoNodes": auto_nodes_values(spec["auto_nodes"])}})
-    gets_licence = spec["isolation"] == "private" or bool(settings["licence"])
     cluster = replace(vcluster_request({**params, "service_account": None}, PREFIX), oidc=_provider(order, spec))
     if spec["isolation"] != "private":
         _check_values(spec, cluster)
-    cluster = replace(cluster, may_upgrade=False, gets_licence=gets_licence)
+    needs_licence = spec["isolation"] == "private" or any(licensed_features(cluster.values))
+    cluster = replace(cluster, may_upgrade=False, gets_licence=needs_licence or any(settings["licence"].values()))
     return Tenant(spec, with_own_scheduler(cluster, spec, settings))
+
+
+def warn_of_idle_variables(run: Run, given: Object) -> None:
+    """No refusal, since they may be meant for the group's other tenants."""
+    spec, defaults = with_defaults(SPEC, given), with_defaults(SPEC, {})
+    cases = {"private nodes": (spec["isolation"] == "private", _OF_HOST_NODES), "Run:ai": (spec["runai"], _OF_KAI)}
+    for what, (applies, names) in cases.items():
+        if applies and (idle := [PREFIX + name for name in names if spec[name] != defaults[name]]):
+            run.warn(f"With {what}, these variables have no effect: {', '.join(idle)}.")
 
 
 def _provider(order: Order, spec: Object) -> oidc.Provider | None:

@@ -33,10 +33,11 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
     limit = "may borrow any that are idle" if tenant["gpu_limit"] == "unlimited" else f"at most {tenant['gpu_limit']}"
     is_private, department = tenant["isolation"] == "private", f"in department {tenant['department']}"
     share = f"GPUs: {tenant['gpus']} guaranteed, {limit}, {department}"
+    own = "all of its own nodes'" if tenant["gpu_limit"] == "unlimited" else f"{limit} of its own nodes'"
     endpoint = tenant["endpoint"] or "an address yet to be assigned"
     return [
         f"Tenant {tenant['name']} {state}: Kubernetes {tenant['kubernetes_version']} at {endpoint}",
-        "GPUs: all of its own nodes'" if is_private or tenant["runai"] else share,
+        f"GPUs: {own}" if is_private or tenant["runai"] else share,
         f"Nodes: {', '.join(tenant['nodes']) or ('Auto Nodes' if is_private else 'the shared pool')}",
         *([f"InfiniBand partition: {tenant['pkey']}"] if tenant["pkey"] else []),
         *(f"Stack {name}: {stack['phase']}" for name, stack in tenant["stacks"].items()),

@@ -94,7 +94,7 @@ SPEC: dict[str, tuple[Reader, Any]] = {
     "runai_teams": (read_teams, []),
     "runai_settings": (read_stored_settings, {}),
 }
-"""What a tenant is. The ledger keeps these."""
+"""What a tenant is. Its record keeps these."""
 
 SETTINGS: dict[str, tuple[Reader, Any]] = {
     "name": (_as_given, None),

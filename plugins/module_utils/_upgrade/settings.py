@@ -64,4 +64,6 @@ def read_upgrade_settings(params: Object, run: Run) -> Settings:
     if given["soak_seconds"] > _LONGEST_SOAK_SECONDS:
         raise Failure(f"upgrade_soak_seconds is {given['soak_seconds']}; write at most {_LONGEST_SOAK_SECONDS}.")
     url, options = given.pop("snapshot_url"), given.pop("snapshot_options")
+    if options and not url:
+        raise Failure("upgrade_snapshot_options is set, but no snapshot would be taken; set upgrade_snapshot_url too.")
     return Settings(**given, snapshots=read_store(run, "upgrade_snapshot", url, options) if url else None)

@@ -151,7 +151,8 @@ class _Probe:
 
 def tenant_connection(host: Kube, kubeconfig: Object) -> Object:
     """Connection options for a tenant's API, which lies behind the same HTTP proxy as the host's."""
-    return {"kubeconfig": kubeconfig, "proxy": host.configuration.proxy, "no_proxy": host.configuration.no_proxy}
+    proxy = {"proxy": host.configuration.proxy, "no_proxy": host.configuration.no_proxy}
+    return {"kubeconfig": kubeconfig, "proxy_headers": host.proxy_headers, **proxy}
 
 
 def _account_in(kubeconfig: Object | None) -> str | None:

@@ -74,12 +74,14 @@ def belongs_to(namespace: Object | None, name: str) -> bool:
 
 
 def warn_of_retained_volumes(kube: Kube, run: Run, namespace: str) -> None:
+    # By the claims, since a volume is marked as released only a moment after its claim has gone.
+    in_use = {dig(claim, "spec.volumeName") for claim in kube.find(kinds.VOLUME_CLAIM, namespace)}
     retained = [
         name_of(volume)
         for volume in kube.find(kinds.VOLUME)
         if dig(volume, "spec.claimRef.namespace") == namespace
         and dig(volume, "spec.persistentVolumeReclaimPolicy") == "Retain"
-        and dig(volume, "status.phase") == "Released"
+        and name_of(volume) not in in_use
     ]
     if retained:
         run.warn(f"Volumes {listed(retained)} of namespace {namespace} are set to Retain and still hold its data.")

@@ -131,7 +131,7 @@ def _check_shapes(what: str, values: Object) -> None:
     if dig(values, "exportKubeConfig.serviceAccount"):
         raise Failure(
             f"exportKubeConfig.serviceAccount in {what} would replace the administrator's kubeconfig; "
-            f"set {what.replace('values', 'service_account')} instead."
+            f"set {'service_account' if what == 'values' else 'tenant_token_lifetime'} instead."
         )
 
 
