@@ -117,6 +117,12 @@ def certificates(what: str, value: object) -> str:
     return pem
 
 
+def seconds(what: str, value: object) -> int:
+    if not (count := whole_number(what, value)):
+        raise Failure(f"{what} is 0; write a number of seconds above 0.")
+    return count
+
+
 def _parsed(what: str, source: str) -> Any:
     if len(source) > _LONGEST_TEXT:
         raise Failure(f"{what} is over {_LONGEST_TEXT // 1024} KiB of text; shorten it.")

@@ -35,7 +35,7 @@ options:
     description: From M(gpufleet.tenancy.node_plan_info).
     type: str
     default: ""
-  ca_cert:
+  ca_cert_content:
     description: PEM certificates to trust for that address, besides the system's.
     type: str
     default: ""
@@ -63,7 +63,7 @@ EXAMPLES = r"""
     name: "{{ inventory_hostname }}"
     cluster: acme
     join_url: "{{ plan.join_url }}"
-    ca_cert: "{{ plan.ca_cert }}"
+    ca_cert_content: "{{ plan.ca_cert_content }}"
     token: "{{ token }}"
   become: true
 """
@@ -81,7 +81,7 @@ OPTIONS = {
     "cluster": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "join_url": {"type": "str", "default": ""},
-    "ca_cert": {"type": "str", "default": ""},
+    "ca_cert_content": {"type": "str", "default": ""},
     "token": {"type": "str", "no_log": True},
     "register_again": {"type": "bool", "default": False},
     "join_flags": {"type": "list", "elements": "str", "default": []},
@@ -91,7 +91,7 @@ OPTIONS = {
 
 def manage(params: Object, run: Run) -> Object:
     invitation, deadline = (
-        Invitation(params["join_url"], params["ca_cert"], params["token"] or ""),
+        Invitation(params["join_url"], params["ca_cert_content"], params["token"] or ""),
         Deadline(params["timeout"]),
     )
     run.conceal(invitation.token.partition(".")[2])

@@ -189,7 +189,7 @@ status:
     - V(complete), V(in_progress), V(blocked), V(erroring), V(paused), V(disabled), V(no_nodes), V(deleting)
       or V(absent).
     - In check mode this and the other fields of RV(gpufleet.tenancy.node_package_info#module:resources), which are
-      returned too, describe the resource as it is now.
+      returned too, describe the resource as it is now. A removal gives the status that it would end with.
   returned: success, and when a rollout fails or times out
   type: str
 nodes:

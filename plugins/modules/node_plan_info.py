@@ -76,7 +76,7 @@ step: {description: "V(join), V(register), V(reset) or V(keep).", returned: succ
 reachable: {description: Whether the cluster answered., returned: success, type: bool}
 needs_token: {description: Whether the server must fetch the join script., returned: success, type: bool}
 join_url: {description: Where the join script is; empty unless it is needed., returned: success, type: str}
-ca_cert: {description: The certificates by which to trust that address., returned: success, type: str}
+ca_cert_content: {description: The certificates by which to trust that address., returned: success, type: str}
 """
 
 from pathlib import Path
@@ -128,11 +128,11 @@ def plan(params: Object, run: Run) -> Object:
         "reachable": cluster.is_reachable,
         "needs_token": needs_token,
         "join_url": "",
-        "ca_cert": "",
+        "ca_cert_content": "",
     }
     if needs_token:
         with connect(params, run) as kube:
-            result.update(join_url=join_url(kube, run, Deadline(params["timeout"])), ca_cert=cluster.ca)
+            result.update(join_url=join_url(kube, run, Deadline(params["timeout"])), ca_cert_content=cluster.ca)
     return result
 
 

@@ -38,7 +38,7 @@ url:
   description: The control plane's address; null while it is not known.
   returned: after an install
   type: str
-cluster_uid:
+cluster_uuid:
   description: The cluster's identifier in Run:ai; null while it is not known.
   returned: after an install of an environment that has a cluster
   type: str

@@ -62,6 +62,7 @@ instances:
 """
 
 from ..module_utils._data import Object
+from ..module_utils._errors import Failure
 from ..module_utils._kube.client import Kube
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._operation import Operation
@@ -92,6 +93,8 @@ def reports(kube: Kube, run: Run, params: Object) -> list[Report]:
 
 
 def read(params: Object, run: Run) -> Object:
+    if params["project"] and params["engine"] != "platform":
+        raise Failure("project is for engine: platform; set that, or remove it.")
     with connect(params, run) as kube:
         found = reports(kube, run, params)
     return {

@@ -27,7 +27,7 @@ options:
   node:
     description: From M(gpufleet.tenancy.standalone_plan_info). Required unless O(state=absent).
     type: dict
-  download_ca_cert:
+  download_ca_cert_content:
     description: PEM certificates to trust for downloads, besides the system's.
     type: str
     default: ""
@@ -72,7 +72,7 @@ from ..module_utils._run import Deadline, Run
 OPTIONS = {
     "state": {"type": "str", "choices": ["prepared", "present", "absent"], "default": "present"},
     "node": {"type": "dict"},
-    "download_ca_cert": {"type": "str", "default": ""},
+    "download_ca_cert_content": {"type": "str", "default": ""},
     "join_url": {"type": "str", "default": ""},
     "token": {"type": "str", "no_log": True},
     "platform": PLATFORM_OPTION,
@@ -90,7 +90,7 @@ def manage(params: Object, run: Run) -> Object:
         node = Node(**params["node"], platform=read_platform(params["platform"]))
         run.conceal(token.partition(".")[2], node.platform.get("access_key"))
         if params["state"] == "prepared":
-            ensure_prepared(run, node, params["download_ca_cert"], deadline)
+            ensure_prepared(run, node, params["download_ca_cert_content"], deadline)
         else:
             ensure_installed(run, node, params["join_url"], token, deadline)
     return {}

@@ -54,6 +54,7 @@ upgrade:
     tenants:
       description:
         - By name, the C(status), the versions C(from) and C(to), the URL of the C(snapshot), and a C(message).
+        - Versions have a C(chart_version) and a C(kubernetes_version).
         - The status is V(upgraded), V(planned), V(current), V(paused), V(failed) or V(untouched).
       type: dict
 """

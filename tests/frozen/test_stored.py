@@ -102,6 +102,9 @@ def test_the_gateways_keys():
 def test_a_machines_record(monkeypatch):
     monkeypatch.setattr(machine, "RECORD", SAMPLES / "machine.json")
     assert holds(machine.read_record(), {"role": "worker", "cluster": "bank", "leaving_as": "m1"})
+    monkeypatch.setattr(machine, "RECORD", SAMPLES / "control-plane.json")
+    fixed = {"backing_store": "etcd.embedded", "pod_cidr": "10.244.0.0/16", "service_cidr": "10.96.0.0/12"}
+    assert holds(machine.read_record(), {"role": "control-plane", "fixed": fixed, "version": "0.36.1"})
 
 
 @pytest.fixture

@@ -56,3 +56,17 @@ def test_the_environments_login_goes_only_to_its_own_control_plane():
     environment = {"RUNAI_URL": "https://central.test/", "RUNAI_USERNAME": "admin", "RUNAI_PASSWORD": "secret"}
     assert with_environment({"runai_url": "CENTRAL.test:443"}, environment)["runai_password"] == "secret"
     assert with_environment({"runai_url": "tenant.test"}, environment) == {"runai_url": "tenant.test"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"overrides": [{"task": "ingress", "namespace": "edge"}]}, "by fixed names"),
+        ({"overrides": [{"task": "ingress", "release_name": "edge"}]}, "by fixed names"),
+        ({"engine": "platform", "overrides": [{"task": "ingress"}]}, "runai_overrides is for the native engine"),
+        ({"engine": "platform", "chart_repositories": [{"url": "https://a.test"}]}, "is for the native engine"),
+    ],
+)
+def test_a_setting_that_could_not_be_honoured_is_refused(variables, expected):
+    with pytest.raises(Failure, match=expected):
+        role_settings(variables, Run())

@@ -159,7 +159,7 @@ class _Examiner:
         yield from (passed(check, name, evidence) for check, evidence in _agreements(fenced).items())
         yield from _versions(fenced)
         if mark := read_mark(self._kube, order.namespace):
-            evidence = f"Its upgrade from vCluster {mark.before.chart} has not passed its health gate."
+            evidence = f"Its upgrade from vCluster {mark.before.chart_version} has not passed its health gate."
             yield failed("release", name, evidence, "Run upgrade-tenants.yml.", "medium")
         if fenced.installed.is_paused:
             yield not_checked("release", name, "Its objects are not compared while it is paused.")

@@ -120,12 +120,6 @@ def _toleration(what: str, value: object) -> Object:
     return given
 
 
-def _timeout(what: str, value: object) -> int:
-    if not (seconds := read.whole_number(what, value)):
-        raise Failure(f"{what} is 0; write a number of seconds above 0.")
-    return seconds
-
-
 def _passed_on(spec: Object | None = None) -> read.Reader:
     """These reach stack_instance as they were written, so text will not do."""
 
@@ -145,7 +139,7 @@ _COMMON: dict[str, read.Reader] = {
     "state": read.one_of("present", "absent"),
     "confirm_delete": optional(read.text),
     "adopt": read.switch,
-    "timeout": _timeout,
+    "timeout": read.seconds,
     "chart": _passed_on(CHART_OPTIONS),
     "version": _version,
     "values": _passed_on(),

@@ -100,8 +100,8 @@ class _Teams:
                 remove_unit(self._org, self._run, "project", name)
         departments = self._departments()
         projects = [self._project(team) for team in self._teams.values()]
-        growing = [each for each in departments if self._growth(each) >= 0]
-        for request in (*growing, *sorted(projects, key=self._growth), *(d for d in departments if d not in growing)):
+        lowered = [request for request in map(self._lowered, projects) if request.shares]
+        for request in (*lowered, *departments, *projects):
             self._ensure(request)
         for name in sorted(set(self._ours("department")) - {each.name for each in departments}):
             self._remove_department(name)
@@ -159,9 +159,12 @@ class _Teams:
         held = quotas_of(self._org.units(kind).get(name))
         return {**{pool: {"gpus": 0} for pool, quota in held.items() if quota["gpus"]}, **shares}
 
-    def _growth(self, request: UnitRequest) -> float:
-        held = quotas_of(self._org.units(request.kind).get(request.name))
-        return float(sum(each["gpus"] for each in request.shares.values()) - sum(q["gpus"] for q in held.values()))
+    def _lowered(self, project: UnitRequest) -> UnitRequest:
+        """Only what the project gives up, in each node pool."""
+        held = quotas_of(self._org.units("project").get(project.name))
+        wanted = {pool: share["gpus"] for pool, share in project.shares.items() if pool in held}
+        less = {pool: {"gpus": gpus} for pool, gpus in wanted.items() if gpus < held[pool]["gpus"]}
+        return UnitRequest("project", project.name, less)
 
     def _ensure(self, request: UnitRequest) -> None:
         key, ensure = f"{request.kind}/{request.name}", partial(ensure_unit, self._org, self._run, request)

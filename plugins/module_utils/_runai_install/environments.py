@@ -67,7 +67,7 @@ def ensure_registration(host: Kube, run: Run, settings: Settings, name: str) -> 
     plane = require_central(host)
     with plane.client(run, settings["timeout"]) as api:
         registered = _register(host, api, run, name, _domain(settings, plane, name), plane.version)
-    return {"url": plane.url, "cluster_uid": registered.uuid or None}
+    return {"url": plane.url, "cluster_uuid": registered.uuid or None}
 
 
 def remove_registration(host: Kube, run: Run, name: str, seconds: float, *, has_left: bool) -> None:
@@ -145,7 +145,7 @@ def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: l
             run.change(f"Run:ai cluster {name}", None, {"name": name})
             _ensure_components(target, plane, "", "", more)
             planned_teams(run, teams, name)
-        return {"url": plane.url, "cluster_uid": (known and known.uuid) or None}
+        return {"url": plane.url, "cluster_uuid": (known and known.uuid) or None}
     with plane.client(run, target.settings["timeout"]) as api:
         registered = _register(keeper, api, run, name, more["clusterDomain"], plane.version)
         _ensure_components(target, plane, registered.uuid, registered.client_secret, more)
@@ -156,7 +156,7 @@ def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: l
             _with_record(keeper, api, run, name, lambda each, record: converge_teams(api, each, record, teams, adopt))
         else:
             planned_teams(run, teams, name)
-    return {"url": plane.url, "cluster_uid": registered.uuid or None}
+    return {"url": plane.url, "cluster_uuid": registered.uuid or None}
 
 
 def _register(keeper: Kube, api: Client, run: Run, name: str, domain: str, version: str) -> clusters.Registration:

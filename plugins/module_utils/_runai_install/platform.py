@@ -64,7 +64,7 @@ class OnPlatform:
         request = self._request(template_ref=STACK_TEMPLATES[self._environment], parameters=parameters)
         outputs = ensure_on_platform(self._kube, self._run, request, self._place["project"], destination).outputs
         domain = outputs.get("controlPlaneFqdn") or self._settings["domain"]
-        return {"url": f"https://{domain}" if domain else None, "cluster_uid": outputs.get("clusterUID")}
+        return {"url": f"https://{domain}" if domain else None, "cluster_uuid": outputs.get("clusterUID")}
 
     def remove(self) -> None:
         if self._creates:
@@ -72,7 +72,7 @@ class OnPlatform:
             return
         live = self._kube.get(INSTANCE, self._instance, self._namespace)
         # A cluster from the Platform's template makes its own registration.
-        adopt = self._environment == "registration"
+        adopt = self._settings["adopt"] or self._environment == "registration"
         if live and self._environment == "host":
             self._check_none_is_registered(live)
         if live and self._environment == "registration":
@@ -85,7 +85,7 @@ class OnPlatform:
         return str(names.get(self._environment, f"runai-{self._cluster}"))
 
     def _request(self, **options: object) -> Request:
-        given = {"name": self._instance, "timeout": self._settings["timeout"], **options}
+        given = {"name": self._instance, **{name: self._settings[name] for name in ("timeout", "adopt")}, **options}
         return stack_request(read.options(STACK_OPTIONS)("the Stack", given))
 
     def _require(self, instance: str, environment: str) -> None:
@@ -152,7 +152,7 @@ class OnPlatform:
         }
         self._run.conceal(spec["parameters"])
         wanted = CLUSTER.new(self._cluster, self._namespace, spec=spec)
-        ensure_object(self._kube, self._run, CLUSTER, wanted, adopt=False, hide=True)
+        ensure_object(self._kube, self._run, CLUSTER, wanted, adopt=self._settings["adopt"], hide=True)
         if not self._run.check_mode:
             self._watch_cluster(_not_ready)
 

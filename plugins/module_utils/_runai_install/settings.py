@@ -49,14 +49,10 @@ def _issuer(what: str, value: object) -> object:
     return dns_name(what, value) if is_name else read.mapping(what, value)
 
 
-def _seconds(what: str, value: object) -> int:
-    if not (seconds := read.whole_number(what, value)):
-        raise Failure(f"{what} is 0; write a number of seconds above 0.")
-    return seconds
-
-
 def _override(what: str, value: object) -> Object:
     override = dict(read.options(STACK_OPTIONS["overrides"]["options"])(what, value))
+    for name in filter(override.get, ("namespace", "release_name")):
+        raise Failure(f"{what}.{name} is set, but Run:ai's parts find each other by fixed names; remove it.")
     override["task"] = read.one_of(*TASKS)(f"{what}.task", override["task"])
     return override
 
@@ -89,7 +85,7 @@ OF_A_CLUSTER: Table = {
     "chart_repositories": (read.list_of(read.options(STACK_OPTIONS["chart_repositories"]["options"])), []),
     "overrides": (read.list_of(_override), []),
     "adopt": (read.switch, False),
-    "timeout": (_seconds, 1800),
+    "timeout": (read.seconds, 1800),
 }
 """What a tenant may set too."""
 
@@ -142,6 +138,9 @@ def role_settings(variables: Mapping[str, Any], run: Run) -> Settings:
         settings.require("cluster_name", f"environment {environment} is about one cluster")
     if settings["teams"] and (environment in ("host", "registration") or settings["engine"] == "platform"):
         raise Failure("runai_teams is for the native engine's environments tenant and dedicated; remove it.")
+    for name in ("chart_repositories", "overrides"):
+        if settings[name] and settings["engine"] == "platform":
+            raise Failure(f"runai_{name} is for the native engine; remove it, or edit the Platform's templates.")
     target = "runai" if environment == "host" else settings["cluster_name"] or "runai"
     if settings["state"] == "absent" and settings["confirm_delete"] != target:
         raise Failure(f"removal needs a confirmation; set runai_confirm_delete={target}.")

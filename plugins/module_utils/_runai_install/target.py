@@ -47,6 +47,7 @@ class Target:
             "src": [str(FILES / f"{part}.yaml")],
             "parameters": {name: value for name, value in parameters.items() if value is not None},
             "health_checks": list(checks),
+            "adopt": self.settings["adopt"],
             "task_timeout": f"{self.settings['timeout']}s",
         }
         options = {

@@ -33,7 +33,7 @@ def project_namespace(kube: Kube, project: str) -> str:
             raise
         me = None
     if not isinstance(me, dict):
-        fix = "set host to https://PLATFORM/kubernetes/management, or use engine: native"
+        fix = "set host to https://PLATFORM/kubernetes/management, or leave engine out"
         raise Failure(f"{kube.configuration.host} is not the management API of a vCluster Platform; {fix}.")
     return str(dig(me, "status.projectNamespacePrefix", "loft-p-")) + check_dns_label("project", project)
 

@@ -8,12 +8,17 @@ from pathlib import Path
 
 from .._data import Object, load_document
 from .._errors import Failure
+from .._kube.client import ApiError, Kube
 from .._kube.connection import connect
-from .._run import Run
+from .._kube.wait import Wait
+from .._run import Deadline, Run
 from .._tenant.kubeconfig_file import ensure_file, remove_file
 
 with contextlib.suppress(ImportError):
     import yaml
+
+# A load balancer passes traffic to a new node only after some health checks.
+_BALANCER_SECONDS = 60
 
 
 def check_replaceable(path: Path, name: str) -> None:
@@ -44,7 +49,7 @@ def ensure_kubeconfig(run: Run, path: Path, name: str, endpoint: str, exported: 
     if not run.check_mode:
         try:
             with connect({"kubeconfig": kubeconfig}, run) as kube:
-                kube.request("GET", "/api")
+                Wait(run, endpoint, Deadline(_BALANCER_SECONDS)).poll(lambda: _silence(kube))
         except Failure as failure:
             raise Failure(f"{failure} vcluster_standalone_endpoint must pass TCP from here to port 8443.") from None
     ensure_file(run, path, kubeconfig)
@@ -53,6 +58,16 @@ def ensure_kubeconfig(run: Run, path: Path, name: str, endpoint: str, exported: 
 def remove_kubeconfig(run: Run, path: Path, name: str) -> None:
     if path.is_file() and _is_ours(path, name):
         remove_file(run, path)
+
+
+def _silence(kube: Kube) -> str | None:
+    try:
+        kube.request("GET", "/api", retry=False)
+    except ApiError as error:
+        if not error.passing:
+            raise
+        return str(error)
+    return None
 
 
 def _is_ours(path: Path, name: str) -> bool:

@@ -36,7 +36,7 @@ def plan_install(params: Object, run: Run) -> Object:
     request = standalone_request(params, next(iter(addresses.values())))
     advertised = addresses[host] if machines[host].get("advertise") else ""
     config = request.config(list(addresses.values()), advertised, licensed=bool(read_platform(params["platform"])))
-    fixed = {"the backing store": store_of(config), "pod_cidr": request.pod_cidr, "service_cidr": request.service_cidr}
+    fixed = {"backing_store": store_of(config), "pod_cidr": request.pod_cidr, "service_cidr": request.service_cidr}
     _check_one_cluster(request.name, surveys)
     _check_node_names(surveys)
     check_replaceable(Path(params["kubeconfig_path"]), request.name)
@@ -137,7 +137,7 @@ def _check_node_names(surveys: Surveys) -> None:
 
 def _check_fixed(installed: Object, wanted: Object) -> None:
     for what, value in wanted.items():
-        if installed[what] != value:
+        if installed.get(what, value) != value:
             raise Failure(
                 f"{what} is fixed at the first start and would change from {installed[what]} to {value}; restore the "
                 "settings and the number of control-plane nodes, or reset the cluster."

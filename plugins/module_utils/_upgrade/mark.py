@@ -18,8 +18,8 @@ UPGRADE_ANNOTATION = f"{DOMAIN}/upgrade"
 
 
 class Versions(NamedTuple):
-    chart: str
-    kubernetes: str
+    chart_version: str
+    kubernetes_version: str
 
 
 @dataclass(frozen=True)

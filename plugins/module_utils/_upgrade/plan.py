@@ -47,12 +47,12 @@ class Plan:
 
     @property
     def chart(self) -> Chart:
-        return replace(self.cluster.chart, version=self.wanted.chart)
+        return replace(self.cluster.chart, version=self.wanted.chart_version)
 
     @property
     def values(self) -> Object:
         """Those that are installed, so that no other edit of the inventory comes in with the upgrade."""
-        return merge(self.release.values, nest({"controlPlane.distro.k8s.image.tag": self.wanted.kubernetes}))
+        return merge(self.release.values, nest({"controlPlane.distro.k8s.image.tag": self.wanted.kubernetes_version}))
 
 
 def plan_upgrade(kube: Kube, helm: Helm, order: Order, *, is_paused: bool) -> Plan:
@@ -62,8 +62,8 @@ def plan_upgrade(kube: Kube, helm: Helm, order: Order, *, is_paused: bool) -> Pl
     if cluster is None or release is None or not release.is_ours:
         raise Failure("its onboarding did not finish; run onboard_tenant for it, or name it in upgrade_skip.")
     installed = Versions(release.chart_version, kubernetes_version_of(release.effective_values))
-    chart = cluster.chart.version or (helm.fetch(cluster.chart).version if cluster.chart.path else installed.chart)
-    wanted = Versions(chart, cluster.kubernetes_version or installed.kubernetes)
+    chart = cluster.chart.version or (helm.fetch(cluster.chart).version if cluster.chart.path else "")
+    wanted = Versions(chart or installed.chart_version, cluster.kubernetes_version or installed.kubernetes_version)
     is_paused = is_paused or is_stopped(find_workload(kube, cluster.name, cluster.namespace))
     return Plan(cluster, release, installed, wanted, is_paused, read_mark(kube, cluster.namespace))
 

@@ -27,7 +27,7 @@
         cluster: "{{ __private_node_plan.cluster }}"
         state: "{{ private_node_state }}"
         join_url: "{{ __private_node_plan.join_url }}"
-        ca_cert: "{{ __private_node_plan.ca_cert }}"
+        ca_cert_content: "{{ __private_node_plan.ca_cert_content }}"
         token: "{{ __private_node_token if __private_node_invites else omit }}"
         register_again: "{{ __private_node_plan.step == 'register' }}"
         join_flags: "{{ private_node_join_flags }}"

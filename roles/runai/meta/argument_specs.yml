@@ -41,7 +41,7 @@ argument_specs:
         description: The cluster's projects, as C(tenant_runai_teams) gives them.
         type: raw
       runai_adopt:
-        description: Whether a team may take over a project of its name that somebody else made.
+        description: Whether to take over a release, or a team's project, of the same name that somebody else made.
         type: bool
         default: false
       runai_on_host_nodes:
@@ -114,7 +114,7 @@ argument_specs:
         description: The class of the control plane's volumes. By default the cluster's.
         type: str
       runai_min_gpu_nodes:
-        description: How many nodes must offer GPUs first. With V(0) a host needs no GPU Operator.
+        description: How many nodes must offer GPUs first. With V(0) a host needs no GPU Operator. Native engine only.
         type: int
         default: 1
       runai_chart_repositories:
@@ -124,7 +124,7 @@ argument_specs:
       runai_overrides:
         description: >-
           Charts and values, as that module takes them, for the tasks C(ingress), C(cert-manager), C(control-plane),
-          C(prometheus) and C(cluster).
+          C(prometheus) and C(cluster). Their namespaces and release names are fixed.
         type: raw
         no_log: true
       runai_platform:
@@ -134,6 +134,6 @@ argument_specs:
         type: dict
         no_log: true
       runai_timeout:
-        description: Seconds for each wait.
+        description: Seconds for each wait; for Run:ai's API at most 600.
         type: int
         default: 1800

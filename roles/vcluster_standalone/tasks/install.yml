@@ -24,7 +24,7 @@
   gpufleet.tenancy.standalone_host:
     state: prepared
     node: "{{ __vcluster_standalone_plan.node }}"
-    download_ca_cert: >-
+    download_ca_cert_content: >-
       {{ lookup('ansible.builtin.file', vcluster_standalone_download_ca_cert | expanduser | realpath)
       if vcluster_standalone_download_ca_cert else '' }}
     timeout: "{{ vcluster_standalone_timeout }}"

@@ -12,6 +12,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import clie
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._standalone.kubeconfig import ensure_kubeconfig
 from lab.faults import Fault
 from tests.integration.faults.lanes import SYSTEM
 from tests.support.cluster import edit, existing
@@ -27,6 +28,14 @@ def own(proxy):
 def in_turn(*faults, only=lambda request: request.is_write):
     left = iter(faults)
     return lambda request, *__: next(left, None) if only(request) else None
+
+
+def test_a_new_sites_load_balancer_gets_time_to_find_its_node(proxy, tmp_path, monkeypatch):
+    monkeypatch.setattr(contact, "FIRST_CONTACT_SECONDS", 0)
+    proxy.before = in_turn(*[Fault.DROP] * 3, only=lambda request: True)
+    exported = Path(proxy.options["kubeconfig"]).read_text()
+    ensure_kubeconfig(Run(), tmp_path / "host.yaml", "site", proxy.url.removeprefix("https://"), exported)
+    assert proxy.url in (tmp_path / "host.yaml").read_text()
 
 
 def test_a_write_whose_reply_is_lost_does_not_conflict_with_itself(kube, proxy, own, name):

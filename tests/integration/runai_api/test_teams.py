@@ -71,14 +71,28 @@ def test_access_goes_first_and_comes_last_and_projects_stay_within_their_departm
     assert subjects(run) == [
         f"Run:ai access rule for researchers as L2 researcher in project {name}/training",
         f"Run:ai project {name}/training",
-        f"Run:ai project {name}/batch",
         f"Run:ai department {name}/teams",
+        f"Run:ai project {name}/batch",
         f"Run:ai access rule for ada@example.com as Viewer in project {name}/training",
     ]
-    assert subjects(declare({"name": "batch", "gpus": 7}, {"name": "training", "gpus": 1}))[1:3] == [
+    assert subjects(declare({"name": "batch", "gpus": 7}, {"name": "training", "gpus": 1}))[1:] == [
         f"Run:ai department {name}/teams",
+        f"Run:ai project {name}/batch",
         f"Run:ai project {name}/training",
     ]
+
+
+def test_teams_that_swap_node_pools_never_hold_more_than_their_department(runai, declare):
+    cluster = runai.plane.state()["clusters"][0]["uuid"]
+    runai.by_hand("node-pools", name="fast", clusterId=cluster, labelKey="a", labelValue="b")
+    declare({"name": "big", "gpus": 4}, {"name": "small", "gpus": 1, "node_pool": "fast"})
+    run = declare({"name": "big", "gpus": 4, "node_pool": "fast"}, {"name": "small", "gpus": 1})
+    held = {"teams": {"default": 4, "fast": 1}, "big": {"default": 4}, "small": {"fast": 1}}
+    for change in run.changes:
+        held[change.after["name"]] = {pool: quota["gpus"] for pool, quota in change.after["quotas"].items()}
+        for pool, gpus in held["teams"].items():
+            assert held["big"].get(pool, 0) + held["small"].get(pool, 0) <= gpus
+    assert held["teams"] == {"default": 1, "fast": 4}
 
 
 def test_drift_is_repaired_and_what_others_made_stays(runai, declare, name):

@@ -131,7 +131,7 @@ def test_a_registration_survives_faults_and_holds_the_host(role, central, kube, 
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda _: role.run(**registration), range(2)))
     [cluster] = central.plane.state()["clusters"]
-    assert [each["cluster_uid"] for each in results] == [cluster["uuid"]] * 2
+    assert [each["cluster_uuid"] for each in results] == [cluster["uuid"]] * 2
     assert (cluster["name"], cluster["domain"]) == (name, f"{name}.{DOMAIN}")
     assert shown(results, central.plane.password, *central.plane.secrets()) == []
 

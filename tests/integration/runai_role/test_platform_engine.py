@@ -97,7 +97,8 @@ def role(lab, modules, runai, api, name):
             exits.enter_context(existing(api, TEMPLATE_RESOURCES["StackTemplate"], certified(each, values)))
         for each in CLUSTERS:
             exits.enter_context(existing(api, CLUSTER_TEMPLATE, CLUSTER_TEMPLATE.new(each, spec={})))
-        yield RunaiRole(lab, modules, engine="platform", platform=platform, storage_class="fast", **login)
+        usual = {"engine": "platform", "platform": platform, "storage_class": "fast", "chart_repositories": []}
+        yield RunaiRole(lab, modules, **usual, **login)
         for kind in (INSTANCE, CLUSTER):
             for left in api.find(kind, project_namespace(api, name)):
                 api.delete(kind, left)
@@ -123,7 +124,7 @@ def test_the_central_environments_come_and_go_in_order(role, runai, api, name):
         "runai-reg-acme": ("run-ai-central-control-plane-registration", "cluster"),
         "runai-acme": ("run-ai-central-control-plane", "virtualCluster"),
     }
-    assert results[1]["cluster_uid"] == runai.plane.state()["clusters"][0]["uuid"]
+    assert results[1]["cluster_uuid"] == runai.plane.state()["clusters"][0]["uuid"]
     assert shown(results, runai.plane.password, TOKEN, "facts-clientsecret") == []
     assert [role.run(**each)["changed"] for each in ({}, registration, tenant)] == [False] * 3
 

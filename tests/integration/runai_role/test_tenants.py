@@ -108,6 +108,7 @@ def test_a_dedicated_control_plane_from_preview_to_removal(role, kube, modules, 
         ({"licence": None}, "needs a vCluster Platform licence"),
         ({"runai_settings": {"password": "Its-own-1"}}, "is for tenant_runai: dedicated"),
         ({"runai_settings": {"version": "2.25"}}, "version is for tenant_runai: dedicated"),
+        ({"runai_settings": {"ingress_class": "traefik"}}, "ingress_class is for private nodes"),
         ({"runai_settings": {"domian": "a.test"}}, "Did you mean tenant_runai_settings.domain?"),
         ({"stacks": [{"name": "runai-cluster", "src": "examples/stacks/registry"}]}, "are Run:ai's own"),
         (PRIVATE | {"runai": "dedicated"}, "need a registry token"),
@@ -189,7 +190,7 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
         assert (cluster["name"], cluster["state"], central.names("projects")) == (name, "Connected", ["training"])
         assert first["tenant"]["stacks"]["runai"]["outputs"] == {
             "url": central.plane.url,
-            "cluster_uid": cluster["uuid"],
+            "cluster_uuid": cluster["uuid"],
         }
         assert shown([preview, stopped, first], PASSWORD, TOKEN, *central.plane.secrets()) == []
         assert shown(repr(list(map(secret_data, inside.find(kinds.SECRET)))), PASSWORD, TOKEN) == [TOKEN]

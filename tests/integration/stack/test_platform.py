@@ -166,6 +166,10 @@ def test_what_the_platform_cannot_do_is_refused_before_any_write(stack, define, 
     assert "the Platform takes 20" in stack.refusal()
     define(referring("lost", "nowhere"))
     assert "App nowhere, which was not found" in stack.refusal()
+    define({"name": "cd", "argoCDApplication": {"template": {"spec": {"source": {"path": "x"}}}}})
+    assert "give its health_checks a namespace" in stack.refusal(
+        health_checks=[{"task": "cd", "kind": "Pod", "condition": "a"}]
+    )
     define()
     checks = [{"task": "db", "kind": "Pod", "condition": "a"}]
     assert "set project" in stack.refusal(health_checks=checks, project=None)
@@ -176,6 +180,10 @@ def test_what_the_platform_cannot_do_is_refused_before_any_write(stack, define, 
     assert "set project" in stack.refusal(project=None)
     assert "is not the management API" in stack.refusal(host=None, api_key=None, ca_cert=None)
     assert writes(lab, start) == []
+
+
+def test_a_project_is_not_read_as_the_native_engines_state(modules):
+    assert "project is for engine: platform" in modules.refusal("stack_instance_info", project="research")
 
 
 def test_mirrors_and_overrides_reach_only_this_instance(stack, define, api, name):

@@ -41,7 +41,7 @@ def plan(modules, survey, tmp_path):
 @pytest.fixture
 def member(survey):
     def make(store="etcd.embedded", **changes):
-        fixed = {"the backing store": store, "pod_cidr": "10.244.0.0/16", "service_cidr": "10.96.0.0/12"}
+        fixed = {"backing_store": store, "pod_cidr": "10.244.0.0/16", "service_cidr": "10.96.0.0/12"}
         record = {"role": "control-plane", "cluster": "site", "version": "0.36.1", "kubernetes_version": "v1.35.0"}
         facts = {"has_control_plane": True, "control_plane_ca": ["ca"], "is_serving": True, "is_joined": True}
         return survey(**{**facts, "record": {**record, "fixed": fixed}, "listening_ports": [8443], **changes})
