@@ -8,6 +8,8 @@ from lab.fabric import Fabric, topology
 from tests.integration.fabric.ports import reaches, statuses, wait_for_tables, writes
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 POOL = 0xFFF
 NODE_GUIDS = {node: Fabric.guids(node) for node in [*topology.NODES, "metal-01", "metal-02"]}
 

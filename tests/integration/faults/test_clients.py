@@ -18,6 +18,8 @@ from tests.integration.faults.lanes import SYSTEM
 from tests.support.cluster import edit, existing
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def own(proxy):

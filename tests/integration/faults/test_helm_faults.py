@@ -19,6 +19,8 @@ from tests.integration.faults.lanes import at_once
 from tests.support.cluster import scratch_namespace
 from tests.support.running import ROOT
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = """
 {{- range $name, $text := .Values.maps }}
 ---

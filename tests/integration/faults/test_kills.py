@@ -10,6 +10,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from lab.faults import Fault
 from tests.integration.faults.lanes import MOST_LANES, STEPS, SYSTEM, at_once, is_step
 
+pytestmark = pytest.mark.slow
+
 
 def kill_after(lane, step, number, counts=is_step):
     """The write that the run did not hear the end of."""

@@ -9,6 +9,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from tests.integration.faults import runs
 from tests.integration.faults.lanes import POOL, SYSTEM, at_once
 
+pytestmark = pytest.mark.slow
+
 RUNS = 10
 
 

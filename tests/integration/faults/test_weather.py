@@ -11,6 +11,8 @@ import pytest
 from lab.faults import Fault
 from tests.integration.faults.lanes import STEPS, at_once, is_step
 
+pytestmark = pytest.mark.slow
+
 SERVER_ERRORS = [Fault.INTERNAL_ERROR, Fault.BAD_GATEWAY, Fault.UNAVAILABLE, Fault.GATEWAY_TIMEOUT]
 # What takes the place of a request, and what takes the place of its reply.
 WEATHERS = {
