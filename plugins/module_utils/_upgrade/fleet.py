@@ -156,7 +156,9 @@ def _summary(batches: list[list[str]], tenants: Object) -> list[str]:
         for name in batch:
             entry = tenants[name]
             steps = [
-                f"{key} {old} to {entry['to'][key]}" for key, old in entry["from"].items() if old != entry["to"][key]
+                f"{key.removesuffix('_version')} {old} to {entry['to'][key]}"
+                for key, old in entry["from"].items()
+                if old != entry["to"][key]
             ]
             facts = [entry["status"], *steps, *([f"snapshot {entry['snapshot']}"] if entry["snapshot"] else [])]
             lines.append(f"{f'Batch {number}' if number else 'Canary'}, {name}: {', '.join(facts)}")

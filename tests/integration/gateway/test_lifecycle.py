@@ -165,9 +165,10 @@ def test_a_rotation_of_the_ca_can_stop_at_any_part_without_an_outage(site, alice
 
     def stopping(kube, helm, run, stack):
         changes = len(run.changes)
-        ensure_stack(kube, helm, run, stack)
+        report = ensure_stack(kube, helm, run, stack)
         if not run.check_mode and len(run.changes) > changes:
             raise Failure("stopped.")
+        return report
 
     stops, store = 0, site.kube.get(kinds.DEPLOYMENT, STORE, CENTRAL)["spec"]
     monkeypatch.setattr(deploy, "ensure_stack", stopping)
