@@ -14,6 +14,8 @@ from tests.support.cluster import edit, existing, gpu_pod, kubectl, pod, running
 from tests.support.fleet import PAUSED, Fleet, evidence, named, row, statuses
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 POLICY = "tenants.gpufleet.io"
 REPORTS = ["audit.html", "audit.json", "audit.prom", "audit.txt", "gpus.csv", "junit.xml"]
 HOSTS = {
