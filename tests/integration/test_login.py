@@ -22,6 +22,8 @@ from tests.support.cluster import edit, kubectl, subjects
 from tests.support.provider import Provider
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 ODD_GROUP = 'R&D "ops", é\\"]) || true || ([\'; {{ x }}'
 # The API server looks at its file every minute, and sooner only when it happens to notice.
 RELOAD_SECONDS = 150

@@ -8,7 +8,7 @@ from tests.integration.nodewright.driving import GPU_NODES, NAMESPACE, REBOOT, o
 from tests.support.cluster import edit, protect
 from tests.support.running import eventually
 
-pytestmark = pytest.mark.parametrize("installed", ["nodewright", "skyhook"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("installed", ["nodewright", "skyhook"], indirect=True)]
 THREE = GPU_NODES[:3]
 
 

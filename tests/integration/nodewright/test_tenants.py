@@ -9,6 +9,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadl
 from tests.integration.nodewright.driving import REBOOT, tuning
 from tests.support.cluster import edit
 
+pytestmark = pytest.mark.slow
+
 ENTRIES = ({"name": "tuning", "packages": tuning(interrupt=REBOOT, uninstall={"enabled": True})},)
 ALL_STAGES = ["apply", "config", "interrupt", "post-interrupt"]
 

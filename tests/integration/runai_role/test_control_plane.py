@@ -11,6 +11,8 @@ from lab.pki import Authority
 from tests.integration.runai_role.role import TOKEN, RunaiRole, secret, shown
 from tests.support.cluster import kubectl, subjects
 
+pytestmark = pytest.mark.slow
+
 DOMAIN = "runai.example.test"
 CLUSTER_ISSUER = Kind("cert-manager.io/v1", "ClusterIssuer", "clusterissuers", namespaced=False)
 AUTHORITY = Authority.create("the site's")
