@@ -70,13 +70,15 @@ bench: setup
 	python -m benchmarks.tenants
 	python -m benchmarks.stacks
 
-# On a lab of its own, so that the demo's is left alone.
+# On a lab of its own, so that the demo's is left alone. What Molecule remembers of that lab ends with it.
 molecule: setup system-packages
 	@folder=$$(mktemp -d)
 	trap 'python -m lab down --dir "$$folder/lab"; rm -rf "$$folder"' EXIT
 	python -m lab up --dir "$$folder/lab"
 	. "$$folder/lab/env"
-	for scenario in $(SCENARIOS); do molecule test --scenario-name "$$scenario"; done
+	for scenario in $(SCENARIOS); do
+		MOLECULE_EPHEMERAL_DIRECTORY="$$folder/$$scenario" molecule test --scenario-name "$$scenario"
+	done
 
 # For the tests that boot machines. Without root they are skipped anyway.
 system-packages:

@@ -7,4 +7,4 @@ ansible:
 dependency: {name: galaxy, enabled: false}
 prerun: false
 scenario:
-  test_sequence: [prepare, converge, idempotence, verify, cleanup]
+  test_sequence: [create, converge, idempotence, verify, destroy]

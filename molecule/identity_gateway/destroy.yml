@@ -1,4 +1,4 @@
-- name: Clean up
+- name: Leave the lab as it was
   hosts: localhost
   gather_facts: false
   tasks:

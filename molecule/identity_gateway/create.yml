@@ -1,4 +1,4 @@
-- name: Prepare
+- name: Put an app on the lab
   hosts: localhost
   gather_facts: false
   tasks:
