@@ -25,9 +25,9 @@ options:
       - V(general) is for one tenant.
       - V(bare_metal_cloud) limits the default partition, and has switches enforce partitions.
       - V(secured_bare_metal_cloud) adds MAD keys, the SA trust model, allowed subnet managers and the MAD limiter.
+      - Required with O(state=present).
     type: str
     choices: [general, bare_metal_cloud, secured_bare_metal_cloud]
-    required: true
   state:
     description:
       - V(restored) puts back the files that the manager last ran with, in place of applying O(profile).
@@ -113,7 +113,7 @@ from ..module_utils._run import Run
 
 OPTIONS = {
     **HOST_OPTIONS,
-    "profile": {"type": "str", "choices": list(PROFILES), "required": True},
+    "profile": {"type": "str", "choices": list(PROFILES)},
     "state": {"type": "str", "choices": ["present", "restored"], "default": "present"},
     "confirm_downgrade": {"type": "str"},
     "management_keys": {
@@ -126,6 +126,7 @@ OPTIONS = {
     "allowed_sm_guids": {"type": "raw"},
     "static_topology": {"type": "bool"},
 }
+RULES = {"required_if": [("state", "present", ["profile"])]}
 
 
 def manage(params: Object, run: Run) -> Object:
@@ -146,7 +147,7 @@ def manage(params: Object, run: Run) -> Object:
     }
 
 
-OPERATION = Operation(OPTIONS, manage, subject="Profile {profile}", libraries=())
+OPERATION = Operation(OPTIONS, manage, subject="Security profile", rules=RULES, libraries=())
 
 
 def main() -> None:

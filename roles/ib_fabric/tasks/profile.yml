@@ -34,7 +34,6 @@
     - name: Put the earlier files back
       gpufleet.tenancy.ufm_security_profile:
         state: restored
-        profile: "{{ ib_fabric_profile }}"
         <<: *host_options
       delegate_to: "{{ ib_fabric_manager_host }}"
       become: "{{ ib_fabric_become }}"

@@ -5,7 +5,9 @@ import os
 import re
 
 import pytest
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ansible_collections.gpufleet.tenancy.plugins.modules.ufm_security_profile import OPERATION
 from tests.support.running import Modules
 
 SECURED = "secured_bare_metal_cloud"
@@ -133,7 +135,7 @@ def test_a_restore_gives_what_the_manager_last_ran_with_and_loses_no_key(site):
     site.apply("bare_metal_cloud")
     site.apply()
     keys = site.keys()
-    assert site.apply(state="restored")["restart_required"]
+    assert Modules().run("ufm_security_profile", state="restored", **site.options)["restart_required"]
     assert site.read() == (GV, SM)
     site.apply()
     assert site.keys() == keys
@@ -170,6 +172,11 @@ def test_static_topology_needs_links(site):
 def test_bad_input_changes_nothing(site, options, words):
     assert words in site.apply(how="refusal", **options)
     assert site.read() == (GV, SM)
+
+
+def test_no_profile_is_assumed():
+    [message] = ArgumentSpecValidator(OPERATION.options, **OPERATION.rules).validate({}).error_messages
+    assert message.endswith("are missing: profile")
 
 
 def test_a_file_that_could_be_misread_is_refused(site):
