@@ -3,6 +3,7 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import yaml
@@ -147,6 +148,14 @@ def test_a_private_tenant_is_told_what_has_no_effect_and_is_described_alike_by_b
 def test_no_folder_is_needed_where_no_file_is_kept(tenants, name):
     result = tenants.onboard(name, kubeconfig_delivery="secret", kubeconfig_dir="/dev/null/x")
     assert result["tenant"]["kubeconfig_path"] is None
+
+
+def test_a_file_from_before_the_switch_to_secrets_is_named_and_not_deleted(tenants, name):
+    path = Path(tenants.onboard(name, started=True)["tenant"]["kubeconfig_path"])
+    warning = f"{path} is no longer kept up to date, but may still open the cluster; delete it."
+    assert warning in tenants.onboard(name, started=True, kubeconfig_delivery="secret")["warnings"]
+    path.unlink()
+    assert warning not in tenants.onboard(name, started=True, kubeconfig_delivery="secret")["warnings"]
 
 
 def test_a_retained_volume_is_warned_of_before_it_is_marked_as_released(kube, name):

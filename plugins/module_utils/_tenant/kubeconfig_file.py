@@ -18,6 +18,10 @@ from .relay import MACHINES, Relay
 from .spec import Tenant
 
 
+def login_path(order: Order) -> Path:
+    return order.kubeconfig_path.with_suffix(".login.yaml")
+
+
 def check_can_deliver(order: Order, tenant: Tenant, host_server: str) -> None:
     if not _keeps_files(order) and not tenant.is_private:
         return
@@ -44,6 +48,8 @@ def settle_files(kube: Kube, run: Run, order: Order, relay: Relay, tenant: Objec
         return tenant
     if MACHINES in relay.done and not run.check_mode:
         order.kubeconfig_path.unlink(missing_ok=True)
+    for path in filter(Path.is_file, (order.kubeconfig_path, login_path(order))):
+        run.warn(f"{path} is no longer kept up to date, but may still open the cluster; delete it.")
     login = {"login": {**tenant["login"], "kubeconfig_path": None}} if tenant.get("login") else {}
     return {**tenant, "kubeconfig_path": None, **login}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from pathlib import Path
 
 from .._data import Object, dig, to_yaml
 from .._kube.client import Kube
@@ -16,7 +15,7 @@ from .._run import HIDDEN, Run
 from .._vcluster.access import Access, config_in, tenant_connection
 from .._vcluster.oidc import kubelogin_user
 from .authentication import remove_authentication
-from .kubeconfig_file import deliver_file, remove_file
+from .kubeconfig_file import deliver_file, login_path, remove_file
 from .order import Order
 from .spec import Tenant
 from .token import ensure_token, wants_token
@@ -24,10 +23,6 @@ from .token import ensure_token, wants_token
 
 def login_secret(name: str) -> str:
     return f"{name}-login"
-
-
-def login_path(order: Order) -> Path:
-    return order.kubeconfig_path.with_suffix(".login.yaml")
 
 
 def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Access) -> Object | None:

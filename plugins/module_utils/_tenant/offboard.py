@@ -20,9 +20,8 @@ from .._vcluster.lifecycle import lock_name
 from .._vcluster.removal import remove_cluster, warn_of_retained_volumes
 from .._vcluster.request import VCluster
 from .handover import Handover
-from .kubeconfig_file import deliver_file, remove_file
+from .kubeconfig_file import deliver_file, login_path, remove_file
 from .ledger import Claim, Ledger
-from .login import login_path
 from .machines import change_machines, were_reset
 from .namespace import is_tenants
 from .nodes import free, leaving_nodes
