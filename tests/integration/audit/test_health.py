@@ -3,9 +3,10 @@
 import pytest
 
 from tests.integration.nodewright.conftest import installed, site  # noqa: F401
-from tests.integration.nodewright.driving import on, tuning
-from tests.support.cluster import kubectl
+from tests.integration.nodewright.driving import REBOOT, on, tuning
+from tests.support.cluster import kubectl, scratch_namespace
 from tests.support.fleet import Fleet, evidence, named, statuses
+from tests.support.running import eventually
 
 
 @pytest.fixture
@@ -23,6 +24,17 @@ def test_a_failed_rollout_is_a_finding_until_it_is_retried(site, fleet, name):  
     site.steer("gpu-07", fail=None)
     site.run(name, reset="failed", **rollout)
     assert statuses(fleet.audit(), "")["rollouts"] == "pass"
+
+
+def test_a_blocked_rollout_is_a_finding_that_needs_no_rerun(site, fleet, kube, name):  # noqa: F811
+    protected = {"workload": "training"}
+    with scratch_namespace(kube, name):
+        site.start_pod(name, "train", "gpu-07", labels=protected)
+        site.fail(name, packages=tuning(interrupt=REBOOT), non_interrupt_labels=protected, timeout=3, **on("gpu-07"))
+        [finding] = [each for each in fleet.audit()["findings"] if each["check"] == "rollouts"]
+    assert f"Rollout {name} is blocked" in finding["evidence"]
+    assert finding["fix"] == "It goes on by itself once what blocks it has gone."
+    eventually(lambda: site.info(name)["status"] == "complete")
 
 
 def test_a_stack_is_judged_by_what_runs_now(modules, fleet, name):

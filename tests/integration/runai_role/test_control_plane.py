@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NAMESPACE, SECRET, SERVICE, Kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.child import OWNER_LABEL
 from lab.pki import Authority
 from tests.integration.runai_role.role import TOKEN, RunaiRole, secret, shown
 from tests.support.cluster import kubectl, subjects
@@ -160,6 +161,13 @@ def test_a_dedicated_control_plane_neither_replaces_nor_removes_the_central_one(
     with audit.no_writes():
         assert "has the central control plane" in role.refusal(environment="dedicated")
         assert "has the central control plane" in role.remove(role.refusal, environment="dedicated")
+
+
+def test_a_release_that_somebody_else_installed_is_taken_over_only_on_request(role, central):
+    kubectl("label", "secret", "-n", "runai-backend", "-l", "owner=helm,name=runai-backend", f"{OWNER_LABEL}-")
+    assert "exists, and no Stack installed it" in role.refusal()
+    assert role.run(adopt=True)["changed"]
+    assert not role.run()["changed"]
 
 
 def test_without_a_domain_the_load_balancer_names_it(role, central, kube):
