@@ -13,6 +13,7 @@ from .checks import Result, failed, sentence
 
 _LONGEST_VALUE = 80
 _MOST_FIELDS = _MOST_CHANGES = 4
+_ROLLOUTS = r"NodeWright |Skyhook |DeploymentPolicy |the (progress|batch|record) of "
 
 
 def onboarding(tenant: str) -> str:
@@ -32,7 +33,7 @@ def on_host(tenant: str) -> dict[str, str]:
         rf"Queue {re.escape(tenant)}$": "queue",
         r"Queue ": "",
         r"pods on node ": "foreign-pods",
-        r"NodeWright |Skyhook |DeploymentPolicy |the (progress|batch|record) of ": "rollouts",
+        _ROLLOUTS: "rollouts",
         r"Node ": "nodes",
         r"ConfigMap \S+-authentication$": "access",
         r"(StatefulSet|Deployment) \S+$|the tenant's pods ": "cluster",
@@ -47,7 +48,7 @@ INSIDE = {
     r"(ClusterRoleBinding|ServiceAccount|Secret) \S+$|ConfigMap \S+-authentication$|Run:ai access ": "access",
     r"machine ": "nodes",
     r"Queue \S+( in its own cluster)?$|Run:ai (project|department) ": "queue",
-    r"(NodeWright|Skyhook|DeploymentPolicy|Node|node packages) |the (progress|batch|record) of ": "rollouts",
+    rf"{_ROLLOUTS}|Node |node packages ": "rollouts",
     r"": "stacks",
 }
 

@@ -51,11 +51,18 @@ class ApiError(Failure):
 
 
 class Kube:
-    def __init__(self, configuration: Any, run: Run, as_user: str | None, as_groups: Sequence[str]) -> None:
+    def __init__(
+        self,
+        configuration: Any,
+        run: Run,
+        as_user: str | None,
+        as_groups: Sequence[str],
+        proxy_headers: Object | None = None,
+    ) -> None:
         configuration.retries = False
         self.configuration = configuration
         self.as_user, self.as_groups = as_user, list(as_groups)
-        self.proxy_headers: Object | None = None
+        self.proxy_headers = proxy_headers
         """The option as it was given, for connections to other clusters behind the same proxy."""
         self.before_write: Callable[[], None] = lambda: None
         self.recovery_seconds = RECOVERY_SECONDS
@@ -76,7 +83,7 @@ class Kube:
         """A client with the same credentials, for another API behind the same proxy."""
         configuration = copy.copy(self.configuration)
         configuration.host = host
-        return Kube(configuration, self.run, self.as_user, self.as_groups)
+        return Kube(configuration, self.run, self.as_user, self.as_groups, self.proxy_headers)
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         found: Object | None = self._unless_missing("GET", kind.path(namespace, name))

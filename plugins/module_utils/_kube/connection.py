@@ -68,9 +68,8 @@ def connect(params: Mapping[str, Any], run: Run) -> Iterator[Kube]:
             run.warn(f"The certificate of {configuration.host} is not verified; set ca_cert and validate_certs.")
             # Said once above, instead of on stderr for each request.
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-        kube = Kube(configuration, run, options.get("impersonate_user"), options.get("impersonate_groups", ()))
-        kube.proxy_headers = options.get("proxy_headers")
-        with contextlib.closing(kube):
+        user, groups = options.get("impersonate_user"), options.get("impersonate_groups", ())
+        with contextlib.closing(Kube(configuration, run, user, groups, options.get("proxy_headers"))) as kube:
             yield kube
 
 
