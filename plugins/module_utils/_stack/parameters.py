@@ -10,6 +10,7 @@ from typing import Any
 from .._data import Object, dig, merge, nest
 from .._errors import Failure, suggestion
 from .fields import Fields, check_unique
+from .go_regex import go_regex
 
 NOT_KNOWN = "(not known yet)"
 _FIELDS = (
@@ -22,16 +23,6 @@ _BOOLEANS = {
 }
 # Helm carries numbers as 64-bit floats.
 _LARGEST = 2**53
-_POSIX_CLASSES = {
-    "alnum": "0-9A-Za-z",
-    "alpha": "A-Za-z",
-    "digit": "0-9",
-    "lower": "a-z",
-    "upper": "A-Z",
-    "space": r"\s",
-    "word": r"\w",
-    "xdigit": "0-9A-Fa-f",
-}
 
 
 @dataclass(frozen=True)
@@ -86,9 +77,9 @@ class Parameter:
         # Beside a pattern, options are suggestions.
         if self.options and not self.validation and text != self.default:
             raise self._fault(text, f"its options are {', '.join(self.options)}.")
-        if self.validation and not _regex(self.validation).search(text):
+        if self.validation and not go_regex(self.validation).search(text):
             raise self._fault(text, f"it must match {self.validation}")
-        if self.invalidation and _regex(self.invalidation).search(text):
+        if self.invalidation and go_regex(self.invalidation).search(text):
             raise self._fault(text, f"it must not match {self.invalidation}")
 
     def _fault(self, text: str, rule: str) -> Failure:
@@ -115,7 +106,7 @@ def _parameter(fields: Fields) -> Parameter:
         raise fields.fault("type", f"is {kind}; use one of {', '.join(_TYPES)}.")
     for key in ("validation", "invalidation"):
         try:
-            _regex(fields.text(key))
+            go_regex(fields.text(key))
         except re.error as error:
             raise fields.fault(key, f"is not a regular expression that can be checked: {error}.") from None
     return Parameter(
@@ -130,18 +121,6 @@ def _parameter(fields: Fields) -> Parameter:
         invalidation=fields.text("invalidation"),
         secret=kind == "password",
     )
-
-
-def _regex(pattern: str) -> re.Pattern[str]:
-    """Go's meaning, where Python's differs: $ does not match before a final newline, and POSIX classes exist."""
-
-    def translate(match: re.Match[str]) -> str:
-        token = match[0]
-        if token == r"\z" or (token == "$" and not re.search(r"\(\?[a-z]*m", pattern)):
-            return r"\Z"
-        return re.sub(r"\[:(\w+):\]", lambda name: _POSIX_CLASSES.get(name[1], name[0]), token)
-
-    return re.compile(re.sub(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|\$", translate, pattern), re.ASCII)
 
 
 def nested(given: Mapping[str, Any]) -> Object:
