@@ -33,7 +33,9 @@ Staged = Generator[list[Job], list[str], T]
 
 _LONGEST_RELEASE = 53
 _HELM_OBJECTS = ("Values", "Release", "Chart", "Capabilities", "Files", "Template", "Subcharts")
-_RENDERED_AGAIN = [f"app.template.spec.config.{key}" for key in ("values", "manifests")]
+_RENDERED_AGAIN = [
+    f"app.template.spec.{key}" for key in ("config.values", "config.manifests", "helm.values", "manifests")
+]
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ class _Resolution:
             parameters = {**parameters, "__image__": self._image}
 
         name, namespace = self._release(app, override)
-        script = rendered["bash"]["script"] or app.bash.get("script", "")
+        script = rendered["bash"]["script"] if script else app.bash.get("script", "")
         manifests = bash_manifests(name, namespace, app.bash, script, self._image) if app.bash else ""
         if "chart" in override and not app.chart:
             raise Failure(f"overrides gives task {self._task.name} a chart, but its App has none; remove that.")

@@ -76,6 +76,22 @@ def test_data_is_never_evaluated_in_a_later_stage(children, helm, pieces):
     assert data(found["app"], helm) == {"a": text}
 
 
+def test_data_is_not_evaluated_in_deprecated_fields_either(children, helm):
+    text, quoted = "{{ add 40 2 }}", "{{ quote .Values.text }}"
+    specs = {"a": {"manifests": config_map("a", key=quoted)}, "b": {"helm": {**CHART, "values": f"key: {quoted}"}}}
+    tasks = [{"name": name, "app": {"template": {"spec": spec}}} for name, spec in specs.items()]
+    found = children(template(*tasks, parameters=[parameter("text")]), parameters={"text": text})
+    assert data(found["a"], helm) == found["b"].view(helm)["values"] == {"key": text}
+
+
+@pytest.mark.parametrize(("wipe", "script"), [("true", b"\necho wiping"), ("false", b"")])
+def test_a_script_that_renders_to_nothing_runs_nothing(children, helm, wipe, script):
+    app = document("App", "app", config={"bash": {"script": '{{ if eq .Values.wipe "true" }}\necho wiping{{ end }}'}})
+    child = children(template(referring("a", "app", parameters={"wipe": wipe})), app)["a"]
+    [secret] = [each for each in child.view(helm)["objects"].values() if each["kind"] == "Secret"]
+    assert base64.b64decode(secret["data"]["script.sh"]) == script
+
+
 def test_two_values_cannot_join_into_an_action(children, helm):
     stack = template(inline("a", config_map("a", key="'{{ .Values.a }}{{ .Values.b }}'")))
     assert data(children(stack, parameters={"a": "{", "b": "{ 1 }}"})["a"], helm) == {"key": "{{ 1 }}"}
