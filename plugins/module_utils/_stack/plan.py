@@ -102,20 +102,21 @@ def _read_outputs(steps: Steps, resolved: Resolved, namespaces: set[str], captur
 def carried_over(stack: Stack, stored: State, resolved: dict[str, Resolved]) -> State:
     """The stored state, fitted to today's template."""
     stored = deepcopy(stored)
+    installed = {name: task for name, task in stored.installed.items() if task.application_name}
+    dropped = {
+        (task.type, task.namespace, task.application_name): task
+        for name, task in installed.items()
+        if name not in stack.tasks
+    }
     tasks = {}
     for name, task in stack.tasks.items():
-        before = stored.installed.get(name)
-        known = before if before and before.application_name else TaskState(name, task.type, [])
-        tasks[name] = replace(known, depends_on=task.depends_on, secret_outputs=task.secret_outputs, leaving=[])
-    # A release that a renamed task keeps is no orphan.
-    kept = {(each.task.type, each.child.namespace, each.child.name) for each in resolved.values()}
-    orphans = {
-        name: task
-        for name, task in stored.installed.items()
-        if name not in tasks
-        and task.application_name
-        and (task.type, task.namespace, task.application_name) not in kept
-    }
+        # A renamed task takes over the record of the release that it keeps, which is then no orphan.
+        release = (task.type, resolved[name].child.namespace, resolved[name].child.name)
+        known = installed.get(name) or dropped.pop(release, None) or TaskState(name, task.type, [])
+        tasks[name] = replace(
+            known, name=name, depends_on=task.depends_on, secret_outputs=task.secret_outputs, leaving=[]
+        )
+    orphans = {task.name: task for task in dropped.values()}
     return replace(
         stored,
         tasks=tasks,

@@ -352,6 +352,16 @@ def test_a_release_is_adopted_only_when_told_and_never_moves(stack, task, name):
     assert stack.data("a") == {"key": "value"}
 
 
+def test_a_renamed_task_that_never_started_still_has_its_release_removed(stack, task):
+    same = {"manifests": config_map("db", key="value"), "spec": {"releaseName": "db"}}
+    stack.define(template(task("old", **same)))
+    stack.run()
+    stack.define(template(task("first", job("first", fail="no")), task("new", needs=["first"], **same)))
+    assert stack.each(stack.failure(), "action") == {"first": "create", "new": "skipped"}
+    stack.run(state="absent")
+    assert stack.data("db") is None
+
+
 def test_bad_input_in_a_late_task_is_refused_before_the_first_write(stack, task, audit):
     stack.define(template(task("a"), task("b", '{{ fail "late" }}', needs=["a"])))
     with audit.no_writes():
