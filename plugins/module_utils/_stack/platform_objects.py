@@ -78,10 +78,17 @@ def _canonical(data: Any, key: str = "") -> Any:
     if isinstance(data, dict):
         # Values for parameters are stored as they were sent.
         fields = {name: data[name] if key == "parameters" else _canonical(data[name], name) for name in data}
-        return {name: v for name, v in fields.items() if key == "parameters" or v or type(v) in (int, float)}
+        return {name: value for name, value in fields.items() if key == "parameters" or _is_stored(key, name, value)}
     if isinstance(data, list):
         return [_canonical(item) for item in data]
     if key in ("timeout", "taskTimeout") and isinstance(data, str):
         with contextlib.suppress(Failure):
             return f"{duration_seconds(key, data):g}s"
     return data
+
+
+def _is_stored(holder: str, name: str, value: Any) -> bool:
+    """Go keeps an empty value in a field that is a pointer, where it means something else than none."""
+    if value is False:
+        return holder in ("securityContext", "podSecurityContext") or (holder, name) == ("automated", "enabled")
+    return bool(value) or type(value) in (int, float) or (name, value) == ("automated", {})

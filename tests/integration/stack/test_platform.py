@@ -104,6 +104,25 @@ def test_an_edited_template_is_waited_for_and_orphans_are_reported(stack, define
     assert stack.run(prune_policy="prune")["orphans"] == []
 
 
+def test_an_empty_value_that_has_a_meaning_is_an_edit(stack, define):
+    def run(policy, context):
+        source = {"repoURL": "https://git.invalid/apps", "path": "web"}
+        synced = {
+            "name": "synced",
+            "argoCDApplication": {"template": {"spec": {"source": source, "syncPolicy": policy}}},
+        }
+        define(synced, inline("script", config={"bash": {"script": "true", "securityContext": context}}))
+        return stack.run()["changed"]
+
+    automatic, confined = {"automated": {}}, {"allowPrivilegeEscalation": False}
+    assert run({}, {})
+    assert run(automatic, {})
+    assert not run({"automated": {"prune": False}}, {})
+    assert run(automatic, confined)
+    assert not run(automatic, confined)
+    assert run({}, confined)
+
+
 def test_a_failure_shows_the_withheld_cause_and_a_retry_is_passed_on(stack, define):
     cd = {"name": "cd", "argoCDApplication": {"template": {"spec": {"source": {"path": "x"}}}}}
     define(cd, **{"fail.db": "disk full", "log.db": "writing", "fail.cd": "bad sync"})
