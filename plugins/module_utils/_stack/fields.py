@@ -81,7 +81,10 @@ def _type_of(value: Any) -> str:
 
 
 def is_near(word: str, known: Iterable[str], cutoff: float) -> bool:
-    return bool(difflib.get_close_matches(word.lower(), [name.lower() for name in known], n=1, cutoff=cutoff))
+    word, names = word.lower(), [name.lower() for name in known]
+    # In a short word, two swapped letters score low.
+    swapped = {word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1)}
+    return not swapped.isdisjoint(names) or bool(difflib.get_close_matches(word, names, n=1, cutoff=cutoff))
 
 
 def check_unique(where: str, names: Iterable[str]) -> None:

@@ -48,8 +48,9 @@ def check_values(
         for root in (root for action in actions for root in re.findall(rf"{_ROOT}\.([A-Za-z]\w*)", action)):
             if root not in roots:
                 raise Failure(f"{where} refers to .{root}, but a reference starts with .{' or .'.join(roots)}.")
-    guarded = {path for action in actions if _GUARD.search(action) for path in _VALUE.findall(action)}
-    for path in (path for action in actions for path in _VALUE.findall(action)):
+    looked_up = [f"{parent}.{key}" for parent, key in _LOOKUP.findall(text) if "." not in key]
+    guarded = {*looked_up, *(path for action in actions if _GUARD.search(action) for path in _VALUE.findall(action))}
+    for path in [*(path for action in actions for path in _VALUE.findall(action)), *looked_up]:
         holder: Any = values
         walked = ""
         for key in path.split(".")[1:]:

@@ -84,6 +84,8 @@ def test_a_cycle_is_printed_as_its_path(refusal):
         ([PRODUCER, consumer("{{ .Outputs.db.host | nope }}")], 'function "nope" not defined'),
         ([PRODUCER, consumer("{{ .Values.sise }}")], ".Values.sise, which is not declared. Did you mean size?"),
         ([PRODUCER, consumer("{{ if .Values.sizes }}x{{ end }}")], "Did you mean size?"),
+        ([PRODUCER, consumer("{{ .Values.szie | default 1 }}")], "Did you mean size?"),
+        ([PRODUCER, consumer('{{ index .Values "sizes" }}')], "Did you mean size?"),
         ([PRODUCER, consumer("{{ .Outputs.db.host }}{{ .Value.size }}")], "starts with .Values or .Outputs"),
         ([PRODUCER, consumer("{{ .size }}")], "refers to .size"),
         ([PRODUCER, consumer("{{ .Release.Name }}")], "a task is rendered before Helm runs"),
