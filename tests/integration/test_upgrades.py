@@ -95,6 +95,9 @@ def test_a_failed_canary_leaves_the_others_untouched_until_it_is_mended(
     subprocess.run(["helm", "rollback", "canary", "--namespace=tenant-canary", "--wait"], check=True)
     fleet.onboard("canary", started=True, gpus=1)
     assert OLD in annotations_of(kube.get(kinds.NAMESPACE, "tenant-canary"))["gpufleet.io/upgrade"]
+    held_back = {**HOSTS, "canary": {"gpus": 1, "chart_version": OLD}}
+    onwards = modules.run("tenant_upgrade", check_mode=True, **options(fleet, held_back, chart_version=NEW))
+    assert onwards["upgrade"]["batches"] == [["canary", "surveyed"]]
     plays = TenantPlaybooks(playbooks, fleet)
     hosts = {"canary": {"tenant_gpus": 1}, "asleep": {"tenant_gpus": 1}}
     inventory = plays.inventory(hosts, tenant_trusted=True, tenant_chart_version=NEW, **SNAPSHOTS)

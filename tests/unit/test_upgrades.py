@@ -1,13 +1,18 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.batches import plan_batches, roll_out
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.mark import Versions
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.plan import check_versions
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.plan import Plan, check_versions
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.settings import read_upgrade_settings
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster import oidc
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.request import minor_version
 
 FLEET = [f"t{number:02}" for number in range(40)]
 
@@ -25,6 +30,23 @@ def test_batches_double_up_to_the_largest():
 
 def test_a_canary_with_nothing_to_upgrade_vouches_for_nobody():
     assert plan_batches(["a", "b", "c"], ["pinned"], 8) == [["pinned", "a"], ["b", "c"]]
+
+
+def test_nor_does_one_that_went_back_to_its_old_version():
+    assert plan_batches(["a", "b", "c"], ["a"], 8, given_up=["a"]) == [["a", "b"], ["c"]]
+    assert plan_batches(["a"], ["a"], 8, given_up=["a"]) == [["a"]]
+
+
+@pytest.mark.parametrize(("installed", "wanted"), [("v1.32.4", "v1.33.1"), ("v1.33.1", "v1.34.0")])
+def test_an_upgrade_gives_the_login_settings_that_onboarding_would(installed, wanted):
+    def values(version):
+        login = oidc.helm_values(SimpleNamespace(port=443), "acme", minor_version(version))
+        login["controlPlane.distro.k8s.apiServer.extraArgs"].append("--v=2")
+        return nest({**login, "controlPlane.distro.k8s.image.tag": version})
+
+    release = SimpleNamespace(values=values(installed))
+    plan = Plan(None, release, Versions("0.36.1", installed), Versions("0.36.1", wanted), False, None)
+    assert plan.values == values(wanted)
 
 
 @given(st.sets(st.sampled_from(FLEET), max_size=6), st.integers(0, 4), st.integers(1, 16))

@@ -9,11 +9,17 @@ from typing import Callable
 from .._kube.wait import listed
 
 
-def plan_batches(due: Sequence[str], canaries: Sequence[str], largest: int) -> list[list[str]]:
-    """The first batch is the canaries. Unless one of them is due, the first tenant that is joins them."""
+def plan_batches(
+    due: Sequence[str], canaries: Sequence[str], largest: int, given_up: Sequence[str] = ()
+) -> list[list[str]]:
+    """The first batch is the canaries. Unless one of them tries a new version, the first tenant that does joins them.
+
+    Those whose upgrade was `given_up` are due only for their health gate, on their old version.
+    """
     if not due:
         return []
-    batches = [[*canaries] if set(canaries) & set(due) else [*canaries, due[0]]]
+    moving = [name for name in due if name not in given_up]
+    batches = [[*canaries] if set(canaries) & set(moving) else [*canaries, *moving[:1]]]
     rest, size = [name for name in due if name not in batches[0]], 1
     while rest:
         size = min(2 * size, largest)

@@ -38,7 +38,8 @@ def upgrade_fleet(
     # An upgrade that has not passed its gate is still the canary, or a rerun would walk past it.
     named = [name for name in settings.canaries if name in plans and not plans[name].is_paused]
     canaries = list(dict.fromkeys([*(name for name in due if plans[name].unfinished), *named]))
-    batches = plan_batches(due, canaries, settings.max_batch)
+    given_up = [name for name in due if plans[name].wanted == plans[name].last_good]
+    batches = plan_batches(due, canaries, settings.max_batch, given_up)
     if due and (missing := [name for name in settings.canaries if name not in named]):
         run.warn(f"Canary {listed(missing)} is paused or left out of this run, which begins with {listed(batches[0])}.")
     tenants = {name: _entry(plan) for name, plan in plans.items()}
@@ -141,7 +142,7 @@ def _risk(claims: Claims, name: str) -> tuple[int, float, str]:
 def _entry(plan: Plan) -> Object:
     return {
         "status": "paused" if plan.is_paused else "untouched" if plan.is_due else "current",
-        "from": (plan.unfinished.before if plan.unfinished else plan.installed)._asdict(),
+        "from": plan.last_good._asdict(),
         "to": plan.wanted._asdict(),
         "snapshot": None,
         "message": "",

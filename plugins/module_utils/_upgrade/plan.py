@@ -14,8 +14,9 @@ from .._kube.client import Kube
 from .._tenant.order import Order
 from .._tenant.record import read_record
 from .._tenant.spec import checked_tenant
+from .._vcluster import oidc
 from .._vcluster.install import check_chart, find_own_release, kubernetes_version_of
-from .._vcluster.request import VCluster
+from .._vcluster.request import VCluster, minor_version
 from .._vcluster.rules import check_fixed_settings, check_version_step
 from .._vcluster.snapshot import check_can_snapshot
 from .._vcluster.workload import find_workload, is_stopped
@@ -30,6 +31,10 @@ class Plan:
     wanted: Versions
     is_paused: bool
     unfinished: Mark | None
+
+    @property
+    def last_good(self) -> Versions:
+        return self.unfinished.before if self.unfinished else self.installed
 
     @property
     def needs_helm(self) -> bool:
@@ -52,7 +57,9 @@ class Plan:
     @property
     def values(self) -> Object:
         """Those that are installed, so that no other edit of the inventory comes in with the upgrade."""
-        return merge(self.release.values, nest({"controlPlane.distro.k8s.image.tag": self.wanted.kubernetes_version}))
+        version = self.wanted.kubernetes_version
+        values = merge(self.release.values, nest({"controlPlane.distro.k8s.image.tag": version}))
+        return oidc.fitted_to(values, minor_version(version)) if version else values
 
 
 def plan_upgrade(kube: Kube, helm: Helm, order: Order, *, is_paused: bool) -> Plan:
@@ -69,8 +76,7 @@ def plan_upgrade(kube: Kube, helm: Helm, order: Order, *, is_paused: bool) -> Pl
 
 
 def check_plan(helm: Helm, plan: Plan, *, with_snapshot: bool) -> None:
-    last_good = plan.unfinished.before if plan.unfinished else plan.installed
-    check_versions(last_good, plan.installed, plan.wanted)
+    check_versions(plan.last_good, plan.installed, plan.wanted)
     if with_snapshot and not plan.resumed:
         check_can_snapshot(plan.release)
     if plan.needs_helm:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from .._data import Object, dig
+from .._data import Object, dig, merge, nest
 from .._errors import Failure
 from .._input import certificates, names, text
 
@@ -31,6 +31,8 @@ OIDC_OPTIONS: Object = {
 }
 
 _FOLDER = "/etc/gpufleet/authentication"
+_FLAGS = "controlPlane.distro.k8s.apiServer.extraArgs"
+_CONFIG_FLAG = f"--authentication-config={_FOLDER}/"
 _OPEN_PORTS = (443, 6443, 8443)
 _URL = re.compile(r"https://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[1-9][0-9]{0,4})?(/[A-Za-z0-9._~%/:@+=-]*)?")
 _WORD = re.compile(r"[A-Za-z0-9._~:/@+=-]{1,255}")
@@ -112,9 +114,8 @@ def helm_values(provider: Provider, cluster: str, kubernetes: tuple[int, int] | 
     """By dotted path. The API server reloads the file, so a change of groups does not restart it."""
     if kubernetes and kubernetes < (1, 30):
         raise Failure("tenant_oidc needs Kubernetes 1.30 or later in the tenant; upgrade it, or remove tenant_oidc.")
-    version = "v1beta1" if kubernetes and kubernetes < (1, 34) else "v1"
     flat: Object = {
-        "controlPlane.distro.k8s.apiServer.extraArgs": [f"--authentication-config={_FOLDER}/{version}.json"],
+        _FLAGS: [_config_flag(kubernetes)],
         "controlPlane.statefulSet.persistence": {
             "addVolumes": [{"name": "authentication", "configMap": {"name": config_map_name(cluster)}}],
             "addVolumeMounts": [{"name": "authentication", "mountPath": _FOLDER, "readOnly": True}],
@@ -125,8 +126,19 @@ def helm_values(provider: Provider, cluster: str, kubernetes: tuple[int, int] | 
     return flat
 
 
+def fitted_to(values: Object, kubernetes: tuple[int, int]) -> Object:
+    """A release's values, with the file that this version of Kubernetes is given."""
+    flags = dig(values, _FLAGS, [])
+    fitted = [_config_flag(kubernetes) if str(flag).startswith(_CONFIG_FLAG) else flag for flag in flags]
+    return values if fitted == flags else merge(values, nest({_FLAGS: fitted}))
+
+
+def _config_flag(kubernetes: tuple[int, int] | None) -> str:
+    return _CONFIG_FLAG + ("v1beta1.json" if kubernetes and kubernetes < (1, 34) else "v1.json")
+
+
 def check_own_flags(what: str, values: Object) -> None:
-    flags = dig(values, "controlPlane.distro.k8s.apiServer.extraArgs", [])
+    flags = dig(values, _FLAGS, [])
     for flag in (str(flag).partition("=")[0] for flag in (flags if isinstance(flags, list) else ())):
         if flag.startswith(("--oidc-", "--authentication-config")):
             raise Failure(f"{what} gives the API server {flag}, and it would not start with both; keep one.")
