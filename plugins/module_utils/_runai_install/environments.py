@@ -16,6 +16,7 @@ from .._runai import clusters
 from .._runai.client import Client
 from .._runai.record import Record, all_records, default_name
 from .._runai.teams import converge_teams, planned_teams
+from .._tenant.ledger import Ledger
 from .control_plane import check_control_plane, ensure_control_plane, remove_control_plane
 from .ingress import ensure_ingress
 from .plane import CENTRAL, Plane, publish_central, read_central, require_central, withdraw_central
@@ -75,16 +76,21 @@ def remove_registration(host: Kube, run: Run, name: str, seconds: float, *, has_
     record = Record(host, run, default_name(name))
     if not record.exists:
         return
+    # A tenant that is paused, or whose agent is down, is not connected.
+    claim = None if has_left else Ledger(host, run).claims().get(name)
+    is_tenant = claim is not None and claim.runai == "central"
     try:
         with require_central(host).client(run, seconds) as api:
             states = {} if has_left else {each["uuid"]: each["state"] for each in clusters.list_clusters(api)}
-            if states.get(record.uuid) != "Connected":
+            is_connected = states.get(record.uuid) == "Connected"
+            if not is_connected and not is_tenant:
                 clusters.deregister(api, run, record, name)
                 return
     except Failure as failure:
         fix = f"If the control plane is gone for good, delete {record.where} and run again."
         raise Failure(f"its Run:ai registration is not removed: {failure} {fix}") from None
-    raise Failure(f"cluster {name} is still connected; remove environment tenant from it first.")
+    fix = "offboard it instead" if is_tenant else "remove environment tenant from it first"
+    raise Failure(f"cluster {name} is still {'connected' if is_connected else 'a tenant'}; {fix}.")
 
 
 def ensure_tenant(

@@ -210,6 +210,7 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
     assert not role.run(**by_role, on_host_nodes=True, teams=TEAMS)["changed"]
     role.remove(**by_role)
     assert eventually(lambda: central.run("cluster_info")["clusters"][0]["state"] == "Disconnected")
+    assert "is still a tenant; offboard" in role.remove(role.refusal, environment="registration", cluster_name=name)
 
     theirs = central.by_hand("clusters", name=name)["uuid"]
     central.plane.inject("forbidden", method="DELETE")
