@@ -14,6 +14,6 @@
         runai_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
         runai_environment: host
       when:
-        - runai_enabled | default(false) | bool
+        - runai_enabled | default(false) | bool or runai_state | default('present') != 'present'
         - not (ansible_check_mode and lookup('gpufleet.tenancy.host_is_unbuilt'))
       tags: [runai]
