@@ -75,5 +75,13 @@ def evidence(report, tenant, check):
     )
 
 
+def site_expiry(modules, folder, days):
+    """The audit's verdict on the certificates of the site's own services."""
+    settings = {"audit_output_dir": folder, "audit_certificate_days": days, "audit_fail_on": "never"}
+    modules.run("tenant_audit", inventory={"tenants": {}, "others": {}, "settings": {"variables": settings}})
+    results = json.loads((folder / "audit.json").read_text())["results"]
+    return next(each for each in results if (each["tenant"], each["check"]) == ("", "expiry"))
+
+
 def row(report, name):
     return next(tenant for tenant in report["tenants"] if tenant["name"] == name)

@@ -1,28 +1,21 @@
-"""Internal: whether a tenant's credentials open only its own API, and how long they last."""
+"""Internal: whether a tenant's credentials open only its own API."""
 
 from __future__ import annotations
 
-import base64
 import bisect
 import contextlib
 from collections.abc import Iterator
-from datetime import datetime, timedelta, timezone
 from itertools import islice
 
-from .._data import Object, dig
+from .._data import Object
 from .._kube.client import ApiError, Kube
 from .._kube.connection import connect
-from .._kube.kinds import SECRET
-from .._kube.objects import secret_data
 from .._kube.wait import listed
 from .._run import Run
 from .._vcluster.access import is_addressable, published_kubeconfig, tenant_connection
 from .._vcluster.request import default_namespace
-from .checks import Result, counted, failed, not_checked, passed
+from .checks import Result, failed, not_checked, passed
 from .drift import onboarding
-
-with contextlib.suppress(ImportError):
-    from cryptography import x509
 
 _MOST_NEIGHBOURS_TRIED = 3
 
@@ -101,37 +94,3 @@ def _host_cluster(host: Kube) -> Object:
         "insecure-skip-tls-verify": not settings.verify_ssl,
     }
     return {key: value for key, value in cluster.items() if value}
-
-
-def check_expiry(kube: Kube, name: str, days: int, now: datetime) -> Iterator[Result]:
-    namespace = default_namespace(name)
-    ends = {what: _end(pem) for what, pem in _certificates(kube, name, namespace) if pem}
-    if not ends:
-        yield not_checked("expiry", name, "Its control plane has not written its certificates yet.")
-        return
-    first = min(ends, key=ends.__getitem__)
-    due = sorted(what for what, end in ends.items() if end < now + timedelta(days=days))
-    is_over = ends[first] < now
-    evidence = f"{first} {'expired' if is_over else 'expires'} on {ends[first]:%Y-%m-%d}."
-    if not due:
-        yield passed("expiry", name, f"Of {counted(len(ends), 'certificate')}, {evidence} None ends sooner.")
-        return
-    verb = "rotate-ca" if any(what.split()[0].endswith("ca.crt") for what in due) else "rotate"
-    fix = f"Run vcluster certs {verb} {name} -n {namespace}, then {onboarding(name)}."
-    others = f" {counted(len(due), 'certificate')} will have ended within {counted(days, 'day')}." if due[1:] else ""
-    yield failed("expiry", name, evidence + others, fix, "high" if is_over else "")
-
-
-def _certificates(kube: Kube, name: str, namespace: str) -> Iterator[tuple[str, bytes]]:
-    for key, content in secret_data(kube.get(SECRET, f"{name}-certs", namespace)).items():
-        if key.endswith(".crt"):
-            yield f"{key} of Secret {name}-certs", content
-    for user in dig(published_kubeconfig(kube, name, namespace), "users", []):
-        yield f"the client of Secret {name}-kubeconfig", base64.b64decode(dig(user, "user.client-certificate-data", ""))
-
-
-def _end(pem: bytes) -> datetime:
-    certificate = x509.load_pem_x509_certificate(pem)
-    if hasattr(certificate, "not_valid_after_utc"):
-        return certificate.not_valid_after_utc
-    return certificate.not_valid_after.replace(tzinfo=timezone.utc)

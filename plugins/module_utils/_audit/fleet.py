@@ -15,6 +15,7 @@ from .._tenant.declared import Declared
 from .._vcluster.request import default_namespace
 from .checks import FLEET, Result, guarded
 from .credentials import Neighbours
+from .expiry import check_site_expiry
 from .fabric import check_fabric
 from .health import check_rollouts, check_stacks
 from .network import ENFORCEMENT
@@ -41,6 +42,7 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: Settings, 
         with ThreadPoolExecutor(_TENANTS_AT_ONCE) as pool:
             examined = list(pool.map(partial(examine_tenant, site, run), scope.audited))
         results = list(_check_host(kube, run, scope, usage, params["fabric_audit"]))
+        results += guarded(["expiry"], FLEET, lambda: check_site_expiry(kube, settings.certificate_days, now))
 
     tenants = [_tenant_row(scope, usage, each) for each in examined]
     for row, each in zip(tenants, examined):

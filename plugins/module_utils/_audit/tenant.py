@@ -27,9 +27,10 @@ from .._upgrade.mark import read_mark
 from .._vcluster.access import Access, ensure_access, tenant_connection
 from .._vcluster.workload import find_workload, is_stopped
 from .checks import Result, counted, failed, guarded, not_checked, passed
-from .credentials import Neighbours, check_expiry, probe_credentials
+from .credentials import Neighbours, probe_credentials
 from .drift import INSIDE, describe, drift_results, offboarding, on_host, onboarding
 from .evasions import probe_evasions
+from .expiry import check_expiry
 from .health import check_rollouts, check_stacks
 from .network import check_network_policies
 from .reader import Reader

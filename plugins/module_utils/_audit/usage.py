@@ -68,7 +68,7 @@ def read_usage(kube: Kube, tenant_of: Callable[[Object], str], owner_of: Callabl
 
 
 def refused_pods(host: Kube, inside: Kube, tenant: str, namespace: str) -> Iterator[Object]:
-    """Those that wait in the tenant's cluster because the host would not take them."""
+    """Those that wait in the tenant's cluster, and are not on the host."""
 
     def some(kind_path: str, fields: str) -> list[Object]:
         return inside.request("GET", kind_path, query={"fieldSelector": fields, "limit": _MOST_REFUSALS})["items"] or []
@@ -78,9 +78,16 @@ def refused_pods(host: Kube, inside: Kube, tenant: str, namespace: str) -> Itera
     events = some(EVENT.path(), "reason=SyncError") if pods else []
     messages = {dig(event, "involvedObject.uid"): event.get("message", "") for event in events}
     for pod in pods:
-        message = messages.get(pod["metadata"]["uid"], "It has not reached the host.")
-        reason = "RefusedByHost" if pod["metadata"]["uid"] in messages else "NotSynced"
-        yield _pending(tenant, pod, pod_gpus(pod, None), reason, message.rpartition("denied request: ")[2])
+        yield _pending(tenant, pod, pod_gpus(pod, None), *why_not_on_host(pod, messages.get(pod["metadata"]["uid"])))
+
+
+def why_not_on_host(pod: Object, refusal: str | None) -> tuple[str, str]:
+    if refusal is not None:
+        return "RefusedByHost", refusal.rpartition("denied request: ")[2]
+    # A tenant's own scheduler, such as Run:ai's, keeps a pod until it has a node for it.
+    if condition(pod, "PodScheduled").get("status") == "False":
+        return _why_pending(pod, None)
+    return "NotSynced", "It has not reached the host."
 
 
 def read_queues(kube: Kube) -> list[Object]:

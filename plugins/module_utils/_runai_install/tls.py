@@ -12,7 +12,7 @@ from .plane import BACKEND
 from .settings import Settings
 from .target import Target
 
-_SERVED, _AUTHORITY = "runai-backend-tls", "runai-authority"
+SERVED, _AUTHORITY = "runai-backend-tls", "runai-authority"
 _TLS = "kubernetes.io/tls"
 _CERTIFICATE = Kind("cert-manager.io/v1", "Certificate", "certificates")
 _CLUSTER_ISSUER = Kind("cert-manager.io/v1", "ClusterIssuer", "clusterissuers", namespaced=False)
@@ -50,11 +50,11 @@ def ensure_certificate(target: Target, domain: str | None) -> str:
     if settings["tls"] == "provided":
         if pki.is_due(settings["tls_cert"], _WARNING_DAYS):
             target.run.warn(f"{settings.prefix}tls_cert expires within {_WARNING_DAYS} days.")
-        target.ensure_secret(BACKEND, _SERVED, _data(pki.Pair(settings["tls_cert"], settings["tls_key"])), _TLS)
+        target.ensure_secret(BACKEND, SERVED, _data(pki.Pair(settings["tls_cert"], settings["tls_key"])), _TLS)
         return str(settings["ca_cert"])
-    authority, kept = _own_authority(target), _pair(target.read_secret(BACKEND, _SERVED))
+    authority, kept = _own_authority(target), _pair(target.read_secret(BACKEND, SERVED))
     served = pki.leaf(kept, "Run:ai control plane", [domain or "unknown.invalid"], authority)
-    target.ensure_secret(BACKEND, _SERVED, _data(served), _TLS)
+    target.ensure_secret(BACKEND, SERVED, _data(served), _TLS)
     return authority.cert
 
 
@@ -72,11 +72,11 @@ def _from_cert_manager(target: Target, domain: str | None) -> str:
         "task": "certificate",
         "api_version": _CERTIFICATE.api_version,
         "kind": _CERTIFICATE.name,
-        "name": _SERVED,
+        "name": SERVED,
         "condition": f"({is_current}) == metadata.generation",
     }
     target.ensure_stack("certificate", [], {"domain": domain, **signer}, [check])
-    return own or target.settings["ca_cert"] or target.read_secret(BACKEND, _SERVED).get("ca.crt", "")
+    return own or target.settings["ca_cert"] or target.read_secret(BACKEND, SERVED).get("ca.crt", "")
 
 
 def _has_cert_manager(target: Target) -> bool:

@@ -13,6 +13,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from tests.integration.gateway.installed import CENTRAL, CLIENT_SECRET, LOGIN, site_in
 from tests.support.cluster import edit, existing, kubectl, subjects
+from tests.support.fleet import site_expiry
 from tests.support.running import eventually
 
 pytestmark = pytest.mark.slow
@@ -59,6 +60,14 @@ def test_the_preview_names_what_the_first_run_does_and_neither_shows_a_secret(si
 def test_a_second_run_writes_nothing(site, audit):
     with audit.no_writes():
         assert not site.run()["changed"]
+
+
+def test_the_audit_watches_the_certificates_of_every_part(site, modules, tmp_path):
+    assert site_expiry(modules, tmp_path, 30)["status"] == "pass"
+    ending = site_expiry(modules, tmp_path, 800)
+    assert (ending["status"], ending["fix"][:12]) == ("fail", "Run site.yml")
+    # Two for each part, and the store's.
+    assert "5 certificates will have ended within 800 days" in ending["evidence"]
 
 
 def test_a_part_that_is_down_fails_a_run_that_has_nothing_to_change(site, kube, modules):

@@ -11,6 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.child impo
 from lab.pki import Authority
 from tests.integration.runai_role.role import TOKEN, RunaiRole, secret, shown
 from tests.support.cluster import kubectl, subjects
+from tests.support.fleet import site_expiry
 
 pytestmark = pytest.mark.slow
 
@@ -163,6 +164,11 @@ def test_a_dedicated_control_plane_neither_replaces_nor_removes_the_central_one(
         assert "has the central control plane" in role.remove(role.refusal, environment="dedicated")
 
 
+def test_the_audit_watches_its_certificate(central, modules, tmp_path):
+    ending = site_expiry(modules, tmp_path, 800)
+    assert (ending["status"], "runai-backend/runai-backend-tls expires" in ending["evidence"]) == ("fail", True)
+
+
 def test_a_release_that_somebody_else_installed_is_taken_over_only_on_request(role, central):
     kubectl("label", "secret", "-n", "runai-backend", "-l", "owner=helm,name=runai-backend", f"{OWNER_LABEL}-")
     assert "exists, and no Stack installed it" in role.refusal()
@@ -174,6 +180,11 @@ def test_without_a_domain_the_load_balancer_names_it(role, central, kube):
     service = kube.get(SERVICE, "runai-ingress-controller", "ingress-nginx")
     [balancer] = service["status"]["loadBalancer"]["ingress"]
     assert role.run(domain="")["url"] == f"https://runai.{balancer['ip']}.nip.io"
+
+
+def test_the_site_is_asked_to_remove_it_also_once_it_is_no_longer_enabled(central, playbooks):
+    unconfirmed = playbooks.run("site.yml", "--tags=runai", "--extra-vars=runai_state=absent")
+    assert (bool(unconfirmed.code), "set runai_confirm_delete=runai" in unconfirmed.text) == (True, True)
 
 
 def test_removal_leaves_nothing(role, central, kube, audit):

@@ -8,7 +8,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.drift impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.fabric import check_fabric
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.scope import Scope
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.settings import SETTINGS, read_audit_settings
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.usage import pod_gpus
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.usage import pod_gpus, why_not_on_host
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.verdict import judge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fabric.findings import Findings
@@ -105,3 +105,9 @@ def test_the_manual_has_every_check_and_setting():
     manual = (ROOT / "docs/audit.md").read_text()
     assert [name for name, check in CHECKS.items() if f"| `{name}` | {check.severity} |" not in manual] == []
     assert [name for name in SETTINGS if f"| `audit_{name}` |" not in manual] == []
+
+
+def test_a_pod_that_the_tenants_own_scheduler_holds_back_is_no_fault_of_the_syncer():
+    verdict = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "over quota"}
+    assert why_not_on_host({"status": {"conditions": [verdict]}}, None) == ("Unschedulable", "over quota")
+    assert why_not_on_host({"status": {}}, None)[0] == "NotSynced"
