@@ -36,6 +36,7 @@ options:
   hosts:
     description:
       - Host names, each standing for all that host's ports. A missing or ambiguous one is refused.
+      - So is a change that would drop a member that is down, since no name tells whose it is.
       - A host's root user chooses the name that the fabric sees, so give O(guids) wherever tenants have root.
     type: raw
   append:

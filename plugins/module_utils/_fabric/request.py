@@ -5,9 +5,9 @@ from __future__ import annotations
 from .._data import Object
 from .._errors import Failure
 from .._opensm.rules import RATE_CODES
-from .guids import parse_guids
+from .guids import parse_guids, some_guids
 from .layout import Layout, Wanted
-from .model import Manager, guids_of_hosts
+from .model import Manager, Partition, guids_of_hosts
 from .pkeys import items, parse_pkey, parse_pkeys, parse_range
 
 
@@ -25,7 +25,7 @@ def partition_layout(params: Object, manager: Manager) -> Layout:
         wanted = Wanted(
             pkey,
             qos=_qos(params),
-            guids=_guids(params, manager),
+            guids=_guids(params, manager, pkey),
             append=params["append"],
             membership=params["membership"],
             index0=pkey not in shared if params["index0"] is None else params["index0"],
@@ -34,12 +34,21 @@ def partition_layout(params: Object, manager: Manager) -> Layout:
     return Layout([wanted], take_from, shared=shared, prune=[prune[0], prune[-1]] if prune else [], keep=keep)
 
 
-def _guids(params: Object, manager: Manager) -> list[int]:
+def _guids(params: Object, manager: Manager, pkey: int) -> list[int]:
     guids, hosts = parse_guids("guids", params["guids"]), [str(name).strip() for name in items(params["hosts"])]
     # An empty list is more often a look-up that failed than a wish.
     if not guids and not hosts:
         raise Failure("a partition without ports does not last; give guids or hosts, or use state: absent.")
-    return sorted({*guids, *(guids_of_hosts(hosts, manager.ports()) if hosts else ())})
+    if not hosts:
+        return sorted(set(guids))
+    wanted = {*guids, *guids_of_hosts(hosts, manager.ports())}
+    members = manager.partitions().get(pkey, Partition(pkey)).members
+    if not params["append"] and (unseen := members.keys() - manager.ports().keys() - wanted):
+        raise Failure(
+            f"its member {some_guids(unseen)} is not on the fabric now, and may belong to one of these hosts; "
+            "wait until it is back, or give guids in place of hosts."
+        )
+    return sorted(wanted)
 
 
 def _qos(params: Object) -> dict[str, float]:

@@ -84,6 +84,8 @@ def test_a_failed_look_up_never_shrinks_a_partition(ufm, partition):
     with ufm.requests() as requests:
         with ufm.steered(hidden_hosts=["gpu-02"]):
             assert "called gpu-02" in partition(0x10, "refusal", hosts=["gpu-01", "gpu-02"])
+            assert "may belong to one of these hosts" in partition(0x10, "refusal", hosts=["gpu-01"])
+            assert not partition(0x10, hosts=["gpu-01"], append=True)["changed"]
             assert not partition(0x10, guids=ufm.guids("gpu-01", "gpu-02"))["changed"]
         with ufm.steered(fail="GET .*/ports"):
             assert "503" in partition(0x10, "refusal", guids=ufm.guids("gpu-01"), timeout=1)
