@@ -19,6 +19,10 @@ options:
   pkey:
     description: Only this partition.
     type: raw
+  wait:
+    description: Whether to wait up to O(timeout) seconds until the manager answers and sees a host, as after a restart.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -70,16 +74,18 @@ hosts:
 
 from ..module_utils._data import Object
 from ..module_utils._fabric.guids import format_guid
-from ..module_utils._fabric.manager import MANAGER_OPTIONS, open_manager
+from ..module_utils._fabric.manager import MANAGER_OPTIONS, open_manager, wait_for_manager
 from ..module_utils._fabric.pkeys import parse_pkey
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 
-OPTIONS = {**MANAGER_OPTIONS, "pkey": {"type": "raw", "no_log": False}}
+OPTIONS = {**MANAGER_OPTIONS, "pkey": {"type": "raw", "no_log": False}, "wait": {"type": "bool", "default": False}}
 
 
 def read(params: Object, run: Run) -> Object:
     only = None if params["pkey"] is None else parse_pkey("pkey", params["pkey"])
+    if params["wait"]:
+        wait_for_manager(params, run)
     hosts: dict[str, list[str]] = {}
     with open_manager(params, run) as manager:
         for guid, port in sorted(manager.ports().items()):

@@ -72,12 +72,12 @@ def _audit_ufm(findings: Findings, ufm: Ufm) -> None:
     for name in ("m_key", "sm_key", "sa_key"):
         if (value := number(str(settings.get(name)))) is not None:
             is_set = value not in (0, KEYS[name].stock)
-            findings.judge(name, is_set, f"UFM runs with {'a' if is_set else 'the stock'} {name}.")
+            findings.judge_running(name, is_set, f"UFM runs with {'a' if is_set else 'the stock'} {name}.")
     if isinstance(per_port := settings.get("m_key_per_port"), bool):
-        findings.judge("m_key_per_port", per_port, f"UFM runs with m_key_per_port {str(per_port).lower()}.")
+        findings.judge_running("m_key_per_port", per_port, f"UFM runs with m_key_per_port {str(per_port).lower()}.")
     # False proves nothing, since part_enforce can turn it off too.
     if settings.get("no_partition_enforcement") is True:
-        findings.judge("switch_enforcement", False, "UFM runs with no_partition_enforcement true.")
+        findings.judge_running("switch_enforcement", False, "UFM runs with no_partition_enforcement true.")
     findings.add("port_tables", NOT_CHECKED, "REST shows UFM's model, not the ports.", "Run smpquery pkeys on a node.")
 
 
@@ -171,7 +171,8 @@ def _audit_default(findings: Findings, manager: Manager) -> None:
     if membership == "unknown":
         findings.add("default_partition", NOT_CHECKED, "UFM does not report it.", "Upgrade UFM to 6.19 or later.")
     else:
-        findings.judge("default_partition", membership == "limited", f"Hosts are {membership} members of 0x7fff.")
+        evidence = f"Hosts are {membership} members of 0x7fff."
+        findings.judge_running("default_partition", membership == "limited", evidence)
 
 
 def _audit_key(findings: Findings, config: Configuration, key: Key) -> None:

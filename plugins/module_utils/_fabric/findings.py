@@ -27,6 +27,11 @@ class Findings:
     def judge(self, name: str, passed: bool, evidence: str, fix: str = "") -> None:
         self.add(name, PASS if passed else FAIL, evidence, fix)
 
+    def judge_running(self, name: str, passed: bool, evidence: str) -> None:
+        """Where the files are right, applying the profile again would change nothing, and ask for no restart."""
+        is_in_files = self._verdicts.get(name, (NOT_CHECKED,))[0] == PASS
+        self.judge(name, passed, evidence, "The files are right; restart the manager." if is_in_files else "")
+
     def report(self) -> Object:
         findings = [self._finding(control) for control in CONTROLS]
         required = [finding for finding in findings if finding["required"]]

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .._data import Object
+from .._errors import Failure
+from .._kube.wait import Wait
 from .._opensm.manager import OpenSM
-from .._run import Run
+from .._run import Deadline, Run
 from .._ufm.client import Client
 from .._ufm.manager import Ufm
 from .files import locked_folder
@@ -48,6 +50,20 @@ def open_manager(params: Object, run: Run, before_write: Callable[[], None] = la
     else:
         with locked_folder(config_dir(params), run, params["timeout"]):
             yield OpenSM(config_dir(params), params, run)
+
+
+def wait_for_manager(params: Object, run: Run) -> None:
+    # UFM's client would retry each request for the whole timeout, and so outlast the wait.
+    one_look = {**params, "timeout": 0} if params["backend"] == "ufm" else params
+
+    def missing() -> str | None:
+        try:
+            with open_manager(one_look, run) as manager:
+                return None if any(port.host for port in manager.ports().values()) else "it sees no host"
+        except Failure as failure:
+            return str(failure)
+
+    Wait(run, "the manager", Deadline(params["timeout"])).poll(missing, longest_pause=5)
 
 
 def apply_layout(

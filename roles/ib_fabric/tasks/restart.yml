@@ -13,7 +13,8 @@
     config_dir: "{{ __ib_fabric_caller_dir or omit }}"
     pid_file: "{{ ib_fabric_pid_file | default(omit) }}"
     diags_dir: "{{ ib_fabric_diags_dir | default(omit) }}"
-    timeout: "{{ ib_fabric_timeout }}"
+    wait: true
+    timeout: "{{ ib_fabric_recovery_timeout }}"
     ufm_url: "{{ ib_fabric_ufm_url | default(omit) }}"
     ufm_username: "{{ ib_fabric_ufm_username | default(omit) }}"
     ufm_password: "{{ ib_fabric_ufm_password | default(omit) }}"
@@ -25,7 +26,3 @@
   delegate_to: "{{ __ib_fabric_caller }}"
   vars:
     ansible_become: "{{ __ib_fabric_caller_become }}"
-  register: __ib_fabric_seen
-  until: __ib_fabric_seen.hosts | default({}) | length > 0
-  retries: "{{ ib_fabric_recovery_timeout | int // 5 }}"
-  delay: 5

@@ -52,6 +52,21 @@ def test_the_audit_finds_stock_settings_and_the_profile_repairs_them(new_fabric,
     assert f"sa_key {key}" in conf.read_text()
 
 
+def test_a_manager_that_has_not_loaded_an_edit_by_hand_is_to_be_restarted(new_fabric, modules):
+    fabric = new_fabric("ufm", stock=True)
+
+    def advice():
+        verdict = modules.run("ufm_security_profile_info", **fabric.options | fabric.host_options)
+        return next(each["fix"] for each in verdict["findings"] if each["control"] == "default_partition")
+
+    assert advice().startswith("Apply profile")
+    settings = fabric.config_dir / "gv.cfg"
+    settings.write_text(re.sub("(default_membership *= *)full", r"\1limited", settings.read_text()))
+    assert advice() == "The files are right; restart the manager."
+    fabric.restart()
+    assert advice() == ""
+
+
 def test_a_missing_partitions_file_counts_as_full_and_is_made(new_fabric, modules):
     fabric = new_fabric("opensm")
     (fabric.config_dir / "partitions.conf").unlink()

@@ -74,11 +74,12 @@ def test_the_files_are_restored_if_an_ha_pair_does_not_come_back(new_fabric, sit
     with fabric.steered(fatal_setting="vs_key_enable 2"):
         finished = playbooks.run_tasks(
             [{"ansible.builtin.include_role": {"name": "gpufleet.tenancy.ib_fabric"}}],
-            vars={**variables, "ib_fabric_recovery_timeout": 5},
+            vars={**variables, "ib_fabric_recovery_timeout": 30},
             environment={"PATH": f"{tmp_path}:/usr/bin:/bin"},
         )
     assert finished.code != 0
     assert "now runs with its earlier files" in finished.text
+    assert "gave up waiting for the manager after 30 s" in finished.text
     assert _text(tmp_path / "ufm_ha_cluster.log").split() == ["stop", "start"] * 2
     assert (_text(fabric.config_dir / "gv.cfg"), _text(fabric.config_dir / "opensm/opensm.conf")) == before
     assert reaches(fabric, "gpu-01", "storage")
