@@ -11,7 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE, SECRET
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import condition, labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from tests.support.running import ROOT, eventually
+from tests.support.running import ROOT, Modules, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ class Site:
         self.playbooks, self.folder = playbooks, folder
         self.kubeconfig = folder / "kubeconfigs/host.yaml"
 
-    def start(self, *arguments, **variables):
+    def start(self, *arguments, playbook=PLAYBOOK, **variables):
         variables = {
             "platform": {"host": "https://platform.example.com", "access_key": ACCESS_KEY},
             "reserve_for_control_planes": True,
@@ -36,7 +36,7 @@ class Site:
         }
         file = self.playbooks.write({f"vcluster_standalone_{key}": value for key, value in variables.items()})
         inventory = self.machines.inventory_file
-        return self.playbooks.start(PLAYBOOK, "-i", inventory, "-e", f"@{file}", *arguments, cwd=self.folder)
+        return self.playbooks.start(playbook, "-i", inventory, "-e", f"@{file}", *arguments, cwd=self.folder)
 
     def run(self, *arguments, **variables):
         return self.playbooks.finish(self.start(*arguments, **variables))
@@ -53,12 +53,13 @@ class Site:
         return [int(time) for time in self.on_each("systemctl show vcluster -P ExecMainStartTimestampMonotonic")]
 
 
-def test_the_life_of_a_site(machines, playbooks, tmp_path):
+def test_the_life_of_a_site(lab_environment, machines, playbooks, tmp_path):
     site = Site(machines, playbooks, tmp_path)
     a_preview_writes_nothing(site)
     a_wrong_checksum_runs_nothing(site)
     a_node_lost_in_its_join_stops_the_run(site)
     a_rerun_continues(site)
+    the_whole_playbook_makes_it_ready_for_tenants(site)
     bad_settings_reach_one_node_and_are_taken_back(site)
     no_node_restarts_while_another_is_down(site)
     new_settings_go_node_by_node(site)
@@ -67,9 +68,9 @@ def test_the_life_of_a_site(machines, playbooks, tmp_path):
 
 
 def a_preview_writes_nothing(site):
-    preview = site.run("--check", "--diff").succeeded()
-    assert all(counts["changed"] for counts in preview.recap.values())
-    assert set(preview.recap) == {*CONTROL_PLANES, "gpu-1"}
+    preview = site.run("--check", "--diff", playbook=ROOT / "site.yml").succeeded()
+    assert {host for host, counts in preview.recap.items() if counts["changed"]} == {*CONTROL_PLANES, "gpu-1"}
+    assert f"There is no {site.kubeconfig} yet" in preview.text
     assert site.on_each("ls -d /var/lib/gpufleet /etc/vcluster /etc/sysctl.d/90-gpufleet.conf") == [""] * 3
     assert not site.kubeconfig.exists()
 
@@ -122,6 +123,18 @@ def a_rerun_continues(site):
     assert site.find(SECRET, labels="vcluster.loft.sh/token") == []
     assert stat.S_IMODE(site.kubeconfig.stat().st_mode) == 0o600
     assert site.on_each("cat /proc/sys/fs/inotify/max_user_watches") == ["524288"] * 3
+
+
+def the_whole_playbook_makes_it_ready_for_tenants(site):
+    def changes():
+        charts = ROOT / "inventories/lab/group_vars/all/site.yml"
+        recap = site.run("-e", f"@{charts}", playbook=ROOT / "site.yml").succeeded().recap
+        return {host for host, counts in recap.items() if counts["changed"]}
+
+    assert changes() == {"localhost"}
+    for module in ("gpu_operator_info", "kai_scheduler_info"):
+        assert Modules().run(module, kubeconfig=site.kubeconfig)["healthy"]
+    assert changes() == set()
 
 
 def bad_settings_reach_one_node_and_are_taken_back(site):
