@@ -10,6 +10,7 @@ from ._errors import Failure
 DOMAIN = "gpufleet.io"
 MANAGER = "gpufleet.tenancy"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+SYNCED_LABEL = "vcluster.loft.sh/managed-by"
 OURS = {MANAGED_BY_LABEL: MANAGER}
 TENANT_LABEL = f"{DOMAIN}/tenant"
 STATE_NAMESPACE = "gpufleet-system"

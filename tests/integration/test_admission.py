@@ -268,6 +268,14 @@ def test_env_from_has_nothing_to_read_the_variable_from(syncer, kind):
     assert "remove the key" in syncer.denial(syncer.try_create, kind.new("bad", data={DEVICES: "YWxs"}))
 
 
+def test_a_secret_cannot_pass_for_a_helm_release(syncer):
+    def secret(owner):
+        return kinds.SECRET.new("record", metadata={"labels": {"owner": owner}})
+
+    assert syncer.try_create(secret("alice"))
+    assert "passes for a Helm release" in syncer.denial(syncer.try_create, secret("helm"))
+
+
 def test_a_service_cannot_capture_an_address(syncer):
     spec = {"ports": [{"port": 80}]}
     assert syncer.try_create(kinds.SERVICE.new("web", spec=spec))

@@ -1,12 +1,15 @@
 """The Helm wrapper, with the real Helm 3 and Helm 4."""
 
+import copy
 import shutil
 import signal
 import subprocess
 from dataclasses import replace
 
 import pytest
+import yaml
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.chart import Chart
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.program import helm_for
@@ -16,6 +19,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
 from tests.support.cluster import edit, kubectl, scratch_namespace
 from tests.support.running import ROOT, eventually
+from tests.unit.stack.building import deployment, write_chart
 
 TEMPLATE = """
 {apiVersion: v1, kind: ConfigMap, metadata: {name: greeting}, data: {text: {{ .Values.text | quote }} }}
@@ -201,6 +205,41 @@ def test_a_release_is_recovered_from_each_stuck_state(kube, helm, binary, folder
     assert find_release(kube, "greeter", name).status == "failed"
     helm.install("greeter", name, chart, {}, Deadline(60))
     assert find_release(kube, "greeter", name).status == "deployed"
+
+
+def test_a_secret_synced_from_a_vcluster_is_never_taken_for_a_revision(kube, helm, folder, name):
+    helm.install(name, name, Chart(path=str(folder)), {}, Deadline(60))
+    labels = {"owner": "helm", "name": name, "version": "9", "status": "deployed", "vcluster.loft.sh/managed-by": name}
+    kube.create(kinds.SECRET, kinds.SECRET.new("synced", name, metadata={"labels": labels}))
+    assert find_release(kube, name, name).revision == 1
+    with pytest.raises(Failure, match="comes from inside a vCluster"):
+        helm.install(name, name, Chart(path=str(folder)), {}, Deadline(60))
+    with pytest.raises(Failure, match="comes from inside a vCluster"):
+        helm.uninstall(name, name, Deadline(60))
+
+
+def test_an_edit_that_failed_halfway_can_be_taken_back(kube, helm, name, tmp_path):
+    chart = Chart(
+        path=str(write_chart(tmp_path, "given", "{{ toYaml .Values.web }}\n" + TEMPLATE.replace("\n{a", "---\n{a")))
+    )
+    plain = yaml.safe_load(deployment("web"))
+    edited = merge(plain, {"metadata": {"labels": {"tried": "yes"}}})
+    edited["spec"] = copy.deepcopy(plain["spec"])
+    pod = edited["spec"]["template"]["spec"]
+    pod |= {"nodeSelector": {"pool": "none"}, "volumes": [{"name": "login", "configMap": {"name": "login"}}]}
+    pod["containers"][0] |= {"args": ["--login"], "volumeMounts": [{"name": "login", "mountPath": "/login"}]}
+
+    helm.install(name, name, chart, {"web": plain, "text": "a"}, Deadline(60))
+    edit(kube, kinds.DEPLOYMENT, "web", {"metadata": {"labels": {"theirs": "yes"}}}, name)
+    before = kube.get(kinds.DEPLOYMENT, "web", name)
+    with pytest.raises(Failure):
+        helm.install(
+            name, name, chart, {"web": edited, "text": "a", "hook": {"lab.gpufleet.io/fail": "no"}}, Deadline(60)
+        )
+    assert kube.get(kinds.DEPLOYMENT, "web", name)["spec"] != before["spec"]
+    helm.install(name, name, chart, {"web": plain, "text": "a"}, Deadline(60))
+    after = kube.get(kinds.DEPLOYMENT, "web", name)
+    assert (after["spec"], after["metadata"]["labels"]) == (before["spec"], before["metadata"]["labels"])
 
 
 def test_an_old_helm_is_refused(kube, tmp_path):

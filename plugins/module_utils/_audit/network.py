@@ -11,9 +11,9 @@ from .._kube.compare import drift
 from .._kube.kinds import NETWORK_POLICY
 from .._kube.objects import labels_of, name_of
 from .._kube.wait import listed
+from .._names import SYNCED_LABEL
 from .._run import Change
 from .._tenant.spec import Tenant
-from .._vcluster.request import SYNCED_LABEL
 from .checks import FLEET, Result, failed, not_checked, passed
 from .drift import drift_results, onboarding
 

@@ -26,7 +26,7 @@ from .chart import Chart, ChartFiles
 from .faults import HelmError, retrying
 from .kubeconfig import kubeconfig_of
 from .process import run_watched
-from .release import DIGEST_LABEL, NO_DIGEST, find_release, open_revisions
+from .release import DIGEST_LABEL, NO_DIGEST, check_history_is_ours, find_release, open_revisions
 from .shared import once
 
 __all__ = ["HELM_OPTIONS", "Helm", "HelmError", "helm_for"]
@@ -85,6 +85,7 @@ class Helm:
         arguments += [f"--labels={DIGEST_LABEL}={digest}"]
         # Helm 3's three-way merge, so that both repair drift alike and either can upgrade the other's release.
         arguments += ["--server-side=false"] if self.major_version >= 4 else []
+        check_history_is_ours(self._kube, name, namespace)
         earlier = open_revisions(self._kube, name, namespace)
         for attempt in self._retrying(deadline):
             with attempt:
@@ -101,6 +102,7 @@ class Helm:
             with attempt:
                 # Helm's --ignore-not-found would also hide a refused or failed read of the release.
                 if find_release(self._kube, name, namespace):
+                    check_history_is_ours(self._kube, name, namespace)
                     self._on_cluster(["uninstall", name], namespace, f"cannot remove {name}", deadline)
 
     @cached_property

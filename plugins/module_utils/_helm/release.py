@@ -7,15 +7,26 @@ import gzip
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
-from .._data import Object, dig, load_documents, merge
-from .._kube.client import Kube
+from .._data import Object, dig, load_documents, merge, without_nulls
+from .._errors import Failure
+from .._kube.client import Kube, retry_conflicts
 from .._kube.compare import drift
 from .._kube.kinds import SECRET, Kind
-from .._kube.objects import annotations_of, encoded, is_terminating, labels_of, name_of, namespace_of, secret_data
-from .._names import DOMAIN
+from .._kube.objects import (
+    annotations_of,
+    encoded,
+    is_terminating,
+    items_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    secret_data,
+)
+from .._names import DOMAIN, MANAGED_BY_LABEL, SYNCED_LABEL
 from .._run import Change
+from .leftovers import without_leftovers
 
 DIGEST_LABEL = f"{DOMAIN}/digest"
 """On every release that we installed: the digest of a local chart, or NO_DIGEST."""
@@ -75,8 +86,7 @@ class Release:
     @cached_property
     def manifests(self) -> list[Object]:
         """Its objects, without hooks."""
-        documents = load_documents(self._record.get("manifest") or "")
-        return [item for each in documents for item in (each["items"] or [] if each.get("kind") == "List" else [each])]
+        return [item for each in load_documents(self._record.get("manifest") or "") for item in items_of(each)]
 
     @cached_property
     def hooks(self) -> list[Object]:
@@ -100,7 +110,10 @@ class Release:
         """Delete what only earlier revisions have. Helm reports success even if it could not."""
         if not earlier:
             return
-        own = set(map(self._identity, self.manifests))
+        own = {self._identity(each): each for each in self.manifests}
+        for failed in (each for release in earlier if release.status != "deployed" for each in release.manifests):
+            if own.get(self._identity(failed), failed) != failed:
+                retry_conflicts(partial(self._prune_fields, kube, failed, own[self._identity(failed)]))
         dropped = {self._identity(each): each for release in earlier for each in release.manifests}
         found = [self._live(kube, manifest) for identity, manifest in dropped.items() if identity not in own]
         left = [(kind, live) for kind, live in found if kind and live and self._may_delete(live)]
@@ -109,6 +122,18 @@ class Release:
         for kind, item in left:
             if item["metadata"]["uid"] not in kept:
                 kube.delete(kind, item)
+
+    def _prune_fields(self, kube: Kube, failed: Object, wanted: Object) -> None:
+        kind, live = self._live(kube, wanted)
+        # Helm adds these to every object, whatever its manifest says.
+        marks = {
+            "namespace": self.namespace,
+            "labels": {MANAGED_BY_LABEL: "Helm"},
+            "annotations": {"meta.helm.sh/release-name": self.name, "meta.helm.sh/release-namespace": self.namespace},
+        }
+        pruned = without_leftovers(live, failed, merge(without_nulls(wanted), {"metadata": marks}))
+        if kind and pruned != live:
+            kube.replace(kind, pruned)
 
     def _identity(self, manifest: Object) -> tuple[str, str, str]:
         return manifest["kind"], namespace_of(manifest) or self.namespace, name_of(manifest)
@@ -136,4 +161,14 @@ def find_release(kube: Kube, name: str, namespace: str) -> Release | None:
 
 def open_revisions(kube: Kube, name: str, namespace: str) -> list[Release]:
     """Those whose objects may exist. The newest is never superseded, and each old one holds a whole chart."""
-    return list(map(Release, kube.find(SECRET, namespace, labels=f"owner=helm,name={name},status!=superseded")))
+    labels = f"owner=helm,name={name},status!=superseded,!{SYNCED_LABEL}"
+    return list(map(Release, kube.find(SECRET, namespace, labels=labels)))
+
+
+def check_history_is_ours(kube: Kube, name: str, namespace: str) -> None:
+    """Helm finds revisions by their labels, which a tenant's synced Secret keeps, and would act on its manifests."""
+    for secret in kube.find(SECRET, namespace, labels=f"owner=helm,name={name},{SYNCED_LABEL}"):
+        raise Failure(
+            f"Secret {namespace}/{name_of(secret)} comes from inside a vCluster, and Helm would take it for a revision "
+            f"of release {name}; delete it, there too, and run again."
+        )

@@ -61,3 +61,12 @@ def token_claims(token: str) -> Object:
         return dict(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
     except (IndexError, TypeError, ValueError):
         return {}
+
+
+def items_of(document: Object) -> list[Object]:
+    """The objects in a List or a typed list such as RoleList, or else the document itself."""
+    kind = str(dig(document, "kind"))
+    if kind != "List" and not (kind.endswith("List") and isinstance(document.get("items"), list)):
+        return [document]
+    implied = {} if kind == "List" else {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
+    return [{**implied, **item} if isinstance(item, dict) else item for item in dig(document, "items", [])]

@@ -9,10 +9,9 @@ from .._kube.client import Kube
 from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import CONFIG_MAP
 from .._kube.objects import labels_of, namespace_of
-from .._names import DOMAIN, OURS, TENANT_LABEL
+from .._names import DOMAIN, OURS, SYNCED_LABEL, TENANT_LABEL
 from .._run import Run
 from .._vcluster import oidc
-from .._vcluster.request import SYNCED_LABEL
 from .groups import admitted_groups
 from .spec import Tenant
 

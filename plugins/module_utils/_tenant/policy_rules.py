@@ -214,6 +214,12 @@ _FOR_ALL = (
         "KAI does not count pods labelled app: kai-resource-reservation or app: scaling-pod: give app another value",
     ),
     (
+        # Helm would act on its manifests, with the operator's rights.
+        "$kind == 'secrets'",
+        "$labels[?'owner'].orValue('') != 'helm'",
+        "on the host, a Secret labelled owner: helm passes for a Helm release: use a copy without that label",
+    ),
+    (
         "$kind == 'services'",
         "size($new.spec.?externalIPs.orValue([])) == 0",
         "spec.externalIPs can capture other tenants' traffic: remove it, and ask the operator for a LoadBalancer",

@@ -12,9 +12,8 @@ from .._kube.drain import running_pods
 from .._kube.kinds import DAEMON_SET, NODE, VOLUME, VOLUME_CLAIM
 from .._kube.objects import full_name, labels_of, name_of, selector
 from .._kube.wait import listed
-from .._names import TENANT_LABEL
+from .._names import SYNCED_LABEL, TENANT_LABEL
 from .._run import Run
-from .._vcluster.request import SYNCED_LABEL
 from .claims import gpus_of
 from .policy import POLICY
 from .spec import Tenant

@@ -13,11 +13,11 @@ from .._kube.ensure import ensure_deleted
 from .._kube.kinds import NAMESPACE, SECRET, Kind
 from .._kube.objects import annotations_of, is_terminating, labels_of, name_of, selector
 from .._kube.wait import Wait, listed, still_there
-from .._names import OURS, TENANT_LABEL
+from .._names import OURS, SYNCED_LABEL, TENANT_LABEL
 from .._run import Deadline, Run
 from .endpoint import ROUTE
 from .install import find_own_release
-from .request import OWNER_LABEL, SYNCED_LABEL, VCluster
+from .request import OWNER_LABEL, VCluster
 from .workload import control_planes, pause
 
 # A tenant must not hold up its removal with a long grace period.

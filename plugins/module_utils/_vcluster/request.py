@@ -19,7 +19,6 @@ from .oidc import Provider
 DEFAULT_CHART_VERSION = "0.36.1"
 DEFAULT_REPOSITORY = "https://charts.loft.sh"
 
-SYNCED_LABEL = "vcluster.loft.sh/managed-by"
 OWNER_LABEL = f"{DOMAIN}/vcluster"
 """On a namespace that exists for one tenant cluster, and goes with it."""
 

@@ -9,8 +9,8 @@ from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import DEPLOYMENT, POD, STATEFUL_SET, Kind
 from .._kube.objects import annotations_of, full_name, is_terminating
 from .._kube.wait import Wait, still_there
+from .._names import SYNCED_LABEL
 from .._run import Deadline, Run
-from .request import SYNCED_LABEL
 
 _PAUSED, _REPLICAS, _DATE = "loft.sh/paused", "loft.sh/paused-replicas", "loft.sh/paused-date"
 
