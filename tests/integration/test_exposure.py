@@ -77,6 +77,13 @@ def test_one_cluster_moves_between_the_three_routers(lab, kube, cluster, name, t
         assert not cluster.run(expose={**routed, **expose})["changed"]
 
 
+def test_an_annotation_that_is_dropped_leaves_the_route(kube, cluster, name):
+    expose, limit = {"type": "route", "host": "localhost"}, "haproxy.router.openshift.io/ip_allowlist"
+    for annotations in ({limit: "192.0.2.0/24"}, {}):
+        cluster.run(expose={**expose, "annotations": annotations}, wait=False)
+        assert kube.get(ROUTE, name, f"tenant-{name}")["metadata"]["annotations"].get(limit) == annotations.get(limit)
+
+
 def test_a_router_that_ends_tls_is_never_trusted(lab, kube, cluster, name):
     expose = {"type": "ingress", "host": "localhost", "port": lab.router_port}
     passthrough = "nginx.ingress.kubernetes.io/ssl-passthrough"

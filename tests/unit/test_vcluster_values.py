@@ -117,3 +117,13 @@ def test_equal_sizes_and_upstreams_migrations_are_no_change():
     check_fixed_settings(ETCD, nest({embedded: {"enabled": True, "migrateFromDeployedEtcd": True}}))
     with pytest.raises(Failure, match="lose the data"):
         check_fixed_settings(ETCD, nest({f"{embedded}.enabled": True}))
+
+
+@pytest.mark.parametrize("workload", ["statefulSet", "backingStore.etcd.deploy.statefulSet"])
+def test_the_volume_cannot_be_switched_off_or_swapped(workload):
+    enabled = f"controlPlane.{workload}.persistence.volumeClaim.enabled"
+    check_fixed_settings(nest({enabled: "auto"}), nest({enabled: True}))
+    with pytest.raises(Failure, match="enabled is fixed at creation"):
+        check_fixed_settings(nest({enabled: "auto"}), nest({enabled: False}))
+    with pytest.raises(Failure, match="dataVolume is fixed at creation"):
+        check_fixed_settings(nest({"controlPlane.statefulSet.persistence.dataVolume": [{"name": "data"}]}), {})

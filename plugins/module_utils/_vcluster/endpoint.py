@@ -10,7 +10,7 @@ from .._kube.client import Kube
 from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import NODE, SERVICE, Kind
 from .._kube.objects import condition, name_of, selector
-from .._names import OURS, host_and_port
+from .._names import DOMAIN, OURS, host_and_port
 from .._run import Run
 from .request import ROUTED_TYPES, VCluster
 from .values import OPENSHIFT_RULE
@@ -74,7 +74,9 @@ def ensure_route(kube: Kube, run: Run, cluster: VCluster, installed_values: Obje
             "port": {"targetPort": "https"},
             "tls": {"termination": "passthrough"},
         }
-        metadata = {"labels": OURS, "annotations": dict(cluster.expose.annotations)}
+        # Listed, so that one that is dropped shows as a difference.
+        keys = {f"{DOMAIN}/annotation-keys": ",".join(sorted(cluster.expose.annotations))}
+        metadata = {"labels": OURS, "annotations": {**cluster.expose.annotations, **keys}}
         ensure_applied(kube, run, ROUTE, ROUTE.new(cluster.name, cluster.namespace, metadata=metadata, spec=spec))
     elif OPENSHIFT_RULE in dig(installed_values, "rbac.role.extraRules", []):
         for route in kube.find(ROUTE, cluster.namespace, labels=selector(OURS), fields=f"metadata.name={cluster.name}"):

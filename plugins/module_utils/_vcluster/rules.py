@@ -40,14 +40,16 @@ _LICENSED = (
     "sync.toHost.resourceClaims.enabled",
     "sync.toHost.resourceClaimTemplates.enabled",
 )
+_STORAGE = [f"controlPlane.{each}.persistence" for each in ("statefulSet", "backingStore.etcd.deploy.statefulSet")]
 _FIXED = (
     "privateNodes.enabled",
     "privateNodes.vpn.enabled",
     "privateNodes.vpn.nodeToNode.enabled",
     *(f"sync.toHost.namespaces.{key}" for key in ("enabled", "mappingsOnly", "mappings.byName", "patches")),
+    "controlPlane.statefulSet.persistence.dataVolume",
     *(
-        f"controlPlane.{workload}.persistence.{key}"
-        for workload in ("statefulSet", "backingStore.etcd.deploy.statefulSet")
+        f"{storage}.{key}"
+        for storage in _STORAGE
         for key in ("volumeClaim.size", "volumeClaim.storageClass", "volumeClaim.accessModes", "volumeClaimTemplates")
     ),
 )
@@ -108,6 +110,10 @@ def check_fixed_settings(installed: Object, wanted: Object) -> None:
         before, after = (dig(values, path) or None for values in (installed, wanted))
         if before != after and (as_quantity(before) is None or as_quantity(before) != as_quantity(after)):
             raise Failure(f"{path} is fixed at creation and would change from {before} to {after}; {fix}.")
+    for path in (f"{storage}.volumeClaim.enabled" for storage in _STORAGE):
+        was_off, is_off = (str(dig(values, path)).lower() == "false" for values in (installed, wanted))
+        if was_off != is_off:
+            raise Failure(f"{path} is fixed at creation, since a change would lose the data; {fix}.")
     before, after = _store(installed), _store(wanted)
     is_migration = after == "etcd.embedded" and (
         before == _SQLITE
