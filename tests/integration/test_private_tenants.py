@@ -1,10 +1,18 @@
 """What a private tenant needs before any machine is touched. test_whole_site.py has the machines."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import QUEUE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Claim
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.machines import change_machines
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.relay import Relay
+from tests.support.cluster import edit, existing
 
 LICENCE = {"host": "platform.example.com", "access_key": "hunter2"}
 POOLS = {"static": [{"name": "base", "quantity": "2"}], "dynamic": [{"name": "burst", "limits": {"nodes": 8}}]}
@@ -58,3 +66,16 @@ def test_a_machine_has_one_owner_until_it_is_reset_or_abandoned(kube, modules, a
     assert tenants.info(name)["nodes"] == ["metal-02"]
     removal = tenants.options(name, confirm_delete=name)
     assert "metal-02 are not in the inventory" in modules.refusal("tenant", state="absent", **removal)
+
+
+def test_a_machine_that_is_listed_again_after_a_stopped_removal_goes_back_to_the_role(kube, name):
+    order, claim = SimpleNamespace(machines=[name], settings={"abandon_nodes": []}), Claim("private", nodes=[name])
+
+    def to_join():
+        change_machines(kube, Run(check_mode=True), relay := Relay({}), order, claim, [name])
+        return relay.pending["machines"]["join"]
+
+    with existing(kube, kinds.NODE, kinds.NODE.new(name)):
+        assert to_join() == []
+        edit(kube, kinds.NODE, name, {"metadata": {"annotations": {"gpufleet.io/cordoned-for-removal": "true"}}})
+        assert to_join() == [name]

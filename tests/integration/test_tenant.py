@@ -90,6 +90,7 @@ def test_the_hosts_kubeconfig_is_never_overwritten(lab, tenants):
     tenants.folder.mkdir()
     tenants.kubeconfig("host").write_text(lab.kubeconfig.read_text())
     assert "is the host cluster's kubeconfig" in tenants.refusal("host")
+    assert "is the host cluster's kubeconfig" in tenants.refusal("host", kubeconfig_delivery="secret")
     assert not tenants.offboard("host")["changed"]
 
 
@@ -143,6 +144,11 @@ def test_a_private_tenant_is_told_what_has_no_effect_and_is_described_alike_by_b
     assert "With private nodes, these variables have no effect: tenant_pod_security." in result["warnings"]
     described = [{key: each[key] for key in ("department", "gpus")} for each in (result["tenant"], tenants.info(name))]
     assert described == [{"department": "", "gpus": 0}] * 2
+
+
+def test_a_token_is_not_given_up_where_it_cannot_be_revoked(tenants, name):
+    tenants.onboard(name, token_lifetime="1d")
+    assert "taken back through its own API" in tenants.refusal(name, expose={"type": "cluster_ip"})
 
 
 def test_no_folder_is_needed_where_no_file_is_kept(tenants, name):

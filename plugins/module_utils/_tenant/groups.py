@@ -15,8 +15,8 @@ _RBAC = "rbac.authorization.k8s.io"
 _ROLES = {"admin_groups": "cluster-admin", "viewer_groups": "view"}
 
 
-def has_groups(tenant: Tenant) -> bool:
-    return any(tenant.spec[variable] for variable in _ROLES)
+def has_groups(spec: Object) -> bool:
+    return any(map(spec.get, _ROLES))
 
 
 def admitted_groups(tenant: Tenant) -> set[str]:

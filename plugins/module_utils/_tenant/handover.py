@@ -108,7 +108,7 @@ class Handover:
             held = self.amend(lambda claim: claim.drained(of_others=arriving).out_of_cleaning(arriving))
         move_ports(self.relay, self.run, self.order, held)
         if kept:
-            nodes.mark_claimed(self.kube, self.run, tenant, kept)
+            nodes.mark_claimed(self.kube, self.run, tenant, kept, set(held.nodes) - set(kept))
             claimed = {nodes.CLAIMED_LABEL: tenant.name}
             node_packages.ensure(self.kube, self.run, tenant.name, tenant.spec["node_packages"], claimed, self.deadline)
         nodes.hand_over(self.kube, self.run, tenant, kept)

@@ -45,7 +45,7 @@ def ensure_on_host(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order,
     check_can_deliver(order, tenant, kube.configuration.host)
     check_host(kube, run, tenant, network_policy_enforced=order.settings["network_policy_enforced"])
     if run.check_mode:
-        check_inside(helm, run, order, tenant, is_new=stored is None)
+        check_inside(helm, run, order, tenant, stored)
 
     ledger = Ledger(kube, run)
     handover = Handover(kube, run, relay, order, ledger, deadline)

@@ -17,6 +17,7 @@ from .ledger import Claim
 from .machines import change_machines
 from .order import Order
 from .queues import ensure_own_queues
+from .record import Record
 from .relay import Relay
 from .runai import ensure_runai
 from .spec import Tenant
@@ -24,11 +25,12 @@ from .stacks import check_stacks, ensure_stacks
 from .token import revoke_token, wants_token
 
 
-def check_inside(helm: Helm, run: Run, order: Order, tenant: Tenant, *, is_new: bool) -> None:
-    """What can be refused before the cluster exists."""
-    if _has_work_inside(tenant) and not may_reach(tenant.cluster):
+def check_inside(helm: Helm, run: Run, order: Order, tenant: Tenant, stored: Record | None) -> None:
+    """What can be refused before the first write."""
+    # Access that was granted is taken back through that API too.
+    if (_has_work_inside(tenant) or (stored and _grants_access(stored.spec))) and not may_reach(tenant.cluster):
         raise _out_of_reach()
-    check_stacks(helm if is_new else None, run, order, tenant)
+    check_stacks(None if stored else helm, run, order, tenant)
 
 
 def ensure_inside(
@@ -70,12 +72,16 @@ def _ensure_node_packages(inside: Kube | None, run: Run, tenant: Tenant, deadlin
 
 def _has_work_inside(tenant: Tenant) -> bool:
     spec = tenant.spec
-    return tenant.is_private or has_groups(tenant) or wants_token(spec) or bool(spec["stacks"] or spec["runai"])
+    return tenant.is_private or _grants_access(spec) or bool(spec["stacks"] or spec["runai"])
+
+
+def _grants_access(spec: Object) -> bool:
+    return has_groups(spec) or wants_token(spec)
 
 
 def _out_of_reach() -> Failure:
     return Failure(
-        "its groups, token, stacks and private nodes are set up through its own API, "
+        "its groups, token, stacks and private nodes are set up and taken back through its own API, "
         "which a ClusterIP hides from here; "
         "set tenant_expose.type to node_port, load_balancer, ingress, tls_route or route, "
         "or run inside the host cluster."

@@ -23,11 +23,11 @@ def login_path(order: Order) -> Path:
 
 
 def check_can_deliver(order: Order, tenant: Tenant, host_server: str) -> None:
+    path = order.kubeconfig_path
+    if _opens(path, host_server):
+        raise Failure(f"{path} is the host cluster's kubeconfig; choose another name or tenant_kubeconfig_dir.")
     if not _keeps_files(order) and not tenant.is_private:
         return
-    path = order.kubeconfig_path
-    if path.is_file() and host_server in path.read_text(errors="replace").split():
-        raise Failure(f"{path} is the host cluster's kubeconfig; choose another name or tenant_kubeconfig_dir.")
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK) or path.is_dir():
         raise Failure(f"cannot write {path}; set tenant_kubeconfig_dir to a folder that you can write to.")
@@ -76,6 +76,10 @@ def ensure_file(run: Run, path: Path, kubeconfig: Object) -> None:
 def remove_file(run: Run, path: Path) -> None:
     if path.is_file() and run.change(f"file {path}", {"content": HIDDEN}, None):
         path.unlink()
+
+
+def _opens(path: Path, server: str) -> bool:
+    return path.is_file() and server in path.read_text(errors="replace").split()
 
 
 def _keeps_files(order: Order) -> bool:

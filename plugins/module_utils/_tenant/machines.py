@@ -8,8 +8,9 @@ from .._data import Object
 from .._errors import Failure, suggestion
 from .._kube.client import Kube
 from .._kube.kinds import NODE
-from .._kube.objects import name_of
+from .._kube.objects import annotations_of, name_of
 from .._kube.wait import listed
+from .._nodes.node import CORDONED
 from .._run import Run
 from .ledger import Claim
 from .order import Order
@@ -47,7 +48,9 @@ def change_machines(
     inside: Kube | None, run: Run, relay: Relay, order: Order, claim: Claim, kept: Collection[str]
 ) -> None:
     """Have the role join what is kept and reset the rest. Without a client, no machine counts as joined."""
-    joined = set(map(name_of, inside.find(NODE))) if inside and kept else set()
+    nodes = inside.find(NODE) if inside and kept else []
+    # The role also uncordons one whose removal was begun and given up.
+    joined = {name_of(node) for node in nodes if CORDONED not in annotations_of(node)}
     join = sorted(set(kept) - joined)
     reset = sorted(set(claim.nodes) - {*kept, *were_reset(relay, order, claim, kept)})
     if MACHINES in relay.done:

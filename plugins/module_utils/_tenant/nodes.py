@@ -13,9 +13,8 @@ from .._kube.client import Kube, retry_conflicts
 from .._kube.drain import belongs_to_node, drain, tolerates
 from .._kube.kinds import NODE
 from .._kube.objects import labels_of, name_of, namespace_of
-from .._names import DOMAIN, TENANT_LABEL
+from .._names import DOMAIN, SYNCED_LABEL, TENANT_LABEL
 from .._run import Deadline, Run
-from .._vcluster.request import SYNCED_LABEL
 from .ledger import Claim, Ledger
 from .spec import Tenant
 
@@ -42,9 +41,13 @@ def clear_of_others(
         drain(kube, run, node, is_foreign, deadline)
 
 
-def mark_claimed(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str]) -> None:
+def mark_claimed(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], leaving: Collection[str]) -> None:
+    """Its packages run where this label is, and one that fails on a leaving node must not hold that node back."""
     for node in nodes:
         _mark(kube, run, node, labels={CLAIMED_LABEL: tenant.name})
+    for node in map(name_of, kube.find(NODE, labels=f"{CLAIMED_LABEL}={tenant.name}") if leaving else ()):
+        if node in leaving:
+            _mark(kube, run, node, labels={CLAIMED_LABEL: None})
 
 
 def hand_over(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str]) -> None:

@@ -31,7 +31,7 @@ def read_lifetime(what: str, value: object) -> str:
 
 
 def wants_token(spec: Object) -> bool:
-    return bool(spec["token_lifetime"] != "none")
+    return bool(spec.get("token_lifetime", "none") != "none")
 
 
 def revoke_token(inside: Kube, run: Run, spec: Object) -> None:

@@ -72,6 +72,15 @@ def test_a_failure_or_a_pause_prevents_the_handover_and_the_next_run_retries(sit
     assert site.info(f"{name}-tuning")["status"] == "complete"
 
 
+def test_a_node_on_which_a_package_fails_can_be_given_back(site, kube, tenants, name):
+    packages = [{"name": "tuning", "packages": tuning()}]
+    site.steer("gpu-08", fail="broken")
+    assert "gpu-08 failed" in tenants.attempt(name, nodes=["gpu-07", "gpu-08"], node_packages=packages)["msg"]
+    assert tenants.onboard(name, nodes=["gpu-07"], node_packages=packages)["tenant"]["nodes"] == ["gpu-07"]
+    assert name not in json.dumps(site.node("gpu-08"))
+    tenants.offboard(name)
+
+
 def test_a_hand_edit_of_the_policy_is_repaired(site, kube, name):
     resource = f"{name}-tuning"
     site.label("gpu-07", owner=name)
