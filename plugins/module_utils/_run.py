@@ -71,7 +71,8 @@ class Run:
 
     def diff(self) -> list[dict[str, str]]:
         def text(side: Any) -> str:
-            return "" if side is None else _readable(self.redact(side))
+            # Once more as text, for a secret that has become a key.
+            return "" if side is None else str(self.redact(_readable(self.redact(side))))
 
         return [
             {"before_header": c.subject, "after_header": c.subject, "before": text(c.before), "after": text(c.after)}

@@ -12,7 +12,7 @@ from .._quantity import duration_seconds
 from .documents import Document
 from .fields import Fields
 from .parameters import NOT_KNOWN, Parameter, declared_parameters
-from .references import treats_as_switch, value_paths
+from .references import is_tested, treats_as_switch, value_paths
 
 _FIELDS = (
     "displayName description owner access clusters recommendedApp versions version manifests helm releaseName "
@@ -102,7 +102,7 @@ def app_values(declared: Sequence[Parameter], given: Object, templates: Sequence
     values: Object = {}
     for parameter in declared:
         value = dig(given, parameter.variable)
-        if value is None and not parameter.required and not parameter.default:
+        if value is None and not parameter.required and _stays_unset(parameter, templates):
             # So that .Values.a.b is empty, and not an error.
             values.update({parameter.variable.rpartition(".")[0]: {}} if "." in parameter.variable else {})
             continue
@@ -115,6 +115,14 @@ def app_values(declared: Sequence[Parameter], given: Object, templates: Sequence
             takes_type = parameter.type == "number" and parameter.variable not in mentioned
         values[parameter.variable] = typed if takes_type else parameter.default if value is None else value
     return merge(given, nest(values))
+
+
+def _stays_unset(parameter: Parameter, templates: Sequence[str]) -> bool:
+    """Without a default, or with one of false or 0 that as text would switch something on."""
+    if not parameter.default or parameter.value(None):
+        return not parameter.default
+    is_typed = parameter.type == "boolean" and treats_as_switch(templates, parameter.variable)
+    return not is_typed and is_tested(templates, parameter.variable)
 
 
 def with_blanks_filled(declared: Sequence[Parameter], given: Object) -> Object:

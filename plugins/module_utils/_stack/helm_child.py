@@ -16,7 +16,7 @@ from .._helm.program import Helm, HelmError
 from .._helm.release import Release, find_release
 from .._kube.client import Kube
 from .._kube.kinds import POD, SECRET
-from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
+from .._kube.objects import annotations_of, items_of, labels_of, name_of, namespace_of
 from .._run import Deadline
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .documents import yaml_fault
@@ -72,7 +72,7 @@ class HelmChild:
         try:
             if "{{" in text:
                 text = helm.template(self.name, self.namespace, self._chart(helm), self.parameters, *self._files(helm))
-            objects = [item for document in load_documents(text) for item in _items(document)]
+            objects = [item for document in load_documents(text) for item in items_of(document)]
         except HelmError as error:
             message = f"{where} cannot be rendered: {template_fault(error)}"
             if "Error: parse error" in str(error):
@@ -178,10 +178,6 @@ def parse_values(where: str, text: str) -> Object:
     if not all(isinstance(document, dict) for document in documents):
         raise Failure(f"{where} does not render to a mapping; write it as Helm values.")
     return reduce(merge, documents, {})
-
-
-def _items(document: Object) -> list[Object]:
-    return list(dig(document, "items", [])) if dig(document, "kind") == "List" else [document]
 
 
 def _by_name(objects: list[Object]) -> Object:

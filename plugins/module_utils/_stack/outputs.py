@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from collections.abc import Collection, Iterable
+from urllib.parse import unquote
 
 from .._data import Object
 from .._errors import Failure
@@ -62,4 +64,7 @@ def conceal(run: Run, secrets: Iterable[str]) -> None:
     """Also the forms in which templates and logs commonly carry a secret."""
     for secret in secrets:
         forms = [base64.b64encode(secret.encode()).decode(), json.dumps(secret)[1:-1], *secret.splitlines()]
+        # Unquoted in YAML, it may be read as an alias, a tag or a collection, which is then shown without its marks.
+        if secret.startswith(tuple("*&![{")):
+            forms += [unquote(secret).strip("*&!"), *re.split(r"[][{},]", secret)]
         run.conceal(secret, *(form.strip() for form in forms if len(form.strip()) >= 8))

@@ -108,19 +108,24 @@ def carried_over(stack: Stack, stored: State, resolved: dict[str, Resolved]) -> 
         for name, task in installed.items()
         if name not in stack.tasks
     }
-    tasks = {}
+    tasks, new_names = {}, {}
     for name, task in stack.tasks.items():
         # A renamed task takes over the record of the release that it keeps, which is then no orphan.
         release = (task.type, resolved[name].child.namespace, resolved[name].child.name)
         known = installed.get(name) or dropped.pop(release, None) or TaskState(name, task.type, [])
+        new_names[known.name] = name
         tasks[name] = replace(
             known, name=name, depends_on=task.depends_on, secret_outputs=task.secret_outputs, leaving=[]
         )
-    orphans = {task.name: task for task in dropped.values()}
+    orphans = {
+        task.name: replace(task, depends_on=[new_names.get(each, each) for each in task.depends_on])
+        for task in dropped.values()
+    }
     return replace(
         stored,
         tasks=tasks,
         orphans=orphans,
+        settled={new_names.get(name, name): digest for name, digest in stored.settled.items()},
         published={name: asdict(each) for name, each in stack.published.items()},
         outputs={
             name: values for name, values in stored.outputs.items() if name in tasks and stack.tasks[name].outputs

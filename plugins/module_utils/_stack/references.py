@@ -15,9 +15,14 @@ _ACTION = re.compile(rf"\{{\{{(?:- )?\s*/\*.*?\*/\s*-?\}}\}}|\{{\{{((?:{_LITERAL
 _ROOT = r"(?<![\w)$])\$?"
 _VALUE = re.compile(rf"{_ROOT}\.Values\b((?:\.\w+)*)")
 _OUTPUT = re.compile(rf"{_ROOT}\.Outputs\b((?:\.[\w-]*\w)*)")
-_LOOKUP = re.compile(r'\b(?:index|get|hasKey)\s+\$?\.Values((?:\.\w+)*)\s+"([^"]+)"')
+_LOOKUP = r'\b(?:index|get|hasKey)\s+\$?\.Values((?:\.\w+)*)\s+"([^"]+)"'
 _GUARD = re.compile(r"\b(if|with|range|default|coalesce|empty|or|kindIs)\b")
-_KEEPS_A_SWITCH = {"if", "else", "and", "or", "not", "ternary", "quote", "toString", "toYaml", "toJson"}
+_PRINTS_ITS_STRINGS = re.compile(
+    r'-?\s*(""|printf?\s[^|]*|[\w.$]+\s*\|\s*default\s+""|default\s+""\s+[\w.$]+)'
+    r"(\s*\|\s*(s?quote|trim|n?indent\s+\d+))*\s*-?"
+)
+_TESTS = {"if", "with", "and", "or", "not", "empty", "ternary"}
+_KEEPS_A_SWITCH = {*_TESTS, "else", "quote", "toString", "toYaml", "toJson"}
 
 
 def _actions(text: str) -> Iterator[str]:
@@ -31,7 +36,13 @@ def value_paths(text: str) -> set[str]:
     """The dotted paths under .Values. The empty path stands for a use of all values, as in toYaml .Values."""
     paths = {path[1:] for action in _actions(text) for path in _VALUE.findall(action)}
     whole = any(re.search(r"(?<![\w)$.])[.$](?![\w.])", action) for action in _actions(text))
-    return paths | {f"{parent}.{key}"[1:] for parent, key in _LOOKUP.findall(text)} | ({""} if whole else set())
+    return paths | {f"{parent}.{key}"[1:] for parent, key in _lookups(text)} | ({""} if whole else set())
+
+
+def _lookups(text: str) -> list[tuple[str, str]]:
+    """The holder and the key of each, outside comments and strings."""
+    found = (each for action in _ACTION.findall(text) for each in re.findall(f"{_LITERAL}|{_LOOKUP}", action))
+    return [(parent, key) for parent, key in found if key]
 
 
 def check_values(
@@ -48,7 +59,7 @@ def check_values(
         for root in (root for action in actions for root in re.findall(rf"{_ROOT}\.([A-Za-z]\w*)", action)):
             if root not in roots:
                 raise Failure(f"{where} refers to .{root}, but a reference starts with .{' or .'.join(roots)}.")
-    looked_up = [f"{parent}.{key}" for parent, key in _LOOKUP.findall(text) if "." not in key]
+    looked_up = [f"{parent}.{key}" for parent, key in _lookups(text) if "." not in key]
     guarded = {*looked_up, *(path for action in actions if _GUARD.search(action) for path in _VALUE.findall(action))}
     for path in [*(path for action in actions for path in _VALUE.findall(action)), *looked_up]:
         holder: Any = values
@@ -57,6 +68,8 @@ def check_values(
             walked += f".{key}"
             if not isinstance(holder, dict):
                 break
+            # YAML reads a key such as 9000 or on as a number or a switch.
+            holder = {str(each).lower() if isinstance(each, bool) else str(each): holder[each] for each in holder}
             optional = any(f"{each}.".startswith(f"{walked}.") for each in guarded)
             if key not in holder and (not optional or is_near(key, holder.keys() - also_read, 0.85)):
                 names = [name for name in holder if name != "__image__"]
@@ -109,7 +122,7 @@ def with_marked_escapes(text: str, mark: str) -> str:
     """Put the mark for each {{ that the author prints for a later stage, as in {{ "{{" }}."""
 
     def action(match: re.Match[str]) -> str:
-        prints = re.fullmatch(r'-?\s*(""|printf?\s[^|]*)\s*-?', re.sub(_LITERAL, '""', match[1] or ""))
+        prints = _PRINTS_ITS_STRINGS.fullmatch(re.sub(_LITERAL, '""', match[1] or ""))
         return "{{" + match[1].replace("{{", mark) + "}}" if prints else match[0]
 
     return _ACTION.sub(action, text)
@@ -125,13 +138,26 @@ def treats_as_switch(texts: Iterable[str], variable: str) -> bool:
 
     The Platform hands Apps the text "false", so many compare it with text or give it a default.
     """
-    mention = re.compile(rf"\.Values\.{re.escape(variable)}\b")
-    for command in (command for text in texts for action in _actions(text) for command in _commands(action)):
-        functions = set(re.findall(r"(?<![\w.$])[A-Za-z]\w*", command))
-        textual = "=" in command or ('""' in command and "ternary" not in functions)
-        if mention.search(command) and (textual or not functions <= _KEEPS_A_SWITCH):
+    for command, words in _uses(texts, variable):
+        if "=" in command or ('""' in command and "ternary" not in words) or not words <= _KEEPS_A_SWITCH:
             return False
     return True
+
+
+def is_tested(texts: Iterable[str], variable: str) -> bool:
+    """Whether these templates may ask if the variable is set, to which any text, also "false" or "0", says yes."""
+    for command, words in _uses(texts, variable):
+        compares_with_text = '""' in command and bool(words & {"eq", "ne"})
+        if not compares_with_text and ("=" in command or words & {*_TESTS, "default", "coalesce", "true", "false"}):
+            return True
+    return False
+
+
+def _uses(texts: Iterable[str], variable: str) -> Iterator[tuple[str, set[str]]]:
+    """Each command that reads the variable, with its functions and keywords."""
+    for command in (command for text in texts for action in _actions(text) for command in _commands(action)):
+        if re.search(rf"\.Values\.{re.escape(variable)}\b", command):
+            yield command, set(re.findall(r"(?<![\w.$])[A-Za-z]\w*", command))
 
 
 def _commands(action: str) -> Iterator[str]:

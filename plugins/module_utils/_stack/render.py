@@ -22,7 +22,7 @@ WHOLE_NUMBERS = """
 {{- define "gpufleet.whole" }}
   {{- range $key, $value := . }}
     {{- if kindIs "float64" $value }}
-      {{- if eq $value (float64 (int64 $value)) }}{{ $_ := set $ $key (int64 $value) }}{{ end }}
+      {{- if eq $value (float64 (int64 $value)) }}{{ $_ := set $ $key (int $value) }}{{ end }}
     {{- else if kindIs "map" $value }}
       {{- include "gpufleet.whole" $value }}
     {{- else if kindIs "slice" $value }}

@@ -4,9 +4,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.program import helm_for
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.api import plan_stack
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.plan import carried_over
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.render import Renderer
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.resolve import child_name, resolve
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.state import State, TaskState
 from tests.unit.stack.building import (
     NO_CLUSTER,
     config_map,
@@ -271,3 +276,77 @@ def test_marks_for_the_platforms_own_objects_give_a_warning(plan):
     task["app"]["template"]["metadata"] = {"labels": {"team": "ml"}}
     (warning,) = plan(template(task, inline("b")))[1].warnings
     assert warning.startswith("Task a sets metadata.labels and config.annotations")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{{ if .Values.wipe | default false }}wiped{{ else }}kept{{ end }}",
+        "{{ with .Values.wipe }}wiped{{ else }}kept{{ end }}",
+        "{{ $wipe := .Values.wipe }}{{ if $wipe }}wiped{{ else }}kept{{ end }}",
+        "{{ if not (empty .Values.wipe) }}wiped{{ else }}kept{{ end }}",
+        "{{ if eq .Values.wipe true }}wiped{{ else }}kept{{ end }}",
+        '{{ if .Values.wipe }}wiped{{ end }}{{ if ne .Values.wipe "true" }}kept{{ end }}',
+        '{{ .Values.wipe | default false | ternary "wiped" "kept" }}',
+        '{{ if eq .Values.wipe "false" }}kept{{ end }}',
+        "{{ if .Values.disks }}wiped{{ else }}kept{{ end }}",
+        '{{ .Values.disks | replace "0" "kept" }}',
+    ],
+)
+def test_a_default_of_false_or_zero_switches_nothing_on(children, helm, text):
+    declared = [parameter("wipe", "boolean", defaultValue="false"), parameter("disks", "number", defaultValue="0")]
+    app = document("App", "app", parameters=declared, config={"chart": CHART, "values": f"key: {text}"})
+    assert children(template(referring("a", "app")), app)["a"].view(helm)["values"]["key"] == "kept"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("{{ `{{ .Release.Name }}` | quote }}", "demo-a"),
+        ("{{ .Values.host | default `{{ .Release.Name }}` }}", "demo-a"),
+        ("{{ range until .Values.count }}x{{ end }}", "xxx"),
+        ('x{{/* was: index .Values "hosts" */}}', "x"),
+        ('x{{ `{{ index .Values "hosts" | default "y" }}` }}', "xy"),
+    ],
+)
+def test_idioms_of_an_inline_app(children, helm, text, expected):
+    declared = [parameter("host"), parameter("count", "number", defaultValue="3")]
+    child = children(template(inline("a", config_map("a", key=text)), parameters=declared))["a"]
+    assert data(child, helm) == {"key": expected}
+
+
+def test_a_key_that_yaml_reads_as_a_number(children, helm):
+    config = {"values": "tcp: {9000: db}", "manifests": config_map("a", key='{{ index .Values.tcp "9000" }}')}
+    child = children(template(referring("a", "app")), document("App", "app", config=config))["a"]
+    assert data(child, helm) == {"key": "db"}
+
+
+def test_a_typed_list_holds_objects(children, helm):
+    role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: reader}}"
+    manifests = f"apiVersion: rbac.authorization.k8s.io/v1\nkind: RoleList\nitems:\n- {role}\n"
+    assert list(children(template(inline("a", manifests)))["a"].view(helm)["objects"]) == ["Role reader"]
+
+
+@pytest.mark.parametrize("password", ["*Hunter2secret", "!Hunter2%41secret", "{Hunter2secret}"])
+@pytest.mark.parametrize(
+    "config",
+    [{"manifests": config_map("a", key="{{ .Values.pw }}")}, {"chart": CHART, "values": "a: {{ .Values.pw }}"}],
+)
+def test_a_password_that_yaml_reads_as_syntax_is_not_shown(load, helm, config, password):
+    declared, run = [parameter("pw", "password")], Run(check_mode=True)
+    task = referring("a", "app", parameters={"pw": "{{ .Values.pw }}"})
+    app = document("App", "app", parameters=declared, config=config)
+    try:
+        plan_stack(helm, run, load(template(task, parameters=declared), app, parameters={"pw": password}))
+        shown = str(run.diff())
+    except Failure as failure:
+        shown = run.redact(str(failure))
+    assert "Hunter2" not in shown
+
+
+def test_a_renamed_task_keeps_what_is_known_of_its_release(load, helm):
+    stack = load(template(inline("new", spec={"releaseName": "db"})))
+    old, client = TaskState("old", "app", [], "db", "demo"), TaskState("client", "app", ["old"], "client", "demo")
+    stored = State("demo", tasks={"old": old}, orphans={"client": client}, settled={"old": "digest"})
+    state = carried_over(stack, stored, resolve(stack, Renderer(helm, {}), list(stack.tasks.values()), {}))
+    assert (state.settled, state.orphans["client"].depends_on) == ({"new": "digest"}, ["new"])
