@@ -2,4 +2,4 @@
   ansible.builtin.import_playbook: gpufleet.tenancy.patch_nodes
   vars:
     # A survey has no mappings.
-    node_package_overrides: "{{ {'wait': patch_wait} | combine({'reset': 'failed'} if patch_retry_failed | bool else {}) }}"
+    __patch_answers: "{{ {'wait': patch_wait} | combine({'reset': 'failed'} if patch_retry_failed | bool else {}) }}"

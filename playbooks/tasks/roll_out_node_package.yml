@@ -1,7 +1,8 @@
 - name: Roll out one entry
   module_defaults:
     gpufleet.tenancy.node_package: >-
-      {{ __patch_connection | combine(node_packages[__patch_index], node_package_overrides | default({})) }}
+      {{ __patch_connection | combine(node_packages[__patch_index], node_package_overrides | default({}),
+                                      __patch_answers | default({})) }}
   block:
     - name: Roll out {{ node_packages[__patch_index].name }}
       gpufleet.tenancy.node_package:

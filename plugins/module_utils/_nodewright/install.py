@@ -74,9 +74,15 @@ def _check_upgrade(settings: Settings, operator: Object, rollouts: list[Object])
             "works with that one, so leave this role out; or set nodewright_namespace, nodewright_release_name and "
             "nodewright_adopt to take it over."
         )
-    running = [each["name"] for each in rollouts if each["status"] in ("in_progress", "blocked")]
+    running = [each["name"] for each in rollouts if is_running(each)]
     if running and operator["chart_version"].removeprefix("v") != settings["version"]:
         raise Failure(f"an upgrade now could leave nodes cordoned; let {listed(running)} finish first.")
+
+
+def is_running(rollout: Object) -> bool:
+    """One that tolerates failures goes on while it is erroring."""
+    is_at_work = any(node["status"] == "in_progress" for node in rollout["nodes"].values())
+    return rollout["status"] in ("in_progress", "blocked") or (rollout["status"] == "erroring" and is_at_work)
 
 
 def _check_removal(run: Run, settings: Settings, rollouts: list[Object]) -> None:

@@ -62,6 +62,7 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
     groups = _groups(fleet, policy, list(work), how)
     plan = blast_radius(kube, fleet, work, {DEFAULT_COMPARTMENT: groups} if groups else {})
     _check_failed(run, fleet, leaving, how)
+    _warn_of_unreached(run, Fleet(api, live, ()), fleet, leaving)
     if staying := [name for name in packages if name not in leaving]:
         warn_hosts_stay_changed(run, staying)
     if undeclared := [name for name in leaving if name not in declared]:
@@ -77,8 +78,9 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
         if is_stuck:
             patch_resource(kube, api, fleet.name, {"metadata": {"annotations": {api.key("pause"): "true"}}})
             start_over(kube, api, fleet.name, (), namespace, policy)
+        only_uninstall = merge(uninstall, _without_unfinished(fleet, leaving))
         for group in groups:
-            _start_uninstall(kube, fleet, uninstall, group if len(groups) > 1 else None)
+            _start_uninstall(kube, fleet, only_uninstall, group if len(groups) > 1 else None)
             if how.wait:
                 watcher.until(f"the uninstall of {fleet.name}", deadline, lambda seen: _left(watcher, seen, leaving))
         kube.delete(api.kind, live)
@@ -114,6 +116,25 @@ def _check_failed(run: Run, fleet: Fleet, leaving: list[str], how: Removal) -> N
             if entry["name"] in leaving and "uninstall" in entry["stage"] and not how.give_up_failed:
                 raise Failure(f"{failure}; clean the host yourself, then remove {fleet.name} with reset: failed.")
             run.warn(f"{failure} and is not uninstalled there. The node is uncordoned; check it.")
+
+
+def _warn_of_unreached(run: Run, before: Fleet, fleet: Fleet, leaving: list[str]) -> None:
+    """A node has no record of a package while a new version waits for its turn, nor once its uninstall is done."""
+    for name in leaving:
+        unrecorded = [] if before.is_leaving(name) else [node for node in fleet.nodes if not node.entry(name)]
+        if nodes := [*unrecorded, *(node for node in fleet.unselected if node.has_run(name))]:
+            run.warn(
+                f"{name} is not uninstalled on {listed([node.name for node in nodes])}, since only selected nodes that "
+                "have run this version are. Whatever it did there earlier stays."
+            )
+
+
+def _without_unfinished(fleet: Fleet, leaving: list[str]) -> Object:
+    """A patch, or the uninstall would also set going the other packages' drains and reboots."""
+    dropped = {name for node in fleet.nodes for name in node.pending if name not in leaving}
+    links = {name: dropped & dig(package, "dependsOn", {}).keys() for name, package in fleet.packages.items()}
+    unlinked = {name: {"dependsOn": dict.fromkeys(each)} for name, each in links.items() if each}
+    return {"packages": {**unlinked, **dict.fromkeys(dropped)}}
 
 
 def _start_uninstall(kube: Kube, fleet: Fleet, uninstall: Object, group: list[str] | None) -> None:

@@ -6,6 +6,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright import apply
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.install import is_running
 from tests.integration.nodewright.driving import GPU_NODES, REBOOT, on, tuning
 from tests.support.cluster import edit, protect
 from tests.support.running import eventually
@@ -207,6 +208,47 @@ def test_an_uninstall_goes_in_batches_even_when_paused(site, kube, name):
     assert history.stages["gpu-02"] == ["uninstall", "uninstall-interrupt"]
     assert (result["status"], result["warnings"], kube.find(site.kind)) == ("absent", [], [])
     assert name not in json.dumps(kube.find(kinds.NODE))
+
+
+def test_a_deletion_does_not_set_an_unfinished_package_going(site, kube, name, tenant_namespace):
+    agent = {"agent": tuning(uninstall={"enabled": True})["tuning"]}
+    site.run(name, **TWO, packages=agent)
+    site.run(name, **TWO, packages=agent | tuning(interrupt=REBOOT), paused=True)
+    job = site.start_pod(tenant_namespace, "train", "gpu-01")
+    with site.history(name) as history:
+        site.run(name, state="absent", confirm_delete=name)
+    assert history.stages == {"gpu-01": ["uninstall"], "gpu-02": ["uninstall"]}
+    assert kube.get(kinds.POD, "train", tenant_namespace)["metadata"] == job["metadata"]
+
+
+def test_an_uninstall_names_the_hosts_that_it_cannot_reach(site, name):
+    site.run(name, **on(*GPU_NODES[:3]), packages=tuning())
+    site.run(name, **TWO, packages=tuning())
+    removal = {"state": "uninstalled", "confirm_delete": name}
+    assert "tuning is not uninstalled on gpu-03," in str(site.run(name, check_mode=True, **removal)["warnings"])
+    site.run(name, **TWO, packages=tuning(version="1.0.1"), paused=True)
+    assert "tuning is not uninstalled on gpu-01, gpu-02" in str(site.run(name, **removal)["warnings"])
+
+
+def test_the_operator_is_not_upgraded_under_a_rollout_that_goes_on_past_a_failure(site, name):
+    site.steer("gpu-01", fail="broken")
+    site.steer("gpu-02", seconds="9999")
+    site.run(name, **TWO, packages=tuning(), rollout={"failure_threshold": 2}, wait=False)
+    eventually(lambda: site.info(name)["nodes"]["gpu-02"]["status"] == "in_progress")
+    assert site.info(name)["status"] == "erroring"
+    assert is_running(site.info(name))
+    site.steer("gpu-02", seconds=None)
+    eventually(lambda: not is_running(site.info(name)))
+
+
+def test_a_job_template_keeps_the_inventorys_overrides(site, playbooks, name):
+    protected = {"non_interrupt_labels": {"workload": "training"}}
+    entries = [{"name": name, **on("gpu-01"), "packages": tuning(interrupt=REBOOT)}]
+    variables = {"node_packages": entries, "node_package_overrides": protected}
+    inventory = playbooks.write({"all": {"hosts": {"localhost": {}}, "vars": variables}})
+    answers = "patch_wait=true patch_retry_failed=true"
+    playbooks.run("awx/playbooks/patch_nodes.yml", "-i", inventory, "-e", answers).succeeded()
+    assert site.resource(name)["spec"]["podNonInterruptLabels"]["matchLabels"] == {"workload": "training"}
 
 
 def test_an_uninstall_that_an_ignored_node_would_hang_is_refused(site, name, audit):
