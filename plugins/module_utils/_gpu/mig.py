@@ -15,7 +15,7 @@ from .._kube.objects import annotations_of, full_name, labels_of, name_of
 from .._kube.wait import listed
 from .._quantity import as_quantity
 from .._run import Run
-from .values import GPU
+from .values import GPU, OWN_LAYOUTS
 
 LAYOUT = "nvidia.com/mig.config"
 STATE = "nvidia.com/mig.config.state"
@@ -42,13 +42,14 @@ def check_layouts(kube: Kube, layouts: Mapping[str, str]) -> None:
 
 
 def check_definitions(kube: Kube, policy: Object | None, definitions: Object) -> None:
-    """Editing a layout changes the nodes that have it."""
-    name = dig(policy, "spec.migManager.config.name")
-    stored = (
-        kube.get(CONFIG_MAP, name, dig(policy, "status.namespace", "gpu-operator")) if name and definitions else None
-    )
+    """Editing or dropping a layout changes the nodes that have it."""
+    name = dig(policy, "spec.migManager.config.name", "")
+    if not name or not (definitions or name.startswith(OWN_LAYOUTS)):
+        return
+    stored = kube.get(CONFIG_MAP, name, dig(policy, "status.namespace", "gpu-operator"))
     old = dig(load_document(dig(stored, "data", {}).get("config.yaml", "")), "mig-configs", {})
     edited = {layout for layout, definition in definitions.items() if old.get(layout, definition) != definition}
+    edited |= old.keys() - definitions.keys() - {_DISABLED}
     for node in kube.find(NODE) if edited else []:
         if _layout_of(node) in edited:
             _check_is_idle(kube, name_of(node))

@@ -12,6 +12,7 @@ from .._names import TENANT_LABEL
 from .._tenant.nodes import RELEASING_TAINT
 
 GPU = "nvidia.com/gpu"
+OWN_LAYOUTS = "mig-layouts-"
 TIME_SLICING = "time-slicing"
 
 _RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
@@ -165,7 +166,7 @@ def _mig(settings: Settings) -> Object:
         layouts = {"all-disabled": [{"devices": "all", "mig-enabled": False}], **settings["mig_layouts"]}
         data = {"config.yaml": to_yaml({"version": "v1", "mig-configs": layouts})}
         # The MIG manager applies an edited layout only when it starts, which a renamed ConfigMap makes it do.
-        name = f"mig-layouts-{hashlib.sha256(data['config.yaml'].encode()).hexdigest()[:10]}"
+        name = f"{OWN_LAYOUTS}{hashlib.sha256(data['config.yaml'].encode()).hexdigest()[:10]}"
         flat["migManager.config"] = {"create": True, "name": name, "data": data}
     return flat
 

@@ -219,6 +219,19 @@ def test_mig_does_not_change_under_a_gpu_pod(gpu, kube, mig_node, name):
         assert f"while default/{name} use its GPUs" in gpu.refusal(mig_nodes={mig_node: "all-1g.10gb"})
 
 
+def test_nor_is_its_layout_edited_or_dropped(gpu, kube, mig_node, name):
+    def halves(count):
+        return {"all-3g.40gb": [{"devices": "all", "mig-enabled": True, "mig-devices": {"3g.40gb": count}}]}
+
+    chosen = {"mig_nodes": {mig_node: "all-3g.40gb"}}
+    gpu.run(**chosen, mig_layouts=halves(2))
+    busy = pod(name, nodeName=mig_node, container={"resources": {"limits": {"nvidia.com/gpu": "1"}}})
+    with existing(kube, POD, busy):
+        running(kube, name, "default")
+        for layouts in (halves(1), {}):
+            assert f"while default/{name} use its GPUs" in gpu.refusal(**chosen, mig_layouts=layouts)
+
+
 def test_cuda_validation_runs_once_and_must_print_its_verdict(gpu, kube, audit):
     assert "CUDA validation did not pass" in gpu.failure(validate=True, validation_image="example.invalid/silent:1")
     assert gpu.run(validate=True)["changed"]

@@ -3,6 +3,7 @@
 {{- end }}
 {{- $spec := deepCopy (pick .Values "cdi" "mig" "daemonsets" "validator" "driver" "toolkit" "devicePlugin") }}
 {{- $_ := set $spec.devicePlugin "config" (pick .Values.devicePlugin.config "name" "default") }}
+{{- with .Values.migManager.config.name }}{{ $_ := set $spec "migManager" (dict "config" (dict "name" .)) }}{{ end }}
 apiVersion: nvidia.com/v1
 kind: ClusterPolicy
 metadata: {name: cluster-policy}
