@@ -9,5 +9,5 @@
       vars:
         ib_fabric_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
       when:
-        - ib_fabric_backend | default('', true) | length > 0
+        - ib_fabric_backend | default('', true) | length > 0 or ib_fabric_state | default('present') != 'present'
         - not (ansible_check_mode and lookup('gpufleet.tenancy.host_is_unbuilt'))

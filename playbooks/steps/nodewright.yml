@@ -13,6 +13,6 @@
       vars:
         nodewright_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
       when:
-        - nodewright_enabled | default(false) | bool
+        - nodewright_enabled | default(false) | bool or nodewright_state | default('present') != 'present'
         - not (ansible_check_mode and lookup('gpufleet.tenancy.host_is_unbuilt'))
       tags: [nodewright]

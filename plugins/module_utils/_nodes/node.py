@@ -21,7 +21,7 @@ from .._run import Deadline, Run
 CONTROL_PLANES = f"{DOMAIN}/control-planes"
 # Which labels and taints are ours, so that one dropped from the inventory goes and other people's stay.
 _OWNED = f"{DOMAIN}/inventory-keys"
-_CORDONED = f"{DOMAIN}/cordoned-for-removal"
+CORDONED = f"{DOMAIN}/cordoned-for-removal"
 _FORCED_DRAIN_SECONDS = 60
 
 
@@ -79,7 +79,7 @@ def _ensure_marks(kube: Kube, run: Run, node: Object, labels: Mapping[str, str],
     before = {
         "labels": {key: value for key, value in labels_of(node).items() if key in label_keys},
         "taints": sorted(own_taints, key=str),
-        "cordoned_for_removal": _CORDONED in annotations,
+        "cordoned_for_removal": CORDONED in annotations,
     }
     after = {"labels": dict(labels), "taints": sorted(map(_plain, taints), key=str), "cordoned_for_removal": False}
     if CONTROL_PLANES in labels and dig(node, "status.capacity", {}).get("nvidia.com/gpu", "0") != "0":
@@ -89,10 +89,10 @@ def _ensure_marks(kube: Kube, run: Run, node: Object, labels: Mapping[str, str],
     if not run.check_mode:
         metadata = {
             "labels": {**dict.fromkeys(label_keys), **labels},
-            "annotations": {_OWNED: json.dumps(keys), _CORDONED: None},
+            "annotations": {_OWNED: json.dumps(keys), CORDONED: None},
         }
         spec: Object = {"taints": [*(taint for taint in live_taints if taint["key"] not in taint_keys), *taints]}
-        if _CORDONED in annotations:
+        if CORDONED in annotations:
             spec["unschedulable"] = None
         kube.patch(NODE, node, {"metadata": metadata, "spec": spec})
     run.change(NODE.describe(name), before, after)
@@ -137,7 +137,7 @@ def _cordon(kube: Kube, run: Run, name: str) -> None:
     node = kube.get(NODE, name)
     if node and not dig(node, "spec.unschedulable"):
         if not run.check_mode:
-            kube.patch(NODE, node, {"metadata": {"annotations": {_CORDONED: "true"}}, "spec": {"unschedulable": True}})
+            kube.patch(NODE, node, {"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": True}})
         run.change(NODE.describe(name), {"unschedulable": False}, {"unschedulable": True})
 
 

@@ -30,6 +30,10 @@ def test_a_site_without_a_fabric_has_nothing_to_do(playbooks):
     assert playbooks.run("playbooks/steps/fabric.yml").succeeded().recap["localhost"]["ok"] == 0
 
 
+def test_a_removal_without_a_fabric_is_not_skipped_in_silence(lab_environment, playbooks):
+    assert playbooks.run("playbooks/steps/fabric.yml", "--extra-vars=ib_fabric_state=absent").code
+
+
 def test_the_manager_restarts_only_when_allowed(new_fabric, site):
     fabric = new_fabric("ufm", stock=True)
     pid = (fabric.dir / "opensm.pid").read_text()

@@ -83,7 +83,7 @@ def test_install_patch_upgrade_and_remove(bare, kube, playbooks, name):
     assert [each["revision"] for each in helm("history")] == [1, 2], "a rollback would be the third"
     assert bare.resource(f"{name}-a")
 
-    refused = playbooks.run(SITE, *extra(nodewright_state="absent"))
+    refused = playbooks.run(SITE, *extra(nodewright_state="absent", nodewright_enabled=False))
     assert refused.code == 2
     assert f"deletes every resource and policy ({name}-a)" in refused.text
     playbooks.run(SITE, *extra(nodewright_state="absent", nodewright_confirm_delete="nodewright")).succeeded()
