@@ -228,6 +228,8 @@ def test_an_edit_that_failed_halfway_can_be_taken_back(kube, helm, name, tmp_pat
     pod = edited["spec"]["template"]["spec"]
     pod |= {"nodeSelector": {"pool": "none"}, "volumes": [{"name": "login", "configMap": {"name": "login"}}]}
     pod["containers"][0] |= {"args": ["--login"], "volumeMounts": [{"name": "login", "mountPath": "/login"}]}
+    pod["containers"][0]["readinessProbe"] = {"httpGet": {"port": 80}}
+    edited["spec"]["replicas"] = 2
 
     helm.install(name, name, chart, {"web": plain, "text": "a"}, Deadline(60))
     edit(kube, kinds.DEPLOYMENT, "web", {"metadata": {"labels": {"theirs": "yes"}}}, name)
@@ -240,6 +242,10 @@ def test_an_edit_that_failed_halfway_can_be_taken_back(kube, helm, name, tmp_pat
     helm.install(name, name, chart, {"web": plain, "text": "a"}, Deadline(60))
     after = kube.get(kinds.DEPLOYMENT, "web", name)
     assert (after["spec"], after["metadata"]["labels"]) == (before["spec"], before["metadata"]["labels"])
+
+    edit(kube, kinds.DEPLOYMENT, "web", {"spec": {"replicas": 2}}, name)
+    helm.install(name, name, chart, {"web": plain, "text": "b"}, Deadline(60))
+    assert kube.get(kinds.DEPLOYMENT, "web", name)["spec"]["replicas"] == 2
 
 
 def test_an_old_helm_is_refused(kube, tmp_path):

@@ -92,6 +92,14 @@ def test_removal_sweeps_a_namespace_that_is_not_ours(kube, cluster, name):
         assert left == ["unrelated"]
 
 
+def test_a_synced_secret_that_looks_like_a_revision_does_not_block_removal(kube, cluster, name):
+    cluster.run(wait=False)
+    labels = {"owner": "helm", "name": name, "version": "9", "vcluster.loft.sh/managed-by": name}
+    kube.create(kinds.SECRET, kinds.SECRET.new("synced", f"tenant-{name}", metadata={"labels": labels}))
+    cluster.run(state="absent")
+    assert kube.get(kinds.NAMESPACE, f"tenant-{name}") is None
+
+
 def test_a_token_can_replace_the_certificate(cluster):
     result = cluster.run(service_account={"name": "ci", "cluster_role": "view"}, return_kubeconfig=True)
     assert list(yaml.safe_load(result["kubeconfig"])["users"][0]["user"]) == ["token"]

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._kube.compare import holds
+
+# Others add to these, so they go key by key. Any other mapping goes whole, with what the API server filled in.
+_SHARED = ("metadata", "labels", "annotations", "data")
+
 
 def without_leftovers(live: Any, failed: Any, wanted: Any) -> Any:
     """The live value, less what the failed manifest put there and the wanted one does not have."""
     if isinstance(live, dict) and isinstance(failed, dict):
         own = wanted if isinstance(wanted, dict) else {}
-        kept = {key: without_leftovers(value, failed.get(key), own.get(key)) for key, value in live.items()}
-        return {key: value for key, value in kept.items() if key in own or not _is_used_up(value, failed.get(key))}
+        dropped = [key for key in failed if key not in own and key not in _SHARED and failed[key] is not None]
+        kept = {key: value for key, value in live.items() if key not in dropped or not holds(value, failed[key])}
+        return {
+            key: without_leftovers(value, failed.get(key), own.get(key)) if key in own or key in _SHARED else value
+            for key, value in kept.items()
+        }
     # Helm replaces any other list as a whole.
     if isinstance(live, list) and (tried := _by_key(failed)):
         own = _by_key(wanted)
@@ -22,13 +31,6 @@ def without_leftovers(live: Any, failed: Any, wanted: Any) -> Any:
     return live
 
 
-def _is_used_up(value: Any, failed: Any) -> bool:
-    """A mapping or list stays while it holds something of another writer's."""
-    if isinstance(failed, dict) or _by_key(failed):
-        return not value
-    return failed is not None
-
-
 def _by_key(items: Any) -> dict[Any, Any]:
     found = {_key(item): item for item in items} if isinstance(items, list) else {}
     return {} if None in found else found
@@ -36,5 +38,5 @@ def _by_key(items: Any) -> dict[Any, Any]:
 
 def _key(item: Any) -> Any:
     """What Kubernetes merges the items of a list by."""
-    fields = ("mountPath", "containerPort", "name") if isinstance(item, dict) else ()
+    fields = ("mountPath", "containerPort", "port", "name") if isinstance(item, dict) else ()
     return next((item[field] for field in fields if isinstance(item.get(field), (str, int))), None)

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 from .._data import Object, dig, load_documents, merge, without_nulls
 from .._errors import Failure
-from .._kube.client import Kube, retry_conflicts
+from .._kube.client import ApiError, Kube, retry_conflicts
 from .._kube.compare import drift
 from .._kube.kinds import SECRET, Kind
 from .._kube.objects import (
@@ -111,9 +111,6 @@ class Release:
         if not earlier:
             return
         own = {self._identity(each): each for each in self.manifests}
-        for failed in (each for release in earlier if release.status != "deployed" for each in release.manifests):
-            if own.get(self._identity(failed), failed) != failed:
-                retry_conflicts(partial(self._prune_fields, kube, failed, own[self._identity(failed)]))
         dropped = {self._identity(each): each for release in earlier for each in release.manifests}
         found = [self._live(kube, manifest) for identity, manifest in dropped.items() if identity not in own]
         left = [(kind, live) for kind, live in found if kind and live and self._may_delete(live)]
@@ -122,6 +119,11 @@ class Release:
         for kind, item in left:
             if item["metadata"]["uid"] not in kept:
                 kube.delete(kind, item)
+        # An older failure was dealt with by the revision after it.
+        last_good = max((release.revision for release in earlier if release.status == "deployed"), default=0)
+        for failed in (each for release in earlier if release.revision > last_good for each in release.manifests):
+            if own.get(self._identity(failed), failed) != failed:
+                retry_conflicts(partial(self._prune_fields, kube, failed, own[self._identity(failed)]))
 
     def _prune_fields(self, kube: Kube, failed: Object, wanted: Object) -> None:
         kind, live = self._live(kube, wanted)
@@ -132,8 +134,13 @@ class Release:
             "annotations": {"meta.helm.sh/release-name": self.name, "meta.helm.sh/release-namespace": self.namespace},
         }
         pruned = without_leftovers(live, failed, merge(without_nulls(wanted), {"metadata": marks}))
-        if kind and pruned != live:
-            kube.replace(kind, pruned)
+        try:
+            if kind and pruned != live:
+                kube.replace(kind, pruned)
+        except ApiError as error:
+            if error.status != 422:
+                raise
+            kube.run.warn(f"{wanted['kind']} {name_of(wanted)} keeps fields of a failed revision; check it. {error}")
 
     def _identity(self, manifest: Object) -> tuple[str, str, str]:
         return manifest["kind"], namespace_of(manifest) or self.namespace, name_of(manifest)
@@ -165,9 +172,13 @@ def open_revisions(kube: Kube, name: str, namespace: str) -> list[Release]:
     return list(map(Release, kube.find(SECRET, namespace, labels=labels)))
 
 
-def check_history_is_ours(kube: Kube, name: str, namespace: str) -> None:
+def false_revisions(kube: Kube, name: str, namespace: str) -> list[Object]:
     """Helm finds revisions by their labels, which a tenant's synced Secret keeps, and would act on its manifests."""
-    for secret in kube.find(SECRET, namespace, labels=f"owner=helm,name={name},{SYNCED_LABEL}"):
+    return kube.find(SECRET, namespace, labels=f"owner=helm,name={name},{SYNCED_LABEL}")
+
+
+def check_history_is_ours(kube: Kube, name: str, namespace: str) -> None:
+    for secret in false_revisions(kube, name, namespace):
         raise Failure(
             f"Secret {namespace}/{name_of(secret)} comes from inside a vCluster, and Helm would take it for a revision "
             f"of release {name}; delete it, there too, and run again."

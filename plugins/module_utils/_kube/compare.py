@@ -22,6 +22,11 @@ def drift(manifest: Object, live: Object) -> tuple[Any, Any] | None:
     return None if seen == wanted else printable(manifest["kind"], seen, wanted)
 
 
+def holds(live: Any, wanted: Any) -> bool:
+    """Whether a live value says all that the wanted one does."""
+    return bool(_as_seen(wanted, live, "", quantities=True) == wanted)
+
+
 def is_patched(live: Any, changes: Any) -> bool:
     """Whether a merge patch would change nothing."""
     if not isinstance(changes, dict):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from .._data import Object, dig
 from .._helm.program import Helm
+from .._helm.release import false_revisions
 from .._kube import kinds
 from .._kube.client import Kube
 from .._kube.ensure import ensure_deleted
@@ -45,6 +46,8 @@ def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline
     # The release holds the network policies, so the pods go first.
     pause(kube, run, name, namespace, deadline, _GRACE_SECONDS)
     if release and run.change(f"Helm release {namespace}/{name}", {"chart": release.chart_version}, None):
+        for secret in false_revisions(kube, name, namespace):
+            kube.delete(SECRET, secret)
         helm.uninstall(name, namespace, deadline)
 
     live = kube.get(NAMESPACE, namespace)
