@@ -22,7 +22,7 @@ _PRINTS_ITS_STRINGS = re.compile(
     r"(\s*\|\s*(s?quote|trim|n?indent\s+\d+))*\s*-?"
 )
 _TESTS = {"if", "with", "and", "or", "not", "empty", "ternary"}
-_KEEPS_A_SWITCH = {*_TESTS, "else", "quote", "toString", "toYaml", "toJson"}
+_KEEPS_A_SWITCH = {*_TESTS - {"with"}, "else", "quote", "toString", "toYaml", "toJson"}
 
 
 def _actions(text: str) -> Iterator[str]:
@@ -138,25 +138,31 @@ def treats_as_switch(texts: Iterable[str], variable: str) -> bool:
 
     The Platform hands Apps the text "false", so many compare it with text or give it a default.
     """
-    for command, words in _uses(texts, variable):
+    for command, words in _uses(texts, _mention(variable)):
         if "=" in command or ('""' in command and "ternary" not in words) or not words <= _KEEPS_A_SWITCH:
             return False
     return True
 
 
-def is_tested(texts: Iterable[str], variable: str) -> bool:
+def is_tested(texts: Sequence[str], variable: str) -> bool:
     """Whether these templates may ask if the variable is set, to which any text, also "false" or "0", says yes."""
-    for command, words in _uses(texts, variable):
+    assigned = [re.match(r"(\$\w+)\s*:?=", command) for command, __ in _uses(texts, _mention(variable))]
+    names = [_mention(variable), *(rf"{re.escape(each[1])}\b" for each in assigned if each)]
+    for command, words in _uses(texts, "|".join(names)):
         compares_with_text = '""' in command and bool(words & {"eq", "ne"})
-        if not compares_with_text and ("=" in command or words & {*_TESTS, "default", "coalesce", "true", "false"}):
+        if not compares_with_text and words & {*_TESTS, "default", "coalesce", "true", "false"}:
             return True
     return False
 
 
-def _uses(texts: Iterable[str], variable: str) -> Iterator[tuple[str, set[str]]]:
-    """Each command that reads the variable, with its functions and keywords."""
+def _mention(variable: str) -> str:
+    return rf"\.Values\.{re.escape(variable)}\b"
+
+
+def _uses(texts: Iterable[str], pattern: str) -> Iterator[tuple[str, set[str]]]:
+    """Each command that has the pattern, with its functions and keywords."""
     for command in (command for text in texts for action in _actions(text) for command in _commands(action)):
-        if re.search(rf"\.Values\.{re.escape(variable)}\b", command):
+        if re.search(pattern, command):
             yield command, set(re.findall(r"(?<![\w.$])[A-Za-z]\w*", command))
 
 

@@ -128,6 +128,7 @@ def test_all_tasks_share_one_run_of_helm_a_stage_and_known_results_need_none(loa
         ('{{ if eq .Values.flag "false" }}down{{ end }}', "down"),
         ('{{ if eq (.Values.flag) "false" }}down{{ end }}', "down"),
         ('{{ .Values.flag | default "true" | quote }}', "false"),
+        ('{{ with .Values.flag }}{{ if eq . "false" }}down{{ end }}{{ end }}', "down"),
         ("{{ .Values.mode }}", "a"),
         ('{{ .Values.optional | default "none" }}', "none"),
     ],
@@ -291,6 +292,7 @@ def test_marks_for_the_platforms_own_objects_give_a_warning(plan):
         '{{ if eq .Values.wipe "false" }}kept{{ end }}',
         "{{ if .Values.disks }}wiped{{ else }}kept{{ end }}",
         '{{ .Values.disks | replace "0" "kept" }}',
+        '{{ $disks := .Values.disks }}{{ $disks | replace "0" "kept" }}',
     ],
 )
 def test_a_default_of_false_or_zero_switches_nothing_on(children, helm, text):
