@@ -49,6 +49,9 @@ options:
       cleaning:
         description: The nodes that are between owners. Their ports are in no partition.
         type: raw
+      parting:
+        description: Those of its nodes that it is about to give up. Their ports need not be up, or known.
+        type: raw
       closing:
         description: Whether to remove its partition.
         type: bool
@@ -88,6 +91,7 @@ TENANT = {
     "nodes": {"type": "raw"},
     "leaving": {"type": "raw"},
     "cleaning": {"type": "raw"},
+    "parting": {"type": "raw"},
     "closing": {"type": "bool", "default": False},
 }
 OPTIONS = {

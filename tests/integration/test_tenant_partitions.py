@@ -1,9 +1,13 @@
 """Ports follow nodes through onboard-tenant.yml, judged by a real subnet manager."""
 
+from dataclasses import replace
+
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Ledger
 from lab.fabric import Fabric
 from tests.integration.fabric.conftest import start
 from tests.integration.fabric.ports import reaches, wait_for_tables
@@ -89,6 +93,16 @@ def test_a_fabric_that_cannot_isolate_is_refused_before_any_write(audit, new_sit
         run = site.onboard("north", ["gpu-08"])
     assert run.code
     assert "default partition" in run.text
+
+
+def test_a_node_that_went_down_before_its_ports_moved_can_be_taken_out_again(kube, new_site, tenants):
+    site = new_site("ufm")
+    site.onboard("red", ["gpu-07"]).succeeded()
+    Ledger(kube, Run()).amend("red", lambda claim: replace(claim, nodes=["gpu-07", "gpu-08"]))
+    with site.fabric.steered(hidden_hosts=["gpu-08"]):
+        assert "is not on the fabric" in site.onboard("red", ["gpu-07", "gpu-08"]).text
+        site.onboard("red", ["gpu-07"]).succeeded()
+    assert tenants.info("red")["nodes"] == ["gpu-07"]
 
 
 def test_an_unreachable_fabric_frees_no_claim(kube, modules, new_site, tenants):

@@ -29,6 +29,8 @@ class Wanted:
     index0: bool = True
     ip_over_ib: bool | None = None
     qos: dict[str, float] = field(default_factory=dict)
+    may_be_down: list[int] = field(default_factory=list)
+    """Ports that are left out without a word if they are not on the fabric."""
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,8 @@ def _admitted(
 
     # A member that is down stays a member.
     unknown = guids - ports.keys() - live.members.keys()
-    leave_out(unknown, "is not on the fabric", "give port GUIDs, not node GUIDs, and check that the host is up")
+    guids -= unknown.intersection(wanted.may_be_down)
+    leave_out(unknown & guids, "is not on the fabric", "give port GUIDs, not node GUIDs, and check that the host is up")
     for other in partitions.values():
         held = set() if other.pkey == wanted.pkey else other.holds(guids)
         if other.pkey not in layout.shared and wanted.pkey not in layout.shared:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._data import Object
 from .._errors import Failure
@@ -54,6 +54,8 @@ class Tenant:
     closing: bool
     cleaning: list[str]
     """Nodes between owners, whose ports are in no partition."""
+    parting: Collection[str] = ()
+    """Those of its nodes that are about to leave, which one that is down must not hold up."""
 
     @classmethod
     def from_options(cls, given: Object) -> Tenant:
@@ -62,7 +64,8 @@ class Tenant:
         pkey = 0 if str(given["pkey"] or 0).strip() == "0" else parse_pkey("pkey", given["pkey"])
         if switch("closing", given["closing"]):
             return cls(text("name", given["name"]), pkey, [], sorted({*nodes, *leaving}), True, cleaning)
-        return cls(text("name", given["name"]), pkey, sorted(set(nodes) - set(leaving)), leaving, False, cleaning)
+        staying, parting = sorted(set(nodes) - set(leaving)), read("parting", given["parting"] or [])
+        return cls(text("name", given["name"]), pkey, staying, leaving, False, cleaning, parting)
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ class Fleet:
         """Touches only this tenant's partition, and in the pool's no port of another's node."""
         self.site.check_free(tenant.name, tenant.pkey)
         self._check_one_owner(tenant)
-        self._check_known(tenant.name, tenant.nodes)
+        self._check_known(tenant.name, set(tenant.nodes) - set(tenant.parting))
         guids = self.facts.guids(tenant.nodes)
         returning = self.facts.guids(set(tenant.leaving).intersection(self.host_nodes) - set(tenant.cleaning))
         wanted = [self._wanted(self.site.pool, returning, best_effort=True, append=True)]
@@ -105,7 +108,7 @@ class Fleet:
             # It never got its partition, perhaps because the PKey was somebody else's.
             take_from.append(tenant.pkey)
         else:
-            wanted.insert(0, self._wanted(tenant.pkey, guids))
+            wanted.insert(0, replace(self._wanted(tenant.pkey, guids), may_be_down=self.facts.guids(tenant.parting)))
         released = sorted(set(self.facts.guids([*tenant.leaving, *tenant.cleaning])) - set(returning))
         return Layout(wanted, take_from, released, self._known, self.site.shared, isolated=guids)
 

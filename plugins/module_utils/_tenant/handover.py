@@ -99,16 +99,16 @@ class Handover:
 
     def _take(self, tenant: Tenant, held: Claim) -> Claim:
         kept = tenant.spec["nodes"]
-        arriving = set(held.arriving).intersection(kept)
+        arriving, parting = set(held.arriving).intersection(kept), set(held.nodes) - set(kept)
         nodes.clear_of_others(self.kube, self.run, tenant, kept, arriving, self.deadline)
         if self.package and (dirty := arriving - held.cleaning.keys()):
             held = self.amend(lambda claim: self._start_cleaning(claim, dirty))
         if arriving:
-            self._clean(held, arriving)
+            self._clean(held, arriving, parting)
             held = self.amend(lambda claim: claim.drained(of_others=arriving).out_of_cleaning(arriving))
-        move_ports(self.relay, self.run, self.order, held)
+        move_ports(self.relay, self.run, self.order, held, parting)
         if kept:
-            nodes.mark_claimed(self.kube, self.run, tenant, kept, set(held.nodes) - set(kept))
+            nodes.mark_claimed(self.kube, self.run, tenant, kept, parting)
             claimed = {nodes.CLAIMED_LABEL: tenant.name}
             node_packages.ensure(self.kube, self.run, tenant.name, tenant.spec["node_packages"], claimed, self.deadline)
         nodes.hand_over(self.kube, self.run, tenant, kept)
@@ -125,7 +125,7 @@ class Handover:
         cleaned = claim.cleaned if self.package else sorted({*claim.cleaned, *names})
         return replace(claim, cleaning={**claim.cleaning, **ids}, cleaned=cleaned)
 
-    def _clean(self, held: Claim, names: Collection[str]) -> Claim:
+    def _clean(self, held: Claim, names: Collection[str], parting: Collection[str] = ()) -> Claim:
         """The ledger learns that a cleaning has ended before its resource goes, so none runs twice."""
         cleanings = {name: held.cleaning[name] for name in sorted(names) if name in held.cleaning}
         if not cleanings:
@@ -136,7 +136,7 @@ class Handover:
                 f"the cleaning of {listed([*due])} has begun, and tenant_cleaning_package is not set; "
                 "set it for this run too, or to false to hand the node on as it is."
             )
-        move_ports(self.relay, self.run, self.order, held)
+        move_ports(self.relay, self.run, self.order, held, parting)
         if due and self.package:
             cleaning.clean(self.kube, self.run, due, self.package, self.deadline)
         elif due:

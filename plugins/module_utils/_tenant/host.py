@@ -64,7 +64,7 @@ def ensure_on_host(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order,
     if tenant.is_private:
         gone = were_reset(relay, order, held, wanted.nodes)
         held = handover.amend(lambda claim: claim.drained(of_own=gone)) if gone else held
-        move_ports(relay, run, order, held)
+        move_ports(relay, run, order, held, set(held.nodes) - set(wanted.nodes))
     else:
         held = handover.change(tenant, held, wanted)
     # The claim stays paused until the cluster is awake, so that a run stopped before that leaves no pause "by hand".

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from .._errors import Failure
 from .._fabric.pkeys import format_range
 from .._fabric.store import Store
@@ -51,10 +53,11 @@ def check_there_is_no_fabric(kube: Kube, run: Run) -> None:
         )
 
 
-def move_ports(relay: Relay, run: Run, order: Order, claim: Claim) -> None:
-    """Go on only once the fabric agrees with the claim."""
+def move_ports(relay: Relay, run: Run, order: Order, claim: Claim, parting: Collection[str] = ()) -> None:
+    """Go on only once the fabric agrees with the claim. Nodes that are parting have yet to be drained."""
     if claim.pkey and order.pkey_range is not None:
         members = sorted(set(claim.nodes) - {*claim.arriving, *claim.leaving})
         detail = {"name": order.name, "pkey": claim.pkey, "nodes": members, "leaving": claim.leaving}
-        between = {"cleaning": sorted(claim.cleaning)} if claim.cleaning else {}
-        relay.needs(run, PARTITION, {**detail, **between, "closing": claim.closing})
+        others = {"cleaning": sorted(claim.cleaning), "parting": sorted(set(members).intersection(parting))}
+        detail.update({key: names for key, names in others.items() if names}, closing=claim.closing)
+        relay.needs(run, PARTITION, detail)
