@@ -18,7 +18,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import secret_data, token_claims
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from tests.support.cluster import edit, kubectl, subjects
+from tests.support.cluster import edit, existing, kubectl, subjects
 from tests.support.provider import Provider
 from tests.support.running import eventually
 
@@ -200,6 +200,14 @@ def test_what_would_lock_everyone_out_or_let_others_in_is_refused(lab, audit, te
     with audit.no_writes():
         for message, variables in refusals.items():
             assert message in tenants.refusal(name, **variables)
+
+
+def test_a_client_that_another_tenant_took_at_the_same_time_is_refused(kube, tenants, oidc, name):
+    tenants.onboard(name, oidc=oidc, admin_groups="admins")
+    own = kube.get(kinds.CONFIG_MAP, f"{name}-authentication", f"tenant-{name}")
+    labels = {**own["metadata"]["labels"], "gpufleet.io/tenant": "rival"}
+    with existing(kube, kinds.CONFIG_MAP, kinds.CONFIG_MAP.new(name, "default", metadata={"labels": labels})):
+        assert "tenant rival has the client" in tenants.refusal(name, oidc=oidc, admin_groups="admins")
 
 
 def test_a_ca_cert_need_not_be_a_root(tenants, provider, oidc, name):

@@ -32,11 +32,10 @@ def ensure_authentication(kube: Kube, run: Run, tenant: Tenant) -> None:
     ensure_applied(
         kube, run, CONFIG_MAP, CONFIG_MAP.new(name, tenant.namespace, metadata={"labels": labels}, data=files)
     )
-    # Every write has been rehearsed, so these refuse before it.
-    if run.check_mode and len(run.changes) > known:
-        _check_own_audience(kube, tenant, audience, provider.client_id)
-        if not oidc.is_confirmed("tenant_oidc", provider):
-            run.warn(f"{provider.issuer_url} does not answer from here, so tenant_oidc was not checked against it.")
+    # The rehearsal refuses before any write. Two tenants that are onboarded at once show only after it.
+    _check_own_audience(kube, tenant, audience, provider.client_id)
+    if run.check_mode and len(run.changes) > known and not oidc.is_confirmed("tenant_oidc", provider):
+        run.warn(f"{provider.issuer_url} does not answer from here, so tenant_oidc was not checked against it.")
 
 
 def remove_authentication(kube: Kube, run: Run, tenant: Tenant) -> None:
