@@ -76,7 +76,14 @@ class _Gateway:
         keys = read_keys(self.central.kube)
         self._warn_of_unlisted(run, keys)
         present = {region["name"] for region in present_regions(self.settings)}
-        keys = replace(renewed(keys, self.settings), regions=" ".join(sorted({*keys.regions.split(), *present})))
+        moved = [name for name in sorted(present.intersection(keys.regions.split())) if not self._is_there(name)]
+        if moved:
+            run.warn(
+                f"Region {listed(moved)} was installed before, but is not in the cluster that is given for it now. "
+                "A copy elsewhere stays installed; the gateway's CA is replaced, so that it admits nobody."
+            )
+        keys = renewed(keys, self.settings, needs_new_ca=bool(moved))
+        keys = replace(keys, regions=" ".join(sorted({*keys.regions.split(), *present})))
         self._roll_out(run, keys)
         if keys.is_rotating:
             # Also when every part has the stored stage, as after a run that was stopped between two.
@@ -101,6 +108,11 @@ class _Gateway:
                 self._remove_part(run, self.regions[region["name"]], region_name(region))
         self._remove_part(run, self.central, CENTRAL)
         ensure_deleted(kube, run, SECRET, kube.get(SECRET, CENTRAL, STATE_NAMESPACE))
+
+    def _is_there(self, name: str) -> bool:
+        region = {"name": name}
+        with _in_region(region):
+            return bool(self.regions[name].kube.get(SECRET, CENTRAL, region_name(region)))
 
     def _roll_out(self, run: Run, keys: Keys) -> None:
         run.conceal(keys.cookie_secret, keys.store_password)

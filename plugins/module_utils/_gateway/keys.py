@@ -56,7 +56,7 @@ class Keys:
         return replace(signing, next_ca_cert="", next_ca_key="")
 
 
-def renewed(keys: Keys, settings: Settings) -> Keys:
+def renewed(keys: Keys, settings: Settings, *, needs_new_ca: bool = False) -> Keys:
     """Only a higher serial counts, so one that was given for a single run does not cause a second rotation."""
 
     def serial(name: str) -> str:
@@ -67,7 +67,7 @@ def renewed(keys: Keys, settings: Settings) -> Keys:
     if not keys.store_password or serial("store") != keys.store_serial:
         keys = replace(keys, store_password=secrets.token_urlsafe(32), store_serial=serial("store"))
     is_due = not keys.ca_cert or serial("certificate") != keys.certificate_serial or _outlived_by_leaves(keys)
-    if is_due and not keys.is_rotating:
+    if (is_due or needs_new_ca) and not keys.is_rotating:
         new = pki.new_authority(f"{CENTRAL} CA {secrets.token_hex(4)}")
         prefix = "next_" if keys.ca_cert else ""
         pair = {f"{prefix}ca_cert": new.cert, f"{prefix}ca_key": new.key}

@@ -260,6 +260,17 @@ def test_a_region_in_another_cluster_shares_the_login_and_is_removed_only_when_c
         assert site.run(check_mode=True)["warnings"] == []
 
 
+def test_a_region_that_is_pointed_at_another_cluster_shuts_out_its_old_copy(site, cluster):
+    kubeconfig = cluster.run(return_kubeconfig=True)["kubeconfig"]
+    with connect({"kubeconfig": kubeconfig}, Run()) as far:
+        site.add_app(far)
+    here, trusted = site.variables["regions"], site.secret()["mutual-ca.crt"]
+    elsewhere = [region | {"kubeconfig": kubeconfig} if region["name"] == "east" else region for region in here]
+    assert "Region east was installed before" in str(site.run(regions=elsewhere)["warnings"])
+    assert trusted.strip() not in site.secret()["mutual-ca.crt"]
+    site.apply()
+
+
 def test_removal_leaves_no_workload_fence_or_secret(site, kube):
     """The last test, since it leaves no gateway."""
     assert site.remove()["changed"]
