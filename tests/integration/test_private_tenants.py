@@ -79,3 +79,10 @@ def test_a_machine_that_is_listed_again_after_a_stopped_removal_goes_back_to_the
         assert to_join() == []
         edit(kube, kinds.NODE, name, {"metadata": {"annotations": {"gpufleet.io/cordoned-for-removal": "true"}}})
         assert to_join() == [name]
+
+
+def test_a_label_that_a_node_had_before_it_was_declared_goes_when_it_is_dropped(kube, modules, name):
+    with existing(kube, kinds.NODE, kinds.NODE.new(name, metadata={"labels": {"rack": "a"}})):
+        for labels in ({"rack": "a"}, {}):
+            modules.run("cluster_node", name=name, labels=labels, wait_ready=False)
+        assert "rack" not in dig(kube.get(kinds.NODE, name), "metadata.labels", {})

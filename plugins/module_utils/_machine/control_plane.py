@@ -76,6 +76,8 @@ def ensure_installed(run: Run, node: Node, join_url: str, token: str, deadline: 
         return
     if node.step == "upgrade":
         _wait_for_peers(run, node, deadline)
+        # From here on, nobody can tell which version the node runs until it has been seen ready.
+        files.write_record(**{**record, "upgrading_to": after})
     else:
         files.write_record(role="control-plane", cluster=node.name)
     # Without its file, an installed service loops.

@@ -80,8 +80,14 @@ def _ensure_marks(kube: Kube, run: Run, node: Object, labels: Mapping[str, str],
         "labels": {key: value for key, value in labels_of(node).items() if key in label_keys},
         "taints": sorted(own_taints, key=str),
         "cordoned_for_removal": CORDONED in annotations,
+        "declared": {kind: sorted(owned.get(kind, [])) for kind in keys},
     }
-    after = {"labels": dict(labels), "taints": sorted(map(_plain, taints), key=str), "cordoned_for_removal": False}
+    after = {
+        "labels": dict(labels),
+        "taints": sorted(map(_plain, taints), key=str),
+        "cordoned_for_removal": False,
+        "declared": keys,
+    }
     if CONTROL_PLANES in labels and dig(node, "status.capacity", {}).get("nvidia.com/gpu", "0") != "0":
         run.warn(f"Node {name} has GPUs and is marked for tenant control planes, which belong on CPU-only nodes.")
     if before == after:

@@ -42,6 +42,11 @@ def plan_install(params: Object, run: Run) -> Object:
     check_replaceable(Path(params["kubeconfig_path"]), request.name)
     for survey in filter(_is_member, surveys.values()):
         _check_fixed(survey["record"]["fixed"], fixed)
+    if (former := surveys[host]["record"].get("fixed", {}).get("endpoint", request.endpoint)) != request.endpoint:
+        run.warn(
+            f"Nodes that have joined go on calling {former}. Keep it working, with its name in "
+            "controlPlane.proxy.extraSANs, until each has been removed and has joined again."
+        )
 
     order = _order(surveys)
     step = _step(request, params, surveys[host], is_first=host == order[0])
@@ -64,7 +69,7 @@ def plan_install(params: Object, run: Run) -> Object:
             "step": step,
             "version": request.version,
             "kubernetes_version": request.kubernetes_version,
-            "fixed": fixed,
+            "fixed": {**fixed, "endpoint": request.endpoint},
             "artifacts": artifacts,
             "peers": [addresses[name] for name in order if name != host and _is_member(surveys[name])],
             "config": config,
@@ -102,6 +107,12 @@ def _step(request: Request, params: Object, survey: Object, *, is_first: bool) -
     record = survey["record"]
     versions = {"version": request.version, "kubernetes_version": request.kubernetes_version}
     moves = {key: wanted for key, wanted in versions.items() if record[key] != wanted}
+    begun = record.get("upgrading_to", {})
+    for key, version in begun.items():
+        check_version_step(f"{PREFIX}{key}", version, versions[key])
+    if begun and not params["upgrade"]:
+        settings = " and ".join(f"{PREFIX}{key}={value}" for key, value in begun.items())
+        raise Failure(f"an upgrade of this node has begun; finish it with {settings}, and {PREFIX}upgrade=true.")
     for key, wanted in moves.items():
         check_version_step(f"{PREFIX}{key}", record[key], wanted)
         if not params["upgrade"]:
@@ -109,7 +120,7 @@ def _step(request: Request, params: Object, survey: Object, *, is_first: bool) -
                 f"{PREFIX}{key} would change from {record[key]} to {wanted}, and vCluster documents no way to upgrade. "
                 f"Restore it, or take a snapshot and set {PREFIX}upgrade=true to rerun the installer node by node."
             )
-    return "upgrade" if moves else "keep"
+    return "upgrade" if moves or begun else "keep"
 
 
 def _check_one_cluster(name: str, surveys: Surveys) -> None:

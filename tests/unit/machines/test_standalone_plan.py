@@ -204,6 +204,21 @@ def test_an_upgrade_is_opt_in_and_one_minor_at_a_time(plan, member):
     assert plan(installed, version="0.37.0", upgrade=True)["node"]["step"] == "upgrade"
 
 
+def test_an_upgrade_that_has_begun_can_only_be_finished(plan, member):
+    installed = member("SQLite")
+    installed["record"]["upgrading_to"] = {"version": "0.37.0", "kubernetes_version": "v1.35.0"}
+    assert "cannot go back from 0.37.0" in plan(installed)["msg"]
+    assert "finish it with vcluster_standalone_version=0.37.0" in plan(installed, version="0.37.0")["msg"]
+    assert plan(installed, version="0.37.1", upgrade=True)["node"]["step"] == "upgrade"
+
+
+def test_a_new_endpoint_warns_of_the_nodes_that_have_joined(plan, member):
+    installed = member("SQLite")
+    installed["record"]["fixed"] = plan(installed, endpoint="old.example.com")["node"]["fixed"]
+    assert plan(installed, endpoint="old.example.com")["warnings"] == []
+    assert "go on calling old.example.com" in plan(installed, endpoint="new.example.com")["warnings"][0]
+
+
 def test_another_kubeconfig_is_never_replaced_or_removed(plan, modules, tmp_path):
     path = tmp_path / "host.yaml"
     path.write_text("clusters: [{name: site}, {name: production}]")
