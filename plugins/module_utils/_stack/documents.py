@@ -13,6 +13,7 @@ from typing import Any
 
 from .._data import Object, dig
 from .._errors import Failure, suggestion
+from .._kube.objects import items_of
 from .fields import is_near
 
 with contextlib.suppress(ImportError):
@@ -189,9 +190,8 @@ def _stack_objects(data: Any, origin: str) -> Iterator[Object]:
         return
     kind, version = str(data.get("kind")), str(data.get("apiVersion"))
     if kind.endswith("List") and isinstance(data.get("items"), list):
-        implied = {} if kind == "List" else {"apiVersion": version, "kind": kind.removesuffix("List")}
-        for item in data["items"]:
-            yield from _stack_objects({**implied, **item} if isinstance(item, dict) else None, origin)
+        for item in items_of(data):
+            yield from _stack_objects(item, origin)
     elif kind in KINDS and version in API_VERSIONS:
         if not isinstance(dig(data, "metadata.name"), str):
             raise Failure(f"{origin}: this {kind} has no metadata.name; give it one.")
