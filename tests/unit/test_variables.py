@@ -33,6 +33,8 @@ def read(name, value):
         ("admin_groups", ["ML leads", "ops"], ["ML leads, ops", "ML leads\r\nops"]),
         ("values", {"a": {"b": 1}}, ['{"a": {"b": 1}}', "a:\r\n  b: 1\r\n", "\ufeffa: {b: 1}"]),
         ("control_plane_selector", {"cpu": "true"}, [{"cpu": True}]),
+        ("abandon_volumes", ["ml/data", "ml/cache"], ["ml/data, ml/cache", "[ml/data, ml/cache]"]),
+        ("confirm_delete_teams", ["vision", "ML research"], ["vision, ML research"]),
         ("gpus", None, ["", "  ", None]),
     ],
 )
@@ -57,6 +59,8 @@ def test_values_as_people_type_them_mean_the_same(name, clean, spellings):
         ("values", "a: [hunter2\nb: }", "is not valid YAML or JSON at line 2; correct it."),
         ("values", "a: &a [1]\nb: *a", "YAML alias"),
         ("values", "a" * 300_000, "over 256 KiB"),
+        ("abandon_volumes", "data", "write NAMESPACE/CLAIM"),
+        ("abandon_volumes", "ml/*", "not a valid name"),
         ("timeout", "-5", "write a whole number"),
     ],
     ids=lambda value: str(value)[:30],

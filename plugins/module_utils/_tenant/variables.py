@@ -57,6 +57,13 @@ def _group(what: str, group: str) -> str:
     return group
 
 
+def _volume_claim(what: str, claim: str) -> str:
+    namespace, slash, name = claim.partition("/")
+    if not slash:
+        raise Failure(f"{what} has {claim[:80]!r}; write NAMESPACE/CLAIM, as the tenant sees it, like default/data.")
+    return f"{check_dns_label(what, namespace)}/{check_dns_name(what, name)}"
+
+
 # A group's name may hold spaces.
 _groups = names(_group, separators=r"[,\n]")
 _STACK = {**STACK_OPTIONS, "src": {**STACK_OPTIONS["src"], "required": True}, "parameters_from": {"type": "dict"}}
@@ -112,6 +119,8 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "overcommit": (switch, False),
     "adopt": (switch, False),
     "abandon_nodes": (names(check_dns_name), []),
+    "abandon_volumes": (names(_volume_claim), []),
+    "confirm_delete_teams": (names(_as_given, separators=r"[,\n]"), []),
     "cleaning_package": (read_cleaning, None),
     "oidc": (options(OIDC_OPTIONS), {}),
     "licence": (options(LICENCE_OPTIONS), {}),

@@ -139,6 +139,14 @@ argument_specs:
       tenant_abandon_nodes: &abandon_nodes
         type: raw
         description: Private machines that are gone for good, whose claims are released without a reset.
+      tenant_abandon_volumes: &abandon_volumes
+        type: raw
+        description:
+          - Local volumes that a tenant may be cut off from when their node changes hands.
+          - Each is C(NAMESPACE/CLAIM), as that tenant sees the claim.
+      tenant_confirm_delete_teams: &confirm_delete_teams
+        type: raw
+        description: The Run:ai projects or departments that may be removed though they are not empty.
       tenant_host_kubeconfig: &host_kubeconfig
         type: raw
         description: The host cluster's kubeconfig, if C(K8S_AUTH_*) or E(KUBECONFIG) do not give it.
@@ -198,6 +206,8 @@ argument_specs:
         type: raw
         description: The tenant's name again. Without it nothing is deleted.
       tenant_abandon_nodes: *abandon_nodes
+      tenant_abandon_volumes: *abandon_volumes
+      tenant_confirm_delete_teams: *confirm_delete_teams
       tenant_host_kubeconfig: *host_kubeconfig
       tenant_host_context: *host_context
       tenant_kubeconfig_dir: *kubeconfig_dir
