@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import difflib
+import itertools
+import re
 from collections.abc import Iterable
 from typing import Any
+
+_MOST_LISTED = 20
 
 
 class Failure(Exception):
@@ -15,7 +19,52 @@ class Failure(Exception):
         self.result = result or {}
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to a misspelt one."""
-    nearest = difflib.get_close_matches(word, sorted(known), n=1, cutoff=0)
-    return f"Did you mean {nearest[0]}?" if nearest else "None is known."
+def shown(value: object) -> str:
+    """Quote a value for a message, and cut a long one short."""
+    quoted = repr(value)
+    return quoted if len(quoted) <= 80 else f"{quoted[:77]}..."
+
+
+def suggestion(word: str, known: Iterable[str], *, otherwise: str | None = None) -> str:
+    """Return a sentence that offers the known name which a word misspells, or else says how to find the right one."""
+    names = sorted(known)
+    if close := [name for name in names if _is_close(word, name)]:
+        return f"Did you mean {max(close, key=lambda name: _likeness(letters(word), letters(name)))}?"
+    if otherwise is not None:
+        return otherwise
+    if len(names) > _MOST_LISTED:
+        return "No known name is like it; correct it or remove it."
+    return f"Choose from {', '.join(names)}." if names else "There is none to choose from."
+
+
+def letters(name: str) -> str:
+    """Reduce a name to what does not depend on case or punctuation, so that gpuLimit equals gpu_limit."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def is_typo(word: str, name: str) -> bool:
+    """Tell whether two words differ at most by one letter that is missing, added, replaced or swapped with the next."""
+    start = len(_shared_start(word, name))
+    end = len(_shared_start(word[start:][::-1], name[start:][::-1]))
+    typed, meant = word[start : len(word) - end], name[start : len(name) - end]
+    if len(typed) == 2:
+        return typed == meant[::-1]
+    return typed == meant or (max(len(typed), len(meant)) == 1 and max(len(word), len(name)) > 2)
+
+
+def _is_close(word: str, name: str) -> bool:
+    # Words that both start with, such as tenant_, would make any two names look alike.
+    shared = len(re.sub(r"[^_./]*$", "", _shared_start(word, name)))
+    typed, meant = letters(word[shared:]), letters(name[shared:])
+    is_cut_short = len(typed) >= 3 and meant.startswith(typed)
+    is_reordered = sorted(word.split("_")) == sorted(name.split("_"))
+    is_alike = len(typed) <= 2 * len(meant) and _likeness(typed, meant) >= 0.8
+    return is_typo(typed, meant) or is_cut_short or is_reordered or is_alike
+
+
+def _shared_start(word: str, name: str) -> str:
+    return "".join(pair[0] for pair in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(word, name)))
+
+
+def _likeness(word: str, name: str) -> float:
+    return difflib.SequenceMatcher(None, word, name).ratio()

@@ -13,7 +13,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ._data import Object, load_document
-from ._errors import Failure, suggestion
+from ._errors import Failure, shown, suggestion
 
 with contextlib.suppress(ImportError):
     import yaml
@@ -52,7 +52,8 @@ def one_of(*choices: str) -> Reader:
     def read(what: str, value: object) -> str:
         choice = str(value).strip().lower()
         if choice not in choices:
-            raise Failure(f"{what} is {value!r}; write one of {', '.join(choices)}. {suggestion(choice, choices)}")
+            nearest = suggestion(choice, choices, otherwise="")
+            raise Failure(f"{what} is {shown(value)}; write one of {', '.join(choices)}. {nearest}".rstrip())
         return choice
 
     return read

@@ -93,7 +93,7 @@ def test_a_tenant_cannot_block_its_removal_from_inside(kube, tenants, stacks, na
         ),
         ({"parameters_from": {"greeting": "tools.url"}}, "tools publishes no such output"),
         ({"name": "tools"}, "it is listed twice"),
-        ({"source": "x"}, "tenant_stacks[1] has no key source. Did you mean src?"),
+        ({"source": "x"}, "tenant_stacks[1] has no key source. Choose from "),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )

@@ -135,7 +135,8 @@ def _interrupt(what: str, value: object) -> Object:
     interrupt = _fields(what, value, {"type": text, "services": names(lambda _, name: name)}, required=["type"])
     kind = interrupt["type"]
     if kind not in INTERRUPTS:
-        raise Failure(f"{what}.type is {kind!r}; write one of {', '.join(INTERRUPTS)}. {suggestion(kind, INTERRUPTS)}")
+        nearest = suggestion(kind, INTERRUPTS, otherwise="")
+        raise Failure(f"{what}.type is {kind!r}; write one of {', '.join(INTERRUPTS)}. {nearest}".rstrip())
     if (kind == "service") != bool(interrupt.get("services")):
         raise Failure(f"{what}: type service and a list of services go together; give both or neither.")
     return {key: item for key, item in interrupt.items() if item}

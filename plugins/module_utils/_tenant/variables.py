@@ -140,7 +140,8 @@ def unknown_variables(variables: Mapping[str, Any]) -> str:
     """A complaint about each, or nothing."""
     known = [PREFIX + name for name in (*SPEC, *SETTINGS)]
     unknown = sorted(variables.keys() - {*known, *INHERITED})
-    return " ".join(f"{name} is not a known variable. {suggestion(name, known)}" for name in unknown)
+    fix = "Remove it, or give it a name that does not start with tenant_."
+    return " ".join(f"{name} is not a known variable. {suggestion(name, known, otherwise=fix)}" for name in unknown)
 
 
 def read_given(table: Mapping[str, tuple[Reader, Any]], variables: Mapping[str, Any]) -> Object:

@@ -64,7 +64,7 @@ def test_files_read_like_clean_ones(tmp_path, name, content):
         ("#" * (MOST_BYTES + 1), "larger than 4 MiB"),
         ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30)), "fewer aliases"),
         (f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 200}]", "fewer aliases"),
-        ("apiVersion: management.loft.sh/v2\nkind: StackTemplate\n", "Did you mean management.loft.sh/v1?"),
+        ("apiVersion: management.loft.sh/v2\nkind: StackTemplate\n", "Choose from management.loft.sh/v1, "),
         (f"apiVersion: {API}\nkind: Stacktemplate\n", "Did you mean StackTemplate?"),
         (f"apiVersion: {API}\nkind: App\n", "has no metadata.name"),
     ],
