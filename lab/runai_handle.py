@@ -36,8 +36,16 @@ class RunaiHandle:
         return [(method, path, status) for method, path, status in self.ask("requests")]
 
     def state(self) -> dict[str, list[dict[str, Any]]]:
-        """Its clusters, departments, projects, nodepools and accessRules."""
+        """Its clusters, departments, projects, nodepools, accessRules, workloads and datavolumes."""
         return dict(self.ask("state"))
+
+    def fill(self, project: str, name: str, table: str = "workloads") -> None:
+        """Give a project one of the workloads or datavolumes that its researchers make."""
+        self.ask("fill", {"table": table, "project": project, "name": name})
+
+    def connect(self, uuid: str) -> None:
+        """Count a cluster as connected, although its components are not installed."""
+        self.ask("connect", {"uuid": uuid})
 
     def secrets(self) -> list[str]:
         """Every token that it has issued, and its clusters' client secrets."""

@@ -22,7 +22,10 @@ FILTERS = {
     "projects": ("name", "clusterId", "parentId"),
     "nodepools": ("name", "clusterId"),
     "accessRules": ("subjectId", "subjectType", "roleId", "scopeId", "scopeType"),
+    "workloads": ("name", "clusterId", "projectId"),
+    "datavolumes": ("name", "clusterId", "projectId"),
 }
+NOT_IN_THE_LIST_OF_DEPARTMENTS = ("schedulingRules", "nodeTypes", "defaultNodePools")
 OPERATORS: dict[str, Callable[[str, str], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -112,9 +115,14 @@ async def install_info(request: web.Request) -> web.Response:
 
 
 @routes.get(UNITS)
-async def list_units(request: web.Request) -> web.Response:
+@routes.get("/api/v1/{table:workloads|datavolumes}")
+async def list_items(request: web.Request) -> web.Response:
     table = request.match_info["table"]
+    if table == "datavolumes" and "requestType" not in request.query:
+        raise Refusal(400, "Bad request - requestType is required.")
     page, end, total = _page(request, table)
+    if table == "departments":
+        page = [{key: each[key] for key in each if key not in NOT_IN_THE_LIST_OF_DEPARTMENTS} for each in page]
     return web.json_response({table: page} | ({"next": end} if end < total else {}))
 
 
@@ -145,13 +153,21 @@ async def set_resources(request: web.Request) -> web.Response:
 async def delete_unit(request: web.Request) -> web.Response:
     table, store = request.match_info["table"], _store(request)
     unit = _item(request, table)
-    if table == "departments":
+    mode = request.query.get("deleteType")
+    if mode not in (None, "IfEmpty", "Cascade", "Orphan"):
+        raise Refusal(400, "Bad request - unknown deleteType.")
+    # These two refusals are bare strings upstream too.
+    if table == "projects" and unit["status"]["phase"] == "Deleting":
+        return web.json_response("The project is being deleted already.", status=400)
+    if mode == "IfEmpty" and (contents := store.contents(unit["id"])):
+        return web.json_response(f"The project still has {', '.join(contents)}.", status=400)
+    if table == "departments" or mode in (None, "IfEmpty"):
         store.delete_unit(table, unit["id"])
         return web.Response(status=204)
 
     def finish() -> None:
         if unit["id"] in store.tables[table]:
-            store.delete_unit(table, unit["id"])
+            store.delete_unit(table, unit["id"], cascade=mode == "Cascade")
 
     unit["status"]["phase"] = "Deleting"
     asyncio.get_running_loop().call_later(DELETION_SECONDS, finish)

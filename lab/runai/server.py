@@ -44,6 +44,10 @@ class Server:
             plane.faults.append(Fault(**arguments[0]))
         elif verb == "heal":
             plane.faults.clear()
+        elif verb == "fill":
+            plane.store.fill_project(**arguments[0])
+        elif verb == "connect":
+            plane.store.item("clusters", arguments[0]["uuid"])["status"] = {"state": "Connected"}
         elif verb == "state":
             return {name: list(table.values()) for name, table in plane.store.tables.items()}
         elif verb == "secrets":

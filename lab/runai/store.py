@@ -21,6 +21,9 @@ ROLES = (
 )
 SUBJECT_TYPES = ("user", "app", "service-account", "group")
 UPDATABLE = {"description": "", "defaultNodePools": None, "schedulingRules": None, "nodeTypes": None}
+CONTENTS = ("workloads", "datavolumes")
+CAPABILITIES = "schedulingCapabilities"
+LEAST_WEIGHT = 0.01
 
 
 class Refusal(Exception):
@@ -32,7 +35,7 @@ class Refusal(Exception):
 class Store:
     def __init__(self) -> None:
         self.tables: dict[str, dict[str, Json]] = {
-            name: {} for name in ("clusters", "departments", "projects", "nodepools", "accessRules")
+            name: {} for name in ("clusters", "departments", "projects", "nodepools", "accessRules", *CONTENTS)
         }
         self.roles = [{"id": number, "name": name} for number, name in enumerate(ROLES, 1)]
         self.client_secrets: dict[str, str] = {}
@@ -50,7 +53,7 @@ class Store:
         cluster = {"domain": None, "version": None, **body, "uuid": identifier, "tenantId": TENANT_ID}
         cluster |= {"createdAt": now(), "lastLiveness": None, "deleteRequestedAt": None}
         self.tables["clusters"][identifier] = cluster | {"status": {"state": "WaitingToConnect"}}
-        pool = self._add("nodepools", {"name": "default", "clusterId": identifier})
+        pool = self._add_node_pool({"name": "default", "clusterId": identifier})
         resources = [{"nodePool": {"id": pool["id"]}, "gpu": {"deserved": -1, "limit": -1}}]
         self.create_unit("departments", {"name": "default", "clusterId": identifier, "resources": resources})
         return self.item("clusters", identifier)
@@ -63,14 +66,22 @@ class Store:
     def delete_cluster(self, identifier: str) -> None:
         del self.tables["clusters"][self.item("clusters", identifier)["uuid"]]
         self.client_secrets.pop(identifier, None)
-        for table in self.tables:
+        for table in self.tables.keys() - CONTENTS:
             self._drop(table, clusterId=identifier)
         self._drop("accessRules", scopeId=identifier)
 
     def create_node_pool(self, body: Json) -> Json:
-        check_fields(body, dict.fromkeys(("name", "clusterId", "labelKey", "labelValue"), str), ())
+        check_fields(body, dict.fromkeys(("name", "clusterId", "labelKey", "labelValue"), str), (CAPABILITIES,))
         self._check_name("nodepools", body)
-        return self._add("nodepools", body)
+        return self._add_node_pool(body)
+
+    def fill_project(self, table: str, project: str, name: str) -> None:
+        """Add a workload or a data volume to a project, as one of its researchers would."""
+        [unit] = self._matching("projects", name=project)
+        self._add(table, {"name": name, "projectId": unit["id"], "clusterId": unit["clusterId"]})
+
+    def contents(self, project: str) -> list[str]:
+        return [item["name"] for table in CONTENTS for item in self._matching(table, projectId=project)]
 
     def create_unit(self, table: str, body: Json) -> Json:
         required: dict[str, type] = {"name": str, "clusterId": str}
@@ -100,17 +111,18 @@ class Store:
         if not isinstance(entries, list):
             raise Refusal(400, "Bad request - the body must be an array.")
         held = {each["nodePool"]["id"]: each for each in unit["resources"]} if partly else {}
-        for entry in entries:
-            pool = dig(entry, "nodePool.id")
-            held[pool] = held.get(pool, {}) | entry | {"gpu": dig(held.get(pool), "gpu", {}) | dig(entry, "gpu", {})}
+        held |= {dig(entry, "nodePool.id"): entry for entry in entries}
         unit["resources"] = self._resources(unit["clusterId"], list(held.values()))
         return list(unit["resources"])
 
-    def delete_unit(self, table: str, identifier: str) -> None:
+    def delete_unit(self, table: str, identifier: str, *, cascade: bool = False) -> None:
+        """Delete a department or a project. Without the cascade, a project's contents stay behind as orphans."""
         self.item(table, identifier)
         if any(project["parentId"] == identifier for project in self.tables["projects"].values()):
             raise Refusal(400, "Bad request - the department has projects.")
         del self.tables[table][identifier]
+        for contents in CONTENTS if cascade else ():
+            self._drop(contents, projectId=identifier)
         self._drop("accessRules", scopeId=identifier)
 
     def create_rule(self, body: Json) -> Json:
@@ -134,6 +146,9 @@ class Store:
         identifier = str(next(self._ids))
         self.tables[table][identifier] = item | {"id": identifier, "createdAt": now()}
         return self.tables[table][identifier]
+
+    def _add_node_pool(self, body: Json) -> Json:
+        return self._add("nodepools", {CAPABILITIES: {"adjustableWeights": False}} | body)
 
     def _matching(self, table: str, **fields: object) -> list[Json]:
         return [item for item in self.tables[table].values() if fields.items() <= item.items()]
@@ -166,6 +181,11 @@ class Store:
                 raise Refusal(400, "Bad request - unknown node pool, or a quota that is not a number.")
             if gpu["limit"] not in (None, -1) and gpu["limit"] < gpu["deserved"]:
                 raise Refusal(400, "Bad request - the limit is below the quota.")
+            if not pools[0][CAPABILITIES]["adjustableWeights"]:
+                derived = gpu["deserved"] or LEAST_WEIGHT
+                if gpu["overQuotaWeight"] not in (None, gpu["deserved"], derived):
+                    raise Refusal(400, "Bad request - weights are not adjustable, so each must equal its quota.")
+                gpu["overQuotaWeight"] = derived
             resources.append(entry | {"nodePool": {"id": pools[0]["id"], "name": pools[0]["name"]}, "gpu": gpu})
         return resources
 

@@ -80,7 +80,9 @@ options:
     description: The cap, or V(unlimited).
     type: raw
   gpu_weight:
-    description: The share of idle GPUs, relative to siblings. Run:ai takes it only with over-quota weights enabled.
+    description:
+      - The share of idle GPUs, relative to siblings.
+      - Unless the node pool has adjustable weights, the weight follows O(gpus) and any other is refused.
     type: raw
   default_node_pools:
     description: The node pools, in order, for workloads that name none.

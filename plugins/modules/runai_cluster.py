@@ -16,6 +16,7 @@ description:
     makes no duplicate, and the next run finishes the job.
   - Deletion is forced, takes the cluster's departments and projects with it, and fails unless the control plane then
     stops listing the cluster.
+  - Refuses to delete a cluster whose projects have workloads or data volumes, unless O(confirm_delete) names it.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -32,8 +33,14 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  confirm_delete:
+    description:
+      - The cluster's name again, to delete it although its projects are in use.
+      - If the cluster is connected, their workloads and data volumes are deleted first. Run:ai cannot reach those of
+        a cluster that is not.
+    type: str
   domain:
-    description: The cluster's own URL. Run:ai cannot change it later.
+    description: The cluster's own URL. Run:ai cannot change it later, so another one is refused.
     type: str
   version:
     description: The version of Run:ai that the cluster will run. Used only for registering.
@@ -88,6 +95,7 @@ client_secret:
 """
 
 from ..module_utils._data import Object
+from ..module_utils._errors import Failure
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.lock import rehearse_then_apply
 from ..module_utils._names import check_dns_name
@@ -98,12 +106,13 @@ from ..module_utils._runai.clusters import VERSION, deregister, register, wait_c
 from ..module_utils._runai.declared import read_name
 from ..module_utils._runai.options import LIBRARIES, LOGIN_OPTIONS
 from ..module_utils._runai.record import Record, default_name
-from ..module_utils._runai.tasks import STATE_OPTION
+from ..module_utils._runai.tasks import CONFIRM_OPTION, STATE_OPTION, empty_cluster
 
 OPTIONS = {
     **CONNECTION_OPTIONS,
     **LOGIN_OPTIONS,
     **STATE_OPTION,
+    **CONFIRM_OPTION,
     "name": {"type": "str", "required": True},
     "domain": {"type": "str"},
     "version": {"type": "str", "default": VERSION},
@@ -122,9 +131,12 @@ def manage(params: Object, run: Run) -> Object:
         def steps(run: Run) -> Object:
             record = Record(kube, run, secret_name)
             if params["state"] == "absent":
+                empty_cluster(api, run, record.uuid, params)
                 deregister(api, run, record, name)
                 return {}
             registration = register(api, run, record, name, domain, version or VERSION)
+            if domain and (held := registration.cluster["domain"]) not in ("", domain):
+                raise Failure(f"it has the domain {held}, which Run:ai cannot change; keep it, or register it anew.")
             result = {"cluster": registration.cluster, "record": secret_name}
             secret = {"client_secret": registration.client_secret} if params["return_client_secret"] else {}
             return {**result, "chart_repository": record.chart_repository, **secret}

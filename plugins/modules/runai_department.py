@@ -9,7 +9,7 @@ short_description: Manage an NVIDIA Run:ai department and its GPU quota
 version_added: 1.0.0
 description:
   - Creates, changes or deletes a department. An option that is left out keeps its value, and so do CPU and memory
-    quotas and scheduling rules.
+    quotas, scheduling rules and node types.
   - Refuses to delete a department that has projects.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)

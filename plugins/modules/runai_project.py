@@ -10,7 +10,8 @@ version_added: 1.0.0
 description:
   - Creates, changes or deletes a project. An option that is left out keeps its value, and so do CPU and memory
     quotas and scheduling rules.
-  - Deleting a project makes Run:ai delete its workloads and assets. The module waits until the project is gone.
+  - Refuses to delete a project that has workloads or data volumes, unless O(confirm_delete) names it. Run:ai then
+    deletes them with the project. The module waits until the project is gone.
   - A tenant's teams are better declared in C(tenant_runai_teams).
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
@@ -29,6 +30,9 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  confirm_delete:
+    description: The project's name again, to delete it together with its workloads and data volumes.
+    type: str
   department:
     description: The department, by default C(default). Run:ai cannot change it later.
     type: str
@@ -58,9 +62,9 @@ from functools import partial
 
 from ..module_utils._operation import Operation
 from ..module_utils._runai.options import LIBRARIES
-from ..module_utils._runai.tasks import UNIT_OPTIONS, manage_unit
+from ..module_utils._runai.tasks import CONFIRM_OPTION, UNIT_OPTIONS, manage_unit
 
-OPTIONS = {**UNIT_OPTIONS, "department": {"type": "str"}, "namespace": {"type": "str"}}
+OPTIONS = {**UNIT_OPTIONS, **CONFIRM_OPTION, "department": {"type": "str"}, "namespace": {"type": "str"}}
 OPERATION = Operation(OPTIONS, partial(manage_unit, "project"), subject="Run:ai project {name}", libraries=LIBRARIES)
 
 

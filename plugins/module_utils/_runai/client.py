@@ -52,13 +52,13 @@ class Client:
     def get(self, path: str, shape: type[T], **query: object) -> T:
         return self._shaped(path, self._patiently(lambda: self._request("GET", path, query=query)), shape)
 
-    def pages(self, path: str, key: str, **filters: str) -> list[Object]:
+    def pages(self, path: str, key: str, more_query: Object | None = None, /, **filters: str) -> list[Object]:
         """Every item of a paged list whose fields equal the filters."""
         query = {"filterBy": ",".join(f"{field}=={value}" for field, value in filters.items()) or None}
         items: dict[object, Object] = {}
         offset = 0
         while True:
-            page = self.get(path, dict, offset=offset, limit=_PAGE, **query)
+            page = self.get(path, dict, offset=offset, limit=_PAGE, **query, **(more_query or {}))
             if key not in page:
                 raise self._unexpected(path)
             found, known = self._shaped(path, page[key] or [], list), len(items)

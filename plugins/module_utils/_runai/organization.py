@@ -27,7 +27,7 @@ class Organization:
         self.api, self.cluster, self.uuid = api, cluster, uuid
         self._units: dict[str, dict[str, Object]] = {}
         self._rules: dict[Scope, list[Object]] = {}
-        self._pools: dict[str, str] = {}
+        self._pools: dict[str, Object] = {}
         self._roles: list[Object] = []
 
     def units(self, kind: str) -> dict[str, Object]:
@@ -39,6 +39,19 @@ class Organization:
     def read_units(self, kind: str, **filters: str) -> dict[str, Object]:
         found = self.api.pages(f"org-unit/{kind}s", f"{kind}s", clusterId=self.uuid, **filters)
         return {unit["name"]: unit for unit in found if dig(unit, "status.phase") != "Deleted"}
+
+    def with_all_settings(self, kind: str, unit: Object) -> Object:
+        """Complete a listed unit. The list of departments omits scheduling rules, node types and default pools."""
+        return self.api.get(f"org-unit/{kind}s/{unit['id']}", dict) if kind == "department" and unit["id"] else unit
+
+    def read_contents(self, project: Object) -> list[str]:
+        """Name a project's workloads and data volumes, which are what Run:ai counts when it calls a project empty."""
+        owner = str(project["id"])
+        workloads = self.api.pages("workloads", "workloads", projectId=owner)
+        volumes = self.api.pages("datavolumes", "datavolumes", {"requestType": "Originated"}, projectId=owner)
+        return sorted(f"workload {each['name']}" for each in workloads) + sorted(
+            f"data volume {each['name']}" for each in volumes
+        )
 
     def require(self, kind: str, name: str) -> Object:
         units = self.units(kind)
@@ -61,15 +74,23 @@ class Organization:
         return [rule for rule in found if not rule.get("deletedAt") and dig(rule, "status.phase") != "Deleting"]
 
     def node_pool(self, name: str) -> Object:
+        return {"id": str(self._pool(name)["id"]), "name": name}
+
+    def has_adjustable_weights(self, pool: str) -> bool | None:
+        """Say whether weights can be chosen in a node pool. The answer is None if Run:ai does not tell."""
+        adjustable: bool | None = dig(self._pool(pool), "schedulingCapabilities.adjustableWeights")
+        return adjustable
+
+    def _pool(self, name: str) -> Object:
         if not self._pools:
             pools = self.api.pages("node-pools", "nodepools", clusterId=self.uuid)
-            self._pools = {pool["name"]: str(pool["id"]) for pool in pools}
+            self._pools = {pool["name"]: pool for pool in pools}
         if name not in self._pools:
             raise Failure(
                 f"cluster {self.cluster} has no node pool {name}; connect the cluster and create the pool first. "
                 f"{suggestion(name, self._pools)}"
             )
-        return {"id": self._pools[name], "name": name}
+        return self._pools[name]
 
     def role(self, name: str) -> Object:
         self._roles = self._roles or self.api.get("authorization/roles", list)
@@ -88,8 +109,8 @@ class PlannedOrganization(Organization):
         self._units = {"department": {"default": {"id": "", "name": "default"}}, "project": {}}
         self._rules = {}
 
-    def node_pool(self, name: str) -> Object:
-        return {"id": "", "name": name}
+    def _pool(self, name: str) -> Object:
+        return {"id": ""}
 
     def role(self, name: str) -> Object:
         return {"id": name, "name": name}

@@ -12,10 +12,12 @@ from .clusters import find_cluster, require_cluster
 from .declared import read_line, read_member, read_name, read_share
 from .options import LOGIN_OPTIONS
 from .organization import Organization
-from .units import DEFAULT, UnitRequest, describe_unit, ensure_unit, remove_unit
+from .removal import check_may_remove, remove_department, remove_project
+from .units import DEFAULT, UnitRequest, describe_unit, ensure_unit
 
 IN_CLUSTER_OPTIONS: Object = {**LOGIN_OPTIONS, "cluster": {"type": "str", "required": True}}
 STATE_OPTION: Object = {"state": {"type": "str", "choices": ["present", "absent"], "default": "present"}}
+CONFIRM_OPTION: Object = {"confirm_delete": {"type": "str"}}
 SCOPE_OPTIONS: Object = {"department": {"type": "str"}, "project": {"type": "str"}}
 UNIT_OPTIONS: Object = {
     **IN_CLUSTER_OPTIONS,
@@ -36,16 +38,34 @@ def manage_unit(kind: str, params: Object, run: Run) -> Object:
         org = _organization(api, params)
         if org and params["state"] == "present":
             return {kind: describe_unit(org, kind, ensure_unit(org, run, request))}
-        if org:
-            remove_unit(org, run, kind, request.name)
+        if org and kind == "department":
+            remove_department(org, run, request.name)
+        elif org:
+            is_confirmed, consent = _confirmation(params, request.name)
+            remove_project(org, run, request.name, is_confirmed=is_confirmed, consent=consent)
     return {}
+
+
+def empty_cluster(api: Client, run: Run, uuid: str, params: Object) -> None:
+    """End a cluster's workloads if that is confirmed, since its forced deletion alone would leave them running."""
+    cluster = find_cluster(api, uuid) if uuid else None
+    if not cluster:
+        return
+    org = Organization(api, cluster["name"], uuid)
+    is_confirmed, consent = _confirmation(params, params["name"].strip())
+    for name, project in sorted(org.units("project").items()):
+        contents = check_may_remove(org, project, is_confirmed=is_confirmed, consent=consent)
+        # The cluster itself deletes them, so Run:ai would wait for ever for one that is gone.
+        if contents and cluster["state"] == "Connected":
+            remove_project(org, run, name, is_confirmed=True, consent=consent)
 
 
 def read_units(kind: str, params: Object, run: Run) -> Object:
     wanted = {key: value for key in ("name", "department") if (value := _name(params, key))}
     with log_in(params, run) as api:
         org = _required_organization(api, params)
-        units = [describe_unit(org, kind, unit) for __, unit in sorted(org.units(kind).items())]
+        named = [unit for name, unit in sorted(org.units(kind).items()) if wanted.get("name", name) == name]
+        units = [describe_unit(org, kind, org.with_all_settings(kind, unit)) for unit in named]
     return {f"{kind}s": [unit for unit in units if wanted.items() <= unit.items()]}
 
 
@@ -86,6 +106,11 @@ def _unit_request(kind: str, params: Object) -> UnitRequest:
         department=_name(params, "department"),
         namespace=_name(params, "namespace"),
     )
+
+
+def _confirmation(params: Object, name: str) -> tuple[bool, str]:
+    """Say whether the task confirms the deletion of this name, and how it would."""
+    return (params["confirm_delete"] or "").strip() == name, f"confirm_delete: {name}"
 
 
 def _scope(params: Object) -> tuple[str, str]:

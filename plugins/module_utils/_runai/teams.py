@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from decimal import Decimal
 from functools import partial
 from typing import Callable
@@ -16,20 +17,26 @@ from .access import ensure_rule, identity, like, new_rule, remove_rule
 from .client import Client, Refused
 from .organization import Organization, PlannedOrganization, Scope
 from .record import Record
-from .units import DEFAULT, UnitRequest, ensure_unit, projects_of, quotas_of, remove_unit
+from .removal import check_may_remove, remove_department, remove_project
+from .units import DEFAULT, UnitRequest, ensure_unit, projects_of, quotas_of
 
 DEPARTMENT = "teams"
 """Of teams that name none. Run:ai's own default department is not ours, so its quota could not follow theirs."""
 
 
-def converge_teams(api: Client, run: Run, record: Record, teams: list[Object], adopt: bool = False) -> None:
-    """Teams come from `read_teams`. What the record does not list is never changed or removed."""
+def converge_teams(
+    api: Client, run: Run, record: Record, teams: list[Object], adopt: bool = False, confirmed: Collection[str] = ()
+) -> None:
+    """Make Run:ai match the teams from `read_teams`. What the record does not list is never changed or removed.
+
+    A team that is no longer declared goes only if it is empty, or if `confirmed` names it.
+    """
     if not teams and not record.made:
         return
 
     def converge(each: Run) -> None:
         made = _Made(each, record)
-        _Teams(Organization(api, record.name, record.uuid), each, made, teams, adopt).converge()
+        _Teams(Organization(api, record.name, record.uuid), each, made, teams, adopt).converge(confirmed)
         made.settle()
 
     rehearsal = run.rehearsal()
@@ -40,10 +47,24 @@ def converge_teams(api: Client, run: Run, record: Record, teams: list[Object], a
         converge(run)
 
 
+def unconfirmed_removals(record: Record, teams: list[Object], confirmed: Collection[str]) -> list[str]:
+    """Name the recorded teams that a run would remove without a confirmation. It sends no request."""
+    recorded = {key.removeprefix("project/") for key in record.made if key.startswith("project/")}
+    return sorted(recorded - {team["name"] for team in teams} - set(confirmed))
+
+
+def check_teams_are_empty(api: Client, run: Run, record: Record, names: Collection[str]) -> None:
+    """Refuse if any of these recorded teams still has workloads or data volumes."""
+    org, made = Organization(api, record.name, record.uuid), _Made(run, record)
+    for name, live in sorted(org.units("project").items()):
+        if name in names and made.owns(f"project/{name}", live):
+            check_may_remove(org, live, is_confirmed=False, consent=_consent(name))
+
+
 def planned_teams(run: Run, teams: list[Object], cluster: str) -> None:
     """Check mode's changes for a cluster that is not registered yet."""
     rehearsal = run.rehearsal()
-    _Teams(PlannedOrganization(cluster), rehearsal, _Made(rehearsal, None), teams, adopt=False).converge()
+    _Teams(PlannedOrganization(cluster), rehearsal, _Made(rehearsal, None), teams, adopt=False).converge(confirmed=())
     run.changes += rehearsal.changes
 
 
@@ -90,14 +111,14 @@ class _Teams:
         self._org, self._run, self._made, self._adopt = org, run, made, adopt
         self._teams = {team["name"]: team for team in teams}
 
-    def converge(self) -> None:
+    def converge(self, confirmed: Collection[str]) -> None:
         """Access is taken away first and given last, and projects never hold more than their department."""
         self._claim_projects()
         for name in self._ours("project"):
             if name in self._teams:
                 self._revoke(self._org.scope("project", name))
             else:
-                remove_unit(self._org, self._run, "project", name)
+                remove_project(self._org, self._run, name, is_confirmed=name in confirmed, consent=_consent(name))
         departments = self._departments()
         projects = [self._project(team) for team in self._teams.values()]
         lowered = [request for request in map(self._lowered, projects) if request.shares]
@@ -147,12 +168,18 @@ class _Teams:
             shares = {pool: {"gpus": plain(gpus), "gpu_limit": UNLIMITED} for pool, gpus in pools.items()}
             if not live or self._made.owns(f"department/{name}", live):
                 requests.append(UnitRequest("department", name, self._exactly("department", name, shares)))
-            elif any(exceeds(shares[p]["gpus"], quota["gpus"]) for p, quota in quotas_of(live).items() if p in shares):
-                self._run.warn(
-                    f"Run:ai department {self._org.cluster}/{name} is not ours, and has fewer GPUs than its teams are "
-                    "guaranteed; raise its quota with runai_department."
-                )
+            else:
+                self._check_can_guarantee(live, shares)
         return requests
+
+    def _check_can_guarantee(self, department: Object, shares: Object) -> None:
+        for pool, quota in quotas_of(department).items():
+            if pool in shares and exceeds(shares[pool]["gpus"], quota["gpus"]):
+                raise Failure(
+                    f"Run:ai department {self._org.cluster}/{department['name']} is not ours, and has "
+                    f"{quota['gpus']:g} GPUs in node pool {pool}, but its teams are guaranteed "
+                    f"{shares[pool]['gpus']:g}; raise its quota with runai_department, or lower theirs."
+                )
 
     def _exactly(self, kind: str, name: str, shares: Object) -> Object:
         """With no guarantee left in any other node pool."""
@@ -179,7 +206,7 @@ class _Teams:
             self._run.warn(f"Run:ai department {self._org.cluster}/{name} stays, since it has {listed(projects)}.")
             self._made.keep(f"department/{name}", live)
         else:
-            remove_unit(self._org, self._run, "department", name)
+            remove_department(self._org, self._run, name)
 
     def _wanted_rules(self, scope: Scope) -> list[Object]:
         return [new_rule(self._org, scope, member) for member in self._teams[scope.name].get("members", [])]
@@ -198,6 +225,10 @@ class _Teams:
         for rule in self._wanted_rules(scope):
             if not like(rule, self._org.rules(scope)):
                 self._made.create(_rule_key(scope, rule), partial(ensure_rule, self._org, self._run, scope, rule))
+
+
+def _consent(team: str) -> str:
+    return f"-e tenant_confirm_delete_teams={team} (in role runai, runai_confirm_delete_teams)"
 
 
 def _rule_key(scope: Scope, rule: Object) -> str:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from .._data import Object, dig, merge
 from .._errors import Failure
 from .._kai.shares import UNLIMITED, exceeds
-from .._kube.wait import listed
 from .._run import Run
 from .organization import Organization
 
@@ -16,6 +15,7 @@ DEFAULT = "default"
 """The name of the department and of the node pool that every cluster has."""
 
 _SHARE_FIELDS = {"gpus": "deserved", "gpu_limit": "limit", "gpu_weight": "overQuotaWeight"}
+_WEIGHT_WITHOUT_GPUS = 0.01
 # A PUT resets whatever it leaves out.
 _UPDATABLE = ("description", "resources", "defaultNodePools", "schedulingRules", "nodeTypes", "enforceRunaiScheduler")
 
@@ -38,35 +38,18 @@ def ensure_unit(org: Organization, run: Run, request: UnitRequest) -> Object:
     kind, name = request.kind, request.name
     live = org.units(kind).get(name)
     if live:
+        live = org.with_all_settings(kind, live)
         _check_can_change(org, request, live)
     wanted = _wanted(org, request, live or _new(org, request))
-    before, after = live and _settings(org, kind, live), _settings(org, kind, wanted)
+    before, after = live and settings_of(org, kind, live), settings_of(org, kind, wanted)
     _check_limits(request, after["quotas"])
-    if before != after and run.change(_subject(org, kind, name), before, after):
+    if before != after and run.change(subject_of(org, kind, name), before, after):
         if live:
-            wanted = _update(org, request, live, wanted)
+            wanted = _update(org, request, live)
         else:
             wanted = org.api.create(f"org-unit/{kind}s", wanted, lambda: org.read_units(kind, name=name).get(name))
     org.units(kind)[name] = {"id": "", **wanted}
     return org.units(kind)[name]
-
-
-def remove_unit(org: Organization, run: Run, kind: str, name: str) -> None:
-    live = org.units(kind).get(name)
-    if not live:
-        return
-    if kind == "department" and (projects := projects_of(org, live)):
-        raise Failure(f"department {name} still has projects ({listed(projects)}); delete them first.")
-
-    def missing() -> str | None:
-        left = org.read_units(kind, name=name).get(name)
-        return f"it is {dig(left, 'status.phase', 'still there')}" if left and left["id"] == live["id"] else None
-
-    if run.change(_subject(org, kind, name), _settings(org, kind, live), None):
-        org.api.delete(f"org-unit/{kind}s/{live['id']}")
-        advice = f"Check that cluster {org.cluster} is connected, and run again."
-        org.api.wait(f"Run:ai to delete {kind} {name}", missing, advice)
-    del org.units(kind)[name]
 
 
 def projects_of(org: Organization, department: Object) -> list[str]:
@@ -86,11 +69,11 @@ def quotas_of(unit: Object | None) -> dict[str, Object]:
 
 def describe_unit(org: Organization, kind: str, unit: Object) -> Object:
     """A unit as the modules return it."""
-    described = {"id": str(unit["id"]), **_settings(org, kind, unit)}
+    described = {"id": str(unit["id"]), **settings_of(org, kind, unit)}
     return {**described, "phase": dig(unit, "status.phase", "Unknown")} if kind == "project" else described
 
 
-def _settings(org: Organization, kind: str, unit: Object) -> Object:
+def settings_of(org: Organization, kind: str, unit: Object) -> Object:
     settings = {
         "name": unit["name"],
         "description": dig(unit, "description", ""),
@@ -119,17 +102,40 @@ def _new(org: Organization, request: UnitRequest) -> Object:
 
 def _wanted(org: Organization, request: UnitRequest, unit: Object) -> Object:
     resources = {_pool_of(entry): entry for entry in dig(unit, "resources", [])}
-    for pool, share in request.shares.items():
+    for pool in request.shares:
         entry = resources.get(pool) or {"nodePool": org.node_pool(pool), "gpu": {"deserved": 0}}
-        resources[pool] = merge(entry, {"gpu": {_SHARE_FIELDS[key]: value for key, value in share.items()}})
+        changes = _with_valid_weight(org, request, pool, dig(entry, "gpu", {}))
+        resources[pool] = merge(entry, {"gpu": {_SHARE_FIELDS[key]: value for key, value in changes.items()}})
     for pool in set(request.default_node_pools or ()) - resources.keys():
         org.node_pool(pool)
     given = {"description": request.description, "defaultNodePools": request.default_node_pools}
     return {**unit, **{k: v for k, v in given.items() if v is not None}, "resources": list(resources.values())}
 
 
-def _update(org: Organization, request: UnitRequest, live: Object, wanted: Object) -> Object:
-    path = f"org-unit/{request.kind}s/{live['id']}"
+def _with_valid_weight(org: Organization, request: UnitRequest, pool: str, held: Object) -> dict[str, float]:
+    """Return the requested share. Unless a pool's weights are adjustable, Run:ai wants each equal to the guarantee."""
+    share = dict(request.shares[pool])
+    old_gpus: float = held.get("deserved", 0)
+    gpus = share.get("gpus", old_gpus)
+    if "gpu_weight" in share:
+        if org.has_adjustable_weights(pool) is not False:
+            return share
+        if share.pop("gpu_weight") != gpus:
+            raise Failure(
+                f"{request.kind} {request.name} has a gpu_weight, but node pool {pool} has no adjustable weights, so "
+                "its weight follows its gpus; leave gpu_weight out, or turn over-quota weights on in Run:ai."
+            )
+    follows_gpus = held.get("overQuotaWeight") in (old_gpus, old_gpus or _WEIGHT_WITHOUT_GPUS)
+    if gpus != old_gpus and follows_gpus and not org.has_adjustable_weights(pool):
+        share["gpu_weight"] = gpus
+    return share
+
+
+def _update(org: Organization, request: UnitRequest, listed: Object) -> Object:
+    """Write the request over the unit as it is now, so that nothing which others have set is lost."""
+    path = f"org-unit/{request.kind}s/{listed['id']}"
+    live = org.api.get(path, dict)
+    wanted = _wanted(org, request, live)
     if {**live, "resources": None} == {**wanted, "resources": None}:
         changed = [entry for entry in wanted["resources"] if entry not in dig(live, "resources", [])]
         org.api.update("PATCH", f"{path}/resources", changed)
@@ -139,7 +145,7 @@ def _update(org: Organization, request: UnitRequest, live: Object, wanted: Objec
 
 
 def _check_can_change(org: Organization, request: UnitRequest, live: Object) -> None:
-    subject, settings = f"{request.kind} {request.name}", _settings(org, request.kind, live)
+    subject, settings = f"{request.kind} {request.name}", settings_of(org, request.kind, live)
     if dig(live, "status.phase") == "Deleting":
         raise Failure(f"Run:ai is deleting {subject}; wait until it is gone and run again.")
     for option, value in (("department", request.department), ("namespace", request.namespace)):
@@ -164,5 +170,5 @@ def _pool_of(entry: Object) -> str:
     return str(dig(entry, "nodePool.name", DEFAULT))
 
 
-def _subject(org: Organization, kind: str, name: str) -> str:
+def subject_of(org: Organization, kind: str, name: str) -> str:
     return f"Run:ai {kind} {org.cluster}/{name}"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Callable, TypeVar
 
 from .._data import Object
@@ -15,7 +17,7 @@ from .._run import Deadline, Run
 from .._runai import clusters
 from .._runai.client import Client
 from .._runai.record import Record, all_records, default_name
-from .._runai.teams import converge_teams, planned_teams
+from .._runai.teams import check_teams_are_empty, converge_teams, planned_teams, unconfirmed_removals
 from .._tenant.ledger import Ledger
 from .control_plane import check_control_plane, ensure_control_plane, remove_control_plane
 from .ingress import ensure_ingress
@@ -98,6 +100,7 @@ def ensure_tenant(
 ) -> Object:
     """Register the cluster with the central control plane, unless it is, and install its components."""
     plane = require_central(host)
+    check_central_teams(host, target.run, target.settings, name, teams)
     await_gpus(host if on_host_nodes else target.kube, target.run, target.settings, least_nodes)
     ingress_class = plane.ingress_class if on_host_nodes else ensure_ingress(target)
     if on_host_nodes:
@@ -111,6 +114,24 @@ def ensure_tenant(
     return _join(target, plane, host, name, teams, parameters)
 
 
+def check_central_teams(host: Kube, run: Run, settings: Settings, name: str, teams: list[Object]) -> None:
+    """Refuse, before anything is written, to remove a team of the central control plane that is still in use."""
+    record = Record(host, run, default_name(name))
+    if removals := unconfirmed_removals(record, teams, settings["confirm_delete_teams"]):
+        with require_central(host).client(run, settings["timeout"]) as api:
+            check_teams_are_empty(api, run, record, removals)
+
+
+def check_dedicated_teams(target: Target, name: str, teams: list[Object]) -> None:
+    """Do the same for a cluster's own control plane. One that must change first is asked once it has changed."""
+    record = target.kube and Record(target.kube, target.run, default_name(name))
+    if record and (removals := unconfirmed_removals(record, teams, target.settings["confirm_delete_teams"])):
+        plane, answers = ensure_control_plane(replace(target, run=target.run.rehearsal()))
+        if answers:
+            with plane.client(target.run, target.settings["timeout"]) as api:
+                check_teams_are_empty(api, target.run, record, removals)
+
+
 def remove_tenant(target: Target) -> None:
     _remove_components(target)
     target.remove_stacks("gpu-placeholder", "ingress")
@@ -119,6 +140,7 @@ def remove_tenant(target: Target) -> None:
 def ensure_dedicated(target: Target, name: str, teams: list[Object], *, least_nodes: int) -> Object:
     check_control_plane(target.settings)
     _refuse_the_host(target)
+    check_dedicated_teams(target, name, teams)
     await_gpus(target.kube, target.run, target.settings, least_nodes)
     plane, answers = ensure_control_plane(target)
     domain = target.settings["cluster_domain"] or plane.domain or None
@@ -157,9 +179,9 @@ def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: l
         _ensure_components(target, plane, registered.uuid, registered.client_secret, more)
         if not run.check_mode:
             clusters.wait_connected(api, run, registered.uuid)
-        adopt = target.settings["adopt"]
+        consent = {"adopt": target.settings["adopt"], "confirmed": target.settings["confirm_delete_teams"]}
         if registered.uuid:
-            _with_record(keeper, api, run, name, lambda each, record: converge_teams(api, each, record, teams, adopt))
+            _with_record(keeper, api, run, name, partial(converge_teams, api, teams=teams, **consent))
         else:
             planned_teams(run, teams, name)
     return {"url": plane.url, "cluster_uuid": registered.uuid or None}

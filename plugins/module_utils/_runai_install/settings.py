@@ -89,8 +89,11 @@ OF_A_CLUSTER: Table = {
 }
 """What a tenant may set too."""
 
+OF_A_RUN: Table = {**OF_A_CLUSTER, "confirm_delete_teams": (read.names(read.text), [])}
+"""Adds the consent that holds for one run, and so is never stored with a tenant."""
+
 OF_THE_ROLE: Table = {
-    **OF_A_CLUSTER,
+    **OF_A_RUN,
     "environment": (read.one_of("host", "registration", "tenant", "dedicated"), "host"),
     "engine": (read.one_of("native", "platform"), "native"),
     "state": (read.one_of("present", "absent"), "present"),

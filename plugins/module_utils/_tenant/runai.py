@@ -6,16 +6,17 @@ import os
 
 from .._data import Object
 from .._errors import Failure
-from .._helm.program import Helm
+from .._helm.program import Helm, helm_for
 from .._kube.client import Kube
 from .._run import Deadline, Run
 from .._runai_install import environments
 from .._runai_install.control_plane import check_control_plane
 from .._runai_install.plane import require_central
-from .._runai_install.settings import OF_A_CLUSTER, Settings
+from .._runai_install.settings import OF_A_RUN, Settings
 from .._runai_install.target import Target, require_gpu_operator
 from .ledger import Claim
 from .order import Order
+from .running_cluster import running_cluster
 from .spec import Tenant
 
 # The central control plane decides the rest.
@@ -44,9 +45,13 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         return
     if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec["stacks"]):
         raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own; rename that stack.")
-    settings = _settings(run, order, tenant)
+    settings, teams = _settings(run, order, tenant), tenant.spec["runai_teams"]
+    is_rehearsed_change = run.check_mode and held is not None
     if mode == "dedicated":
         check_control_plane(settings)
+        if is_rehearsed_change:
+            with running_cluster(host, run, order) as inside, helm_for(inside or host, order.helm_binary) as helm:
+                environments.check_dedicated_teams(Target(inside, helm, run, settings), tenant.name, teams)
         return
     for name in sorted(_own_settings(order, tenant).keys() - _OF_A_CENTRAL_TENANT):
         raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated; remove it.")
@@ -55,6 +60,8 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         for name in sorted(_own_settings(order, tenant).keys() & {"ingress_class", "ingress_namespace"}):
             raise Failure(f"{settings.prefix}{name} is for private nodes; this tenant uses the host's, so remove it.")
         require_gpu_operator(host)
+    if is_rehearsed_change:
+        environments.check_central_teams(host, run, settings, tenant.name, teams)
 
 
 def ensure_runai(host: Kube, inside: Kube | None, helm: Helm, run: Run, order: Order, tenant: Tenant) -> Object:
@@ -90,8 +97,9 @@ def _settings(run: Run, order: Order, tenant: Tenant) -> Settings:
         "adopt": order.settings["adopt"],
         **order.settings["runai_site"],
         **_own_settings(order, tenant),
+        "confirm_delete_teams": order.settings["confirm_delete_teams"],
     }
     for name in _PEM_OR_PATH:
         if isinstance(given.get(name), str) and "-----BEGIN" not in given[name]:
             given[name] = order.locate(given[name].strip())
-    return Settings(OF_A_CLUSTER, given, run, prefix="tenant_runai_settings.")
+    return Settings(OF_A_RUN, given, run, prefix="tenant_runai_settings.")

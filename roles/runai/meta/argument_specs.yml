@@ -40,6 +40,9 @@ argument_specs:
       runai_teams:
         description: The cluster's projects, as C(tenant_runai_teams) gives them.
         type: raw
+      runai_confirm_delete_teams:
+        description: The teams that may be removed from O(runai_teams) together with their workloads and data volumes.
+        type: raw
       runai_adopt:
         description: Whether to take over a release, or a team's project, of the same name that somebody else made.
         type: bool

@@ -217,3 +217,24 @@ def test_a_cluster_that_does_not_connect_is_reported(runai, name):
     message = runai.attempt("cluster", name=name, wait=True, timeout=0)["msg"]
     assert f"cluster {name} is WaitingToConnect" in message
     assert "See the pods in its namespace runai" in message
+
+
+@pytest.mark.parametrize(("is_connected", "left"), [(True, []), (False, ["bert"])])
+def test_a_cluster_in_use_is_deregistered_only_when_named(runai, name, is_connected, left):
+    uuid = runai.run("cluster", name=name)["cluster"]["uuid"]
+    if is_connected:
+        runai.plane.connect(uuid)
+    runai.run("project", cluster=name, name="nlp")
+    runai.plane.fill("nlp", "bert")
+    for options in ({}, {"confirm_delete": "nlp"}):
+        message = runai.refusal("cluster", name=name, state="absent", **options)
+        assert f"project {name}/nlp still has workload bert" in message
+        assert f"confirm_delete: {name}" in message
+    runai.run("cluster", name=name, state="absent", confirm_delete=name)
+    assert (runai.names("clusters"), runai.names("workloads")) == ([], left)
+
+
+def test_a_domain_that_cannot_change_is_refused(runai, name):
+    runai.run("cluster", name=name, domain="https://old.example.com")
+    message = runai.refusal("cluster", name=name, domain="https://new.example.com")
+    assert "has the domain https://old.example.com" in message

@@ -2,6 +2,8 @@
 
 import pytest
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai.client import Client
+
 
 def stored(runai, table, name):
     [unit] = [each for each in runai.plane.state()[table] if each["name"] == name]
@@ -18,7 +20,7 @@ def test_a_unit_from_preview_to_removal(runai, edge, kind):
     first = runai.run(kind, **options)
     unit = stored(runai, f"{kind}s", "nlp")
     assert (unit["clusterId"], unit["description"]) == (edge, options["description"])
-    assert unit["resources"][0]["gpu"] == {"deserved": 1.5, "limit": 4, "overQuotaWeight": None}
+    assert unit["resources"][0]["gpu"] == {"deserved": 1.5, "limit": 4, "overQuotaWeight": 1.5}
     assert first["diff"] == preview["diff"]
     assert runai.run(f"{kind}_info", cluster=edge, name="nlp")[f"{kind}s"] == [first[kind]]
 
@@ -44,6 +46,69 @@ def test_what_a_task_leaves_out_keeps_its_value(runai, edge, change):
     [held] = project["resources"]
     assert (held["gpu"]["deserved"], held["gpu"]["limit"], held["cpu"]) == (3, 8, {"deserved": 500})
     assert theirs.items() <= project.items()
+
+
+def test_a_department_keeps_what_the_list_of_departments_leaves_out(runai, edge):
+    theirs = {
+        "schedulingRules": {"trainingJobTimeLimitSeconds": 60},
+        "nodeTypes": {"training": ["7"]},
+        "defaultNodePools": ["default"],
+    }
+    runai.by_hand("org-unit/departments", name="research", clusterId=edge, **theirs)
+    runai.run("department", cluster="edge", name="research", description="new")
+    assert (theirs | {"description": "new"}).items() <= stored(runai, "departments", "research").items()
+    assert not runai.run("department", cluster="edge", name="research", default_node_pools=["default"])["changed"]
+    [department] = runai.run("department_info", cluster="edge", name="research")["departments"]
+    assert department["default_node_pools"] == ["default"]
+
+
+@pytest.mark.parametrize("kind", ["department", "project"])
+def test_a_fixed_weight_follows_the_gpus_and_an_adjustable_one_stays(runai, edge, kind):
+    adjustable = {"schedulingCapabilities": {"adjustableWeights": True}}
+    runai.by_hand("node-pools", name="fast", clusterId=edge, labelKey="a", labelValue="b", **adjustable)
+    unit = {"cluster": "edge", "name": "nlp"}
+    runai.run(kind, **unit, gpus=2)
+    runai.run(kind, **unit, node_pool="fast", gpus=2, gpu_weight=2)
+    for gpus, fixed_weight in ((3, 3), (0, 0.01), (1, 1)):
+        runai.run(kind, **unit, gpus=gpus)
+        quotas = runai.run(kind, **unit, node_pool="fast", gpus=gpus)[kind]["quotas"]
+        assert {pool: (each["gpus"], each["gpu_weight"]) for pool, each in quotas.items()} == {
+            "default": (gpus, fixed_weight),
+            "fast": (gpus, 2),
+        }
+    assert not runai.run(kind, **unit, gpus=1, gpu_weight=1)["changed"]
+    assert "node pool default has no adjustable weights" in runai.refusal(kind, **unit, gpu_weight=5)
+
+
+@pytest.mark.parametrize(("table", "what"), [("workloads", "workload train"), ("datavolumes", "data volume train")])
+def test_a_project_in_use_goes_only_when_named_and_takes_its_contents_along(runai, edge, table, what):
+    for project in ("nlp", "vision"):
+        runai.run("project", cluster="edge", name=project)
+    runai.plane.fill("nlp", "train", table)
+    runai.plane.fill("vision", "other", table)
+    absent = {"cluster": "edge", "name": "nlp", "state": "absent"}
+    for options in ({}, {"check_mode": True}, {"confirm_delete": "vision"}):
+        message = runai.refusal("project", **absent, **options)
+        assert f"project edge/nlp still has {what}" in message
+        assert "confirm_delete: nlp" in message
+
+    runai.plane.inject("lose_reply", method="DELETE")
+    [diff] = runai.run("project", **absent, confirm_delete="nlp")["diff"]
+    assert what in diff["before"]
+    assert (runai.names("projects"), runai.names(table)) == (["vision"], ["other"])
+
+
+def test_a_workload_that_starts_just_before_the_deletion_keeps_its_project(runai, edge, monkeypatch):
+    runai.run("project", cluster="edge", name="nlp")
+    delete = Client.delete
+
+    def overtaken(*arguments, **query):
+        runai.plane.fill("nlp", "late")
+        delete(*arguments, **query)
+
+    monkeypatch.setattr(Client, "delete", overtaken)
+    assert "still has workload late" in runai.attempt("project", cluster="edge", name="nlp", state="absent")["msg"]
+    assert (runai.names("projects"), runai.names("workloads")) == (["nlp"], ["late"])
 
 
 def test_clusters_do_not_share_names(runai, edge):

@@ -17,12 +17,11 @@ SERVING = {"name": "serving", "gpus": 0.1, "department": "product"}
 def declare(runai, kube, name):
     runai.run("cluster", name=name)
 
-    def declare(*teams, check_mode=False, adopt=False, timeout=60):
+    def declare(*teams, check_mode=False, timeout=60, **consent):
         run = Run(check_mode=check_mode)
         with runai.client(run, timeout=timeout) as api:
-            converge_teams(
-                api, run, Record(kube, run, f"runai-cluster-{name}"), read_teams("teams", list(teams)), adopt
-            )
+            record = Record(kube, run, f"runai-cluster-{name}")
+            converge_teams(api, run, record, read_teams("teams", list(teams)), **consent)
         return run
 
     return declare
@@ -118,6 +117,29 @@ def test_a_namesake_is_taken_over_only_when_told(runai, declare, name):
     assert gpus(runai, "projects") == {"training": 1}
     declare(TRAINING, adopt=True)
     assert (gpus(runai, "projects"), declare(TRAINING).changes) == ({"training": 6}, [])
+
+
+def test_a_team_in_use_goes_only_when_named_and_its_workloads_end(runai, declare):
+    declare({"name": "batch"}, TRAINING, SERVING)
+    runai.plane.fill("training", "bert")
+    runai.plane.fill("serving", "chat")
+    written = runai.writes()
+    for consent in ({}, {"confirmed": ["serving"]}):
+        with pytest.raises(Failure, match=r"training still has workload bert.*tenant_confirm_delete_teams=training"):
+            declare(SERVING, **consent)
+    assert runai.writes() == written
+    declare(SERVING, confirmed=["training", "serving"])
+    assert (runai.names("projects"), runai.names("workloads")) == (["serving"], ["chat"])
+
+
+def test_guarantees_that_anothers_department_cannot_keep_are_refused(runai, declare, name):
+    runai.run("department", cluster=name, name="research", gpus=4)
+    written = runai.writes()
+    with pytest.raises(Failure, match="research is not ours, and has 4 GPUs in node pool default, but its teams are"):
+        declare(TRAINING | {"department": "research"})
+    assert runai.writes() == written
+    declare(TRAINING | {"department": "research", "gpus": 4})
+    assert gpus(runai, "projects") == {"training": 4}
 
 
 def test_a_mistake_in_the_last_team_stops_the_first_write(runai, declare):

@@ -92,6 +92,12 @@ def test_a_dedicated_control_plane_from_preview_to_removal(role, kube, modules, 
     with audit.no_writes():
         assert not role.run(**dedicated)["changed"]
     assert runai.writes() == written
+
+    runai.plane.fill("training", "bert")
+    with audit.no_writes():
+        assert "training still has workload bert" in role.refusal(environment="dedicated", cluster_domain="new.test")
+    role.run(environment="dedicated", confirm_delete_teams="training")
+    assert runai.names("projects") == runai.names("workloads") == []
     role.remove(environment="dedicated")
     assert [kube.get(kinds.NAMESPACE, name) for name in ("runai", "runai-backend")] == [None, None]
     assert secret(kube, "gpufleet-system", "runai-cluster-runai") == {}
@@ -205,6 +211,16 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
         assert "is still connected" in role.remove(role.refusal, environment="registration", cluster_name=name)
         assert "are still registered" in role.remove(role.refusal)
     assert central.writes() == written
+
+    central.plane.fill("training", "bert")
+    with audit.no_writes():
+        refusal = tenants.refusal(name, **spec | {"runai_teams": []})
+    assert "training still has workload bert" in refusal
+    tenants.onboard(name, **spec | {"runai_teams": [], "confirm_delete_teams": "training"})
+    assert central.names("projects") == central.names("workloads") == []
+    tenants.onboard(name, **spec)
+    # Offboarding, below, is not held up by a team that is in use.
+    central.plane.fill("training", "gpt")
 
     by_role = {"environment": "tenant", "cluster_name": name, "kubeconfig": str(tenants.kubeconfig(name))}
     assert not role.run(**by_role, on_host_nodes=True, teams=TEAMS)["changed"]
