@@ -105,7 +105,7 @@ job_templates:
             required: false
           - variable: tenant_nodes
             question_name: Its own nodes
-            question_description: All of them, one a line, for a dedicated or private tenant.
+            question_description: All of them, for a dedicated or private tenant. One a line, or a range like gpu-[01:08].
             type: textarea
             required: false
           - variable: tenant_admin_groups

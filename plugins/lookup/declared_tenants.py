@@ -39,6 +39,10 @@ _raw:
     others:
       description: The same for any tenant outside the inventory, such as one that a survey made.
       type: dict
+    answered:
+      description: The names of the C(tenant_*) variables that extra variables set.
+      type: list
+      elements: str
     settings:
       description:
         - The C(variables) that start with O(settings), of the group C(tenants) and of this task, and their C(error).
@@ -55,7 +59,10 @@ from ansible.inventory.manager import InventoryManager
 from ansible.plugins.lookup import LookupBase
 from ansible.vars.manager import VariableManager
 
+from ..module_utils._tenant.variables import MISTAKES
 from ..plugin_utils._inherited import inherited_variables
+from ..plugin_utils._mistakes import Mistakes
+from ..plugin_utils._yaml_source import as_written
 
 _GROUP = "tenants"
 _OUTSIDER = "__tenant_outsider"
@@ -67,11 +74,16 @@ class LookupModule(LookupBase):
         self.set_options(direct=options)
         hosts, defaults = variables["hostvars"], self._loader.load_from_file(str(_DEFAULTS), trusted_as_template=True)
         outsider = {**defaults, **self._outsider(variables), "hostvars": hosts}
+        mistakes = Mistakes(self._loader, variables)
         tenants = {
-            name: self._entry({**defaults, **hosts.raw_get(name), "hostvars": hosts})
+            name: self._entry({**defaults, **hosts.raw_get(name), "hostvars": hosts}, mistakes)
             for name in variables["groups"].get(_GROUP, [])
         }
-        declared = {"tenants": tenants, "others": self._entry(outsider)}
+        declared = {
+            "tenants": tenants,
+            "others": self._entry(outsider, mistakes),
+            "answered": mistakes.answers(outsider),
+        }
         if prefix := self.get_option("settings"):
             values, error = self._evaluate({**outsider, **variables}, prefix)
             declared["settings"] = {"variables": values, "error": error}
@@ -84,8 +96,10 @@ class LookupModule(LookupBase):
         inventory.reconcile_inventory()
         return dict(VariableManager(self._loader, inventory).get_vars(host=inventory.get_host(_OUTSIDER)))
 
-    def _entry(self, scope: dict[str, Any]) -> dict[str, Any]:
+    def _entry(self, scope: dict[str, Any], mistakes: Mistakes) -> dict[str, Any]:
         variables, error = self._evaluate(scope, "tenant_")
+        if found := mistakes.of_host(scope):
+            variables[MISTAKES] = found
         try:
             variables |= inherited_variables(self._templar.copy_with_new_env(available_variables=scope))
         except AnsibleError as failure:
@@ -96,10 +110,10 @@ class LookupModule(LookupBase):
     def _evaluate(self, scope: dict[str, Any], prefix: str) -> tuple[dict[str, Any], str]:
         templar = self._templar.copy_with_new_env(available_variables=scope)
         values, errors = {}, []
-        for name in [name for name in scope if name.startswith(prefix)]:
+        for name in [name for name in scope if str(name).startswith(prefix)]:
             try:
                 with suppress(AnsibleValueOmittedError):
-                    values[name] = templar.resolve_variable_expression(name)
+                    values[name] = as_written(self._loader, name, templar.resolve_variable_expression(name))
             except AnsibleError as error:
                 errors.append(f"{name} cannot be evaluated: {str(error).rstrip('.')}.")
         return values, " ".join(errors)

@@ -9,6 +9,9 @@ version_added: 1.0.0
 description:
   - Returns every variable whose name starts with C(tenant_), known or not, for M(gpufleet.tenancy.tenant) to check.
   - Adds those of the site's C(runai_*) variables that tenants inherit.
+  - Adds the key C(mistakes), with a sentence on each, if another variable of the host looks meant as one of these, if
+    YAML has dropped part of one, or if extra variables would change several tenants without C(tenant_all).
+  - A number that YAML would change, such as V(0123) for a group, is returned as the text that was written.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 options:
@@ -37,13 +40,25 @@ from typing import Any
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.vars import load_extra_vars
 
+from ..module_utils._tenant.reach import NAME, overreach
+from ..module_utils._tenant.variables import MISTAKES
 from ..plugin_utils._inherited import inherited_variables
+from ..plugin_utils._mistakes import Mistakes, our_names, play_of
+from ..plugin_utils._yaml_source import as_written
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[dict[str, Any]]:
         self.set_options(direct=options)
         extra_only = self.get_option("extra_only")
-        names = load_extra_vars(self._loader) if extra_only else variables
-        own = {name: self._templar.template(variables[name]) for name in names if name.startswith("tenant_")}
-        return [own if extra_only else {**inherited_variables(self._templar), **own}]
+        own = {
+            name: as_written(self._loader, name, self._templar.template(variables[name]))
+            for name in our_names(load_extra_vars(self._loader) if extra_only else variables)
+        }
+        if extra_only:
+            return [own]
+        # In a task, Ansible's own "vars" hides one that the inventory has.
+        written = {**variables, "vars": variables["hostvars"].raw_get(variables["inventory_hostname"]).get("vars")}
+        mistakes, play = Mistakes(self._loader, variables), play_of(variables, str(own.get(NAME) or "").strip())
+        found = [*mistakes.of_host(written), *overreach(play, own, mistakes.answers(written))]
+        return [{**inherited_variables(self._templar), **own, **({MISTAKES: found} if found else {})}]

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 with contextlib.suppress(ImportError):
     import yaml
 
 Object = dict[str, Any]
+
+_MOST_DEPTH = 128
+TOO_DEEP = f"lists and mappings are nested more than {_MOST_DEPTH} deep"
 
 
 def dig(data: Any, path: str, default: Any = None) -> Any:
@@ -48,21 +51,46 @@ def without_nulls(data: Any) -> Any:
 
 def load_documents(text: str | bytes) -> list[Any]:
     """The non-empty documents of YAML that a program wrote."""
-    return [document for document in yaml.load_all(text, Loader=_loader()) if document]
+    _check_depth(text)
+    return [document for document in yaml.load_all(text, Loader=_loader(as_written=False)) if document]
 
 
-def load_document(text: str | bytes) -> Any:
-    return yaml.load(text, Loader=_loader())
+def load_document(text: str | bytes, *, as_written: bool = False) -> Any:
+    """Parse one document. With as_written, a number that Python would spell otherwise, such as 0123, stays text."""
+    _check_depth(text)
+    return yaml.load(text, Loader=_loader(as_written=as_written))
+
+
+def yaml_events(text: str | bytes) -> Iterator[Any]:
+    """Yield the parser's events, and stop at nesting that would take it minutes or overflow its stack."""
+    depth = 0
+    for event in yaml.parse(text, Loader=_loader(as_written=False)):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MOST_DEPTH:
+            mark: Any = event.start_mark
+            raise yaml.MarkedYAMLError(problem=TOO_DEEP, problem_mark=mark)
+        yield event
+
+
+def _check_depth(text: str | bytes) -> None:
+    for _event in yaml_events(text):
+        pass
 
 
 @functools.cache
-def _loader() -> Any:
+def _loader(*, as_written: bool) -> Any:
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
         pass
+
+    def number_or_text(loader: Any, node: Any) -> Any:
+        number = yaml.SafeLoader.yaml_constructors[node.tag](loader, node) if len(node.value) < 64 else None
+        return number if str(number) == node.value else node.value
 
     # Kubernetes reads dates and a bare "=" as text.
     for tag in ("timestamp", "value"):
         Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
+    for tag in ("int", "float") if as_written else ():
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", number_or_text)
     return Loader
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import re
 import ssl
 from collections.abc import Mapping
@@ -12,7 +13,8 @@ from typing import Any, Callable
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ._data import Object, load_document
+from ._data import TOO_DEEP, Object, load_document, yaml_events
+from ._directory_names import check_not_split, holds_directory_name
 from ._errors import Failure, shown, suggestion
 
 with contextlib.suppress(ImportError):
@@ -38,13 +40,13 @@ def switch(what: str, value: object) -> bool:
     try:
         return bool(boolean(value.strip() if isinstance(value, str) else value))
     except TypeError:
-        raise Failure(f"{what} is {value!r}; write true or false.") from None
+        raise Failure(f"{what} is {shown(value)}; write true or false.") from None
 
 
 def whole_number(what: str, value: object) -> int:
     found = re.fullmatch(r"([0-9]{1,9})(\.0+)?", str(value).strip())
     if not found:
-        raise Failure(f"{what} is {value!r}; write a whole number, zero or more.")
+        raise Failure(f"{what} is {shown(value)}; write a whole number, zero or more.")
     return int(found[1])
 
 
@@ -59,14 +61,24 @@ def one_of(*choices: str) -> Reader:
     return read
 
 
+def texts(what: str, value: object, split: Callable[[str], list[str]]) -> list[str]:
+    """Read the items of a list, of a YAML or JSON list in a text, or of a text that `split` takes apart."""
+    if isinstance(value, str):
+        _check_length(what, value)
+        value = _parsed(what, value, as_written=True) if value.lstrip().startswith(("[", "- ")) else split(value)
+    return [text(what, item) for item in (value if isinstance(value, list) else [value]) if not is_blank(item)]
+
+
 def names(check: Callable[[str, str], str], separators: str = r"[,\s]+") -> Reader:
-    """A list of names, each once; or one text that holds them."""
+    """Make a reader for a list of names, or one text that holds them. It keeps each name once."""
 
     def read(what: str, value: object) -> list[str]:
-        if isinstance(value, str):
-            value = _parsed(what, value) if value.lstrip().startswith(("[", "- ")) else re.split(separators, value)
-        items = value if isinstance(value, list) else [value]
-        return list(dict.fromkeys(check(what, text(what, item)) for item in items if not is_blank(item)))
+        def split(line: str) -> list[str]:
+            return [line] if holds_directory_name(what, line) else re.split(separators, line)
+
+        found = texts(what, value, lambda lines: [name for line in lines.split("\n") for name in split(line)])
+        check_not_split(what, found)
+        return list(dict.fromkeys(check(what, name) for name in found))
 
     return read
 
@@ -82,9 +94,16 @@ def options(spec: Object) -> Reader:
     """A mapping that follows an Ansible argument spec, with its defaults filled in."""
 
     def read(what: str, value: object) -> Object:
-        given = {key: item for key, item in mapping(what, value).items() if item is not None}
-        for key in given.keys() - spec.keys():
-            raise Failure(f"{what} has no key {key}. {suggestion(str(key), spec)}")
+        value = _parsed(what, value, as_written=True) if isinstance(value, str) else value
+        if not isinstance(value, Mapping):
+            raise Failure(f"{what} must be a mapping, as in {{key: value}}. Its keys are {', '.join(spec)}.")
+        given = {key: item for key, item in value.items() if item is not None}
+        for key, item in given.items():
+            if key not in spec:
+                raise Failure(f"{what} has no key {key}. {suggestion(str(key), spec)}")
+            # Ansible would make Python's own spelling of these into the text, such as "False" of no.
+            if spec[key].get("type") == "str" and "choices" not in spec[key] and isinstance(item, (bool, list, dict)):
+                text(f"{what}.{key}", item)
         checked = ArgumentSpecValidator(spec).validate(given)
         if checked.error_messages:
             raise Failure(f"{what}: {checked.error_messages[0].rstrip('.')}.")
@@ -124,14 +143,29 @@ def seconds(what: str, value: object) -> int:
     return count
 
 
-def _parsed(what: str, source: str) -> Any:
+def check_no_template(what: str, value: object) -> None:
+    """Refuse a Helm value that holds a template, for a place where the chart would pass it to tpl."""
+    if "{{" in json.dumps(value, default=str):
+        raise Failure(
+            f"{what} holds {{{{, which the chart would run as a template that can read the cluster's Secrets; "
+            "write the final text instead."
+        )
+
+
+def _check_length(what: str, source: str) -> None:
     if len(source) > _LONGEST_TEXT:
         raise Failure(f"{what} is over {_LONGEST_TEXT // 1024} KiB of text; shorten it.")
+
+
+def _parsed(what: str, source: str, *, as_written: bool = False) -> Any:
+    _check_length(what, source)
     try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(source)):
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml_events(source)):
             raise Failure(f"{what} is text with a YAML alias, which could expand without bound; write the value out.")
-        return load_document(source)
-    except yaml.YAMLError as error:
+        return load_document(source, as_written=as_written)
+    except (yaml.YAMLError, ValueError) as error:
+        if getattr(error, "problem", None) == TOO_DEEP:
+            raise Failure(f"{what} is text in which {TOO_DEEP}; correct it.") from None
         # The parser's own message would quote the text, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         raise Failure(

@@ -6,7 +6,7 @@ import contextlib
 import re
 from decimal import Decimal
 
-from ._errors import Failure
+from ._errors import Failure, shown
 
 with contextlib.suppress(ImportError):
     import durationpy
@@ -14,7 +14,7 @@ with contextlib.suppress(ImportError):
 
 # The library alone would also take "NaN", "1_000" and "1K", which the API server refuses.
 _QUANTITY = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?")
-_DURATION = re.compile(r"0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+")
+_DURATION = re.compile(r"0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+")
 
 
 def as_quantity(value: object) -> Decimal | None:
@@ -28,4 +28,4 @@ def duration_seconds(what: str, value: object) -> float:
     with contextlib.suppress(ValueError, OverflowError):
         if _DURATION.fullmatch(text):
             return float(durationpy.from_str(text).total_seconds())
-    raise Failure(f"{what} is {value!r}, which is not a duration; write it like 90s, 10m or 1h30m.")
+    raise Failure(f"{what} is {shown(value)}, which is not a duration; write it like 90s, 10m or 1h30m.")

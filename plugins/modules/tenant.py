@@ -33,6 +33,8 @@ options:
     description:
       - The role's C(tenant_*) variables, by their full names. An unknown one is refused.
       - Also those of the site's C(runai_*) variables that tenants inherit.
+      - The key C(mistakes), which P(gpufleet.tenancy.tenant_variables#lookup) may add, holds reasons to refuse the
+        tenant. Offboarding only warns of them.
     type: dict
   origin:
     description:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 from .._data import Object, dig
-from .._errors import Failure
+from .._errors import Failure, shown
 from .._quantity import as_quantity
 
 UNLIMITED = -1
@@ -27,19 +28,23 @@ def amount(what: str, resource: str, value: object, *, may_be_unlimited: bool = 
     quantity = as_quantity(value)
     if quantity is None or quantity < 0:
         examples = _EXAMPLES[resource] + (", or unlimited" if may_be_unlimited else "")
-        raise Failure(f"{what} is {value!r}; write an amount of zero or more, like {examples}.")
+        raise Failure(f"{what} is {shown(value)}; write an amount of zero or more, like {examples}.")
+    if resource != "memory" and re.search(r"([MGTPE]|[KMGTPE]i)$", str(value).strip()):
+        raise Failure(f"{what} is {shown(value)}, which has a unit of memory; write it like {_EXAMPLES[resource]}.")
+    if resource == "gpu" and str(value).strip().endswith("m") and 0 < quantity < Decimal("0.01"):
+        raise Failure(f"{what} is {shown(value)}, which means {plain(quantity)} of one GPU; write it like 4 or 0.5.")
     converted = quantity * _PER_UNIT[resource]
     if resource == "memory" and 0 < converted < 1:
-        raise Failure(f"{what} is {value!r}, which is under one megabyte; add a unit, as in 64Gi.")
+        raise Failure(f"{what} is {shown(value)}, which is under one megabyte; add a unit, as in 64Gi.")
     if converted > _LARGEST:
-        raise Failure(f"{what} is {value!r}, more than any cluster has; lower it.")
+        raise Failure(f"{what} is {shown(value)}, more than any cluster has; lower it.")
     return plain(converted)
 
 
 def weight(what: str, value: object) -> float:
     quantity = as_quantity(value)
     if quantity is None or not 0 <= quantity <= _LARGEST:
-        raise Failure(f"{what} is {value!r}; write a number, zero or more, like 1.")
+        raise Failure(f"{what} is {shown(value)}; write a number, zero or more, like 1.")
     return plain(quantity)
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from .._data import Object, dig
 from .._errors import Failure, suggestion
 from .._input import Reader, is_blank
 from .._run import Run
 from .order import Order, read_order
+from .reach import unconfirmed
 from .variables import PREFIX, SPEC
 
 DECLARED_OPTIONS: Object = {"inventory": {"type": "dict", "required": True}}
@@ -40,6 +41,13 @@ class Declared:
         """A survey's tenant has the variables of the group."""
         origin = "inventory" if name in self.tenants else "survey"
         return self._read(name, self.tenants.get(name, self._others), origin)
+
+    def check_reach(self, names: Collection[str]) -> None:
+        """Refuse extra variables that would change several of these tenants, unless tenant_all allows it."""
+        variables, answered = dig(self._others, "variables", {}), dig(self._params, "inventory.answered", [])
+        if len(names) > 1:
+            for complaint in unconfirmed(variables, answered, " and ".join(sorted(names))):
+                raise Failure(complaint)
 
     def listing(self, node: str) -> list[str]:
         """The tenants that have this node in tenant_nodes."""

@@ -16,7 +16,7 @@ from .._run import Run
 from .._vcluster.request import check_name, default_namespace
 from .record import Record
 from .runai_variables import inherited
-from .variables import PREFIX, SETTINGS, SPEC, read_given, unknown_variables, with_defaults
+from .variables import PREFIX, SETTINGS, SPEC, complaints, read_given, with_defaults
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def read_order(params: Object, run: Run) -> Order:
     variables = params["variables"] or {}
     # A mistake in the inventory must not stand in the way of removal.
     is_removal = params["state"] == "absent"
-    if complaint := unknown_variables(variables):
+    if complaint := complaints(variables):
         if not is_removal:
             raise Failure(complaint)
         run.warn(complaint)

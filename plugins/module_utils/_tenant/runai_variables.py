@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._data import Object
-from .._input import is_blank, mapping
+from .._input import check_no_template, is_blank, mapping
 
 # Never the central password or key, since a tenant can read what goes into its cluster.
 INHERITED = (
@@ -18,6 +18,8 @@ INHERITED = (
     "runai_ingress_namespace",
 )
 _OF_ONE_RUN = ("password", "registry_token", "tls_key", "chart_repositories", "adopt", "timeout")
+# The free text that reaches Helm. The charts of ingress-nginx and Prometheus pass many values to tpl.
+_FOR_CHARTS = ("username", "overrides")
 
 
 def inherited(variables: Mapping[str, Any]) -> Object:
@@ -25,7 +27,10 @@ def inherited(variables: Mapping[str, Any]) -> Object:
 
 
 def read_stored_settings(what: str, value: object) -> Object:
-    return {name: item for name, item in mapping(what, value).items() if name not in _OF_ONE_RUN and not is_blank(item)}
+    given = mapping(what, value)
+    for name in _FOR_CHARTS:
+        check_no_template(f"{what}.{name}", given.get(name))
+    return {name: item for name, item in given.items() if name not in _OF_ONE_RUN and not is_blank(item)}
 
 
 def read_run_settings(what: str, value: object) -> Object:

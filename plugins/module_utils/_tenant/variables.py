@@ -9,9 +9,10 @@ from .._data import Object
 from .._errors import Failure, suggestion
 from .._fabric.pkeys import parse_pkey
 from .._helm.chart import CHART_OPTIONS
-from .._input import Reader, is_blank, list_of, mapping, names, one_of, options, switch, text, whole_number
+from .._input import Reader, is_blank, list_of, mapping, names, one_of, options, seconds, switch, text, whole_number
 from .._kai.shares import UNLIMITED, amount, weight
 from .._names import DOMAIN, check_dns_label, check_dns_name, check_label_key, checked_labels
+from .._node_ranges import node_list
 from .._nodewright.cleaning import read_cleaning
 from .._nodewright.tenant import check_entry
 from .._platform.licence import LICENCE_OPTIONS
@@ -24,6 +25,8 @@ from .runai_variables import INHERITED, read_run_settings, read_stored_settings
 from .token import read_lifetime
 
 PREFIX = "tenant_"
+MISTAKES = "mistakes"
+"""The key, among a tenant's variables, of the complaints about what else its host has."""
 
 
 def _gpus(what: str, value: object) -> float:
@@ -54,6 +57,11 @@ def _as_given(_what: str, value: Any) -> Any:
 def _group(what: str, group: str) -> str:
     if not group.isprintable() or len(group) > 512:
         raise Failure(f"{what} has {group[:80]!r}; a group's name is one line of at most 512 characters.")
+    if group.startswith("system:") and not group.startswith("system:serviceaccounts:"):
+        raise Failure(
+            f"{what} has {group}, one of Kubernetes' own groups, which may include every pod of the tenant; "
+            "name a group of people, or system:serviceaccounts:NAMESPACE."
+        )
     return group
 
 
@@ -72,7 +80,7 @@ SPEC: dict[str, tuple[Reader, Any]] = {
     "isolation": (one_of("shared", "dedicated", "private"), "shared"),
     "trusted": (switch, False),
     "department": (lambda what, value: check_dns_label(what, text(what, value)), None),
-    "nodes": (names(check_dns_name), []),
+    "nodes": (node_list(), []),
     "auto_nodes": (list_of(options(AUTO_NODES_OPTIONS)), []),
     "ib_pkey": (parse_pkey, None),
     "node_packages": (list_of(check_entry), []),
@@ -105,6 +113,7 @@ SPEC: dict[str, tuple[Reader, Any]] = {
 
 SETTINGS: dict[str, tuple[Reader, Any]] = {
     "name": (_as_given, None),
+    "all": (switch, False),
     "state": (one_of("present", "paused"), None),
     "confirm_delete": (text, ""),
     "host_kubeconfig": (_as_given, None),
@@ -118,7 +127,7 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "network_policy_enforced": (switch, None),
     "overcommit": (switch, False),
     "adopt": (switch, False),
-    "abandon_nodes": (names(check_dns_name), []),
+    "abandon_nodes": (node_list(), []),
     "abandon_volumes": (names(_volume_claim), []),
     "confirm_delete_teams": (names(_as_given, separators=r"[,\n]"), []),
     "cleaning_package": (read_cleaning, None),
@@ -131,17 +140,29 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "image_registry": (text, ""),
     "helm_binary": (text, "helm"),
     "wait": (switch, True),
-    "timeout": (whole_number, 600),
+    "timeout": (seconds, 600),
 }
 """The site, and this one run."""
 
+AMOUNTS = {
+    *("gpus", "gpu_limit", "gpu_weight", "cpu_limit", "memory_limit", "queue_priority", "quota", "ib_pkey"),
+    *("token_serial", "timeout", "port", "quantity", "weight", "limits"),
+}
+"""The variables, and the keys inside them, that hold numbers. In any other, 0123 or 1.10 is text."""
 
-def unknown_variables(variables: Mapping[str, Any]) -> str:
-    """A complaint about each, or nothing."""
+PASSED_ON = {"values", "stacks", "node_packages", "runai_settings"}
+"""The variables that go to another program with YAML's own types, where 0644 is a file mode."""
+
+
+def complaints(variables: Mapping[str, Any]) -> str:
+    """Return a sentence on each unknown variable and each mistake that the lookup found, or nothing."""
     known = [PREFIX + name for name in (*SPEC, *SETTINGS)]
-    unknown = sorted(variables.keys() - {*known, *INHERITED})
     fix = "Remove it, or give it a name that does not start with tenant_."
-    return " ".join(f"{name} is not a known variable. {suggestion(name, known, otherwise=fix)}" for name in unknown)
+    unknown = [
+        f"{name} is not a known variable. {suggestion(name, known, otherwise=fix)}"
+        for name in sorted(variables.keys() - {*known, *INHERITED, MISTAKES})
+    ]
+    return " ".join([*unknown, *variables.get(MISTAKES, ())])
 
 
 def read_given(table: Mapping[str, tuple[Reader, Any]], variables: Mapping[str, Any]) -> Object:

@@ -10,9 +10,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._data import Object, dig
-from .._errors import Failure
+from .._errors import Failure, shown
 from .._helm.chart import Chart
-from .._names import DOMAIN, check_dns_label, check_dns_name, checked_labels
+from .._input import check_no_template
+from .._names import DOMAIN, check_dns_label, check_dns_name, check_label_key, checked_labels
 from .._quantity import as_quantity
 from .oidc import Provider
 
@@ -23,6 +24,14 @@ OWNER_LABEL = f"{DOMAIN}/vcluster"
 """On a namespace that exists for one tenant cluster, and goes with it."""
 
 HOSTS_IMAGE = "sync.toHost.pods.rewriteHosts.initContainer.image"
+
+# The values that vCluster's chart passes to Helm's tpl.
+_TEMPLATED = (
+    "controlPlane.ingress.spec",
+    "controlPlane.tlsRoute.spec",
+    "controlPlane.statefulSet.persistence.addVolumes",
+    "experimental.deploy.host.manifestsTemplate",
+)
 
 SERVICE_TYPES = {"cluster_ip": "ClusterIP", "node_port": "NodePort", "load_balancer": "LoadBalancer"}
 ROUTED_TYPES = ("ingress", "tls_route", "route")
@@ -80,6 +89,8 @@ def vcluster_request(params: Mapping[str, Any], prefix: str = "") -> VCluster:
     """From the options of vcluster_tenant. The prefix goes before an option's name in messages."""
     values = params["values"] or {}
     _check_shapes(f"{prefix}values", values)
+    for path in _TEMPLATED:
+        check_no_template(f"{path} in {prefix}values", dig(values, path))
     name = check_name(f"{prefix}name", params["name"], values)
     server = dig(values, "exportKubeConfig.server")
     return VCluster(
@@ -94,7 +105,7 @@ def vcluster_request(params: Mapping[str, Any], prefix: str = "") -> VCluster:
         ),
         pod_security=params["pod_security"],
         quota=_quota(f"{prefix}quota", params["quota"] or {}),
-        image_registry=params["image_registry"] or "",
+        image_registry=_registry(f"{prefix}image_registry", params["image_registry"] or ""),
         service_account=_given(params["service_account"]),
         values=values,
         adopt=params["adopt"],
@@ -132,6 +143,13 @@ def _check_shapes(what: str, values: Object) -> None:
             f"exportKubeConfig.serviceAccount in {what} would replace the administrator's kubeconfig; "
             f"set {'service_account' if what == 'values' else 'tenant_token_lifetime'} instead."
         )
+
+
+def _registry(what: str, registry: str) -> str:
+    # The chart writes it into its YAML without escaping it.
+    if not re.fullmatch(r"[-\w.:/\[\]]*", registry):
+        raise Failure(f"{what} is {shown(registry)}; write it like registry.example.com/mirror.")
+    return registry
 
 
 def _given(options: Mapping[str, Any] | None) -> Object:
@@ -175,13 +193,15 @@ def _exposure(what: str, given: Object, server: object) -> Exposure:
             "exportKubeConfig.server would change vCluster's own Secret and not the certificate; "
             f"set {what}.host and {what}.port instead, and use exportKubeConfig.additionalSecrets for a second address."
         )
-    annotations = {key: _as_text(value) for key, value in given.get("annotations", {}).items()}
+    annotations = _annotations(f"{what}.annotations", given.get("annotations", {}))
     expose = Exposure(**{**given, "host": given.get("host", "").strip().lower(), "annotations": annotations})
     if expose.host:
         try:
             ipaddress.ip_address(expose.host)
         except ValueError:
             check_dns_name(f"{what}.host (a host name or address, without https:// or a port)", expose.host)
+    if expose.ingress_class:
+        check_dns_name(f"{what}.ingress_class", expose.ingress_class)
     if not 0 <= expose.port < 2**16:
         raise Failure(f"{what}.port is {expose.port}; write a port from 1 to 65535.")
     if expose.type in ROUTED_TYPES and not expose.host:
@@ -194,8 +214,13 @@ def _exposure(what: str, given: Object, server: object) -> Exposure:
     return expose
 
 
-def _as_text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def _annotations(what: str, given: Object) -> dict[str, str]:
+    for key, value in given.items():
+        check_label_key(what, str(key))
+        if not isinstance(value, (str, int, float)):
+            cause = "has no value" if value is None else f"is a {type(value).__name__}, and an annotation is text"
+            raise Failure(f"{what}.{key} {cause}; write the text in quotes, or remove it.")
+    return {str(key): str(value).lower() if isinstance(value, bool) else str(value) for key, value in given.items()}
 
 
 def _quota(what: str, quota: Object) -> Object:

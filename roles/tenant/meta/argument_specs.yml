@@ -4,11 +4,16 @@ argument_specs:
     short_description: Onboard a tenant
     description:
       - Claims the tenant's GPUs and nodes, puts up its fences, starts its cluster and writes its kubeconfig.
-      - The inventory host is the tenant. Any other variable that starts with C(tenant_) is refused.
+      - The inventory host is the tenant. Any other variable that starts with C(tenant_) is refused, and so is a near
+        miss such as C(gpu_limit).
     options:
       tenant_name: &name
         type: raw
         description: The tenant's name; the inventory host's by default. As an extra variable it selects one tenant.
+      tenant_all:
+        type: raw
+        default: false
+        description: Whether extra variables may change the spec or state of every tenant of the run, and not just of one.
       tenant_isolation:
         type: raw
         default: shared
@@ -22,7 +27,7 @@ argument_specs:
         description: The queue above the tenant's; C(tenants) by default, or C(dedicated-tenants) for a dedicated one.
       tenant_nodes:
         type: raw
-        description: A dedicated tenant's host nodes, or a private tenant's inventory hosts.
+        description: A dedicated tenant's host nodes, or a private tenant's inventory hosts. Takes ranges like V(gpu-[01:08]).
       tenant_auto_nodes:
         type: raw
         description: A private tenant's Auto Nodes, as a list of C(provider) with C(static) and C(dynamic) pools.
