@@ -7,7 +7,8 @@ import ssl
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from email.message import Message
 from enum import Enum
 from functools import partial
 from http import HTTPStatus
@@ -21,6 +22,7 @@ _HOP_HEADERS = {"connection", "content-length", "host", "keep-alive", "transfer-
 class Fault(Enum):
     """Before a request is passed on, a fault keeps it from the server. After, it takes the place of the reply."""
 
+    UNAUTHORIZED = 401
     TOO_MANY_REQUESTS = 429
     INTERNAL_ERROR = 500
     BAD_GATEWAY = 502
@@ -41,6 +43,7 @@ class Request:
     query: dict[str, list[str]]
     agent: str
     body: bytes
+    headers: Message = field(default_factory=Message, compare=False, repr=False)
 
     @property
     def is_write(self) -> bool:
@@ -97,7 +100,8 @@ class _Connection(BaseHTTPRequestHandler):
         body = self.rfile.read(length)
         if len(body) < length:
             raise ConnectionAbortedError
-        request = Request(self.command, url.path, parse_qs(url.query), self.headers.get("User-Agent", ""), body)
+        agent = self.headers.get("User-Agent", "")
+        request = Request(self.command, url.path, parse_qs(url.query), agent, body, self.headers)
         if fault := self.server.before(request):
             return self._go_wrong(request, fault)
         self._target.putrequest(self.command, self.path, skip_accept_encoding=True)
@@ -156,6 +160,7 @@ def _end_to_end(headers: list[tuple[str, str]]) -> list[tuple[str, str]]:
 def _status(fault: Fault) -> dict[str, object]:
     """In kube-apiserver's words, since Helm passes on nothing but those."""
     reason, message = {
+        Fault.UNAUTHORIZED: ("Unauthorized", "Unauthorized"),
         Fault.TOO_MANY_REQUESTS: ("TooManyRequests", "Too many requests, please try again later."),
         Fault.INTERNAL_ERROR: ("InternalError", "Internal error occurred: resource quota evaluation timed out"),
         Fault.UNAVAILABLE: ("ServiceUnavailable", "the server is currently unable to handle the request"),

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import asdict, replace
 
-from ansible.plugins.action import ActionBase
-
 from ..module_utils._data import Object
 from ..module_utils._errors import Failure
 from ..module_utils._fabric.layout import Layout
@@ -21,7 +19,7 @@ class ActionModule(InProcessAction):
     _supports_async = False
 
     def run(self, tmp: str | None = None, task_vars: Object | None = None) -> Object:
-        ActionBase.run(self, tmp, task_vars)
+        self._begin(tmp, task_vars)
         self._task_vars = task_vars or {}
         self.operation = replace(OPERATION, function=self._manage)
         try:

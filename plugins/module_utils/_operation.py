@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import sys
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 
 from ._data import Object
 from ._errors import Failure
+from ._lifeline import end_with_caller
 from ._run import Run
 
 
@@ -40,7 +44,10 @@ class Operation:
         return result
 
     def main(self) -> None:
+        end_with_caller()
         module = _DiscreetModule(argument_spec=self.options, supports_check_mode=True, **self.rules)
+        if not module._keep_remote_files:
+            _remove_payload()
         run = Run(check_mode=module.check_mode)
         result = self.perform(module.params, run, diff=module._diff)
         for warning in run.redact(run.warnings):
@@ -64,6 +71,15 @@ class _DiscreetModule(AnsibleModule):
 
     def fail_json(self, msg: str, **result: Any) -> Any:
         super().fail_json(msg, **{**result, "invocation": {}})
+
+
+def _remove_payload() -> None:
+    """Delete the file that brought this module and its options here. Ansible does so only if the task ends."""
+    script = Path(traceback.extract_stack()[0].filename)
+    if script.name.startswith("AnsiballZ_"):
+        # After become to another user than root, the file is not ours to delete.
+        with contextlib.suppress(OSError):
+            script.unlink()
 
 
 def secret_values(options: Object, params: Mapping[str, Any]) -> Iterator[str]:

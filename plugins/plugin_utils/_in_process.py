@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import json
+import multiprocessing
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +22,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._data import Object
+from ..module_utils._lifeline import LIFELINE_VARIABLE, end_group_with_parent, hold_lifeline
 from ..module_utils._operation import Operation, secret_values
 from ..module_utils._run import Run
 
@@ -42,12 +44,30 @@ class InProcessAction(ActionBase):
     _supports_async = True
 
     def run(self, tmp: str | None = None, task_vars: Object | None = None) -> Object:
-        super().run(tmp, task_vars)
+        self._begin(tmp, task_vars)
         if self._connection.transport != "local" or self._connection.become or self._task.async_val:
-            wrap_async = self._task.async_val and not self._connection.has_native_async
-            return dict(self._execute_module(task_vars=task_vars, wrap_async=wrap_async))
+            return self._run_as_module(task_vars)
         with self._as_a_module_would_start():
             return self._perform((task_vars or {}).get("inventory_hostname", ""))
+
+    def _begin(self, tmp: str | None, task_vars: Object | None) -> None:
+        """Tie this worker to the playbook's process, and keep what relative paths meant in the user's shell."""
+        super().run(tmp, task_vars)
+        if playbook := multiprocessing.parent_process():
+            end_group_with_parent(playbook.pid)
+        os.environ["PWD"] = str(Path.cwd())
+        if paths := os.environ.get("KUBECONFIG"):
+            os.environ["KUBECONFIG"] = os.pathsep.join(
+                path if path[:1] in ("", "~") else str(Path(path).absolute()) for path in paths.split(os.pathsep)
+            )
+
+    def _run_as_module(self, task_vars: Object | None) -> Object:
+        # With poll: 0, the job is meant to outlive its task.
+        if self._task.async_val and self._task.poll and self._connection.transport == "local":
+            lifeline = {LIFELINE_VARIABLE: hold_lifeline(Path(constants.DEFAULT_LOCAL_TMP))}
+            self._task.environment = [*(self._task.environment or []), lifeline]
+        wrap_async = self._task.async_val and not self._connection.has_native_async
+        return dict(self._execute_module(task_vars=task_vars, wrap_async=wrap_async))
 
     def _perform(self, host: str) -> Object:
         # Through JSON, as on the ordinary path, so that no text stays marked as a template.

@@ -1,10 +1,15 @@
 """The Helm wrapper, with the real Helm 3 and Helm 4."""
 
 import copy
+import json
 import shutil
 import signal
 import subprocess
+import sys
+import tempfile
+import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import yaml
@@ -17,6 +22,9 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
+from lab import pki
+from lab.faults import Fault, before_api_server
+from tests.integration.kubeconfig.servers import Issuer, Tunnel, plugin_entry, serving, write_plugin
 from tests.support.cluster import edit, kubectl, scratch_namespace
 from tests.support.running import ROOT, eventually
 from tests.unit.stack.building import deployment, write_chart
@@ -163,6 +171,80 @@ def test_helm_acts_as_the_clients_user_and_a_refusal_is_not_taken_for_absence(la
         eventually(lambda: kubectl("get", "secrets", "--as=reader", f"--namespace={name}", check=False).stdout)
         with pytest.raises(Failure, match=r'Helm says.*User "reader" cannot create'):
             own.install("greeter", name, Chart(path=str(folder)), {}, Deadline(60))
+
+
+@pytest.fixture
+def proxy(lab, kube, name, tmp_path, monkeypatch):
+    """The API server behind a proxy, whose kubeconfig is in `config`."""
+    monkeypatch.setenv("KUBECACHEDIR", str(tmp_path))
+    with scratch_namespace(kube, name), before_api_server(lab, tmp_path) as proxy:
+        proxy.config = json.loads(Path(proxy.options["kubeconfig"]).read_text())
+        yield proxy
+
+
+@pytest.mark.parametrize("login", ["exec", "auth-provider"])
+def test_helm_renews_a_token_that_ends_during_a_hook(kube, proxy, binary, folder, name, tmp_path, login):
+    seen, ended = set(), set()
+
+    def before(request):
+        seen.add(token := request.headers["Authorization"])
+        return Fault.UNAUTHORIZED if not token or token in ended else None
+
+    def after(request, status):
+        if request.method == "POST" and request.path.endswith("/jobs"):
+            earlier, issued = set(seen), len(issuer.issued)
+            time.sleep(2)
+            eventually(lambda: login == "exec" or len(issuer.issued) > issued + 1)
+            ended.update(earlier)
+
+    proxy.before, proxy.after = before, after
+    user = proxy.config["users"][0]["user"]
+    # Both kinds of token are due after two seconds.
+    with serving(Issuer(token_seconds=12)) as issuer:
+        if login == "exec":
+            certificate, key = (pki.decode(user.pop(f"client-{part}-data")) for part in ("certificate", "key"))
+            pair = json.dumps({"clientCertificateData": certificate, "clientKeyData": key})
+            user["exec"] = plugin_entry(write_plugin(tmp_path / "plugin"), LIFE="2", ALSO=pair)
+        else:
+            user |= issuer.user
+        with connect({"kubeconfig": proxy.config}, Run()) as own, helm_for(own, binary) as helm:
+            helm.install("greeter", name, Chart(path=str(folder)), {"hook": {"a": "b"}}, Deadline(60))
+    release = find_release(kube, "greeter", name)
+    assert (release.status, release.revision, bool(ended)) == ("deployed", 1, True)
+
+
+def test_helm_takes_the_kubeconfigs_proxy_and_impersonation(proxy, binary, folder, name):
+    seen = set()
+    names = ("User", "Uid", "Group", "Extra-Why")
+    proxy.before = lambda request: seen.add(tuple(request.headers[f"Impersonate-{name}"] for name in names))
+    proxy.config["users"][0]["user"] |= {"as": "ann", "as-uid": "7", "as-groups": ["system:masters"]}
+    proxy.config["users"][0]["user"] |= {"as-user-extra": {"why": ["test"]}}
+    with serving(Tunnel(proxy.server_address)) as tunnel:
+        cluster = {"server": "https://cluster.test", "tls-server-name": "127.0.0.1"}
+        proxy.config["clusters"][0]["cluster"] |= {**cluster, "proxy-url": f"socks5://ann:p%40ss@{tunnel.address}"}
+        with connect({"kubeconfig": proxy.config}, Run()) as own, helm_for(own, binary) as helm:
+            helm.install("greeter", name, Chart(path=str(folder)), {}, Deadline(60))
+    assert (seen, tunnel.seen) == ({("ann", "7", "system:masters", "test")}, {("ann:p@ss", "cluster.test")})
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_helms_logins_are_in_no_file_on_linux_and_in_none_afterwards(
+    lab, proxy, binary, folder, name, tmp_path, monkeypatch, platform
+):
+    def holders():
+        files = [path for path in (tmp_path / "scratch").rglob("*") if not path.is_symlink() and path.is_file()]
+        return {path.name for path in files if any(secret.encode() in path.read_bytes() for secret in secrets)}
+
+    secrets = (proxy.config["users"][0]["user"]["client-key-data"], lab.chart_password)
+    during = set()
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
+    monkeypatch.setattr(sys, "platform", platform)
+    proxy.before = lambda request: during.update(holders())
+    chart = Chart("greeter", "1.2.3", lab.private_charts_url, "", lab.chart_username, secrets[1], str(lab.ca_file))
+    with connect(proxy.options, Run()) as own, helm_for(own, binary) as helm:
+        helm.install("greeter", name, chart, {}, Deadline(60))
+        assert (during, holders()) == (set() if platform == "linux" else {"kubeconfig"}, set())
 
 
 def test_drift_is_found_without_helm_and_repaired_with_it(kube, helm, folder, name):

@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import client, kinds, lock
@@ -69,12 +70,10 @@ def test_an_address_where_nothing_listens_is_named(modules):
     assert "Connection refused" in message
 
 
-def test_tls_is_verified_unless_turned_off_and_then_warned_of(kube, modules):
-    login = {
-        "host": kube.configuration.host,
-        "client_cert": kube.configuration.cert_file,
-        "client_key": kube.configuration.key_file,
-    }
+def test_tls_is_verified_unless_turned_off_and_then_warned_of(kube, modules, tmp_path):
+    login = {"host": kube.configuration.host, "client_cert": tmp_path / "cert", "client_key": tmp_path / "key"}
+    login["client_cert"].write_bytes(kube.configuration.login.credential().certificate)
+    login["client_key"].write_bytes(kube.configuration.login.credential().key)
     assert "CERTIFICATE_VERIFY_FAILED" in modules.refusal("kai_queue_info", **login)
     assert "is not verified" in modules.run("kai_queue_info", validate_certs=False, **login)["warnings"][0]
 
@@ -98,12 +97,18 @@ def test_impersonation_sends_every_group(lab):
     assert (who["username"], who["groups"]) == ("ann", ["a", "b c", "system:authenticated"])
 
 
-def test_no_key_is_left_on_disk(lab, tmp_path, monkeypatch):
+def test_a_kubeconfigs_impersonation_limits_what_a_module_may_do(lab, modules, name):
+    config = yaml.safe_load(lab.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = "viewer"
+    assert 'User "viewer" cannot' in modules.refusal("kai_queue", name=name, kubeconfig=config)
+
+
+def test_no_key_is_ever_on_disk(lab, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     for __ in range(2):
         with connect({"kubeconfig": lab.kubeconfig.read_text()}, Run()) as kube:
             assert kube.get(kinds.NAMESPACE, "default")
-    assert list(tmp_path.iterdir()) == []
+            assert list(tmp_path.iterdir()) == []
 
 
 def test_a_connection_outlives_another_with_the_same_certificates(lab):

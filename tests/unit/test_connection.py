@@ -2,6 +2,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect, resolve_options
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.network import Proxies
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.access import tenant_connection
 
@@ -57,3 +58,52 @@ def test_a_tenants_api_is_reached_with_the_proxys_login():
     proxy = {"proxy": "http://proxy.invalid", "proxy_headers": {"proxy_basic_auth": "me:secret"}}
     with connect(LOGIN | proxy, Run()) as host, connect(tenant_connection(host, None) | LOGIN, Run()) as tenant:
         assert tenant.configuration.proxy_headers == {"proxy-authorization": "Basic bWU6c2VjcmV0"}
+        assert tenant.configuration.proxies.url_for("https://tenant.invalid") == "http://me:secret@proxy.invalid"
+
+
+@pytest.mark.parametrize("login", [{"api_key": "hunter2"}, {"username": "ann", "password": "hunter2"}])
+@pytest.mark.parametrize("variable", ["K8S_AUTH_VERIFY_SSL", "K8S_AUTH_VALIDATE_CERTS"])
+def test_a_secret_is_not_sent_unverified_because_awx_has_no_authority(monkeypatch, variable, login):
+    monkeypatch.setenv(variable, "False")
+    for name, value in {"host": LOGIN["host"], **login}.items():
+        monkeypatch.setenv(f"K8S_AUTH_{name.upper()}", value)
+    with pytest.raises(Failure, match=r"go to https://cluster\.invalid without a check.*AWX"), connect({}, Run()):
+        pass
+    with connect({"validate_certs": False}, run := Run()):
+        assert "is not verified" in run.warnings[0]
+
+
+def test_a_token_is_not_sent_unencrypted():
+    plain = {**LOGIN, "host": "http://cluster.invalid"}
+    with pytest.raises(Failure, match="unencrypted"), connect(plain, Run()):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("address", "exceptions", "is_direct"),
+    [
+        ("https://k8s.example.com", "", False),
+        ("https://k8s.example.com", "other.org, Example.com", True),
+        ("https://k8s.example.com", ".example.com", True),
+        ("https://k8s.example.com", "*.example.com", True),
+        ("https://k8s.example.com", "*", True),
+        ("https://k8s.example.com", "ample.com", False),
+        ("https://example.com", ".example.com", False),
+        ("https://example.com:6443", "example.com:6443", True),
+        ("https://example.com:6443", "example.com:443", False),
+        ("https://192.0.2.7", "192.0.2.0/24", True),
+        ("https://192.0.2.7", "192.0.2.8", False),
+        ("https://[2001:db8::1]:6443", "2001:db8::/32", True),
+        ("https://127.0.0.2", "", True),
+        ("https://localhost", "", True),
+    ],
+)
+def test_the_environments_proxy_follows_gos_rules(monkeypatch, address, exceptions, is_direct):
+    for name, value in {
+        "HTTPS_PROXY": "upper:3128",
+        "https_proxy": "lower",
+        "NO_PROXY": exceptions,
+        "no_proxy": "",
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert Proxies().url_for(address) == (None if is_direct else "http://upper:3128")

@@ -1,60 +1,77 @@
-"""Internal: a kubeconfig that gives Helm the very connection that our client uses."""
+"""Internal: a kubeconfig that gives Helm the very connection that our client uses, and lets it renew its login."""
 
 from __future__ import annotations
 
-import base64
 import contextlib
+import json
+import os
+import time
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from .._data import Object
 from .._kube.client import Kube
+from .._scratch import secret_file
 
-with contextlib.suppress(ImportError):
-    from requests.utils import should_bypass_proxies
-
-
-def kubeconfig_of(kube: Kube) -> Object:
-    settings = kube.configuration
-    cluster = {
-        "server": settings.host,
-        "certificate-authority": settings.verify_ssl and _absolute(settings.ssl_ca_cert),
-        "insecure-skip-tls-verify": not settings.verify_ssl,
-        "tls-server-name": settings.tls_server_name,
-        "proxy-url": _proxy_url(kube),
-    }
-    user = {
-        "client-certificate": _absolute(settings.cert_file),
-        "client-key": _absolute(settings.key_file),
-        "as": kube.as_user,
-        "as-groups": kube.as_user and kube.as_groups,
-    }
-    # Asking for the header also refreshes a token that a login plugin gave.
-    scheme, __, credential = (settings.auth_settings().get("BearerToken", {}).get("value") or "").partition(" ")
-    if scheme.lower() == "basic":
-        user["username"], __, user["password"] = base64.b64decode(credential).decode("latin-1").partition(":")
-    else:
-        user["token"] = credential
-    return {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "task", "cluster": {key: value for key, value in cluster.items() if value}}],
-        "users": [{"name": "task", "user": {key: value for key, value in user.items() if value}}],
-        "contexts": [{"name": "task", "context": {"cluster": "task", "user": "task"}}],
-        "current-context": "task",
-    }
+_EXEC_VERSION = "client.authentication.k8s.io/v1"
 
 
-def _absolute(path: str | None) -> str | None:
-    return path and str(Path(path).absolute())
+class HelmKubeconfig(contextlib.ExitStack):
+    """Holds the kubeconfig of one Helm command, at `path` in a scratch folder."""
 
+    def __init__(self, kube: Kube, folder: Path) -> None:
+        super().__init__()
+        self._kube, self._settings = kube, kube.configuration
+        self._proxy = self._settings.proxies.url_for(self._settings.host)
+        self.path, self._token_path = folder / "kubeconfig", folder / "token"
+        self._token = ""
 
-def _proxy_url(kube: Kube) -> str | None:
-    settings = kube.configuration
-    if not settings.proxy or should_bypass_proxies(settings.host, settings.no_proxy or ""):
-        return None
-    login = (settings.proxy_headers or {}).get("proxy-authorization", "").removeprefix("Basic ")
-    url = urlsplit(settings.proxy)
-    return str(
-        url._replace(netloc=f"{quote(base64.b64decode(login), ':')}@{url.netloc}").geturl() if login else settings.proxy
-    )
+    def __enter__(self) -> HelmKubeconfig:
+        self.renew()
+        self.enter_context(secret_file(self.path, json.dumps(self._config())))
+        return self
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that keep Helm from a proxy that our client does not use."""
+        others = os.environ.get("NO_PROXY") or os.environ.get("no_proxy", "")
+        return {} if self._proxy else {"NO_PROXY": f"{urlsplit(self._settings.host).hostname},{others}".rstrip(",")}
+
+    def renew(self) -> None:
+        """Pass on an auth-provider's newest token. If Helm renewed it too, one of us would spend the other's grant."""
+        if "auth-provider" not in self._settings.login.user:
+            return
+        credential = self._settings.login.credential()
+        if credential.token != self._token:
+            self._token = credential.token
+            expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(credential.expiry))
+            status = {"token": credential.token, "expirationTimestamp": expiry}
+            if credential.certificate:
+                status |= {"clientCertificateData": credential.certificate.decode()}
+                status |= {"clientKeyData": credential.key.decode()}
+            reply = {"apiVersion": _EXEC_VERSION, "kind": "ExecCredential", "status": status}
+            self.enter_context(secret_file(self._token_path, json.dumps(reply)))
+
+    def _config(self) -> Object:
+        cluster = {**self._settings.cluster, "server": self._settings.host}
+        cluster["proxy-url"] = self._proxy and self._proxy.replace("socks5h://", "socks5://", 1)
+        user = {**self._login(), **self._settings.impersonation(self._kube.as_user, self._kube.as_groups)}
+        return {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "task", "cluster": cluster}],
+            "users": [{"name": "task", "user": user}],
+            "contexts": [{"name": "task", "context": {"cluster": "task", "user": "task"}}],
+            "current-context": "task",
+        }
+
+    def _login(self) -> Object:
+        user = {key: value for key, value in self._settings.login.user.items() if key.split("-")[0] != "as"}
+        if "auth-provider" in user:
+            reader = {"command": "cat", "args": [str(self._token_path)]}
+            return {"exec": {"apiVersion": _EXEC_VERSION, "interactiveMode": "Never", **reader}}
+        if "exec" in user:
+            # Helm's own KUBECONFIG leads nowhere, but the plugin may need the user's.
+            ours = {"name": "KUBECONFIG", "value": os.environ.get("KUBECONFIG", "")}
+            user["exec"] = {**user["exec"], "env": [ours, *user["exec"].get("env", [])]}
+        return user

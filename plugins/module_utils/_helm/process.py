@@ -4,40 +4,39 @@ from __future__ import annotations
 
 import contextlib
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Callable
 
+from .._lifeline import if_killed
 from .._run import Deadline
+from .._scratch import nameless_file
 
 _CHECK_SECONDS = 0.5
 
 
 def run_watched(
-    command: Sequence[str], stdin: str, environment: Mapping[str, str], seconds: float, may_go_on: Callable[[], None]
+    command: Sequence[str],
+    stdin: str,
+    environment: Mapping[str, str],
+    seconds: float,
+    may_go_on: Callable[[], None],
+    folder: Path | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """The program is killed when its time is up, when may_go_on raises, and when this process dies."""
     deadline = Deadline(seconds)
     # Through a pipe, our death would look like the end of the input, and Helm would install half of the values.
-    with tempfile.TemporaryFile() as source:
-        source.write(stdin.encode())
-        source.seek(0)
+    with nameless_file(stdin.encode()) as source:
         process = subprocess.Popen(
-            command, stdin=source, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment
+            command, stdin=source, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment, cwd=folder
         )
-    with _killed_at_exit(process), _killed_at_exit(_watchdog(process.pid)):
+    with _killed_at_exit(process), if_killed('kill -9 "$1"', str(process.pid)):
         while deadline.remaining:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 output, errors = process.communicate(timeout=_CHECK_SECONDS)
                 return subprocess.CompletedProcess(command, process.returncode, output, errors)
             may_go_on()
     raise subprocess.TimeoutExpired(command, seconds)
-
-
-def _watchdog(pid: int) -> subprocess.Popen[bytes]:
-    """Its input ends only when this process does, even by SIGKILL."""
-    command = ["/bin/sh", "-c", 'read -r line; kill -9 "$0"', str(pid)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
 @contextlib.contextmanager

@@ -14,19 +14,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 from typing import Any
 from urllib.parse import urlsplit
 
 from .._data import Object, to_quoted_yaml
 from .._errors import Failure
 from .._kube.client import Kube
+from .._kube.kubeconfig import shell_folder
 from .._kube.wait import listed
 from .._run import Change, Deadline
+from .._scratch import scratch_folder, secret_file
 from .chart import Chart, ChartFiles
 from .custom_resources import repairing_custom_resources
 from .faults import HelmError, dropped_fields, retrying
-from .kubeconfig import kubeconfig_of
+from .kubeconfig import HelmKubeconfig
 from .process import run_watched
 from .release import DIGEST_LABEL, NO_DIGEST, check_history_is_ours, find_release, manifests_of, open_revisions
 from .shared import once
@@ -43,8 +45,8 @@ _GO_TUNING = {"GOGC": "400", "GOMEMLIMIT": "512MiB"}
 
 @contextlib.contextmanager
 def helm_for(kube: Kube, binary: str) -> Iterator[Helm]:
-    with TemporaryDirectory(prefix="gpufleet-helm-") as scratch:
-        yield Helm(kube, binary, Path(scratch))
+    with scratch_folder() as scratch:
+        yield Helm(kube, binary, scratch)
 
 
 class Helm:
@@ -171,12 +173,11 @@ class Helm:
         self, arguments: Sequence[str], namespace: str, failure: str, deadline: Deadline, stdin: str = ""
     ) -> subprocess.CompletedProcess[bytes]:
         self._kube.before_write()
-        kubeconfig = self.folder() / "kubeconfig"
-        kubeconfig.write_text(json.dumps(kubeconfig_of(self._kube)))
-        seconds = max(1, math.ceil(deadline.remaining))
-        flags = [f"--kubeconfig={kubeconfig}", f"--namespace={namespace}", f"--timeout={seconds}s"]
         __ = self.major_version
-        return self._execute([*arguments, *flags], failure, stdin, seconds + 30, self._kube.before_write)
+        seconds = max(1, math.ceil(deadline.remaining))
+        with HelmKubeconfig(self._kube, self.folder()) as kubeconfig:
+            flags = [f"--kubeconfig={kubeconfig.path}", f"--namespace={namespace}", f"--timeout={seconds}s"]
+            return self._execute([*arguments, *flags], failure, stdin, seconds + 30, kubeconfig)
 
     def _pull(self, chart: Chart) -> bytes:
         folder = self.folder()
@@ -186,13 +187,13 @@ class Helm:
         flags = [f"--repository-config={folder}/repositories.yaml", f"--repository-cache={folder}/cache", *tls]
         pull = ["pull", f"--destination={folder}", f"--version={chart.version}", *flags]
         for attempt in retrying(3):
-            with attempt:
+            # Helm saves a repository's password in its list of repositories.
+            with attempt, secret_file(folder / "repositories.yaml", ""), _registry_login(chart, folder) as login:
                 if chart.repo_url.startswith("oci://"):
-                    login = _registry_login(chart, folder)
                     self.run([*pull, *login, "--", f"{chart.repo_url.rstrip('/')}/{chart.name}"], failure)
                 else:
-                    login = [f"--username={chart.username}", "--password-stdin"] if chart.username else []
-                    add = ["repo", "add", "--force-update", *flags, *login, "--", "source", chart.repo_url]
+                    user = [f"--username={chart.username}", "--password-stdin"] if chart.username else []
+                    add = ["repo", "add", "--force-update", *flags, *user, "--", "source", chart.repo_url]
                     self.run(add, failure, stdin=chart.password)
                     self.run([*pull, "--", f"source/{chart.name}"], failure)
         return next(folder.glob("*.tgz")).read_bytes()
@@ -203,14 +204,23 @@ class Helm:
         failure: str,
         stdin: str,
         seconds: float,
-        may_go_on: Callable[[], None] = lambda: None,
+        kubeconfig: HelmKubeconfig | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
         # These would send Helm to another cluster or store than the task's, or make it print the values.
         ignored = ("HELM_KUBE", "HELM_DRIVER", "HELM_NAMESPACE", "HELM_DEBUG")
         environment = {**_GO_TUNING, **{key: value for key, value in os.environ.items() if not key.startswith(ignored)}}
         environment["KUBECONFIG"] = str(self._scratch / "no-cluster")
+        environment |= kubeconfig.environment if kubeconfig else {}
+
+        def may_go_on() -> None:
+            if kubeconfig:
+                self._kube.before_write()
+                kubeconfig.renew()
+
+        # A login plugin's relative paths start where the user ran Ansible, as they would with kubectl.
+        folder = shell_folder() if kubeconfig else None
         try:
-            done = run_watched([str(self._program), *arguments], stdin, environment, seconds, may_go_on)
+            done = run_watched([str(self._program), *arguments], stdin, environment, seconds, may_go_on, folder)
         except subprocess.TimeoutExpired:
             raise Failure(f"{failure}: Helm did not finish in {seconds:g} s; run again.") from None
         if done.returncode:
@@ -218,9 +228,10 @@ class Helm:
         return done
 
 
-def _registry_login(chart: Chart, folder: Path) -> list[str]:
-    if not chart.username:
-        return []
+@contextlib.contextmanager
+def _registry_login(chart: Chart, folder: Path) -> Iterator[list[str]]:
+    """Yield the flags with which Helm logs in to an OCI registry."""
     login = base64.b64encode(f"{chart.username}:{chart.password}".encode()).decode()
-    (folder / "registry.json").write_text(json.dumps({"auths": {urlsplit(chart.repo_url).netloc: {"auth": login}}}))
-    return [f"--registry-config={folder}/registry.json"]
+    config = {"auths": {urlsplit(chart.repo_url).netloc: {"auth": login}}}
+    with secret_file(folder / "registry.json", json.dumps(config)):
+        yield [f"--registry-config={folder}/registry.json"] if chart.username else []

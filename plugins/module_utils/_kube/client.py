@@ -7,6 +7,7 @@ import copy
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, Callable, TypeVar
 
@@ -18,11 +19,13 @@ from .compare import drift, is_patched
 from .contact import Contact, is_passing
 from .kinds import BUILT_IN, Kind, group_path
 from .objects import is_terminating, name_of, namespace_of
+from .transport import Configuration, Transport
 
 with contextlib.suppress(ImportError):
     import tenacity
     import urllib3
     from kubernetes.client import ApiClient
+    from kubernetes.client import Configuration as LibraryConfiguration
     from kubernetes.dynamic import DynamicClient
     from kubernetes.dynamic.exceptions import DynamicApiError
     from kubernetes.watch.watch import iter_resp_lines
@@ -54,13 +57,12 @@ class ApiError(Failure):
 class Kube:
     def __init__(
         self,
-        configuration: Any,
+        configuration: Configuration,
         run: Run,
         as_user: str | None,
         as_groups: Sequence[str],
         proxy_headers: Object | None = None,
     ) -> None:
-        configuration.retries = False
         self.configuration = configuration
         self.as_user, self.as_groups = as_user, list(as_groups)
         self.proxy_headers = proxy_headers
@@ -68,23 +70,17 @@ class Kube:
         self.before_write: Callable[[], None] = lambda: None
         self.recovery_seconds = RECOVERY_SECONDS
         self.run = run
-        self._api = ApiClient(configuration)
-        self._api.user_agent = MANAGER
-        if as_user:
-            _impersonate(self._api.rest_client.pool_manager, as_user, as_groups)
-        # Discovery on demand is cheaper than the library's, which also caches to a file that forks would share.
-        self._dynamic = DynamicClient(self._api, discoverer=lambda *_: None)
+        self._transport = Transport(configuration, configuration.impersonation(as_user, as_groups))
+        self._dynamic = _library_client(configuration.host, self._transport)
         self._kinds = dict(BUILT_IN)
         self._contact = Contact(run, configuration.host)
 
     def close(self) -> None:
-        self._api.rest_client.pool_manager.clear()
+        self._transport.clear()
 
     def at(self, host: str) -> Kube:
         """A client with the same credentials, for another API behind the same proxy."""
-        configuration = copy.copy(self.configuration)
-        configuration.host = host
-        return Kube(configuration, self.run, self.as_user, self.as_groups, self.proxy_headers)
+        return Kube(replace(self.configuration, host=host), self.run, self.as_user, self.as_groups, self.proxy_headers)
 
     def reading_once(self) -> Kube:
         """A client whose `get` remembers its answers, for work that neither writes nor waits."""
@@ -319,17 +315,13 @@ def _budget_causes(status: Object) -> list[str]:
     return [cause["message"] for cause in causes if cause.get("reason") == "DisruptionBudget"]
 
 
-def _impersonate(pool: Any, user: str, groups: Sequence[str]) -> None:
-    """The library keeps headers in a dictionary, but each group needs a header line of its own."""
-    request = pool.request
-
-    def impersonating(*args: Any, headers: Object, **kwargs: Any) -> Any:
-        lines = urllib3.HTTPHeaderDict({**headers, "Impersonate-User": user})
-        for group in groups:
-            lines.add("Impersonate-Group", group)
-        return request(*args, headers=lines, **kwargs)
-
-    pool.request = impersonating
+def _library_client(host: str, transport: Transport) -> Any:
+    settings = LibraryConfiguration()
+    settings.host, settings.proxy = host, None
+    api = ApiClient(settings)
+    api.user_agent, api.rest_client.pool_manager = MANAGER, transport
+    # Discovery on demand is cheaper than the library's, which also caches to a file that forks would share.
+    return DynamicClient(api, discoverer=lambda *_: None)
 
 
 def retry_conflicts(attempt: Callable[[], T]) -> T:

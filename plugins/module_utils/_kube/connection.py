@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-import threading
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlsplit
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
@@ -17,12 +17,13 @@ from .._data import Object
 from .._errors import Failure
 from .._run import Run
 from .client import Kube
+from .kubeconfig import Context, load_context
+from .login import Login
+from .network import Proxies, is_loopback
+from .transport import Configuration
 
 with contextlib.suppress(ImportError):
     import urllib3
-    import yaml
-    from kubernetes import config
-    from kubernetes.client import Configuration
 
 CONNECTION_OPTIONS: Object = {
     "kubeconfig": {"type": "raw"},
@@ -51,26 +52,36 @@ CONNECTION_OPTIONS: Object = {
 }
 
 _PROXY_OPTIONS = ("proxy", "no_proxy", "proxy_headers")
-_LOADING = threading.Lock()
-_FILES = {"ca_cert": "ssl_ca_cert", "client_cert": "cert_file", "client_key": "key_file"}
+_FILES = {"ca_cert": "certificate-authority", "client_cert": "client-certificate", "client_key": "client-key"}
+_LOGIN_OPTIONS = {"api_key", "username", "client_cert"}
+_IMPERSONATION = {"as", "as-uid", "as-groups", "as-user-extra"}
+_SENT_TO_THE_SERVER = {"token", "tokenFile", "username", "exec", "auth-provider"}
+"""Logins that a false server could keep and use. A client certificate's key never leaves this machine."""
+_INSECURE = "insecure-skip-tls-verify"
 
 
 @contextlib.contextmanager
 def connect(params: Mapping[str, Any], run: Run) -> Iterator[Kube]:
     options = resolve_options(params, os.environ)
     run.conceal(options.get("api_key"), options.get("password"))
-    if options.get("impersonate_groups") and "impersonate_user" not in options:
-        raise Failure("impersonate_groups has no effect without a user; set impersonate_user too.")
-    # The library writes inline certificates to files and removes them at exit, which a forked worker never reaches.
-    with TemporaryDirectory(prefix="gpufleet-") as scratch:
-        configuration = _configuration(options, scratch)
-        if not configuration.verify_ssl:
-            run.warn(f"The certificate of {configuration.host} is not verified; set ca_cert and validate_certs.")
-            # Said once above, instead of on stderr for each request.
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-        user, groups = options.get("impersonate_user"), options.get("impersonate_groups", ())
-        with contextlib.closing(Kube(configuration, run, user, groups, options.get("proxy_headers"))) as kube:
-            yield kube
+    is_complete = (
+        "host" in options and options.keys() & _LOGIN_OPTIONS and not options.keys() & {"kubeconfig", "context"}
+    )
+    found = Context({}, {}) if is_complete else load_context(options.get("kubeconfig"), options.get("context"))
+    cluster = _cluster(found.cluster, options)
+    host, user = cluster["server"], _user(found.user, options, cluster["server"])
+    if cluster.get(_INSECURE) and host.startswith("https:"):
+        is_chosen = params.get("validate_certs") is False or found.cluster.get(_INSECURE)
+        _allow_unverified(host, user, run, is_chosen=bool(is_chosen))
+    login = Login(replace(found, cluster=cluster, user=user), run, may_save=options.get("persist_config", True))
+    headers = options.get("proxy_headers")
+    with contextlib.ExitStack() as exits:
+        configuration = Configuration(
+            host, cluster, login, _proxies(cluster, options), urllib3.make_headers(**headers or {}), exits
+        )
+        kube = Kube(configuration, run, user.get("as"), user.get("as-groups", ()), headers)
+        exits.callback(kube.close)
+        yield kube
 
 
 def resolve_options(params: Mapping[str, Any], environment: Mapping[str, str]) -> Object:
@@ -107,83 +118,77 @@ def _from_environment(environment: Mapping[str, str]) -> Object:
     return found
 
 
-def _url(host: str) -> str:
-    return (host if "://" in host else f"https://{host}").rstrip("/")
+def _url(host: str, scheme: str = "https") -> str:
+    """Return the server's address without a query. What is no address is refused, and not quoted for its login."""
+    with contextlib.suppress(ValueError):
+        url = urlsplit(host if "://" in host else f"{scheme}://{host}")
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and "@" not in url.netloc:
+            return f"{url.scheme}://{url.netloc}{url.path.rstrip('/')}"
+    raise Failure("set host, or the kubeconfig's server, to a URL without a login, as in https://k8s.example.com:6443.")
 
 
-def _configuration(options: Object, scratch: str) -> Any:
-    configuration = Configuration()
-    has_credentials = any(name in options for name in ("api_key", "username", "client_cert"))
-    if "kubeconfig" in options or "context" in options or not ("host" in options and has_credentials):
-        _take_from_kubeconfig(options, configuration, scratch)
-    configuration.host = _url(options.get("host", configuration.host))
-    if has_credentials:
-        # Left in place, the kubeconfig's own login would win over the one that was asked for.
-        configuration.cert_file = configuration.key_file = configuration.refresh_api_key_hook = None
-        header = _authorization(options)
-        configuration.api_key = dict.fromkeys(("authorization", "BearerToken"), header) if header else {}
-    for name, attribute in _FILES.items():
-        if name in options:
-            if not Path(options[name]).is_file():
-                raise Failure(f"{name} names {options[name]}, which is not a file; correct the path.")
-            setattr(configuration, attribute, options[name])
-    configuration.verify_ssl = options.get("validate_certs", configuration.verify_ssl)
-    for name in ("proxy", "no_proxy"):
-        if name in options:
-            setattr(configuration, name, options[name])
-    if "proxy_headers" in options:
-        configuration.proxy_headers = urllib3.make_headers(**options["proxy_headers"])
-    return configuration
+def _cluster(found: Object, options: Object) -> Object:
+    """Return a kubeconfig's cluster with the options in place of its own fields."""
+    # To kubectl, a server without a scheme speaks plain HTTP.
+    cluster = {**found, "server": _url(options["host"]) if "host" in options else _url(found["server"], "http")}
+    if "ca_cert" in options:
+        cluster = {**_with_file(cluster, "ca_cert", options["ca_cert"]), _INSECURE: False}
+    if "validate_certs" in options:
+        cluster[_INSECURE] = not options["validate_certs"]
+    if cluster.get(_INSECURE):
+        return {key: value for key, value in cluster.items() if not key.startswith("certificate-authority")}
+    return cluster
 
 
-def _authorization(options: Object) -> str | None:
+def _user(found: Object, options: Object, host: str) -> Object:
+    """Return a kubeconfig's user with the options in place of its own fields."""
+    is_plain = host.startswith("http:")
+    # A login in the options replaces the kubeconfig's, which kubectl also keeps to itself on plain HTTP.
+    keeps_login = not (is_plain or options.keys() & _LOGIN_OPTIONS)
+    user = {key: value for key, value in found.items() if keeps_login or key in _IMPERSONATION}
     if "api_key" in options:
-        return f"Bearer {options['api_key'].strip()}"
-    if "username" in options:
-        return urllib3.make_headers(basic_auth=f"{options['username']}:{options.get('password', '')}")["authorization"]
-    return None
+        user["token"] = options["api_key"].strip()
+    elif "username" in options:
+        user |= {"username": options["username"], "password": options.get("password", "")}
+    if "client_cert" in options:
+        # Its file may hold the key too.
+        user = _with_file(_with_file(user, "client_cert", options["client_cert"]), "client_key", options["client_cert"])
+    if "client_key" in options:
+        user = _with_file(user, "client_key", options["client_key"])
+    for name, key in (("impersonate_user", "as"), ("impersonate_groups", "as-groups")):
+        user |= {key: options[name]} if options.get(name) else {}
+    if "as-groups" in user and "as" not in user:
+        raise Failure("impersonate_groups has no effect without a user; set impersonate_user too.")
+    if is_plain and user.keys() & _SENT_TO_THE_SERVER and not is_loopback(urlsplit(host).hostname or ""):
+        raise Failure(f"the token or password would go to {host} unencrypted; set host to its https:// address.")
+    return user
 
 
-def _take_from_kubeconfig(options: Object, configuration: Any, scratch: str) -> None:
-    """Loaded apart, since the library restores all of the file's settings whenever it looks at the token."""
-    loaded = Configuration()
-    with _LOADING:
-        # The library would reuse the files of an earlier connection with the same certificates, which end with it.
-        getattr(config.kube_config, "_temp_files", {}).clear()
-        _load_kubeconfig(options, loaded, scratch)
-    for attribute in ("host", "verify_ssl", "tls_server_name", "api_key", "proxy", *_FILES.values()):
-        setattr(configuration, attribute, getattr(loaded, attribute))
-    if loaded.refresh_api_key_hook:
-        configuration.refresh_api_key_hook = lambda _: loaded.refresh_api_key_hook(loaded)
+def _with_file(entry: Object, option: str, path: str) -> Object:
+    if not Path(path).is_file():
+        raise Failure(f"{option} names {path}, which is not a file; correct the path.")
+    others = {key: value for key, value in entry.items() if key != f"{_FILES[option]}-data"}
+    return {**others, _FILES[option]: str(Path(path).absolute())}
 
 
-def _load_kubeconfig(options: Object, configuration: Any, scratch: str) -> None:
-    source = options.get("kubeconfig") or os.environ.get("KUBECONFIG")
-    common = {"context": options.get("context"), "client_configuration": configuration, "temp_file_path": scratch}
-    name = "the kubeconfig"
-    try:
-        if isinstance(source, str) and "\n" in source:
-            source = yaml.safe_load(source)
-        if isinstance(source, Mapping):
-            config.load_kube_config_from_dict(dict(source), persist_config=False, **common)
-        elif not source and "context" not in options and "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(client_configuration=configuration)
-        else:
-            paths = _existing_paths(str(source or "~/.kube/config"))
-            name = f"the kubeconfig {paths}"
-            config.load_kube_config(paths, persist_config=options.get("persist_config", False), **common)
-    except yaml.YAMLError:
-        # The parser's message quotes the file, keys and all.
-        raise Failure(f"{name} is not valid YAML; correct it or choose another.") from None
-    except (config.ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
-        raise Failure(f"cannot use {name}: {error}. Correct it, or choose another kubeconfig or context.") from None
+def _allow_unverified(host: str, user: Object, run: Run, *, is_chosen: bool) -> None:
+    """Warn of an unverified server. Refuse to send it a secret if only a variable says so, as AWX's does unasked."""
+    if not is_chosen and user.keys() & _SENT_TO_THE_SERVER:
+        raise Failure(
+            f"the token or password would go to {host} without a check of its certificate, because "
+            "K8S_AUTH_VERIFY_SSL or K8S_AUTH_VALIDATE_CERTS is false. AWX sets that whenever its credential has no "
+            "certificate authority: add the cluster's to the credential and tick Verify SSL. Elsewhere, unset the "
+            f"variable and set K8S_AUTH_SSL_CA_CERT. To take the risk for {host}, use a kubeconfig that has "
+            f"{_INSECURE} for it, or set validate_certs to false on the task."
+        )
+    run.warn(f"The certificate of {host} is not verified; set ca_cert and validate_certs.")
+    # Said once above, instead of on stderr for each request.
+    warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
 
 
-def _existing_paths(paths: str) -> str:
-    # Tasks run in the playbook's folder, but a relative KUBECONFIG was typed in the shell's.
-    folders = (Path.cwd(), Path(os.environ.get("PWD", ".")))
-    candidates = [[folder / Path(path).expanduser() for folder in folders] for path in paths.split(os.pathsep)]
-    found = [str(path) for path in (next(filter(Path.is_file, each), None) for each in candidates) if path]
-    if not found:
-        raise Failure(f"there is no kubeconfig at {paths}; set kubeconfig or KUBECONFIG, or host and api_key.")
-    return os.pathsep.join(found)
+def _proxies(cluster: Object, options: Object) -> Proxies:
+    login = options.get("proxy_headers", {}).get("proxy_basic_auth")
+    if "proxy-url" in cluster and "proxy" not in options:
+        # To kubectl, NO_PROXY makes no exception from a kubeconfig's own proxy.
+        return Proxies(cluster["proxy-url"], options.get("no_proxy", ""), login)
+    return Proxies(options.get("proxy"), options.get("no_proxy"), login)

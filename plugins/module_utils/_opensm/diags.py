@@ -6,13 +6,13 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from .._errors import Failure
 from .._fabric.model import Port
+from .._scratch import nameless_file, path_of
 
 _QUERIES_AT_ONCE = 4
 _QUERY_SECONDS = 20
@@ -67,12 +67,11 @@ class Diags:
             raise Failure(f"cannot find {name}; install infiniband-diags on the manager's host, or set diags_dir.")
         seconds = self._seconds if whole_fabric else _QUERY_SECONDS
         # Protected ports answer only to the M_Key, which must not be on a command line.
-        with tempfile.NamedTemporaryFile("w", prefix="gpufleet-") as config:
-            config.write(f"m_key={self._m_key:#x}\n" if self._m_key else "")
-            config.flush()
+        with nameless_file(f"m_key={self._m_key:#x}\n".encode() if self._m_key else b"") as config:
             try:
                 done = subprocess.run(
-                    [program, "--config", config.name, *arguments],
+                    [program, "--config", path_of(config), *arguments],
+                    pass_fds=[config.fileno()],
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
                     text=True,

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +12,7 @@ from .._data import Object
 from .._errors import Failure
 from .._input import certificates
 from .._run import Run
+from .._scratch import scratch_folder
 from .options import dialled_origin, origin
 
 with contextlib.suppress(ImportError):
@@ -112,7 +111,7 @@ class Transport:
         return " ".join(self._run.redact(text).split())[:300].rstrip(".")
 
     def _as_file(self, pem: str) -> str:
-        path = Path(self._exits.enter_context(tempfile.TemporaryDirectory()), "ca.pem")
+        path = self._exits.enter_context(scratch_folder()) / "ca.pem"
         path.write_text(pem)
         return str(path)
 

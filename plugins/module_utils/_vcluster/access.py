@@ -150,8 +150,8 @@ class _Probe:
 
 
 def tenant_connection(host: Kube, kubeconfig: Object) -> Object:
-    """Connection options for a tenant's API, which lies behind the same HTTP proxy as the host's."""
-    proxy = {"proxy": host.configuration.proxy, "no_proxy": host.configuration.no_proxy}
+    """Connection options for a tenant's API, which lies behind the same proxy as the host's."""
+    proxy = {"proxy": host.configuration.proxies.url, "no_proxy": host.configuration.proxies.exceptions}
     return {"kubeconfig": kubeconfig, "proxy_headers": host.proxy_headers, **proxy}
 
 

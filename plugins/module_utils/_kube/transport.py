@@ -1,0 +1,126 @@
+"""Internal: carry requests to an API server, with the user's current credential and impersonation."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from .._data import Object
+from .._scratch import scratch_folder
+from .credential import Credential, file_or_data
+from .login import Login
+from .network import Proxies, open_pool, tls_context
+
+with contextlib.suppress(ImportError):
+    import urllib3
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """Says where a cluster is and how to log in. Our client and Helm both work from it."""
+
+    host: str
+    cluster: Object = field(repr=False)
+    """Its fields as in a kubeconfig."""
+    login: Login
+    proxies: Proxies
+    proxy_headers: Object = field(repr=False)
+    exits: contextlib.ExitStack
+    """Closed when the connection ends."""
+
+    @property
+    def verify_ssl(self) -> bool:
+        return not self.cluster.get("insecure-skip-tls-verify")
+
+    @property
+    def tls_server_name(self) -> str | None:
+        return self.cluster.get("tls-server-name")
+
+    @cached_property
+    def authority(self) -> bytes:
+        """The PEM that the server's certificate is verified against. If it is empty, the system's authorities count."""
+        return file_or_data(self.cluster, "certificate-authority")
+
+    @cached_property
+    def ssl_ca_cert(self) -> str | None:
+        """The path of a file that holds the authority."""
+        if not self.authority:
+            return None
+        path = self.exits.enter_context(scratch_folder()) / "ca.crt"
+        path.write_bytes(self.authority)
+        return str(path)
+
+    def impersonation(self, user: str | None, groups: Sequence[str]) -> Object:
+        """Return a kubeconfig's fields for acting as this user. Its UID and extras go only with the user they name."""
+        own = self.login.user if user == self.login.user.get("as") else {}
+        details: Object = {key: own[key] for key in ("as-uid", "as-user-extra") if key in own}
+        return {"as": user, "as-groups": list(groups), **details} if user else {}
+
+
+class Transport:
+    """Takes the place of the kubernetes library's pool, which wants keys in files and has one line for each header."""
+
+    def __init__(self, configuration: Configuration, impersonation: Object) -> None:
+        self._configuration, self._impersonation = configuration, _header_lines(impersonation)
+        self._pools: dict[bytes, Any] = {}
+        self._lock = threading.Lock()
+
+    def request(self, method: str, url: str, *, headers: Object, **options: Any) -> Any:
+        def send(credential: Credential) -> Any:
+            lines = urllib3.HTTPHeaderDict(headers)
+            lines.extend(self._impersonation)
+            if credential.token:
+                lines["Authorization"] = f"{credential.scheme} {credential.token}"
+            return self._pool(credential).request(method, url, headers=lines, **options)
+
+        login = self._configuration.login
+        credential = login.credential()
+        response = send(credential)
+        # A token can end before its time, or on the way. The server has done nothing with such a request.
+        if response.status == 401 and _differs(renewed := login.credential(refused=credential), credential):
+            response.drain_conn()
+            return send(renewed)
+        return response
+
+    def clear(self) -> None:
+        for pool in self._pools.values():
+            pool.clear()
+
+    def _pool(self, credential: Credential) -> Any:
+        """A connection keeps the certificate that it was opened with, so a new certificate needs a new pool."""
+        settings = self._configuration
+        with self._lock:
+            if credential.certificate not in self._pools:
+                self.clear()
+                tls = tls_context(
+                    settings.authority, credential.certificate, credential.key, verify=settings.verify_ssl
+                )
+                proxy = settings.proxies.url_for(settings.host)
+                pool = open_pool(proxy, tls, settings.tls_server_name, settings.proxy_headers)
+                self._pools = {credential.certificate: pool}
+            return self._pools[credential.certificate]
+
+
+def _differs(one: Credential, other: Credential) -> bool:
+    return (one.token, one.certificate) != (other.token, other.certificate)
+
+
+def _header_lines(impersonation: Object) -> list[tuple[str, str]]:
+    values = {
+        "User": [impersonation.get("as")],
+        "Uid": [impersonation.get("as-uid")],
+        "Group": impersonation.get("as-groups", []),
+        **{f"Extra-{quote(key, '')}": each for key, each in impersonation.get("as-user-extra", {}).items()},
+    }
+    # The server reads UTF-8, and Python sends Latin-1.
+    return [
+        (f"Impersonate-{name}", value.encode().decode("latin-1"))
+        for name, each in values.items()
+        for value in each
+        if value is not None
+    ]
