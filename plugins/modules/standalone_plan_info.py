@@ -44,6 +44,11 @@ options:
   service_cidr: {description: "The Services' network.", type: str, default: ""}
   release_url: {description: "Where vCluster's releases are.", type: str, default: ""}
   endpoint: {description: "Where workers and clients find the API.", type: str, default: ""}
+  abandon_endpoints:
+    description: Earlier endpoints that no node calls any more.
+    type: list
+    elements: str
+    default: []
   image_registry: {description: "A registry that mirrors all images.", type: str, default: ""}
   confirm_delete: {description: "For O(state=absent), the cluster's name.", type: str, default: ""}
   config: {description: "More of C(vcluster.yaml).", type: raw}
@@ -112,6 +117,7 @@ OPTIONS = {
     "service_cidr": {"type": "str", "default": ""},
     "release_url": {"type": "str", "default": ""},
     "endpoint": {"type": "str", "default": ""},
+    "abandon_endpoints": {"type": "list", "elements": "str", "default": []},
     "image_registry": {"type": "str", "default": ""},
     "confirm_delete": {"type": "str", "default": ""},
     "config": {"type": "raw"},

@@ -14,6 +14,7 @@ from .._names import check_dns_label, check_dns_name
 from .._nodes.preflight import ARCHITECTURES, KUBELET_PORT, check_machine
 from .._run import Run
 from .._vcluster.rules import check_version_step
+from .endpoints import check_former_endpoints
 from .kubeconfig import check_replaceable
 from .request import PREFIX, Request, read_address, read_artifacts, standalone_request, store_of
 
@@ -40,13 +41,10 @@ def plan_install(params: Object, run: Run) -> Object:
     _check_one_cluster(request.name, surveys)
     _check_node_names(surveys)
     check_replaceable(Path(params["kubeconfig_path"]), request.name)
-    for survey in filter(_is_member, surveys.values()):
-        _check_fixed(survey["record"]["fixed"], fixed)
-    if (former := surveys[host]["record"].get("fixed", {}).get("endpoint", request.endpoint)) != request.endpoint:
-        run.warn(
-            f"Nodes that have joined go on calling {former}. Keep it working, with its name in "
-            "controlPlane.proxy.extraSANs, until each has been removed and has joined again."
-        )
+    records = [survey["record"] for survey in filter(_is_member, surveys.values())]
+    for record in records:
+        _check_fixed(record["fixed"], fixed)
+    former = check_former_endpoints(run, request, records, addresses.values(), params["abandon_endpoints"])
 
     order = _order(surveys)
     step = _step(request, params, surveys[host], is_first=host == order[0])
@@ -69,7 +67,7 @@ def plan_install(params: Object, run: Run) -> Object:
             "step": step,
             "version": request.version,
             "kubernetes_version": request.kubernetes_version,
-            "fixed": {**fixed, "endpoint": request.endpoint},
+            "fixed": {**fixed, "endpoint": request.endpoint, **({"former_endpoints": former} if former else {})},
             "artifacts": artifacts,
             "peers": [addresses[name] for name in order if name != host and _is_member(surveys[name])],
             "config": config,

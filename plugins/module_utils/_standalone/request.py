@@ -48,8 +48,7 @@ class Request:
     values: Object = field(repr=False)
 
     def config(self, addresses: Sequence[str], advertised: str, *, licensed: bool) -> Object:
-        more_names = _input.names(lambda _, name: name)(f"{PREFIX}config: {_SANS}", dig(self.values, _SANS))
-        names = sorted({self._endpoint_host, *addresses, *more_names})
+        names = sorted({host_of(self.endpoint), *addresses, *self.extra_names})
         flat: Object = {
             "controlPlane.endpoint": self.endpoint,
             "controlPlane.distro.k8s.version": self.kubernetes_version,
@@ -80,14 +79,15 @@ class Request:
         return merge(config, nest(dict.fromkeys(always_on, True)))
 
     def check_outside_networks(self, addresses: Sequence[str]) -> None:
-        for address in filter(_is_ip, [*addresses, self._endpoint_host]):
+        for address in filter(_is_ip, [*addresses, host_of(self.endpoint)]):
             for name, network in (("pod_cidr", self.pod_cidr), ("service_cidr", self.service_cidr)):
                 if ipaddress.ip_address(address) in ipaddress.ip_network(network):
                     raise Failure(f"{PREFIX}{name} {network} holds the servers' own {address}; choose another network.")
 
     @property
-    def _endpoint_host(self) -> str:
-        return self.endpoint.rpartition(":")[0].strip("[]")
+    def extra_names(self) -> list[str]:
+        """Return the names that the user adds to the API's certificate."""
+        return list(_input.names(lambda _, name: name)(f"{PREFIX}config: {_SANS}", dig(self.values, _SANS)))
 
     def cni_values(self, values: Object) -> Object:
         """For Calico's tigera-operator chart: policy and VXLAN, which asks nothing of the switches."""
@@ -127,14 +127,18 @@ def read_address(what: str, text: str) -> str:
     return address if _is_ip(address) else check_dns_name(what, address)
 
 
-def read_endpoint(text: str) -> str:
+def host_of(endpoint: str) -> str:
+    return endpoint.rpartition(":")[0].strip("[]")
+
+
+def read_endpoint(text: str, what: str = f"{PREFIX}endpoint") -> str:
     """HOST:PORT, from a name, an address or a URL."""
     bare = re.sub(r"^https://", "", text, flags=re.IGNORECASE).rstrip("/")
     found = None if _is_ip(bare) else re.fullmatch(r"(.+):([0-9]{1,5})", bare)
     host, port = (found[1], int(found[2])) if found else (bare, API_PORT)
     if not 0 < port < 65536:
-        raise Failure(f"{PREFIX}endpoint has port {port}; write one from 1 to 65535.")
-    return host_and_port(read_address(f"{PREFIX}endpoint", host), port)
+        raise Failure(f"{what} has port {port}; write one from 1 to 65535.")
+    return host_and_port(read_address(what, host), port)
 
 
 def read_artifacts(params: Object, version: str, architecture: str) -> list[Object]:

@@ -14,6 +14,7 @@ vcluster_standalone_download_ca_cert: ""
 vcluster_standalone_image_registry: ""
 vcluster_standalone_address: ""
 vcluster_standalone_endpoint: ""
+vcluster_standalone_abandon_endpoints: []
 vcluster_standalone_pod_cidr: 10.244.0.0/16
 vcluster_standalone_service_cidr: 10.96.0.0/12
 vcluster_standalone_config: {}

@@ -72,6 +72,13 @@ argument_specs:
         type: str
         default: ""
         description: Where workers and clients find the API, such as a TCP load balancer. By default the first node, at port 8443.
+      vcluster_standalone_abandon_endpoints:
+        type: list
+        elements: str
+        default: []
+        description:
+          - Earlier endpoints that no node calls any more, and that may stop working.
+          - A node keeps the endpoint at which it joined, so a change that would cut it off is refused.
       vcluster_standalone_pod_cidr:
         type: str
         default: 10.244.0.0/16

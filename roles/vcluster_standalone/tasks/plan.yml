@@ -29,6 +29,7 @@
     bundle: "{{ vcluster_standalone_bundle }}"
     image_registry: "{{ vcluster_standalone_image_registry }}"
     endpoint: "{{ vcluster_standalone_endpoint }}"
+    abandon_endpoints: "{{ vcluster_standalone_abandon_endpoints }}"
     pod_cidr: "{{ vcluster_standalone_pod_cidr }}"
     service_cidr: "{{ vcluster_standalone_service_cidr }}"
     config: "{{ vcluster_standalone_config }}"

@@ -212,11 +212,50 @@ def test_an_upgrade_that_has_begun_can_only_be_finished(plan, member):
     assert plan(installed, version="0.37.1", upgrade=True)["node"]["step"] == "upgrade"
 
 
-def test_a_new_endpoint_warns_of_the_nodes_that_have_joined(plan, member):
-    installed = member("SQLite")
-    installed["record"]["fixed"] = plan(installed, endpoint="old.example.com")["node"]["fixed"]
-    assert plan(installed, endpoint="old.example.com")["warnings"] == []
-    assert "go on calling old.example.com" in plan(installed, endpoint="new.example.com")["warnings"][0]
+def at(endpoint, installed):
+    installed["record"]["fixed"]["endpoint"] = endpoint
+    return installed
+
+
+@pytest.mark.parametrize(
+    ("former", "options"),
+    [
+        ("old.example.com:8443", {"endpoint": "new.example.com"}),
+        ("old.example.com:8443", {}),
+        ("old.example.com:8443", {"endpoint": "old.example.com:443"}),
+        ("old.example.com:8443", {"endpoint": "new.example.com", "abandon_endpoints": ["other.example.com"]}),
+        ("192.0.2.99:8443", {}),
+        ("[2001:db8::1]:8443", {}),
+    ],
+)
+def test_a_new_endpoint_that_would_cut_joined_nodes_off_is_refused(plan, member, former, options):
+    installed = at(former, member("SQLite"))
+    message = plan(installed, **options)["msg"]
+    assert f"go on calling {former}" in message
+    assert f"vcluster_standalone_abandon_endpoints={former}" in message
+    fixed = plan(installed, **options | {"abandon_endpoints": former})["node"]["fixed"]
+    assert former not in str(fixed)
+
+
+def test_a_former_endpoint_stays_in_the_certificate_until_it_is_abandoned(plan, member):
+    installed, new = at("old.example.com:8443", member("SQLite")), {"endpoint": "new.example.com"}
+    assert plan(installed, endpoint="old.example.com")["node"]["fixed"] == installed["record"]["fixed"]
+    keeping = {"controlPlane": {"proxy": {"extraSANs": ["Old.example.com"]}}}
+    installed["record"]["fixed"] = plan(installed, **new, config=keeping)["node"]["fixed"]
+    assert plan(installed, **new, config=keeping)["node"]["fixed"] == installed["record"]["fixed"]
+    assert "go on calling old.example.com:8443" in plan(installed, **new)["msg"]
+    installed["record"]["fixed"] = plan(installed, **new, abandon_endpoints="old.example.com")["node"]["fixed"]
+    assert plan(installed, **new)["warnings"] == []
+
+
+def test_a_load_balancer_can_be_put_in_front_of_a_node_that_goes_on_serving(plan, member):
+    result = plan(at("192.0.2.1:8443", member("SQLite")), endpoint="lb.example.com")
+    assert result["node"]["config"]["controlPlane"]["proxy"]["extraSANs"] == ["192.0.2.1", "lb.example.com"]
+
+
+def test_a_reinstalled_node_learns_the_former_endpoint_from_the_others(plan, survey, member):
+    machines = [survey(), *(at("old.example.com:8443", member()) for __ in range(2))]
+    assert "go on calling old.example.com" in plan(*machines, platform=PLATFORM, endpoint="new.example.com")["msg"]
 
 
 def test_another_kubeconfig_is_never_replaced_or_removed(plan, modules, tmp_path):
