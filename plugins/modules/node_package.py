@@ -106,8 +106,26 @@ options:
       - NodeWright starts a new version, an edited file or an uninstall on all nodes at once, whatever the batches.
       - By default this module keeps the batches, by running an edited package again from its C(apply) stage.
         Set this to leave it to NodeWright, which runs the C(upgrade) or C(config) stage instead.
+      - Without it, an edit that can only run on all nodes at once is refused.
     type: bool
     default: false
+  abandon_nodes:
+    description:
+      - Nodes that an uninstall may skip, so that their hosts keep the package.
+      - An uninstall that would skip any other node is refused.
+    type: list
+    elements: str
+  rerun_on_edit:
+    description:
+      - Packages to run again in batches, with their interrupts, when their C(image), C(containerSHA) or C(env) changes.
+      - NodeWright does not run such an edit on nodes that have finished. So it is refused, unless the package is
+        named here or in O(future_nodes_only), or runs again anyway.
+    type: list
+    elements: str
+  future_nodes_only:
+    description: Packages whose edited C(image), C(containerSHA) or C(env) is only for nodes that have yet to run them.
+    type: list
+    elements: str
   non_interrupt_labels: {description: A node is not drained while a pod with these labels runs on it., type: dict}
   non_interrupt_expressions: *expressions
   drain:
@@ -217,7 +235,7 @@ plan:
 
 from ..module_utils._data import Object
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._nodewright.request import CONTENT_OPTIONS, SELECTOR_OPTIONS
+from ..module_utils._nodewright.request import CONSENT_OPTIONS, CONTENT_OPTIONS, SELECTOR_OPTIONS
 from ..module_utils._nodewright.task import perform, read_request
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run
@@ -226,6 +244,7 @@ OPTIONS = {
     **CONNECTION_OPTIONS,
     **SELECTOR_OPTIONS,
     **CONTENT_OPTIONS,
+    **CONSENT_OPTIONS,
     "name": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent", "uninstalled"], "default": "present"},
     "confirm_delete": {"type": "str"},

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 
 from .._data import Object, dig, merge
 from .._errors import Failure
@@ -14,7 +15,7 @@ from .._names import DOMAIN
 from .._run import Run
 from .api import Api, check_fields_are_served, operator_namespace
 from .edits import Edit, work_out_edit
-from .fleet import Fleet
+from .fleet import NOTES_RESETS, Fleet
 from .marks import (
     config_maps,
     forget_resource,
@@ -158,14 +159,31 @@ def _edit(
     compartments = _batches(policy, new, [node.name for node in new.nodes]).values()
     may_go_at_once = request.all_at_once or all(len(groups) == 1 for groups in compartments)
     again = new.packages if request.reset == "all" else cut_short
-    edit = work_out_edit(run, old, new, again=again, stale=stale, may_go_at_once=may_go_at_once)
+    edit = work_out_edit(
+        run, old, new, again=again, stale=stale, may_go_at_once=may_go_at_once, consent=request.consent
+    )
     is_corrected = comparable(old.spec)["packages"] != comparable(new.spec)["packages"]
     edit.retries = old.has_failed and bool(request.reset or is_corrected)
     edit.recounts = grows(policy) and not old.unfinished and 0 < len(new.unfinished) < len(new.nodes)
-    half_removed = [node.name for node in old.failed if any("uninstall" in each["stage"] for each in node.failures)]
-    if edit.retries and half_removed:
-        run.warn(f"A failed uninstall is given up, not repeated; check {listed(half_removed)}.")
+    if edit.retries:
+        _check_failed_uninstalls(run, old, new, request.consent.abandon_nodes)
     return edit
+
+
+def _check_failed_uninstalls(run: Run, old: Fleet, new: Fleet, abandoned: Collection[str]) -> None:
+    """A retry makes a node forget the failed package, so its uninstall would pass as done."""
+
+    def is_given_up(entry: Object) -> bool:
+        return "uninstall" in entry["stage"] and (entry["name"] not in new.packages or new.is_leaving(entry["name"]))
+
+    half_removed = [node.name for node in old.failed if any(map(is_given_up, node.failures))]
+    if unnamed := [node for node in half_removed if node not in abandoned]:
+        raise Failure(
+            f"an uninstall failed on {listed(unnamed)}, and going on would give it up, not repeat it; clean those "
+            f"hosts yourself and set abandon_nodes: [{', '.join(half_removed)}], or take uninstall.apply back."
+        )
+    if half_removed:
+        run.warn(f"A failed uninstall is given up, not repeated; check {listed(half_removed)}.")
 
 
 def _batches(policy: Object, fleet: Fleet, pending: list[str]) -> dict[str, list[list[str]]]:
@@ -211,6 +229,7 @@ def _write(kube: Kube, api: Api, request: Request, spec: Object, annotations: Ob
         metadata = wanted["metadata"]
         metadata["annotations"] = {key: value for key, value in metadata["annotations"].items() if value is not None}
         if live is None:
+            metadata["annotations"][NOTES_RESETS] = "true"
             kube.create(api.kind, {**wanted, "spec": spec})
         elif request.spec and comparable(dig(live, "spec", {})) != comparable(spec):
             kube.replace(api.kind, {**wanted, "spec": spec})

@@ -19,7 +19,7 @@ from .api import Api, discover, not_installed, operator_namespace
 from .apply import apply
 from .fleet import Fleet
 from .marks import forget_resource
-from .request import CONTENT_OPTIONS, LONGEST_NAME, Request, spec_and_policy
+from .request import CONTENT_OPTIONS, LONGEST_NAME, Consent, Request, spec_and_policy
 from .waiting import Watcher
 
 CLEANING_LABEL = f"{DOMAIN}/cleaning"
@@ -61,7 +61,9 @@ def clean(kube: Kube, run: Run, cleanings: Cleanings, package: Object, deadline:
     for node, name in names.items():
         spec = _spec(package, labels_of(present[node]).get(_HOSTNAME, node))
         _check_reach(Fleet(api, api.kind.new(name, spec=spec), nodes), node)
-        request = Request(name, spec, labels={**OURS, CLEANING_LABEL: cleanings[node]}, reset="failed")
+        # The node is empty, so a package that was corrected meanwhile can simply run again.
+        consent = Consent(rerun_on_edit=frozenset(spec["packages"]))
+        request = Request(name, spec, labels={**OURS, CLEANING_LABEL: cleanings[node]}, consent=consent, reset="failed")
         apply(kube, run, api, request, live.get(name), nodes)
     for node, name in {} if run.check_mode else names.items():
         _wait(kube, run, api, node, name, deadline)

@@ -12,10 +12,16 @@ from dataclasses import dataclass, field
 
 from .._data import Object, dig
 from .._errors import Failure
+from .._kube.wait import listed
 from .._run import Run
 from .api import SKYHOOK
 from .fleet import Fleet
 from .packages import INTERRUPTS, interrupts_of, precedence
+from .request import NO_CONSENT, Consent
+from .skipped import check_no_node_is_skipped
+
+_NOT_RUN_BY_NODEWRIGHT = ("image", "containerSHA", "env")
+"""The fields that decide what a package does to a host, but whose edit NodeWright does not act on."""
 
 
 @dataclass
@@ -31,10 +37,21 @@ class Edit:
 
 
 def work_out_edit(
-    run: Run, old: Fleet, new: Fleet, *, again: Collection[str] = (), stale: Collection[str] = (), may_go_at_once: bool
+    run: Run,
+    old: Fleet,
+    new: Fleet,
+    *,
+    again: Collection[str] = (),
+    stale: Collection[str] = (),
+    may_go_at_once: bool,
+    consent: Consent = NO_CONSENT,
 ) -> Edit:
     """Packages in `again` run again whether or not they changed. Those in `stale` have an earlier edit waiting."""
-    _check_dropped(run, old, new)
+    _check_dropped(run, old, new, consent, may_go_at_once=may_go_at_once)
+    newly_leaving = [
+        name for name in old.packages if name in new.packages and new.is_leaving(name) and not old.is_leaving(name)
+    ]
+    check_no_node_is_skipped(run, old, new, newly_leaving, consent.abandon_nodes)
     edit = Edit()
     for name, package in new.packages.items():
         before = old.packages.get(name)
@@ -42,18 +59,21 @@ def work_out_edit(
         if before:
             _check_downgrade(old, name, package["version"])
         if new.is_leaving(name):
-            if any(node.has_run(name) for node in new.nodes) and not (before and old.is_leaving(name)):
+            begun = {node.name for node in old.nodes} if before and old.is_leaving(name) else set()
+            if any(node.has_run(name) for node in new.nodes if node.name not in begun):
                 edit.in_place[name] = interrupts_of(package)
         elif name in again or (has_run and before is None):
             edit.restarted.add(name)
         elif has_run:
-            _add_change(run, edit, old, new, name, may_go_at_once=may_go_at_once)
+            _add_change(edit, old, new, name, may_go_at_once=may_go_at_once)
+            if name not in edit.restarted and name not in edit.in_place:
+                _decide_on_finished_nodes(run, edit, old, new, name, consent)
         elif before and _edited_files(before, package) is not None:
             edit.restarted.add(name)  # Or the first nodes would get the old files.
     if not may_go_at_once:
         if edit.restarted or new.packages.keys() - old.packages.keys():
             edit.restarted |= {name for name in new.packages if _is_changing_in_place(old, new, name, stale)}
-        _keep_drains_in_batches(run, edit, new)
+        _keep_to_batches(edit, new)
     return edit
 
 
@@ -65,30 +85,45 @@ def _is_changing_in_place(old: Fleet, new: Fleet, name: str, stale: Collection[s
     return any(n.has_run(name) and (name in stale or (has_begun and name in n.pending)) for n in old.nodes)
 
 
-def _keep_drains_in_batches(run: Run, edit: Edit, new: Fleet) -> None:
+def _keep_to_batches(edit: Edit, new: Fleet) -> None:
     """A change in place puts every node in progress, and then their other packages do not wait for a batch either."""
     pending = {package for node in new.nodes for package in node.pending}
     has_other_work = bool(edit.restarted or pending - edit.in_place.keys())
     everywhere = f"on all {len(new.nodes)} nodes at once"
     for name in list(edit.in_place):
-        if new.is_leaving(name) and (edit.in_place[name] or has_other_work):
+        if new.is_leaving(name):
             raise Failure(
                 f"NodeWright would uninstall {name}, with any drains and other changes, {everywhere}; use "
                 "state: uninstalled, which removes every package in batches, or set all_at_once: true."
             )
-        if new.is_leaving(name):
-            run.warn(f"Package {name} is uninstalled {everywhere}, without a drain.")
-        elif has_other_work:
-            del edit.in_place[name]
-            edit.restarted.add(name)
-        else:
-            run.warn(
-                f"The edited files of {name} are applied {everywhere}, without a drain. "
-                "To go in batches, name them in configInterrupts."
+        if not has_other_work:
+            raise Failure(
+                f"NodeWright would apply the edited files of {name} {everywhere}, without a drain; name them in "
+                f"packages.{name}.configInterrupts to drain the nodes in batches, or set all_at_once: true."
             )
+        del edit.in_place[name]
+        edit.restarted.add(name)
 
 
-def _add_change(run: Run, edit: Edit, old: Fleet, new: Fleet, name: str, *, may_go_at_once: bool) -> None:
+def _decide_on_finished_nodes(run: Run, edit: Edit, old: Fleet, new: Fleet, name: str, consent: Consent) -> None:
+    """Restart a package whose edited image or environment would not reach finished nodes, or refuse the edit."""
+    fields = [key for key in _NOT_RUN_BY_NODEWRIGHT if old.packages[name].get(key) != new.packages[name].get(key)]
+    finished = [node.name for node in (*old.nodes, *old.unselected) if node.entry(name) and name not in node.pending]
+    if not fields or not finished:
+        return
+    what = f"edited {' and '.join(fields)} of {name}"
+    if name in consent.rerun_on_edit:
+        edit.restarted.add(name)
+    elif name in consent.future_nodes_only:
+        run.warn(f"The {what} does not run on {listed(finished)}, where the package has finished.")
+    else:
+        raise Failure(
+            f"the {what} would not run on {listed(finished)}, where the package has finished; raise its version, "
+            f"set rerun_on_edit: [{name}] to run it again in batches, or set future_nodes_only: [{name}]."
+        )
+
+
+def _add_change(edit: Edit, old: Fleet, new: Fleet, name: str, *, may_go_at_once: bool) -> None:
     before, package = old.packages[name], new.packages[name]
     files = _edited_files(before, package)
     is_upgrade = precedence(package["version"]) > precedence(before["version"])
@@ -105,9 +140,8 @@ def _add_change(run: Run, edit: Edit, old: Fleet, new: Fleet, name: str, *, may_
         or ((is_new_version or files is not None) and any(node.has_run(name) for node in new.unselected))
     )
     if not (needs_restart or is_new_version or files is not None):
-        if any(before.get(key) != package.get(key) for key in ("image", "containerSHA", "env")):
-            run.warn(f"Nodes that have finished {name} will not run it again; raise its version, or use reset: all.")
-    elif not needs_restart and may_go_at_once:
+        return
+    if not needs_restart and may_go_at_once:
         edit.in_place[name] = interrupts
     elif not needs_restart and not interrupts and interrupts_of(package):
         edit.in_place[name] = []  # A restart would drain nodes for a file that needs no interrupt.
@@ -141,14 +175,21 @@ def _covers(given: Object | None, needed: Object) -> bool:
     return INTERRUPTS.index(given["type"]) >= INTERRUPTS.index(needed["type"])
 
 
-def _check_dropped(run: Run, old: Fleet, new: Fleet) -> None:
+def _check_dropped(run: Run, old: Fleet, new: Fleet, consent: Consent, *, may_go_at_once: bool) -> None:
     for name in sorted(old.packages.keys() - new.packages.keys()):
         if not dig(old.packages[name], "uninstall.enabled"):
+            if old.api == SKYHOOK and not may_go_at_once and any(node.has_run(name) for node in new.nodes):
+                raise Failure(
+                    f"Skyhook up to v0.15 uninstalls a dropped package, and would do so with {name} on all "
+                    f"{len(new.nodes)} nodes at once; keep it, or set all_at_once: true."
+                )
             warn_hosts_stay_changed(run, [name])
             if old.api == SKYHOOK:
                 run.warn(f"Skyhook up to v0.15 is an exception: it uninstalls {name}, on all nodes at once.")
         elif any(node.entry(name) for node in old.nodes):
             raise Failure(f"package {name} is still installed; {_uninstall_first(name)}, then drop it.")
+        elif not old.is_leaving(name):
+            check_no_node_is_skipped(run, old, old, [name], consent.abandon_nodes)
 
 
 def _check_downgrade(old: Fleet, name: str, version: str) -> None:

@@ -10,8 +10,17 @@ from .._data import Object, dig
 from .._errors import Failure
 from .._kube.objects import annotations_of, condition, is_terminating, labels_of, matches, name_of
 from .._kube.placement import tolerates
+from .._names import DOMAIN
 from .api import NODEWRIGHT, SKYHOOK, Api
 from .packages import interrupts_of
+
+NOTES_RESETS = f"{DOMAIN}/notes-resets"
+"""Marks a resource whose nodes have, ever since its creation, had a note of each package that they had to forget."""
+
+
+def reset_key(resource: str) -> str:
+    """Name the node annotation that lists the resource's packages which a node has had, but was made to forget."""
+    return f"{DOMAIN}/reset_{resource}"
 
 
 class Fleet:
@@ -29,6 +38,11 @@ class Fleet:
 
     def is_set(self, switch: str) -> bool:
         return annotations_of(self.resource).get(self.api.key(switch)) == "true"
+
+    @property
+    def notes_resets(self) -> bool:
+        """Say whether a node with neither a record nor a note of a package has surely never had it."""
+        return NOTES_RESETS in annotations_of(self.resource)
 
     @property
     def hold(self) -> str | None:
@@ -108,6 +122,10 @@ class Node:
     def has_run(self, package: str) -> bool:
         """In any version."""
         return any(entry.get("name") == package for entry in self.entries.values())
+
+    @property
+    def reset_packages(self) -> set[str]:
+        return set(filter(None, annotations_of(self.object).get(reset_key(self.fleet.name), "").split(",")))
 
     @property
     def pending(self) -> list[str]:

@@ -13,7 +13,7 @@ from .._kube.kinds import CONFIG_MAP, NODE
 from .._kube.objects import annotations_of, labels_of, name_of
 from .._run import Run
 from .api import Api
-from .fleet import Fleet, Node
+from .fleet import Fleet, Node, reset_key
 from .rollout import batches
 
 _MERGE = "application/merge-patch+json"
@@ -57,6 +57,8 @@ def start_over(kube: Kube, api: Api, name: str, packages: Collection[str], names
         # The cordon stays, for the operator to lift once the node is well.
         gone = dict.fromkeys(map(node.key, ("status", "drainStart", "drainBlocked")))
         annotations = {**gone, node.key("nodeState"): json.dumps(kept) if kept else None}
+        # The host still has what it forgets here, and a later uninstall must know that.
+        annotations[reset_key(name)] = ",".join(sorted({*node.reset_packages, *filter(node.has_run, again)})) or None
         return {"metadata": {"annotations": annotations, "labels": {node.key("status"): None}}}
 
     nodes = [_edit_node(kube, node.object, forget) for node in fleet.nodes]
@@ -130,7 +132,7 @@ def unpick_ignored(kube: Kube, run: Run, fleet: Fleet) -> None:
 
 
 def _keys_of(api: Api, name: str, keys: Iterable[str]) -> list[str]:
-    return [key for key in keys if key.startswith(api.key("")) and key.partition("_")[2] == name]
+    return [key for key in keys if key.startswith((api.key(""), reset_key(""))) and key.partition("_")[2] == name]
 
 
 def _edit_node(kube: Kube, node: Object, changes_for: Callable[[Object], Object]) -> Object:

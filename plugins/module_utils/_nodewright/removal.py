@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from .._data import Object, dig, merge
@@ -21,6 +22,7 @@ from .marks import forget_resource, patch_resource, start_over
 from .packages import interrupts_of
 from .plan import blast_radius
 from .rollout import DEFAULT_COMPARTMENT, batches
+from .skipped import check_no_node_is_skipped
 from .spec import printable
 from .waiting import Watcher
 
@@ -35,6 +37,10 @@ class Removal:
     all_at_once: bool = False
     give_up_failed: bool = False
     wait: bool = True
+    abandon_nodes: Collection[str] = ()
+    """Nodes that the uninstall may skip."""
+    how_to_consent: str = "set"
+    """The words before the option abandon_nodes in a refusal."""
 
 
 def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline: Deadline) -> Object:
@@ -62,7 +68,7 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
     groups = _groups(fleet, policy, list(work), how)
     plan = blast_radius(kube, fleet, work, {DEFAULT_COMPARTMENT: groups} if groups else {})
     _check_failed(run, fleet, leaving, how)
-    _warn_of_unreached(run, Fleet(api, live, ()), fleet, leaving)
+    check_no_node_is_skipped(run, Fleet(api, live, ()), fleet, leaving, how.abandon_nodes, how.how_to_consent)
     if staying := [name for name in packages if name not in leaving]:
         warn_hosts_stay_changed(run, staying)
     if undeclared := [name for name in leaving if name not in declared]:
@@ -116,17 +122,6 @@ def _check_failed(run: Run, fleet: Fleet, leaving: list[str], how: Removal) -> N
             if entry["name"] in leaving and "uninstall" in entry["stage"] and not how.give_up_failed:
                 raise Failure(f"{failure}; clean the host yourself, then remove {fleet.name} with reset: failed.")
             run.warn(f"{failure} and is not uninstalled there. The node is uncordoned; check it.")
-
-
-def _warn_of_unreached(run: Run, before: Fleet, fleet: Fleet, leaving: list[str]) -> None:
-    """A node has no record of a package while a new version waits for its turn, nor once its uninstall is done."""
-    for name in leaving:
-        unrecorded = [] if before.is_leaving(name) else [node for node in fleet.nodes if not node.entry(name)]
-        if nodes := [*unrecorded, *(node for node in fleet.unselected if node.has_run(name))]:
-            run.warn(
-                f"{name} is not uninstalled on {listed([node.name for node in nodes])}, since only selected nodes that "
-                "have run this version are. Whatever it did there earlier stays."
-            )
 
 
 def _without_unfinished(fleet: Fleet, leaving: list[str]) -> Object:

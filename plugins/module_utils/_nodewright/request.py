@@ -69,6 +69,21 @@ CONTENT_OPTIONS: Object = {
     "auto_taint_new_nodes": {"type": "bool"},
     "runtime_required_cordon_after": {"type": "bool"},
 }
+CONSENT_OPTIONS: Object = {
+    option: {"type": "list", "elements": "str"} for option in ("abandon_nodes", "rerun_on_edit", "future_nodes_only")
+}
+
+
+@dataclass(frozen=True)
+class Consent:
+    """The nodes and packages for which the user has decided what would otherwise be refused."""
+
+    abandon_nodes: frozenset[str] = frozenset()
+    rerun_on_edit: frozenset[str] = frozenset()
+    future_nodes_only: frozenset[str] = frozenset()
+
+
+NO_CONSENT = Consent()
 
 
 @dataclass(frozen=True)
@@ -80,6 +95,7 @@ class Request:
     policy: Object | None = None
     labels: Object = field(default_factory=lambda: dict(OURS))
     all_at_once: bool = False
+    consent: Consent = NO_CONSENT
     allow_no_nodes: bool = False
     adopt: bool = False
     paused: bool | None = None
@@ -90,6 +106,13 @@ class Request:
 
 def check_name(name: str) -> str:
     return check_dns_label("name", name, longest=LONGEST_NAME)
+
+
+def read_consent(options: Object) -> Consent:
+    consent = Consent(**{key: frozenset(name.strip() for name in options.get(key) or ()) for key in CONSENT_OPTIONS})
+    if both := consent.rerun_on_edit & consent.future_nodes_only:
+        raise Failure(f"{min(both)} is in both rerun_on_edit and future_nodes_only; keep it in one.")
+    return consent
 
 
 def node_selector(options: Object) -> Object:

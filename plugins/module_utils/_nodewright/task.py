@@ -13,7 +13,15 @@ from .api import Api, discover, not_installed, operator_namespace
 from .apply import apply
 from .ownership import check_may_touch
 from .removal import Removal, remove, remove_remains
-from .request import CONTENT_OPTIONS, SELECTOR_OPTIONS, Request, check_name, node_selector, spec_and_policy
+from .request import (
+    CONTENT_OPTIONS,
+    SELECTOR_OPTIONS,
+    Request,
+    check_name,
+    node_selector,
+    read_consent,
+    spec_and_policy,
+)
 from .waiting import Watcher, warn_of_gaps
 
 
@@ -25,7 +33,7 @@ def read_request(params: Object) -> Request:
     if params["state"] != "present":
         if (params["confirm_delete"] or "").strip() != name:
             raise Failure(f"state {params['state']} deletes it; confirm that with confirm_delete: {name}.")
-        return Request(name)
+        return Request(name, consent=read_consent(params))
     spec = policy = None
     if params["packages"] is not None or params["preset"]:
         spec, policy = spec_and_policy(name, params, node_selector(params))
@@ -36,14 +44,15 @@ def read_request(params: Object) -> Request:
         raise Failure(f"{min(ignore & unignore)} is in both ignore_nodes and unignore_nodes; keep it in one.")
     controls = ("all_at_once", "allow_no_nodes", "adopt", "paused", "disabled", "reset")
     ignored = {**dict.fromkeys(ignore, True), **dict.fromkeys(unignore, False)}
-    return Request(name, spec, policy, ignored=ignored, **{option: params[option] for option in controls})
+    chosen = {option: params[option] for option in controls}
+    return Request(name, spec, policy, consent=read_consent(params), ignored=ignored, **chosen)
 
 
 def perform(kube: Kube, run: Run, request: Request, params: Object) -> Object:
     api, resources = discover(kube)
     live = next((resource for resource in resources if name_of(resource) == request.name), None)
     if params["state"] != "present":
-        return _delete(kube, run, api, request.name, live, params)
+        return _delete(kube, run, api, request, live, params)
     if api is None:
         raise not_installed(kube)
     plan = apply(kube, run, api, request, live, kube.find(NODE))
@@ -61,7 +70,8 @@ def perform(kube: Kube, run: Run, request: Request, params: Object) -> Object:
     return {**result, "plan": plan}
 
 
-def _delete(kube: Kube, run: Run, api: Api | None, name: str, live: Object | None, params: Object) -> Object:
+def _delete(kube: Kube, run: Run, api: Api | None, request: Request, live: Object | None, params: Object) -> Object:
+    name = request.name
     gone = {"name": name, "status": "absent", "nodes": {}}
     if api is None:
         return gone
@@ -69,6 +79,12 @@ def _delete(kube: Kube, run: Run, api: Api | None, name: str, live: Object | Non
         remove_remains(kube, run, api, name)
         return gone
     check_may_touch(live, adopt=params["adopt"])
-    how = Removal(params["state"] == "uninstalled", params["all_at_once"], bool(params["reset"]), params["wait"])
+    how = Removal(
+        uninstall_all=params["state"] == "uninstalled",
+        all_at_once=params["all_at_once"],
+        give_up_failed=bool(params["reset"]),
+        wait=params["wait"],
+        abandon_nodes=request.consent.abandon_nodes,
+    )
     plan = remove(kube, run, api, live, how, Deadline(params["timeout"]))
     return {**gone, "status": "absent" if how.wait else "deleting", "plan": plan}

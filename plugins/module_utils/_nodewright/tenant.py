@@ -10,7 +10,7 @@ from .._errors import Failure
 from .._input import options
 from .._kube.client import Kube
 from .._kube.kinds import NODE
-from .._kube.objects import annotations_of, is_terminating, name_of, selector
+from .._kube.objects import annotations_of, is_terminating, labels_of, name_of, selector
 from .._names import OURS, TENANT_LABEL, check_dns_label
 from .._run import Deadline, Run
 from . import removal
@@ -18,13 +18,14 @@ from .api import NODEWRIGHT, Api, discover, not_installed, operator_namespace
 from .apply import RESTARTING, apply
 from .fleet import Fleet
 from .marks import forget_resource, remembering
-from .request import CONTENT_OPTIONS, LONGEST_NAME, Request, spec_and_policy
+from .request import CONSENT_OPTIONS, CONTENT_OPTIONS, LONGEST_NAME, Request, read_consent, spec_and_policy
 from .spec import comparable
 from .waiting import Watcher, warn_of_gaps
 
 ENTRY_OPTIONS: Object = {
     "name": {"type": "str", "required": True},
     **CONTENT_OPTIONS,
+    **CONSENT_OPTIONS,
     "all_at_once": {"type": "bool"},
 }
 ALL_NODES: Mapping[str, str] = {}
@@ -35,6 +36,7 @@ def check_entry(what: str, entry: object) -> Object:
     checked: Object = options(ENTRY_OPTIONS)(what, entry)
     try:
         spec_and_policy(check_dns_label("name", checked["name"], longest=LONGEST_NAME), checked, {})
+        read_consent(checked)
     except Failure as failure:
         raise Failure(f"{what}: {failure}") from None
     # Ansible fills in null for a suboption that is left out, and then refuses it as a choice.
@@ -60,7 +62,7 @@ def ensure(
         return
     live = {name_of(resource): resource for resource in resources}
     for name in sorted(live.keys() - {request.name for request in requests}):
-        removal.remove(kube, run, api, live[name], removal.Removal(), deadline)
+        _remove_dropped(kube, run, api, live[name], node_labels, deadline)
     nodes = kube.find(NODE) if requests else []
     _forget_unselected(kube, run, api, [live[each.name] for each in requests if each.name in live], nodes)
     policies = {name_of(p): p["spec"] for p in kube.find(api.policy_kind, labels=_labels(tenant))} if live else {}
@@ -88,11 +90,22 @@ def remove(kube: Kube, run: Run, tenant: str, deadline: Deadline) -> None:
     if api is None:
         return
     for resource in resources:
-        removal.remove(kube, run, api, resource, removal.Removal(all_at_once=True), deadline)
+        # Offboarding is confirmed already, and no node that the uninstall skips may hold it up.
+        how = removal.Removal(all_at_once=True, abandon_nodes=set(map(name_of, kube.find(NODE))))
+        removal.remove(kube, run, api, resource, how, deadline)
     # A run that was cut short may have left a policy, and with it the record on the nodes.
     policies = kube.find(api.policy_kind, labels=_labels(tenant))
     for name in sorted(set(map(name_of, policies)) - set(map(name_of, resources))):
         removal.remove_remains(kube, run, api, name)
+
+
+def _remove_dropped(
+    kube: Kube, run: Run, api: Api, resource: Object, node_labels: Mapping[str, str], deadline: Deadline
+) -> None:
+    """Remove an entry that is no longer listed. Nodes that the tenant is giving back do not hold that up."""
+    others = {name_of(node) for node in kube.find(NODE) if not node_labels.items() <= labels_of(node).items()}
+    how = removal.Removal(abandon_nodes=others, how_to_consent=f"remove {name_of(resource)} with node_package and")
+    removal.remove(kube, run, api, resource, how, deadline)
 
 
 def _labels(tenant: str) -> str:
@@ -109,7 +122,15 @@ def _requests(tenant: str, entries: Sequence[Object], node_labels: Mapping[str, 
             raise Failure(f"tenant_node_packages has two entries named {entry['name']}; rename or merge them.")
         spec, policy = spec_and_policy(name, entry, {"matchLabels": dict(node_labels)} if node_labels else {})
         labels = {**OURS, TENANT_LABEL: tenant}
-        requests[name] = Request(name, spec, policy, labels, all_at_once=bool(entry.get("all_at_once")), reset="failed")
+        requests[name] = Request(
+            name,
+            spec,
+            policy,
+            labels,
+            all_at_once=bool(entry.get("all_at_once")),
+            consent=read_consent(entry),
+            reset="failed",
+        )
     return list(requests.values())
 
 

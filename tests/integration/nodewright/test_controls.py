@@ -108,16 +108,18 @@ def test_an_edit_that_was_cut_short_stays_paused_and_the_next_run_finishes_it(si
     with site.history(name) as history:
         assert site.run(name, **TWO, packages=tuning(version="2.0.0"))["status"] == "complete"
     assert history.sizes == [1, 1]
-    assert annotations_of(site.resource(name)) == {}
+    assert annotations_of(site.resource(name)).keys() == {"gpufleet.io/notes-resets"}
 
 
-def test_a_file_that_needs_no_interrupt_is_applied_without_a_drain(site, name):
+def test_a_file_that_needs_no_interrupt_is_applied_without_a_drain_only_with_all_at_once(site, name, audit):
     site.run(name, **TWO, packages=tuning(interrupt=REBOOT))
+    edited = tuning(interrupt=REBOOT, configMap={"a.conf": "2"})
+    with audit.no_writes():
+        assert "on all 2 nodes at once" in site.fail(name, **TWO, packages=edited)["msg"]
     with site.history(name) as history:
-        result = site.run(name, **TWO, packages=tuning(interrupt=REBOOT, configMap={"a.conf": "2"}))
+        result = site.run(name, **TWO, packages=edited, all_at_once=True)
     assert (history.cordoned, history.stages) == (set(), {"gpu-01": ["config"], "gpu-02": ["config"]})
     assert (result["plan"]["reboots"], result["status"]) == (False, "complete")
-    assert "on all 2 nodes at once" in result["warnings"][0]
 
 
 def test_an_interrupt_that_is_added_beside_a_file_edit_waits_for_protected_jobs(site, name, tenant_namespace):
@@ -144,7 +146,7 @@ def test_a_new_package_does_not_follow_a_waiting_file_edit_onto_all_nodes(site, 
     edited = tuning(interrupt=REBOOT, configMap={"a.conf": "2"})
     kernel = {"kernel": {"image": "example.invalid/kernel", "version": "1.0.0", "interrupt": REBOOT}}
     site.run(name, **TWO, packages=tuning(interrupt=REBOOT))
-    site.run(name, **TWO, packages=edited, paused=True)
+    site.run(name, **TWO, packages=edited, paused=True, all_at_once=True)
     with site.history(name) as history:
         site.run(name, **TWO, packages=edited | kernel, paused=False)
     assert history.batches == [{"gpu-01"}, {"gpu-02"}]
@@ -221,13 +223,49 @@ def test_a_deletion_does_not_set_an_unfinished_package_going(site, kube, name, t
     assert kube.get(kinds.POD, "train", tenant_namespace)["metadata"] == job["metadata"]
 
 
-def test_an_uninstall_names_the_hosts_that_it_cannot_reach(site, name):
-    site.run(name, **on(*GPU_NODES[:3]), packages=tuning())
-    site.run(name, **TWO, packages=tuning())
+def test_an_uninstall_that_would_skip_hosts_is_refused_until_each_is_named(site, kube, name, audit):
+    removal, enabled = {"state": "absent", "confirm_delete": name}, {"uninstall": {"enabled": True}}
+    site.run(name, **on(*GPU_NODES[:3]), packages=tuning(**enabled))
+    site.run(name, **TWO, packages=tuning(**enabled))
+    by_edit = {**TWO, "packages": tuning(uninstall={"enabled": True, "apply": True}), "all_at_once": True}
+    with audit.no_writes():
+        for options in (removal, by_edit):
+            assert "tuning would not be uninstalled on gpu-03," in site.fail(name, **options)["msg"]
+        assert site.run(name, **by_edit, abandon_nodes=["gpu-03"], check_mode=True)["changed"]
+
+    # All three forget the package, and none has run the new version yet.
+    site.run(name, **TWO, packages=tuning(version="1.0.1", **enabled), paused=True)
+    by_dropping = {**TWO, "packages": {"other": tuning()["tuning"]}}
+    with audit.no_writes():
+        for options in (removal, by_dropping):
+            message = site.fail(name, **options, abandon_nodes=["gpu-02"])["msg"]
+            assert "tuning would not be uninstalled on gpu-01, gpu-03," in message
+            assert "abandon_nodes: [gpu-01, gpu-02, gpu-03]" in message
+    result = site.run(name, **removal, abandon_nodes=GPU_NODES[:3])
+    assert result["warnings"] == ["tuning is not uninstalled on gpu-01, gpu-02, gpu-03; check those hosts."]
+    assert name not in json.dumps(kube.find(kinds.NODE))
+
+
+def test_an_uninstall_passes_over_hosts_that_never_had_the_package_but_not_over_a_failed_one(site, kube, name, audit):
     removal = {"state": "uninstalled", "confirm_delete": name}
-    assert "tuning is not uninstalled on gpu-03," in str(site.run(name, check_mode=True, **removal)["warnings"])
-    site.run(name, **TWO, packages=tuning(version="1.0.1"), paused=True)
-    assert "tuning is not uninstalled on gpu-01, gpu-02" in str(site.run(name, **removal)["warnings"])
+    site.steer("gpu-01", fail="half done")
+    site.fail(name, **TWO, packages=tuning())
+    with audit.no_writes():
+        assert "tuning would not be uninstalled on gpu-01," in site.fail(name, **removal)["msg"]
+        assert site.run(name, **removal, abandon_nodes=["gpu-01"], check_mode=True)["changed"]
+    # On an older release's resource, a node without a record may have been reset.
+    edit(kube, site.kind, name, {"metadata": {"annotations": {"gpufleet.io/notes-resets": None}}})
+    assert "would not be uninstalled on gpu-02," in site.fail(name, **removal, abandon_nodes=["gpu-01"])["msg"]
+
+
+def test_an_edit_does_not_give_up_a_failed_uninstall_unless_its_node_is_named(site, name, audit):
+    site.run(name, **on("gpu-01"), packages=tuning(uninstall={"enabled": True}))
+    site.steer("gpu-01", fail="cannot remove")
+    options = {**on("gpu-01"), "packages": tuning(uninstall={"enabled": True, "apply": True})}
+    site.fail(name, **options)
+    with audit.no_writes():
+        assert "abandon_nodes: [gpu-01]" in site.fail(name, **options, reset="failed")["msg"]
+    assert site.run(name, **options, reset="failed", abandon_nodes=["gpu-01"])["status"] == "complete"
 
 
 def test_the_operator_is_not_upgraded_under_a_rollout_that_goes_on_past_a_failure(site, name):

@@ -90,14 +90,18 @@ def test_a_config_only_edit_waits_for_the_new_run(site, kube, name):
     assert result["nodes"]["gpu-01"]["packages"]["tuning"]["state"] == "complete"
 
 
-def test_an_edit_that_reruns_nothing_does_not_wait_for_observed_generation(site, name):
+def test_an_edit_that_reruns_nothing_does_not_wait_for_observed_generation(site, name, audit):
     site.run(name, **on("gpu-01"), packages=tuning())
+    edited = {**on("gpu-01"), "packages": tuning(env=[{"name": "KEY", "value": "s3cret"}]), "priority": 7}
+    with audit.no_writes():
+        refused = site.fail(name, **edited)
+    assert "edited env of tuning would not run on gpu-01" in refused["msg"]
     with site.history(name) as history:
-        result = site.run(name, **on("gpu-01"), packages=tuning(env=[{"name": "KEY", "value": "s3cret"}]), priority=7)
+        result = site.run(name, **edited, future_nodes_only=["tuning"])
     assert (result["changed"], result["status"], history.batches) == (True, "complete", [])
-    assert "will not run it again" in result["warnings"][0]
+    assert "does not run on gpu-01" in result["warnings"][0]
     assert "KEY" in str(result["diff"])
-    assert "s3cret" not in str(result)
+    assert "s3cret" not in str([refused, result])
     resource = site.resource(name)
     assert resource["status"]["observedGeneration"] < resource["metadata"]["generation"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright import tenant
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright import cleaning, tenant
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
 from tests.integration.nodewright.driving import REBOOT, tuning
 from tests.support.cluster import edit
@@ -105,3 +105,38 @@ def test_only_this_tenants_unlisted_entries_are_removed(site, kube, name):
     assert "The hosts stay changed" in run.warnings[0]
     assert [each["metadata"]["name"] for each in kube.find(site.kind)] == [f"{name}-a-d", f"{name}-c"]
     assert kube.get(site.policies, f"{name}-c")["spec"]["default"]["budget"] == {"count": 3}
+
+
+def test_a_tenants_risky_edits_are_refused_before_any_write_and_never_hold_up_its_offboarding(
+    site, kube, tenants, audit, name
+):
+    def variables(entry=None, **fields):
+        packages = tuning(interrupt=REBOOT, uninstall={"enabled": True}, **fields)
+        return {"nodes": ["gpu-07", "gpu-08"], "node_packages": [{"name": "a", "packages": packages, **(entry or {})}]}
+
+    env, resource = {"env": [{"name": "MODE", "value": "fast"}]}, f"{name}-a"
+    tenants.onboard(name, **variables())
+    with audit.no_writes():
+        assert "all_at_once: true" in tenants.refusal(name, **variables(configMap={"a.conf": "2"}))
+        assert "rerun_on_edit: [tuning]" in tenants.refusal(name, **variables(**env))
+    rerun = variables({"rerun_on_edit": ["tuning"]}, **env)
+    with site.history(resource) as history:
+        tenants.onboard(name, **rerun)
+    assert history.batches == [{"gpu-07"}, {"gpu-08"}]
+    assert not tenants.onboard(name, **rerun)["changed"]
+
+    site.run(resource, reset="all", paused=True)
+    with audit.no_writes():
+        refusal = tenants.refusal(name, **rerun | {"node_packages": []})
+    assert f"remove {resource} with node_package and abandon_nodes: [gpu-07, gpu-08]" in refusal
+    assert "tuning is not uninstalled on gpu-07, gpu-08" in str(tenants.offboard(name)["warnings"])
+    assert kube.find(site.kind) == []
+
+
+def test_a_cleaning_whose_environment_was_corrected_runs_again(site, kube):
+    cleanings = {"gpu-07": "1234abcd"}
+    cleaning.clean(kube, Run(), cleanings, {"packages": tuning()}, Deadline(120))
+    corrected = {"packages": tuning(env=[{"name": "WIPE", "value": "all"}])}
+    with site.history(cleaning.resource_name("gpu-07", "1234abcd")) as history:
+        cleaning.clean(kube, Run(), cleanings, corrected, Deadline(120))
+    assert history.stages == {"gpu-07": ["apply", "config"]}

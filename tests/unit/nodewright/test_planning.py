@@ -6,16 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.api import NODEWRIGHT
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.api import NODEWRIGHT, SKYHOOK
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.edits import work_out_edit
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.fleet import Fleet
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.packages import precedence
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.request import read_consent
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright.rollout import batches, policy_spec
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 
 REBOOT, RESTART = {"type": "reboot"}, {"type": "restartAllServices"}
 BASE = {"image": "example.invalid/tuning", "version": "1.0.0", "configMap": {"a": "1", "b": "1"}}
 EDITED = {"configMap": {"a": "2", "b": "1"}}
+LEAVING = {"uninstall": {"enabled": True, "apply": True}}
 
 
 def node(name, stage="config", state="complete", status="complete", **labels):
@@ -28,10 +30,10 @@ def fleet(package, nodes):
     return Fleet(NODEWRIGHT, NODEWRIGHT.kind.new("fix", spec={"packages": {"tuning": package}}), nodes)
 
 
-def edit(before, change, nodes=None):
+def edit(before, change, nodes=None, *, may_go_at_once=False, again=(), **consent):
     nodes = nodes or [node(name, "post-interrupt" if "interrupt" in before else "config") for name in "xy"]
     old, new = fleet(BASE | before, nodes), fleet(BASE | before | change, nodes)
-    found = work_out_edit(Run(), old, new, may_go_at_once=False)
+    found = work_out_edit(Run(), old, new, may_go_at_once=may_go_at_once, again=again, consent=read_consent(consent))
     return "restart" if found.restarted else "in place" if found.in_place else "nothing"
 
 
@@ -45,10 +47,9 @@ def edit(before, change, nodes=None):
         ({}, {"interrupt": REBOOT, **EDITED}, "restart"),
         ({"configMap": {}}, EDITED, "restart"),
         ({"interrupt": REBOOT, "configInterrupts": {"a": RESTART}}, EDITED, "restart"),
-        ({"interrupt": REBOOT, "configInterrupts": {"b": REBOOT}}, EDITED, "in place"),
         ({"interrupt": REBOOT}, {"configMap": {"a": "1"}}, "restart"),
-        ({}, {"uninstall": {"enabled": True, "apply": True}}, "in place"),
-        ({}, {"image": "mirror.invalid/tuning", "stageTimeout": "1h"}, "nothing"),
+        ({}, {"image": "mirror.invalid/tuning", "version": "1.0.1"}, "restart"),
+        ({}, {"stageTimeout": "1h"}, "nothing"),
     ],
 )
 def test_what_an_edit_sets_off(before, change, outcome):
@@ -66,11 +67,50 @@ def test_a_file_edit_during_a_rollout_restarts_it_since_the_operator_would_hold_
         ({"configInterrupts": {"a": REBOOT}}, EDITED),
         ({"interrupt": RESTART, "configInterrupts": {"*": REBOOT}}, EDITED),
         ({"interrupt": REBOOT}, {"uninstall": {"enabled": True, "apply": True}}),
+        ({}, {"uninstall": {"enabled": True, "apply": True}}),
+        ({"interrupt": REBOOT}, EDITED),
+        ({"interrupt": REBOOT, "configInterrupts": {"b": REBOOT}}, EDITED),
     ],
 )
-def test_an_edit_that_could_only_drain_all_nodes_together_is_refused(before, change):
+def test_an_edit_that_would_run_on_all_nodes_together_needs_all_at_once(before, change):
     with pytest.raises(Failure, match="all_at_once: true"):
         edit(before, change)
+    assert edit(before, change, may_go_at_once=True) == "in place"
+
+
+def test_a_wider_selector_does_not_carry_an_uninstall_onto_all_nodes_together():
+    nodes = [node(name, "post-interrupt") for name in "xy"]
+    old, new = (fleet(BASE | {"interrupt": REBOOT} | LEAVING, nodes) for __ in range(2))
+    old.nodes, old.unselected = [], old.nodes
+    with pytest.raises(Failure, match="all_at_once: true"):
+        work_out_edit(Run(), old, new, may_go_at_once=False)
+
+
+def test_a_dropped_package_that_skyhook_would_uninstall_everywhere_needs_all_at_once():
+    nodes = json.loads(json.dumps([node("x"), node("y")]).replace(NODEWRIGHT.group, SKYHOOK.group))
+    old, new = (Fleet(SKYHOOK, SKYHOOK.kind.new("fix", spec={"packages": p}), nodes) for p in ({"tuning": BASE}, {}))
+    with pytest.raises(Failure, match="all_at_once: true"):
+        work_out_edit(Run(), old, new, may_go_at_once=False)
+    assert work_out_edit(Run(), old, new, may_go_at_once=True).restarted == set()
+
+
+@pytest.mark.parametrize("may_go_at_once", [False, True])
+@pytest.mark.parametrize(
+    "change", [{"image": "mirror.invalid/tuning"}, {"containerSHA": "sha256:" + "a" * 64}, {"env": [{"name": "A"}]}]
+)
+def test_an_edit_that_finished_nodes_would_never_run_needs_a_decision(change, may_go_at_once):
+    for consent in ({}, {"rerun_on_edit": ["other"], "future_nodes_only": ["third"]}):
+        with pytest.raises(Failure, match=rf"edited {next(iter(change))} of tuning would not run on x, y"):
+            edit({}, change, may_go_at_once=may_go_at_once, **consent)
+    assert edit({}, change, may_go_at_once=may_go_at_once, rerun_on_edit=["tuning"]) == "restart"
+    assert edit({}, change, may_go_at_once=may_go_at_once, again=["tuning"]) == "restart"
+    assert edit({}, change, may_go_at_once=may_go_at_once, future_nodes_only=["tuning"]) == "nothing"
+    assert edit({}, {}, rerun_on_edit=["tuning"]) == "nothing"
+
+
+def test_an_image_can_be_corrected_while_no_node_has_finished():
+    nodes = [node("x", "apply", "in_progress", "in_progress")]
+    assert edit({}, {"image": "mirror.invalid/tuning"}, nodes) == "nothing"
 
 
 def test_an_edit_in_place_never_lets_another_package_skip_the_batches():
