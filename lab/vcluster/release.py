@@ -70,6 +70,14 @@ class Release:
         sqlite = not any(self.enabled(f"controlPlane.backingStore.{store}") for store in STORES_BESIDES_SQLITE)
         if sqlite and self.get("controlPlane.statefulSet.highAvailability.replicas", 1) > 1:
             raise Crash("embedded database is not supported with multiple replicas")
+        if self.enabled("sync.fromHost.storageClasses") and self.enabled("sync.toHost.storageClasses"):
+            raise Crash(
+                "you cannot enable both sync.fromHost.storageClasses.enabled and sync.toHost.storageClasses.enabled"
+            )
+        if self.enabled("sync.fromHost.priorityClasses") and self.enabled("sync.toHost.priorityClasses"):
+            raise Crash("cannot sync priorityclasses to and from host at the same time")
+        if self.get("controlPlane.endpoint") and not self.enabled("privateNodes"):
+            raise Crash("endpoint is only supported in private nodes mode")
         for path, feature in LICENSED.items():
             if self.get(path) and not self.licensed:
                 raise Crash(unlicensed(feature))

@@ -96,7 +96,9 @@ options:
       ca_cert: {description: The file with the repository's CA certificates., type: path}
       validate_certs: {description: Whether to verify the repository's certificate., type: bool, default: true}
   chart_version:
-    description: The exact vCluster version. Without it an existing cluster keeps its own, and a new one gets 0.36.1.
+    description:
+      - The exact vCluster version. Without it an existing cluster keeps its own, and a new one gets 0.36.1.
+      - This module takes no snapshot before a change of version. M(gpufleet.tenancy.tenant_upgrade) does.
     type: str
   kubernetes_version:
     description:
@@ -141,8 +143,10 @@ options:
   quota:
     description:
       - ResourceQuota entries for the host namespace, over defaults that cap only object counts. Null removes one.
-      - The control plane counts too. A cap on C(limits.cpu) or C(limits.memory) gives pods without a limit 1 CPU or
-        512Mi.
+      - A cap on C(limits.cpu) or C(limits.memory) gives pods without a limit 1 CPU or 512Mi.
+      - With O(engine=helm) the control plane's share comes on top, and a key that would cap nothing is refused. Caps on
+        pods, CPU and memory leave out the pods of PriorityClass C(gpufleet-control-plane), so if you sync the host's
+        priority classes, keep the tenant from using that one, as M(gpufleet.tenancy.tenant) does.
     type: dict
   image_registry:
     description: A registry for all of vCluster's own images, for sites without internet access.

@@ -203,19 +203,20 @@ def test_a_cap_on_cpu_limits_still_admits_the_control_plane(kube, cluster, name)
     namespace = f"tenant-{name}"
     cluster.install(quota={"limits.cpu": 64})
     quota = kube.get(kinds.RESOURCE_QUOTA, f"vc-{name}", namespace)["spec"]["hard"]
-    assert [key for key in quota if key.startswith(("requests.", "limits."))] == ["limits.cpu"]
+    assert [key for key in quota if key.startswith(("requests.", "limits."))] == []
+    assert kube.get(kinds.RESOURCE_QUOTA, f"{name}-pod-caps", namespace)["spec"]["hard"] == {"limits.cpu": "64"}
     assert kube.get(kinds.LIMIT_RANGE, f"vc-{name}", namespace)["spec"]["limits"][0]["default"] == {"cpu": "1"}
     assert eventually(lambda: kube.get(kinds.POD, f"{name}-0", namespace))
 
 
 def test_a_quota_that_refuses_the_control_plane_is_named(kube, cluster, name):
-    cluster.install(quota={"requests.cpu": "1m"})
-    # The first pod may have slipped in before the quota was counted.
-    eventually(lambda: dig(kube.get(kinds.RESOURCE_QUOTA, f"vc-{name}", f"tenant-{name}"), "status.hard"))
-    kube.request("DELETE", kinds.POD.path(f"tenant-{name}"))
-    assert eventually(
-        lambda: "exceeded quota" in cluster.attempt(quota={"requests.cpu": "1m"}, values=NEVER_STARTS, timeout=1)["msg"]
-    )
+    with scratch_namespace(kube, name):
+        kube.create(kinds.RESOURCE_QUOTA, kinds.RESOURCE_QUOTA.new("by-hand", name, spec={"hard": {"cpu": "1m"}}))
+        eventually(lambda: dig(kube.get(kinds.RESOURCE_QUOTA, "by-hand", name), "status.hard"))
+        cluster.install(namespace=name)
+        assert eventually(
+            lambda: "exceeded quota" in cluster.attempt(namespace=name, values=NEVER_STARTS, timeout=1)["msg"]
+        )
 
 
 def test_values_stay_text_and_out_of_the_diff(kube, cluster, name):
@@ -247,6 +248,6 @@ def test_helm_4_keeps_our_nulls_and_takes_over_from_helm_3(kube, cluster, name):
     cluster.install()
     cluster.install(helm_binary=helm4, quota={"count/pods": 7})
     quota = kube.get(kinds.RESOURCE_QUOTA, f"vc-{name}", f"tenant-{name}")["spec"]["hard"]
-    assert quota["count/pods"] == "7"
-    assert "requests.cpu" not in quota
+    assert not quota.keys() & {"count/pods", "requests.cpu"}
+    assert kube.get(kinds.RESOURCE_QUOTA, f"{name}-pod-caps", f"tenant-{name}")["spec"]["hard"] == {"count/pods": "7"}
     assert not cluster.install(helm_binary=helm4, quota={"count/pods": 7})["changed"]

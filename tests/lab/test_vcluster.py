@@ -13,6 +13,10 @@ NODE_PORT = {"controlPlane": {"service": {"spec": {"type": "NodePort"}}}}
         ({"privateNodes": {"enabled": True}}, "vCluster pro feature 'Private Nodes'"),
         ({"policies": {"podSecurityStandard": "strict"}}, "must be one of"),
         ({"controlPlane": {"statefulSet": {"highAvailability": {"replicas": 2}}}}, "multiple replicas"),
+        (
+            {"sync": {way: {"storageClasses": {"enabled": True}} for way in ("toHost", "fromHost")}},
+            "cannot enable both",
+        ),
     ],
 )
 def test_helm_accepts_values_that_crash_the_control_plane(vcluster, name, values, line):

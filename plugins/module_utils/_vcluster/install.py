@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .._data import Object, dig, merge
+from .._data import Object, dig, load_documents, merge
 from .._errors import Failure
 from .._helm.chart import Chart
 from .._helm.program import Helm
@@ -13,10 +13,17 @@ from .._kube.client import Kube
 from .._kube.ensure import ensure_namespace
 from .._run import Deadline, Run
 from . import rules
+from .caps import check_caps
 from .endpoint import check_exposure_is_served, choose_host, ensure_route
+from .headroom import room_for_our_writes
+from .quota import Quotas, ensure_quotas, plan_quotas
 from .request import DEFAULT_CHART_VERSION, OWNER_LABEL, VCluster
-from .values import default_values, printable_values, with_user_values
+from .startup import check_startup
+from .usage import HELM_HISTORY
+from .values import default_values, printable_values, tenant_caps, with_user_values, without_caps
 from .workload import find_workload, is_stopped, resume
+
+_QUOTA_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,11 @@ def ensure_release(
     is_outdated = release is None or not _is_current(helm, release, chart, values)
     if is_outdated:
         _check(kube, helm, run, cluster, chart, values, release)
+    quotas = _plan_quotas(kube, helm, cluster, chart, values, None if is_outdated else release)
     if release is None:
         ensure_namespace(kube, run, cluster.namespace, {OWNER_LABEL: cluster.name})
+    # Before Helm takes a cap out of the chart's quota, so that the tenant is never without it.
+    ensure_quotas(kube, run, quotas, deadline)
     # The chart always sets the replicas, so an upgrade would wake a paused cluster and leave it marked as paused.
     is_still_paused = may_wake and resume(kube, run, cluster.name, cluster.namespace) and run.check_mode
     ensure_route(kube, run, cluster, installed_values)
@@ -67,8 +77,9 @@ def install(
     if not may_wake and is_stopped(find_workload(kube, cluster.name, cluster.namespace)):
         raise Failure("its cluster has just been paused, and Helm would wake it; run again.")
     # That validation only downloads the cluster's schemas, to learn that the server validates by itself.
-    flags = ("--history-max=5", "--disable-openapi-validation")
-    helm.install(cluster.name, cluster.namespace, chart, values, deadline, *flags)
+    flags = (f"--history-max={HELM_HISTORY}", "--disable-openapi-validation")
+    with room_for_our_writes(kube, cluster.name, cluster.namespace, deadline):
+        helm.install(cluster.name, cluster.namespace, chart, values, deadline, *flags)
 
 
 def paused_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster) -> Installed:
@@ -77,18 +88,36 @@ def paused_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster) -> Insta
     chart, __, wanted = _plan(kube, helm, run, cluster, release)
     if release is None or not _is_current(helm, release, chart, wanted.values):
         _check(kube, helm, run, cluster, chart, wanted.values, release)
+        _plan_quotas(kube, helm, cluster, chart, wanted.values, None)
         run.warn(f"Tenant {cluster.name} is paused, so the changes to its Helm values wait until it is resumed.")
+    else:
+        quotas = _plan_quotas(kube, helm, cluster, chart, wanted.values, release)
+        ensure_quotas(kube, run, quotas, Deadline(_QUOTA_SECONDS))
     return replace(wanted, is_paused=True)
+
+
+def _plan_quotas(
+    kube: Kube, helm: Helm, cluster: VCluster, chart: Chart, values: Object, current: Release | None
+) -> Quotas:
+    """Plan by the manifests of the release if it is current, so that an idle run does not start Helm."""
+
+    def manifests() -> list[Object]:
+        if current:
+            return current.manifests
+        return load_documents(helm.template(cluster.name, cluster.namespace, chart, values))
+
+    return plan_quotas(kube, cluster, values, manifests, will_restart=current is None)
 
 
 def _plan(
     kube: Kube, helm: Helm, run: Run, cluster: VCluster, release: Release | None
 ) -> tuple[Chart, Object, Installed]:
     """The chart, our own values, and the release that is wanted."""
+    check_caps(kube, tenant_caps(cluster))
     chart = _choose_chart(helm, run, cluster, release)
     kubernetes_version = _choose_kubernetes(helm, run, cluster, chart, release)
     host = choose_host(kube, cluster, dig(release and release.values, "controlPlane.proxy.extraSANs", []))
-    defaults = default_values(cluster, host, kubernetes_version)
+    defaults = without_caps(default_values(cluster, host, kubernetes_version), cluster)
     values = with_user_values(defaults, cluster.values)
     return chart, defaults, Installed(host, chart.version, kubernetes_version, values)
 
@@ -149,8 +178,10 @@ def _check(
     rules.check_licence(kube, cluster, values)
     rules.check_namespace_is_free(kube, cluster)
     check_exposure_is_served(kube, cluster)
+    effective = merge(helm.fetch(chart).defaults, values)
+    check_startup(cluster.name, cluster.namespace, effective)
     if release:
-        rules.check_fixed_settings(release.effective_values, merge(helm.fetch(chart).defaults, values))
+        rules.check_fixed_settings(release.effective_values, effective)
     # A real run has been rehearsed, and Helm checks the values again before it writes.
     if run.check_mode:
         check_chart(helm, cluster, chart, values)

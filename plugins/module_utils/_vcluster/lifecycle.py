@@ -13,6 +13,7 @@ from .._kube.rollout import rollout_pending
 from .._run import Deadline, Run
 from .access import Access, ensure_access, kubeconfig_secret, published_kubeconfig
 from .install import Installed, ensure_release, find_own_release, kubernetes_version_of
+from .quota import remove_quotas
 from .removal import remove_cluster, warn_of_retained_volumes
 from .request import VCluster
 from .workload import find_workload, is_paused, pause
@@ -51,13 +52,12 @@ def ensure_paused(kube: Kube, run: Run, cluster: VCluster, deadline: Deadline) -
 
 
 def ensure_absent(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline: Deadline) -> Object:
-    rehearse_then_apply(
-        kube,
-        run,
-        lock_name(cluster.namespace),
-        deadline,
-        lambda run: remove_cluster(kube, helm, run, cluster, deadline),
-    )
+    def remove(run: Run) -> None:
+        remove_cluster(kube, helm, run, cluster, deadline)
+        # They are still there in a namespace that is not ours.
+        remove_quotas(kube, run, cluster)
+
+    rehearse_then_apply(kube, run, lock_name(cluster.namespace), deadline, remove)
     if run.changes:
         warn_of_retained_volumes(kube, run, cluster.namespace)
     return {"namespace": cluster.namespace, "ready": False}

@@ -30,6 +30,13 @@ _OBJECT_QUOTA = {
     "count/endpoints": "2000",
     "count/persistentvolumeclaims": "1000",
 }
+_CHART_KEYS = {*_CHART_QUOTA_KEYS, *_OBJECT_QUOTA, "services.nodeports", "services.loadbalancers"}
+
+CHART_QUOTA = "policies.resourceQuota.quota"
+CONTROL_PLANE_CLASS = "gpufleet-control-plane"
+"""The PriorityClass by which a quota tells a control plane's pods from the tenant's."""
+SCOPED_KEYS = {"pods", "count/pods", "cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"}
+"""The caps that a control plane's pods count against, and that Kubernetes can limit to some pods."""
 
 # Where a user's list adds to ours instead of replacing it.
 _ADDITIVE = (
@@ -68,6 +75,26 @@ def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Obj
         version = minor_version(kubernetes_version) if kubernetes_version else None
         flat.update(oidc.helm_values(cluster.oidc, cluster.name, version))
     return nest(flat)
+
+
+def tenant_caps(cluster: VCluster) -> Object:
+    """Return the quota's entries that apply. The user's Helm values win over them."""
+    if cluster.isolation == "private" or str(dig(cluster.values, "policies.resourceQuota.enabled")).lower() == "false":
+        return {}
+    overridden = dig(cluster.values, CHART_QUOTA, {})
+    return {key: cap for key, cap in cluster.quota.items() if cap is not None and key not in overridden}
+
+
+def without_caps(defaults: Object, cluster: VCluster) -> Object:
+    """Take the tenant's caps out of our values, where every edit would restart the control plane under them."""
+    caps = tenant_caps(cluster)
+    if not caps:
+        return defaults
+    scheduling = {"priorityClassName": CONTROL_PLANE_CLASS}
+    flat: Object = {f"{path}.scheduling": scheduling for path in _workloads(cluster) if caps.keys() & SCOPED_KEYS}
+    # A merge only adds to a mapping, so the entries are first taken away.
+    emptied = merge(defaults, nest({**flat, CHART_QUOTA: None}))
+    return merge(emptied, nest({CHART_QUOTA: _for_the_chart({**dig(defaults, CHART_QUOTA), **dict.fromkeys(caps)})}))
 
 
 def token_secret(name: str) -> str:
@@ -115,10 +142,15 @@ def _placement(cluster: VCluster) -> Object:
     if not selector:
         return {}
     tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in selector]
-    workloads = ["controlPlane.statefulSet"]
-    if dig(cluster.values, "controlPlane.backingStore.etcd.deploy.enabled"):
-        workloads.append("controlPlane.backingStore.etcd.deploy.statefulSet")
-    return {f"{path}.scheduling": {"nodeSelector": selector, "tolerations": tolerations} for path in workloads}
+    scheduling = {"nodeSelector": selector, "tolerations": tolerations}
+    return {f"{path}.scheduling": scheduling for path in _workloads(cluster)}
+
+
+def _workloads(cluster: VCluster) -> list[str]:
+    """Return the paths of the values for the control plane and, if the chart deploys one, its etcd."""
+    etcd = dig(cluster.values, "controlPlane.backingStore.etcd")
+    has_etcd = dig(etcd, "deploy.enabled") or dig(etcd, "embedded.migrateFromDeployedEtcd")
+    return ["controlPlane.statefulSet", *(["controlPlane.backingStore.etcd.deploy.statefulSet"] if has_etcd else [])]
 
 
 def _exposure(cluster: VCluster) -> Object:
@@ -190,10 +222,18 @@ def _quota(cluster: VCluster) -> Object:
         "services.loadbalancers": "1" if cluster.expose.type == "load_balancer" else "0",
         **cluster.quota,
     }
-    capped = {key for key, cap in {**quota, **dig(cluster.values, "policies.resourceQuota.quota", {})}.items() if cap}
+    capped = {key for key, cap in {**quota, **dig(cluster.values, CHART_QUOTA, {})}.items() if cap}
     # The chart's default limit of 1 CPU and 512Mi kills GPU work. It stays only where a cap needs one on every pod.
     limits = {name: None for name in ("cpu", "memory", "ephemeral-storage") if f"limits.{name}" not in capped}
     limit_range: Object = {"enabled": True, "default": limits}
     if not capped & {"requests.ephemeral-storage", "limits.ephemeral-storage"}:
         limit_range["defaultRequest"] = {"ephemeral-storage": None}
-    return {"policies.resourceQuota": {"enabled": True, "quota": quota}, "policies.limitRange": limit_range}
+    return {
+        "policies.resourceQuota": {"enabled": True, "quota": _for_the_chart(quota)},
+        "policies.limitRange": limit_range,
+    }
+
+
+def _for_the_chart(quota: Object) -> Object:
+    """Keep only the nulls that remove one of the chart's own caps. Any other would become a cap of zero."""
+    return {key: cap for key, cap in quota.items() if cap is not None or key in _CHART_KEYS}
