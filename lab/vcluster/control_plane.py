@@ -104,7 +104,7 @@ class ControlPlanes:
         await asyncio.sleep(0.2)
         pair.tenant.controller(export).poke(EVERYTHING)
         pair.tenant.controller(lambda _: addons.deploy(pair.tenant.kube, release)).poke(EVERYTHING)
-        await snapshots.start(pair)
+        await snapshots.start(pair, sandbox.pod)
         if release.get("sync.toHost.pods.patches") and not release.licensed:
             # The one licensed feature that leaves the pod looking healthy.
             sandbox.say(unlicensed("Translate Patches"))

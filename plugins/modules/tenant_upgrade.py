@@ -11,7 +11,10 @@ description:
   - The engine of the playbook C(gpufleet.tenancy.upgrade_tenants).
   - Takes each tenant of the ledger to its C(tenant_chart_version) and C(tenant_kubernetes_version), and changes
     nothing else. A paused tenant stays as it is.
-  - A downgrade or a jump over a minor version, for any tenant, is refused before the first write.
+  - Each tenant first gets a snapshot, where its store supports that. Without C(upgrade_snapshot_url) it goes to the
+    control plane's own volume, which keeps the last two.
+  - A downgrade, a jump over a minor version, or a snapshot that the upgrade would destroy, for any tenant, is refused
+    before the first write.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -31,7 +34,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Upgrade every tenant, each after a snapshot
+- name: Upgrade every tenant, each after a snapshot to S3
   gpufleet.tenancy.tenant_upgrade:
     inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='upgrade_') }}"
   vars:

@@ -16,7 +16,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadl
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.gate import soak
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.request import VCluster
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.workload import pause
-from tests.support.cluster import gpu_pod, kubectl, ready_for_pods, running
+from tests.support.cluster import existing, gpu_pod, kubectl, ready_for_pods, running
 from tests.support.declared import declared
 from tests.support.running import ROOT, eventually
 from tests.support.tenants import TenantPlaybooks
@@ -25,6 +25,7 @@ pytestmark = pytest.mark.slow
 
 OLD, NEW = "0.36.1", "0.37.0"
 HOSTS = {"canary": {"gpus": 1}, "asleep": {"gpus": 1, "state": "paused"}}
+NO_NEW_PODS = {"hard": {"pods": "0"}, "scopes": ["NotBestEffort"]}
 SNAPSHOTS = {"upgrade_snapshot_url": "container:///data/snapshots"}
 
 
@@ -122,6 +123,31 @@ def test_a_failed_canary_leaves_the_others_untouched_until_it_is_mended(
         assert not fleet.onboard("canary", started=True, gpus=1, chart_version=NEW)["changed"]
 
 
+def test_upgrades_keep_their_last_two_snapshots_and_a_retry_keeps_its_first(kube, lab, modules, tenants, name):
+    def upgrade(version, **variables):
+        given = options(tenants, {name: {"kubernetes_version": version, **variables}}, trusted=True)
+        return modules.attempt("tenant_upgrade", limit=[name], **given)["upgrade"]["tenants"][name]
+
+    def kept():
+        return [f"container:///data/upgrade-snapshots/{file.name}" for file in snapshots(lab, name)]
+
+    tenants.onboard(name, started=True)
+    taken = [upgrade(version)["snapshot"] for version in ("v1.36.1", "v1.36.2")]
+    assert kept() == taken
+
+    no_pods = kinds.RESOURCE_QUOTA.new("no-new-pods", f"tenant-{name}", spec=NO_NEW_PODS)
+    with existing(kube, kinds.RESOURCE_QUOTA, no_pods):
+        failed = upgrade("v1.36.3", timeout=10)
+    assert failed["status"] == "failed"
+    assert kept() == [*taken, failed["snapshot"]]
+    # The StatefulSet's controller would otherwise try again only after its backoff.
+    kubectl("annotate", f"statefulset/{name}", f"--namespace=tenant-{name}", "retry=now")
+    retried = upgrade("v1.36.3")
+    assert (retried["status"], retried["snapshot"]) == ("upgraded", failed["snapshot"])
+    assert kept() == [taken[1], failed["snapshot"]]
+    assert kube.find(kinds.CONFIG_MAP, f"tenant-{name}", labels="vcluster.loft.sh/snapshot-request") == []
+
+
 def test_a_snapshot_that_fails_stops_the_upgrade_and_leaves_no_credential(fleet, kube, modules):
     before = releases(kube, "canary")
     store = {
@@ -159,6 +185,8 @@ def test_one_tenant_that_cannot_be_upgraded_stops_all_before_any_write(audit, fl
         assert "one minor version at a time" in refusal(kubernetes_version="v1.38.0")
         assert "canary: vCluster cannot go back" in refusal(hosts={"canary": {"chart_version": "0.35.3"}})
         assert "upgrade_canaries has canry, which is not onboarded" in refusal(settings={"upgrade_canaries": "canry"})
+        lost = refusal(settings={"upgrade_snapshot_url": "container:///tmp/snapshots"})
+        assert "canary: it can get no snapshot there: /tmp/snapshots is on no persistent volume" in lost
         assert "no onboarded tenant is selected" in refusal(name="canary", settings={"upgrade_skip": "canary"})
 
         def preview(**given):

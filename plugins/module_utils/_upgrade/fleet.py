@@ -21,6 +21,7 @@ from .._vcluster.lifecycle import lock_name
 from .batches import plan_batches, roll_out
 from .plan import Plan, check_plan, plan_upgrade
 from .settings import Settings
+from .snapshots import choose_store
 from .tenant import begin, check_healthy, finish
 
 
@@ -74,6 +75,7 @@ def _selected(claims: Claims, settings: Settings, only: str, limit: Collection[s
         "tenant_name": [only] if only else [],
         "upgrade_canaries": settings.canaries,
         "upgrade_skip": settings.skip,
+        "upgrade_without_snapshot": settings.without_snapshot,
     }
     for variable, names in named.items():
         for name in sorted(set(names) - claims.keys()):
@@ -104,7 +106,9 @@ def _checked_plans(
                 helm = helms[order.helm_binary]
                 plans[name] = plan_upgrade(kube, helm, order, is_paused=bool(claims[name].paused))
                 if plans[name].is_due:
-                    check_plan(helm, plans[name], with_snapshot=bool(settings.snapshots))
+                    check_plan(kube, helm, plans[name])
+                    if not plans[name].resumed:
+                        choose_store(kube.run, plans[name], settings)
             except Failure as failure:
                 refusals.append(f"{name}: {failure}")
     if refusals:

@@ -15,10 +15,11 @@ from .._tenant.order import Order
 from .._tenant.record import read_record
 from .._tenant.spec import checked_tenant
 from .._vcluster import oidc
+from .._vcluster.headroom import check_can_restart
 from .._vcluster.install import check_chart, find_own_release, kubernetes_version_of
 from .._vcluster.request import VCluster, minor_version
 from .._vcluster.rules import check_fixed_settings, check_version_step
-from .._vcluster.snapshot import check_can_snapshot
+from .._vcluster.startup import check_startup
 from .._vcluster.workload import find_workload, is_stopped
 from .mark import Mark, Versions, read_mark
 
@@ -75,13 +76,14 @@ def plan_upgrade(kube: Kube, helm: Helm, order: Order, *, is_paused: bool) -> Pl
     return Plan(cluster, release, installed, wanted, is_paused, read_mark(kube, cluster.namespace))
 
 
-def check_plan(helm: Helm, plan: Plan, *, with_snapshot: bool) -> None:
+def check_plan(kube: Kube, helm: Helm, plan: Plan) -> None:
     check_versions(plan.last_good, plan.installed, plan.wanted)
-    if with_snapshot and not plan.resumed:
-        check_can_snapshot(plan.release)
     if plan.needs_helm:
         check_chart(helm, plan.cluster, plan.chart, plan.values)
-        check_fixed_settings(plan.release.effective_values, merge(helm.fetch(plan.chart).defaults, plan.values))
+        effective = merge(helm.fetch(plan.chart).defaults, plan.values)
+        check_startup(plan.cluster.name, plan.cluster.namespace, effective)
+        check_fixed_settings(plan.release.effective_values, effective)
+        check_can_restart(kube, plan.release)
 
 
 def check_versions(last_good: Versions, installed: Versions, wanted: Versions) -> None:

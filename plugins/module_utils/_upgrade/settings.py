@@ -35,7 +35,9 @@ class Settings:
     max_batch: int
     failure_budget: Budget
     soak_seconds: int
+    without_snapshot: list[str]
     snapshots: Store | None
+    """The store that the user has chosen."""
 
 
 def _budget(what: str, value: object) -> Budget:
@@ -52,6 +54,7 @@ SETTINGS: Object = {
     "max_batch": (whole_number, 8),
     "failure_budget": (_budget, Budget()),
     "soak_seconds": (whole_number, 30),
+    "without_snapshot": (_names, []),
     "snapshot_url": (text, ""),
     "snapshot_options": (mapping, {}),
 }
@@ -65,5 +68,5 @@ def read_upgrade_settings(params: Object, run: Run) -> Settings:
         raise Failure(f"upgrade_soak_seconds is {given['soak_seconds']}; write at most {_LONGEST_SOAK_SECONDS}.")
     url, options = given.pop("snapshot_url"), given.pop("snapshot_options")
     if options and not url:
-        raise Failure("upgrade_snapshot_options is set, but no snapshot would be taken; set upgrade_snapshot_url too.")
+        raise Failure("upgrade_snapshot_options is set, but it has no store to apply to; set upgrade_snapshot_url too.")
     return Settings(**given, snapshots=read_store(run, "upgrade_snapshot", url, options) if url else None)

@@ -7,13 +7,14 @@ from .._helm.program import Helm
 from .._kube.client import Kube
 from .._run import Deadline, Run
 from .._vcluster.install import install
-from .._vcluster.snapshot import take_snapshot
+from . import snapshots
 from .gate import soak, wait_until_healthy
 from .mark import Mark, write_mark
 from .plan import Plan
 from .settings import Settings
 
 _FIRST_LOOK_SECONDS = 60
+_DELETION_SECONDS = 120
 
 
 def check_healthy(kube: Kube, run: Run, plan: Plan, timeout: int) -> list[str]:
@@ -31,8 +32,8 @@ def begin(kube: Kube, run: Run, plan: Plan, settings: Settings, timeout: int) ->
     if plan.resumed:
         return plan.resumed
     addons = check_healthy(kube, run, plan, timeout)
-    store = settings.snapshots
-    snapshot = take_snapshot(kube, run, plan.release, store, Deadline(timeout)) if store else None
+    store = snapshots.choose_store(run, plan, settings)
+    snapshot = snapshots.save(kube, run, plan, store, Deadline(timeout)) if store else None
     mark = Mark(plan.installed, snapshot, addons)
     if not run.check_mode:
         write_mark(kube, plan.cluster.namespace, mark)
@@ -49,6 +50,7 @@ def finish(kube: Kube, helm: Helm, run: Run, plan: Plan, mark: Mark, settings: S
         if settings.soak_seconds:
             soak(kube, run, plan, settings.soak_seconds)
             wait_until_healthy(kube, run, plan, mark.addons, Deadline(min(timeout, _FIRST_LOOK_SECONDS)))
+        snapshots.delete_old(kube, run, plan, Deadline(min(timeout, _DELETION_SECONDS)))
         write_mark(kube, cluster.namespace, None)
     if plan.unfinished:
         run.change(f"the unfinished upgrade of tenant {cluster.name}", mark.before._asdict(), None)

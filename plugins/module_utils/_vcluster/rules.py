@@ -133,6 +133,11 @@ def check_version_step(what: str, installed: str, wanted: str) -> None:
         )
 
 
+def has_store_of_its_own(values: Object) -> bool:
+    """Say whether the tenant's objects are kept under the control plane's /data."""
+    return _store(values) in (_SQLITE, "etcd.embedded")
+
+
 def _store(values: Object) -> str:
     return next((store for store in _STORES if dig(values, f"controlPlane.backingStore.{store}.enabled")), _SQLITE)
 

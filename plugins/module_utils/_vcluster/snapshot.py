@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 import re
+import uuid
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
@@ -17,10 +19,11 @@ from .._kube.kinds import CONFIG_MAP, SECRET
 from .._kube.objects import encoded
 from .._kube.wait import Wait
 from .._run import Deadline, Run
+from .headroom import room_for_our_writes
 from .request import minor_version
 
 _OLDEST = (0, 29)
-_ENDED = ("Completed", "PartiallyFailed", "Failed", "Canceled")
+_ENDED = ("Completed", "PartiallyFailed", "Failed", "Canceled", "Deleted")
 _SECRET = {"type": "str", "no_log": True}
 _TEXT = {"type": "str"}
 # vCluster's own names, with underscores for its hyphens.
@@ -34,6 +37,10 @@ _STORE_OPTIONS: dict[str, Object] = {
     "container": {},
 }
 _URL = re.compile(r"(s3://|oci://|container:///)(\w[-\w.:]*(?:/\w[-\w.]*)*)/?", re.ASCII)
+
+
+class SnapshotError(Failure):
+    """The control plane has reported that a request failed."""
 
 
 @dataclass(frozen=True)
@@ -66,42 +73,65 @@ def read_store(run: Run, what: str, url: str, given: Object) -> Store:
     return Store(store, found[2], {key.replace("_", "-"): value for key, value in checked.items() if value})
 
 
-def check_can_snapshot(release: Release) -> None:
-    fix = "upgrade this tenant in a run of its own without a snapshot"
+def why_unsupported(release: Release) -> str:
+    """Say why vCluster can take no snapshot of this cluster; nothing if it can."""
     if minor_version(release.chart_version) < _OLDEST:
-        raise Failure(f"vCluster {release.chart_version} takes no snapshot requests; {fix}.")
+        return f"vCluster {release.chart_version} takes no snapshot requests"
     if dig(release.effective_values, "controlPlane.backingStore.etcd.deploy.enabled"):
-        raise Failure(f"vCluster does not support snapshots of deployed etcd; back that up yourself, and {fix}.")
+        return "vCluster does not support snapshots of deployed etcd"
+    return ""
 
 
-def take_snapshot(kube: Kube, run: Run, release: Release, store: Store, deadline: Deadline) -> str:
-    """Its URL, once vCluster reports it complete."""
-    now, namespace = datetime.now(timezone.utc), release.namespace
-    stamp = now.strftime("%Y%m%d-%H%M%S")
-    url, where = store.locate(release.name, "DATE-TIME" if run.check_mode else stamp)
-    if not run.change(f"a snapshot of tenant {release.name}", None, {"url": url}):
-        return url
-    name = f"{release.name}-snapshot-request-{stamp}"
+def new_stamp(run: Run) -> str:
+    """Return the date and time that name a snapshot."""
+    return "DATE-TIME" if run.check_mode else datetime.now(timezone.utc).strftime("%Y%m%d-%H%M%S")
+
+
+def take_snapshot(kube: Kube, run: Run, release: Release, store: Store, stamp: str, deadline: Deadline) -> str:
+    """Return the snapshot's URL, once vCluster reports it complete."""
+    url, where = store.locate(release.name, stamp)
+    if run.change(f"a snapshot of tenant {release.name}", None, {"url": url}):
+        request, options = {"spec": {"url": url}}, {**where, "release": _described(release)}
+        status = _ask(kube, release, f"snapshot-request-{stamp}", request, options, deadline)
+        if status["phase"] != "Completed":
+            fix = "the free space on its volume" if store.type == "container" else "the address and credentials"
+            raise SnapshotError(f"the snapshot to {url} ended as {status['phase']}: {_cause(status)}. Check {fix}.")
+    return url
+
+
+def delete_snapshot(kube: Kube, run: Run, release: Release, store: Store, stamp: str, deadline: Deadline) -> bool:
+    """Have vCluster delete a snapshot, and say whether it was there."""
+    url, where = store.locate(release.name, stamp)
+    request = {"spec": {"url": url}, "status": {"phase": "Deleting"}}
+    status = _ask(kube, release, f"snapshot-delete-{stamp}", request, where, deadline)
+    if status["phase"] == "Deleted":
+        run.change(f"an old snapshot of tenant {release.name}", {"url": url}, None)
+    elif "no such file" not in _cause(status):
+        raise SnapshotError(f"the deletion of {url} ended as {status['phase']}: {_cause(status)}.")
+    return bool(status["phase"] == "Deleted")
+
+
+def _ask(kube: Kube, release: Release, purpose: str, request: Object, options: Object, deadline: Deadline) -> Object:
+    """Make a request of the control plane, and return its last status."""
+    name, namespace = f"{release.name}-{purpose}-{uuid.uuid4().hex[:5]}", release.namespace
     labels = {"snapshot-request": "", "vcluster-name": release.name, "vcluster-namespace": namespace}
     metadata = {"labels": {f"vcluster.loft.sh/{key}": value for key, value in labels.items()}}
-    request = {
-        "metadata": {"name": name, "creationTimestamp": now.strftime("%Y-%m-%dT%H:%M:%SZ")},
-        "spec": {"url": url},
-    }
-    data = encoded({"snapshotOptions": json.dumps({**where, "release": _described(release)})})
-    secret = kube.create(SECRET, SECRET.new(name, namespace, metadata=metadata, data=data))
-    try:
-        asking = CONFIG_MAP.new(name, namespace, metadata=metadata, data={"snapshotRequest": json.dumps(request)})
-        kube.create(CONFIG_MAP, asking)
-        [answered] = Wait(run, "the snapshot", deadline).watch(kube, CONFIG_MAP, namespace, _not_ended, name=name)
-    finally:
-        # vCluster deletes it too, but only if it gets that far.
-        kube.delete(SECRET, secret)
-    status = _status(answered)
-    if status["phase"] != "Completed":
-        cause = dig(status, "error.message", "no reason given").rstrip(".")
-        raise Failure(f"the snapshot to {url} ended as {status['phase']}: {cause}. Check the address and credentials.")
-    return url
+    now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    text = json.dumps({"metadata": {"name": name, "creationTimestamp": now}, **request})
+    secret = SECRET.new(name, namespace, metadata=metadata, data=encoded({"snapshotOptions": json.dumps(options)}))
+    asking = CONFIG_MAP.new(name, namespace, metadata=metadata, data={"snapshotRequest": text})
+    with contextlib.ExitStack() as exits:
+        with room_for_our_writes(kube, release.name, namespace, deadline):
+            # vCluster deletes them too, but the Secret only if it gets that far, and the ConfigMap a day later.
+            for kind, item in ((SECRET, secret), (CONFIG_MAP, asking)):
+                exits.callback(kube.delete, kind, kube.create(kind, item))
+        waiting = Wait(kube.run, "the snapshot", deadline)
+        [answered] = waiting.watch(kube, CONFIG_MAP, namespace, _not_ended, name=name)
+    return _status(answered)
+
+
+def _cause(status: Object) -> str:
+    return str(dig(status, "error.message", "no reason given")).rstrip(".")
 
 
 def _described(release: Release) -> Object:

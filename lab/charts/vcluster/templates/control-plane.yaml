@@ -38,7 +38,11 @@ spec:
       volumes:
         - name: vcluster-config
           secret: {secretName: vc-config-{{ $name }}}
-        {{- range $settings.persistence.addVolumes }}
+        - {name: tmp, emptyDir: {}}
+        {{- if not (or (include "stateful" .) $settings.persistence.dataVolume) }}
+        - {name: data, emptyDir: {}}
+        {{- end }}
+        {{- range concat (default list $settings.persistence.dataVolume) (default list $settings.persistence.addVolumes) }}
         - {{ toJson . }}
         {{- end }}
       initContainers:
@@ -51,8 +55,11 @@ spec:
           image: {{ include "image" (list $ $settings.image .Chart.Version) }}
           securityContext: {{ toJson $settings.security.containerSecurityContext }}
           resources: {{ toJson $settings.resources }}
-          {{- with $settings.persistence.addVolumeMounts }}
-          volumeMounts: {{ toJson . }}
-          {{- end }}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+            {{- range $settings.persistence.addVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: 8443, path: /readyz}
