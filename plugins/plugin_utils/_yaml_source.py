@@ -17,7 +17,7 @@ from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 
-from ..module_utils._tenant.variables import AMOUNTS, PASSED_ON, PREFIX
+from ..module_utils._tenant.variables import AMOUNTS, PASSED_ON, PREFIX, SETTINGS, SPEC
 
 Keys = tuple[str, ...]
 """The way from a file's top to a value."""
@@ -61,7 +61,7 @@ def lost_in_reading(loader: DataLoader, written: Mapping[str, Any], groups: Coll
 
 def _concerns(keys: Keys, host: object, groups: Collection[str]) -> bool:
     for index, key in enumerate(keys):
-        if key.startswith(PREFIX):
+        if _is_ours(key):
             break
         if key == "hosts" and keys[index + 1 :]:
             return keys[index + 1] == host or "[" in keys[index + 1]
@@ -114,7 +114,8 @@ class _Source:
 
 
 def _is_ours(*keys: str) -> bool:
-    return any(key.startswith(PREFIX) for key in keys)
+    """Tell whether a key is one of our variables, and not just a group whose name starts like them."""
+    return any(key.startswith(PREFIX) and key.removeprefix(PREFIX) in (*SPEC, *SETTINGS) for key in keys)
 
 
 def _holds_ours(node: Any) -> bool:

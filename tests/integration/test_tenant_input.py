@@ -21,7 +21,9 @@ REFUSED = {
     "pkey": ("{tenant_ib_pkey: 0010}", "tenant_ib_pkey is '0010'; write a PKey in hexadecimal"),
     "version": ("{tenant_kubernetes_version: 1.30}", "is '1.30'; pin an exact version"),
 }
-OF_ALL_HOSTS = """
+OTHER_GROUPS = """
+tenant_servers:
+  hosts: {metal-01, metal-02}
 all:
   vars:
     gpus: 8
@@ -41,7 +43,7 @@ def failures(run):
 
 def test_each_host_is_read_as_meant_or_refused_with_the_cause(plays, tmp_path):
     hosts = "".join(f"    {name}: {written}\n" for name, (written, __) in {**MEANT, **REFUSED}.items())
-    (tmp_path / "odd.yml").write_text(f"\ufefftenants:\n  hosts:\n{hosts}{OF_ALL_HOSTS}", newline="\r\n")
+    (tmp_path / "odd.yml").write_text(f"\ufefftenants:\n  hosts:\n{hosts}{OTHER_GROUPS}", newline="\r\n")
     run = plays.onboard(plays.inventory({}, tenant_trusted=True), "-i", tmp_path / "odd.yml", "--check", "--diff")
 
     refused = failures(run)
@@ -91,7 +93,7 @@ def test_the_role_in_a_loop_counts_as_several_tenants(playbooks):
 
 def test_the_fleets_playbooks_see_the_same_values_and_mistakes(playbooks, tmp_path):
     hosts = "{nlp: {gpu_limit: 4}, vision: {tenant_department: 0100}}"
-    (tmp_path / "odd.yml").write_text(f"tenants:\n  hosts: {hosts}{OF_ALL_HOSTS}")
+    (tmp_path / "odd.yml").write_text(f"tenants:\n  hosts: {hosts}{OTHER_GROUPS}")
     declared = "{{ lookup('gpufleet.tenancy.declared_tenants') | to_json }}"
     task = {"copy": {"content": declared, "dest": str(tmp_path / "declared")}}
     playbooks.run_tasks([task], "-i", tmp_path / "odd.yml", "-e", "tenant_gpus=2").succeeded()
