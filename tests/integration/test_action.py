@@ -102,6 +102,14 @@ def test_both_paths_honour_the_same_keywords(lab, playbooks, token, path, name, 
     assert token not in "".join(line for line in run.output.splitlines() if " EXEC " not in line)
 
 
+def test_a_relative_kubeconfig_variable_starts_in_the_shells_folder(lab, playbooks, path, tmp_path):
+    keywords, env = path
+    playbook = playbooks.write([{"hosts": "localhost", "gather_facts": False, **keywords, "tasks": [{INFO: {}}]}])
+    (playbook.parent / "config").write_text("another: [cluster's")
+    (tmp_path / "config").write_text(lab.kubeconfig.read_text())
+    playbooks.run(playbook, cwd=tmp_path, env={**env, "KUBECONFIG": "config"}).succeeded()
+
+
 def test_async_takes_the_ordinary_path(playbooks, tmp_path):
     tasks = [
         {INFO: {"name": "default-queue"}, "async": 120, "poll": 1, "register": "found"},
