@@ -8,8 +8,10 @@ class ModuleDocFragment:
 options:
   kubeconfig:
     description:
-      - A kubeconfig, as a path or as its content.
-      - Without it and without O(host), E(KUBECONFIG) is tried, then the pod's service account, then C(~/.kube/config).
+      - A kubeconfig, as a path or as its content. It means what it means to kubectl, impersonation and login plugins
+        included.
+      - Without it and without O(host), the files in E(KUBECONFIG) are merged, or else C(~/.kube/config) is read. If
+        they choose no context, a pod uses its own service account.
     type: raw
   context:
     description: The kubeconfig context to use.
@@ -27,7 +29,9 @@ options:
     description: The password for HTTP basic authentication.
     type: str
   validate_certs:
-    description: Whether to verify the API server's certificate. It is verified unless the kubeconfig says otherwise.
+    description:
+      - Whether to verify the API server's certificate. It is verified unless the kubeconfig says otherwise.
+      - If only E(K8S_AUTH_VERIFY_SSL) or E(K8S_AUTH_VALIDATE_CERTS) turns this off, a token or password is refused.
     type: bool
     aliases: [verify_ssl]
   ca_cert:
@@ -43,7 +47,7 @@ options:
     type: path
     aliases: [key_file]
   proxy:
-    description: The URL of an HTTP proxy.
+    description: The URL of an HTTP, HTTPS or SOCKS5 proxy, with its login if it needs one.
     type: str
   no_proxy:
     description: Hosts, domains and networks that are reached without O(proxy), separated by commas.
@@ -62,7 +66,9 @@ options:
         description: The User-Agent header.
         type: str
   persist_config:
-    description: Whether to save refreshed tokens back to the kubeconfig file.
+    description:
+      - Whether to save the renewed tokens of the auth-provider C(oidc) in the kubeconfig file.
+      - Unless this is V(false) they are saved, as kubectl does, since a refresh token may work only once.
     type: bool
   impersonate_user:
     description: The user to act as.
@@ -81,6 +87,7 @@ attributes:
     membership: [gpufleet.tenancy.kube]
 requirements:
   - kubernetes >= 31
+  - pysocks, for a SOCKS5 proxy
   - pyyaml
   - tenacity
 notes:
