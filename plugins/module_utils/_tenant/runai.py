@@ -16,6 +16,7 @@ from .._runai_install.settings import OF_A_RUN, Settings
 from .._runai_install.target import Target, require_gpu_operator
 from .ledger import Claim
 from .order import Order
+from .record import read_record
 from .running_cluster import running_cluster
 from .spec import Tenant
 
@@ -46,10 +47,11 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
     if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec["stacks"]):
         raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own; rename that stack.")
     settings, teams = _settings(run, order, tenant), tenant.spec["runai_teams"]
-    is_rehearsed_change = run.check_mode and held is not None
+    # Run:ai is asked only about a dropped team, so that a broken one never holds up a pause or a change of nodes.
+    must_ask = run.check_mode and held is not None and _drops_a_team(host, tenant)
     if mode == "dedicated":
         check_control_plane(settings)
-        if is_rehearsed_change:
+        if must_ask:
             with running_cluster(host, run, order) as inside, helm_for(inside or host, order.helm_binary) as helm:
                 environments.check_dedicated_teams(Target(inside, helm, run, settings), tenant.name, teams)
         return
@@ -60,7 +62,7 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         for name in sorted(_own_settings(order, tenant).keys() & {"ingress_class", "ingress_namespace"}):
             raise Failure(f"{settings.prefix}{name} is for private nodes; this tenant uses the host's, so remove it.")
         require_gpu_operator(host)
-    if is_rehearsed_change:
+    if must_ask:
         environments.check_central_teams(host, run, settings, tenant.name, teams)
 
 
@@ -85,6 +87,12 @@ def deregister(host: Kube, run: Run, name: str, claim: Claim | None, deadline: D
     """Call this once the tenant's cluster is gone. A dedicated control plane has gone with it."""
     if claim and claim.runai == "central":
         environments.remove_registration(host, run, name, deadline.remaining, has_left=True)
+
+
+def _drops_a_team(host: Kube, tenant: Tenant) -> bool:
+    stored = read_record(host, tenant.name)
+    former = {team["name"] for team in stored.spec.get("runai_teams", [])} if stored else set()
+    return bool(former - {team["name"] for team in tenant.spec["runai_teams"]})
 
 
 def _own_settings(order: Order, tenant: Tenant) -> Object:

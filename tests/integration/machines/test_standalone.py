@@ -63,6 +63,7 @@ def test_the_life_of_a_site(lab_environment, machines, playbooks, tmp_path):
     bad_settings_reach_one_node_and_are_taken_back(site)
     no_node_restarts_while_another_is_down(site)
     new_settings_go_node_by_node(site)
+    a_new_endpoint_cuts_no_node_off(site)
     so_does_an_upgrade(site)
     a_reset_needs_the_name(site)
 
@@ -172,6 +173,16 @@ def new_settings_go_node_by_node(site):
     assert site.on_each("cat /etc/lab/calls") == calls
     for text in site.on_each("cat /etc/vcluster/vcluster.yaml"):
         assert json.loads(text)["telemetry"] == {"enabled": False}
+
+
+def a_new_endpoint_cuts_no_node_off(site):
+    first, started = site.control_planes[0], site.started()
+    record = "/var/lib/gpufleet/machine.json"
+    first.run(f"sed -i.old 's/{first.address}:8443/lb.example.com:443/' {record}")
+    assert "go on calling lb.example.com:443" in site.run().text
+    assert site.started() == started
+    site.run("--check", abandon_endpoints="lb.example.com:443").succeeded()
+    first.run(f"mv {record}.old {record}")
 
 
 def so_does_an_upgrade(site):
