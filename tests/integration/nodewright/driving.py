@@ -49,7 +49,7 @@ class Site:
         self.kind = kinds.Kind(f"{self.group}/v1alpha1", kind, f"{generation}s", False)
         self.policies = kinds.Kind(f"{self.group}/v1alpha1", "DeploymentPolicy", "deploymentpolicies", False)
 
-    def install(self):
+    def install(self, kubeconfig=None):
         groups = "skyhook" if self.generation == "skyhook" else "nodewright,skyhook"
         command = ["helm", "template", "nodewright", ROOT / "lab/charts/nodewright", "-n", NAMESPACE]
         items = list(yaml.safe_load_all(subprocess.check_output([*command, "--set", f"lab.groups={{{groups}}}"])))
@@ -58,7 +58,7 @@ class Site:
             theirs = [yaml.safe_load(path.read_text()) for folder in folders for path in folder.glob("*.yaml")]
             items = list({name_of(item): item for item in [*items, *theirs]}.values())
         items.insert(0, kinds.NAMESPACE.new(NAMESPACE))
-        kubectl("create", "-f", "-", stdin={"apiVersion": "v1", "kind": "List", "items": items})
+        kubectl("create", "-f", "-", stdin={"apiVersion": "v1", "kind": "List", "items": items}, kubeconfig=kubeconfig)
         for kind in (self.kind, self.policies):
             eventually(lambda kind=kind: self.kube.snapshot(kind, None, labels="", fields="")[1])
 
