@@ -56,6 +56,15 @@ options:
       - The default is the StackInstance's C(prunePolicy), or else V(retain).
     type: str
     choices: [retain, prune, Retain, Prune]
+  confirm_delete:
+    description:
+      - Objects that hold data and that this run may delete, as in V(Namespace/data),
+        V(PersistentVolumeClaim/data/db) or V(CustomResourceDefinition/things.example.com).
+      - When a task drops such an object, or is pruned, the object stays and is listed in RV(kept) until it is named
+        here. It is then deleted once every task is Healthy. An object that a task still has is never deleted.
+      - A Namespace goes with all that is in it, and a CRD with all its objects. Native engine only.
+    type: list
+    elements: str
   retry:
     description:
       - Tasks to deploy again although they have not changed, which also runs their Jobs again.
@@ -243,6 +252,11 @@ orphans:
   returned: when O(state=present)
   type: list
   elements: dict
+kept:
+  description: Objects that hold data and that no task has any more, by their names for O(confirm_delete).
+  returned: unless the platform engine removed an instance
+  type: list
+  elements: str
 outputs:
   description: The published outputs, by name.
   returned: when O(state=present)
@@ -285,14 +299,18 @@ def manage(params: Object, run: Run) -> Object:
     request, on_platform = stack_request(params), params["engine"] == "platform"
     if not on_platform and (params["project"] or params["destination"]):
         raise Failure("project and destination are for engine: platform; set that, or remove them.")
+    if on_platform and request.confirm_delete:
+        raise Failure("confirm_delete is for engine: native, since the Platform decides what it deletes; remove it.")
     with connect(params, run) as kube, helm_for(kube, params["helm_binary"]) as helm:
         if params["state"] == "absent":
             deadline = Deadline(request.timeout or REMOVAL_SECONDS)
             if on_platform:
                 remove_from_platform(kube, run, request, params["project"], deadline)
-            else:
-                remove_stack(kube, helm, run, request.name, deadline, request.parallelism)
-            return {}
+                return {}
+            kept = remove_stack(kube, helm, run, request.name, deadline, request.parallelism, request.confirm_delete)
+            if kept:
+                run.warn(f"Stack {request.name} leaves {', '.join(kept)}, which an upgrade kept; delete each by hand.")
+            return {"kept": kept}
         if on_platform:
             report = ensure_on_platform(kube, run, request, params["project"], params["destination"] or {})
         else:

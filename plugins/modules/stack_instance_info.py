@@ -57,6 +57,7 @@ instances:
     orphans: {description: The tasks that left the template and are still installed., type: list, elements: dict}
     outputs: {description: The published outputs by name., type: dict}
     sensitive_outputs: {description: The names of those that come from Secrets., type: list, elements: str}
+    kept: {description: Objects that hold data and that no task has any more., type: list, elements: str}
     unknown_outputs: {description: The names of those without a value yet., type: list, elements: str}
     mermaid: {description: With O(mermaid) a flowchart of the tasks and their phases., type: str}
 """

@@ -13,8 +13,7 @@ from .._kube.client import ApiError, Kube, retry_conflicts
 from .._kube.compare import drift, foreign_items
 from .._kube.kinds import Kind
 from .._kube.objects import name_of
-from .._run import Change
-from .release import Release
+from .release import Release, base_revision
 
 # Kubernetes' own, besides those without a dot. Some others end in k8s.io too, such as the Gateway API's.
 _OWN_GROUPS = {
@@ -28,26 +27,25 @@ _OWN_GROUPS = {
 
 @contextlib.contextmanager
 def repairing_custom_resources(
-    kube: Kube, earlier: Sequence[Release], upcoming: Callable[[], list[Object]], is_accepted: Callable[[Change], bool]
+    kube: Kube, earlier: Sequence[Release], upcoming: Callable[[], list[Object]]
 ) -> Iterator[None]:
     """Put back what an upgrade to these manifests will not write. Before it, so that its hooks have the last word."""
     if not earlier:
         yield
         return
-    # The revision that Helm compares with.
-    release = max(earlier, key=lambda each: (each.status == "deployed", each.revision))
+    release = base_revision(earlier)
     wanted = cache(lambda: {release.identity(each): each for each in upcoming()})
 
     def repair(client: Kube, manifest: Object) -> None:
         kind, live = release.live_object(client, manifest)
         sides = live and drift(manifest, live)
-        if kind and live and sides and not is_accepted(release.repair_of(manifest, sides)):
+        if kind and live and sides:
             after = wanted().get(release.identity(manifest), {})
             _patch(client, kind, live, _skipped_by_helm(live, *sides, after))
 
     hasty, postponed = copy.copy(kube), []
     hasty.recovery_seconds = 0
-    for manifest in filter(_is_custom, release.manifests):
+    for manifest in filter(_is_custom, release.applied_manifests):
         try:
             retry_conflicts(partial(repair, hasty, manifest))
         except ApiError as error:

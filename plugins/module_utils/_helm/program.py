@@ -10,9 +10,9 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -23,14 +23,22 @@ from .._errors import Failure
 from .._kube.client import Kube
 from .._kube.kubeconfig import shell_folder
 from .._kube.wait import listed
-from .._run import Change, Deadline
+from .._run import Deadline
 from .._scratch import scratch_folder, secret_file
 from .chart import Chart, ChartFiles
 from .custom_resources import repairing_custom_resources
 from .faults import HelmError, dropped_fields, retrying
 from .kubeconfig import HelmKubeconfig
 from .process import run_watched
-from .release import DIGEST_LABEL, NO_DIGEST, check_history_is_ours, find_release, manifests_of, open_revisions
+from .release import (
+    DIGEST_LABEL,
+    NO_DIGEST,
+    Rendering,
+    check_history_is_ours,
+    find_release,
+    open_revisions,
+    rendering_of,
+)
 from .shared import once
 
 __all__ = ["HELM_OPTIONS", "Helm", "HelmError", "helm_for"]
@@ -55,6 +63,7 @@ class Helm:
     def __init__(self, kube: Kube, binary: str, scratch: Path) -> None:
         self._kube, self._binary, self._scratch = kube, binary, scratch
         self._shared = kube.run.shared_folder or scratch
+        self.plugins_folder = scratch / "plugins"
 
     def fetch(self, chart: Chart) -> ChartFiles:
         """The chart on this machine, downloaded at most once."""
@@ -81,38 +90,29 @@ class Helm:
         arguments = ["template", name, str(self.fetch(chart).path), f"--namespace={namespace}", "--values=-", *flags]
         return self.run(arguments, f"chart {chart} does not accept its values", stdin=to_quoted_yaml(values))
 
-    def install(
-        self,
-        name: str,
-        namespace: str,
-        chart: Chart,
-        values: Object,
-        deadline: Deadline,
-        *flags: str,
-        is_accepted: Callable[[Change], bool] = lambda change: False,
-    ) -> None:
-        """Install or upgrade, also from a stuck release, so hold a lock. It waits for hooks, not for workloads."""
-        files = self.fetch(chart)
-        digest = files.digest if chart.path else NO_DIGEST
-        arguments = ["upgrade", name, str(files.path), "--install", "--values=-", "--reset-values", *flags]
-        arguments += [f"--labels={DIGEST_LABEL}={digest}"]
-        # Helm 3's three-way merge, so that both repair drift alike and either can upgrade the other's release.
-        arguments += ["--server-side=false"] if self.major_version >= 4 else []
+    def dry_run(
+        self, name: str, namespace: str, chart: Chart, values: Object, deadline: Deadline, *flags: str, retry: bool
+    ) -> Rendering:
+        """Render what an install or upgrade would apply, with the cluster's versions and objects. It writes nothing."""
+        flags = (*flags, "--dry-run=server", "--output=json")
+        upgrade = partial(self._upgrade, name, namespace, chart, values, deadline, flags)
+        done = self._retrying(deadline)(upgrade) if retry else upgrade()
+        return rendering_of(json.loads(done.stdout))
 
-        def upgrade(*more: str) -> subprocess.CompletedProcess[bytes]:
-            failure = f"cannot install {name}"
-            return self._on_cluster([*arguments, *more], namespace, failure, deadline, to_quoted_yaml(values))
+    def install(self, name: str, namespace: str, chart: Chart, values: Object, deadline: Deadline, *flags: str) -> None:
+        """Install or upgrade, also from a stuck release, so hold a lock. It waits for hooks, not for workloads."""
 
         def upcoming() -> list[Object]:
-            return manifests_of(json.loads(upgrade("--dry-run=server", "--output=json").stdout))
+            return self.dry_run(name, namespace, chart, values, deadline, *flags, retry=False).manifests
 
+        self.fetch(chart)
         check_history_is_ours(self._kube, name, namespace)
         earlier = open_revisions(self._kube, name, namespace)
         for attempt in self._retrying(deadline):
             with attempt:
-                self._unstick(name, namespace, deadline)
-                with repairing_custom_resources(self._kube, earlier, upcoming, is_accepted):
-                    log = upgrade().stderr.decode(errors="replace")
+                self.unstick(name, namespace, deadline)
+                with repairing_custom_resources(self._kube, earlier, upcoming):
+                    log = self._upgrade(name, namespace, chart, values, deadline, flags).stderr.decode(errors="replace")
                 if dropped := listed(dropped_fields(log)):
                     fix = "check their spelling, and the versions of the cluster and its CRDs"
                     self._kube.run.warn(f"The cluster dropped unknown fields of {namespace}/{name}: {dropped}; {fix}.")
@@ -162,7 +162,19 @@ class Helm:
     def _retrying(self, deadline: Deadline) -> Any:
         return retrying(min(deadline.remaining, self._kube.recovery_seconds), self._kube.is_starting)
 
-    def _unstick(self, name: str, namespace: str, deadline: Deadline) -> None:
+    def _upgrade(
+        self, name: str, namespace: str, chart: Chart, values: Object, deadline: Deadline, flags: Sequence[str]
+    ) -> subprocess.CompletedProcess[bytes]:
+        files = self.fetch(chart)
+        digest = files.digest if chart.path else NO_DIGEST
+        arguments = ["upgrade", name, str(files.path), "--install", "--values=-", "--reset-values", *flags]
+        arguments += [f"--labels={DIGEST_LABEL}={digest}"]
+        # Helm 3's three-way merge, so that both repair drift alike and either can upgrade the other's release.
+        arguments += ["--server-side=false"] if self.major_version >= 4 else []
+        return self._on_cluster(arguments, namespace, f"cannot install {name}", deadline, to_quoted_yaml(values))
+
+    def unstick(self, name: str, namespace: str, deadline: Deadline) -> None:
+        """Finish or close what a killed Helm left of a release, so hold a lock."""
         release = find_release(self._kube, name, namespace)
         if release and release.status == "uninstalling":
             self.uninstall(name, namespace, deadline)
@@ -210,6 +222,8 @@ class Helm:
         ignored = ("HELM_KUBE", "HELM_DRIVER", "HELM_NAMESPACE", "HELM_DEBUG")
         environment = {**_GO_TUNING, **{key: value for key, value in os.environ.items() if not key.startswith(ignored)}}
         environment["KUBECONFIG"] = str(self._scratch / "no-cluster")
+        # Only a download has use for the user's own plugins.
+        environment |= {"HELM_PLUGINS": str(self.plugins_folder)} if arguments[0] == "upgrade" else {}
         environment |= kubeconfig.environment if kubeconfig else {}
 
         def may_go_on() -> None:

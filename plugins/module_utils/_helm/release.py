@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import gzip
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -28,10 +28,19 @@ from .._kube.objects import (
 from .._names import DOMAIN, MANAGED_BY_LABEL, SYNCED_LABEL
 from .._run import Change
 from .leftovers import without_leftovers
+from .post_renderer import Edit, as_rendered, documents_of, edited
 
 DIGEST_LABEL = f"{DOMAIN}/digest"
 """On every release that we installed: the digest of a local chart, or NO_DIGEST."""
 NO_DIGEST = "none"
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """The objects that a chart renders to."""
+
+    manifests: list[Object]
+    hooks: list[Object]
 
 
 @dataclass(frozen=True)
@@ -91,17 +100,25 @@ class Release:
 
     @cached_property
     def manifests(self) -> list[Object]:
-        """Its objects, without hooks."""
-        return manifests_of(self._record)
+        """Its objects as the chart rendered them, without hooks."""
+        return objects_in(as_rendered(self._manifest_text))
+
+    @property
+    def applied_manifests(self) -> list[Object]:
+        """Its objects as Helm sees them, after the edits that keep filled values."""
+        return objects_in(self._manifest_text)
+
+    @property
+    def _manifest_text(self) -> str:
+        return str(self._record.get("manifest") or "")
+
+    @cached_property
+    def by_identity(self) -> dict[tuple[str, str, str], Object]:
+        return {self.identity(each): each for each in self.manifests}
 
     @cached_property
     def hooks(self) -> list[Object]:
-        return [item for hook in self._record.get("hooks") or [] for item in load_documents(hook["manifest"])]
-
-    @property
-    def held_namespaces(self) -> set[str]:
-        """Those that an uninstall would delete, with all that is in them."""
-        return {name_of(each) for each in self.manifests if each["kind"] == NAMESPACE.name and not is_kept(each)}
+        return _hooks_of(self._record)
 
     def live_objects(self, kube: Kube) -> Iterator[tuple[Object, Kind | None, Object | None]]:
         """Each manifest, with its kind and the live object if the cluster has them."""
@@ -110,12 +127,15 @@ class Release:
 
     def drift(self, kube: Kube) -> Iterator[Change]:
         """The repair of each object that was edited or deleted behind Helm's back, other than an expired Job."""
+        return (change for _manifest, change in self.drifted_objects(kube))
+
+    def drifted_objects(self, kube: Kube) -> Iterator[tuple[Object, Change]]:
         for manifest, _kind, live in self.live_objects(kube):
             if not live and dig(manifest, "spec.ttlSecondsAfterFinished") is not None:
                 continue
             sides = drift(manifest, live) if live else (None, {"name": name_of(manifest)})
             if sides:
-                yield self.repair_of(manifest, sides)
+                yield manifest, self.repair_of(manifest, sides)
 
     def repair_of(self, manifest: Object, sides: tuple[Any, Any]) -> Change:
         return Change(f"{manifest['kind']} {name_of(manifest)} of release {self.namespace}/{self.name}", *sides)
@@ -124,7 +144,7 @@ class Release:
         """Delete what only earlier revisions have. Helm reports success even if it could not."""
         if not earlier:
             return
-        own = {self.identity(each): each for each in self.manifests}
+        own = self.by_identity
         dropped = {self.identity(each): each for release in earlier for each in release.manifests}
         found = [self.live_object(kube, manifest) for identity, manifest in dropped.items() if identity not in own]
         left = [(kind, live) for kind, live in found if kind and live and self._may_delete(live)]
@@ -142,11 +162,7 @@ class Release:
     def _prune_fields(self, kube: Kube, failed: Object, wanted: Object) -> None:
         kind, live = self.live_object(kube, wanted)
         # Helm adds these to every object, whatever its manifest says.
-        marks = {
-            "namespace": self.namespace,
-            "labels": {MANAGED_BY_LABEL: "Helm"},
-            "annotations": {"meta.helm.sh/release-name": self.name, "meta.helm.sh/release-namespace": self.namespace},
-        }
+        marks = {"namespace": self.namespace, **ownership_marks(self.name, self.namespace)}
         pruned = without_leftovers(live, failed, merge(without_nulls(wanted), {"metadata": marks}))
         try:
             if kind and pruned != live:
@@ -172,14 +188,24 @@ class Release:
         """Close a revision that a killed Helm left open; Helm refuses to go on until someone does."""
         self._rewrite(kube, {"info": {"status": "failed", "description": "Interrupted"}}, status="failed")
 
-    def give_up_namespaces(self, kube: Kube) -> None:
-        """So that an uninstall leaves them, bare, for the next install to take over."""
-        held = [each for each in self.manifests if each["kind"] == NAMESPACE.name and not is_kept(each)]
-        for manifest in held:
-            retry_conflicts(partial(self._prune_fields, kube, manifest, NAMESPACE.new(name_of(manifest))))
-        if held:
-            rest = "".join(f"---\n{to_quoted_yaml(each)}" for each in self.manifests if each not in held)
-            self._rewrite(kube, {"manifest": rest})
+    def strip_namespaces(self, kube: Kube) -> None:
+        """Take the manifests' fields off its Namespaces, since an install that takes them over would leave them."""
+        for manifest in self.manifests:
+            if manifest["kind"] == NAMESPACE.name and not is_kept(manifest):
+                retry_conflicts(partial(self._prune_fields, kube, manifest, NAMESPACE.new(name_of(manifest))))
+
+    def give_up(self, kube: Kube, is_given_up: Callable[[Object], bool]) -> None:
+        """Take objects out of this revision's record, so that neither an upgrade nor an uninstall deletes them."""
+        if any(map(is_given_up, self.manifests)):
+            text = "---".join(_without(document, is_given_up) for document in documents_of(self._manifest_text))
+            # If the upgrade never comes, the description shows that the record no longer matches its chart.
+            self._rewrite(kube, {"manifest": text, "info": {"description": "Gave up objects that hold data"}})
+
+    def edit(self, kube: Kube, edits: Sequence[Edit]) -> None:
+        """Give this revision the edits that the next one gets, so that Helm finds no difference in those fields."""
+        text = edited(self._manifest_text, edits)
+        if text != self._manifest_text:
+            self._rewrite(kube, {"manifest": text})
 
     def _rewrite(self, kube: Kube, changes: Object, **labels: str) -> None:
         record = gzip.compress(json.dumps(merge(self._record, changes)).encode())
@@ -187,8 +213,35 @@ class Release:
         kube.patch(SECRET, self.secret, {"metadata": {"labels": labels}, "data": data})
 
 
-def manifests_of(record: Object) -> list[Object]:
-    return [item for each in load_documents(record.get("manifest") or "") for item in items_of(each)]
+def objects_in(text: str) -> list[Object]:
+    return [item for each in load_documents(text) for item in items_of(each)]
+
+
+def rendering_of(record: Object) -> Rendering:
+    return Rendering(objects_in(record.get("manifest") or ""), _hooks_of(record))
+
+
+def _hooks_of(record: Object) -> list[Object]:
+    return [item for hook in record.get("hooks") or [] for item in load_documents(hook["manifest"])]
+
+
+def _without(document: str, is_given_up: Callable[[Object], bool]) -> str:
+    objects = objects_in(document)
+    rest = [each for each in objects if not is_given_up(each)]
+    return document if rest == objects else "\n" + "---\n".join(map(to_quoted_yaml, rest))
+
+
+def ownership_marks(name: str, namespace: str) -> Object:
+    """Return the metadata by which Helm knows an object as this release's."""
+    return {
+        "labels": {MANAGED_BY_LABEL: "Helm"},
+        "annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace},
+    }
+
+
+def base_revision(revisions: Sequence[Release]) -> Release:
+    """Choose the revision that Helm compares an upgrade with."""
+    return max(revisions, key=lambda each: (each.status == "deployed", each.revision))
 
 
 def is_kept(item: Object) -> bool:
@@ -196,13 +249,13 @@ def is_kept(item: Object) -> bool:
 
 
 def find_release(kube: Kube, name: str, namespace: str) -> Release | None:
-    return max(open_revisions(kube, name, namespace), key=lambda release: release.revision, default=None)
+    return next(reversed(open_revisions(kube, name, namespace)), None)
 
 
 def open_revisions(kube: Kube, name: str, namespace: str) -> list[Release]:
-    """Those whose objects may exist. The newest is never superseded, and each old one holds a whole chart."""
+    """List the revisions whose objects may exist, oldest first. The others are not read: each holds a whole chart."""
     labels = f"owner=helm,name={name},status!=superseded,!{SYNCED_LABEL}"
-    return list(map(Release, kube.find(SECRET, namespace, labels=labels)))
+    return sorted(map(Release, kube.find(SECRET, namespace, labels=labels)), key=lambda release: release.revision)
 
 
 def false_revisions(kube: Kube, name: str, namespace: str) -> list[Object]:

@@ -7,6 +7,7 @@ from typing import Any
 from .._data import Object
 from .._quantity import as_quantity
 from .._run import masked
+from .fields import merges_by_name
 from .objects import encoded
 
 # The API server rewrites quantities under these keys, as 1000m to 1.
@@ -17,7 +18,7 @@ _ASSIGNED_KEYS = {"nodePort", "targetPort", "caBundle", "clusterIP", "imagePullP
 
 def drift(manifest: Object, live: Object) -> tuple[Any, Any] | None:
     """The two sides of a diff if the live object differs in a field that the manifest sets, else None."""
-    wanted = _comparable(manifest)
+    wanted = comparable(manifest)
     seen = _as_seen(wanted, live, "", quantities=False)
     return None if seen == wanted else printable(manifest["kind"], seen, wanted)
 
@@ -50,7 +51,8 @@ def printable(kind: str, before: Object | None, after: Object | None) -> tuple[A
     return old, new
 
 
-def _comparable(manifest: Object) -> Object:
+def comparable(manifest: Object) -> Object:
+    """Return the fields that a manifest sets, in the places where a live object has them."""
     wanted = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind", "status")}
     wanted["metadata"] = {key: value for key, value in manifest["metadata"].items() if key in ("labels", "annotations")}
     if manifest["kind"] == "Secret" and "stringData" in wanted:
@@ -81,9 +83,7 @@ def _as_seen(wanted: Any, live: Any, key: str, *, quantities: bool) -> Any:
 
 def _named_in(wanted: list[Any], live: list[Any]) -> list[Any]:
     """Containers, volumes and the like merge by name: extra ones are another writer's, and no apply removes them."""
-    if not wanted or not all(
-        isinstance(item, dict) and list(item.keys() & {"name", "kind"}) == ["name"] for item in wanted
-    ):
+    if not merges_by_name(wanted):
         return live
     names = [item["name"] for item in wanted]
     kept = [item for item in live if isinstance(item, dict) and item.get("name") in names]

@@ -76,6 +76,17 @@ def ensure_stack(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
     return native.ensure(kube, helm, run, stack)
 
 
-def remove_stack(kube: Kube, helm: Helm, run: Run, name: str, deadline: Deadline, parallelism: int = 10) -> None:
-    """Remove an instance with all its tasks, dependents first. It needs no template."""
-    remove_instance(kube, helm, run, check_dns_label("name", name), deadline, parallelism)
+def remove_stack(
+    kube: Kube,
+    helm: Helm,
+    run: Run,
+    name: str,
+    deadline: Deadline,
+    parallelism: int = 10,
+    confirmed: Collection[str] = (),
+) -> list[str]:
+    """Remove an instance with all its tasks, dependents first. It needs no template.
+
+    Of the objects that upgrades kept, only the confirmed ones go. The names of the others are returned.
+    """
+    return remove_instance(kube, helm, run, check_dns_label("name", name), deadline, parallelism, confirmed)

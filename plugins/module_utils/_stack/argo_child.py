@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Callable
+from functools import cached_property, partial
 
 from .._data import Object, dig, merge
+from .._helm.filled import IsAccepted
 from .._helm.program import Helm
 from .._kube.client import Kube, retry_conflicts
 from .._kube.compare import drift
@@ -16,13 +17,20 @@ from .._kube.wait import Wait, still_there
 from .._names import OURS
 from .._run import Change, Deadline, Run
 from .child import OWNER_LABEL, Installed
+from .data_objects import KINDS, holding_data, references_of
 from .health import Gate, TaskFailure
+from .keeper import Keeper
 from .render import digest_of
+from .settled import Drift
 
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications")
 _THIS_CLUSTER = "https://kubernetes.default.svc"
 _FINALIZER = "resources-finalizer.argocd.argoproj.io"
 _REFRESH = "argocd.argoproj.io/refresh"
+_SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
+# Without the second, an object that is spared would keep its Application OutOfSync.
+_NOT_PRUNED = {_SYNC_OPTIONS: "Prune=false", "argocd.argoproj.io/compare-options": "IgnoreExtraneous"}
+NOT_DELETED = {_SYNC_OPTIONS: "Delete=false"}
 
 
 @dataclass(frozen=True)
@@ -68,8 +76,11 @@ class ArgoChild:
             ],
             namespaces={each["namespace"] for each in dig(live, "status.resources", []) if each.get("namespace")},
             view=lambda: {"spec": live["spec"]},
-            drift=lambda: [Change(self.subject, *sides)] if sides else [],
+            drift=lambda: [Drift(Change(self.subject, *sides))] if sides else [],
         )
+
+    def preview(self, kube: Kube, helm: Helm) -> None:
+        """Return nothing, since only Argo CD can render an Application's source."""
 
     def deploy(
         self,
@@ -79,9 +90,13 @@ class ArgoChild:
         deadline: Deadline,
         *,
         retry: bool,
-        is_accepted: Callable[[Change], bool],
+        is_accepted: IsAccepted,
+        keeper: Keeper,
     ) -> None:
         require_argo(kube)
+        before = kube.get(APPLICATION, self.name, self.namespace)
+        if before and before["spec"] != self._manifest["spec"]:
+            add_options(kube, references_of(resources_of(before), self.destination), _NOT_PRUNED)
         # Nothing else tells the status of the old spec from the new one when a field was only taken out.
         metadata = {"labels": {**OURS, **labels}, "annotations": {_REFRESH: "normal"}}
         kube.apply(APPLICATION, merge(self._manifest, {"metadata": metadata}))
@@ -96,6 +111,34 @@ class ArgoChild:
                 kube.patch(APPLICATION, live, {"metadata": {"annotations": {_REFRESH: "hard"}}, "operation": operation})
 
         retry_conflicts(sync)
+
+
+def resources_of(app: Object, *, dropped: bool | None = None) -> list[Object]:
+    """List an Application's objects by kind and name: all, or those that have or have not left its source."""
+    return [
+        {
+            "apiVersion": "/".join(filter(None, [each.get("group"), each.get("version", "v1")])),
+            "kind": each["kind"],
+            "metadata": {"name": each["name"], "namespace": each.get("namespace")},
+        }
+        for each in dig(app, "status.resources", [])
+        if dropped in (None, bool(each.get("requiresPruning")))
+    ]
+
+
+def add_options(kube: Kube, references: Iterable[str], options: Mapping[str, str]) -> None:
+    """Annotate objects with Argo CD's options, beside those that they have."""
+
+    def attempt(name: str) -> None:
+        for live in holding_data(kube, [name]).values():
+            marks = annotations_of(live)
+            missing = {key: option for key, option in options.items() if option not in marks.get(key, "")}
+            joined = {key: ",".join(filter(None, [marks.get(key), option])) for key, option in missing.items()}
+            if joined:
+                kube.patch(KINDS[live["kind"]], live, {"metadata": {"annotations": joined}})
+
+    for name in references:
+        retry_conflicts(partial(attempt, name))
 
 
 def require_argo(kube: Kube) -> None:

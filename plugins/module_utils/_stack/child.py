@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Callable, Protocol
+from typing import TYPE_CHECKING, Callable, Protocol
 
 from .._data import Object
+from .._helm.filled import IsAccepted
 from .._helm.program import Helm
 from .._kube.client import Kube
 from .._names import DOMAIN
-from .._run import Change, Deadline
+from .._run import Deadline
 from .health import Gate
+from .preview import Preview
+from .settled import Drift
+
+if TYPE_CHECKING:
+    from .keeper import Keeper
 
 OWNER_LABEL = f"{DOMAIN}/stack"
 DEFINITION_LABEL = f"{DOMAIN}/stack-definition"
@@ -27,7 +33,7 @@ class Installed:
     gates: list[Gate]
     namespaces: set[str]
     view: Callable[[], Object]
-    drift: Callable[[], list[Change]]
+    drift: Callable[[], list[Drift]]
 
 
 class Child(Protocol):
@@ -53,6 +59,9 @@ class Child(Protocol):
 
     def observe(self, kube: Kube) -> Installed | None: ...
 
+    def preview(self, kube: Kube, helm: Helm) -> Preview | None:
+        """Find what a deployment would do to its objects, or return None if that cannot be known yet."""
+
     def deploy(
         self,
         kube: Kube,
@@ -61,6 +70,7 @@ class Child(Protocol):
         deadline: Deadline,
         *,
         retry: bool,
-        is_accepted: Callable[[Change], bool],
+        is_accepted: IsAccepted,
+        keeper: Keeper,
     ) -> None:
-        """Drift that is accepted stays, as far as the installer allows."""
+        """Install or upgrade it. Accepted drift stays, and so does every object that holds data."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from pathlib import Path
@@ -13,16 +13,24 @@ from typing import Callable
 from .._data import Object, dig, load_documents, merge
 from .._errors import Failure
 from .._helm.chart import Chart, ChartFiles
+from .._helm.editing import editing_flags
+from .._helm.filled import EMPTY_BUNDLES, IsAccepted, edits_that_keep_values, placeholders
+from .._helm.post_renderer import Edit
 from .._helm.program import Helm, HelmError
-from .._helm.release import Release, find_release
+from .._helm.release import Release, Rendering, base_revision, find_release, objects_in, open_revisions
 from .._kube.client import ApiError, Kube
-from .._kube.kinds import NAMESPACE, POD, SECRET
-from .._kube.objects import annotations_of, items_of, labels_of, name_of, namespace_of
-from .._run import Change, Deadline
+from .._kube.fields import field_at, without_fields
+from .._kube.kinds import NAMESPACE, POD, SECRET, VOLUME_CLAIM
+from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
+from .._run import Deadline
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
+from .data_objects import holding_data, reference_of, references_of
 from .documents import yaml_fault
 from .health import JOB, TaskFailure, explain, has_failed, object_gates
+from .keeper import Keeper, contested
+from .preview import Preview
 from .render import SyntaxFault, digest_of, template_fault, write_chart
+from .settled import Drift
 
 with contextlib.suppress(ImportError):
     import yaml
@@ -30,6 +38,8 @@ with contextlib.suppress(ImportError):
 _GENERATED = "stack-manifests"
 _DESCRIPTION = "Deployed by a Stack"
 _MOST_REVISIONS = 10
+_PREVIEW_SECONDS = 60
+_CONVERSION_BUNDLE = ("spec", "conversion", "webhook", "clientConfig", "caBundle")
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,7 @@ class HelmChild:
         try:
             if "{{" in text:
                 text = helm.template(self.name, self.namespace, self._chart(helm), self.parameters, *self._files(helm))
-            objects = [item for document in load_documents(text) for item in items_of(document)]
+            objects = objects_in(text)
         except HelmError as error:
             message = f"{where} cannot be rendered: {template_fault(error)}"
             if "Error: parse error" in str(error):
@@ -102,8 +112,30 @@ class HelmChild:
             gates=list(object_gates(kube, release.manifests, self.namespace)) if self.wait else [],
             namespaces=set(),
             view=lambda: _view(release),
-            drift=lambda: list(release.drift(kube)),
+            drift=lambda: [
+                Drift(change, placeholders(each, release)) for each, change in release.drifted_objects(kube)
+            ],
         )
+
+    def preview(self, kube: Kube, helm: Helm) -> Preview | None:
+        # A dry run may need what an earlier task is about to install.
+        with contextlib.suppress(Failure):
+            return self._preview(kube, helm, Deadline(_PREVIEW_SECONDS), retry=False)
+        return None
+
+    def _preview(self, kube: Kube, helm: Helm, deadline: Deadline, *, retry: bool) -> Preview:
+        source = (self.name, self.namespace, self._chart(helm), self.parameters)
+        try:
+            upcoming = helm.dry_run(*source, deadline, *self._files(helm), *self.flags, retry=retry)
+        except HelmError as error:
+            if not contested(error):
+                raise
+            # The object may be one that another task is about to hand over. Without the cluster, Helm does not mind.
+            objects = objects_in(helm.template(*source, *self._files(helm)))
+            upcoming = Rendering(
+                [each for each in objects if not _hook_events(each)], list(filter(_hook_events, objects))
+            )
+        return Preview(self.namespace, open_revisions(kube, self.name, self.namespace), upcoming)
 
     def deploy(
         self,
@@ -113,29 +145,73 @@ class HelmChild:
         deadline: Deadline,
         *,
         retry: bool,
-        is_accepted: Callable[[Change], bool],
+        is_accepted: IsAccepted,
+        keeper: Keeper,
     ) -> None:
         chart = self._chart(helm)
         helm.fetch(chart)
-        release = find_release(kube, self.name, self.namespace)
+        helm.unstick(self.name, self.namespace, deadline)
+        revisions = open_revisions(kube, self.name, self.namespace)
+        release = revisions[-1] if revisions else None
         jobs = list(_jobs(kube, release)) if release else []
         for job in jobs:
             if retry or has_failed(job):
                 kube.delete(JOB, job)
         if release and OWNER_LABEL in labels_of(release.secret):
-            self._clear_failed_install(kube, helm, release, deadline)
+            self._clear_failed_install(kube, helm, release, deadline, keeper)
         if self.refresh_crds:
             _apply_crds(kube, helm.fetch(chart))
         if not release:
             self._create_namespace(kube)
         flags = [*self._files(helm), *self.flags, f"--description={_DESCRIPTION}", f"--history-max={_MOST_REVISIONS}"]
         flags += [f"--labels={key}={value}" for key, value in labels.items()]
-        install = partial(helm.install, self.name, self.namespace, chart, self.parameters, deadline, *flags)
+
+        def install() -> None:
+            edits = self._protect(kube, helm, deadline, revisions, is_accepted, keeper)
+            helm.install(
+                self.name, self.namespace, chart, self.parameters, deadline, *flags, *editing_flags(helm, edits)
+            )
+
         try:
-            _replacing_jobs(kube, jobs, partial(install, is_accepted=is_accepted))
+            self._taking_over(keeper, partial(_replacing_jobs, kube, jobs, install))
         except HelmError as error:
             lines = [str(error), *self._explain_own_namespace(error), *self._explain_hooks(kube)]
             raise TaskFailure("DeployFailed", "\n".join(lines)) from None
+
+    def _protect(
+        self,
+        kube: Kube,
+        helm: Helm,
+        deadline: Deadline,
+        revisions: list[Release],
+        is_accepted: IsAccepted,
+        keeper: Keeper,
+    ) -> list[Edit]:
+        """Keep Helm from deleting data and from resetting filled values. Return the edits that its manifests need."""
+        if find_release(kube, self.name, self.namespace):
+            preview: Preview | None = self._preview(kube, helm, deadline, retry=True)
+        else:
+            # The dry run of an install fails if the chart uses its own CRDs, and it can drop nothing.
+            preview = self.preview(kube, helm) if revisions or keeper.is_upgrade else None
+        if not preview:
+            return []
+        preview.replaced_hooks(kube, keeper.confirmed)
+        dropped = preview.dropped(kube)
+        keeper.keep(dropped)
+        give_up(kube, self.name, self.namespace, dropped)
+        edits = list(edits_that_keep_values(kube, revisions, preview.upcoming, is_accepted))
+        if preview.revisions:
+            base_revision(open_revisions(kube, self.name, self.namespace)).edit(kube, edits)
+        return edits
+
+    def _taking_over(self, keeper: Keeper, install: Callable[[], None]) -> None:
+        """Install, with the kept objects that the release declares. Helm names only one such object at a time."""
+        while True:
+            try:
+                return install()
+            except HelmError as error:
+                if not keeper.hand_over(error, self.name, self.namespace):
+                    raise
 
     def _create_namespace(self, kube: Kube) -> None:
         """As Helm's --create-namespace would, which takes a third of an install's time even if there is one."""
@@ -148,7 +224,9 @@ class HelmChild:
             if error.status != 409:
                 raise
 
-    def _clear_failed_install(self, kube: Kube, helm: Helm, release: Release, deadline: Deadline) -> None:
+    def _clear_failed_install(
+        self, kube: Kube, helm: Helm, release: Release, deadline: Deadline, keeper: Keeper
+    ) -> None:
         """Helm would upgrade a first install that failed, and so skip the install hooks that gate the task."""
         if release.status == "deployed" or not any("-install" in _hook_events(hook) for hook in release.hooks):
             return
@@ -156,7 +234,13 @@ class HelmChild:
         if any(labels_of(record)["status"] in ("deployed", "superseded") for record in history):
             return
         if labels_of(release.secret).get(DEFINITION_LABEL) != self.digest:
-            release.give_up_namespaces(kube)
+            held = holding_data(kube, references_of(release.manifests, self.namespace))
+            # A confirmed claim goes at once, since the correction may be in a field that cannot change.
+            doomed = [name for name in held if name in keeper.confirmed and held[name]["kind"] == VOLUME_CLAIM.name]
+            kept = {name: live for name, live in held.items() if name not in doomed}
+            keeper.keep(kept)
+            release.strip_namespaces(kube)
+            give_up(kube, self.name, self.namespace, kept)
             helm.uninstall(self.name, self.namespace, deadline)
             return
         # The objects stay, volumes and namespaces too, and the new install takes them over.
@@ -187,6 +271,12 @@ class HelmChild:
             path = helm.folder() / "values.yaml"
             path.write_text(text, encoding="utf-8")
             yield f"--values={path}"
+
+
+def give_up(kube: Kube, name: str, namespace: str, references: Collection[str]) -> None:
+    """Make Helm forget these objects of a release, so that it never deletes them."""
+    for release in open_revisions(kube, name, namespace) if references else []:
+        release.give_up(kube, lambda manifest: reference_of(manifest, namespace) in references)
 
 
 def parse_values(where: str, text: str) -> Object:
@@ -237,4 +327,5 @@ def _apply_crds(kube: Kube, chart: ChartFiles) -> None:
     for manifest in chart.crds:
         kind = kube.kind(manifest["apiVersion"], manifest["kind"])
         if kind:
-            kube.apply(kind, {key: value for key, value in manifest.items() if key != "status"})
+            filled_by_others = [_CONVERSION_BUNDLE] if field_at(manifest, _CONVERSION_BUNDLE) in EMPTY_BUNDLES else []
+            kube.apply(kind, without_fields(manifest, [("status",), *filled_by_others]))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from .._errors import Failure
 from .._helm.program import Helm
 from .._kube.client import Kube
@@ -14,15 +12,18 @@ from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .graph import run_graph
 from .health import JOB, TaskFailure
 from .helm_child import HelmChild
+from .keeper import Keeper
+from .kept import review_kept, warn_of_kept
 from .outputs import capture_gate, check_source, conceal
 from .plan import Plan, carried_over, make_plan, record_outputs
 from .removal import remove_tasks
 from .render import Renderer
 from .report import Report, describe_task, overall_phase, report_of
 from .resolve import Resolved, resolve
+from .settled import UNSETTLED, digests_of
 from .stack import RETRY_ANNOTATION, Stack
 from .state import State, Store, state_name
-from .steps import UNSETTLED, Steps, drift_digest, is_settled
+from .steps import Step, Steps
 from .tasks import APP
 
 
@@ -38,7 +39,8 @@ def ensure(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
     store = Store(kube, stack.name)
     stored = store.load() or State(stack.name)
     conceal(run, [*stack.secrets, *stored.secrets])
-    steps, renderer, rehearsal = Steps(kube, helm, stack), Renderer(helm, stored.rendered), run.rehearsal()
+    steps = Steps(kube, helm, stack, is_upgrade=bool(stored.installed))
+    renderer, rehearsal = Renderer(helm, stored.rendered), run.rehearsal()
     plan = make_plan(steps.for_plan(), renderer, rehearsal, stack, stored)
     if plan.state.orphans and not stack.prunes:
         names = listed(list(plan.state.orphans))
@@ -49,6 +51,7 @@ def ensure(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
     is_recorded = (plan.state.phase, plan.state.public()) == (stored.phase, stored.public()) and not stored.retry
     if run.check_mode or (is_recorded and stored.phase == "Healthy" and not rehearsal.changes):
         run.changes += rehearsal.changes
+        warn_of_kept(run, plan.state)
         if not run.check_mode:
             clear_abandoned(kube, run, state_name(stack.name))
         return report_of(plan.state, plan.notes)
@@ -88,6 +91,9 @@ class _Rollout:
         stored = store.load() or State(stack.name)
         conceal(run, stored.secrets)
         self._state = carried_over(stack, stored, plan.tasks)
+        # From the start, so that a task can take over an object before its former task has run.
+        self._state.kept.update(plan.given_up)
+        self._keeper = Keeper(kube, store, self._state, stack.request.confirm_delete, steps.is_upgrade)
         self._notes = {name: {"action": "retain"} for name in self._state.orphans}
         self._notes.update({name: {"action": "skipped"} for name in stack.tasks})
         self._namespaces = {task.child.destination for task in plan.tasks.values()}
@@ -103,13 +109,21 @@ class _Rollout:
             self._store.clear_retry()
         # First, since a renamed task may want the objects that its former self still owns.
         pruned = dict(state.orphans) if self._stack.prunes else {}
-        remove_tasks(self._kube, self._helm, self._run, self._store, state, pruned, self._deadline, parallelism)
+        remove_tasks(
+            self._kube, self._helm, self._run, self._store, state, pruned, self._deadline, parallelism, self._keeper
+        )
         run_graph(self._stack.graph, self._run_task, parallelism)
 
         stuck = [orphan for name, orphan in state.orphans.items() if name in pruned]
         state.phase = overall_phase([*state.tasks.values(), *stuck])
         state.rendered = self._renderer.used
-        self._store.save(state)
+        # Only now is it certain that no task takes a kept object over.
+        confirmed = self._keeper.confirmed if state.phase == "Healthy" else ()
+        try:
+            review_kept(self._kube, self._run, state, state.installed.values(), {}, confirmed)
+        finally:
+            self._store.save(state)
+        warn_of_kept(self._run, state)
         report = report_of(state, self._notes)
         gone = [task for name, task in pruned.items() if name not in state.orphans]
         report.orphans += [{**describe_task(task), "phase": "Deleted", "action": "prune"} for task in gone]
@@ -149,7 +163,7 @@ class _Rollout:
         if step.action != "unchanged" or not installed:
             self._report(name, "Progressing", "Deploying")
             self._run.changes += step.changes
-            installed = self._deploy(resolved, deadline, retry=step.retry)
+            installed = self._deploy(resolved, step, deadline)
         gates = self._steps.gates(resolved, installed)
         is_waiting = bool(self._steps.pending(gates))
         if is_waiting:
@@ -160,13 +174,25 @@ class _Rollout:
             self._settle(name, installed)
         self._capture(resolved, deadline, is_news=step.action == "unchanged")
 
-    def _deploy(self, resolved: Resolved, deadline: Deadline, *, retry: bool) -> Installed:
+    def _deploy(self, resolved: Resolved, step: Step, deadline: Deadline) -> Installed:
         child, name = resolved.child, resolved.task.name
         labels = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
-        # A retry runs the Jobs again, which then fill in what they did before.
-        is_accepted = partial(is_settled, "" if retry else self._state.settled.get(name, ""))
+        if step.installed and step.settled.digests:
+            # A deployment that fails halfway must not end the acceptance of the fields that it left alone.
+            digests = step.settled.narrowed_to(step.installed.drift())
+            with self._store.editing:
+                self._state.settled[name] = digests
+                self._store.save(self._state)
         try:
-            child.deploy(self._kube, self._helm, labels, deadline, retry=retry, is_accepted=is_accepted)
+            child.deploy(
+                self._kube,
+                self._helm,
+                labels,
+                deadline,
+                retry=step.retry,
+                is_accepted=step.settled.accepts,
+                keeper=self._keeper,
+            )
         except Failure:
             # With nothing installed, the task is still free to get another namespace or name.
             if not child.observe(self._kube):
@@ -188,7 +214,7 @@ class _Rollout:
         drift = installed.drift()
         with self._store.editing:
             self._state.settled.pop(name, None)
-            self._state.settled.update({name: drift_digest(drift)} if drift else {})
+            self._state.settled.update({name: digests_of(drift)} if drift else {})
 
     def _capture(self, resolved: Resolved, deadline: Deadline, *, is_news: bool) -> None:
         name, captured = resolved.task.name, dict[str, str]()

@@ -14,9 +14,11 @@ from .._run import Run
 from .argo_child import require_argo
 from .graph import in_order, reversed_graph
 from .health import TaskFailure
+from .keeper import uids_of
+from .kept import held_by, review_kept
 from .outputs import capture_gate, check_source, conceal
 from .parameters import NOT_KNOWN
-from .pruning import check_prunable
+from .preview import Preview
 from .render import Renderer
 from .report import overall_phase
 from .resolve import Outputs, Resolved, resolve
@@ -34,6 +36,9 @@ class Plan:
     """Where the Stack deploys, and so may read outputs."""
     tasks: dict[str, Resolved] = field(default_factory=dict)
     notes: dict[str, Object] = field(default_factory=dict)
+    previews: dict[str, Preview] = field(default_factory=dict)
+    given_up: dict[str, str] = field(default_factory=dict)
+    """The UID of each object with data that a task will drop, or that a pruned task has."""
 
 
 def make_plan(steps: Steps, renderer: Renderer, run: Run, stack: Stack, stored: State) -> Plan:
@@ -46,7 +51,7 @@ def make_plan(steps: Steps, renderer: Renderer, run: Run, stack: Stack, stored: 
     for name in in_order(reversed_graph({name: orphan.depends_on for name, orphan in state.orphans.items()})):
         plan.notes[name] = {"action": "prune" if stack.prunes else "retain"}
         if stack.prunes and steps.kube:
-            check_prunable(steps.kube, state, state.orphans[name])
+            plan.given_up.update(uids_of(held_by(steps.kube, state.name, state.orphans[name])))
             record_removal(run, state.orphans[name])
     for name in in_order(stack.graph):
         task, resolved = stack.tasks[name], assumed[name]
@@ -56,6 +61,10 @@ def make_plan(steps: Steps, renderer: Renderer, run: Run, stack: Stack, stored: 
         plan.tasks[name] = resolved
         with _about(name):
             _plan_task(plan, steps, run, resolved)
+    if steps.kube:
+        state.kept.update(plan.given_up)
+        staying = state.tasks if stack.prunes else state.installed
+        review_kept(steps.kube, run, state, staying.values(), plan.previews, stack.request.confirm_delete)
     state.phase = overall_phase(state.tasks.values())
     return plan
 
@@ -73,6 +82,9 @@ def _plan_task(plan: Plan, steps: Steps, run: Run, resolved: Resolved) -> None:
     name, state = resolved.task.name, plan.state
     step = steps.decide(resolved, state)
     run.changes += step.changes
+    if steps.kube and step.preview:
+        plan.previews[name] = step.preview
+        plan.given_up.update(uids_of(step.preview.dropped(steps.kube)))
     if resolved.unused and step.action != "unchanged":
         fields = " and ".join(resolved.unused)
         run.warn(f"Task {name} sets {fields}, which only the Platform's own objects carry; nothing here gets them.")

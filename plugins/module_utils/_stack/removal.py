@@ -16,10 +16,13 @@ from .._kube.lock import clear_abandoned, locked
 from .._kube.objects import labels_of, name_of, namespace_of
 from .._kube.wait import Wait, still_there
 from .._run import Deadline, Run
-from .argo_child import remove_application
+from .argo_child import NOT_DELETED, add_options, remove_application
 from .child import OWNER_LABEL
 from .graph import in_order, reversed_graph, run_graph
 from .health import WORKLOADS, pod_selector
+from .helm_child import give_up
+from .keeper import Keeper
+from .kept import held_by, review_kept
 from .outputs import conceal
 from .plan import record_removal
 from .report import report_of
@@ -27,7 +30,10 @@ from .state import State, Store, TaskState, state_name
 from .tasks import APP
 
 
-def remove_instance(kube: Kube, helm: Helm, run: Run, name: str, deadline: Deadline, parallelism: int) -> None:
+def remove_instance(
+    kube: Kube, helm: Helm, run: Run, name: str, deadline: Deadline, parallelism: int, confirmed: Collection[str]
+) -> list[str]:
+    """Remove an instance, and return the names of the objects that it had kept and that still stay."""
     store = Store(kube, name)
     state = store.load()
     if state and run.check_mode:
@@ -35,18 +41,28 @@ def remove_instance(kube: Kube, helm: Helm, run: Run, name: str, deadline: Deadl
         for each in in_order(reversed_graph({task.name: task.depends_on for task in tasks.values()})):
             if tasks[each].application_name:
                 record_removal(run, tasks[each])
+        review_kept(kube, run, state, [], {}, confirmed)
         run.change(f"Stack {name}", {"phase": state.phase}, None)
     elif state:
         with locked(kube, run, state_name(name), deadline):
-            _remove_under_lock(kube, helm, run, store, deadline, parallelism)
+            state = store.load()
+            if state:
+                _remove_under_lock(kube, helm, run, store, state, deadline, parallelism, confirmed)
     elif not run.check_mode:
         clear_abandoned(kube, run, state_name(name))
+    return sorted(state.kept) if state else []
 
 
-def _remove_under_lock(kube: Kube, helm: Helm, run: Run, store: Store, deadline: Deadline, parallelism: int) -> None:
-    state = store.load()
-    if not state:
-        return
+def _remove_under_lock(
+    kube: Kube,
+    helm: Helm,
+    run: Run,
+    store: Store,
+    state: State,
+    deadline: Deadline,
+    parallelism: int,
+    confirmed: Collection[str],
+) -> None:
     conceal(run, state.secrets)
     phase, state.phase = state.phase, "Deleting"
     for task in state.installed.values():
@@ -55,6 +71,7 @@ def _remove_under_lock(kube: Kube, helm: Helm, run: Run, store: Store, deadline:
     remove_tasks(kube, helm, run, store, state, list(state.installed), deadline, parallelism)
     if state.installed:
         raise report_of(state).failure("What these tasks depend on was kept. Run again to go on.")
+    review_kept(kube, run, state, [], {}, confirmed)
     run.change(f"Stack {state.name}", {"phase": phase}, None)
     store.delete()
 
@@ -68,8 +85,12 @@ def remove_tasks(
     names: Collection[str],
     deadline: Deadline,
     parallelism: int,
+    keeper: Keeper | None = None,
 ) -> None:
-    """A task that cannot be removed stays in the state as Failed, and so does all that it depends on."""
+    """Remove tasks; with a keeper, without their objects that hold data.
+
+    A task that cannot be removed stays in the state as Failed, and so does all that it depends on.
+    """
     tasks = {name: state.installed[name] for name in names}
 
     def remove_release(task: TaskState) -> None:
@@ -92,6 +113,8 @@ def remove_tasks(
             if task.application_name:
                 run.progress(f"task {name}: Deleting")
                 record_removal(run, task)
+                if keeper:
+                    _leave_data(kube, keeper, task)
                 if task.type == APP:
                     remove_release(task)
                 else:
@@ -107,6 +130,15 @@ def remove_tasks(
         return True
 
     run_graph(reversed_graph({name: task.depends_on for name, task in tasks.items()}), remove, parallelism)
+
+
+def _leave_data(kube: Kube, keeper: Keeper, task: TaskState) -> None:
+    held = held_by(kube, keeper.state.name, task)
+    keeper.keep(held)
+    if task.type == APP:
+        give_up(kube, task.application_name, task.namespace, held)
+    else:
+        add_options(kube, held, NOT_DELETED)
 
 
 def _objects_and_pods(kube: Kube, release: Release) -> Iterator[Object]:

@@ -26,6 +26,7 @@ class Report:
     sensitive: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     """The published outputs that have no value yet."""
+    kept: list[str] = field(default_factory=list)
 
     def result(self, *, include_sensitive: bool = False) -> Object:
         shown = {k: v for k, v in self.outputs.items() if include_sensitive or k not in self.sensitive}
@@ -33,6 +34,7 @@ class Report:
             "phase": self.phase,
             "tasks": self.tasks,
             "orphans": self.orphans,
+            "kept": self.kept,
             "outputs": shown,
             "sensitive_outputs": self.sensitive,
             "unknown_outputs": self.unknown,
@@ -76,6 +78,7 @@ def report_of(state: State, notes: Mapping[str, Object] | None = None) -> Report
         outputs={name: value for name, value in values.items() if value is not None},
         sensitive=[name for name, each in state.published.items() if each["sensitive"]],
         unknown=[name for name, value in values.items() if value is None],
+        kept=sorted(state.kept),
     )
 
 

@@ -12,6 +12,7 @@ from .._errors import Failure
 from .._helm.chart import CHART_OPTIONS
 from .._names import check_dns_label
 from .._quantity import duration_seconds
+from .data_objects import check_reference
 
 DEFAULT_IMAGE = "alpine/k8s:1.36.0"
 PLATFORM_IMAGE = "ghcr.io/loft-sh/vcluster-platform:4.12.0"
@@ -48,6 +49,7 @@ STACK_OPTIONS: Object = {
     "template_ref": {"type": "str"},
     "parameters": {"type": "dict"},
     "prune_policy": {"type": "str", "choices": ["retain", "prune", "Retain", "Prune"]},
+    "confirm_delete": {"type": "list", "elements": "str"},
     "retry": {"type": "list", "elements": "str"},
     "health_checks": {"type": "list", "elements": "dict", "options": _HEALTH_CHECK},
     "chart_repositories": {"type": "list", "elements": "dict", "options": _REPOSITORY},
@@ -69,6 +71,7 @@ class Request:
     template_ref: str = ""
     parameters: Object = field(default_factory=dict, repr=False)
     prune_policy: str = ""
+    confirm_delete: list[str] = field(default_factory=list)
     retry: list[str] = field(default_factory=list)
     health_checks: list[Object] = field(default_factory=list)
     chart_repositories: list[Object] = field(default_factory=list, repr=False)
@@ -104,6 +107,8 @@ def stack_request(options: Mapping[str, Any]) -> Request:
         raise Failure(f"timeout is {request.timeout}; write a number of seconds above 0.")
     if request.task_timeout:
         duration_seconds("task_timeout", request.task_timeout)
+    for name in request.confirm_delete:
+        check_reference(name)
     overridden = [override["task"] for override in request.overrides]
     for task in overridden:
         if overridden.count(task) > 1:

@@ -54,6 +54,8 @@ class State:
     settled: dict[str, str] = field(default_factory=dict)
     """For each task, digests of how its objects differed from their manifests just after they were deployed."""
     retry: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)
+    """The UID of each object with data that no task has any more, by its name in confirm_delete."""
 
     @property
     def installed(self) -> dict[str, TaskState]:
@@ -73,7 +75,7 @@ class State:
             [{**vars(task), "message": task.message[:longest]} for task in group.values()]
             for group in (self.tasks, self.orphans)
         )
-        return {"tasks": tasks, "orphans": orphans, "published": self.published}
+        return {"tasks": tasks, "orphans": orphans, "published": self.published, "kept": self.kept}
 
     def forget(self, task: str) -> None:
         for by_task in (self.tasks, self.orphans, self.outputs, self.settled):
@@ -108,9 +110,8 @@ class Store:
             private = {key: json.loads(gzip.decompress(data)) for key, data in packed.items()}
             tasks, orphans = ({each["name"]: TaskState(**each) for each in status[key]} for key in ("tasks", "orphans"))
             retry = retry_names(annotations_of(public).get(RETRY_ANNOTATION))
-            return State(
-                self._instance, public["data"]["phase"], tasks, orphans, status["published"], retry=retry, **private
-            )
+            phase, published, kept = public["data"]["phase"], status["published"], dict(status.get("kept", {}))
+            return State(self._instance, phase, tasks, orphans, published, retry=retry, kept=kept, **private)
         except (KeyError, TypeError, ValueError, OSError, EOFError):
             fix = "restore it and its Secret, or delete both and run with state: present, which finds the releases"
             raise Failure(f"{where} is not a Stack's state, or is damaged; {fix}.") from None

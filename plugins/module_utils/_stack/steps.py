@@ -14,15 +14,16 @@ from .._helm.program import Helm
 from .._kube.client import Kube
 from .._run import Change, masked
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
+from .data_objects import deletion_of
 from .health import Gate, TaskFailure, check_gate
 from .parameters import NOT_KNOWN
-from .render import SyntaxFault, digest_of
+from .preview import Preview
+from .render import SyntaxFault
 from .resolve import Resolved
+from .settled import Settled
 from .stack import Stack
 from .state import State
 
-UNSETTLED = "unsettled"
-"""In place of a drift digest, until a run has seen the task's Jobs finish."""
 _UNKNOWN = "inputs not known yet"
 _SECRET_KEY = re.compile(r"^Secret |passw|secret$|token$|credential|(api|access|private|secret)_?key$", re.IGNORECASE)
 
@@ -33,12 +34,15 @@ class Step:
     installed: Installed | None
     changes: list[Change] = field(default_factory=list)
     retry: bool = False
+    preview: Preview | None = None
+    settled: Settled = field(default_factory=Settled)
 
 
 class Steps:
-    def __init__(self, kube: Kube | None, helm: Helm, stack: Stack) -> None:
-        self.kube, self._helm, self._stack = kube, helm, stack
+    def __init__(self, kube: Kube | None, helm: Helm, stack: Stack, *, is_upgrade: bool = False) -> None:
+        self.kube, self._helm, self._stack, self.is_upgrade = kube, helm, stack, is_upgrade
         self._views: dict[tuple[str, str], Object] = {}
+        self._previews: dict[tuple[str, str], Preview] = {}
 
     def for_plan(self) -> Steps:
         """One read of an object serves its drift, its health and its outputs."""
@@ -53,24 +57,31 @@ class Steps:
         hide = resolved.sensitive or bool(before and before.sensitive)
         subject = f"task {name} ({child.subject})"
         if not installed:
-            return Step("create", None, [Change(subject, *_sides(None, self._view(resolved), hide))])
+            changes = [Change(subject, *_sides(None, self._view(resolved), hide))]
+            preview = self._preview(resolved) if self.is_upgrade else None
+            return Step("create", None, changes + self._replaced_hooks(preview), preview=preview)
 
-        retry = self._is_retried(resolved, installed, state.retry)
+        retry, drift = self._is_retried(resolved, installed, state.retry), installed.drift()
+        # A retry runs the Jobs again, which then fill in what they did before.
+        settled = Settled("" if retry else state.settled.get(name, ""))
         definition = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
+        changes, shows_objects = [], False
         if resolved.unknown or not definition.items() <= installed.labels.items():
             # Without a record of it, there is no telling what went into what is installed.
-            old, new = _sides(installed.view(), self._view(resolved), hide or not (before and before.application_name))
+            hide = hide or not (before and before.application_name)
+            old, new = _sides(installed.view(), self._view(resolved), hide)
             new = new if new != old else {**new, "redeployed because": "its definition or its owner changed"}
-            return Step("update", installed, [Change(subject, old, new)], retry)
-        if retry or installed.fault:
-            why = {"redeployed because": installed.fault or "a retry was asked for"}
-            return Step("update", installed, [Change(subject, {}, why)], retry)
-        drift = installed.drift()
-        # A Job may have filled in its objects after the last run ended. A repair would undo that, and not run it again.
-        is_own_work = state.settled.get(name) == UNSETTLED and all(change.before is not None for change in drift)
-        if drift and not is_own_work and drift_digest(drift) != state.settled.get(name):
-            return Step("update", installed, [Change(c.subject, *discreet(c.before, c.after, hide)) for c in drift])
-        return Step("unchanged", installed)
+            changes, shows_objects = [Change(subject, old, new)], bool(new.get("objects"))
+        elif retry or installed.fault:
+            changes = [Change(subject, {}, {"redeployed because": installed.fault or "a retry was asked for"})]
+        elif not settled.needs_repair(drift):
+            return Step("unchanged", installed)
+        changes += [Change(c.subject, *discreet(c.before, c.after, hide)) for c in settled.undone(drift)]
+        preview = self._preview(resolved)
+        if self.kube and preview and not shows_objects and any(sides := preview.changed_fields(self.kube)):
+            # A chart may put a secret value into any field.
+            changes.append(Change(f"objects of {subject}", *discreet(*sides, hide=True)))
+        return Step("update", installed, changes + self._replaced_hooks(preview), retry, preview, settled)
 
     def gates(self, resolved: Resolved, installed: Installed) -> list[Gate]:
         checks = [check for check in self._stack.request.health_checks if check["task"] == resolved.task.name]
@@ -107,6 +118,17 @@ class Steps:
         wanted = {"all", name} & {*asked, *self._stack.annotated_retry}
         return bool(wanted and (installed.fault or self.pending(self.gates(resolved, installed))))
 
+    def _preview(self, resolved: Resolved) -> Preview | None:
+        key = (resolved.task.name, resolved.child.digest)
+        is_wanted = key not in self._previews and not resolved.unknown
+        if self.kube and is_wanted and (preview := resolved.child.preview(self.kube, self._helm)):
+            self._previews[key] = preview
+        return self._previews.get(key)
+
+    def _replaced_hooks(self, preview: Preview | None) -> list[Change]:
+        names = preview.replaced_hooks(self.kube, self._stack.request.confirm_delete) if self.kube and preview else []
+        return list(map(deletion_of, names))
+
     def _view(self, resolved: Resolved) -> Object:
         key = (resolved.task.name, resolved.child.digest)
         try:
@@ -118,15 +140,6 @@ class Steps:
                 raise
         unknown = {_UNKNOWN: resolved.unknown} if resolved.unknown else {}
         return {**self._views.get(key, {}), **unknown}
-
-
-def drift_digest(drift: list[Change]) -> str:
-    """One word for each object."""
-    return " ".join(digest_of([change.subject, change.before]) for change in drift)
-
-
-def is_settled(settled: str, change: Change) -> bool:
-    return settled == UNSETTLED or drift_digest([change]) in settled.split()
 
 
 def _sides(before: Object | None, after: Object, hide: bool) -> tuple[Any, Any]:

@@ -29,7 +29,7 @@ class Instance:
         return self._modules.refusal("stack_instance", **{**self.options, **options})
 
     def info(self, **options):
-        shared = {key: value for key, value in self.options.items() if key not in ("src", "destination")}
+        shared = {key: value for key, value in self.options.items() if key not in ("src", "destination", "helm_binary")}
         return next(iter(self._modules.run("stack_instance_info", **shared, **options)["instances"]), None)
 
     def release(self, task):
@@ -46,6 +46,11 @@ class Instance:
 @pytest.fixture
 def stack(modules, kube, name, tmp_path):
     return Instance(modules, kube, name, tmp_path)
+
+
+@pytest.fixture(params=["bin/helm", "helm4/bin/helm"], ids=["Helm 3", "Helm 4"])
+def each_helm(request, stack, lab):
+    stack.options["helm_binary"] = lab.tools / request.param
 
 
 @pytest.fixture

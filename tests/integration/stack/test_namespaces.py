@@ -3,12 +3,15 @@ import json
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP, NAMESPACE
-from tests.support.cluster import edit
 from tests.unit.stack.building import blueprint, config_map, inline, job, template, web
 
 
 def namespace(name, **annotations):
     return json.dumps(NAMESPACE.new(name, metadata={"annotations": annotations}))
+
+
+def confirmed_prune(stack, name):
+    return stack.refusal(prune_policy="prune", confirm_delete=[f"Namespace/{name}"])
 
 
 def test_one_that_tasks_share_is_created_as_helm_would_and_outlives_them(stack, kube, name):
@@ -27,21 +30,15 @@ def test_a_release_never_gets_to_hold_the_one_that_it_is_in(stack, lab, name, bi
     assert stack.release("a") is None
 
 
-def test_a_prune_that_would_take_another_task_along_is_refused(stack, audit, name):
-    def holder(**annotations):
-        return inline("a", namespace(name, **annotations), namespace="default")
-
-    stack.define(template(holder(), inline("b", namespace=name, needs=["a"])))
+def test_a_prune_that_would_take_another_task_along_keeps_it_or_is_refused(stack, audit, name):
+    stack.define(template(inline("a", namespace(name), namespace="default"), inline("b", namespace=name, needs=["a"])))
     stack.run()
     stack.define(template(inline("b", namespace=name)))
     with audit.no_writes():
-        assert f"would delete namespace {name}, where task b is" in stack.refusal(prune_policy="prune")
-    stack.define(template(holder(**{"helm.sh/resource-policy": "keep"}), inline("b", namespace=name)))
-    stack.run()
-    stack.define(template(inline("b", namespace=name)))
+        assert f"names Namespace/{name}, but objects of task b would go" in confirmed_prune(stack, name)
     result = stack.run(prune_policy="prune")
     assert ([each["phase"] for each in result["orphans"]], stack.release("b").revision) == (["Deleted"], 1)
-    assert stack.data("b") == {"key": "value"}
+    assert (result["kept"], stack.data("b")) == ([f"Namespace/{name}"], {"key": "value"})
 
 
 def test_a_task_is_installed_wherever_one_of_its_objects_is(stack, audit, name):
@@ -51,7 +48,7 @@ def test_a_task_is_installed_wherever_one_of_its_objects_is(stack, audit, name):
     stack.run()
     stack.define(template({**guest, "dependsOn": []}))
     with audit.no_writes():
-        assert f"would delete namespace {held}, where task b is" in stack.refusal(prune_policy="prune")
+        assert f"Namespace/{held}, but objects of task b would go" in confirmed_prune(stack, held)
 
 
 def test_an_application_is_installed_wherever_argo_cd_says(stack, name):
@@ -60,20 +57,18 @@ def test_an_application_is_installed_wherever_argo_cd_says(stack, name):
     stack.define(template(inline("a", namespace(held), namespace=name), web(needs=["a"])), app)
     stack.run()
     stack.define(template(web()), app)
-    assert f"would delete namespace {held}, where task web is" in stack.refusal(prune_policy="prune")
+    assert f"Namespace/{held}, but objects of task web would go" in confirmed_prune(stack, held)
 
 
-@pytest.mark.parametrize(
-    "keep", [{"helm.sh/resource-policy": "keep"}, {"argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}]
-)
-def test_an_application_holds_the_ones_that_argo_cd_would_delete(stack, kube, name, keep):
+def test_an_application_holds_the_ones_that_argo_cd_would_delete(stack, kube, name):
     app = blueprint("default", resources=json.dumps([{"kind": "Namespace", "name": name}]))
     stack.define(template(web(), inline("b", namespace=name)), app)
     stack.run()
     stack.define(template(inline("b", namespace=name)))
-    assert f"task web would delete namespace {name}, where task b is" in stack.refusal(prune_policy="prune")
-    edit(kube, NAMESPACE, name, {"metadata": {"annotations": keep}})
-    assert [each["phase"] for each in stack.run(prune_policy="prune")["orphans"]] == ["Deleted"]
+    assert f"Namespace/{name}, but objects of task b would go" in confirmed_prune(stack, name)
+    result = stack.run(prune_policy="prune")
+    assert ([each["phase"] for each in result["orphans"]], result["kept"]) == (["Deleted"], [f"Namespace/{name}"])
+    assert kube.get(NAMESPACE, name)["status"]["phase"] == "Active"
 
 
 @pytest.mark.parametrize("binary", ["bin/helm", "helm4/bin/helm"])

@@ -1,5 +1,6 @@
 """Small Stacks, written as data."""
 
+import json
 import os
 from pathlib import Path
 from types import SimpleNamespace
@@ -82,6 +83,16 @@ def job(name, *, hook=None, spec=None, **steering):
     metadata = {"name": name, "annotations": {"helm.sh/hook": hook} if hook else {}}
     body = {"backoffLimit": 0, "template": _pod(name, steering, restartPolicy="Never"), **(spec or {})}
     return _manifest("batch/v1", "Job", metadata, body)
+
+
+def claim(name, *, annotations=None, mode="ReadWriteOnce"):
+    spec = {"accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}}
+    return _manifest("v1", "PersistentVolumeClaim", {"name": name, "annotations": annotations or {}}, spec)
+
+
+def joined(*manifests):
+    """One text from manifests that are text or data."""
+    return "\n---\n".join(each if isinstance(each, str) else json.dumps(each) for each in manifests)
 
 
 def from_config_map(output, name, key="key", namespace="demo"):
