@@ -4,6 +4,7 @@ action_groups:
     - cluster_node
     - gpu_operator_info
     - gpu_operator_setup
+    - host_cluster_info
     - ib_membership
     - ib_membership_info
     - identity_gateway_setup

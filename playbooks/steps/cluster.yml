@@ -28,6 +28,11 @@
         - name: End the preview
           ansible.builtin.meta: end_play
 
+    - name: Make sure of the host
+      ansible.builtin.import_tasks: ../tasks/name_host.yml
+      when: __site_roles is not subset(__site_skip)
+      tags: [gpu_operator, kai_scheduler, vcluster_platform]
+
     - name: Install the GPU Operator
       ansible.builtin.include_role:
         name: gpufleet.tenancy.gpu_operator

@@ -4,10 +4,15 @@
   gather_facts: false
   tasks:
     - name: Set up the fabric, if there is one
-      ansible.builtin.include_role:
-        name: gpufleet.tenancy.ib_fabric
-      vars:
-        ib_fabric_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"
       when:
         - ib_fabric_backend | default('', true) | length > 0 or ib_fabric_state | default('present') != 'present'
         - not (ansible_check_mode and lookup('gpufleet.tenancy.host_is_unbuilt'))
+      block:
+        - name: Make sure of the host
+          ansible.builtin.import_tasks: ../tasks/name_host.yml
+
+        - name: Set up the fabric
+          ansible.builtin.include_role:
+            name: gpufleet.tenancy.ib_fabric
+          vars:
+            ib_fabric_kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') }}"

@@ -1,3 +1,9 @@
+- name: Make sure of the host, unless the entry is for another cluster
+  ansible.builtin.import_tasks: name_host.yml
+  when: >-
+    node_packages[__patch_index] | combine(node_package_overrides | default({}))
+    | intersect(['kubeconfig', 'context', 'host']) | length == 0
+
 - name: Roll out one entry
   module_defaults:
     gpufleet.tenancy.node_package: >-

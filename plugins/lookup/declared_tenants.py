@@ -59,7 +59,7 @@ from ansible.inventory.manager import InventoryManager
 from ansible.plugins.lookup import LookupBase
 from ansible.vars.manager import VariableManager
 
-from ..module_utils._tenant.variables import MISTAKES
+from ..module_utils._tenant.variables import MISTAKES, PIN
 from ..plugin_utils._inherited import inherited_variables
 from ..plugin_utils._mistakes import Mistakes
 from ..plugin_utils._yaml_source import as_written
@@ -97,7 +97,7 @@ class LookupModule(LookupBase):
         return dict(VariableManager(self._loader, inventory).get_vars(host=inventory.get_host(_OUTSIDER)))
 
     def _entry(self, scope: dict[str, Any], mistakes: Mistakes) -> dict[str, Any]:
-        variables, error = self._evaluate(scope, "tenant_")
+        variables, error = self._evaluate(scope, "tenant_", PIN)
         if found := mistakes.of_host(scope):
             variables[MISTAKES] = found
         try:
@@ -107,10 +107,10 @@ class LookupModule(LookupBase):
         folders = [Path.cwd(), scope.get("inventory_dir"), self._loader.get_basedir()]
         return {"variables": variables, "search_path": [str(each) for each in folders if each], "error": error}
 
-    def _evaluate(self, scope: dict[str, Any], prefix: str) -> tuple[dict[str, Any], str]:
+    def _evaluate(self, scope: dict[str, Any], prefix: str, *others: str) -> tuple[dict[str, Any], str]:
         templar = self._templar.copy_with_new_env(available_variables=scope)
         values, errors = {}, []
-        for name in [name for name in scope if str(name).startswith(prefix)]:
+        for name in [name for name in scope if str(name).startswith(prefix) or name in others]:
             try:
                 with suppress(AnsibleValueOmittedError):
                     values[name] = as_written(self._loader, name, templar.resolve_variable_expression(name))

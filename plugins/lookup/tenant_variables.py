@@ -8,7 +8,7 @@ short_description: Collect a host's tenant variables
 version_added: 1.0.0
 description:
   - Returns every variable whose name starts with C(tenant_), known or not, for M(gpufleet.tenancy.tenant) to check.
-  - Adds those of the site's C(runai_*) variables that tenants inherit.
+  - Adds those of the site's C(runai_*) variables that tenants inherit, and C(site_cluster_id).
   - Adds the key C(mistakes), with a sentence on each, if another variable of the host looks meant as one of these, if
     YAML has dropped part of one, or if extra variables would change several tenants without C(tenant_all).
   - A number that YAML would change, such as V(0123) for a group, is returned as the text that was written.
@@ -41,7 +41,7 @@ from ansible.plugins.lookup import LookupBase
 from ansible.utils.vars import load_extra_vars
 
 from ..module_utils._tenant.reach import NAME, overreach
-from ..module_utils._tenant.variables import MISTAKES
+from ..module_utils._tenant.variables import MISTAKES, PIN
 from ..plugin_utils._inherited import inherited_variables
 from ..plugin_utils._mistakes import Mistakes, our_names, play_of
 from ..plugin_utils._yaml_source import as_written
@@ -57,8 +57,9 @@ class LookupModule(LookupBase):
         }
         if extra_only:
             return [own]
+        pin = {PIN: self._templar.template(variables[PIN])} if PIN in variables else {}
         # In a task, Ansible's own "vars" hides one that the inventory has.
         written = {**variables, "vars": variables["hostvars"].raw_get(variables["inventory_hostname"]).get("vars")}
         mistakes, play = Mistakes(self._loader, variables), play_of(variables, str(own.get(NAME) or "").strip())
         found = [*mistakes.of_host(written), *overreach(play, own, mistakes.answers(written))]
-        return [{**inherited_variables(self._templar), **own, **({MISTAKES: found} if found else {})}]
+        return [{**inherited_variables(self._templar), **pin, **own, **({MISTAKES: found} if found else {})}]

@@ -65,6 +65,7 @@ resume:
 
 from ..module_utils._data import Object
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
+from ..module_utils._kube.identity import host_line
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 from ..module_utils._tenant.declared import DECLARED_OPTIONS, Declared
@@ -78,10 +79,11 @@ def manage(params: Object, run: Run) -> Object:
     node, to = read_move(params)
     declared, relay = Declared(params, run), Relay(params["resume"] or {})
     with connect(declared.connection, run) as kube:
-        move = move_node(kube, run, relay, declared, node, to)
+        declared.check_host(kube)
+        move, host = move_node(kube, run, relay, declared, node, to), host_line(kube)
     # Once the claim has been passed on, only the first call knows where it came from.
     giver = relay.done.setdefault("from", move.giver or POOL)
-    summary = [] if relay.pending and not run.check_mode else [outcome(run, node, giver, to)]
+    summary = [] if relay.pending and not run.check_mode else [outcome(run, node, giver, to), host]
     return {"move": {"node": node, "from": giver, "to": to}, "summary": summary, **relay.result()}
 
 

@@ -137,11 +137,13 @@ tenant:
 from ..module_utils._data import Object
 from ..module_utils._helm.program import helm_for
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
+from ..module_utils._kube.identity import check_pin
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 from ..module_utils._tenant import summary
+from ..module_utils._tenant.keeper import dismiss_keeper
 from ..module_utils._tenant.kubeconfig_file import settle_files
-from ..module_utils._tenant.machines import machine_tasks
+from ..module_utils._tenant.machines import guard_machines, machine_tasks
 from ..module_utils._tenant.offboard import check_confirmed, offboard
 from ..module_utils._tenant.onboard import onboard
 from ..module_utils._tenant.order import read_order
@@ -164,12 +166,17 @@ def manage(params: Object, run: Run) -> Object:
     order, state, relay = read_order(params, run), params["state"], Relay(params["resume"] or {})
     if state == "absent":
         check_confirmed(order)
-    with connect(order.connection(params), run) as kube, helm_for(kube, order.helm_binary) as helm:
+    connection = order.connection(params)
+    with connect(connection, run) as kube, helm_for(kube, order.helm_binary) as helm:
+        check_pin(kube, order.settings["cluster_id"])
+        dismiss_keeper(kube, run, order)
         tenant = (onboard if state == "present" else offboard)(kube, helm, run, relay, order)
+        guard_machines(kube, run, relay, order, connection)
         tenant = settle_files(kube, run, order, relay, tenant)
+        lines = summary.lines(kube, tenant, state, run, relay)
     return {
         "tenant": {"state": state, **tenant},
-        "summary": summary.lines(tenant, state, run, relay),
+        "summary": lines,
         "machines": machine_tasks(relay, order, is_closing=state == "absent"),
         **relay.result(),
     }

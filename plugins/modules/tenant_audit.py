@@ -97,6 +97,7 @@ from ..module_utils._audit.formats import as_table
 from ..module_utils._audit.settings import read_audit_settings
 from ..module_utils._data import Object
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
+from ..module_utils._kube.identity import host_line
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 from ..module_utils._tenant.declared import DECLARED_OPTIONS, Declared
@@ -117,12 +118,13 @@ def audit(params: Object, run: Run) -> Object:
     settings, declared = read_audit_settings(params), Declared(params, run)
     check_writable(settings.output_dir)
     with connect(declared.connection, run) as kube:
-        report = audit_fleet(kube, run, declared, settings, params)
+        declared.check_host(kube)
+        host, report = host_line(kube), audit_fleet(kube, run, declared, settings, params)
     verdict = {key: report[key] for key in ("passed", "time", "counts", "findings")}
     return {
         "audit": {**verdict, "tenants": {tenant["name"]: tenant["status"] for tenant in report["tenants"]}},
         "reports": {} if run.check_mode else write_reports(settings.output_dir, report),
-        "summary": as_table(report).splitlines(),
+        "summary": [host, *as_table(report).splitlines()],
     }
 
 

@@ -30,6 +30,9 @@ class Stored:
         found = {(each["kind"], each["metadata"]["name"], each["metadata"].get("namespace")): each for each in objects}
         return found.get((kind.name, name, namespace))
 
+    def find(self, kind, namespace=None, *, labels=""):
+        return []
+
 
 def holds(read, stored):
     """A later release may know more fields."""

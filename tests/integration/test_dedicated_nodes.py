@@ -5,6 +5,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from tests.support.cluster import gpu_pod, kubectl, pod, protect, ready_for_pods, running, scratch_namespace
+from tests.support.declared import declared
 from tests.support.running import eventually
 from tests.support.volumes import database_on, local_claim, on_hosts
 
@@ -109,13 +110,43 @@ def test_a_host_pod_that_keeps_its_volume_does_not_hold_up_a_claim(kube, tenants
         assert "volume" not in " ".join(preview["warnings"])
 
 
-def test_a_tenants_pod_cannot_hold_a_node_with_its_volume(kube, tenants, name):
-    synced = {"vcluster.loft.sh/managed-by": "other"}
-    with database_on("gpu-08", kube, name, on_hosts("gpu-07", "gpu-08"), labels=synced):
-        for check_mode in (True, False):
-            warnings = tenants.onboard(name, check_mode=check_mode, nodes=["gpu-07", "gpu-08"])["warnings"]
-            assert f"Draining node gpu-08 strands {name}/database (claim data)" in " ".join(warnings)
-        assert kube.get(kinds.POD, "database", name) is None
+def with_volume_on(node, tenants, name, **variables):
+    """A tenant whose claim default/ckpt is bound to a local volume there, and that no pod uses any more."""
+    tenants.onboard(name, started=True, **variables)
+    storage = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "ckpt"}}]
+    with tenants.inside(name) as inside:
+        ready_for_pods(inside, "default")
+        inside.create(kinds.VOLUME_CLAIM, kinds.VOLUME_CLAIM.new("ckpt", "default", spec=storage))
+        inside.create(kinds.POD, pod("notebook", nodeSelector={"kubernetes.io/hostname": node}, volumes=volumes))
+        inside.delete(kinds.POD, running(inside, "notebook", "default"))
+
+
+def test_another_tenant_is_cut_off_from_its_volume_only_if_that_is_named(audit, tenants, name):
+    with_volume_on("gpu-08", tenants, "sharer")
+    with audit.no_writes():
+        refusal = tenants.refusal(name, nodes=["gpu-08"], abandon_volumes=["default/other"])
+    assert "would cut off tenant sharer from claim default/ckpt on gpu-08" in refusal
+    assert refusal.endswith("-e tenant_abandon_volumes=default/ckpt,default/other.")
+    tenants.onboard(name, nodes=["gpu-08"], abandon_volumes="default/ckpt")
+    assert not tenants.onboard(name, nodes=["gpu-08"])["changed"]
+
+
+def test_a_tenant_gives_up_a_node_with_its_own_volume_only_if_that_is_named(modules, tenants, name):
+    with_volume_on("gpu-08", tenants, name, nodes=["gpu-07", "gpu-08"])
+    cause = f"would cut off tenant {name} from claim default/ckpt on gpu-08"
+    assert cause in tenants.refusal(name, started=True, nodes=["gpu-07"])
+    inventory = declared(tenants, {name: {"nodes": ["gpu-07"]}}, {"move_node_name": "gpu-08", "move_node_to": "pool"})
+    assert cause in modules.refusal("node_move", inventory=inventory)
+    result = tenants.onboard(name, started=True, nodes=["gpu-07"], abandon_volumes=["default/ckpt"])
+    assert result["tenant"]["nodes"] == ["gpu-07"]
+
+
+def test_a_host_volume_that_no_pod_uses_counts_unless_another_node_can_mount_it(kube, tenants, name):
+    with local_claim(kube, name, on_hosts("gpu-07", "gpu-08")):
+        eventually(lambda: dig(kube.get(kinds.VOLUME_CLAIM, "data", name), "status.phase") == "Bound")
+        assert f"-e tenant_abandon_volumes={name}/data" in tenants.refusal(name, nodes=["gpu-07", "gpu-08"])
+        assert tenants.onboard(name, check_mode=True, nodes=["gpu-08"])["changed"]
 
 
 def test_a_stray_label_is_neither_taken_nor_kept(kube, tenants, name):

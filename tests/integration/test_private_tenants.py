@@ -1,5 +1,6 @@
 """What a private tenant needs before any machine is touched. test_whole_site.py has the machines."""
 
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -9,10 +10,11 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import QUEUE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Claim
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.claim import Claim
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.machines import change_machines
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.relay import Relay
 from tests.support.cluster import edit, existing
+from tests.support.running import eventually
 
 LICENCE = {"host": "platform.example.com", "access_key": "hunter2"}
 POOLS = {"static": [{"name": "base", "quantity": "2"}], "dynamic": [{"name": "burst", "limits": {"nodes": 8}}]}
@@ -25,7 +27,7 @@ def attempt(modules, tenants):
         return how("tenant", **options, machines=["metal-01", "metal-02", "gpu-01"])
 
     yield run
-    for name in tenants.names:
+    for name in filter(tenants.info, tenants.names):
         tenants.offboard(name, abandon_nodes=["metal-01", "metal-02"])
 
 
@@ -86,3 +88,42 @@ def test_a_label_that_a_node_had_before_it_was_declared_goes_when_it_is_dropped(
         for labels in ({"rack": "a"}, {}):
             modules.run("cluster_node", name=name, labels=labels, wait_ready=False)
         assert "rack" not in dig(kube.get(kinds.NODE, name), "metadata.labels", {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [None, signal.SIGKILL], ids=["the machine fails", "the playbook is killed"])
+def test_the_lease_is_held_while_a_playbook_is_with_the_machines(
+    kube, modules, playbooks, attempt, tenants, stop, tmp_path
+):
+    """The machine's connection is a program that waits for a file, and then fails."""
+    reached, go_on, ssh = (tmp_path / each for each in ("reached", "go-on", "ssh"))
+    ssh.write_text(f"#!/bin/sh\ntouch {reached}\nuntil [ -e {go_on} ]; do sleep 0.1; done\nexit 255\n")
+    ssh.chmod(0o700)
+    own = {"isolation": "private", "licence": LICENCE, "nodes": ["metal-01"], "kubeconfig_delivery": "secret"}
+    variables = tenants.options("bank", started=True, **own)["variables"]
+    hosts = {
+        "all": {"hosts": {"metal-01": {"ansible_ssh_executable": str(ssh)}}},
+        "tenants": {"hosts": {"bank": variables}},
+    }
+
+    def lease():
+        return kube.get(kinds.LEASE, "namespace-tenant-bank", "gpufleet-system")
+
+    process = playbooks.start("onboard-tenant.yml", "--inventory", playbooks.write(hosts))
+    try:
+        eventually(lambda: reached.exists() or process.poll() is not None, seconds=300)
+        first = lease()
+        assert first, playbooks.finish(process).output
+        eventually(lambda: lease()["spec"]["renewTime"] > first["spec"]["renewTime"])
+        removal = tenants.attempt_removal("bank", abandon_nodes=["metal-01"], timeout=2)
+        assert "lock gpufleet-system/namespace-tenant-bank" in removal["msg"]
+        assert tenants.kubeconfig("bank").exists()
+        if stop:
+            process.send_signal(stop)
+            process.wait()
+    finally:
+        go_on.touch()
+    assert playbooks.finish(process).code
+    eventually(lambda: not tenants.kubeconfig("bank").exists())
+    if not stop:
+        eventually(lambda: lease() is None)

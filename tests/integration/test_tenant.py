@@ -290,7 +290,7 @@ def test_a_department_of_both_kinds_is_warned_of(neighbours, tenants, name):
 def test_a_newer_ledger_is_left_alone(kube, neighbours, tenants, name):
     edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {"format": "2"}}, "gpufleet-system")
     try:
-        assert "has format 2, and this release reads 1; upgrade the collection" in tenants.refusal(name)
+        assert "newer release (it has format 2, and this one reads up to 1); upgrade" in tenants.refusal(name)
     finally:
         edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {"format": "1"}}, "gpufleet-system")
 

@@ -87,6 +87,24 @@ def test_tenants_onboarded_at_once_get_partitions_that_follow_their_nodes(audit,
     wait_for_tables(site.fabric, gpu_05=POOL, gpu_06=POOL, gpu_08=south)
 
 
+@pytest.mark.parametrize("backend", ["ufm", "opensm"])
+def test_lost_claims_get_their_pkeys_from_the_partitions(kube, audit, playbooks, new_site, tenants, backend):
+    site = new_site(backend)
+    # Not in the order in which new PKeys would be given out.
+    site.onboard("south", ["gpu-08"]).succeeded()
+    site.onboard("north", ["gpu-07"]).succeeded()
+    before = Ledger(kube, Run()).claims()
+    kube.delete(kinds.CONFIG_MAP, kinds.CONFIG_MAP.new("ledger", "gpufleet-system"))
+    with audit.no_writes():
+        assert "only the fabric knows its PKey" in tenants.refusal("north", nodes=["gpu-07"])
+        assert "only the fabric knows its PKey" in tenants.attempt_removal("north")["msg"]
+        assert "which rebuilds it" in playbooks.run("playbooks/steps/fabric.yml", *site.arguments).text
+        assert "pkey: 4097" in site.onboard("north", ["gpu-07"], "--check", "--diff").succeeded().output
+    site.onboard("north", ["gpu-07"]).succeeded()
+    assert Ledger(kube, Run()).claims() == before
+    wait_for_tables(site.fabric, gpu_07=0x1001, gpu_08=0x1000)
+
+
 def test_a_fabric_that_cannot_isolate_is_refused_before_any_write(audit, new_site):
     site = new_site("ufm", stock=True)
     with audit.no_writes():

@@ -42,8 +42,13 @@ class Tenants:
         return self._modules.refusal("tenant", **self.options(name, **variables))
 
     def offboard(self, name, /, check_mode=False, **variables):
+        result = self.attempt_removal(name, check_mode=check_mode, **variables)
+        assert not result.get("failed"), result["msg"]
+        return result
+
+    def attempt_removal(self, name, /, check_mode=False, **variables):
         options = self.options(name, confirm_delete=name, **variables)
-        return self._modules.run("tenant", check_mode=check_mode, state="absent", **options)
+        return self._modules.attempt("tenant", check_mode=check_mode, state="absent", **options)
 
     def info(self, name):
         return next(iter(self._modules.run("tenant_info", name=name)["tenants"]), None)

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Claim
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.claim import Claim
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.pausing import Pause, choose_pause
 
 WAKES = Pause(may_wake=True)

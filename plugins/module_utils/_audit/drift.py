@@ -24,11 +24,11 @@ def offboarding(tenant: str) -> str:
     return f"offboard-tenant.yml -e tenant_name={tenant} -e tenant_confirm_delete={tenant}"
 
 
-def on_host(tenant: str) -> dict[str, str]:
+def on_host(tenant: str, *, has_claim: bool) -> dict[str, str]:
     """The check for each subject. The first pattern that fits decides; a blank one is checked elsewhere."""
     return {
         r"the record of tenant |ValidatingAdmissionPolicy|NetworkPolicy ": "",
-        r"the claim of ": "ledger",
+        r"the claim of ": "ledger" if has_claim else "",
         r"Namespace |the nodes that admit ": "namespace",
         rf"Queue {re.escape(tenant)}$": "queue",
         r"Queue ": "",

@@ -42,8 +42,10 @@ def check_fabric(kube: Kube, run: Run, scope: Scope, audit: Object | None) -> It
             evidence = f"{each['control']}: {each['evidence']}"
             fix = each["fix"] if each["status"] == FAIL else ""
             yield Result("fabric", FLEET, each["status"], evidence, fix, each["severity"])
-    if misplaced is None:
+    is_unclaimed = any(gap.claim.nodes for gap in scope.gaps.values())
+    if misplaced is None or is_unclaimed:
         why = "The fabric's profile keeps no partitions, or they could not be loaded."
+        why = "The ledger lacks a claim, so a partition's owner is not known." if is_unclaimed else why
         yield from (not_checked("partition", name, why) for name in (FLEET, *audited))
         return
     nodes = {format_guid(guid): node for node, guids in facts.node_guids.items() for guid in guids}

@@ -9,6 +9,7 @@ from functools import partial
 
 from .._data import Object
 from .._kube.client import Kube
+from .._kube.identity import cluster_id
 from .._kube.objects import namespace_of
 from .._run import Run
 from .._tenant.declared import Declared
@@ -23,7 +24,7 @@ from .orphans import check_orphans
 from .reader import Reader
 from .scope import Scope, read_scope
 from .settings import Settings
-from .shares import check_capacity, check_departments, check_policy, shared_guarantees
+from .shares import check_capacity, check_departments, check_gap, check_policy, shared_guarantees
 from .tenant import Examined, Site, examine_tenant
 from .usage import HOST, Usage, read_queues, read_usage, tidy
 from .verdict import judge, plain_text, worst
@@ -60,6 +61,7 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: Settings, 
             "format": FORMAT,
             "time": f"{now:%Y-%m-%dT%H:%M:%SZ}",
             "host": client.configuration.host,
+            "cluster_id": cluster_id(client),
             "left_out": scope.left_out,
             **verdict,
             "tenants": tenants,
@@ -81,6 +83,7 @@ def _host_usage(kube: Kube, scope: Scope) -> Usage:
 
 
 def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: Object | None) -> Iterator[Result]:
+    yield from (check_gap(gap, FLEET) for name, gap in scope.gaps.items() if name not in scope.audited)
     yield from guarded(["admission-policy"], FLEET, lambda: check_policy(kube, scope.claims))
     yield from guarded(["departments"], FLEET, lambda: check_departments(kube, scope.claims))
     yield check_capacity(FLEET, shared_guarantees(scope.claims), usage.nodes)

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 from .._errors import Failure, suggestion
 from .._kube.client import Kube
-from .._kube.kinds import SECRET
-from .._kube.objects import labels_of, name_of
-from .._names import STATE_NAMESPACE, TENANT_LABEL
 from .._run import Run
+from .._tenant.claim import Claims
 from .._tenant.declared import Declared
-from .._tenant.ledger import Claims, Ledger
+from .._tenant.ledger import Ledger
+from .._tenant.rebuild import Gap
 from .._tenant.record import read_record
 
 
 @dataclass(frozen=True)
 class Scope:
     claims: Claims
+    gaps: Mapping[str, Gap]
     origins: Mapping[str, str]
     """Of the tenants that the cluster knows; blank without a readable record."""
     declared: Collection[str]
@@ -35,8 +35,9 @@ class Scope:
 
 
 def read_scope(kube: Kube, run: Run, declared: Declared, limit: Collection[str] | None, *, is_whole: bool) -> Scope:
-    claims = Ledger(kube, run).claims()
-    origins = {name: _origin(kube, name) for name in {*claims, *_recorded(kube)}}
+    ledger = Ledger(kube, run)
+    claims = ledger.claims()
+    origins = {name: _origin(kube, name) for name in claims}
     # In a slice, an inventory tenant's variables may be in another job.
     names = {*declared.tenants, *(name for name in origins if is_whole or origins[name] == "survey")}
     if only := declared.chosen:
@@ -48,17 +49,12 @@ def read_scope(kube: Kube, run: Run, declared: Declared, limit: Collection[str] 
         names &= {only}
     elif limit is not None:
         names.intersection_update(limit)
-    return Scope(claims, origins, set(declared.tenants), sorted(names), is_whole)
-
-
-def _recorded(kube: Kube) -> list[str]:
-    secrets = kube.find(SECRET, STATE_NAMESPACE, labels=TENANT_LABEL)
-    return [name for each in secrets if name_of(each) == f"tenant-{(name := labels_of(each)[TENANT_LABEL])}"]
+    return Scope(claims, ledger.gaps(), origins, set(declared.tenants), sorted(names), is_whole)
 
 
 def _origin(kube: Kube, name: str) -> str:
     # The tenant's own checks report a record that is damaged.
-    with suppress(Failure, KeyError, ValueError):
+    with suppress(Failure):
         record = read_record(kube, name)
         return record.origin if record else ""
     return ""

@@ -8,10 +8,12 @@ from .._data import Object
 from .._kube.client import Kube
 from .._kube.wait import listed
 from .._run import Run
-from .._tenant.ledger import Claims, Ledger, total_gpus
+from .._tenant.claim import Claims, total_gpus
+from .._tenant.ledger import Ledger
 from .._tenant.policy import POLICY_NAME, ensure_policy
 from .._tenant.queues import ensure_department
-from .checks import FLEET, Result, counted, failed, passed
+from .._tenant.rebuild import Gap
+from .checks import FLEET, Result, counted, failed, passed, sentence
 from .drift import describe, onboarding
 
 
@@ -24,6 +26,12 @@ def check_policy(kube: Kube, claims: Claims) -> Iterator[Result]:
         yield failed("admission-policy", FLEET, " ".join(map(describe, rehearsal.changes)), f"Run {onboarding(FLEET)}.")
     else:
         yield passed("admission-policy", FLEET, f"Policy {POLICY_NAME} denies in every tenant's namespace.")
+
+
+def check_gap(gap: Gap, tenant: str) -> Result:
+    if gap.doubt and not gap.lacks_pkey:
+        return failed("ledger", tenant, sentence(gap.refusal), f"Then run {onboarding(gap.name)}.")
+    return failed("ledger", tenant, sentence(gap.fault), f"Run {onboarding(gap.name)}, which rebuilds the claim.")
 
 
 def check_departments(kube: Kube, claims: Claims) -> Iterator[Result]:

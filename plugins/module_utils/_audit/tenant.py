@@ -16,6 +16,7 @@ from .._runai_install.environments import TEAMS_NOT_COMPARED
 from .._tenant.declared import Declared
 from .._tenant.host import Fenced, ensure_on_host
 from .._tenant.inside import ensure_inside
+from .._tenant.ledger import Ledger
 from .._tenant.login import ensure_login
 from .._tenant.order import Order
 from .._tenant.pausing import choose_pause
@@ -35,6 +36,7 @@ from .health import check_rollouts, check_stacks
 from .network import check_network_policies
 from .reader import Reader
 from .scope import Scope
+from .shares import check_gap
 from .usage import Usage, read_queues, read_usage, refused_pods
 
 _ON_HOST = ("ledger", "namespace", "queue", "nodes", "release", "cluster")
@@ -87,6 +89,8 @@ class _Examiner:
         self._access: Access | None = None
 
     def examine(self) -> Examined:
+        if gap := self._site.scope.gaps.get(self._name):
+            self._examined.results.append(check_gap(gap, self._name))
         self._look(["inventory"], self._inventory)
         if tenant := self._tenant:
             self._examined.spec = tenant.spec
@@ -153,9 +157,10 @@ class _Examiner:
         name, order = self._name, self._order
         try:
             with helm_for(self._kube, order.helm_binary) as helm:
-                fenced = ensure_on_host(self._kube, helm, self._run, Relay({}), order, self._deadline())
+                ledger = Ledger(self._kube, self._run)
+                fenced = ensure_on_host(self._kube, helm, self._run, Relay({}), order, ledger, self._deadline())
         finally:
-            yield from self._drift(on_host(name))
+            yield from self._drift(on_host(name, has_claim=name not in self._site.scope.gaps))
         self._fenced = fenced
         yield from (passed(check, name, evidence) for check, evidence in _agreements(fenced).items())
         yield from _versions(fenced)

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from .._data import Object, dig
+from .._kai.capacity import gpus_of
 from .._kai.queue import POD_GROUP, QUEUE
 from .._kai.shares import UNLIMITED
 from .._kube.client import Kube
 from .._kube.kinds import EVENT, NODE, POD
 from .._kube.objects import annotations_of, condition, full_name, is_terminating, labels_of, name_of, namespace_of
 from .._quantity import as_quantity
-from .._tenant.claims import gpus_of
 
 HOST = "(host)"
 """In place of a tenant's name, for the host's own pods."""

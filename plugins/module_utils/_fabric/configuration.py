@@ -10,12 +10,13 @@ from pathlib import Path
 from .._data import Object
 from .._errors import Failure
 from .._opensm import process
+from .._stored import Format, known_fields, reading
 from . import files
 from .controls import GV, PROFILES, SM, Key, Setting
 from .manager import config_dir
 from .settings import IniSettings, Settings, number
 
-FORMAT = 1
+FORMAT = Format()
 _SEED = ("global_m_key_seed", "SubnetManager")
 
 
@@ -95,7 +96,7 @@ class Configuration:
         return bool(re.search(r"(?mi)^\s*0x[0-9a-f]+\s*,", files.read(self.folder / "opensm/topoconfig.conf") or ""))
 
     def save_record(self) -> None:
-        files.write(self.ours / "state.json", json.dumps({"format": FORMAT, **asdict(self.record)}))
+        files.write(self.ours / "state.json", json.dumps({"format": FORMAT.version, **asdict(self.record)}))
 
     def _read(self, path: Path) -> str | None:
         text = files.read(path)
@@ -105,10 +106,10 @@ class Configuration:
 
     def _read_record(self) -> Record:
         path = self.ours / "state.json"
-        try:
-            data = json.loads(files.read(path) or json.dumps({"format": FORMAT}))
-            if data.pop("format") == FORMAT and data.get("profile", "") in ("", *PROFILES):
-                return Record(**data)
-        except (AttributeError, KeyError, TypeError, ValueError):
-            pass
-        raise Failure(f"{path} is damaged, or from a newer release; upgrade the collection, or move the file away.")
+        text, where = files.read(path), str(path)
+        with reading(where, "restore it from a backup, or move it away"):
+            data = FORMAT.migrated(where, json.loads(text)) if text else {}
+            record = Record(**known_fields(where, data, Record.__annotations__))
+            if record.profile not in ("", *PROFILES):
+                raise ValueError(record.profile)
+        return record

@@ -67,6 +67,8 @@ def sync_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
 
 def sync_all(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
     def steps(step: Run) -> None:
+        # The partition of a tenant without a claim would pass for a former one, and be emptied.
+        Ledger(kube, step).check_is_whole()
         store = Store(kube, step)
         fleet = read_fleet(kube, step, params, store.facts)
         layout, in_use = fleet.whole_layout(prune=params["prune"]), fleet.members().keys()
@@ -88,7 +90,9 @@ def remove_all(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
         raise Failure(f"shared tenants would lose RDMA; to go on, set ib_fabric_confirm_delete: {pool:#x}.")
 
     def steps(step: Run) -> None:
-        if tenants := sorted(name for name, claim in Ledger(kube, step).claims().items() if claim.pkey):
+        ledger = Ledger(kube, step)
+        ledger.check_is_whole()
+        if tenants := sorted(name for name, claim in ledger.claims().items() if claim.pkey):
             raise Failure(f"tenant {listed(tenants)} still has a partition; offboard it first.")
         store = Store(kube, step)
         kube.before_write()

@@ -10,7 +10,7 @@ from .._errors import Failure
 from .._input import names, switch, text
 from .._kube.wait import listed
 from .._names import check_dns_name
-from .._tenant.ledger import Claim, Claims
+from .._tenant.claim import Claim, Claims
 from .layout import Layout, Wanted
 from .pkeys import format_range, parse_pkey, parse_pkeys, parse_range
 from .store import Facts

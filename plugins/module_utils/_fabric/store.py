@@ -12,12 +12,11 @@ from .._kube.client import Kube
 from .._kube.kinds import CONFIG_MAP
 from .._names import OURS, STATE_NAMESPACE, check_dns_name
 from .._run import Run
-from .._stored import check_format
-from .._tenant.ledger import MOST_BYTES
+from .._stored import MOST_BYTES, Format, known_fields, reading
 from .guids import format_guid, format_guids, parse_guids
 from .pkeys import parse_pkeys
 
-FORMAT = "1"
+FORMAT = Format()
 _NAME = "fabric"
 _NODE = "node."
 
@@ -61,10 +60,11 @@ class Store:
     def __init__(self, kube: Kube, run: Run) -> None:
         self._kube, self._run = kube, run
         self._live = kube.get(CONFIG_MAP, _NAME, STATE_NAMESPACE)
-        self._data = data = dig(self._live, "data", {})
+        self._data = dig(self._live, "data", {})
         self._where = where = CONFIG_MAP.describe(_NAME, STATE_NAMESPACE)
-        if self._live:
-            check_format(where, data, FORMAT)
+        with reading(where, "restore it from a backup, or delete it and run site.yml"):
+            data = FORMAT.migrated(where, self._data) if self._live else {}
+        known_fields(where, {key: data[key] for key in data if not key.startswith(_NODE)}, ["pkeys"])
         nodes = {key.removeprefix(_NODE): value for key, value in data.items() if key.startswith(_NODE)}
         self.facts = Facts(parse_node_guids(where, nodes), frozenset(parse_pkeys(where, data.get("pkeys"))))
 
@@ -91,4 +91,4 @@ class Store:
 def _as_data(facts: Facts) -> dict[str, str]:
     data = {_NODE + node: " ".join(format_guids(guids)) for node, guids in facts.node_guids.items()}
     data |= {"pkeys": " ".join(map(hex, sorted(facts.pkeys)))} if facts.pkeys else {}
-    return {"format": FORMAT, **data} if data else {}
+    return FORMAT.stamped(data) if data else {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 
 from .. import _pki as pki
 from .._install.settings import Settings
@@ -13,10 +13,10 @@ from .._kube.kinds import SECRET
 from .._kube.objects import encoded, secret_data
 from .._names import OURS, STATE_NAMESPACE
 from .._run import Run
-from .._stored import check_format
+from .._stored import Format, known_fields, reading
 from .settings import CENTRAL
 
-FORMAT = "1"
+FORMAT = Format()
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,14 +80,13 @@ def _outlived_by_leaves(keys: Keys) -> bool:
 
 
 def read_keys(kube: Kube) -> Keys:
-    data = read_secret(kube, STATE_NAMESPACE, CENTRAL)
-    if data:
-        check_format(SECRET.describe(CENTRAL, STATE_NAMESPACE), data, FORMAT)
-    return Keys(**{each.name: data[each.name] for each in fields(Keys) if each.name in data})
+    data, where = read_secret(kube, STATE_NAMESPACE, CENTRAL), SECRET.describe(CENTRAL, STATE_NAMESPACE)
+    with reading(where, "restore it from a backup, or delete it, which makes new keys and logs everybody out"):
+        return Keys(**known_fields(where, FORMAT.migrated(where, data), Keys.__annotations__)) if data else Keys()
 
 
 def write_keys(kube: Kube, run: Run, keys: Keys) -> None:
-    write_secret(kube, run, STATE_NAMESPACE, CENTRAL, {"format": FORMAT, **asdict(keys)})
+    write_secret(kube, run, STATE_NAMESPACE, CENTRAL, FORMAT.stamped(asdict(keys)))
 
 
 def read_secret(kube: Kube, namespace: str, name: str) -> dict[str, str]:

@@ -63,6 +63,8 @@ def clear_abandoned(kube: Kube, run: Run, name: str) -> None:
 @contextlib.contextmanager
 def locked(kube: Kube, run: Run, name: str, deadline: Deadline) -> Iterator[None]:
     """Hold the lock. If another run takes it over, every later write through this client fails."""
+    # A lock that is taken at the first write must come before this one, or two runs could wait for each other.
+    kube.before_write()
     ensure_namespace(kube, Run(), STATE_NAMESPACE)
     lock = _Lock(kube, name)
     Wait(run, f"lock {STATE_NAMESPACE}/{name}", deadline).poll(lambda: retry_conflicts(lock.take), longest_pause=1)

@@ -51,6 +51,10 @@ def secret_data(secret: Object | None) -> dict[str, bytes]:
     return {key: base64.b64decode(value or "") for key, value in dig(secret, "data", {}).items()}
 
 
+def secret_texts(secret: Object | None) -> dict[str, str]:
+    return {key: value.decode() for key, value in secret_data(secret).items()}
+
+
 def encoded(data: Mapping[str, str]) -> dict[str, str]:
     return {key: base64.b64encode(value.encode()).decode() for key, value in data.items()}
 

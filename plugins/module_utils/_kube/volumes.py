@@ -22,7 +22,7 @@ def stranded(kube: Kube, pods: Iterable[Object], closing: Collection[str]) -> li
     return [
         f"{full_name(pod)} (claim {claim})"
         for pod in pods
-        for claim in _claims_of(pod)
+        for claim in claims_of(pod)
         if (terms := node_terms(_volume_of(kube, claim, namespace_of(pod))))
         and not any(fulfils(node, terms) and admits(node, pod) for node in open_nodes())
     ]
@@ -33,7 +33,7 @@ def node_terms(volume: Object | None) -> list[Object]:
     return list(dig(volume, "spec.nodeAffinity.required.nodeSelectorTerms", []))
 
 
-def _claims_of(pod: Object) -> list[str]:
+def claims_of(pod: Object) -> list[str]:
     names = (dig(volume, "persistentVolumeClaim.claimName") for volume in dig(pod, "spec.volumes", []))
     return list(filter(None, names))
 

@@ -15,10 +15,11 @@ from pathlib import Path
 from .._data import Object
 from .._errors import Failure
 from .._run import Run
+from .._stored import Format, reading
 
 HOME = Path("/var/lib/gpufleet")
 RECORD = HOME / "machine.json"
-FORMAT = 1
+FORMAT = Format()
 JOIN_SCRIPT = HOME / "join.sh"
 LOCK = Path("/run/gpufleet.lock")
 
@@ -51,17 +52,13 @@ def write(path: Path, text: str, mode: int = 0o600) -> None:
 
 
 def read_record() -> Object:
-    try:
-        record = dict(json.loads(read(RECORD) or "{}"))
-    except (ValueError, TypeError):
-        raise Failure(f"{RECORD} is damaged; restore it, or reinstall the machine.") from None
-    if record.get("format", FORMAT) != FORMAT:
-        raise Failure(f"{RECORD} is from a newer version of this collection; upgrade the collection.")
-    return record
+    text, where = read(RECORD), str(RECORD)
+    with reading(where, "restore it, or reinstall the machine"):
+        return FORMAT.migrated(where, json.loads(text)) if text else {}
 
 
 def write_record(**record: object) -> None:
-    write(RECORD, json.dumps({**record, "format": FORMAT}, indent=2))
+    write(RECORD, json.dumps({**record, "format": FORMAT.version}, indent=2))
 
 
 def forget() -> None:

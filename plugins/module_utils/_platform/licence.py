@@ -10,7 +10,7 @@ from .. import _input as read
 from .._data import Object
 from .._errors import Failure
 from .._kube.client import Kube
-from .._kube.ensure import ensure_applied
+from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import SECRET
 from .._kube.objects import encoded, is_ours, secret_data
 from .._names import OURS, STATE_NAMESPACE, check_dns_label
@@ -29,15 +29,20 @@ _KEYS = {"host": "host", "access_key": "accessKey", "project": "project", "ca_ce
 
 
 def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, Any] | None, what: str = "it") -> None:
-    """Give a namespace the licence, completed from the site's own. Without one, a Secret that is there is enough."""
+    """Give a namespace the licence, completed from the site's own. A Secret that somebody else put there is enough."""
     given = {name: value for name, value in (licence or {}).items() if not read.is_blank(value)}
     run.conceal(given.get("access_key"))
     live, site = kube.get(SECRET, SECRET_NAME, namespace), site_licence(kube)
-    if live and not given and not (site and is_ours(live)):
+    if live and not given and not is_ours(live):
         return
     # The site's key is never sent to another Platform.
     is_elsewhere = "host" in given and platform_host("the licence's host", given["host"]) != site.get("host")
     complete = {"project": "default", **({} if is_elsewhere else site), **given}
+    if live and not given and not site:
+        raise Failure(
+            f"{what} needs a vCluster Platform licence, and none is given any more, so it would keep the former key; "
+            "set tenant_licence again, install the Platform, or take out what needs the licence."
+        )
     for name in ("host", "access_key"):
         if not complete.get(name):
             raise Failure(
@@ -51,6 +56,13 @@ def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, A
             f"The control plane's network policy may keep it from its licence on port {port}; "
             "allow that port in its values, under policies.networkPolicy.controlPlane.egress."
         )
+
+
+def remove_licence(kube: Kube, run: Run, namespace: str) -> None:
+    """Take back the key that we gave a namespace."""
+    live = kube.get(SECRET, SECRET_NAME, namespace)
+    if live and is_ours(live):
+        ensure_deleted(kube, run, SECRET, live)
 
 
 def site_licence(kube: Kube) -> dict[str, str]:

@@ -9,12 +9,13 @@ from .._errors import Failure
 from .._kube.client import Kube
 from .._kube.ensure import ensure_deleted, ensure_namespace
 from .._kube.kinds import SECRET
-from .._kube.objects import encoded, labels_of, name_of, secret_data
+from .._kube.objects import encoded, labels_of, name_of, secret_texts
 from .._names import DOMAIN, OURS, STATE_NAMESPACE
 from .._run import Run
-from .._stored import check_format
+from .._stored import Format, known_fields, reading
 
-FORMAT = "1"
+FORMAT = Format()
+_TEXTS = ("name", "url", "provisional_name", "uuid", "client_secret", "chart_repository")
 _LABEL = f"{DOMAIN}/runai-cluster"
 
 
@@ -33,9 +34,9 @@ class Record:
         self._live = live or kube.get(SECRET, secret_name, namespace)
         if self._live and _LABEL not in labels_of(self._live):
             raise Failure(f"{self.where} is not the record of a Run:ai cluster; move it away.")
-        data = {key: value.decode() for key, value in secret_data(self._live).items()}
-        if self._live:
-            check_format(self.where, data, FORMAT)
+        with reading(self.where, "restore it from a backup"):
+            data = FORMAT.migrated(self.where, secret_texts(self._live)) if self._live else {}
+            made = dict(json.loads(known_fields(self.where, data, [*_TEXTS, "made"]).get("made", "{}")))
         self.name = data.get("name", "")
         self.url = data.get("url", "")
         self.provisional_name = data.get("provisional_name", "")
@@ -43,7 +44,7 @@ class Record:
         self.uuid = data.get("uuid", "")
         self.client_secret = data.get("client_secret", "")
         self.chart_repository = data.get("chart_repository", "")
-        self.made: dict[str, str] = json.loads(data.get("made", "{}"))
+        self.made: dict[str, str] = made
         """The ID of each department, project and access rule made for teams; empty while it is being created."""
         run.conceal(self.client_secret)
 
@@ -54,8 +55,7 @@ class Record:
     def save(self) -> None:
         if not self._live:
             ensure_namespace(self._kube, Run(), self.namespace)
-        fields = ("name", "url", "provisional_name", "uuid", "client_secret", "chart_repository")
-        data = {"format": FORMAT, **{field: getattr(self, field) for field in fields}, "made": json.dumps(self.made)}
+        data = FORMAT.stamped({**{field: getattr(self, field) for field in _TEXTS}, "made": json.dumps(self.made)})
         metadata = {"labels": {**OURS, _LABEL: self.name}}
         secret = SECRET.new(self.secret_name, self.namespace, metadata=metadata, data=encoded(data))
         self._live = self._kube.apply(SECRET, secret)

@@ -8,16 +8,16 @@ from .._errors import Failure
 from .._kube.client import Kube
 from .._kube.ensure import ensure_deleted
 from .._kube.kinds import SECRET
-from .._kube.objects import secret_data
+from .._kube.objects import secret_texts
 from .._names import STATE_NAMESPACE
 from .._run import Run
 from .._runai.client import Client
-from .._stored import check_format
+from .._stored import Format, known_fields, reading
 from .target import Target
 
 BACKEND = "runai-backend"
 CENTRAL = "runai-central"
-FORMAT = "1"
+FORMAT = Format()
 
 _MOST_PATIENCE_SECONDS = 600
 
@@ -62,11 +62,10 @@ class Plane:
 
 
 def read_central(host: Kube) -> Plane | None:
-    data = {key: value.decode() for key, value in secret_data(host.get(SECRET, CENTRAL, STATE_NAMESPACE)).items()}
-    if data:
-        check_format(SECRET.describe(CENTRAL, STATE_NAMESPACE), data, FORMAT)
-        del data["format"]
-    return Plane(**data) if data else None
+    secret, where = host.get(SECRET, CENTRAL, STATE_NAMESPACE), SECRET.describe(CENTRAL, STATE_NAMESPACE)
+    with reading(where, "restore it from a backup"):
+        data = secret_texts(secret)
+        return Plane(**known_fields(where, FORMAT.migrated(where, data), Plane.__annotations__)) if data else None
 
 
 def require_central(host: Kube) -> Plane:
@@ -77,7 +76,7 @@ def require_central(host: Kube) -> Plane:
 
 
 def publish_central(host: Target, plane: Plane) -> None:
-    host.ensure_secret(STATE_NAMESPACE, CENTRAL, {"format": FORMAT, **asdict(plane)})
+    host.ensure_secret(STATE_NAMESPACE, CENTRAL, FORMAT.stamped(asdict(plane)))
 
 
 def withdraw_central(host: Kube, run: Run) -> None:

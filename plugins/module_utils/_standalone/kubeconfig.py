@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import os
+from collections.abc import Collection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from .._data import Object, load_document
 from .._errors import Failure
 from .._kube.client import ApiError, Kube
 from .._kube.connection import connect
 from .._kube.wait import Wait
+from .._machine.files import fingerprints
 from .._run import Deadline, Run
 from .._tenant.kubeconfig_file import ensure_file, remove_file
+from .._tenant.kubeconfig_owner import clusters_in
+from .request import host_of
 
 with contextlib.suppress(ImportError):
     import yaml
@@ -29,6 +35,17 @@ def check_replaceable(path: Path, name: str) -> None:
         raise Failure(f"{path} is not the kubeconfig of cluster {name} alone and would be lost; choose another file.")
 
 
+def check_same_site(path: Path, authorities: Collection[str], hosts: Collection[str]) -> None:
+    """Refuse another site's file of the same cluster name. This site's has one of these CAs or of these addresses."""
+    for cluster in clusters_in(path):
+        server = str(cluster.get("server"))
+        if urlsplit(server).hostname not in hosts and set(authorities).isdisjoint(_authorities(cluster)):
+            raise Failure(
+                f"{path} opens {server}, which is another site's cluster, and would be lost; "
+                "give each site its own site_kubeconfig, or delete the file if that cluster is gone."
+            )
+
+
 def ensure_kubeconfig(run: Run, path: Path, name: str, endpoint: str, exported: str) -> None:
     """The exported one names localhost. Ours is written only once it has been seen to work from here."""
     check_replaceable(path, name)
@@ -37,6 +54,7 @@ def ensure_kubeconfig(run: Run, path: Path, name: str, endpoint: str, exported: 
         user, ca = source["users"][0]["user"], source["clusters"][0]["cluster"]["certificate-authority-data"]
     except (yaml.YAMLError, LookupError, TypeError):
         raise Failure("the control plane's kubeconfig has no user or CA; restart vcluster.service.") from None
+    check_same_site(path, _authorities(source["clusters"][0]["cluster"]), [host_of(endpoint)])
     run.conceal(user.get("client-key-data"), user.get("token"))
     kubeconfig: Object = {
         "apiVersion": "v1",
@@ -58,6 +76,13 @@ def ensure_kubeconfig(run: Run, path: Path, name: str, endpoint: str, exported: 
 def remove_kubeconfig(run: Run, path: Path, name: str) -> None:
     if path.is_file() and _is_ours(path, name):
         remove_file(run, path)
+
+
+def _authorities(cluster: Object) -> list[str]:
+    try:
+        return fingerprints(base64.b64decode(cluster["certificate-authority-data"]).decode())
+    except (KeyError, TypeError, ValueError):
+        return []
 
 
 def _silence(kube: Kube) -> str | None:

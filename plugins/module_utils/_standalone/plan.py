@@ -15,8 +15,8 @@ from .._nodes.preflight import ARCHITECTURES, KUBELET_PORT, check_machine
 from .._run import Run
 from .._vcluster.rules import check_version_step
 from .endpoints import check_former_endpoints
-from .kubeconfig import check_replaceable
-from .request import PREFIX, Request, read_address, read_artifacts, standalone_request, store_of
+from .kubeconfig import check_replaceable, check_same_site
+from .request import PREFIX, Request, host_of, read_address, read_artifacts, read_endpoint, standalone_request, store_of
 
 _PORTS = (API_PORT, 6443, 2379, 2380, KUBELET_PORT)
 
@@ -41,6 +41,7 @@ def plan_install(params: Object, run: Run) -> Object:
     _check_one_cluster(request.name, surveys)
     _check_node_names(surveys)
     check_replaceable(Path(params["kubeconfig_path"]), request.name)
+    _check_own_kubeconfig(params)
     records = [survey["record"] for survey in filter(_is_member, surveys.values())]
     for record in records:
         _check_fixed(record["fixed"], fixed)
@@ -82,6 +83,15 @@ def check_reset(params: Object) -> None:
             f"a reset destroys cluster {name} and all its tenants; to confirm, set {PREFIX}confirm_delete={name}."
         )
     _check_one_cluster(name, {host: machine["survey"] for host, machine in params["machines"].items()})
+    _check_own_kubeconfig(params)
+
+
+def _check_own_kubeconfig(params: Object) -> None:
+    machines, endpoint = params["machines"], params["endpoint"].strip()
+    hosts = [read_address(f"the address of {name}", each["address"]) for name, each in machines.items()]
+    authorities = [each for machine in machines.values() for each in machine["survey"]["control_plane_ca"]]
+    balancer = [host_of(read_endpoint(endpoint))] if endpoint else []
+    check_same_site(Path(params["kubeconfig_path"]), authorities, [*hosts, *balancer])
 
 
 def _is_member(survey: Object) -> bool:

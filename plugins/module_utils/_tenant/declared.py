@@ -7,10 +7,12 @@ from collections.abc import Collection, Mapping
 from .._data import Object, dig
 from .._errors import Failure, suggestion
 from .._input import Reader, is_blank
+from .._kube.client import Kube
+from .._kube.identity import check_pin
 from .._run import Run
 from .order import Order, read_order
 from .reach import unconfirmed
-from .variables import PREFIX, SPEC
+from .variables import PIN, PREFIX, SPEC
 
 DECLARED_OPTIONS: Object = {"inventory": {"type": "dict", "required": True}}
 _HOST = (f"{PREFIX}host_kubeconfig", f"{PREFIX}host_context")
@@ -36,6 +38,13 @@ class Declared:
         if any(_is_broken(self._others, key) for key in _HOST):
             raise Failure(self._others["error"])
         self.connection = self._read("site", {**self._others, **host, "error": ""}, "survey").connection(params)
+
+    def check_host(self, kube: Kube) -> None:
+        """Refuse a cluster other than the one that the group, or any of its tenants, is pinned to."""
+        for entry in (self._others, *self.tenants.values()):
+            if _is_broken(entry, PIN):
+                raise Failure(entry["error"])
+            check_pin(kube, _value(entry, PIN))
 
     def order(self, name: str) -> Order:
         """A survey's tenant has the variables of the group."""

@@ -5,18 +5,24 @@ from __future__ import annotations
 from .._data import Object
 from .._kube.client import Kube
 from .._run import Run
-from .ledger import Claim, Ledger
+from .._stored import Damaged
+from .claim import Claim
+from .ledger import Ledger
 from .record import printable_records, read_record
 from .variables import PREFIX
 
 
 def describe_tenants(kube: Kube, run: Run, only: str | None) -> list[Object]:
     claims = Ledger(kube, run).claims()
-    return [_describe(kube, name, claims[name]) for name in sorted(claims) if not only or name == only]
+    return [_describe(kube, run, name, claims[name]) for name in sorted(claims) if not only or name == only]
 
 
-def _describe(kube: Kube, name: str, claim: Claim) -> Object:
-    record = read_record(kube, name)
+def _describe(kube: Kube, run: Run, name: str, claim: Claim) -> Object:
+    record = None
+    try:
+        record = read_record(kube, name)
+    except Damaged as damage:
+        run.warn(str(damage))
     spec = printable_records(None, record)[1] if record else {}
     return {
         "name": name,

@@ -19,6 +19,11 @@ def has_groups(spec: Object) -> bool:
     return any(map(spec.get, _ROLES))
 
 
+def bound_groups(spec: Object) -> set[tuple[str, str]]:
+    """Return each group with the role that it is bound to."""
+    return {(role, group) for variable, role in _ROLES.items() for group in spec[variable]}
+
+
 def admitted_groups(tenant: Tenant) -> set[str]:
     return {group for variable in (*_ROLES, "member_groups") for group in tenant.spec[variable]}
 

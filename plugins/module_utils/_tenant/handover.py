@@ -18,7 +18,8 @@ from .._nodewright import cleaning
 from .._nodewright import tenant as node_packages
 from .._run import Deadline, Run
 from . import nodes
-from .ledger import Claim, Ledger
+from .claim import Claim
+from .ledger import Ledger
 from .namespace import allow_bound_pods
 from .order import Order
 from .partition import move_ports

@@ -6,54 +6,63 @@ from dataclasses import dataclass, replace
 
 from .._helm.program import Helm
 from .._kube.client import Kube
-from .._platform.licence import ensure_licence
+from .._platform.licence import ensure_licence, remove_licence
 from .._run import Deadline, Run
 from .._vcluster.install import Installed, ensure_release, paused_release
 from .._vcluster.rules import licensed_features
 from .._vcluster.workload import find_workload, is_stopped, pause
 from .authentication import ensure_authentication
+from .claim import Claim
 from .handover import Handover
 from .inside import check_inside
-from .kubeconfig_file import check_can_deliver
-from .ledger import Claim, Ledger
+from .ledger import Ledger
 from .machines import were_reset
+from .missing import check_nothing_is_lost
 from .namespace import ensure_tenant_namespace
 from .order import Order
 from .partition import move_ports
 from .pausing import GRACE_SECONDS, Pause, choose_pause, how_to_resume, without_gpus
 from .policy import ensure_policy
 from .preflight import check_host
-from .record import read_record, write_record
+from .record import Record, note_progress, read_record, write_record
 from .relay import Relay
 from .reserve import reserve
+from .revoke import revoke_first, takes_access_away
 from .spec import Tenant, checked_tenant, warn_of_idle_variables
 
 
 @dataclass(frozen=True)
 class Fenced:
     tenant: Tenant
+    record: Record
     held: Claim
     wanted: Claim
     installed: Installed
 
 
-def ensure_on_host(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadline: Deadline) -> Fenced:
+def ensure_on_host(
+    kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, ledger: Ledger, deadline: Deadline
+) -> Fenced:
     name, stored = order.name, read_record(kube, order.name)
-    record = order.decide(run, stored)
+    check_nothing_is_lost(kube, order, stored)
+    record = _next_record(run, order, stored)
     tenant = checked_tenant(order, record.spec)
     warn_of_idle_variables(run, record.spec)
-    check_can_deliver(order, tenant, kube.configuration.host)
     check_host(kube, run, tenant, network_policy_enforced=order.settings["network_policy_enforced"])
     if run.check_mode:
         check_inside(helm, run, order, tenant, stored)
 
-    ledger = Ledger(kube, run)
     handover = Handover(kube, run, relay, order, ledger, deadline)
     paused = choose_pause(run, order, tenant, ledger.claims().get(name))
     tenant = without_gpus(tenant) if paused.by else tenant
     held, wanted = reserve(kube, run, ledger, relay, order, tenant)
     wanted = replace(wanted, paused=paused.by)
     write_record(kube, run, name, stored, record)
+    # Access goes before any step that can fail or wait.
+    if record.is_revoking and revoke_first(kube, run, tenant):
+        record = note_progress(kube, run, name, record, is_revoking=False)
+    if not tenant.cluster.gets_licence:
+        remove_licence(kube, run, tenant.namespace)
     if paused.by:
         held = handover.amend(lambda claim: replace(claim, paused=paused.by))
         pause(kube, run, name, tenant.namespace, deadline, GRACE_SECONDS)
@@ -74,9 +83,18 @@ def ensure_on_host(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order,
         feature = next(licensed_features(tenant.cluster.values), "it")
         ensure_licence(kube, run, tenant.namespace, order.settings["licence"], feature)
     installed = _ensure_cluster(kube, helm, run, tenant, paused, deadline)
+    record = note_progress(kube, run, name, record, has_cluster=True)
     if held.paused != wanted.paused:
         held = handover.amend(lambda claim: replace(claim, paused=wanted.paused))
-    return Fenced(tenant, held, wanted, installed)
+    return Fenced(tenant, record, held, wanted, installed)
+
+
+def _next_record(run: Run, order: Order, stored: Record | None) -> Record:
+    record = order.decide(run, stored)
+    if stored is None:
+        return record
+    is_revoking = stored.is_revoking or takes_access_away(stored.spec, record.spec)
+    return replace(record, has_cluster=stored.has_cluster, is_revoking=is_revoking)
 
 
 def _ensure_cluster(kube: Kube, helm: Helm, run: Run, tenant: Tenant, paused: Pause, deadline: Deadline) -> Installed:

@@ -8,21 +8,22 @@ from .._data import Object
 from .._errors import Failure
 from .._helm.program import Helm, helm_for
 from .._kube.client import Kube
-from .._kube.connection import connect
 from .._nodewright import tenant as node_packages
 from .._run import Deadline, Run
-from .._vcluster.access import Access, may_reach, tenant_connection
-from .groups import ensure_groups, has_groups, revoke_groups
-from .ledger import Claim
+from .._vcluster.access import Access, may_reach
+from .claim import Claim
+from .groups import ensure_groups, has_groups
+from .lease import connect_inside
 from .machines import change_machines
 from .order import Order
 from .queues import ensure_own_queues
 from .record import Record
 from .relay import Relay
+from .revoke import revoke_access
 from .runai import ensure_runai
 from .spec import Tenant
 from .stacks import check_stacks, ensure_stacks
-from .token import revoke_token, wants_token
+from .token import wants_token
 
 
 def check_inside(helm: Helm, run: Run, order: Order, tenant: Tenant, stored: Record | None) -> None:
@@ -45,10 +46,8 @@ def ensure_inside(
     with contextlib.ExitStack() as stack:
         inside = None
         if access.admin_kubeconfig:
-            inside = stack.enter_context(connect(tenant_connection(kube, access.admin_kubeconfig), run))
-            if not run.check_mode:
-                revoke_groups(inside, run, tenant)
-            revoke_token(inside, run, tenant.spec)
+            inside = stack.enter_context(connect_inside(kube, run, access.admin_kubeconfig))
+            revoke_access(inside, run, tenant)
         if tenant.is_private:
             change_machines(inside, run, relay, order, held, tenant.spec["nodes"])
             ensure_own_queues(inside, run, tenant)

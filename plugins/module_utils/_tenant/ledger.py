@@ -5,102 +5,85 @@ All claims share one ConfigMap, so that one compare-and-swap grants a tenant all
 
 from __future__ import annotations
 
+import contextlib
 import json
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from decimal import Decimal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Callable, Optional
 
 from .._data import Object, dig
 from .._errors import Failure
-from .._kai.shares import plain
 from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP
 from .._names import OURS, STATE_NAMESPACE
 from .._run import Run
-from .._stored import check_format
+from .._stored import MOST_BYTES, Damaged, Format, reading
+from .claim import Claim, Claims
+from .rebuild import Gap, rebuild_claims, unclaimed_tenants
 
-FORMAT = "1"
-MOST_BYTES = 900_000
+FORMAT = Format()
 
 _NAME = "ledger"
 _KEY = "tenant."
+_WHERE = CONFIG_MAP.describe(_NAME, STATE_NAMESPACE)
 
-
-@dataclass(frozen=True)
-class Claim:
-    isolation: str
-    department: str = ""
-    """A private tenant has none, and no host queue."""
-    gpus: float = 0
-    nodes: list[str] = field(default_factory=list)
-    pkey: int = 0
-    """Its InfiniBand partition, if it has one."""
-    arriving: list[str] = field(default_factory=list)
-    """Those of its nodes that may still run others' pods."""
-    leaving: list[str] = field(default_factory=list)
-    """Those of its nodes that no longer run its own."""
-    cleaning: dict[str, str] = field(default_factory=dict)
-    """Those arriving or leaving that run nobody's pods and belong in no partition, each with its cleaning's ID."""
-    cleaned: list[str] = field(default_factory=list)
-    """Those whose cleaning has ended."""
-    paused: str = ""
-    """Who paused it: the inventory or a survey."""
-    former_departments: list[str] = field(default_factory=list)
-    """Whose queues may still count this tenant."""
-    runai: str = ""
-    """dedicated or central for a tenant with Run:ai, which has no department and no host queue."""
-    closing: bool = False
-    """Offboarding has begun. All stays claimed until it ends."""
-
-    @property
-    def departments(self) -> list[str]:
-        return list(filter(None, [self.department, *self.former_departments]))
-
-    def on_the_way_to(self, wanted: Claim) -> Claim:
-        """What a tenant holds while it changes: the old, until that is given back, and the new."""
-        in_use = set(self.nodes) - set(self.leaving)
-        new = set(wanted.nodes) - in_use if wanted.isolation == "dedicated" else set()
-        return replace(
-            wanted,
-            gpus=max(self.gpus, wanted.gpus),
-            nodes=sorted({*self.nodes, *wanted.nodes}),
-            arriving=sorted({*self.arriving, *new}),
-            leaving=sorted(set(self.leaving) - set(wanted.nodes)),
-            cleaning=self.cleaning,
-            cleaned=self.cleaned,
-            paused=wanted.paused or self.paused,
-            former_departments=sorted(set(self.departments) - {wanted.department}),
-        )
-
-    def drained(self, *, of_others: Collection[str] = (), of_own: Collection[str] = ()) -> Claim:
-        return replace(
-            self,
-            arriving=sorted(set(self.arriving) - {*of_others, *of_own}),
-            leaving=sorted({*self.leaving, *of_own} & set(self.nodes)),
-        )
-
-    def out_of_cleaning(self, nodes: Collection[str]) -> Claim:
-        return replace(
-            self,
-            cleaning={node: each for node, each in self.cleaning.items() if node not in nodes},
-            cleaned=sorted(set(self.cleaned) - set(nodes)),
-        )
-
-
-Claims = Mapping[str, Claim]
 Decided = Mapping[str, Optional[Claim]]
 
 
-class Ledger:
-    """In check mode it remembers what it would have written, so that later steps plan on it."""
+@dataclass(frozen=True)
+class _Contents:
+    live: Object | None
+    entries: Object
+    """The ConfigMap's data in today's format."""
+    stored: Claims
+    gaps: Mapping[str, Gap] = field(default_factory=dict)
 
-    def __init__(self, kube: Kube, run: Run) -> None:
-        self._kube, self._run = kube, run
-        self._planned: dict[str, Claim] | None = None
+    @property
+    def claims(self) -> Claims:
+        return {**self.stored, **{name: gap.claim for name, gap in self.gaps.items()}}
+
+    @property
+    def damaged(self) -> set[str]:
+        return {key.removeprefix(_KEY) for key in self.entries if key.startswith(_KEY)} - self.stored.keys()
+
+
+class Ledger:
+    """A tenant whose claim is missing or damaged still counts, with a claim rebuilt from what the cluster shows.
+
+    In check mode the ledger remembers what it would have written, so that later steps plan on it.
+    """
+
+    def __init__(self, kube: Kube, run: Run, partitions: Object | None = None) -> None:
+        self._kube, self._run, self._partitions = kube, run, partitions
+        self._planned: _Contents | None = None
+        self._is_whole = False
 
     def claims(self) -> Claims:
-        return self._read()[1]
+        return self._read().claims
+
+    def gaps(self) -> Mapping[str, Gap]:
+        """Return the tenants whose claim is missing or damaged."""
+        return self._read().gaps
+
+    def exists(self) -> bool:
+        """Say whether this cluster has, or once had, a tenant."""
+        contents = self._read()
+        return bool(contents.live or contents.claims)
+
+    def check_is_whole(self) -> None:
+        """Refuse on behalf of a run that needs every claim exactly, and cannot rebuild one."""
+        for name, gap in self.gaps().items():
+            raise Failure(f"{gap.fault}; run onboard-tenant.yml -e tenant_name={name}, which rebuilds it.")
+
+    def fill_gaps(self) -> None:
+        """Store the rebuilt claims, or refuse if one of them is in doubt."""
+
+        def decide(contents: _Contents) -> Decided:
+            if doubts := [gap.refusal for gap in contents.gaps.values() if gap.doubt]:
+                raise Failure(doubts[0])
+            return {name: gap.claim for name, gap in contents.gaps.items()}
+
+        self._update(decide)
 
     def update(self, name: str, decide: Callable[[Claims], Claim | None]) -> Claim | None:
         """Set or remove a tenant's claim."""
@@ -108,21 +91,7 @@ class Ledger:
 
     def update_together(self, decide: Callable[[Claims], Decided]) -> Decided:
         """Set or remove claims in one write. If another run writes first, the decision is made again."""
-
-        def attempt() -> Decided:
-            live, claims = self._read()
-            decided = decide(claims)
-            changed = {name: claim for name, claim in decided.items() if claim != claims.get(name)}
-            if changed:
-                self._write(live, changed)
-            for name, after in changed.items():
-                sides = (claim and _fields(claim) for claim in (claims.get(name), after))
-                self._run.change(f"the claim of tenant {name}", *sides)
-            if self._run.check_mode:
-                self._planned = {name: claim for name, claim in {**claims, **decided}.items() if claim}
-            return decided
-
-        return retry_conflicts(attempt)
+        return self._update(lambda contents: decide(contents.claims))
 
     def amend(self, name: str, change: Callable[[Claim], Claim]) -> Claim:
         claim = self.update(name, lambda claims: change(claims[name]) if name in claims else None)
@@ -130,43 +99,69 @@ class Ledger:
             raise Failure("its claim has just vanished from the ledger; run again.")
         return claim
 
-    def _read(self) -> tuple[Object | None, dict[str, Claim]]:
-        if self._planned is not None:
-            return None, self._planned
-        live = self._kube.get(CONFIG_MAP, _NAME, STATE_NAMESPACE)
-        data = dig(live, "data", {})
-        where = f"ConfigMap {STATE_NAMESPACE}/{_NAME}"
-        if live:
-            check_format(where, data, FORMAT)
-        claims = {}
-        for key, value in data.items():
-            try:
-                if key.startswith(_KEY):
-                    claims[key.removeprefix(_KEY)] = Claim(**json.loads(value))
-            except (ValueError, TypeError):
-                raise Failure(f"entry {key} of {where} is damaged; restore it from a backup.") from None
-        return live, claims
+    def _update(self, decide: Callable[[_Contents], Decided]) -> Decided:
+        def attempt() -> Decided:
+            contents = self._read()
+            decided, stored = decide(contents), contents.stored
+            changed = {name: claim for name, claim in decided.items() if claim != stored.get(name)}
+            if changed:
+                self._write(contents, changed)
+            for name, after in changed.items():
+                sides = (claim and claim.to_stored() for claim in (stored.get(name), after))
+                self._run.change(f"the claim of tenant {name}", *sides)
+            if self._run.check_mode:
+                planned = {name: claim for name, claim in {**stored, **decided}.items() if claim}
+                gaps = {name: gap for name, gap in contents.gaps.items() if name not in decided}
+                self._planned = replace(contents, stored=planned, gaps=gaps)
+            return decided
 
-    def _write(self, live: Object | None, claims: Decided) -> None:
-        entry = {
-            _KEY + name: each and json.dumps(_fields(each), separators=(",", ":")) for name, each in claims.items()
+        return retry_conflicts(attempt)
+
+    def _read(self) -> _Contents:
+        if self._planned:
+            return self._planned
+        contents = self._read_stored()
+        if self._is_whole and not contents.damaged:
+            return contents
+        names = unclaimed_tenants(self._kube, contents.stored) | contents.damaged
+        self._is_whole = not names
+        if not names:
+            return contents
+        faults = {name: _fault(name, is_damaged=name in contents.damaged) for name in sorted(names)}
+        gaps = rebuild_claims(self._kube, faults, contents.stored, self._partitions)
+        # Another run may have onboarded such a tenant, or rebuilt its claim, since the ledger was read.
+        contents = self._read_stored()
+        return replace(contents, gaps={name: gap for name, gap in gaps.items() if name not in contents.stored})
+
+    def _read_stored(self) -> _Contents:
+        live = self._kube.get(CONFIG_MAP, _NAME, STATE_NAMESPACE)
+        with reading(_WHERE, "restore it from a backup, or delete it, and the next run rebuilds its claims"):
+            entries = FORMAT.migrated(_WHERE, {"format": 1, **dig(live, "data", {})})
+        stored = {}
+        for key in filter(lambda key: key.startswith(_KEY), entries):
+            where = f"entry {key} of {_WHERE}"
+            with contextlib.suppress(Damaged), reading(where, "rebuild it"):
+                stored[key.removeprefix(_KEY)] = Claim.from_stored(where, json.loads(entries[key]))
+        return _Contents(live, entries, stored)
+
+    def _write(self, contents: _Contents, claims: Decided) -> None:
+        written = {
+            _KEY + name: claim and json.dumps(claim.to_stored(), separators=(",", ":"))
+            for name, claim in claims.items()
         }
-        data = dig(live, "data", {})
-        if entry.keys() - data.keys() and sum(len(key) + len(value) for key, value in data.items()) > MOST_BYTES:
+        size = sum(len(key) + len(value) for key, value in contents.entries.items())
+        if written.keys() - contents.entries.keys() and size > MOST_BYTES:
             raise Failure(f"the ledger has reached {MOST_BYTES} bytes; offboard a tenant, or use another host cluster.")
         if self._run.check_mode:
             return
-        if live:
-            self._kube.patch(CONFIG_MAP, live, {"data": entry})
+        # After a migration, the entries that did not change are rewritten too.
+        before, after = dig(contents.live, "data", {}), FORMAT.stamped({**contents.entries, **written})
+        data = {key: after.get(key) for key in {**before, **after} if after.get(key) != before.get(key)}
+        if contents.live:
+            self._kube.patch(CONFIG_MAP, contents.live, {"data": data})
         else:
-            ledger = CONFIG_MAP.new(_NAME, STATE_NAMESPACE, metadata={"labels": OURS}, data={"format": FORMAT, **entry})
-            self._kube.create(CONFIG_MAP, ledger)
+            self._kube.create(CONFIG_MAP, CONFIG_MAP.new(_NAME, STATE_NAMESPACE, metadata={"labels": OURS}, data=data))
 
 
-def total_gpus(claims: list[Claim]) -> float:
-    # In floats, 0.1 and 0.2 would not fit into 0.3.
-    return plain(sum((Decimal(str(claim.gpus)) for claim in claims), Decimal(0)))
-
-
-def _fields(claim: Claim) -> Object:
-    return {key: value for key, value in asdict(claim).items() if value or key == "gpus"}
+def _fault(name: str, *, is_damaged: bool) -> str:
+    return f"entry {_KEY}{name} of {_WHERE} is {'damaged' if is_damaged else 'missing'}"

@@ -6,16 +6,16 @@ import time
 
 from .._data import Object, dig, to_yaml
 from .._kube.client import Kube
-from .._kube.connection import connect
 from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import SECRET
 from .._kube.objects import encoded, token_claims
 from .._names import OURS
 from .._run import HIDDEN, Run
-from .._vcluster.access import Access, config_in, tenant_connection
+from .._vcluster.access import Access, config_in
 from .._vcluster.oidc import kubelogin_user
 from .authentication import remove_authentication
-from .kubeconfig_file import deliver_file, login_path, remove_file
+from .kubeconfig_file import deliver_file, login_path, remove_own_file
+from .lease import connect_inside
 from .order import Order
 from .spec import Tenant
 from .token import ensure_token, wants_token
@@ -32,7 +32,7 @@ def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Acc
     if not provider and access.is_ready:
         remove_authentication(kube, run, tenant)
     if not provider and not wants_token(tenant.spec):
-        remove_file(run, path)
+        remove_own_file(kube, run, order, path)
         ensure_deleted(kube, run, SECRET, published)
         return None
 
@@ -41,7 +41,7 @@ def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Acc
         kubeconfig = {**access.kubeconfig, "users": [{"name": tenant.name, "user": user}]}
         data = encoded({"config": to_yaml(kubeconfig)})
         ensure_applied(kube, run, SECRET, SECRET.new(name, tenant.namespace, metadata={"labels": OURS}, data=data))
-        deliver_file(run, order, path, kubeconfig)
+        deliver_file(kube, run, order, path, kubeconfig)
     elif run.check_mode and not published:
         run.change(SECRET.describe(name, tenant.namespace), None, {"config": HIDDEN})
     expires = token_claims(dig(user, "token", "")).get("exp")
@@ -67,6 +67,6 @@ def _token_user(kube: Kube, run: Run, tenant: Tenant, access: Access, published:
         return None
     issued = dig(next(iter(dig(published, "users", [])), None), "user.token", "")
     run.conceal(issued)
-    with connect(tenant_connection(kube, access.admin_kubeconfig), run) as inside:
+    with connect_inside(kube, run, access.admin_kubeconfig) as inside:
         token = ensure_token(inside, run, tenant.spec, issued)
     return {"token": token} if token else None

@@ -12,8 +12,12 @@ from .._kube.objects import annotations_of, name_of
 from .._kube.wait import listed
 from .._nodes.node import CORDONED
 from .._run import Run
-from .ledger import Claim
+from .claim import Claim
+from .keeper import start_keeper
+from .kubeconfig_file import keeps_files
+from .ledger import Ledger
 from .order import Order
+from .record import read_record
 from .relay import MACHINES, Handoff, Relay
 
 
@@ -36,6 +40,22 @@ def machine_tasks(relay: Relay, order: Order, *, is_closing: bool) -> list[Objec
         for verb, state in (("join", "present"), ("reset", "absent"))
         for name in relay.pending.get(MACHINES, {}).get(verb, [])
     ]
+
+
+def guard_machines(kube: Kube, run: Run, relay: Relay, order: Order, connection: Object) -> None:
+    """Keep other runs off the tenant until the role has joined and reset its machines."""
+    if MACHINES not in relay.pending or run.check_mode:
+        return
+    join, reset = (set(relay.pending[MACHINES][verb]) for verb in ("join", "reset"))
+    borrowed = None if keeps_files(order) else order.kubeconfig_path
+    start_keeper(kube, run, order, connection, locks=bool(join or reset), borrowed=borrowed)
+    if join or reset:
+        # The Lease was free for a moment.
+        claim = Ledger(kube, run).claims().get(order.name)
+        record = read_record(kube, order.name) if claim and not claim.closing else None
+        kept = set(record.spec.get("nodes", ())) if record else set()
+        if not claim or not join <= kept or not reset <= set(claim.nodes) - kept:
+            raise Failure("another run has changed its machines since this one began; run again.")
 
 
 def were_reset(relay: Relay, order: Order, claim: Claim, kept: Collection[str]) -> list[str]:

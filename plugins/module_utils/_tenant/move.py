@@ -16,14 +16,17 @@ from .._kube.objects import labels_of, name_of
 from .._names import TENANT_LABEL, check_dns_name
 from .._run import Deadline, Run
 from .._vcluster.lifecycle import lock_name
+from .claim import Claim, Claims
 from .declared import Declared, read_settings
 from .handover import Handover
-from .ledger import Claim, Claims, Decided, Ledger
+from .ledger import Decided, Ledger
+from .missing import check_nothing_is_lost, follow_handovers
 from .order import Order
 from .pausing import without_gpus
 from .record import Record, read_record, write_record
 from .relay import Handoff, Relay
 from .reserve import reserve
+from .right_host import check_has_tenants
 from .spec import checked_tenant
 
 POOL = "pool"
@@ -51,7 +54,10 @@ def read_move(params: Object) -> tuple[str, str]:
 
 
 def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str, to: str) -> Move:
-    move = _checked_move(kube, Ledger(kube, run).claims(), declared, node, to)
+    ledger = Ledger(kube, run)
+    check_has_tenants(kube, ledger)
+    ledger.check_is_whole()
+    move = _checked_move(kube, ledger.claims(), declared, node, to)
     orders = {}
     for name in sorted(filter(None, {move.giver, move.taker})):
         with _about(name):
@@ -70,6 +76,10 @@ def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str,
             ledger = Ledger(kube, step_run)
             if _owner(ledger.claims(), node) != move.giver:
                 raise Failure("another run has just moved it; run again.")
+            for name in orders:
+                follow_handovers(kube, ledger, name)
+            if _owner(ledger.claims(), node) != move.giver:
+                raise Failure("the ledger is older than the node's labels; run onboard_tenant, which mends it.")
             sides = {name: Handover(kube, step_run, relay, order, ledger, deadline) for name, order in orders.items()}
             _carry_out(move, sides, relay)
         if not run.check_mode:
@@ -107,7 +117,8 @@ def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
     kube, run, order = side.kube, side.run, side.order
     stored, claim = read_record(kube, order.name), side.ledger.claims().get(order.name)
     if stored is None or claim is None:
-        raise Failure("its onboarding did not finish; run onboard_tenant for it first.")
+        raise Failure("its onboarding did not finish, or its record is missing; run onboard_tenant for it first.")
+    check_nothing_is_lost(kube, order, stored)
     record = _edited(order, stored, move)
     tenant = checked_tenant(order, record.spec)
     tenant = without_gpus(tenant) if claim.paused else tenant
@@ -132,7 +143,7 @@ def _edited(order: Order, stored: Record, move: Move) -> Record:
         spec = {key: value for key, value in spec.items() if key not in _FOLLOWS_NODES}
         spec |= {key: order.given[key] for key in _FOLLOWS_NODES if key in order.given}
         spec["nodes"] = order.given["nodes"] if set(order.given.get("nodes", ())) == set(nodes) else nodes
-    return Record(stored.origin, spec)
+    return replace(stored, spec=spec)
 
 
 def _passed_on(claims: Claims, move: Move, sides: dict[str, Handover], givers: Claim) -> Decided:

@@ -16,7 +16,8 @@ from .._kube.objects import labels_of, name_of, namespace_of
 from .._kube.placement import tolerates
 from .._names import DOMAIN, SYNCED_LABEL, TENANT_LABEL
 from .._run import Deadline, Run
-from .ledger import Claim, Ledger
+from .claim import Claim
+from .ledger import Ledger
 from .spec import Tenant
 
 # Not a cordon, which DaemonSet pods pass and which an operator may have set for reasons of their own.

@@ -15,14 +15,16 @@ from .._kube.lock import rehearse_then_apply
 from .._kube.wait import listed
 from .._nodewright import tenant as node_packages
 from .._run import Change, Deadline, Run
+from .._stored import Damaged
 from .._vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig
 from .._vcluster.lifecycle import lock_name
 from .._vcluster.removal import remove_cluster, warn_of_retained_volumes
 from .._vcluster.request import VCluster
+from .claim import Claim
 from .handover import Handover
-from .kubeconfig_file import deliver_file, login_path, remove_file
-from .ledger import Claim, Ledger
+from .kubeconfig_file import check_can_deliver, deliver_file, login_path, remove_own_file
 from .machines import change_machines, were_reset
+from .missing import follow_handovers, ledger_for_removal
 from .namespace import is_tenants
 from .nodes import free, leaving_nodes
 from .order import Order
@@ -30,6 +32,7 @@ from .partition import require_fabric
 from .queues import ensure_department, remove_tenant_queue
 from .record import read_record, remove_record
 from .relay import MACHINES, Handoff, Relay
+from .right_host import check_has_tenants
 from .runai import deregister
 from .stacks import remove_stacks
 
@@ -63,13 +66,18 @@ def offboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Ob
 
 
 def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadline: Deadline) -> None:
-    name, namespace, ledger = order.name, order.namespace, Ledger(kube, run)
+    name, namespace, ledger = order.name, order.namespace, ledger_for_removal(kube, run, relay, order)
+    check_has_tenants(kube, ledger)
+    follow_handovers(kube, ledger, name)
     claim = ledger.update(name, lambda claims: replace(claims[name], closing=True) if name in claims else None)
     live = kube.get(NAMESPACE, namespace)
     is_ours = is_tenants(live, name, is_claimed=claim is not None)
     if claim:
         require_fabric(order, claim)
         _empty_cluster(kube, run, relay, order, claim)
+    # While the cluster's CA still shows that the files are this host's.
+    for path in (order.kubeconfig_path, login_path(order)) if claim or is_ours else ():
+        remove_own_file(kube, run, order, path)
 
     # Whatever became of the labels, no fence comes down while a cluster of ours runs there.
     release = find_release(kube, name, namespace) if claim else None
@@ -78,9 +86,6 @@ def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadli
     deregister(kube, run, name, claim, deadline)
     if live and not is_ours:
         run.warn(f"Namespace {namespace} is not labelled as a tenant's, and stays.")
-    if claim or is_ours:
-        remove_file(run, order.kubeconfig_path)
-        remove_file(run, login_path(order))
     remove_tenant_queue(kube, run, name, namespace)
     for department in claim.departments if claim else ():
         ensure_department(kube, run, ledger, department)
@@ -98,8 +103,7 @@ def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadli
 def _empty_cluster(kube: Kube, run: Run, relay: Relay, order: Order, claim: Claim) -> None:
     """The steps that need the tenant's API, and so come while it still runs."""
     kubeconfig = published_kubeconfig(kube, order.name, order.namespace)
-    record = read_record(kube, order.name)
-    stacks = [entry["name"] for entry in record.spec.get("stacks", [])] if record else []
+    stacks = _stack_names(kube, run, order.name)
     endpoint = kubeconfig and kubeconfig["clusters"][0]["cluster"]["server"]
     if claim.paused and stacks:
         run.warn(f"Tenant {order.name} is paused, so its stacks go with its cluster, and are not uninstalled first.")
@@ -109,6 +113,16 @@ def _empty_cluster(kube: Kube, run: Run, relay: Relay, order: Order, claim: Clai
         elif admin := exported_kubeconfig(kube, run, order.name, order.namespace, endpoint):
             remove_stacks(kube, run, order, admin, stacks)
     if claim.isolation == "private" and were_reset(relay, order, claim, ()) != claim.nodes:
+        check_can_deliver(kube, order, is_needed=True)
         if kubeconfig:
-            deliver_file(run, order, order.kubeconfig_path, kubeconfig)
+            deliver_file(kube, run, order, order.kubeconfig_path, kubeconfig)
         change_machines(None, run, relay, order, claim, ())
+
+
+def _stack_names(kube: Kube, run: Run, name: str) -> list[str]:
+    try:
+        record = read_record(kube, name)
+    except Damaged as damage:
+        run.warn(f"{damage.where} is damaged, so the order of the tenant's stacks is not known.")
+        return []
+    return [entry["name"] for entry in record.spec.get("stacks", [])] if record else []

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+from functools import partial
 
 from .._data import Object
+from .._errors import Failure
 from .._helm.program import Helm
 from .._kube.client import Kube
-from .._kube.lock import rehearse_then_apply
 from .._run import Deadline, Run
 from .._vcluster.access import Access, ensure_access
 from .._vcluster.endpoint import find_endpoint
-from .._vcluster.lifecycle import lock_name, summary
-from . import kubeconfig_file
+from .._vcluster.lifecycle import summary
 from .host import Fenced, ensure_on_host
 from .inside import ensure_inside
+from .kubeconfig_file import check_can_deliver, deliver_file
+from .lease import Lease
+from .ledger import Ledger
 from .login import ensure_login
+from .missing import follow_handovers, whole_ledger
 from .order import Order
+from .record import note_progress, read_record
 from .relay import Handoff, Relay
+from .revoke import not_revoked, not_revoked_while_paused
+from .right_host import check_is_no_tenant
 
 
 def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Object:
@@ -27,35 +34,71 @@ def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Obj
 
     def on_host(step_run: Run) -> Fenced:
         relay.pending = {}
-        fenced = ensure_on_host(kube, helm, step_run, relay, order, deadline)
-        if not run.check_mode:
-            relay.check_fabric_first()
-        return fenced
+        ledger = whole_ledger(kube, step_run, relay, order)
+        check_is_no_tenant(kube, ledger, order)
+        follow_handovers(kube, ledger, order.name)
+        return ensure_on_host(kube, helm, step_run, relay, order, ledger, deadline)
 
-    with contextlib.suppress(Handoff):
-        fenced = rehearse_then_apply(kube, run, lock_name(order.namespace), deadline, on_host)
-        if relay.pending and not run.check_mode:
-            raise Handoff
-        tenant, claim = fenced.tenant, fenced.wanted
-        if fenced.installed.is_paused:
-            access = Access(find_endpoint(kube, tenant.cluster, fenced.installed.host))
+    with contextlib.suppress(Handoff), Lease(kube, run, order) as lease:
+        fenced = on_host(rehearsal := run.rehearsal())
+        check_can_deliver(kube, order, is_needed=fenced.tenant.is_private)
+        if run.check_mode:
+            run.changes += rehearsal.changes
         else:
-            access = ensure_access(kube, run, tenant.cluster, fenced.installed, deadline, wait=order.settings["wait"])
+            relay.check_fabric_first()
+            if rehearsal.changes:
+                lease.take()
+                fenced = on_host(run)
+            else:
+                lease.take_at_first_write(partial(_check_still_current, kube, run, fenced))
+            if relay.pending:
+                raise Handoff
+        tenant, access = fenced.tenant, _access(kube, run, order, fenced, deadline)
         if access.kubeconfig:
-            kubeconfig_file.deliver_file(run, order, order.kubeconfig_path, access.kubeconfig)
-        described.update(
-            {key: tenant.spec[key] for key in ("isolation", "gpu_limit")},
-            department=claim.department,
-            gpus=claim.gpus,
-            nodes=claim.nodes,
-            pkey=f"{claim.pkey:#x}" if claim.pkey else None,
-            queue=None if tenant.spec.get("runai") else tenant.name,
-            runai=tenant.spec.get("runai") or None,
-            node_packages=[entry["name"] for entry in tenant.spec["node_packages"]],
-            **summary(tenant.cluster, fenced.installed, access),
-        )
+            deliver_file(kube, run, order, order.kubeconfig_path, access.kubeconfig)
+        described.update(_described(fenced, access))
         if fenced.installed.is_paused:
             return {**described, "state": "paused", "stacks": {}, "login": None}
         described["stacks"] = ensure_inside(kube, run, relay, order, tenant, fenced.held, access, deadline)
+        note_progress(kube, run, order.name, fenced.record, is_revoking=False)
         described["login"] = ensure_login(kube, run, order, tenant, access)
     return described
+
+
+def _access(kube: Kube, run: Run, order: Order, fenced: Fenced, deadline: Deadline) -> Access:
+    """Reach the tenant's API. Where access is still to be revoked through it, wait whatever tenant_wait says."""
+    cluster, installed, is_revoking = fenced.tenant.cluster, fenced.installed, fenced.record.is_revoking
+    if installed.is_paused and is_revoking:
+        raise not_revoked_while_paused(order.name)
+    if installed.is_paused:
+        return Access(find_endpoint(kube, cluster, installed.host))
+    if not is_revoking:
+        return ensure_access(kube, run, cluster, installed, deadline, wait=order.settings["wait"])
+    try:
+        access = ensure_access(kube, run, cluster, installed, deadline, wait=True)
+    except Failure as failure:
+        raise not_revoked(f"its API does not answer; mend that and run again: {failure}") from None
+    if not access.is_reachable and not run.check_mode:
+        raise not_revoked("its API cannot be reached from here; change tenant_expose, or run inside the host cluster.")
+    return access
+
+
+def _check_still_current(kube: Kube, run: Run, fenced: Fenced) -> None:
+    """Stop a run that would give back what a later one has taken away."""
+    name = fenced.tenant.name
+    record, claim = read_record(kube, name), Ledger(kube, run).claims().get(name)
+    if not record or record.spec != fenced.record.spec or claim != fenced.held:
+        raise Failure("another run has changed it since this one began; run again.")
+
+
+def _described(fenced: Fenced, access: Access) -> Object:
+    tenant, claim = fenced.tenant, fenced.wanted
+    return {
+        **{key: tenant.spec[key] for key in ("isolation", "gpu_limit")},
+        **{key: getattr(claim, key) for key in ("department", "gpus", "nodes")},
+        "pkey": f"{claim.pkey:#x}" if claim.pkey else None,
+        "queue": None if tenant.spec.get("runai") else tenant.name,
+        "runai": tenant.spec.get("runai") or None,
+        "node_packages": [entry["name"] for entry in tenant.spec["node_packages"]],
+        **summary(tenant.cluster, fenced.installed, access),
+    }

@@ -16,7 +16,7 @@ from .._run import Run
 from .._vcluster.request import check_name, default_namespace
 from .record import Record
 from .runai_variables import inherited
-from .variables import PREFIX, SETTINGS, SPEC, complaints, read_given, with_defaults
+from .variables import PIN, PREFIX, SETTINGS, SPEC, complaints, read_given, with_defaults
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ def read_order(params: Object, run: Run) -> Order:
             raise Failure(complaint)
         run.warn(complaint)
     settings = {**with_defaults(SETTINGS, read_given(SETTINGS, variables)), "runai_site": inherited(variables)}
+    settings["cluster_id"] = variables.get(PIN)
     given = {} if is_removal else read_given(SPEC, variables)
     # An answer that only brings a credential must not replace the stored settings.
     if not given.get("runai_settings"):

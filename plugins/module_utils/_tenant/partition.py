@@ -9,7 +9,7 @@ from .._fabric.pkeys import format_range
 from .._fabric.store import Store
 from .._kube.client import Kube
 from .._run import Run
-from .ledger import Claim, Claims
+from .claim import Claim, Claims
 from .order import Order
 from .relay import PARTITION, Relay
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from .._errors import Failure
 from .._run import Run
-from .ledger import Claim
+from .claim import Claim
 from .order import Order
 from .spec import Tenant
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from .._data import Object, dig
 from .._errors import Failure, suggestion
+from .._kai.capacity import gpus_of
 from .._kai.queue import require_kai
 from .._kube.client import Kube
 from .._kube.drain import running_pods
@@ -15,7 +16,6 @@ from .._kube.volumes import node_terms, stranded
 from .._kube.wait import listed
 from .._names import SYNCED_LABEL, TENANT_LABEL
 from .._run import Run
-from .claims import gpus_of
 from .nodes import is_foreign
 from .policy import POLICY
 from .spec import Tenant
@@ -68,7 +68,7 @@ def check_claimable(kube: Kube, tenant: Tenant, nodes: Collection[Object]) -> No
 
 
 def check_host_pods_can_move(kube: Kube, tenant: Tenant, nodes: Collection[str]) -> None:
-    """Tenants' pods only give a warning, in the drain, or one volume claim would keep a node from changing hands."""
+    """Refuse to evict a host pod that could start nowhere else. Tenants' volumes are judged in volumes.py."""
     for node in nodes:
         host_pods = [pod for pod in running_pods(kube, node) if SYNCED_LABEL not in labels_of(pod)]
         if tied := listed(stranded(kube, (pod for pod in host_pods if is_foreign(pod, tenant)), tenant.spec["nodes"])):

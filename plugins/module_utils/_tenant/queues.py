@@ -11,7 +11,8 @@ from .._kube.objects import labels_of
 from .._kube.wait import listed
 from .._names import DOMAIN, OURS, TENANT_LABEL
 from .._run import Run
-from .ledger import Ledger, total_gpus
+from .claim import total_gpus
+from .ledger import Ledger
 from .spec import Tenant
 
 DEPARTMENT_LABEL = f"{DOMAIN}/department"

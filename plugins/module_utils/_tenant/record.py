@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from .._data import Object
 from .._kube.client import Kube
 from .._kube.ensure import ensure_deleted
 from .._kube.kinds import SECRET
-from .._kube.objects import encoded, secret_data
+from .._kube.objects import encoded, secret_texts
 from .._names import OURS, STATE_NAMESPACE, TENANT_LABEL
 from .._run import Run, masked
-from .._stored import check_format
+from .._stored import Format, known_fields, reading
+from .variables import SPEC
 
-FORMAT = "1"
 _FREE_FORM = ("values", "stacks", "node_packages", "auto_nodes", "runai_settings")
+
+
+def _with_progress(data: Object) -> Object:
+    """Format 2 notes how far runs have come, which format 1 did not know."""
+    return {**data, "has_cluster": "null", "is_revoking": "false"}
+
+
+FORMAT = Format(_with_progress)
 
 
 @dataclass(frozen=True)
@@ -24,21 +33,42 @@ class Record:
     """inventory or survey"""
     spec: Object
     """The spec variables that had a value, without their prefix."""
+    has_cluster: bool | None = False
+    """Its cluster was installed, and so must never be made afresh. None where that is not known."""
+    is_revoking: bool = False
+    """The spec took access away that may still be in force inside its cluster."""
+
+
+def record_name(tenant: str) -> str:
+    return f"tenant-{tenant}"
 
 
 def read_record(kube: Kube, name: str) -> Record | None:
-    data = {key: value.decode() for key, value in secret_data(_secret(kube, name)).items()}
-    if not data:
+    secret, where = _secret(kube, name), SECRET.describe(record_name(name), STATE_NAMESPACE)
+    if secret is None:
         return None
-    check_format(f"Secret {STATE_NAMESPACE}/tenant-{name}", data, FORMAT)
-    return Record(data["origin"], json.loads(data["spec"]))
+    fix = "restore it from a backup, delete it and onboard the tenant from the inventory, or offboard the tenant"
+    with reading(where, fix):
+        data = FORMAT.migrated(where, secret_texts(secret))
+        known_fields(where, data, Record.__annotations__)
+        spec = known_fields(where, json.loads(data["spec"]), SPEC)
+        _check_shape(data["origin"], spec)
+        return Record(data["origin"], spec, json.loads(data["has_cluster"]), json.loads(data["is_revoking"]))
 
 
 def write_record(kube: Kube, run: Run, name: str, stored: Record | None, record: Record) -> None:
     if stored != record and run.change(f"the record of tenant {name}", *printable_records(stored, record)):
-        data = encoded({"format": FORMAT, "origin": record.origin, "spec": json.dumps(record.spec)})
-        metadata = {"labels": {**OURS, TENANT_LABEL: name}}
-        kube.apply(SECRET, SECRET.new(f"tenant-{name}", STATE_NAMESPACE, metadata=metadata, data=data))
+        _store(kube, name, record)
+
+
+def note_progress(kube: Kube, run: Run, name: str, stored: Record, **progress: Any) -> Record:
+    """Store how far the run has come. That is a change of its own only where the run has made no other."""
+    record = replace(stored, **progress)
+    if record != stored and not run.changes:
+        run.change(f"the record of tenant {name}", {key: getattr(stored, key) for key in progress}, progress)
+    if record != stored and not run.check_mode:
+        _store(kube, name, record)
+    return record
 
 
 def remove_record(kube: Kube, run: Run, name: str) -> None:
@@ -56,4 +86,21 @@ def printable_records(before: Record | None, after: Record) -> tuple[Object | No
 
 
 def _secret(kube: Kube, name: str) -> Object | None:
-    return kube.get(SECRET, f"tenant-{name}", STATE_NAMESPACE)
+    return kube.get(SECRET, record_name(name), STATE_NAMESPACE)
+
+
+def _store(kube: Kube, name: str, record: Record) -> None:
+    data = {key: value if key == "origin" else json.dumps(value) for key, value in vars(record).items()}
+    metadata = {"labels": {**OURS, TENANT_LABEL: name}}
+    secret = SECRET.new(record_name(name), STATE_NAMESPACE, metadata=metadata, data=encoded(FORMAT.stamped(data)))
+    kube.apply(SECRET, secret)
+
+
+def _check_shape(origin: str, spec: Object) -> None:
+    if origin not in ("inventory", "survey"):
+        raise ValueError(origin)
+    for name, (_read, default) in SPEC.items():
+        if isinstance(default, (list, dict)) and not isinstance(spec.get(name, default), type(default)):
+            raise TypeError(name)
+    if not all("name" in entry for key in ("stacks", "runai_teams") for entry in map(dict, spec.get(key, []))):
+        raise KeyError("name")

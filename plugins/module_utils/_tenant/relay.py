@@ -7,6 +7,7 @@ from .._run import Run
 
 FABRIC_CHECK = "fabric_check"
 PARTITION = "partition"
+PARTITIONS = "partitions"
 MACHINES = "machines"
 
 RELAY_OPTIONS: Object = {
@@ -30,6 +31,16 @@ class Relay:
             self.pending[step] = detail
             if not run.check_mode:
                 raise Handoff
+
+    def reads(self, step: str) -> None:
+        """Stop unless the role has fetched this. Without it, not even a plan can go on."""
+        if not self.done.get(step):
+            self.pending = {step: {}}
+            raise Handoff
+
+    def is_underway(self, run: Run) -> bool:
+        """Say whether the role will call the module again, so that there is no outcome to report yet."""
+        return PARTITIONS in self.pending or (bool(self.pending) and not run.check_mode)
 
     def check_fabric_first(self) -> None:
         """After a rehearsal. The fabric may refuse too, and so has its say before the first write."""

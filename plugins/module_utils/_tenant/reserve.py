@@ -7,6 +7,7 @@ from functools import partial
 
 from .._data import Object
 from .._gpu.health import PRESENT
+from .._kai.capacity import gpus_of
 from .._kai.shares import UNLIMITED, amount
 from .._kube.client import Kube
 from .._kube.kinds import NODE
@@ -14,8 +15,9 @@ from .._kube.objects import labels_of, name_of
 from .._kube.wait import listed
 from .._run import Run
 from . import preflight
-from .claims import gpus_of, grant
-from .ledger import Claim, Claims, Ledger
+from .claim import Claim, Claims
+from .grant import grant
+from .ledger import Ledger
 from .machines import check_machines
 from .namespace import check_namespace
 from .order import Order
@@ -24,6 +26,7 @@ from .queues import check_queues_are_free
 from .relay import FABRIC_CHECK, Relay
 from .runai import check_runai
 from .spec import Tenant
+from .volumes import check_no_volume_is_cut_off
 
 
 def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, tenant: Tenant) -> tuple[Claim, Claim]:
@@ -44,6 +47,8 @@ def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, te
         # A move puts its node into the taker's claim before this runs.
         arriving = {*new, *(held.arriving if held else ())}
         preflight.check_host_pods_can_move(kube, tenant, [name for name in map(name_of, nodes) if name in arriving])
+        if not tenant.is_private:
+            check_no_volume_is_cut_off(kube, order, claims, wanted)
         check_namespace(kube, tenant, is_claimed=held is not None)
         if wanted.department and (not held or held.department != wanted.department):
             check_queues_are_free(kube, tenant)

@@ -14,7 +14,7 @@ from .._runai_install.control_plane import check_control_plane
 from .._runai_install.plane import require_central
 from .._runai_install.settings import OF_A_RUN, Settings
 from .._runai_install.target import Target, require_gpu_operator
-from .ledger import Claim
+from .claim import Claim
 from .order import Order
 from .record import read_record
 from .running_cluster import running_cluster

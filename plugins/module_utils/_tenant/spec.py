@@ -14,6 +14,7 @@ from .._vcluster.request import VCluster, vcluster_request
 from .._vcluster.rules import licensed_features
 from .._vcluster.values import default_values, with_user_values
 from .auto_nodes import auto_nodes_values
+from .claim import default_department
 from .order import Order
 from .own_scheduler import with_own_scheduler
 from .token import wants_token
@@ -58,7 +59,7 @@ class Tenant:
 def checked_tenant(order: Order, given: Object) -> Tenant:
     spec, settings = with_defaults(SPEC, given), order.settings
     _check_isolation(spec)
-    spec["department"] = spec["department"] or ("dedicated-tenants" if spec["isolation"] == "dedicated" else "tenants")
+    spec["department"] = spec["department"] or default_department(spec["isolation"])
     if spec["department"] == order.name:
         raise Failure(f"tenant_department is also {order.name}, and each needs a queue of its name; rename one.")
     _check_within_limit(spec["gpus"] or 0, spec)

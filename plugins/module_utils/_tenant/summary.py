@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from .._data import Object
+from .._kube.client import Kube
+from .._kube.identity import host_line
 from .._run import Run
 from .kubeconfig_file import login_command
 from .login import login_line
@@ -10,10 +12,16 @@ from .pausing import how_to_resume
 from .relay import MACHINES, Relay
 
 
-def lines(tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
+def lines(kube: Kube, tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
+    """Return nothing while the role has steps left to take for the tenant."""
+    outcome = _outcome(tenant, state, run, relay)
+    return [outcome[0], host_line(kube), *outcome[1:]] if outcome else []
+
+
+def _outcome(tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
     if MACHINES in relay.pending and not run.check_mode:
         return [f"Tenant {tenant['name']} is not done: the playbook's next plays see to its machines and the rest."]
-    if relay.pending and not run.check_mode:
+    if relay.is_underway(run):
         return []
     is_preview = run.check_mode and bool(run.changes)
     if tenant.get("state") == "paused":
@@ -23,7 +31,7 @@ def lines(tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
     if state == "present":
         return _onboarded(tenant, is_preview=is_preview)
     if not run.changes:
-        return [f"There is no tenant {tenant['name']}, and nothing is left of one."]
+        return [f"There is no tenant {tenant['name']} on this host, and nothing is left of one."]
     outcome = "would be removed as planned" if run.check_mode else "is removed, and nothing of it was found afterwards"
     return [f"Tenant {tenant['name']} {outcome}."]
 

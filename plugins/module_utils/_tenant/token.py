@@ -37,7 +37,7 @@ def wants_token(spec: Object) -> bool:
 def revoke_token(inside: Kube, run: Run, spec: Object) -> None:
     """End every token that was issued on other terms than today's."""
     account = inside.get(SERVICE_ACCOUNT, _NAME, _NAMESPACE)
-    if account and annotations_of(account).get(_TERMS) != _terms(spec):
+    if account and annotations_of(account).get(_TERMS) != terms(spec):
         ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, inside.get(CLUSTER_ROLE_BINDING, _NAME))
         ensure_deleted(inside, run, SERVICE_ACCOUNT, account)
 
@@ -48,7 +48,7 @@ def ensure_token(inside: Kube, run: Run, spec: Object, issued: str) -> str | Non
         raise Failure(
             f"tenant_token_role is {spec['token_role']}, and its cluster has no such ClusterRole; correct it."
         )
-    metadata = {"labels": OURS, "annotations": {_TERMS: _terms(spec)}}
+    metadata = {"labels": OURS, "annotations": {_TERMS: terms(spec)}}
     ensure_applied(inside, run, SERVICE_ACCOUNT, SERVICE_ACCOUNT.new(_NAME, _NAMESPACE, metadata=metadata))
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": spec["token_role"]}
     bound = inside.get(CLUSTER_ROLE_BINDING, _NAME)
@@ -59,9 +59,9 @@ def ensure_token(inside: Kube, run: Run, spec: Object, issued: str) -> str | Non
     ensure_applied(inside, run, CLUSTER_ROLE_BINDING, binding)
 
     account = inside.get(SERVICE_ACCOUNT, _NAME, _NAMESPACE)
-    if annotations_of(account).get(_TERMS) == _terms(spec) and is_fresh(issued, dig(account, "metadata.uid")):
+    if annotations_of(account).get(_TERMS) == terms(spec) and is_fresh(issued, dig(account, "metadata.uid")):
         return issued
-    if not run.change(f"token of {SERVICE_ACCOUNT.describe(_NAME, _NAMESPACE)}", None, {"terms": _terms(spec)}):
+    if not run.change(f"token of {SERVICE_ACCOUNT.describe(_NAME, _NAMESPACE)}", None, {"terms": terms(spec)}):
         return None
     request = {"spec": {"expirationSeconds": _seconds(spec["token_lifetime"])}}
     token: str = inside.request("POST", f"{SERVICE_ACCOUNT.path(_NAMESPACE, _NAME)}/token", request)["status"]["token"]
@@ -75,7 +75,7 @@ def is_fresh(token: str, account_uid: str) -> bool:
     return bool(is_of_account and claims["exp"] - time.time() > (claims["exp"] - claims["iat"]) / 3)
 
 
-def _terms(spec: Object) -> str:
+def terms(spec: Object) -> str:
     return f"{spec['token_role']} for {spec['token_lifetime']}, serial {spec['token_serial']}"
 
 

@@ -25,6 +25,7 @@ from .runai_variables import INHERITED, read_run_settings, read_stored_settings
 from .token import read_lifetime
 
 PREFIX = "tenant_"
+PIN = "site_cluster_id"
 MISTAKES = "mistakes"
 """The key, among a tenant's variables, of the complaints about what else its host has."""
 
@@ -160,7 +161,7 @@ def complaints(variables: Mapping[str, Any]) -> str:
     fix = "Remove it, or give it a name that does not start with tenant_."
     unknown = [
         f"{name} is not a known variable. {suggestion(name, known, otherwise=fix)}"
-        for name in sorted(variables.keys() - {*known, *INHERITED, MISTAKES})
+        for name in sorted(variables.keys() - {*known, *INHERITED, PIN, MISTAKES})
     ]
     return " ".join([*unknown, *variables.get(MISTAKES, ())])
 

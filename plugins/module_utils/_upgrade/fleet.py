@@ -11,12 +11,15 @@ from .._errors import Failure, suggestion
 from .._helm.program import Helm, helm_for
 from .._kube.client import Kube
 from .._kube.connection import connect
+from .._kube.identity import host_line
 from .._kube.lock import locked
 from .._kube.wait import listed
 from .._run import Deadline, Run
+from .._tenant.claim import Claims
 from .._tenant.declared import Declared
-from .._tenant.ledger import Claims, Ledger
+from .._tenant.ledger import Ledger
 from .._tenant.record import read_record
+from .._tenant.right_host import check_has_tenants
 from .._vcluster.lifecycle import lock_name
 from .batches import plan_batches, roll_out
 from .plan import Plan, check_plan, plan_upgrade
@@ -29,7 +32,10 @@ def upgrade_fleet(
     kube: Kube, run: Run, declared: Declared, settings: Settings, limit: Collection[str] | None
 ) -> Object:
     """The report. A failure after the first write carries it too."""
-    claims = Ledger(kube, run).claims()
+    declared.check_host(kube)
+    ledger, host = Ledger(kube, run), host_line(kube)
+    check_has_tenants(kube, ledger)
+    claims = ledger.claims()
     names = _selected(claims, settings, declared.chosen, limit)
     if strangers := [name for name in names if _is_of_another_inventory(kube, declared, name)]:
         run.warn(f"Left out, since they were onboarded from an inventory but are not in this one: {listed(strangers)}.")
@@ -61,7 +67,8 @@ def upgrade_fleet(
     writing = [[name for name in batch if name in due] for batch in batches]
     budget = settings.failure_budget.of(len(due))
     stopped = roll_out([current], succeeds, 0, at_once) or roll_out(writing, succeeds, budget, at_once)
-    report = {"upgrade": {"batches": batches, "tenants": tenants}, "summary": _summary(batches, tenants)}
+    summary = [*_summary(batches, tenants), host]
+    report = {"upgrade": {"batches": batches, "tenants": tenants}, "summary": summary}
     failures = [f"{name}: {entry['message']}" for name, entry in tenants.items() if entry["status"] == "failed"]
     if failures:
         verdict = stopped or "the rollout reached its end within upgrade_failure_budget, but not every tenant is well"

@@ -6,14 +6,13 @@ import json
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._errors import Failure
 from .._kube.client import Kube
 from .._kube.kinds import NAMESPACE
 from .._kube.objects import annotations_of
 from .._names import DOMAIN
-from .._stored import check_format
+from .._stored import Format, known_fields, reading
 
-FORMAT = "1"
+FORMAT = Format()
 UPGRADE_ANNOTATION = f"{DOMAIN}/upgrade"
 
 
@@ -35,15 +34,12 @@ def read_mark(kube: Kube, namespace: str) -> Mark | None:
     if not text:
         return None
     where = f"annotation {UPGRADE_ANNOTATION} of namespace {namespace}"
-    try:
-        data = dict(json.loads(text))
-        check_format(where, data, FORMAT)
+    with reading(where, "check the tenant's health, and remove it"):
+        data = known_fields(where, FORMAT.migrated(where, json.loads(text)), Mark.__annotations__)
         return Mark(Versions(**data["before"]), data["snapshot"], data["addons"])
-    except (ValueError, TypeError, KeyError):
-        raise Failure(f"{where} is damaged; check the tenant's health, and remove it.") from None
 
 
 def write_mark(kube: Kube, namespace: str, mark: Mark | None) -> None:
-    data = mark and {"format": FORMAT, **vars(mark), "before": mark.before._asdict()}
+    data = mark and FORMAT.stamped({**vars(mark), "before": mark.before._asdict()})
     changes = {"metadata": {"annotations": {UPGRADE_ANNOTATION: data and json.dumps(data)}}}
     kube.request("PATCH", NAMESPACE.path(None, namespace), changes, content_type="application/merge-patch+json")

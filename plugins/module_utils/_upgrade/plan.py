@@ -68,7 +68,7 @@ def plan_upgrade(kube: Kube, helm: Helm, order: Order, *, is_paused: bool) -> Pl
     cluster = checked_tenant(order, record.spec).cluster if record else None
     release = find_own_release(kube, cluster) if cluster else None
     if cluster is None or release is None or not release.is_ours:
-        raise Failure("its onboarding did not finish; run onboard_tenant for it, or name it in upgrade_skip.")
+        raise Failure("its record or its cluster is missing; run onboard_tenant for it, or name it in upgrade_skip.")
     installed = Versions(release.chart_version, kubernetes_version_of(release.effective_values))
     chart = cluster.chart.version or (helm.fetch(cluster.chart).version if cluster.chart.path else "")
     wanted = Versions(chart or installed.chart_version, cluster.kubernetes_version or installed.kubernetes_version)

@@ -5,7 +5,7 @@ argument_specs:
       - Puts each node's ports in its owner's partition, applies a security profile, restarts the manager if that is
         allowed, and verifies the result.
       - Entry C(audit) only verifies, and registers C(ib_fabric_audit).
-      - The tenant role calls entries C(check_tenant) and C(sync_tenant), whose module validates their input.
+      - The tenant role calls entries C(check_tenant), C(sync_tenant) and C(read_partitions), whose modules validate their input.
     options:
       ib_fabric_backend:
         type: str

@@ -23,4 +23,4 @@
 
 - name: Have the fabric follow the tenant's nodes
   ansible.builtin.include_tasks: fabric.yml
-  when: "'fabric_check' in __tenant_result.pending or 'partition' in __tenant_result.pending"
+  when: __tenant_result.pending | intersect(['partitions', 'fabric_check', 'partition']) | length > 0

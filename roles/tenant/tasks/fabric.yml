@@ -1,4 +1,4 @@
-- name: Check that the fabric can isolate the tenant, or move its ports
+- name: Read the partitions, check that the fabric can isolate the tenant, or move its ports
   ansible.builtin.include_role:
     name: gpufleet.tenancy.ib_fabric
     tasks_from: "{{ __tenant_step.entry }}"
@@ -7,6 +7,7 @@
     ib_fabric_kubeconfig: "{{ __tenant_host_kubeconfig }}"
     ib_fabric_context: "{{ __tenant_host_context | default(tenant_host_context) | default(none) }}"
   loop:
+    - {name: partitions, entry: read_partitions}
     - {name: fabric_check, entry: check_tenant}
     - {name: partition, entry: sync_tenant}
   loop_control:
@@ -16,5 +17,5 @@
 - name: Go on with the tenant
   ansible.builtin.include_tasks: "{{ __tenant_caller | default('advance.yml') }}"
   vars:
-    __tenant_resume: "{{ __tenant_result.resume }}"
-  when: not ansible_check_mode
+    __tenant_resume: "{{ __tenant_result.resume | combine({'partitions': __ib_fabric_partitions | default({})}) }}"
+  when: not ansible_check_mode or 'partitions' in __tenant_result.pending

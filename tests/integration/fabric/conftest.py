@@ -6,7 +6,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.ensure impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._names import STATE_NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Claim, Ledger
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.claim import Claim
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Ledger
 from lab.fabric import Fabric, Unavailable
 from tests.support.running import Modules
 

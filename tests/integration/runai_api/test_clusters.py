@@ -208,7 +208,7 @@ def test_a_record_of_something_else_is_refused(runai, kube, name):
     message = runai.refusal("cluster", name="other", record=f"runai-cluster-{name}", state="absent")
     assert f"is the record of cluster {name}" in message
     kube.patch(SECRET, record_of(kube, name), {"data": encoded({"format": "2"})})
-    assert "has format 2, and this release reads 1" in runai.refusal("cluster", name=name)
+    assert "newer release (it has format 2, and this one reads up to 1)" in runai.refusal("cluster", name=name)
     kube.patch(SECRET, record_of(kube, name), {"metadata": {"labels": None}})
     assert "is not the record of a Run:ai cluster" in runai.refusal("cluster", name=name, state="absent")
 

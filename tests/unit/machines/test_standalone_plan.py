@@ -1,9 +1,12 @@
+import base64
 import json
 import os
 from pathlib import Path
 
 import jsonschema
 import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._machine.files import fingerprints
 
 PLATFORM = {"host": "https://platform.example.com", "access_key": "a-secret-key"}
 SUM = "ab" * 32
@@ -264,6 +267,20 @@ def test_another_kubeconfig_is_never_replaced_or_removed(plan, modules, tmp_path
     assert "would be lost" in plan()["msg"]
     assert not modules.run("standalone_kubeconfig", name="site", path=path, state="absent")["changed"]
     assert path.exists()
+
+
+@pytest.mark.parametrize("options", [{}, {"state": "absent", "confirm_delete": "site"}], ids=["install", "reset"])
+def test_another_sites_kubeconfig_of_the_same_name_is_kept(plan, member, tmp_path, options):
+    authority = "-----BEGIN CERTIFICATE-----\nb3Vycw==\n-----END CERTIFICATE-----\n"
+
+    def attempt(server, control_plane_ca):
+        cluster = {"server": server, "certificate-authority-data": base64.b64encode(authority.encode()).decode()}
+        (tmp_path / "host.yaml").write_text(json.dumps({"clusters": [{"name": "site", "cluster": cluster}]}))
+        return plan(member("SQLite", control_plane_ca=control_plane_ca), **options).get("msg", "")
+
+    assert "https://198.51.100.1:8443, which is another site's cluster" in attempt("https://198.51.100.1:8443", ["ca"])
+    assert attempt("https://198.51.100.1:8443", fingerprints(authority)) == ""
+    assert attempt("https://192.0.2.1:8443", ["ca"]) == ""
 
 
 @pytest.mark.skipif("UPSTREAM_DIR" not in os.environ, reason="needs upstream's schemas in UPSTREAM_DIR")

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.claims import gpus_of, grant
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Claim
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.capacity import gpus_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.claim import Claim
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.grant import grant
 
 NAMES = ["n1", "n2", "n3", "n4"]
 NODES = [{"metadata": {"name": name}, "status": {"allocatable": {"nvidia.com/gpu": "2"}}} for name in NAMES]

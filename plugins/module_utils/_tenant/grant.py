@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 
-from .._data import Object, dig
+from .._data import Object
 from .._errors import Failure
+from .._kai.capacity import gpus_of
 from .._kube.objects import labels_of, name_of
-from .._quantity import as_quantity
-from .ledger import Claim, Claims, total_gpus
+from .claim import Claim, Claims, total_gpus
 
 _NODE_POOL = "kai.scheduler/node-pool"
-
-
-def gpus_of(node: Object) -> int:
-    """As KAI counts them: a MIG device as its number of compute slices."""
-    count = 0
-    for resource, quantity in dig(node, "status.allocatable", {}).items():
-        if found := re.fullmatch(r"nvidia\.com/(gpu|mig-([0-9]+)g\..*)", resource):
-            count += int(as_quantity(quantity) or 0) * int(found[2] or 1)
-    return count
 
 
 def grant(name: str, wanted: Claim, claims: Claims, nodes: Callable[[], list[Object]] | None) -> Claim:

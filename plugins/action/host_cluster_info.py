@@ -1,0 +1,8 @@
+from __future__ import annotations
+
+from ..modules.host_cluster_info import OPERATION
+from ..plugin_utils._in_process import InProcessAction
+
+
+class ActionModule(InProcessAction):
+    operation = OPERATION

@@ -1,0 +1,73 @@
+"""Internal: take access away before anything else is done, and fail where that was not possible."""
+
+from __future__ import annotations
+
+import contextlib
+
+from .._data import Object
+from .._errors import Failure
+from .._kube.client import ApiError, Kube
+from .._kube.kinds import SECRET
+from .._run import Run
+from .._vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig
+from .._vcluster.workload import find_workload, is_stopped
+from .groups import bound_groups, revoke_groups
+from .lease import connect_inside
+from .pausing import how_to_resume
+from .spec import Tenant
+from .token import revoke_token, terms, wants_token
+from .variables import SPEC, with_defaults
+
+# The rest of the run may be what brings that API back.
+_FIRST_TRY_SECONDS = 3
+
+
+def takes_access_away(before: Object, after: Object) -> bool:
+    """Compare two specs by what they grant inside the tenant's cluster."""
+    return not _grants(before) <= _grants(after)
+
+
+def revoke_access(inside: Kube, run: Run, tenant: Tenant) -> None:
+    # A plan shows the groups once, with those that are let in.
+    if not run.check_mode:
+        revoke_groups(inside, run, tenant)
+    revoke_token(inside, run, tenant.spec)
+
+
+def revoke_first(kube: Kube, run: Run, tenant: Tenant) -> bool:
+    """Revoke through the tenant's API as it runs now, and say whether nothing is left to revoke."""
+    name, namespace = tenant.name, tenant.namespace
+    published = published_kubeconfig(kube, name, namespace)
+    if not published:
+        # A cluster that has never started has granted nothing.
+        return kube.get(SECRET, f"vc-{name}", namespace) is None
+    endpoint = published["clusters"][0]["cluster"]["server"]
+    admin = exported_kubeconfig(kube, run, name, namespace, endpoint)
+    if not admin or not is_addressable(endpoint) or is_stopped(find_workload(kube, name, namespace)):
+        return False
+    with contextlib.suppress(ApiError):
+        if not run.check_mode:
+            with connect_inside(kube, run, admin) as inside:
+                inside.recovery_seconds = _FIRST_TRY_SECONDS
+                revoke_access(inside, run, tenant)
+        # Run:ai's access rules go when its teams are brought up to date.
+        return not tenant.spec["runai"]
+    return False
+
+
+def not_revoked(cause: str) -> Failure:
+    return Failure(f"access that was taken from a group, token or team is still in force, since {cause}")
+
+
+def not_revoked_while_paused(name: str) -> Failure:
+    return not_revoked(f"its cluster is paused; resume it, which revokes, and pause it again. {how_to_resume(name)}")
+
+
+def _grants(given: Object) -> set[tuple[str, ...]]:
+    spec = with_defaults(SPEC, given)
+    members = ((team["name"], each) for team in spec["runai_teams"] for each in team.get("members", []))
+    return {
+        *bound_groups(spec),
+        *([("token", terms(spec))] if wants_token(spec) else []),
+        *(("team", team, str(sorted(member.items()))) for team, member in members),
+    }

@@ -1,0 +1,66 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: host_cluster_info
+short_description: Tell which cluster a connection leads to
+version_added: 1.1.0
+description:
+  - Reads the cluster's ID, which is the UID of its namespace C(kube-system) and the value for C(site_cluster_id).
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.connection
+options:
+  cluster_id:
+    description: Fail unless the cluster has this ID.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Stop a play of your own before it changes the wrong cluster
+  gpufleet.tenancy.host_cluster_info:
+    cluster_id: "{{ site_cluster_id }}"
+"""
+
+RETURN = r"""
+server:
+  description: The address of the cluster's API.
+  returned: success
+  type: str
+cluster_id:
+  description: The cluster's ID.
+  returned: success
+  type: str
+summary:
+  description: One line with both.
+  returned: success
+  type: str
+"""
+
+from ..module_utils._data import Object
+from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
+from ..module_utils._kube.identity import check_pin, cluster_id, host_line
+from ..module_utils._operation import Operation
+from ..module_utils._run import Run
+
+OPTIONS = {**CONNECTION_OPTIONS, "cluster_id": {"type": "str"}}
+
+
+def read(params: Object, run: Run) -> Object:
+    with connect(params, run) as kube:
+        check_pin(kube, params["cluster_id"])
+        return {"server": kube.configuration.host, "cluster_id": cluster_id(kube), "summary": host_line(kube)}
+
+
+OPERATION = Operation(OPTIONS, read, subject="Host cluster")
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()
