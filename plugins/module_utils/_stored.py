@@ -67,8 +67,3 @@ def known_fields(where: str, data: Mapping[str, Any], known: Collection[str]) ->
 
 def _newer(where: str, sign: str) -> Failure:
     return Failure(f"{where} was written by a newer release ({sign}); upgrade the collection.")
-
-
-def check_format(where: str, data: Mapping[str, object], known: object) -> None:
-    with reading(where, "restore it"):
-        Format().migrated(where, data)

@@ -6,32 +6,48 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fabric import store as fabric
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fabric.configuration import Configuration
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._gateway.keys import read_keys
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._machine import files as machine
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai import record as runai
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai_install.plane import read_central
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack import state as stack
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stored import Format
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Ledger
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.record import read_record
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.variables import SPEC
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.mark import read_mark
 
 SAMPLES = Path(__file__).with_name("format-1")
+"""Every store. The folder of a later format has only the stores that changed in it."""
 
 
 class Stored:
-    """Answers reads from the sample."""
+    """Answers reads from a sample."""
+
+    def __init__(self, version=1):
+        objects = json.loads((SAMPLES.with_name(f"format-{version}") / "cluster.json").read_text())["items"]
+        self.objects = {(each["kind"], each["metadata"]["name"]): each for each in objects}
 
     def get(self, kind, name, namespace=None):
-        objects = json.loads((SAMPLES / "cluster.json").read_text())["items"]
-        found = {(each["kind"], each["metadata"]["name"], each["metadata"].get("namespace")): each for each in objects}
-        return found.get((kind.name, name, namespace))
+        found = self.objects.get((kind.name, name))
+        return found if found and found["metadata"].get("namespace") == namespace else None
 
     def find(self, kind, namespace=None, *, labels=""):
         return []
+
+    def edit(self, kind, name, **texts):
+        stored = self.objects[kind, name]
+        if kind == "Namespace":
+            annotations = stored["metadata"]["annotations"]
+            annotations["gpufleet.io/upgrade"] = json.dumps(json.loads(annotations["gpufleet.io/upgrade"]) | texts)
+        else:
+            stored["data"].update(encoded(texts) if kind == "Secret" else texts)
+        return self
 
 
 def holds(read, stored):
@@ -58,16 +74,19 @@ def test_the_ledger():
     assert holds(claims["acme"], acme)
 
 
-def test_a_tenants_record():
-    record = read_record(Stored(), "acme")
-    assert record.origin == "survey"
+@pytest.mark.parametrize(("version", "progress"), [(1, (None, False)), (2, (True, True))])
+def test_a_tenants_record(version, progress):
+    record = read_record(Stored(version), "acme")
+    assert (record.origin, record.has_cluster, record.is_revoking) == ("survey", *progress)
     assert record.spec.keys() <= SPEC.keys()
     assert holds(record.spec, {"gpus": 16, "ib_pkey": 0x1001, "nodes": ["gpu-07", "gpu-08"], "admin_groups": ["R&D é"]})
     assert holds(record.spec["stacks"][0], {"name": "tools", "parameters": {"greeting": "hi"}})
 
 
-def test_a_stacks_state():
-    state = stack.Store(Stored(), "tools").load()
+@pytest.mark.parametrize(("version", "kept"), [(1, {}), (2, {"Namespace/data": "7c1d"})])
+def test_a_stacks_state(version, kept):
+    state = stack.Store(Stored(version), "tools").load()
+    assert state.kept == kept
     assert (state.phase, state.secrets, list(state.orphans)) == ("Degraded", ["sample-password"], ["old"])
     assert holds(vars(state.tasks["db"]), {"application_name": "tools-db", "namespace": "data", "phase": "Healthy"})
     assert holds(vars(state.tasks["web"]), {"depends_on": ["db"], "reason": "Timeout", "message": "0 of 1 ready"})
@@ -120,3 +139,60 @@ def manager_folder(tmp_path):
 def test_a_subnet_managers_record(manager_folder):
     record = Configuration({"backend": "opensm", "config_dir": str(manager_folder), "pid_file": None}).record
     assert (record.profile, record.earlier_profile, record.keys) == ("bare_metal_cloud", "general", {"m_key": 0x1234})
+
+
+READERS = {
+    ("ConfigMap", "ledger"): lambda kube: Ledger(kube, Run()).claims(),
+    ("Secret", "tenant-acme"): lambda kube: read_record(kube, "acme"),
+    ("ConfigMap", "stack-tools"): lambda kube: stack.Store(kube, "tools").load(),
+    ("ConfigMap", "fabric"): lambda kube: fabric.Store(kube, Run()).facts,
+    ("Namespace", "tenant-acme"): lambda kube: read_mark(kube, "tenant-acme"),
+    ("Secret", "runai-cluster-bank"): lambda kube: runai.Record(kube, Run(), "runai-cluster-bank").uuid,
+    ("Secret", "runai-central"): read_central,
+    ("Secret", "identity-gateway"): read_keys,
+}
+VERDICTS = [("99", "was written by a newer release"), ("one", "is damaged")]
+
+
+@pytest.mark.parametrize(("version", "verdict"), VERDICTS)
+@pytest.mark.parametrize(("kind", "name"), READERS)
+def test_a_newer_format_is_told_from_damage_and_names_its_object(kind, name, version, verdict):
+    with pytest.raises(Failure, match=f"{name} {verdict}"):
+        READERS[kind, name](Stored().edit(kind, name, format=version))
+
+
+@pytest.mark.parametrize(("version", "verdict"), VERDICTS)
+def test_so_it_is_with_files_on_servers(monkeypatch, manager_folder, version, verdict):
+    path = manager_folder / ".gpufleet/state.json"
+    path.write_text(json.dumps({"format": version}))
+    monkeypatch.setattr(machine, "RECORD", path)
+    with pytest.raises(Failure, match=f"state.json {verdict}"):
+        machine.read_record()
+    with pytest.raises(Failure, match=f"state.json {verdict}"):
+        Configuration({"backend": "opensm", "config_dir": str(manager_folder), "pid_file": None})
+
+
+@pytest.mark.parametrize(("kind", "name"), READERS)
+def test_a_field_from_a_later_release_is_not_called_damage(kind, name):
+    later = {"tenant.nlp": '{"isolation": "shared", "later": 1}'} if name == "ledger" else {"later": "1"}
+    with pytest.raises(Failure, match=r"newer release \(this one does not know the field later"):
+        READERS[kind, name](Stored().edit(kind, name, **later))
+
+
+@pytest.mark.parametrize(("kind", "name"), READERS)
+def test_every_store_passes_its_sample_through_the_next_migration(monkeypatch, kind, name):
+    expected, migrated, original = READERS[kind, name](Stored()), [], Format.migrated
+
+    def with_one_more(self, where, stored):
+        later = Format(*self.migrations, lambda data: migrated.append(where) or data)
+        return original(later, where, stored)
+
+    monkeypatch.setattr(Format, "migrated", with_one_more)
+    assert READERS[kind, name](Stored()) == expected
+    assert [where for where in migrated if name in where]
+
+
+def test_migrations_run_in_order_from_the_stored_format_on():
+    steps = Format(*(lambda data, step=step: {"steps": data["steps"] + step} for step in "ab"))
+    read = [steps.migrated("it", {"format": version, "steps": ""})["steps"] for version in "123"]
+    assert (read, steps.stamped({})) == (["ab", "b", ""], {"format": "3"})

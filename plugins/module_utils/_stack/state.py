@@ -8,20 +8,27 @@ import json
 import threading
 from dataclasses import dataclass, field
 
-from .._data import Object, dig
-from .._errors import Failure
+from .._data import Object
 from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP, SECRET
 from .._kube.objects import annotations_of, labels_of, secret_data
 from .._names import OURS, STATE_NAMESPACE
-from .._stored import check_format
+from .._stored import Format, known_fields, reading
 from .child import OWNER_LABEL
 from .stack import RETRY_ANNOTATION, retry_names
 
-FORMAT = "1"
 # An object holds 1 MiB.
 _MOST_REMEMBERED_BYTES = 512 * 1024
 _MOST_MESSAGE_CHARACTERS = 400_000
+_PRIVATE = ("outputs", "rendered", "settled")
+
+
+def _with_kept(data: Object) -> Object:
+    """Format 2 lists the objects that upgrades have kept, where format 1 deleted them."""
+    return {**data, "status": json.dumps({**json.loads(data["status"]), "kept": {}})}
+
+
+FORMAT = Format(_with_kept)
 
 
 @dataclass
@@ -103,23 +110,27 @@ class Store:
         if not public:
             return None
         where = CONFIG_MAP.describe(self._name, STATE_NAMESPACE)
-        check_format(where, {"format": FORMAT, **dig(public, "data", {})}, FORMAT)
         packed = secret_data(self._kube.get(SECRET, self._name, STATE_NAMESPACE))
-        try:
-            status = json.loads(public["data"]["status"])
-            private = {key: json.loads(gzip.decompress(data)) for key, data in packed.items()}
-            tasks, orphans = ({each["name"]: TaskState(**each) for each in status[key]} for key in ("tasks", "orphans"))
-            retry = retry_names(annotations_of(public).get(RETRY_ANNOTATION))
-            phase, published, kept = public["data"]["phase"], status["published"], dict(status.get("kept", {}))
-            return State(self._instance, phase, tasks, orphans, published, retry=retry, kept=kept, **private)
-        except (KeyError, TypeError, ValueError, OSError, EOFError):
-            fix = "restore it and its Secret, or delete both and run with state: present, which finds the releases"
-            raise Failure(f"{where} is not a Stack's state, or is damaged; {fix}.") from None
+        fix = "restore it and its Secret, or delete both and run with state: present, which finds the releases"
+        with reading(where, fix):
+            data = known_fields(where, FORMAT.migrated(where, public["data"]), ("phase", "status"))
+            status = known_fields(where, json.loads(data["status"]), ("tasks", "orphans", "published", "kept"))
+            private = {key: json.loads(gzip.decompress(each)) for key, each in packed.items()}
+            return State(
+                self._instance,
+                data["phase"],
+                _read_tasks(where, status["tasks"]),
+                _read_tasks(where, status["orphans"]),
+                dict(status["published"]),
+                retry=retry_names(annotations_of(public).get(RETRY_ANNOTATION)),
+                kept=dict(status["kept"]),
+                **known_fields(where, private, _PRIVATE),
+            )
 
     def save(self, state: State) -> None:
         with self.editing:
-            private = {key: json.dumps(getattr(state, key)) for key in ("outputs", "rendered", "settled")}
-            public = {"format": FORMAT, "phase": state.phase, "status": json.dumps(state.public())}
+            private = {key: json.dumps(getattr(state, key)) for key in _PRIVATE}
+            public = FORMAT.stamped({"phase": state.phase, "status": json.dumps(state.public())})
             metadata = {"labels": {**OURS, OWNER_LABEL: self._instance}}
             # The Secret goes first, so that no task is Healthy without its outputs.
             if self._written.get("private") != private:
@@ -143,6 +154,10 @@ class Store:
     def delete(self) -> None:
         for kind in (SECRET, CONFIG_MAP):
             self._kube.delete(kind, kind.new(self._name, STATE_NAMESPACE))
+
+
+def _read_tasks(where: str, stored: list[Object]) -> dict[str, TaskState]:
+    return {each["name"]: TaskState(**known_fields(where, each, TaskState.__annotations__)) for each in stored}
 
 
 def _packed(private: dict[str, str]) -> dict[str, str]:

@@ -20,6 +20,7 @@ from .machines import were_reset
 from .missing import check_nothing_is_lost
 from .namespace import ensure_tenant_namespace
 from .order import Order
+from .own_packages import check_own_packages
 from .partition import move_ports
 from .pausing import GRACE_SECONDS, Pause, choose_pause, how_to_resume, without_gpus
 from .policy import ensure_policy
@@ -51,6 +52,7 @@ def ensure_on_host(
     check_host(kube, run, tenant, network_policy_enforced=order.settings["network_policy_enforced"])
     if run.check_mode:
         check_inside(helm, run, order, tenant, stored)
+        check_own_packages(kube, run, order, tenant, stored)
 
     handover = Handover(kube, run, relay, order, ledger, deadline)
     paused = choose_pause(run, order, tenant, ledger.claims().get(name))

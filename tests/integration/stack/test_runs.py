@@ -26,8 +26,8 @@ def test_bad_input_in_a_late_task_is_refused_before_the_first_write(stack, task,
 def test_a_newer_or_damaged_state_is_refused(stack, task, kube, name):
     stack.define(template(task("a")))
     stack.run()
-    edit(kube, kinds.CONFIG_MAP, f"stack-{name}", {"data": {"format": "2"}}, STATE_NAMESPACE)
-    assert "and this release reads 1; upgrade the collection" in stack.refusal(state="absent")
+    edit(kube, kinds.CONFIG_MAP, f"stack-{name}", {"data": {"format": "99"}}, STATE_NAMESPACE)
+    assert "written by a newer release (it has format 99" in stack.refusal(state="absent")
     edit(kube, kinds.CONFIG_MAP, f"stack-{name}", {"data": {"format": "1", "status": "{"}}, STATE_NAMESPACE)
     assert "is damaged" in stack.refusal()
     for kind in (kinds.CONFIG_MAP, kinds.SECRET):
