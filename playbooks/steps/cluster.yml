@@ -28,38 +28,54 @@
         - name: End the preview
           ansible.builtin.meta: end_play
 
-    - name: Make sure of the host
-      ansible.builtin.import_tasks: ../tasks/name_host.yml
-      when: __site_roles is not subset(__site_skip)
-      tags: [gpu_operator, kai_scheduler, vcluster_platform]
-
     - name: Install the GPU Operator
-      ansible.builtin.include_role:
-        name: gpufleet.tenancy.gpu_operator
-        apply: {tags: [gpu_operator]}
-      vars:
-        gpu_operator_kubeconfig: "{{ __site_kubeconfig }}"
       when: "'gpu_operator' not in __site_skip"
       tags: [gpu_operator]
+      block:
+        - name: Make sure of the host
+          ansible.builtin.import_tasks: ../tasks/name_host.yml
+          vars:
+            __site_context: "{{ gpu_operator_context | default(none) }}"
+
+        - name: Install the GPU Operator on the host cluster
+          ansible.builtin.include_role:
+            name: gpufleet.tenancy.gpu_operator
+            apply: {tags: [gpu_operator]}
+          vars:
+            gpu_operator_kubeconfig: "{{ __site_kubeconfig }}"
 
     - name: Install KAI Scheduler
-      ansible.builtin.include_role:
-        name: gpufleet.tenancy.kai_scheduler
-        apply: {tags: [kai_scheduler]}
-      vars:
-        kai_scheduler_kubeconfig: "{{ __site_kubeconfig }}"
       when: "'kai_scheduler' not in __site_skip"
       tags: [kai_scheduler]
+      block:
+        - name: Make sure of the host
+          ansible.builtin.import_tasks: ../tasks/name_host.yml
+          vars:
+            __site_context: "{{ kai_scheduler_context | default(none) }}"
+
+        - name: Install KAI Scheduler on the host cluster
+          ansible.builtin.include_role:
+            name: gpufleet.tenancy.kai_scheduler
+            apply: {tags: [kai_scheduler]}
+          vars:
+            kai_scheduler_kubeconfig: "{{ __site_kubeconfig }}"
 
     - name: Install vCluster Platform
-      ansible.builtin.include_role:
-        name: gpufleet.tenancy.vcluster_platform
-        apply: {tags: [vcluster_platform]}
-      vars:
-        vcluster_platform_kubeconfig: "{{ __site_kubeconfig }}"
       when:
         - "'vcluster_platform' not in __site_skip"
         - vcluster_platform_host | default('', true) != '' or vcluster_platform_vendor_address | default(false) | bool
           or vcluster_platform_admin_password | default('', true) != ''
           or vcluster_platform_state | default('present') != 'present'
       tags: [vcluster_platform]
+      block:
+        - name: Make sure of the host
+          ansible.builtin.import_tasks: ../tasks/name_host.yml
+          vars:
+            __site_context: "{{ vcluster_platform_context | default(none) }}"
+
+        - name: Install vCluster Platform on the host cluster
+          ansible.builtin.include_role:
+            name: gpufleet.tenancy.vcluster_platform
+            apply: {tags: [vcluster_platform]}
+          vars:
+            vcluster_platform_kubeconfig: "{{ __site_kubeconfig }}"

@@ -10,6 +10,8 @@
       block:
         - name: Make sure of the host
           ansible.builtin.import_tasks: ../tasks/name_host.yml
+          vars:
+            __site_context: "{{ ib_fabric_context | default(none) }}"
 
         - name: Set up the fabric
           ansible.builtin.include_role:

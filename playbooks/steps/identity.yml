@@ -16,6 +16,8 @@
       block:
         - name: Make sure of the host
           ansible.builtin.import_tasks: ../tasks/name_host.yml
+          vars:
+            __site_context: "{{ identity_gateway_context | default(none) }}"
 
         - name: Install the central gateway on the host cluster, and its regions
           ansible.builtin.include_role:

@@ -14,6 +14,8 @@
       block:
         - name: Make sure of the host
           ansible.builtin.import_tasks: ../tasks/name_host.yml
+          vars:
+            __site_context: "{{ nodewright_context | default(none) }}"
 
         - name: Install NodeWright on the host cluster
           ansible.builtin.include_role:

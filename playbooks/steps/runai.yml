@@ -14,6 +14,8 @@
       block:
         - name: Make sure of the host
           ansible.builtin.import_tasks: ../tasks/name_host.yml
+          vars:
+            __site_context: "{{ runai_context | default(none) }}"
 
         - name: Install Run:ai on the host cluster
           ansible.builtin.include_role:

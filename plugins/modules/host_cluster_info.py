@@ -9,6 +9,7 @@ short_description: Tell which cluster a connection leads to
 version_added: 1.1.0
 description:
   - Reads the cluster's ID, which is the UID of its namespace C(kube-system) and the value for C(site_cluster_id).
+  - Without O(cluster_id) and O(kubeconfig), it fails if the environment names a tenant's kubeconfig.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -17,6 +18,10 @@ options:
   cluster_id:
     description: Fail unless the cluster has this ID.
     type: str
+  may_be_down:
+    description: Succeed without a result if the cluster does not answer, for a play that may be its repair.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -28,29 +33,38 @@ EXAMPLES = r"""
 RETURN = r"""
 server:
   description: The address of the cluster's API.
-  returned: success
+  returned: when the cluster answers
   type: str
 cluster_id:
   description: The cluster's ID.
-  returned: success
+  returned: when the cluster answers
   type: str
 summary:
   description: One line with both.
-  returned: success
+  returned: when the cluster answers
   type: str
 """
 
 from ..module_utils._data import Object
+from ..module_utils._input import is_blank
+from ..module_utils._kube.client import ApiError
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._kube.identity import check_pin, cluster_id, host_line
+from ..module_utils._kube.identity import check_is_no_tenant, check_pin, cluster_id, host_line
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run
 
-OPTIONS = {**CONNECTION_OPTIONS, "cluster_id": {"type": "str"}}
+OPTIONS = {**CONNECTION_OPTIONS, "cluster_id": {"type": "str"}, "may_be_down": {"type": "bool", "default": False}}
 
 
 def read(params: Object, run: Run) -> Object:
     with connect(params, run) as kube:
+        if params["may_be_down"]:
+            try:
+                kube.request("GET", "/version", retry=False)
+            except ApiError:
+                return {}
+        if is_blank(params["cluster_id"]) and not params["kubeconfig"]:
+            check_is_no_tenant(kube)
         check_pin(kube, params["cluster_id"])
         return {"server": kube.configuration.host, "cluster_id": cluster_id(kube), "summary": host_line(kube)}
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,7 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import QUEUE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
-from tests.support.cluster import edit, kubectl, pod, ready_for_pods, running, subjects
+from tests.support.cluster import edit, existing, kubectl, pod, ready_for_pods, running, subjects
 from tests.support.declared import declared
 from tests.support.running import eventually
 
@@ -108,6 +109,14 @@ def test_claims_are_rebuilt_from_labels_and_queues_where_the_records_are_gone_to
         assert [ledger(kube)[name] for name in ("walled", "sharer")] == [before["walled"], before["sharer"]]
 
 
+def test_runs_that_rebuild_at_once_agree(kube, fleet):
+    before = ledger(kube)
+    lose_ledger(kube)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: fleet.onboard(name, **FLEET[name]), ["walled", "sharer"]))
+    assert [ledger(kube)[name] for name in ("walled", "sharer")] == [before["walled"], before["sharer"]]
+
+
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
@@ -180,6 +189,22 @@ def test_a_ledger_from_an_older_backup_does_not_take_a_node_from_its_new_owner(k
     assert kube.get(kinds.NODE, "gpu-08")["metadata"]["labels"]["gpufleet.io/tenant"] == "walled"
 
 
+@pytest.mark.parametrize("removes", [False, True], ids=["onboard", "offboard"])
+def test_a_ledger_from_an_older_backup_does_not_clean_a_node_of_the_pool(kube, fleet, removes):
+    before = ledger(kube)
+    set_claim(kube, "walled", {**before["walled"], "nodes": ["gpu-05", "gpu-07", "gpu-08"]})
+    ready_for_pods(kube, "tenant-sharer")
+    theirs = pod("job", "tenant-sharer", nodeName="gpu-05")
+    theirs["metadata"]["labels"] = {"vcluster.loft.sh/managed-by": "sharer"}
+    with existing(kube, kinds.POD, theirs):
+        if removes:
+            result = fleet.offboard("walled", check_mode=True, cleaning_package=False)
+        else:
+            result = fleet.onboard("walled", cleaning_package=CLEANING, **FLEET["walled"])
+            assert ledger(kube) == before
+    assert "Node gpu-05" not in subjects(result)
+
+
 def test_offboarding_cleans_the_nodes_of_a_lost_claim(kube, fleet):
     lose_ledger(kube)
     result = fleet.attempt_removal("walled", check_mode=True, cleaning_package=CLEANING)
@@ -213,7 +238,7 @@ def test_a_claim_or_record_from_a_newer_release_is_left_alone(kube, audit, fleet
             assert "entry tenant.walled of ConfigMap gpufleet-system/ledger was written by a newer release" in message
 
 
-def test_a_surveys_tenant_without_its_record_is_not_reset(kube, audit, modules, fleet):
+def test_a_surveys_tenant_without_its_record_is_not_reset(kube, audit, modules, fleet, tmp_path):
     options = {**fleet.options("sharer"), "origin": "survey"}
     with restored(kube, kinds.SECRET, "tenant-sharer"):
         kubectl("delete", "secret", "tenant-sharer", "-n", STATE)
@@ -221,6 +246,10 @@ def test_a_surveys_tenant_without_its_record_is_not_reset(kube, audit, modules, 
             assert "its record (Secret gpufleet-system/tenant-sharer) is missing" in modules.refusal(
                 "tenant", **options
             )
+        inventory = declared(fleet, {}, {"audit_output_dir": tmp_path, "audit_whole_inventory": True})
+        findings = modules.run("tenant_audit", inventory=inventory, limit=["sharer"])["audit"]["findings"]
+        assert "Secret gpufleet-system/tenant-sharer, is missing" in str(findings)
+        assert "tenant_confirm_delete=sharer" not in str(findings)
         assert subjects(fleet.onboard("sharer", **FLEET["sharer"])) == ["the record of tenant sharer"]
 
 
@@ -234,6 +263,7 @@ def test_a_record_without_its_cluster_is_refused_until_it_is_offboarded(kube, au
     kubectl("delete", "pods,persistentvolumeclaims", "--all", "-n", namespace, "--wait=false")
     assert f"its cluster is gone from namespace {namespace}" in tenants.refusal(name)
     as_format_1(kube, name)
+    assert f"its cluster is gone from namespace {namespace}" in tenants.refusal(name)
     kubectl("delete", "namespace", namespace)
     with audit.no_writes():
         assert f"offboard it with -e tenant_confirm_delete={name}" in tenants.refusal(name)

@@ -9,6 +9,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.lock import
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform.licence import SECRET_NAME, licence_secret
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant import onboard
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.record import Record
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.revoke import waits_for_runai
 from tests.support.cluster import NEVER_STARTS, existing, kubectl
 from tests.support.running import eventually
 
@@ -58,6 +60,29 @@ def test_a_run_that_could_not_revoke_fails_and_so_does_the_next(kube, team):
     team.onboard("team", **REVOKED, wait=False, state="present")
     assert admins(team) == ["leads"]
     assert not team.onboard("team", **REVOKED)["changed"]
+
+
+def test_a_tenant_without_its_record_is_revoked_first_too(team):
+    kubectl("delete", "secret", "tenant-team", "-n", "gpufleet-system")
+    team.onboard("team", **REVOKED, wait=False, values=nest({"controlPlane.statefulSet.pods.labels": {"edit": "2"}}))
+    eventually(lambda: team.onboard("team", check_mode=True, **REVOKED)["tenant"]["ready"])
+    assert admins(team) == ["leads"]
+
+
+def test_a_paused_tenant_refuses_a_revocation_before_it_is_stored(audit, team):
+    team.onboard("team", **ACCESS, state="paused")
+    with audit.no_writes():
+        assert "since its cluster is paused" in team.refusal("team", **REVOKED, state="paused")
+    assert not team.onboard("team", **ACCESS, state="paused")["changed"]
+    team.onboard("team", **ACCESS, state="present")
+
+
+@pytest.mark.parametrize(("members", "waits"), [([{"group": "a"}], False), ([], True)])
+def test_only_a_teams_lost_member_waits_for_runai(members, waits):
+    def record(members, **spec):
+        return Record("inventory", {"runai": "central", "runai_teams": [{"name": "t", "members": members}], **spec})
+
+    assert waits_for_runai(record([{"group": "a"}], admin_groups=["leads"]), record(members)) == waits
 
 
 def test_groups_and_tokens_change_only_under_the_lease(lab, kube, team):

@@ -89,10 +89,31 @@ def test_every_playbook_refuses_a_host_other_than_the_pinned_one(audit, playbook
         assert host_line in play("onboard-tenant.yml", "--check", pin=f" {host.upper()} ").succeeded().text
 
 
+@pytest.mark.slow
+def test_the_site_checks_the_cluster_that_each_of_its_steps_writes_to(lab, audit, playbooks, acme, host, host_line):
+    both, inside = f"{lab.kubeconfig}:{acme.kubeconfig('acme')}", str(acme.kubeconfig("acme"))
+    pinned = ["site.yml", "--tags=kai_scheduler", "--check", f"-esite_cluster_id={host}", f"-esite_kubeconfig={both}"]
+    worker = playbooks.write({"workers": {"hosts": {"metal-01": {"ansible_connection": "local"}}}})
+    with audit.no_writes():
+        assert host_line in playbooks.run(*pinned).succeeded().text
+        assert f"site_cluster_id is {host}, but" in playbooks.run(*pinned, "-ekai_scheduler_context=acme").text
+        joining = playbooks.run(
+            "site.yml", "-i", worker, "--limit=workers", f"-esite_cluster_id={host}", f"-esite_kubeconfig={inside}"
+        )
+        assert f"site_cluster_id is {host}, but" in joining.text
+        exported = playbooks.run("site.yml", env={"KUBECONFIG": inside, "K8S_AUTH_KUBECONFIG": ""})
+        assert "is a tenant's cluster" in exported.text
+
+
 def test_a_tenants_own_cluster_is_not_taken_for_the_host(modules, acme, name, tmp_path):
     inside = str(acme.kubeconfig("acme"))
     assert "is no host of ours" in acme.attempt_removal("acme", host_kubeconfig=inside)["msg"]
-    assert f"is a tenant's cluster, by {inside}" in acme.refusal(name, host_kubeconfig=inside)
+    assert "is a tenant's cluster" in acme.refusal(name, host_kubeconfig=inside)
+    with acme.inside("acme") as own:
+        pin = own.get(kinds.NAMESPACE, "kube-system")["metadata"]["uid"]
+    options = acme.options(name, host_kubeconfig=inside, confirm_delete=name)
+    options["variables"]["site_cluster_id"] = pin
+    assert not modules.run("tenant", **options, state="absent")["changed"], "a pin says that it is a host"
     for module in ("tenant_upgrade", "node_move"):
         inventory = fleet_runs(acme, tmp_path)[module]
         assert "is no host of ours" in modules.refusal(module, inventory=inventory, kubeconfig=inside)

@@ -31,7 +31,7 @@ class Scope:
         return sorted({*self.origins, *self.declared}.difference(self.audited))
 
     def is_orphan(self, name: str) -> bool:
-        return self.is_whole_inventory and name not in self.declared and self.origins.get(name) != "survey"
+        return self.is_whole_inventory and name not in self.declared and self.origins.get(name) == "inventory"
 
 
 def read_scope(kube: Kube, run: Run, declared: Declared, limit: Collection[str] | None, *, is_whole: bool) -> Scope:

@@ -11,6 +11,7 @@ from .._data import Object
 from .._helm.program import helm_for
 from .._kube.connection import connect
 from .._kube.rollout import rollout_pending
+from .._names import STATE_NAMESPACE
 from .._run import Change, Deadline, Run
 from .._runai_install.environments import TEAMS_NOT_COMPARED
 from .._tenant.declared import Declared
@@ -20,7 +21,7 @@ from .._tenant.ledger import Ledger
 from .._tenant.login import ensure_login
 from .._tenant.order import Order
 from .._tenant.pausing import choose_pause
-from .._tenant.record import printable_records, read_record
+from .._tenant.record import printable_records, read_record, record_name
 from .._tenant.relay import Relay
 from .._tenant.spec import Tenant, checked_tenant
 from .._tenant.variables import PREFIX
@@ -130,6 +131,10 @@ class _Examiner:
             if name in self._site.scope.declared:
                 evidence = "It is in the inventory, and has no record of being onboarded."
                 yield failed("inventory", name, evidence, f"Run {onboarding(name)}.", "high")
+            elif claim:
+                evidence = f"Its record, Secret {STATE_NAMESPACE}/{record_name(name)}, is missing."
+                fix = "Restore that Secret from a backup, or put the tenant in the inventory with all its variables."
+                yield failed("inventory", name, evidence, fix, "high")
             return
         order = self._site.declared.order(name)
         # As a survey without answers, onboarding keeps to the record, so an edit of the inventory is one finding.

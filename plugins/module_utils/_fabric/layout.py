@@ -31,6 +31,8 @@ class Wanted:
     qos: dict[str, float] = field(default_factory=dict)
     may_be_down: list[int] = field(default_factory=list)
     """Ports that are left out without a word if they are not on the fabric."""
+    rivals: list[int] = field(default_factory=list)
+    """The ports of other tenants' nodes. A new partition that has one is theirs, whatever the ledger has lost."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,11 @@ def _after_removals(before: Partitions, layout: Layout) -> dict[int, Partition]:
             raise Failure(
                 f"partition {wanted.pkey:#x} exists already, with ports that are not ours "
                 f"({some_guids(unknown) or listed([*live.groups])}); choose another PKey or range, or remove it."
+            )
+        if taken := strangers.intersection(wanted.rivals):
+            raise Failure(
+                f"partition {wanted.pkey:#x} exists already, with another tenant's ports ({some_guids(taken)}); "
+                f"onboard that tenant first, with tenant_ib_pkey: {wanted.pkey:#x}, or choose another PKey."
             )
         if not wanted.append:
             after[wanted.pkey] = replace(live.without(strangers), groups={})

@@ -108,7 +108,10 @@ class Fleet:
             # It never got its partition, perhaps because the PKey was somebody else's.
             take_from.append(tenant.pkey)
         else:
-            wanted.insert(0, replace(self._wanted(tenant.pkey, guids), may_be_down=self.facts.guids(tenant.parting)))
+            own = self._wanted(tenant.pkey, guids)
+            rivals = [node for name, claim in self.claims.items() if name != tenant.name for node in _held(claim)]
+            own = replace(own, rivals=self.facts.guids(rivals)) if own.new else own
+            wanted.insert(0, replace(own, may_be_down=self.facts.guids(tenant.parting)))
         released = sorted(set(self.facts.guids([*tenant.leaving, *tenant.cleaning])) - set(returning))
         return Layout(wanted, take_from, released, self._known, self.site.shared, isolated=guids)
 

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from .._data import dig
+from .._data import Object, dig
 from .._errors import Failure
 from .._input import is_blank
+from .._names import DOMAIN
 from .client import Kube
 from .kinds import NAMESPACE
+
+# An extension, since kubectl keeps those when it edits the file, and drops comments.
+HOST_NOTE = f"{DOMAIN}/host"
+POINT_AT_THE_HOST = "point KUBECONFIG or site_kubeconfig at the host cluster"
 
 
 @lru_cache(maxsize=8)
@@ -26,6 +31,21 @@ def check_pin(kube: Kube, pinned: object) -> None:
             f"site_cluster_id is {str(pinned).strip()[:80]}, but {kube.configuration.host} is cluster "
             f"{cluster_id(kube)}; check KUBECONFIG, site_kubeconfig and the context. If the host was rebuilt on "
             "purpose, change site_cluster_id."
+        )
+
+
+def noted_host(cluster: Object) -> str | None:
+    """Return the host's ID from a cluster's entry in a kubeconfig that we wrote for a tenant."""
+    notes = (each for each in dig(cluster, "extensions", []) if dig(each, "name") == HOST_NOTE)
+    return next((dig(each, "extension.clusterID") for each in notes), None)
+
+
+def check_is_no_tenant(kube: Kube) -> None:
+    """Refuse a tenant's own cluster, whose kubeconfig is probably still exported."""
+    if noted_host(kube.configuration.cluster):
+        raise Failure(
+            f"{kube.configuration.host} is a tenant's cluster; {POINT_AT_THE_HOST}. "
+            f"If it is to be a host itself, set site_cluster_id: {cluster_id(kube)}."
         )
 
 

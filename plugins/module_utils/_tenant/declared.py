@@ -39,6 +39,10 @@ class Declared:
             raise Failure(self._others["error"])
         self.connection = self._read("site", {**self._others, **host, "error": ""}, "survey").connection(params)
 
+    @property
+    def is_pinned(self) -> bool:
+        return not is_blank(_value(self._others, PIN))
+
     def check_host(self, kube: Kube) -> None:
         """Refuse a cluster other than the one that the group, or any of its tenants, is pinned to."""
         for entry in (self._others, *self.tenants.values()):

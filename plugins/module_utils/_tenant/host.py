@@ -28,7 +28,7 @@ from .preflight import check_host
 from .record import Record, note_progress, read_record, write_record
 from .relay import Relay
 from .reserve import reserve
-from .revoke import revoke_first, takes_access_away
+from .revoke import has_to_revoke, revoke_first, waits_for_runai
 from .spec import Tenant, checked_tenant, warn_of_idle_variables
 
 
@@ -46,7 +46,7 @@ def ensure_on_host(
 ) -> Fenced:
     name, stored = order.name, read_record(kube, order.name)
     check_nothing_is_lost(kube, order, stored)
-    record = _next_record(run, order, stored)
+    record = order.decide(run, stored)
     tenant = checked_tenant(order, record.spec)
     warn_of_idle_variables(run, record.spec)
     check_host(kube, run, tenant, network_policy_enforced=order.settings["network_policy_enforced"])
@@ -57,11 +57,13 @@ def ensure_on_host(
     handover = Handover(kube, run, relay, order, ledger, deadline)
     paused = choose_pause(run, order, tenant, ledger.claims().get(name))
     tenant = without_gpus(tenant) if paused.by else tenant
+    is_revoking = has_to_revoke(kube, tenant, stored, record, may_wake=paused.may_wake)
+    record = replace(record, has_cluster=stored.has_cluster if stored else False, is_revoking=is_revoking)
     held, wanted = reserve(kube, run, ledger, relay, order, tenant)
     wanted = replace(wanted, paused=paused.by)
     write_record(kube, run, name, stored, record)
     # Access goes before any step that can fail or wait.
-    if record.is_revoking and revoke_first(kube, run, tenant):
+    if is_revoking and revoke_first(kube, run, tenant) and not waits_for_runai(stored, record):
         record = note_progress(kube, run, name, record, is_revoking=False)
     if not tenant.cluster.gets_licence:
         remove_licence(kube, run, tenant.namespace)
@@ -89,14 +91,6 @@ def ensure_on_host(
     if held.paused != wanted.paused:
         held = handover.amend(lambda claim: replace(claim, paused=wanted.paused))
     return Fenced(tenant, record, held, wanted, installed)
-
-
-def _next_record(run: Run, order: Order, stored: Record | None) -> Record:
-    record = order.decide(run, stored)
-    if stored is None:
-        return record
-    is_revoking = stored.is_revoking or takes_access_away(stored.spec, record.spec)
-    return replace(record, has_cluster=stored.has_cluster, is_revoking=is_revoking)
 
 
 def _ensure_cluster(kube: Kube, helm: Helm, run: Run, tenant: Tenant, paused: Pause, deadline: Deadline) -> Installed:

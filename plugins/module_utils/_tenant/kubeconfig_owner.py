@@ -7,41 +7,30 @@ from pathlib import Path
 
 from .._data import Object, dig, load_document
 from .._kube.client import Kube
-from .._kube.identity import cluster_id
+from .._kube.identity import HOST_NOTE, cluster_id, noted_host
 from .._kube.kinds import SECRET
-from .._names import DOMAIN
 from .._vcluster.access import config_in, kubeconfig_secret
 from .order import Order
 
 with contextlib.suppress(ImportError):
     import yaml
 
-# An extension, since kubectl keeps those when it edits the file, and drops comments.
-_HOST = f"{DOMAIN}/host"
 _AUTHORITY = "certificate-authority-data"
 
 
 def with_host(kube: Kube, kubeconfig: Object) -> Object:
     """Return the kubeconfig with a note of the host that it is from."""
-    note = {"extensions": [{"name": _HOST, "extension": {"clusterID": cluster_id(kube)}}]}
+    note = {"extensions": [{"name": HOST_NOTE, "extension": {"clusterID": cluster_id(kube)}}]}
     return {**kubeconfig, "clusters": [{**each, "cluster": each["cluster"] | note} for each in kubeconfig["clusters"]]}
 
 
 def foreign_server(kube: Kube, order: Order, path: Path) -> str | None:
     """Return the address of a cluster in the file that is neither noted as this host's nor has this tenant's CA."""
-    unnoted = [cluster for cluster in clusters_in(path) if _host_of(cluster) != cluster_id(kube)]
+    unnoted = [cluster for cluster in clusters_in(path) if noted_host(cluster) != cluster_id(kube)]
     secrets = (kubeconfig_secret(order.name), f"vc-{order.name}") if unnoted else ()
     configs = (config_in(kube.get(SECRET, name, order.namespace)) for name in secrets)
     own = [dig(each, f"cluster.{_AUTHORITY}", "") for config in configs for each in dig(config, "clusters", [])]
     return next((str(each.get("server")) for each in unnoted if each.get(_AUTHORITY) not in own), None)
-
-
-def tenant_file_for(folder: Path, server: str) -> Path | None:
-    """Find the tenant's kubeconfig in the folder that leads to this server."""
-    for path in sorted(folder.glob("*.yaml"), key=lambda each: each.stem):
-        if any(_host_of(cluster) and cluster.get("server") == server for cluster in clusters_in(path)):
-            return path
-    return None
 
 
 def clusters_in(path: Path) -> list[Object]:
@@ -50,8 +39,3 @@ def clusters_in(path: Path) -> list[Object]:
         return [dict(entry["cluster"]) for entry in load_document(path.read_bytes())["clusters"]]
     except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
         return []
-
-
-def _host_of(cluster: Object) -> str | None:
-    notes = (each for each in dig(cluster, "extensions", []) if dig(each, "name") == _HOST)
-    return next((dig(each, "extension.clusterID") for each in notes), None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .._data import dig
+from .._data import Object, dig
 from .._errors import Failure
 from .._helm.release import find_release
 from .._kube.client import Kube
@@ -12,13 +12,16 @@ from .._kube.kinds import NAMESPACE, NODE, SECRET, VOLUME_CLAIM
 from .._kube.objects import is_terminating, labels_of, name_of
 from .._names import STATE_NAMESPACE, SYNCED_LABEL, TENANT_LABEL
 from .._run import Run
+from .._vcluster.request import default_namespace
 from .._vcluster.workload import find_workload
 from .claim import Claim, Claims
 from .ledger import Ledger
 from .nodes import CLAIMED_LABEL
 from .order import Order
+from .rebuild import marked_for
 from .record import Record, record_name
 from .relay import PARTITIONS, Relay
+from .volumes import namespaces_using
 
 
 def whole_ledger(kube: Kube, run: Run, relay: Relay, order: Order) -> Ledger:
@@ -48,17 +51,14 @@ def ledger_for_removal(kube: Kube, run: Run, relay: Relay, order: Order) -> Ledg
 def follow_handovers(kube: Kube, ledger: Ledger, name: str) -> None:
     """Bring a claim from an older backup up to date, or a node in use would be drained and cleaned as a new one.
 
-    Only a finished handover leaves both of a tenant's labels on a node.
+    Only a finished handover leaves both of a tenant's labels on a node. One that went back to the pool has no mark.
     """
     claim = ledger.claims().get(name)
     if claim is None or claim.isolation != "dedicated":
         return
     own = set(map(name_of, kube.find(NODE, labels=f"{TENANT_LABEL}={name},{CLAIMED_LABEL}={name}")))
-    doubtful = set(claim.nodes) - own - set(claim.arriving)
-    labels = {node: labels_of(kube.get(NODE, node)) for node in doubtful}
-    passed_on = {
-        node for node, each in labels.items() if each.get(TENANT_LABEL, name) == each.get(CLAIMED_LABEL) != name
-    }
+    doubtful = filter(None, (kube.get(NODE, node) for node in set(claim.nodes) - own - set(claim.arriving)))
+    passed_on = {name_of(node) for node in doubtful if _is_passed_on(kube, node, name)}
     if passed_on or own - set(claim.nodes):
 
         def followed(claims: Claims) -> Claim:
@@ -70,17 +70,24 @@ def follow_handovers(kube: Kube, ledger: Ledger, name: str) -> None:
         ledger.update(name, followed)
 
 
+def _is_passed_on(kube: Kube, node: Object, name: str) -> bool:
+    if marked_for(node):
+        return bool(labels_of(node).get(TENANT_LABEL, name) == labels_of(node).get(CLAIMED_LABEL) != name)
+    users = namespaces_using(kube, name_of(node))
+    return bool(users) and default_namespace(name) not in users
+
+
 def check_nothing_is_lost(kube: Kube, order: Order, stored: Record | None) -> None:
     """Refuse to make an empty cluster in a lost one's place, or to give a live tenant default settings."""
     name, namespace = order.name, order.namespace
     record = SECRET.describe(record_name(name), STATE_NAMESPACE)
-    if stored is None and order.origin == "survey" and _is_onboarded(kube, name, namespace):
+    if stored is None and order.origin == "survey" and is_onboarded(kube, name, namespace):
         raise Failure(
             f"its cluster exists, but its record ({record}) is missing, so every variable that is not answered "
             "would go back to its default; restore that Secret from a backup, or put the tenant in the inventory "
             "with all its variables and onboard it from there."
         )
-    if stored and _has_lost_its_cluster(kube, stored, name, namespace):
+    if stored and stored.has_cluster is not False and not _has_data(kube, name, namespace):
         raise Failure(
             f"it has a record ({record}), but its cluster is gone from namespace {namespace}, and this run would "
             "make an empty one with a new CA; restore that namespace and its volumes from a backup. To start "
@@ -89,15 +96,8 @@ def check_nothing_is_lost(kube: Kube, order: Order, stored: Record | None) -> No
         )
 
 
-def _is_onboarded(kube: Kube, name: str, namespace: str) -> bool:
+def is_onboarded(kube: Kube, name: str, namespace: str) -> bool:
     return labels_of(kube.get(NAMESPACE, namespace)).get(TENANT_LABEL) == name and _has_data(kube, name, namespace)
-
-
-def _has_lost_its_cluster(kube: Kube, stored: Record, name: str, namespace: str) -> bool:
-    if stored.has_cluster is None:
-        # Its onboarding may have stopped before the cluster, but hardly before the namespace.
-        return kube.get(NAMESPACE, namespace) is None
-    return stored.has_cluster and not _has_data(kube, name, namespace)
 
 
 def _has_data(kube: Kube, name: str, namespace: str) -> bool:

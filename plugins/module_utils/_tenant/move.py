@@ -55,7 +55,7 @@ def read_move(params: Object) -> tuple[str, str]:
 
 def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str, to: str) -> Move:
     ledger = Ledger(kube, run)
-    check_has_tenants(kube, ledger)
+    check_has_tenants(kube, ledger, is_pinned=declared.is_pinned)
     ledger.check_is_whole()
     move = _checked_move(kube, ledger.claims(), declared, node, to)
     orders = {}

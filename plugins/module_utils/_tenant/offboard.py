@@ -67,7 +67,7 @@ def offboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Ob
 
 def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadline: Deadline) -> None:
     name, namespace, ledger = order.name, order.namespace, ledger_for_removal(kube, run, relay, order)
-    check_has_tenants(kube, ledger)
+    check_has_tenants(kube, ledger, is_pinned=bool(order.settings["cluster_id"]))
     follow_handovers(kube, ledger, name)
     claim = ledger.update(name, lambda claims: replace(claims[name], closing=True) if name in claims else None)
     live = kube.get(NAMESPACE, namespace)

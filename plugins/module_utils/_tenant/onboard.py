@@ -24,7 +24,7 @@ from .order import Order
 from .record import note_progress, read_record
 from .relay import Handoff, Relay
 from .revoke import not_revoked, not_revoked_while_paused
-from .right_host import check_is_no_tenant
+from .right_host import check_can_be_a_host
 
 
 def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Object:
@@ -35,7 +35,7 @@ def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Obj
     def on_host(step_run: Run) -> Fenced:
         relay.pending = {}
         ledger = whole_ledger(kube, step_run, relay, order)
-        check_is_no_tenant(kube, ledger, order)
+        check_can_be_a_host(kube, ledger, is_pinned=bool(order.settings["cluster_id"]))
         follow_handovers(kube, ledger, order.name)
         return ensure_on_host(kube, helm, step_run, relay, order, ledger, deadline)
 

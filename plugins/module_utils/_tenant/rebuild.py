@@ -51,7 +51,10 @@ class Gap:
         if self.lacks_pkey:
             fix = "set ib_fabric_backend and the fabric's other variables for this run"
         else:
-            fix = f"correct the one that is wrong, restore the entry from a backup, or offboard {self.name}"
+            fix = (
+                "correct the one that is wrong, restore the entry from a backup, write it by hand as "
+                f"docs/lost-state.md shows, or offboard {self.name}"
+            )
         return f"{self.fault}, and cannot be rebuilt: {self.doubt}; {fix}."
 
 
@@ -164,7 +167,7 @@ class _Traces:
         return sorted(filter(self._is_free, self._recorded("nodes", []) or []))
 
     def _host_nodes(self) -> list[str]:
-        marked = {name for name, node in self._nodes.items() if self._name in _owners(node)}
+        marked = {name for name, node in self._nodes.items() if self._name in marked_for(node)}
         recorded = marked if self._spec is None else set(self._spec.get("nodes", []))
         for name in sorted(marked - recorded):
             self._doubts.append(f"node {name} is marked for it, but its record does not list that node")
@@ -176,7 +179,7 @@ class _Traces:
 
     def _is_free(self, node: str) -> bool:
         rivals = {name for name, claim in self._others.items() if node in claim.nodes}
-        for rival in sorted(rivals.union(_owners(self._nodes.get(node))) - {self._name}):
+        for rival in sorted(rivals.union(marked_for(self._nodes.get(node))) - {self._name}):
             self._doubts.append(f"node {node} seems to be both its and tenant {rival}'s")
             return False
         return True
@@ -217,7 +220,7 @@ def _queue(kube: Kube, name: str) -> Object | None:
     return queue if labels_of(queue).get(TENANT_LABEL) == name else None
 
 
-def _owners(node: Object | None) -> set[str]:
+def marked_for(node: Object | None) -> set[str]:
     """Return the tenants that a node's label and taint name."""
     tainted = (taint.get("value") for taint in dig(node, "spec.taints", []) if taint["key"] == TENANT_LABEL)
     return set(filter(None, [labels_of(node).get(TENANT_LABEL), *tainted]))

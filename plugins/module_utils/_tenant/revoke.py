@@ -9,11 +9,12 @@ from .._errors import Failure
 from .._kube.client import ApiError, Kube
 from .._kube.kinds import SECRET
 from .._run import Run
-from .._vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig
+from .._vcluster.access import exported_kubeconfig, is_addressable, may_reach, published_kubeconfig
 from .._vcluster.workload import find_workload, is_stopped
 from .groups import bound_groups, revoke_groups
 from .lease import connect_inside
 from .pausing import how_to_resume
+from .record import Record
 from .spec import Tenant
 from .token import revoke_token, terms, wants_token
 from .variables import SPEC, with_defaults
@@ -22,9 +23,25 @@ from .variables import SPEC, with_defaults
 _FIRST_TRY_SECONDS = 3
 
 
-def takes_access_away(before: Object, after: Object) -> bool:
-    """Compare two specs by what they grant inside the tenant's cluster."""
-    return not _grants(before) <= _grants(after)
+def has_to_revoke(kube: Kube, tenant: Tenant, stored: Record | None, record: Record, *, may_wake: bool) -> bool:
+    """Say whether access may be in force that the record does not grant. Refuse where a pause would keep it so."""
+    if stored and _grants(stored.spec) <= _grants(record.spec):
+        return stored.is_revoking
+    workload = find_workload(kube, tenant.name, tenant.namespace)
+    stays_paused = is_stopped(workload) and not may_wake if workload else False
+    if stored is None:
+        # Nothing tells what a cluster without a record has granted.
+        return bool(workload) and not stays_paused and may_reach(tenant.cluster)
+    if stays_paused:
+        raise not_revoked_while_paused(tenant.name)
+    return True
+
+
+def waits_for_runai(stored: Record | None, record: Record) -> bool:
+    """Say whether a team may have lost a member. Run:ai's access rules go when its teams are brought up to date."""
+    if not record.spec.get("runai"):
+        return False
+    return stored is None or stored.is_revoking or not _members(stored.spec) <= _members(record.spec)
 
 
 def revoke_access(inside: Kube, run: Run, tenant: Tenant) -> None:
@@ -35,7 +52,7 @@ def revoke_access(inside: Kube, run: Run, tenant: Tenant) -> None:
 
 
 def revoke_first(kube: Kube, run: Run, tenant: Tenant) -> bool:
-    """Revoke through the tenant's API as it runs now, and say whether nothing is left to revoke."""
+    """Revoke through the tenant's API as it runs now, and say whether that worked."""
     name, namespace = tenant.name, tenant.namespace
     published = published_kubeconfig(kube, name, namespace)
     if not published:
@@ -50,8 +67,7 @@ def revoke_first(kube: Kube, run: Run, tenant: Tenant) -> bool:
             with connect_inside(kube, run, admin) as inside:
                 inside.recovery_seconds = _FIRST_TRY_SECONDS
                 revoke_access(inside, run, tenant)
-        # Run:ai's access rules go when its teams are brought up to date.
-        return not tenant.spec["runai"]
+        return True
     return False
 
 
@@ -65,9 +81,9 @@ def not_revoked_while_paused(name: str) -> Failure:
 
 def _grants(given: Object) -> set[tuple[str, ...]]:
     spec = with_defaults(SPEC, given)
-    members = ((team["name"], each) for team in spec["runai_teams"] for each in team.get("members", []))
-    return {
-        *bound_groups(spec),
-        *([("token", terms(spec))] if wants_token(spec) else []),
-        *(("team", team, str(sorted(member.items()))) for team, member in members),
-    }
+    return {*bound_groups(spec), *([("token", terms(spec))] if wants_token(spec) else []), *_members(spec)}
+
+
+def _members(spec: Object) -> set[tuple[str, ...]]:
+    members = ((team["name"], each) for team in spec.get("runai_teams", []) for each in team.get("members", []))
+    return {("team", team, str(sorted(member.items()))) for team, member in members}

@@ -53,6 +53,13 @@ def check_no_volume_is_cut_off(kube: Kube, order: Order, claims: Claims, wanted:
         )
 
 
+def namespaces_using(kube: Kube, node: str) -> set[str | None]:
+    """Return the namespaces of the tenants that have a pod or a local volume on the node."""
+    nodes = {name_of(each): each for each in kube.find(NODE)}
+    claims = (claim for claim, mounting in _local_claims(kube, nodes, {node}) if mounting == {node})
+    return {namespace_of(item) for item in (*running_pods(kube, node), *claims) if SYNCED_LABEL in labels_of(item)}
+
+
 def _local_claims(kube: Kube, nodes: Object, changing: set[str]) -> Iterator[tuple[Object, set[str]]]:
     """Yield each claim whose volume is tied to nodes, a changing one among them, with all of those nodes."""
     for volume in kube.find(VOLUME):

@@ -34,7 +34,7 @@ def upgrade_fleet(
     """The report. A failure after the first write carries it too."""
     declared.check_host(kube)
     ledger, host = Ledger(kube, run), host_line(kube)
-    check_has_tenants(kube, ledger)
+    check_has_tenants(kube, ledger, is_pinned=declared.is_pinned)
     claims = ledger.claims()
     names = _selected(claims, settings, declared.chosen, limit)
     if strangers := [name for name in names if _is_of_another_inventory(kube, declared, name)]:

@@ -109,6 +109,13 @@ def test_the_audit_finds_a_foreign_port_and_a_rerun_removes_it(fabric, sync, cla
     wait_for_tables(fabric, gpu_01=POOL, gpu_07=0x1000, storage=None)
 
 
+def test_a_partition_that_the_ledger_has_lost_is_not_given_to_another_tenant(ufm, sync, claim, modules):
+    modules.run("ib_partition", pkey=0x1000, hosts="gpu-07", **ufm.options)
+    claim("red", ["gpu-07"], 0)
+    refusal = sync(ufm, "blue", 0, ["gpu-08"], state="possible", how="refusal")
+    assert "partition 0x1000 exists already, with another tenant's ports" in refusal
+
+
 def test_others_partitions_are_left_alone_unless_pruned(fabric, sync, claim, modules):
     def pkeys():
         return [each["pkey"] for each in modules.run("ib_partition_info", **fabric.options)["partitions"]]
