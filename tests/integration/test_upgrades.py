@@ -132,17 +132,21 @@ def test_upgrades_keep_their_last_two_snapshots_and_a_retry_keeps_its_first(kube
         return [f"container:///data/upgrade-snapshots/{file.name}" for file in snapshots(lab, name)]
 
     tenants.onboard(name, started=True)
-    taken = [upgrade(version)["snapshot"] for version in ("v1.36.1", "v1.36.2")]
+    # As a run leaves it that was stopped before it saw its snapshot end.
+    upgrade("v1.36.1")
+    noted = kube.get(kinds.NAMESPACE, f"tenant-{name}")["metadata"]["annotations"]["gpufleet.io/snapshots"]
+    kubectl("annotate", f"ns/tenant-{name}", "gpufleet.io/snapshots-", f"gpufleet.io/unfinished-snapshots={noted}")
+    taken = [upgrade(version)["snapshot"] for version in ("v1.36.2", "v1.36.3")]
     assert kept() == taken
 
     no_pods = kinds.RESOURCE_QUOTA.new("no-new-pods", f"tenant-{name}", spec=NO_NEW_PODS)
     with existing(kube, kinds.RESOURCE_QUOTA, no_pods):
-        failed = upgrade("v1.36.3", timeout=10)
+        failed = upgrade("v1.36.4", timeout=10)
     assert failed["status"] == "failed"
     assert kept() == [*taken, failed["snapshot"]]
     # The StatefulSet's controller would otherwise try again only after its backoff.
     kubectl("annotate", f"statefulset/{name}", f"--namespace=tenant-{name}", "retry=now")
-    retried = upgrade("v1.36.3")
+    retried = upgrade("v1.36.4")
     assert (retried["status"], retried["snapshot"]) == ("upgraded", failed["snapshot"])
     assert kept() == [taken[1], failed["snapshot"]]
     assert kube.find(kinds.CONFIG_MAP, f"tenant-{name}", labels="vcluster.loft.sh/snapshot-request") == []

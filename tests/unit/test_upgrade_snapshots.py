@@ -47,12 +47,13 @@ def test_without_a_claim_only_another_volume_or_a_remote_store_will_do():
     with pytest.raises(Failure, match="set upgrade_snapshot_url to an s3://"):
         choose("etcd.external", has_claim=False, snapshot_url="container:///data")
     assert choose("etcd.external", has_claim=False, snapshot_url="container:///backups/a") == ("backups/a", "")
-    assert choose(has_claim=False, snapshot_url="s3://b/f") == ("b/f", "")
+    assert choose("etcd.external", has_claim=False, snapshot_url="s3://b/f") == ("b/f", "")
 
 
-def test_an_upgrade_that_would_destroy_the_only_copy_of_the_data_is_refused():
+@pytest.mark.parametrize("variables", [{}, {"snapshot_url": "s3://b/f"}])
+def test_an_upgrade_that_would_destroy_the_tenants_data_is_refused(variables):
     with pytest.raises(Failure, match=r"would destroy its data.* name acme in upgrade_without_snapshot"):
-        choose(has_claim=False)
+        choose(has_claim=False, **variables)
 
 
 @pytest.mark.parametrize(("store", "cause"), [("etcd.deploy", "deployed etcd"), ("etcd.external", "no persistent")])

@@ -50,7 +50,7 @@ def edits_that_keep_values(
         # An earlier revision's own value is not filled in: the author is taking it out.
         paths = [
             path
-            for path in placeholders(manifest, upcoming)
+            for path in [*placeholders(manifest, upcoming), *_dropped_placeholders(earlier[-1], manifest, release)]
             if not any(_is_set_to(field_at(each, path), field_at(live, path)) for each in declared)
         ]
         if sides := drift(earlier[-1], live):
@@ -64,6 +64,14 @@ def edits_that_keep_values(
         for path in dict.fromkeys(paths):
             for place, value in _keeping(manifest["kind"], path, field_at(live, path)):
                 yield Edit(manifest["kind"], namespaces, name_of(manifest), place, value)
+
+
+def _dropped_placeholders(earlier: Object, manifest: Object, release: Release) -> list[FieldPath]:
+    """List the keys that the author no longer leaves empty, which Helm would delete with what was filled in."""
+    wanted = comparable(manifest)
+    dropped = [path for path in placeholders(earlier, release) if path[0] in _DATA and field_at(wanted, path) is None]
+    # Helm would take a mapping that is gone for the wish to delete every key.
+    return dropped + [path[:1] for path in dropped if path[0] not in manifest]
 
 
 def _is_set_to(declared: Any, live: Any) -> bool:

@@ -15,7 +15,7 @@ from .._errors import Failure
 from .._kube.wait import listed
 from .._run import Run
 from .api import SKYHOOK
-from .fleet import Fleet
+from .fleet import Fleet, Node
 from .packages import INTERRUPTS, interrupts_of, precedence
 from .request import NO_CONSENT, Consent
 from .skipped import check_no_node_is_skipped
@@ -66,7 +66,7 @@ def work_out_edit(
             edit.restarted.add(name)
         elif has_run:
             _add_change(edit, old, new, name, may_go_at_once=may_go_at_once)
-            if name not in edit.restarted and name not in edit.in_place:
+            if name not in edit.restarted:
                 _decide_on_finished_nodes(run, edit, old, new, name, consent)
         elif before and _edited_files(before, package) is not None:
             edit.restarted.add(name)  # Or the first nodes would get the old files.
@@ -94,7 +94,8 @@ def _keep_to_batches(edit: Edit, new: Fleet) -> None:
         if new.is_leaving(name):
             raise Failure(
                 f"NodeWright would uninstall {name}, with any drains and other changes, {everywhere}; use "
-                "state: uninstalled, which removes every package in batches, or set all_at_once: true."
+                "state: uninstalled (for a tenant, remove the entry), which removes every package in batches, "
+                "or set all_at_once: true."
             )
         if not has_other_work:
             raise Failure(
@@ -108,11 +109,12 @@ def _keep_to_batches(edit: Edit, new: Fleet) -> None:
 def _decide_on_finished_nodes(run: Run, edit: Edit, old: Fleet, new: Fleet, name: str, consent: Consent) -> None:
     """Restart a package whose edited image or environment would not reach finished nodes, or refuse the edit."""
     fields = [key for key in _NOT_RUN_BY_NODEWRIGHT if old.packages[name].get(key) != new.packages[name].get(key)]
-    finished = [node.name for node in (*old.nodes, *old.unselected) if node.entry(name) and name not in node.pending]
-    if not fields or not finished:
+    finished = [node.name for node in (*old.nodes, *old.unselected) if _has_applied(node, name)]
+    if not fields or not finished or old.packages[name]["version"] != new.packages[name]["version"]:
         return
     what = f"edited {' and '.join(fields)} of {name}"
     if name in consent.rerun_on_edit:
+        edit.in_place.pop(name, None)
         edit.restarted.add(name)
     elif name in consent.future_nodes_only:
         run.warn(f"The {what} does not run on {listed(finished)}, where the package has finished.")
@@ -121,6 +123,12 @@ def _decide_on_finished_nodes(run: Run, edit: Edit, old: Fleet, new: Fleet, name
             f"the {what} would not run on {listed(finished)}, where the package has finished; raise its version, "
             f"set rerun_on_edit: [{name}] to run it again in batches, or set future_nodes_only: [{name}]."
         )
+
+
+def _has_applied(node: Node, name: str) -> bool:
+    """Tell whether a package's first stage is behind a node. One that has failed starts again from there."""
+    entry = node.entry(name)
+    return bool(entry) and not node.has_failed and (entry.get("stage") != "apply" or entry.get("state") == "complete")
 
 
 def _add_change(edit: Edit, old: Fleet, new: Fleet, name: str, *, may_go_at_once: bool) -> None:

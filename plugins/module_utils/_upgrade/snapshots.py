@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 
 from .._errors import Failure
@@ -19,6 +18,7 @@ from .settings import Settings
 DEFAULT_STORE = Store("container", "data/upgrade-snapshots", {})
 # vCluster deletes its own record of a snapshot after a day.
 _KEPT_ANNOTATION = f"{DOMAIN}/snapshots"
+_UNFINISHED_ANNOTATION = f"{DOMAIN}/unfinished-snapshots"
 _KEPT = 2
 _STAMP = re.compile(r"[0-9]{8}-[0-9]{6}")
 
@@ -28,6 +28,11 @@ def choose_store(run: Run, plan: Plan, settings: Settings) -> Store | None:
     name, store = plan.cluster.name, settings.snapshots or DEFAULT_STORE
     if name in settings.without_snapshot:
         return None
+    if keeps_its_data_in_the_pod(plan.release):
+        raise Failure(
+            "its control plane has no persistent volume, so the upgrade would destroy its data; "
+            f"back that up yourself, and name {name} in upgrade_without_snapshot."
+        )
     elsewhere = "an s3:// or oci:// address"
     obstacle, fix = why_unsupported(plan.release), "back its data up yourself"
     if not obstacle and store.type == "container" and not outlives_the_pod(plan.release, f"/{store.folder}"):
@@ -38,11 +43,6 @@ def choose_store(run: Run, plan: Plan, settings: Settings) -> Store | None:
         return store
     if settings.snapshots:
         raise Failure(f"it can get no snapshot there: {obstacle}; {fix}, or name {name} in upgrade_without_snapshot.")
-    if keeps_its_data_in_the_pod(plan.release):
-        raise Failure(
-            "its control plane has no persistent volume, so the upgrade would destroy its data; set "
-            f"upgrade_snapshot_url to {elsewhere} and restore from there, or name {name} in upgrade_without_snapshot."
-        )
     run.warn(f"Tenant {name} gets no snapshot, since {obstacle}. To have one, {fix}.")
     return None
 
@@ -50,22 +50,24 @@ def choose_store(run: Run, plan: Plan, settings: Settings) -> Store | None:
 def save(kube: Kube, run: Run, plan: Plan, store: Store, deadline: Deadline) -> str:
     """Take a snapshot under a new name, and return its URL."""
     stamp = new_stamp(run)
+    if store is not DEFAULT_STORE or run.check_mode:
+        return take_snapshot(kube, run, plan.release, store, stamp, deadline)
+    # Noted first, since the control plane may finish it after this run has timed out or was stopped.
+    unfinished = _delete_unfinished(kube, run, plan, deadline)
+    _write(kube, plan, {_UNFINISHED_ANNOTATION: [*unfinished, stamp]})
     try:
         url = take_snapshot(kube, run, plan.release, store, stamp, deadline)
     except SnapshotError:
-        if store is DEFAULT_STORE:
-            # Half a file would take room from the tenant's database.
-            with contextlib.suppress(Failure):
-                delete_snapshot(kube, run, plan.release, store, stamp, deadline)
+        _write(kube, plan, {_UNFINISHED_ANNOTATION: _delete_unfinished(kube, run, plan, deadline)})
         raise
-    if store is DEFAULT_STORE and not run.check_mode:
-        _write_kept(kube, plan, [*_read_kept(kube, plan), stamp])
+    kept = [*_read(kube, plan, _KEPT_ANNOTATION), stamp]
+    _write(kube, plan, {_KEPT_ANNOTATION: kept, _UNFINISHED_ANNOTATION: unfinished})
     return url
 
 
 def delete_old(kube: Kube, run: Run, plan: Plan, deadline: Deadline) -> None:
     """Keep the last two default snapshots. Until the health gate has passed, any may be the one to restore."""
-    kept = _read_kept(kube, plan)
+    kept = _read(kube, plan, _KEPT_ANNOTATION)
     for stamp in kept[:-_KEPT]:
         try:
             was_there = delete_snapshot(kube, run, plan.release, DEFAULT_STORE, stamp, deadline)
@@ -75,15 +77,26 @@ def delete_old(kube: Kube, run: Run, plan: Plan, deadline: Deadline) -> None:
         # Only the leading replica answers, and the file may be on the volume of another.
         if was_there or not has_several_volumes(plan.release):
             kept = [each for each in kept if each != stamp]
-            _write_kept(kube, plan, kept)
+            _write(kube, plan, {_KEPT_ANNOTATION: kept})
 
 
-def _read_kept(kube: Kube, plan: Plan) -> list[str]:
-    """Return the dates and times of the tenant's default snapshots, the oldest first."""
-    return _STAMP.findall(annotations_of(kube.get(NAMESPACE, plan.cluster.namespace)).get(_KEPT_ANNOTATION, ""))
+def _delete_unfinished(kube: Kube, run: Run, plan: Plan, deadline: Deadline) -> list[str]:
+    """Delete the snapshots that no upgrade rests on, which take room from the database. Return those that stay."""
+    left = []
+    for stamp in _read(kube, plan, _UNFINISHED_ANNOTATION):
+        try:
+            delete_snapshot(kube, run, plan.release, DEFAULT_STORE, stamp, deadline)
+        except Failure:
+            left.append(stamp)
+    return left
 
 
-def _write_kept(kube: Kube, plan: Plan, stamps: list[str]) -> None:
-    changes = {"metadata": {"annotations": {_KEPT_ANNOTATION: ",".join(dict.fromkeys(stamps))}}}
-    path = NAMESPACE.path(None, plan.cluster.namespace)
+def _read(kube: Kube, plan: Plan, annotation: str) -> list[str]:
+    """Return the dates and times of default snapshots, the oldest first."""
+    return _STAMP.findall(annotations_of(kube.get(NAMESPACE, plan.cluster.namespace)).get(annotation, ""))
+
+
+def _write(kube: Kube, plan: Plan, stamps: dict[str, list[str]]) -> None:
+    annotations = {key: ",".join(dict.fromkeys(each)) or None for key, each in stamps.items()}
+    path, changes = NAMESPACE.path(None, plan.cluster.namespace), {"metadata": {"annotations": annotations}}
     kube.request("PATCH", path, changes, content_type="application/merge-patch+json")

@@ -81,6 +81,18 @@ def test_empty_values_stay_filled_through_an_upgrade_a_repair_and_a_retry(stack,
     stack.run(state="absent")
 
 
+@pytest.mark.parametrize("body", [{"data": encoded({"own": "x"})}, {}], ids=["the key", "all data"])
+def test_a_filled_value_stays_when_its_placeholder_is_dropped(stack, define, kube, audit, name, body):
+    define(secret("made", data={"key": ""}))
+    stack.run()
+    edit(kube, SECRET, "made", {"data": FILLED}, name)
+    define(secret("made", **body))
+    stack.run()
+    assert kube.get(SECRET, "made", name)["data"] == {**FILLED, **body.get("data", {})}
+    with audit.no_writes():
+        assert not stack.run()["changed"]
+
+
 @pytest.mark.usefixtures("each_helm")
 def test_what_a_job_replaced_stays_until_its_manifest_changes_or_a_retry(stack, define, kube, name):
     def declare(password, **steering):

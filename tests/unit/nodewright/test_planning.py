@@ -108,6 +108,15 @@ def test_an_edit_that_finished_nodes_would_never_run_needs_a_decision(change, ma
     assert edit({}, {}, rerun_on_edit=["tuning"]) == "nothing"
 
 
+def test_an_edited_image_needs_that_decision_beside_an_edited_file_and_in_a_rollout():
+    before, image = {"interrupt": REBOOT}, {"image": "mirror.invalid/tuning"}
+    with pytest.raises(Failure, match="edited image of tuning would not run on x, y"):
+        edit(before, image | EDITED, may_go_at_once=True)
+    assert edit(before, image | EDITED, may_go_at_once=True, rerun_on_edit=["tuning"]) == "restart"
+    with pytest.raises(Failure, match="edited image of tuning would not run on x,"):
+        edit(before, image, [node("x", "config", "in_progress", "in_progress")])
+
+
 def test_an_image_can_be_corrected_while_no_node_has_finished():
     nodes = [node("x", "apply", "in_progress", "in_progress")]
     assert edit({}, {"image": "mirror.invalid/tuning"}, nodes) == "nothing"
