@@ -124,6 +124,17 @@ job_templates:
             type: multiplechoice
             choices: [present, paused]
             required: false
+          - &abandon_volumes
+            variable: tenant_abandon_volumes
+            question_name: Local volumes that may be cut off
+            question_description: Only after a refusal that names them. Each as NAMESPACE/CLAIM.
+            type: text
+            required: false
+          - variable: tenant_confirm_delete_teams
+            question_name: Run:ai teams that may go with their workloads
+            question_description: Only after a refusal that names them.
+            type: text
+            required: false
 
   # Without a survey, since a slice that does not see the named tenant would take it for a new one.
   - <<: *job
@@ -209,6 +220,7 @@ job_templates:
             type: text
             required: true
             min: 1
+          - *abandon_volumes
 
   - <<: *job
     name: Upgrade tenants
@@ -227,6 +239,11 @@ job_templates:
             question_name: Only this tenant
             required: false
             min: 0
+          - variable: upgrade_without_snapshot
+            question_name: Tenants to upgrade without a snapshot
+            question_description: Only after a refusal that names them.
+            type: text
+            required: false
 
   - <<: *job
     name: Audit the fleet

@@ -35,14 +35,11 @@ _raw:
       description:
         - By name, each tenant's C(variables), and the C(search_path) for its relative paths.
         - A variable that cannot be evaluated is left out and named in the tenant's C(error), which is otherwise blank.
+        - C(answered) maps each variable that extra variables set to their names.
       type: dict
     others:
       description: The same for any tenant outside the inventory, such as one that a survey made.
       type: dict
-    answered:
-      description: The names of the C(tenant_*) variables that extra variables set.
-      type: list
-      elements: str
     settings:
       description:
         - The C(variables) that start with O(settings), of the group C(tenants) and of this task, and their C(error).
@@ -79,11 +76,7 @@ class LookupModule(LookupBase):
             name: self._entry({**defaults, **hosts.raw_get(name), "hostvars": hosts}, mistakes)
             for name in variables["groups"].get(_GROUP, [])
         }
-        declared = {
-            "tenants": tenants,
-            "others": self._entry(outsider, mistakes),
-            "answered": mistakes.answers(outsider),
-        }
+        declared = {"tenants": tenants, "others": self._entry(outsider, mistakes)}
         if prefix := self.get_option("settings"):
             values, error = self._evaluate({**outsider, **variables}, prefix)
             declared["settings"] = {"variables": values, "error": error}
@@ -105,7 +98,8 @@ class LookupModule(LookupBase):
         except AnsibleError as failure:
             error = f"{error} A runai_* variable cannot be evaluated: {str(failure).rstrip('.')}.".strip()
         folders = [Path.cwd(), scope.get("inventory_dir"), self._loader.get_basedir()]
-        return {"variables": variables, "search_path": [str(each) for each in folders if each], "error": error}
+        search_path = [str(each) for each in folders if each]
+        return {"variables": variables, "answered": mistakes.answers(scope), "search_path": search_path, "error": error}
 
     def _evaluate(self, scope: dict[str, Any], prefix: str, *others: str) -> tuple[dict[str, Any], str]:
         templar = self._templar.copy_with_new_env(available_variables=scope)

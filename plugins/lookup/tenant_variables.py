@@ -42,8 +42,9 @@ from ansible.utils.vars import load_extra_vars
 
 from ..module_utils._tenant.reach import NAME, overreach
 from ..module_utils._tenant.variables import MISTAKES, PIN
+from ..plugin_utils._feeding import our_names
 from ..plugin_utils._inherited import inherited_variables
-from ..plugin_utils._mistakes import Mistakes, our_names, play_of
+from ..plugin_utils._mistakes import Mistakes, play_of
 from ..plugin_utils._yaml_source import as_written
 
 
@@ -61,5 +62,5 @@ class LookupModule(LookupBase):
         # In a task, Ansible's own "vars" hides one that the inventory has.
         written = {**variables, "vars": variables["hostvars"].raw_get(variables["inventory_hostname"]).get("vars")}
         mistakes, play = Mistakes(self._loader, variables), play_of(variables, str(own.get(NAME) or "").strip())
-        found = [*mistakes.of_host(written), *overreach(play, own, mistakes.answers(written))]
+        found = [*mistakes.of_host(written), *overreach(play, own, mistakes.shared_answers(written, play))]
         return [{**inherited_variables(self._templar), **pin, **own, **({MISTAKES: found} if found else {})}]

@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from ._errors import Failure, shown
 
 _PART = re.compile(r"\s*([A-Za-z][A-Za-z0-9]*) ?=.+")
+_ANOTHER_NAME = re.compile(r"(?<!\\);|[^,+\s]\s+(cn|uid) ?=", re.IGNORECASE)
+_STOCK_CONTAINERS = {"cn=users", "cn=builtin", "cn=groups", "cn=accounts"}
+"""Those of Active Directory and FreeIPA, which are named like entries."""
 _OF_AN_ENTRY = {"cn", "uid"}
 _OF_A_CONTAINER = {"ou", "dc", "o", "l", "st", "c"}
 
@@ -32,11 +35,19 @@ def holds_directory_name(what: str, line: str) -> bool:
 def check_not_split(what: str, names: Sequence[str]) -> None:
     """Refuse the pieces that YAML makes of an unquoted directory name in [brackets]."""
     for before, name in zip(names, names[1:]):
-        if "," not in before + name and _kind(before) and _kind(name) in _OF_A_CONTAINER:
+        is_container = _kind(name) in _OF_A_CONTAINER or name.lower() in _STOCK_CONTAINERS
+        holds_a_user = (_kind(before), _kind(name)) == ("uid", "cn")
+        if "," not in before + name and _kind(before) and (is_container or holds_a_user):
             raise Failure(
                 f"{what} has {shown(before)} and {shown(name)}, which look like pieces of one directory name; "
                 "put the whole name in quotes."
             )
+
+
+def check_not_joined(what: str, name: str) -> None:
+    """Refuse a directory name that another name follows after a semicolon or a space."""
+    if _kind(name) in _OF_AN_ENTRY | _OF_A_CONTAINER and _ANOTHER_NAME.search(name):
+        raise Failure(f"{what} has {shown(name)}, which looks like several names; write one name on each line.")
 
 
 def _kind(part: str) -> str:

@@ -25,6 +25,11 @@ def shown(value: object) -> str:
     return quoted if len(quoted) <= 80 else f"{quoted[:77]}..."
 
 
+def without_long_words(message: str) -> str:
+    """Cut short what a message quotes of oversized input. Redact first, or a secret's start would stay."""
+    return re.sub(r"(\S{80})\S{320,}", r"\1...", message)
+
+
 def suggestion(word: str, known: Iterable[str], *, otherwise: str | None = None) -> str:
     """Return a sentence that offers the known name which a word misspells, or else says how to find the right one."""
     names = sorted(known)

@@ -14,7 +14,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ._data import TOO_DEEP, Object, load_document, yaml_events
-from ._directory_names import check_not_split, holds_directory_name
+from ._directory_names import check_not_joined, check_not_split, holds_directory_name
 from ._errors import Failure, shown, suggestion
 
 with contextlib.suppress(ImportError):
@@ -78,6 +78,8 @@ def names(check: Callable[[str, str], str], separators: str = r"[,\s]+") -> Read
 
         found = texts(what, value, lambda lines: [name for line in lines.split("\n") for name in split(line)])
         check_not_split(what, found)
+        for name in found:
+            check_not_joined(what, name)
         return list(dict.fromkeys(check(what, name) for name in found))
 
     return read

@@ -14,7 +14,7 @@ from typing import Any, Callable
 from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 
 from ._data import Object
-from ._errors import Failure
+from ._errors import Failure, without_long_words
 from ._lifeline import end_with_caller
 from ._run import Run
 
@@ -37,7 +37,8 @@ class Operation:
             result = self.function(params, run)
         except Failure as failure:
             subject = self.subject.format_map({key: str(value)[:80] for key, value in params.items()})
-            result = {**failure.result, "failed": True, "msg": run.redact(f"{subject}: {failure}")}
+            message = without_long_words(run.redact(f"{subject}: {failure}"))
+            result = {**failure.result, "failed": True, "msg": message}
         result["changed"] = bool(run.changes)
         if diff and run.changes:
             result["diff"] = run.diff()

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import jinja2
 from ansible.parsing.dataloader import DataLoader
 from ansible.utils.vars import load_extra_vars
 
 from ..module_utils._tenant.near_misses import HostVariables, near_misses
-from ..module_utils._tenant.reach import Play
-from ..module_utils._tenant.variables import PREFIX
+from ..module_utils._tenant.reach import Answers, Play, can_change_a_tenant
+from ._feeding import feeding, our_names
+from ._ini_source import respelt_numbers
 from ._yaml_source import is_same_place, lost_in_reading
-
-
-def our_names(variables: Collection[Any]) -> list[str]:
-    """YAML allows a name to be a number."""
-    return [name for name in variables if isinstance(name, str) and name.startswith(PREFIX)]
 
 
 class Mistakes:
@@ -26,22 +20,52 @@ class Mistakes:
 
     def __init__(self, loader: DataLoader, task_variables: Mapping[str, Any]) -> None:
         self._loader, self._groups = loader, task_variables["groups"]
-        self._extra = load_extra_vars(loader)
-        self._of_all_hosts = task_variables["hostvars"].raw_get("localhost")
+        self._extra, self._hosts = load_extra_vars(loader), task_variables["hostvars"]
+        self._of_all_hosts = self._hosts.raw_get("localhost")
 
     def of_host(self, written: Mapping[str, Any]) -> list[str]:
         """Return a sentence on each mistake among one host's variables."""
         shared = [name for name, value in self._of_all_hosts.items() if is_same_place(written.get(name), value)]
-        host = HostVariables(written, self._extra, shared, _feeding(written))
-        found = [*near_misses(host), *lost_in_reading(self._loader, written, written.get("group_names", ()))]
+        host = HostVariables(written, self._extra, shared, feeding(written), self._feeds_on_any_tenant)
+        found = [
+            *near_misses(host),
+            *lost_in_reading(self._loader, written, written.get("group_names", ())),
+            *respelt_numbers(self._loader, written),
+        ]
         if "vars" in self._groups.get("tenants", ()):
             found.append("The group tenants has a host named vars; move vars: out of hosts:, so that it is beside it.")
         return found
 
-    def answers(self, written: Mapping[str, Any]) -> list[str]:
-        """Name our variables that extra variables set, also as -e gpus=4 does where tenant_gpus is {{ gpus }}."""
-        fed = [PREFIX + name for name in _feeding(written) if name in self._extra and PREFIX + name in written]
-        return sorted({*our_names(self._extra), *fed})
+    def answers(self, written: Mapping[str, Any]) -> Answers:
+        """Return our variables that extra variables set, also as -e gpus=4 does where tenant_gpus is {{ gpus }}."""
+        answers = {name: [name] for name in our_names(self._extra)}
+        for extra, fed in sorted(feeding(written, with_credentials=False).items()):
+            for name in filter(can_change_a_tenant, fed) if extra in self._extra else ():
+                answers.setdefault(name, []).append(extra)
+        return answers
+
+    def shared_answers(self, written: Mapping[str, Any], play: Play) -> Answers:
+        """Leave out the answers that reach this host alone, such as its own entry in a file of secrets."""
+        others = [*play.hosts, *(self._groups.get("tenants", ()) if play.has_unseen_tenants else ())]
+        in_inventory = self._reaching(play.host)
+
+        def is_shared(extra: str) -> bool:
+            # What the inventory does not explain comes from the play, and so reaches all its hosts.
+            is_of_the_play = extra not in in_inventory or not play.is_tenant_host
+            return is_of_the_play or any(extra in self._reaching(host) for host in others if host != play.host)
+
+        answers = {
+            name: [extra for extra in extras if extra == name or is_shared(extra)]
+            for name, extras in self.answers(written).items()
+        }
+        return {name: extras for name, extras in answers.items() if extras}
+
+    def _reaching(self, host: str) -> set[str]:
+        """Name the extra variables that set something of ours on a host of the inventory."""
+        return {extra for extras in self.answers(self._hosts.raw_get(host)).values() for extra in extras}
+
+    def _feeds_on_any_tenant(self, name: str, ours: str) -> bool:
+        return any(ours in feeding(self._hosts.raw_get(host)).get(name, ()) for host in self._groups.get("tenants", ()))
 
 
 def play_of(variables: Mapping[str, Any], tenant_name: object) -> Play:
@@ -56,25 +80,3 @@ def play_of(variables: Mapping[str, Any], tenant_name: object) -> Play:
         is_tenant_host="tenants" in variables["group_names"],
         has_unseen_tenants=may_be_sliced or is_called_again,
     )
-
-
-def _feeding(written: Mapping[str, Any]) -> set[str]:
-    """Return the names that our variables' templates mention, directly or through other variables."""
-    found: set[str] = set()
-    waiting = our_names(written)
-    while waiting:
-        mentioned = {name for name in _mentioned(written[waiting.pop()]) if name in written} - found
-        found |= mentioned
-        waiting += mentioned - {"hostvars", "groups", "vars"}
-    return found
-
-
-def _mentioned(value: Any) -> Iterator[str]:
-    if isinstance(value, (dict, list)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _mentioned(item)
-    elif isinstance(value, str) and ("{{" in value or "{%" in value):
-        with contextlib.suppress(jinja2.TemplateSyntaxError):
-            # Quoted words too, for lookup('vars', 'gpus').
-            tokens = jinja2.Environment(autoescape=True).lex(value)
-            yield from (word.strip("'\"") for _line, kind, word in tokens if kind in ("name", "string"))

@@ -70,6 +70,16 @@ def test_a_machine_has_one_owner_until_it_is_reset_or_abandoned(kube, modules, a
     assert "metal-02 are not in the inventory" in modules.refusal("tenant", state="absent", **removal)
 
 
+def test_the_api_stays_where_the_machines_have_joined_it(kube, audit, modules, attempt, name):
+    attempt(name, nodes=["metal-01"], wait=True)
+    port = kube.get(kinds.SERVICE, name, f"tenant-{name}")["spec"]["ports"][0]["nodePort"]
+    for expose in ({"host": "api.example.com"}, {"port": port ^ 1}, {"type": "load_balancer"}):
+        with audit.no_writes():
+            assert "would cut metal-01 off" in attempt(name, modules.refusal, nodes=["metal-01"], expose=expose)
+    attempt(name, nodes=["metal-01"], expose={"port": port})
+    attempt(name, nodes=["metal-01"], expose={"host": "api.example.com"}, abandon_nodes=["metal-01"])
+
+
 def test_a_machine_that_is_listed_again_after_a_stopped_removal_goes_back_to_the_role(kube, name):
     order, claim = SimpleNamespace(machines=[name], settings={"abandon_nodes": []}), Claim("private", nodes=[name])
 

@@ -54,6 +54,28 @@ def test_groups_cannot_be_impersonated_without_a_user():
         pass
 
 
+def kubeconfig(**cluster):
+    return {
+        "clusters": [{"name": "a", "cluster": {"server": LOGIN["host"], **cluster}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+        "current-context": "a",
+    }
+
+
+def test_the_environments_impersonation_holds_for_the_host_and_not_for_a_tenants_own_api(monkeypatch):
+    monkeypatch.setenv("K8S_AUTH_IMPERSONATE_USER", "viewer")
+    monkeypatch.setenv("K8S_AUTH_IMPERSONATE_GROUPS", "a,b")
+    delivered = kubeconfig(extensions=[{"name": "gpufleet.io/host", "extension": {"clusterID": "1"}}])
+    with connect({"kubeconfig": kubeconfig()}, Run()) as host:
+        assert (host.as_user, list(host.as_groups)) == ("viewer", ["a", "b"])
+        for options in (tenant_connection(host, kubeconfig()), {"kubeconfig": delivered}):
+            with connect(options, Run()) as tenant:
+                assert (tenant.as_user, list(tenant.as_groups)) == (None, [])
+    with connect({"kubeconfig": delivered, "impersonate_user": "ann"}, Run()) as tenant:
+        assert (tenant.as_user, list(tenant.as_groups)) == ("ann", [])
+    assert resolve_options({"context": "a"}, {**AWX, "K8S_AUTH_IMPERSONATE_USER": "ann"})["impersonate_user"] == "ann"
+
+
 def test_a_tenants_api_is_reached_with_the_proxys_login():
     proxy = {"proxy": "http://proxy.invalid", "proxy_headers": {"proxy_basic_auth": "me:secret"}}
     with connect(LOGIN | proxy, Run()) as host, connect(tenant_connection(host, None) | LOGIN, Run()) as tenant:

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import load_document, load_documents, nest
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure, without_long_words
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._quantity import duration_seconds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.variables import (
     SETTINGS,
@@ -49,6 +49,8 @@ def read(name, value):
         ("admin_groups", [LEADS], [LEADS, f"{LEADS}\r\n", f'["{LEADS}"]', f"- {LEADS}"]),
         ("admin_groups", [LEADS, "ops", "dev"], [f"{LEADS}\nops, dev"]),
         ("admin_groups", [r"cn=Doe\, J, cn=Users, dc=example"], [r"cn=Doe\, J, cn=Users, dc=example"]),
+        ("admin_groups", [r"CN=a\;b,OU=c d"], [r"CN=a\;b,OU=c d"]),
+        ("admin_groups", ["CN=a", "CN=b"], ["CN=a\nCN=b"]),
         ("admin_groups", ["team=a", "team=b"], ["team=a,team=b"]),
         ("admin_groups", ["0123", "1_000", "12:30", "1.10", "7"], ["[0123, 1_000, 12:30, 1.10, 7]"]),
         ("viewer_groups", ["system:serviceaccounts:ci"], ["system:serviceaccounts:ci"]),
@@ -93,7 +95,13 @@ def test_values_as_people_type_them_mean_the_same(name, clean, spellings):
         ("admin_groups", f"{LEADS}, {LEADS}", "write one name on each line"),
         ("admin_groups", f"{LEADS}, ops", "write one name on each line"),
         ("admin_groups", LEADS.split(","), "pieces of one directory name"),
+        ("admin_groups", ["CN=a", "CN=Users"], "pieces of one directory name"),
+        ("admin_groups", "[uid=a,cn=b]", "pieces of one directory name"),
+        ("admin_groups", "CN=a,OU=b;CN=c,OU=d", "write one name on each line"),
+        ("admin_groups", "CN=a,OU=b CN=c,OU=d", "write one name on each line"),
+        ("admin_groups", ["CN=a,OU=b; ops"], "write one name on each line"),
         ("admin_groups", "system:authenticated", "may include every pod"),
+        ("priority_classes", "train, gpufleet-control-plane", "escape tenant_quota"),
         ("gpus", "4m", "means 0.004 of one GPU"),
         ("gpu_limit", "4G", "a unit of memory"),
         ("cpu_limit", "64Gi", "a unit of memory"),
@@ -117,6 +125,19 @@ def test_a_bad_value_is_refused_by_name(name, value, message):
 def test_deep_nesting_is_refused_at_its_bound(name, opening):
     with pytest.raises(Failure, match="nested more than 128 deep"):
         read(name, opening * (200_000 // len(opening)))
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_long_value_is_not_quoted_whole(name):
+    longest = ""
+    for long in ("[" * 200_000, "x" * 200_000, "0." + "0" * 9000 + "1", "system:" + "x" * 500, "gpufleet.io/" * 9000):
+        inside = [{key: long} for key in ("a", "type", "host", "port", "name", "url", "path", "provider")]
+        for value in (long, [long], {long: 1}, {long: [long]}, *inside):
+            try:
+                request(**{name: read(name, value)})
+            except Failure as failure:
+                longest = max(longest, without_long_words(str(failure)), key=len)
+    assert len(longest) < 500, longest[:200]
 
 
 @pytest.mark.parametrize("load", [load_document, load_documents])

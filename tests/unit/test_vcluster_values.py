@@ -8,7 +8,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.request import vcluster_request
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.rules import check_fixed_settings
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.rules import check_fixed_settings, check_values
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.values import default_values, with_user_values
 from ansible_collections.gpufleet.tenancy.plugins.modules.vcluster_tenant import OPTIONS
 
@@ -109,6 +109,19 @@ def test_deployed_etcd_is_pinned_like_the_control_plane():
 def test_a_bad_request_is_refused(options, message):
     with pytest.raises(Failure, match=message):
         request(**options)
+
+
+@pytest.mark.parametrize(
+    "chart", [{"enabled": False}, {"enabled": "false"}, {"quota": {"pods": 99}}, {"quota": {"pods": None}}]
+)
+def test_values_that_would_drop_a_cap_are_refused(chart):
+    def check(**quota):
+        options = {"quota": quota, "values": nest({"policies.resourceQuota": chart})}
+        check_values(request(**options), values_for(**options))
+
+    check(pods=None)
+    with pytest.raises(Failure, match=r"policies\.resourceQuota.* would lift the quota's cap on pods"):
+        check(pods=5)
 
 
 def test_equal_sizes_and_upstreams_migrations_are_no_change():

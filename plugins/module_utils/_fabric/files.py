@@ -6,10 +6,10 @@ import contextlib
 import fcntl
 import os
 import stat
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from .._draft import replacing
 from .._errors import Failure
 from .._kube.wait import Wait
 from .._run import Deadline, Run
@@ -58,18 +58,11 @@ def write(path: Path, text: str | None, *, new_mode: int = 0o600) -> None:
             path.unlink(missing_ok=True)
             return
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(text.encode(errors="surrogateescape"))
-                file.flush()
-                os.fchmod(descriptor, new_mode)
-                if path.exists():
-                    _copy_access(path, descriptor)
-                os.fsync(descriptor)
-            Path(draft).replace(path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        with replacing(path) as file:
+            file.write(text.encode(errors="surrogateescape"))
+            os.fchmod(file.fileno(), new_mode)
+            if path.exists():
+                _copy_access(path, file.fileno())
 
 
 def _copy_access(path: Path, descriptor: int) -> None:

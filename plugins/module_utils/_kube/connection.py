@@ -17,6 +17,7 @@ from .._data import Object
 from .._errors import Failure
 from .._run import Run
 from .client import Kube
+from .identity import noted_host
 from .kubeconfig import Context, load_context
 from .login import Login
 from .network import Proxies, is_loopback
@@ -51,6 +52,9 @@ CONNECTION_OPTIONS: Object = {
     "impersonate_groups": {"type": "list", "elements": "str"},
 }
 
+IS_TENANTS_API = "is_tenants_api"
+
+_WHO = ("impersonate_user", "impersonate_groups")
 _PROXY_OPTIONS = ("proxy", "no_proxy", "proxy_headers")
 _FILES = {"ca_cert": "certificate-authority", "client_cert": "client-certificate", "client_key": "client-key"}
 _LOGIN_OPTIONS = {"api_key", "username", "client_cert"}
@@ -68,6 +72,9 @@ def connect(params: Mapping[str, Any], run: Run) -> Iterator[Kube]:
         "host" in options and options.keys() & _LOGIN_OPTIONS and not options.keys() & {"kubeconfig", "context"}
     )
     found = Context({}, {}) if is_complete else load_context(options.get("kubeconfig"), options.get("context"))
+    if params.get(IS_TENANTS_API) or noted_host(found.cluster):
+        # The environment names a user of the host, who is unknown in a tenant's cluster.
+        options = {name: value for name, value in options.items() if name not in _WHO or params.get(name)}
     cluster = _cluster(found.cluster, options)
     host, user = cluster["server"], _user(found.user, options, cluster["server"])
     if cluster.get(_INSECURE) and host.startswith("https:"):
@@ -96,7 +103,7 @@ def resolve_options(params: Mapping[str, Any], environment: Mapping[str, str]) -
         usable = [*_PROXY_OPTIONS]
     else:
         usable = [*inherited]
-    return {**{name: inherited[name] for name in usable if name in inherited}, **given}
+    return {**{name: inherited[name] for name in (*usable, *_WHO) if name in inherited}, **given}
 
 
 def _from_environment(environment: Mapping[str, str]) -> Object:

@@ -6,13 +6,14 @@ import contextlib
 import fcntl
 import hashlib
 import json
+import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from .._data import Object
+from .._draft import replacing
 from .._errors import Failure
 from .._run import Run
 from .._stored import Format, reading
@@ -45,10 +46,9 @@ def read(path: Path) -> str:
 def write(path: Path, text: str, mode: int = 0o600) -> None:
     """Never half written, and never readable by others on the way."""
     path.parent.mkdir(mode=0o755 if mode & 0o044 else 0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, prefix=".", delete=False) as file:
-        file.write(text)
-    Path(file.name).chmod(mode)
-    Path(file.name).replace(path)
+    with replacing(path) as file:
+        file.write(text.encode())
+        os.fchmod(file.fileno(), mode)
 
 
 def read_record() -> Object:

@@ -11,11 +11,12 @@ from .._kube.client import Kube
 from .._kube.identity import check_pin
 from .._run import Run
 from .order import Order, read_order
-from .reach import unconfirmed
+from .reach import ALL, changing
 from .variables import PIN, PREFIX, SPEC
 
 DECLARED_OPTIONS: Object = {"inventory": {"type": "dict", "required": True}}
 _HOST = (f"{PREFIX}host_kubeconfig", f"{PREFIX}host_context")
+_STORED_BY_A_MOVE = (f"{PREFIX}nodes", f"{PREFIX}gpus", f"{PREFIX}gpu_limit")
 
 
 class Declared:
@@ -55,12 +56,22 @@ class Declared:
         origin = "inventory" if name in self.tenants else "survey"
         return self._read(name, self.tenants.get(name, self._others), origin)
 
-    def check_reach(self, names: Collection[str]) -> None:
-        """Refuse extra variables that would change several of these tenants, unless tenant_all allows it."""
-        variables, answered = dig(self._others, "variables", {}), dig(self._params, "inventory.answered", [])
-        if len(names) > 1:
-            for complaint in unconfirmed(variables, answered, " and ".join(sorted(names))):
-                raise Failure(complaint)
+    def check_reach(self, names: Collection[str | None]) -> None:
+        """Refuse an extra variable whose value a move would store for both of its tenants."""
+        tenants = sorted(filter(None, set(names)))
+        if len(tenants) < 2:
+            return
+        first, second = (self._stored_by_a_move(name) for name in tenants)
+        if both := [wording for extra, wording in first.items() if extra in second]:
+            raise Failure(
+                f"given as an extra variable, {', '.join(both)} would change both {' and '.join(tenants)}; "
+                f"set it for each in the inventory, or add -e {ALL}=true if that is meant."
+            )
+
+    def _stored_by_a_move(self, name: str) -> dict[str, str]:
+        entry = self.tenants.get(name, self._others)
+        answers = {key: extras for key, extras in dig(entry, "answered", {}).items() if key in _STORED_BY_A_MOVE}
+        return changing(dig(entry, "variables", {}), answers)
 
     def listing(self, node: str) -> list[str]:
         """The tenants that have this node in tenant_nodes."""

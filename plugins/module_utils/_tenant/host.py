@@ -25,6 +25,7 @@ from .partition import move_ports
 from .pausing import GRACE_SECONDS, Pause, choose_pause, how_to_resume, without_gpus
 from .policy import ensure_policy
 from .preflight import check_host
+from .private_endpoint import check_endpoint_stays
 from .record import Record, note_progress, read_record, write_record
 from .relay import Relay
 from .reserve import reserve
@@ -50,6 +51,7 @@ def ensure_on_host(
     tenant = checked_tenant(order, record.spec)
     warn_of_idle_variables(run, record.spec)
     check_host(kube, run, tenant, network_policy_enforced=order.settings["network_policy_enforced"])
+    check_endpoint_stays(kube, order, tenant, stored, ledger.claims().get(name))
     if run.check_mode:
         check_inside(helm, run, order, tenant, stored)
         check_own_packages(kube, run, order, tenant, stored)

@@ -102,11 +102,18 @@ def _keep(duty: _Duty) -> None:
 def _end_with_playbook(duty: _Duty) -> None:
     """After a kill, leave the Lease to expire, as any killed run does."""
     with contextlib.suppress(ProcessLookupError):
-        while True:
+        while not _is_zombie(duty.playbook):
             os.kill(duty.playbook, 0)
             time.sleep(_CHECK_SECONDS)
     _tidy(duty)
     os._exit(0)
+
+
+def _is_zombie(pid: int) -> bool:
+    """Tell whether a process has ended without being reaped, as in a container that has no init."""
+    with contextlib.suppress(OSError):
+        return "\nState:\tZ" in Path(f"/proc/{pid}/status").read_text(encoding="utf-8")
+    return False
 
 
 def _answer(text: str) -> None:

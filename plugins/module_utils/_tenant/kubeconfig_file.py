@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import shlex
 import stat
-import tempfile
 from pathlib import Path
 
 from .._data import Object, dig, to_yaml
+from .._draft import replacing
 from .._errors import Failure
 from .._kube.client import Kube
 from .._run import HIDDEN, Run
@@ -109,7 +109,5 @@ def keeps_files(order: Order) -> bool:
 
 def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Created with mode 0600 and then renamed, so it is never readable or half written.
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+    with replacing(path) as file:
         file.write(content)
-    Path(file.name).replace(path)

@@ -58,6 +58,7 @@ def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str,
     check_has_tenants(kube, ledger, is_pinned=declared.is_pinned)
     ledger.check_is_whole()
     move = _checked_move(kube, ledger.claims(), declared, node, to)
+    declared.check_reach([move.giver, move.taker])
     orders = {}
     for name in sorted(filter(None, {move.giver, move.taker})):
         with _about(name):

@@ -65,7 +65,7 @@ class Order:
         answers = {name: value for name, value in self.given.items() if name in self.answered}
         if stored and self.origin == "survey":
             # The group's variables were this tenant's first defaults, and must not undo what was answered since.
-            return Record(self.origin, {**stored.spec, **answers})
+            return Record(self.origin, {**_still_valid(stored.spec, stored.spec.keys() - answers.keys()), **answers})
         if self.origin == "survey":
             return Record(self.origin, self.given)
         blank = self.answered - self.given.keys()
@@ -76,7 +76,7 @@ class Order:
                 f"the blank {_spelt(blank)} would hide what the inventory says of this new tenant; "
                 "leave blank answers out, or onboard it once without the survey."
             )
-        kept = {name: value for name, value in stored.spec.items() if name in blank} if stored else {}
+        kept = _still_valid(stored.spec, blank) if stored else {}
         return Record(self.origin, {**kept, **self.given})
 
 
@@ -106,6 +106,17 @@ def read_order(params: Object, run: Run) -> Order:
         pkey_range=_pkey_range(params["fabric"] or {}),
         is_state_answered=f"{PREFIX}state" in (params["answered"] or ()),
     )
+
+
+def _still_valid(stored: Object, names: Collection[str]) -> Object:
+    """Return these stored values, and refuse one that an earlier release let through by mistake."""
+    kept = {name: value for name, value in stored.items() if name in names}
+    for name, value in kept.items():
+        try:
+            read_given(SPEC, {PREFIX + name: value})
+        except Failure as failure:
+            raise Failure(f"a stored value is refused today, so answer {PREFIX}{name} again: {failure}") from None
+    return kept
 
 
 def _pkey_range(fabric: Object) -> range | None:

@@ -17,7 +17,7 @@ INHERITED = (
     "runai_chart_repositories",
     "runai_ingress_namespace",
 )
-_OF_ONE_RUN = ("password", "registry_token", "tls_key", "chart_repositories", "adopt", "timeout")
+OF_ONE_RUN = ("password", "registry_token", "tls_key", "chart_repositories", "adopt", "timeout")
 # The free text that reaches Helm. The charts of ingress-nginx and Prometheus pass many values to tpl.
 _FOR_CHARTS = ("username", "overrides")
 
@@ -30,8 +30,8 @@ def read_stored_settings(what: str, value: object) -> Object:
     given = mapping(what, value)
     for name in _FOR_CHARTS:
         check_no_template(f"{what}.{name}", given.get(name))
-    return {name: item for name, item in given.items() if name not in _OF_ONE_RUN and not is_blank(item)}
+    return {name: item for name, item in given.items() if name not in OF_ONE_RUN and not is_blank(item)}
 
 
 def read_run_settings(what: str, value: object) -> Object:
-    return {name: item for name, item in mapping(what, value).items() if name in _OF_ONE_RUN and not is_blank(item)}
+    return {name: item for name, item in mapping(what, value).items() if name in OF_ONE_RUN and not is_blank(item)}

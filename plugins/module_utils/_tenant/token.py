@@ -6,7 +6,7 @@ import re
 import time
 
 from .._data import Object, dig
-from .._errors import Failure
+from .._errors import Failure, shown
 from .._kube.client import Kube
 from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE_ACCOUNT
@@ -26,7 +26,7 @@ def read_lifetime(what: str, value: object) -> str:
     if lifetime in ("none", "0", "false"):
         return "none"
     if not re.fullmatch(r"[0-9]{1,9}[mhd]", lifetime) or not _SHORTEST <= _seconds(lifetime) <= _LONGEST:
-        raise Failure(f"{what} is {value!r}; write from 10m to 365d, like 12h or 30d, or none.")
+        raise Failure(f"{what} is {shown(value)}; write from 10m to 365d, like 12h or 30d, or none.")
     return lifetime
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._data import Object
-from .._errors import Failure, suggestion
+from .._errors import Failure, shown, suggestion
 from .._fabric.pkeys import parse_pkey
 from .._helm.chart import CHART_OPTIONS
 from .._input import Reader, is_blank, list_of, mapping, names, one_of, options, seconds, switch, text, whole_number
@@ -20,6 +20,7 @@ from .._runai.declared import read_teams
 from .._stack.api import STACK_OPTIONS
 from .._vcluster.oidc import OIDC_OPTIONS, word
 from .._vcluster.request import EXPOSE_OPTIONS, POD_SECURITY_LEVELS
+from .._vcluster.values import CONTROL_PLANE_CLASS
 from .auto_nodes import AUTO_NODES_OPTIONS
 from .runai_variables import INHERITED, read_run_settings, read_stored_settings
 from .token import read_lifetime
@@ -33,7 +34,7 @@ MISTAKES = "mistakes"
 def _gpus(what: str, value: object) -> float:
     gpus = amount(what, "gpu", value, may_be_unlimited=False)
     if 0 < gpus < 0.001:
-        raise Failure(f"{what} is {value!r}; write 0, or 0.001 or more.")
+        raise Failure(f"{what} is {shown(value)}; write 0, or 0.001 or more.")
     return gpus
 
 
@@ -47,8 +48,14 @@ def _limit(resource: str) -> Reader:
 
 def _taint_key(what: str, key: str) -> str:
     if key.startswith(f"{DOMAIN}/"):
-        raise Failure(f"{what} has {key}, which would open other tenants' nodes; remove it.")
+        raise Failure(f"{what} has {shown(key)}, which would open other tenants' nodes; remove it.")
     return check_label_key(what, key)
+
+
+def _priority_class(what: str, name: str) -> str:
+    if name == CONTROL_PLANE_CLASS:
+        raise Failure(f"{what} has {name}, with which the tenant's pods would escape tenant_quota; remove it.")
+    return check_dns_name(what, name)
 
 
 def _as_given(_what: str, value: Any) -> Any:
@@ -60,7 +67,7 @@ def _group(what: str, group: str) -> str:
         raise Failure(f"{what} has {group[:80]!r}; a group's name is one line of at most 512 characters.")
     if group.startswith("system:") and not group.startswith("system:serviceaccounts:"):
         raise Failure(
-            f"{what} has {group}, one of Kubernetes' own groups, which may include every pod of the tenant; "
+            f"{what} has {shown(group)}, one of Kubernetes' own groups, which may include every pod of the tenant; "
             "name a group of people, or system:serviceaccounts:NAMESPACE."
         )
     return group
@@ -92,7 +99,7 @@ SPEC: dict[str, tuple[Reader, Any]] = {
     "cpu_limit": (_limit("cpu"), "unlimited"),
     "memory_limit": (_limit("memory"), "unlimited"),
     "queue_priority": (whole_number, None),
-    "priority_classes": (names(check_dns_name), ["train", "build-preemptible", "build", "inference"]),
+    "priority_classes": (names(_priority_class), ["train", "build-preemptible", "build", "inference"]),
     "tolerated_taints": (names(_taint_key), []),
     "pod_security": (one_of(*POD_SECURITY_LEVELS), "baseline"),
     "quota": (mapping, {}),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from .._data import Object, load_document, to_yaml
 from .._kube.client import ApiError, Kube
-from .._kube.connection import connect
+from .._kube.connection import IS_TENANTS_API, connect
 from .._kube.diagnose import diagnose
 from .._kube.ensure import ensure_applied
 from .._kube.kinds import SECRET, SERVICE
@@ -152,7 +152,7 @@ class _Probe:
 def tenant_connection(host: Kube, kubeconfig: Object) -> Object:
     """Connection options for a tenant's API, which lies behind the same proxy as the host's."""
     proxy = {"proxy": host.configuration.proxies.url, "no_proxy": host.configuration.proxies.exceptions}
-    return {"kubeconfig": kubeconfig, "proxy_headers": host.proxy_headers, **proxy}
+    return {"kubeconfig": kubeconfig, "proxy_headers": host.proxy_headers, IS_TENANTS_API: True, **proxy}
 
 
 def _account_in(kubeconfig: Object | None) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 from .._data import Object, dig
 from .._errors import Failure
@@ -53,6 +54,14 @@ def find_endpoint(kube: Kube, cluster: VCluster, host: str) -> str | None:
         assigned: Object = next(iter(dig(service, "status.loadBalancer.ingress", [])), {})
         host = host or assigned.get("hostname") or assigned.get("ip", "")
     return f"https://{host_and_port(host, port)}" if host and port else None
+
+
+def planned_endpoint(kube: Kube, cluster: VCluster, current: str) -> str | None:
+    """Return the URL that a running cluster would have after this run; None if it is still to be assigned."""
+    host = choose_host(kube, cluster, [urlsplit(current).hostname or ""])
+    if cluster.expose.type == "node_port" and cluster.expose.port:
+        return f"https://{host_and_port(host, cluster.expose.port)}"
+    return find_endpoint(kube, cluster, host)
 
 
 def check_exposure_is_served(kube: Kube, cluster: VCluster) -> None:

@@ -11,6 +11,7 @@ from .._kube.kinds import SECRET, SERVICE
 from .._kube.objects import name_of
 from .._quantity import as_quantity
 from .request import POD_SECURITY_LEVELS, VCluster, minor_version
+from .values import tenant_caps
 from .workload import control_planes
 
 _LICENSED = (
@@ -62,6 +63,7 @@ def check_values(cluster: VCluster, values: Object) -> None:
     level = dig(values, "policies.podSecurityStandard")
     if level and level not in POD_SECURITY_LEVELS:
         raise Failure(f"policies.podSecurityStandard is {level!r}; write one of {', '.join(POD_SECURITY_LEVELS)}.")
+    _check_caps_apply(cluster)
     replicas = as_quantity(dig(values, "controlPlane.statefulSet.highAvailability.replicas", 1))
     if replicas and replicas > 1 and _store(values) == _SQLITE:
         raise Failure(
@@ -81,6 +83,15 @@ def check_values(cluster: VCluster, values: Object) -> None:
         raise Failure(
             "an Ingress that ends TLS drops the client's certificate and shows another CA's; "
             f"leave {_PASSTHROUGH} on, or choose another type of exposure."
+        )
+
+
+def _check_caps_apply(cluster: VCluster) -> None:
+    asked = [key for key, cap in cluster.quota.items() if cap is not None and cluster.isolation != "private"]
+    if lifted := [key for key in asked if key not in tenant_caps(cluster)]:
+        raise Failure(
+            f"policies.resourceQuota in the Helm values would lift the quota's cap on {', '.join(lifted)}; "
+            "set each cap in the quota alone, and leave the chart's quota enabled."
         )
 
 

@@ -78,7 +78,7 @@ def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Obj
 
 
 def tenant_caps(cluster: VCluster) -> Object:
-    """Return the quota's entries that apply. The user's Helm values win over them."""
+    """Return the quota's entries that the user's Helm values neither replace nor turn off."""
     if cluster.isolation == "private" or str(dig(cluster.values, "policies.resourceQuota.enabled")).lower() == "false":
         return {}
     overridden = dig(cluster.values, CHART_QUOTA, {})

@@ -149,9 +149,9 @@ argument_specs:
         description:
           - Local volumes that a tenant may be cut off from when their node changes hands.
           - Each is C(NAMESPACE/CLAIM), as that tenant sees the claim.
-      tenant_confirm_delete_teams: &confirm_delete_teams
+      tenant_confirm_delete_teams:
         type: raw
-        description: The Run:ai projects or departments that may be removed though they are not empty.
+        description: The Run:ai teams that may be removed though they are not empty.
       tenant_host_kubeconfig: &host_kubeconfig
         type: raw
         description: The host cluster's kubeconfig, if C(K8S_AUTH_*) or E(KUBECONFIG) do not give it.
@@ -212,7 +212,6 @@ argument_specs:
         description: The tenant's name again. Without it nothing is deleted.
       tenant_abandon_nodes: *abandon_nodes
       tenant_abandon_volumes: *abandon_volumes
-      tenant_confirm_delete_teams: *confirm_delete_teams
       tenant_host_kubeconfig: *host_kubeconfig
       tenant_host_context: *host_context
       tenant_kubeconfig_dir: *kubeconfig_dir
