@@ -46,13 +46,14 @@ class Mistakes:
 
     def shared_answers(self, written: Mapping[str, Any], play: Play) -> Answers:
         """Leave out the answers that reach this host alone, such as its own entry in a file of secrets."""
-        others = [*play.hosts, *(self._groups.get("tenants", ()) if play.has_unseen_tenants else ())]
-        in_inventory = self._reaching(play.host)
+        if play.has_unseen_tenants:
+            return self.answers(written)
+        others, in_inventory = [host for host in play.hosts if host != play.host], self._reaching(play.host)
 
         def is_shared(extra: str) -> bool:
             # What the inventory does not explain comes from the play, and so reaches all its hosts.
             is_of_the_play = extra not in in_inventory or not play.is_tenant_host
-            return is_of_the_play or any(extra in self._reaching(host) for host in others if host != play.host)
+            return is_of_the_play or any(extra in self._reaching(host) for host in others)
 
         answers = {
             name: [extra for extra in extras if extra == name or is_shared(extra)]

@@ -1,6 +1,7 @@
 """What a private tenant needs before any machine is touched. test_whole_site.py has the machines."""
 
 import signal
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -71,13 +72,14 @@ def test_a_machine_has_one_owner_until_it_is_reset_or_abandoned(kube, modules, a
 
 
 def test_the_api_stays_where_the_machines_have_joined_it(kube, audit, modules, attempt, name):
-    attempt(name, nodes=["metal-01"], wait=True)
+    attempt = partial(attempt, started=True)
+    attempt(name, nodes=["metal-01"])
     port = kube.get(kinds.SERVICE, name, f"tenant-{name}")["spec"]["ports"][0]["nodePort"]
     for expose in ({"host": "api.example.com"}, {"port": port ^ 1}, {"type": "load_balancer"}):
         with audit.no_writes():
             assert "would cut metal-01 off" in attempt(name, modules.refusal, nodes=["metal-01"], expose=expose)
     attempt(name, nodes=["metal-01"], expose={"port": port})
-    attempt(name, nodes=["metal-01"], expose={"host": "api.example.com"}, abandon_nodes=["metal-01"])
+    attempt(name, nodes=["metal-01"], expose={"port": port ^ 1}, abandon_nodes=["metal-01"], wait=False)
 
 
 def test_a_machine_that_is_listed_again_after_a_stopped_removal_goes_back_to_the_role(kube, name):

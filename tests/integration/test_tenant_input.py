@@ -102,4 +102,4 @@ def test_the_fleets_playbooks_see_the_same_values_and_mistakes(playbooks, tmp_pa
     nlp, vision, others = (each["variables"] for each in (*found["tenants"].values(), found["others"]))
     assert "Did you mean tenant_gpu_limit?" in nlp["mistakes"][0]
     assert (vision["tenant_department"], vision.get("mistakes"), others.get("mistakes")) == ("0100", None, None)
-    assert found["answered"] == ["tenant_gpus"]
+    assert found["others"]["answered"] == {"tenant_gpus": ["tenant_gpus"]}
