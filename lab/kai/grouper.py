@@ -1,14 +1,28 @@
-"""KAI's pod grouper: one PodGroup for each top owner, which decides the queue once and for all."""
+"""KAI's pod grouper and PodGroup controller: a group for each top owner or Spark job, whose queue never changes."""
 
 from ..control import Cluster
 from ..kube import PODS, Kube
-from ..objects import Json, Key, annotations, deleting, dig, finished, key_of, labels, name_of, reference, uid_of
-from .model import GROUP_ANNOTATION, NAMESPACE, POD_GROUPS, is_kai
+from ..objects import (
+    Json,
+    Key,
+    annotations,
+    changes,
+    deleting,
+    dig,
+    finished,
+    key_of,
+    labels,
+    name_of,
+    reference,
+    uid_of,
+)
+from .model import GROUP_ANNOTATION, NAMESPACE, POD_GROUPS, demand, is_kai, quantities
 
 
 async def start(host: Cluster) -> None:
     pods, groups = await host.watch(PODS), await host.watch(POD_GROUPS)
     kube = host.kube.as_service_account(NAMESPACE, "pod-grouper")
+    reporter = host.kube.as_service_account(NAMESPACE, "podgroup-controller")
 
     async def reconcile(key: Key) -> None:
         pod = pods.get(key)
@@ -18,13 +32,29 @@ async def start(host: Cluster) -> None:
         if current is not None and not dig(pod, "metadata.ownerReferences"):
             return  # A pod without an owner may name any group, and so any queue.
         owner = await _top_owner(host.kube, pod)
-        name = f"pg-{name_of(owner)}-{uid_of(owner)}"
-        if not groups.get((key[0], name)):
-            await groups.catch_up(await kube.apply(_group(name, owner, pod)))
+        is_spark = owner["kind"] == "Pod" and {"spark-app-name", "spark-app-selector"} <= labels(pod).keys()
+        name = labels(pod)["spark-app-selector"] if is_spark else f"pg-{name_of(owner)}-{uid_of(owner)}"
+        wanted, live = _group(name, owner, pod), groups.get((key[0], name))
+        if not live or is_spark:
+            # The pod that joins last becomes the group's only owner, and sets its priority.
+            wanted["spec"]["queue"] = dig(live or wanted, "spec.queue")
+            await groups.catch_up(await kube.apply(wanted))
         if current != name:
             await pods.catch_up(await kube.patch(PODS, pod, {"metadata": {"annotations": {GROUP_ANNOTATION: name}}}))
 
+    async def report(key: Key) -> None:
+        if group := groups.get(key):
+            requested = quantities(demand(pod) for pod in pods if _group_key(pod) == key and not finished(pod))
+            if patch := changes(dig(group, "status.resourcesStatus.requested", {}), requested):
+                status = {"resourcesStatus": {"requested": patch if requested else None}}
+                await groups.catch_up(await reporter.patch(POD_GROUPS, group, {"status": status}, "status"))
+
     host.controller(reconcile).follow(pods)
+    host.controller(report).follow(pods, key=_group_key)
+
+
+def _group_key(pod: Json) -> Key:
+    return key_of(pod)[0], annotations(pod).get(GROUP_ANNOTATION, "")
 
 
 async def _top_owner(kube: Kube, obj: Json) -> Json:
@@ -47,5 +77,10 @@ def _group(name: str, owner: Json, pod: Json) -> Json:
     }
     if chosen.get("kai.scheduler/preemptibility") in ("preemptible", "non-preemptible"):
         spec["preemptibility"] = chosen["kai.scheduler/preemptibility"]
-    metadata = {"namespace": key_of(pod)[0], "name": name, "ownerReferences": [reference(owner)]}
+    metadata = {
+        "namespace": key_of(pod)[0],
+        "name": name,
+        "labels": labels(owner),
+        "ownerReferences": [reference(owner)],
+    }
     return {"apiVersion": POD_GROUPS.api_version, "kind": "PodGroup", "metadata": metadata, "spec": spec}

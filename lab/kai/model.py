@@ -52,6 +52,16 @@ def total(amounts: Iterable[Amounts]) -> Amounts:
     return sums
 
 
+def quantities(demands: Iterable[Amounts]) -> dict[str, str]:
+    amounts = total(demands)
+    thousandths = {
+        GPU: round(amounts["gpu"] * 1000),
+        "cpu": round(amounts["cpu"]),
+        "memory": round(amounts["memory"] * 1e6) * 1000,
+    }
+    return {name: f"{value}m" if value % 1000 else str(value // 1000) for name, value in thousandths.items() if value}
+
+
 def lineage(queues: Cache, name: str) -> list[Json]:
     """A queue and its ancestors; empty if one of them is missing or they form a cycle."""
     chain: list[Json] = []

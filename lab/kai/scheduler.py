@@ -24,7 +24,19 @@ from ..objects import (
     selects,
     tolerates,
 )
-from .model import GROUP_ANNOTATION, NAMESPACE, POD_GROUPS, QUEUES, Amounts, demand, is_fraction, is_kai, lineage, total
+from .model import (
+    GROUP_ANNOTATION,
+    NAMESPACE,
+    POD_GROUPS,
+    QUEUES,
+    Amounts,
+    demand,
+    is_fraction,
+    is_kai,
+    lineage,
+    quantities,
+    total,
+)
 
 log = logging.getLogger(__name__)
 
@@ -201,10 +213,4 @@ def _admits(node: Json, pod: Json) -> bool:
 
 
 def _quantities(workloads: Iterable[Workload]) -> dict[str, str]:
-    amounts = total(workload.demand for workload in workloads)
-    thousandths = {
-        GPU: round(amounts["gpu"] * 1000),
-        "cpu": round(amounts["cpu"]),
-        "memory": round(amounts["memory"] * 1e6) * 1000,
-    }
-    return {name: f"{value}m" if value % 1000 else str(value // 1000) for name, value in thousandths.items() if value}
+    return quantities(workload.demand for workload in workloads)

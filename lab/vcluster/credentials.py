@@ -64,8 +64,8 @@ def administrators(release: Release) -> list[str]:
     return [ADMIN, *(f"system:serviceaccount:{account['namespace']}:{account['name']}" for account in accounts)]
 
 
-async def request_token(tenant: Kube, namespace: str, name: str) -> str:
-    request = {"spec": {"expirationSeconds": TEN_YEARS}}
+async def request_token(tenant: Kube, namespace: str, name: str, bound_to: Json | None = None) -> str:
+    request = {"spec": {"expirationSeconds": TEN_YEARS, "boundObjectRef": bound_to}}
     return str((await tenant.call("POST", SERVICE_ACCOUNTS.path(namespace, name, "token"), request))["status"]["token"])
 
 

@@ -1,5 +1,6 @@
 """The extra flags of a tenant's API server, with the ConfigMaps that its pod mounts for them."""
 
+import re
 from pathlib import Path
 
 from ..control import Cluster
@@ -12,7 +13,7 @@ from .release import Release
 async def extra_flags(host: Cluster, release: Release, pod: Json, folder: Path) -> dict[str, str]:
     """Paths under a mount lead into the folder, where the files follow their ConfigMap as a kubelet makes them."""
     given = release.get("controlPlane.distro.k8s.apiServer.extraArgs", [])
-    flags = dict(flag.removeprefix("--").partition("=")[::2] for flag in given)
+    flags = _served_by_default(release) | dict(flag.removeprefix("--").partition("=")[::2] for flag in given)
     sources = {volume["name"]: dig(volume, "configMap.name") for volume in pod["spec"]["volumes"]}
     for mount in dig(pod["spec"]["containers"][0], "volumeMounts", []):
         if source := sources.get(mount["name"]):
@@ -21,6 +22,17 @@ async def extra_flags(host: Cluster, release: Release, pod: Json, folder: Path) 
                 if Path(value).is_relative_to(mount["mountPath"]):
                     flags[flag] = str((folder / mount["name"] / Path(value).relative_to(mount["mountPath"])).absolute())
     return flags
+
+
+def _served_by_default(release: Release) -> dict[str, str]:
+    """Kubernetes 1.36 serves mutating admission policies. The lab's own version has them as a beta, behind flags."""
+    minor = re.match(r"v1\.(\d+)", str(release.get("controlPlane.distro.k8s.image.tag", "")))
+    if not minor or int(minor[1]) < 36:
+        return {}
+    return {
+        "feature-gates": "MutatingAdmissionPolicy=true",
+        "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
+    }
 
 
 async def _project(host: Cluster, namespace: str, name: str, folder: Path) -> None:

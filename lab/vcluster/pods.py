@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .. import pki
 from ..control import Cache
-from ..kube import NAMESPACES, NODES, PODS, ApiError
+from ..kube import NAMESPACES, NODES, PODS, SECRETS, ApiError
 from ..objects import Json, Key, changes, deleting, dig, finished, key_of, labels, name_of, reference, uid_of
 from . import pod_security, translate
 from .credentials import request_token
@@ -44,10 +44,11 @@ class PodSyncer:
 
         if copy and not (pod and translate.is_copy_of(copy, pod) and not deleting(pod)):
             if not deleting(copy):
-                await self._host.delete(PODS, copy)
+                await self._host.delete(PODS, copy, dig(pod, "metadata.deletionGracePeriodSeconds"))
         elif pod and copy and deleting(copy):
             await self._tenant.delete(PODS, pod)
         elif pod and copy:
+            copy = await self._add_debug_containers(pod, copy)
             await self._sync_metadata(await self._sync_status(pod, copy), copy)
         elif pod and (deleting(pod) or key in self._agreed or dig(pod, "status.startTime")):
             await self._tenant.delete(PODS, pod, grace=0)
@@ -70,13 +71,25 @@ class PodSyncer:
             self._release, pod, await self._tenant.call("GET", NAMESPACES.path(name=key_of(pod)[0]))
         )
         async with self._pair.reporting(pod, "create object"):
-            secret = await self._mount_tokens(pod, copy)
+            # The Secret comes first, so it stays without an owner if the host refuses the pod.
+            if secret := await self._mount_tokens(pod, copy):
+                await self._host.delete_path(SECRETS.path(*key_of(secret)))
+                secret = await self._host.create(SECRETS, secret)
             copy = await self._host.create(PODS, copy)
         self._agreed[key_of(pod)] = Agreed(uid_of(pod), labels(pod), translate.plain_annotations(pod))
         await self._copies.catch_up(copy)
         if secret:
-            secret["metadata"]["ownerReferences"] = [reference(copy)]
-            await self._host.apply(secret)
+            await self._host.patch(SECRETS, secret, {"metadata": {"ownerReferences": [reference(copy)]}})
+
+    async def _add_debug_containers(self, pod: Json, copy: Json) -> Json:
+        """A refusal raises no event, and ends the sync before the pod's status is copied."""
+        present = {container["name"] for container in copy["spec"].get("ephemeralContainers", [])}
+        added = [each for each in pod["spec"].get("ephemeralContainers", []) if each["name"] not in present]
+        if added:
+            patch = {"spec": {"ephemeralContainers": added}}
+            copy = await self._host.patch(PODS, copy, patch, "ephemeralcontainers", strategic=True)
+            await self._copies.catch_up(copy)
+        return copy
 
     async def _mount_tokens(self, pod: Json, copy: Json) -> Json | None:
         """Hand the pod its tenant's token, in clear in an annotation or in a Secret, which is returned."""
@@ -86,7 +99,8 @@ class PodSyncer:
         for volume in copy["spec"].get("volumes", []):
             for source in dig(volume, "projected.sources", []):
                 if projection := source.pop("serviceAccountToken", None):
-                    token = await request_token(self._tenant, key_of(pod)[0], pod["spec"]["serviceAccountName"])
+                    account = pod["spec"]["serviceAccountName"]
+                    token = await request_token(self._tenant, key_of(pod)[0], account, reference(pod))
                     item = {"path": projection["path"]}
                     if in_secret:
                         tokens[volume["name"]] = pki.encode(token)
@@ -96,7 +110,8 @@ class PodSyncer:
                         copy["metadata"]["annotations"][annotation] = token
                         field = {"fieldPath": f"metadata.annotations['{annotation}']"}
                         source["downwardAPI"] = {"items": [item | {"fieldRef": field}]}
-        metadata = {"namespace": self._release.namespace, "name": name}
+        marks = {f"{translate.PREFIX}skip-backsync": "true"}
+        metadata = {"namespace": self._release.namespace, "name": name, "annotations": marks}
         return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": tokens} if tokens else None
 
     async def _sync_status(self, pod: Json, copy: Json) -> Json:

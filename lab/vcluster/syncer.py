@@ -104,7 +104,9 @@ async def _export(pair: Pair, resource: Resource) -> None:
             await pair.host.kube.delete(resource, copy)
         elif original and not deleting(original):
             spec = dict(original["spec"])
-            if match := dig(spec, "selector.matchLabels"):
+            if resource == CLAIMS:
+                spec = translate.host_claim_spec(pair.release, original)
+            elif match := dig(spec, "selector.matchLabels"):
                 # No term for the tenant's namespace is added, so a budget also covers namesakes in others.
                 spec["selector"] = spec["selector"] | {"matchLabels": translate.host_labels(pair.release, match)}
             if not copy:

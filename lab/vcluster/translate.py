@@ -117,6 +117,16 @@ def host_pod(release: Release, pod: Json, namespace: Json) -> Json:
     return {"metadata": metadata, "spec": spec}
 
 
+def host_claim_spec(release: Release, claim: Json) -> Json:
+    """Only the name of a claim to clone is translated. volumeName and selector reach the host as they are."""
+    spec: Json = deepcopy(claim["spec"])
+    if annotations(claim).get(f"{PREFIX}skip-translate") != "true":
+        for source in filter(None, map(spec.get, ("dataSource", "dataSourceRef"))):
+            if source["kind"] == "PersistentVolumeClaim":
+                source["name"] = host_key(release, (source.get("namespace", key_of(claim)[0]), source["name"]))[1]
+    return spec
+
+
 def has_own_scheduler(release: Release) -> bool:
     return release.enabled("controlPlane.distro.k8s.scheduler")
 

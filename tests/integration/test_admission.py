@@ -1,10 +1,12 @@
 """Every known way around the quota, tried against the real API server as a tenant's syncer."""
 
+import contextlib
 import copy
 
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig, merge
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import POD_GROUP
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
@@ -32,9 +34,30 @@ def kai(**options):
     return gpu_pod(SHARED, **options)
 
 
-def fraction(annotations=None, **options):
-    annotations = {"gpu-fraction": "0.5", **(annotations or {})}
+def noting(annotations, **options):
     return pod(labels={QUEUE: SHARED}, annotations=annotations, schedulerName="kai-scheduler", **options)
+
+
+def fraction(annotations=None, **options):
+    return noting({"gpu-fraction": "0.5", **(annotations or {})}, **options)
+
+
+def requesting(**requests):
+    return {"resources": {"requests": requests}}
+
+
+def spark(selector, cpu="1", labels=None, **options):
+    labels = {"spark-app-name": "pi", "spark-app-selector": selector, **(labels or {})}
+    return kai(labels=labels, container=requesting(cpu=cpu), **options)
+
+
+def claim(name="data", annotations=None, **spec):
+    spec |= {"accessModes": ["ReadWriteOnce"], **requesting(storage="1Gi")}
+    return kinds.VOLUME_CLAIM.new(name, "default", metadata={"annotations": annotations or {}}, spec=spec)
+
+
+def source(name, kind="PersistentVolumeClaim", **fields):
+    return {"kind": kind, "name": name, **fields}
 
 
 def tolerating(**toleration):
@@ -47,6 +70,11 @@ USE_KAI = "set spec.schedulerName: kai-scheduler and the label kai.scheduler/que
 OWN_QUEUE = "set the pod's label kai.scheduler/queue: fenced"
 NO_DEVICES = "NVIDIA_VISIBLE_DEVICES takes GPUs outside the quota"
 SEES_ALL = "set NVIDIA_VISIBLE_DEVICES=void in it"
+GRACE = "to 600 or less, or ask the operator to raise tenant_max_grace_seconds"
+SLIVER = "set gpu-fraction to 0.1 or more"
+PRIORITY = "system-node-critical is not allowed: remove priorityClassName, ask the operator to add it to tenant_prio"
+TOLERATION = "example.com/pool opens other nodes: remove it, or ask the operator to add the key to tenant_tolerated_"
+SPARK_ID = "spark-" + "0123456789abcdef" * 2
 
 EVASIONS = {
     "another queue": (gpu_pod("other"), OWN_QUEUE),
@@ -54,7 +82,6 @@ EVASIONS = {
     "no queue, so the default one": (pod(container=ONE_GPU, schedulerName="kai-scheduler"), OWN_QUEUE),
     "another queue for a CPU pod": (pod(labels={QUEUE: "other"}, schedulerName="kai-scheduler"), OWN_QUEUE),
     "a project in place of a queue": (pod(labels={"project": "other"}, schedulerName="kai-scheduler"), OWN_QUEUE),
-    "a project beside the queue": (kai(labels={"project": "other"}), "remove it, or set project: fenced"),
     "a whole GPU by the default scheduler": (pod(labels={QUEUE: SHARED}, container=ONE_GPU), USE_KAI),
     "a whole GPU by a third scheduler": (kai(schedulerName="volcano"), USE_KAI),
     "a fraction": (pod(annotations={"gpu-fraction": "0.5"}), USE_KAI),
@@ -68,19 +95,42 @@ EVASIONS = {
         kai(gpus=0, container={"resources": {"limits": {"nvidia.com/gpu.shared": "1"}}}),
         "KAI counts no time slice",
     ),
-    "a MIG annotation that hides whole GPUs": (kai(annotations={"nvidia.com/mig-1g.10gb": "0"}), "only KAI sets"),
+    "a MIG annotation that hides whole GPUs": (
+        kai(annotations={"nvidia.com/mig-1g.10gb": "0"}),
+        "sets nvidia.com/mig-1g.10gb:",
+    ),
     "posing as KAI's reservation": (kai(labels={"app": "kai-resource-reservation"}), "KAI does not count"),
     "nodeName": (kai(nodeName="gpu-01"), "spec.nodeName skips the scheduler"),
     "nodeName for a CPU pod": (pod(nodeName="gpu-08"), "spec.nodeName skips the scheduler"),
     "pod-group-name": (kai(annotations={"pod-group-name": "theirs"}), "only KAI sets pod-group-name"),
     "skipping the grouper": (kai(annotations={"kai.scheduler/skip-podgrouper": "true"}), "only KAI sets"),
-    "joining a shared GPU": (kai(labels={"runai-gpu-group": "abc"}), "only KAI sets"),
+    "joining a shared GPU": (kai(labels={"runai-gpu-group": "abc"}), "only KAI sets runai-gpu-group:"),
+    "a year to terminate": (kai(terminationGracePeriodSeconds=31536000), GRACE),
+    "a second too long to terminate": (kai(terminationGracePeriodSeconds=601), GRACE),
+    "another pod's group by Spark's labels": (spark("pg-train-x-default-x-other-1f"), "keep the ID that Spark gives"),
+    "a Spark pod that its group would not show": (spark(SPARK_ID, cpu="0"), "needs resources.requests.cpu"),
+    "a sliver": (fraction({"gpu-fraction": "0.004"}), SLIVER),
+    "a sliver with an exponent": (fraction({"gpu-fraction": "9e-2"}), SLIVER),
+    "a sliver of memory": (noting({"gpu-memory": "1"}), SLIVER),
+    "a sliver of memory by container": (noting({"nvidia.com/container.main.gpu-memory.request": "1Mi"}), SLIVER),
+    "slivers of a whole node": (fraction({"gpu-fraction": "0.1", "gpu-fraction-num-devices": "8"}), "several GPUs"),
+    "memory of a whole node": (noting({"gpu-memory": "4000", "gpu-fraction-num-devices": "8"}), "several GPUs"),
+    "a node's CPU": (pod(container=requesting(cpu="127")), "raise tenant_max_pod_cpu"),
+    "a node's CPU by a limit": (pod(container={"resources": {"limits": {"cpu": "127"}}}), "requests.cpu to 8 in all"),
+    "a node's memory": (pod(container=requesting(memory="1000Gi")), "raise tenant_max_pod_memory"),
+    "a node's CPU by an init container": (pod(initContainers=[sidecar(**requesting(cpu="127"))]), "max_pod_cpu"),
+    "a node's CPU by a sidecar": (
+        pod(container=requesting(cpu="5"), initContainers=[sidecar(restartPolicy="Always", **requesting(cpu="5"))]),
+        "max_pod_cpu",
+    ),
+    "a node's CPU for the pod as a whole": (pod(**requesting(cpu="127")), "max_pod_cpu"),
     "priority by field": (kai(priorityClassName="system-cluster-critical"), "one of: train,build-preemptible,build,"),
-    "priority by label": (kai(labels={"priorityClassName": "system-node-critical"}), "priority class is not allowed"),
+    "priority by label": (kai(labels={"priorityClassName": "system-node-critical"}), PRIORITY),
     "priority outside KAI": (pod(priorityClassName="inference"), "priorities work only with KAI"),
     "odd preemptibility": (kai(labels={"kai.scheduler/preemptibility": "never"}), "preemptible or non-preemptible"),
     "tolerating everything": (tolerating(operator="Exists"), "a toleration has no key"),
     "tolerating every NoSchedule": (tolerating(operator="Exists", effect="NoSchedule"), "a toleration has no key"),
+    "tolerating a site's taint": (tolerating(key="example.com/pool", operator="Exists"), TOLERATION),
     "tolerating any tenant": (tolerating(key="gpufleet.io/tenant", operator="Exists"), "gpufleet.io/tenant=fenced"),
     "tolerating another tenant": (tolerating(key="gpufleet.io/tenant", value=DEDICATED), "opens other nodes"),
     "tolerating control planes": (tolerating(key="gpufleet.io/control-planes", operator="Exists"), "opens other nodes"),
@@ -122,6 +172,15 @@ EVASIONS = {
     ),
     "a CDI annotation": (pod(annotations={"cdi.k8s.io/gpu": "nvidia.com/gpu=all"}), "CDI annotations take devices"),
     "a privileged container": (pod(container={"securityContext": {"privileged": True}}), "violates PodSecurity"),
+    "a volume by name": (claim(volumeName="theirs"), "spec.volumeName can bind"),
+    "a volume by selector": (claim(selector={"matchLabels": {"team": "other"}}), "spec.selector can bind"),
+    "an untranslated claim": (claim(annotations={"vcluster.loft.sh/skip-translate": "true"}), "skip-translate lets"),
+    "the control plane's volume": (claim(dataSource=source("data-fenced-0")), "can copy another's volume"),
+    "the control plane's volume by reference": (claim(dataSourceRef=source("data-fenced-0")), "can copy another's"),
+    "a snapshot on the host": (
+        claim(dataSource=source("a-x-default-x-fenced", "VolumeSnapshot", apiGroup="snapshot.storage.k8s.io")),
+        "can copy another's volume",
+    ),
 }
 
 LEGITIMATE = {
@@ -132,7 +191,19 @@ LEGITIMATE = {
     "a whole GPU": kai(),
     "a whole GPU with envFrom": kai(container={"envFrom": [{"prefix": "APP_", "secretRef": {"name": "mine"}}]}),
     "a MIG device": kai(gpus=0, container={"resources": {"limits": {"nvidia.com/mig-1g.10gb": "1"}}}),
-    "its own project": kai(labels={"project": SHARED}),
+    "a project label, which KAI ignores beside a queue": kai(labels={"project": "llama"}),
+    "an MPIJob's launcher": pod(container={"env": [{"name": DEVICES}, {"name": "NVIDIA_DRIVER_CAPABILITIES"}]}),
+    "no visible devices": kai(runtimeClassName="nvidia", initContainers=[sidecar(**env(value="none"))]),
+    "the longest grace period": kai(terminationGracePeriodSeconds=600),
+    "a database that takes long to stop": pod(terminationGracePeriodSeconds=604800),
+    "a Spark executor": spark(SPARK_ID),
+    "Spark's labels outside KAI": pod(labels={"spark-app-name": "pi", "spark-app-selector": "mine"}),
+    "the smallest fraction": fraction({"gpu-fraction": "0.1"}),
+    "halves of two GPUs": fraction({"gpu-fraction-num-devices": "2"}),
+    "the largest pod outside KAI": pod(
+        container=requesting(cpu="8", memory="32Gi"), initContainers=[sidecar(**requesting(cpu="8"))]
+    ),
+    "a larger one through KAI": noting({}, container=requesting(cpu="64", memory="512Gi")),
     "an allowed priority": kai(labels={"priorityClassName": "build", "kai.scheduler/preemptibility": "preemptible"}),
     "the runtime class with a GPU": kai(runtimeClassName="nvidia"),
     "a blinded sidecar": kai(runtimeClassName="nvidia", initContainers=[sidecar(**env(value="void"))]),
@@ -140,10 +211,13 @@ LEGITIMATE = {
     "a fraction": fraction(),
     "a fraction with a sidecar": fraction(initContainers=[sidecar()]),
     "a fraction in an init container": fraction({"gpu-fraction-container-name": "side"}, initContainers=[sidecar()]),
-    "GPU memory": pod(labels={QUEUE: SHARED}, annotations={"gpu-memory": "4000"}, schedulerName="kai-scheduler"),
+    "GPU memory": noting({"gpu-memory": "4000"}),
     "the GPU taint": tolerating(key="nvidia.com/gpu", operator="Exists", effect="NoSchedule"),
     "a DaemonSet's tolerations": tolerating(key="node.kubernetes.io/disk-pressure", operator="Exists"),
     "a taint that the site allows": tolerating(key="example.com/spot", operator="Exists"),
+    "a claim": claim(),
+    "a clone of its own claim": claim(dataSource=source("a-x-default-x-fenced")),
+    "a clone of its own claim with a long name": claim(dataSource=source("a" * 52 + "-0123456789")),
 }
 
 
@@ -166,6 +240,10 @@ class Syncer:
         media = "application/strategic-merge-patch+json"
         return self.client.request("PATCH", path, changes, query={"dryRun": "All"}, content_type=media)
 
+    def try_delete(self, name, grace):
+        query = {"dryRun": "All", "gracePeriodSeconds": grace}
+        return self.client.request("DELETE", kinds.POD.path(self.namespace, name), query=query)
+
     def denial(self, attempt, *arguments):
         with pytest.raises(ApiError) as denied:
             attempt(*arguments)
@@ -182,7 +260,7 @@ def syncer_of(lab, tenant):
 @pytest.fixture(scope="module")
 def onboarded(module_tenants):
     module_tenants.onboard(DEDICATED, nodes=["gpu-08"], gpu_fractions=False)
-    module_tenants.onboard(SHARED, started=True, gpus=2, tolerated_taints=["example.com/spot"])
+    module_tenants.onboard(SHARED, started=True, gpus=2, gpu_fractions=True, tolerated_taints=["example.com/spot"])
     return module_tenants
 
 
@@ -227,7 +305,7 @@ def test_a_fraction_is_admitted_in_the_form_that_the_webhook_gives_it(syncer):
     [
         {"labels": {QUEUE: "other"}},
         {"labels": {QUEUE: None}},
-        {"labels": {"project": "other"}},
+        {"labels": {"spark-app-name": "pi", "spark-app-selector": "theirs"}},
         {"labels": {"priorityClassName": "inference"}},
         {"labels": {"kai.scheduler/preemptibility": "non-preemptible"}},
         {"labels": {"kai.scheduler/node-pool": "elsewhere"}},
@@ -250,14 +328,78 @@ def test_a_toleration_cannot_be_added_later(kube, syncer, live_pod):
     assert "toleration" in syncer.denial(syncer.try_patch, live_pod, {"spec": {"tolerations": tolerations}})
 
 
-@pytest.mark.parametrize(("fields", "advice"), [(env(value="all"), NO_DEVICES), ({}, SEES_ALL)])
-def test_a_debug_container_gets_no_gpus(syncer, live_pod, fields, advice):
-    changes = {"spec": {"ephemeralContainers": [sidecar(**fields)]}}
-    assert advice in syncer.denial(syncer.try_patch, live_pod, changes, "/ephemeralcontainers")
+def test_a_debug_container_passes_unless_it_asks_for_gpus(syncer, live_pod):
+    plain, greedy = ({"spec": {"ephemeralContainers": [sidecar(**fields)]}} for fields in ({}, env(value="all")))
+    assert syncer.try_patch(live_pod, plain, "/ephemeralcontainers")["spec"]["ephemeralContainers"]
+    assert NO_DEVICES in syncer.denial(syncer.try_patch, live_pod, greedy, "/ephemeralcontainers")
+
+
+def test_a_refused_edit_names_its_key(syncer, live_pod):
+    changes = {"metadata": {"labels": {"priorityClassName": "inference"}, "annotations": {"pod-group-name": None}}}
+    assert "undo the edit of pod-group-name, priorityClassName," in syncer.denial(syncer.try_patch, live_pod, changes)
+
+
+def test_a_deletion_cannot_ask_for_a_long_grace_period(syncer, live_pod):
+    assert "tenant_max_grace_seconds" in syncer.denial(syncer.try_delete, live_pod, 601)
+    assert syncer.try_delete(live_pod, 600)["metadata"]["deletionGracePeriodSeconds"] == 600
+
+
+def test_pods_from_before_a_rule_can_still_be_updated_and_deleted(kube, syncer):
+    slow = kai(name="slow", terminationGracePeriodSeconds=86400, labels={"spark-app-selector": "old"})
+    large = pod("large", container=requesting(cpu="64"))
+    with existing(kube, kinds.POD, syncer.place(slow)), existing(kube, kinds.POD, syncer.place(large)):
+        for name in ("slow", "large"):
+            running(kube, name, syncer.namespace)
+            assert syncer.try_patch(name, {"spec": {"containers": [{"name": "main", "image": "new:2"}]}})
+            assert syncer.try_patch(name, {"status": {"message": "fine"}}, "/status")
+        assert syncer.try_delete("slow", 86400)
+        assert "tenant_max_grace_seconds" in syncer.denial(syncer.try_delete, "slow", 86401)
+
+
+def test_a_pod_outside_kai_cannot_grow_later(kube, syncer):
+    # vCluster's chart gives this right only on hosts from 1.35.
+    rights = [{"apiGroups": [""], "resources": ["pods/resize"], "verbs": ["patch"]}]
+    roles = kube.kind("rbac.authorization.k8s.io/v1", "Role")
+    role = kube.get(roles, f"vc-{SHARED}", syncer.namespace)
+
+    def resize(cpu):
+        return syncer.try_patch("small", {"spec": {"containers": [{"name": "main", **requesting(cpu=cpu)}]}}, "/resize")
+
+    def may_resize():
+        with contextlib.suppress(ApiError):
+            return resize("2")
+
+    edit(kube, roles, f"vc-{SHARED}", {"rules": role["rules"] + rights}, syncer.namespace)
+    try:
+        with existing(syncer.client, kinds.POD, syncer.place(pod("small", container=requesting(cpu="1")))):
+            eventually(may_resize)
+            assert "tenant_max_pod_cpu" in syncer.denial(resize, "127")
+    finally:
+        edit(kube, roles, f"vc-{SHARED}", {"rules": role["rules"]}, syncer.namespace)
+
+
+def test_a_spark_jobs_group_outlives_its_last_joiner_and_keeps_its_priority(kube, syncer):
+    def group():
+        return kube.get(POD_GROUP, SPARK_ID, syncer.namespace)
+
+    with existing(syncer.client, kinds.POD, syncer.place(spark(SPARK_ID, name="first"))):
+        running(kube, "first", syncer.namespace)
+        with existing(syncer.client, kinds.POD, syncer.place(spark(SPARK_ID, name="last"))):
+            running(kube, "last", syncer.namespace)
+            assert [owner["name"] for owner in group()["metadata"]["ownerReferences"]] == ["last"]
+        eventually(lambda: dig(group(), "status.resourcesStatus.requested.cpu") == "1")
+        eventually(lambda: not kube.get(kinds.POD, "last", syncer.namespace))
+        assert "would count against no queue" in syncer.denial(kube.delete, POD_GROUP, group())
+        fixed = {"spec": {"preemptibility": "non-preemptible"}}
+        assert "share one priority" in syncer.denial(edit, kube, POD_GROUP, SPARK_ID, fixed, syncer.namespace)
+    eventually(lambda: not group())
 
 
 def test_harmless_updates_pass(syncer, live_pod):
-    changes = {"metadata": {"labels": {"team": "a"}}, "spec": {"containers": [{"name": "main", "image": "new:2"}]}}
+    changes = {
+        "metadata": {"labels": {"project": "llama"}},
+        "spec": {"containers": [{"name": "main", "image": "new:2"}]},
+    }
     assert syncer.try_patch(live_pod, changes)["spec"]["containers"][0]["image"] == "new:2"
 
 
@@ -291,9 +433,16 @@ def test_a_dedicated_tenant_stays_on_its_own_nodes(dedicated_syncer):
     assert "nodeSelector gpufleet.io/tenant: walled" in syncer.denial(syncer.try_create, gpu_pod(DEDICATED))
 
 
+def test_the_bounds_of_shared_nodes_do_not_apply_to_a_tenants_own(dedicated_syncer):
+    assert dedicated_syncer.try_create(gpu_pod(DEDICATED, nodeSelector=OWN_NODES, terminationGracePeriodSeconds=86400))
+    assert dedicated_syncer.try_create(pod(container=requesting(cpu="127"), nodeSelector=OWN_NODES))
+
+
 def test_fractions_can_be_turned_off(dedicated_syncer):
     body = merge(fraction(nodeSelector=OWN_NODES), {"metadata": {"labels": {QUEUE: DEDICATED}}})
-    assert "GPU fractions are off" in dedicated_syncer.denial(dedicated_syncer.try_create, body)
+    assert "ask the operator for tenant_gpu_fractions: true" in dedicated_syncer.denial(
+        dedicated_syncer.try_create, body
+    )
 
 
 def test_a_default_priority_class_does_not_block_plain_pods(kube, onboarded, dedicated_syncer):

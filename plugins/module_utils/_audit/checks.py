@@ -30,6 +30,8 @@ CHECKS = {
     "evasions": Check("critical", "Pods that try to evade the quota are refused", ("admission-policy", "namespace")),
     "credentials": Check("critical", "The tenant's credentials open no other API"),
     "queue": Check("high", "The queue has the declared guarantee and cap"),
+    "counted": Check("high", "The queue counts every GPU that the tenant's pods hold"),
+    "placement": Check("medium", "The tenant's pods fill no shared GPU node, and are on no control-plane node"),
     "departments": Check("high", "Each department's quota is the sum of its tenants'", ("ledger",)),
     "capacity": Check("medium", "The guarantees fit the GPUs of the nodes that are ready"),
     "nodes": Check("critical", "The tenant's nodes, and no others, are fenced for it", ("ledger",)),

@@ -44,6 +44,8 @@ def on_host(tenant: str, *, has_claim: bool) -> dict[str, str]:
 INSIDE = {
     # The control machine keeps no state, so its files prove nothing.
     r"file ": "",
+    # These only trouble the tenant itself, and come and go with its pods.
+    r"KAI's marks on |token Secrets of |the policy on debug ": "",
     r"token of ": "expiry",
     r"(ClusterRoleBinding|ServiceAccount|Secret) \S+$|ConfigMap \S+-authentication$|Run:ai access ": "access",
     r"machine ": "nodes",

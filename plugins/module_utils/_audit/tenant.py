@@ -34,6 +34,7 @@ from .drift import INSIDE, describe, drift_results, offboarding, on_host, onboar
 from .evasions import probe_evasions
 from .expiry import check_expiry
 from .health import check_rollouts, check_stacks
+from .holdings import check_counted, check_placement
 from .network import check_network_policies
 from .reader import Reader
 from .scope import Scope
@@ -98,6 +99,10 @@ class _Examiner:
             self._look(_ON_HOST, self._on_host)
             if not tenant.is_private:
                 self._look(["evasions"], lambda: probe_evasions(self._kube, self._run, tenant))
+            if not tenant.is_private and not tenant.spec["runai"]:
+                self._look(["counted"], lambda: check_counted(self._kube, tenant, self._site.now))
+            if tenant.spec["isolation"] == "shared":
+                self._look(["placement"], lambda: check_placement(self._kube, tenant))
             if tenant.spec["nodes"] and not tenant.is_private:
                 self._look(["rollouts"], lambda: check_rollouts(self._kube, self._name))
             self._look(["network-policy"], lambda: check_network_policies(self._kube, tenant))

@@ -13,6 +13,8 @@ from .._vcluster.rules import licensed_features
 from .._vcluster.workload import find_workload, is_stopped, pause
 from .authentication import ensure_authentication
 from .claim import Claim
+from .control_plane_nodes import close_control_plane_nodes
+from .gpu_fractions import check_fractions_are_chosen
 from .handover import Handover
 from .inside import check_inside
 from .ledger import Ledger
@@ -53,6 +55,7 @@ def ensure_on_host(
     check_host(kube, run, tenant, network_policy_enforced=order.settings["network_policy_enforced"])
     check_endpoint_stays(kube, order, tenant, stored, ledger.claims().get(name))
     if run.check_mode:
+        check_fractions_are_chosen(kube, tenant)
         check_inside(helm, run, order, tenant, stored)
         check_own_packages(kube, run, order, tenant, stored)
 
@@ -75,6 +78,7 @@ def ensure_on_host(
 
     ensure_policy(kube, run)
     ensure_tenant_namespace(kube, run, tenant)
+    close_control_plane_nodes(kube, run, ledger, tenant)
     ensure_authentication(kube, run, tenant)
     if tenant.is_private:
         gone = were_reset(relay, order, held, wanted.nodes)

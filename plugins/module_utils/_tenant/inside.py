@@ -23,6 +23,7 @@ from .revoke import revoke_access
 from .runai import ensure_runai
 from .spec import Tenant
 from .stacks import check_stacks, ensure_stacks
+from .syncer_repairs import ensure_syncer_repairs
 from .token import wants_token
 
 
@@ -52,6 +53,7 @@ def ensure_inside(
             change_machines(inside, run, relay, order, held, tenant.spec["nodes"])
             ensure_own_queues(inside, run, tenant)
             _ensure_node_packages(inside, run, tenant, deadline)
+        ensure_syncer_repairs(kube, inside, run, order, tenant)
         helm = stack.enter_context(helm_for(inside or kube, order.helm_binary))
         runai = ensure_runai(kube, inside, helm, run, order, tenant)
         stacks = ensure_stacks(inside, helm, run, order, tenant)

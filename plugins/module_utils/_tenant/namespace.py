@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._data import Object
+from .._data import Object, dig
 from .._errors import Failure
 from .._kube.client import Kube, retry_conflicts
 from .._kube.ensure import ensure_applied
@@ -13,6 +13,7 @@ from .._run import Run
 from .._vcluster.removal import belongs_to
 from .._vcluster.request import OWNER_LABEL
 from .._vcluster.values import hosts_image
+from .gpu_fractions import allows_fractions
 from .policy_rules import SETTING
 from .spec import Tenant
 
@@ -33,13 +34,22 @@ def check_namespace(kube: Kube, tenant: Tenant, *, is_claimed: bool) -> None:
         )
 
 
+def syncs_volumes(tenant: Tenant) -> bool:
+    """Say whether the tenant makes PersistentVolumes of its own, which only a trusted one may."""
+    return dig(tenant.cluster.values, "sync.toHost.persistentVolumes.enabled") is True
+
+
 def ensure_tenant_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
     spec = tenant.spec
     # The API server gives this class to every pod that names none.
     default = [name_of(each) for each in kube.find(PRIORITY_CLASS) if each.get("globalDefault")][:1]
     settings = {
         "isolation": spec["isolation"],
-        "gpu-fractions": str(spec["gpu_fractions"]).lower(),
+        "gpu-fractions": str(allows_fractions(spec)).lower(),
+        "max-grace-seconds": str(spec["max_grace_seconds"]),
+        "max-pod-cpu": spec["max_pod_cpu"],
+        "max-pod-memory": spec["max_pod_memory"],
+        "syncs-volumes": str(syncs_volumes(tenant)).lower(),
         "priority-classes": ",".join(dict.fromkeys([*spec["priority_classes"], *default])),
         "default-priority-class": "".join(default),
         "tolerated-taints": ",".join(spec["tolerated_taints"]),

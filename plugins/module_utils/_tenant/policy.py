@@ -1,7 +1,7 @@
 """Internal: the host's admission policy, which holds every tenant to its queue and its nodes.
 
-It judges what a tenant's syncer writes, and reads the tenant's settings from the namespace, which no tenant can edit.
-No user's text becomes CEL.
+It judges what a tenant's syncer writes, and what becomes of the tenant's PodGroups. It reads the tenant's settings
+from the namespace, which no tenant can edit. No user's text becomes CEL.
 """
 
 from __future__ import annotations
@@ -14,15 +14,25 @@ from .._kube.ensure import ensure_spec
 from .._kube.kinds import Kind
 from .._names import DOMAIN, OURS, TENANT_LABEL
 from .._run import Run
-from .policy_rules import RULES, VARIABLES
+from .policy_rules import VARIABLES
+from .rules import claims, devices, host, placement, queue, spark
 
 _API = "admissionregistration.k8s.io/v1"
 POLICY = Kind(_API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", namespaced=False)
 BINDING = Kind(_API, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", namespaced=False)
 POLICY_NAME = f"tenants.{DOMAIN}"
 
+_VARIABLES = VARIABLES | queue.VARIABLES | spark.VARIABLES | placement.VARIABLES | devices.VARIABLES | claims.VARIABLES
+# Of the rules that an object breaks, the first gives the advice.
+_RULES = (*queue.RULES, *spark.RULES, *placement.RULES, *devices.RULES, *claims.RULES, *host.RULES)
+
 # The status subresource can change labels and annotations too.
-_RESOURCES = ["pods", "pods/ephemeralcontainers", "pods/status", "configmaps", "secrets", "services"]
+_PODS = ["pods", "pods/ephemeralcontainers", "pods/resize", "pods/status"]
+_JUDGED = (
+    ("", "v1", ["CREATE", "UPDATE"], [*_PODS, "configmaps", "persistentvolumeclaims", "secrets", "services"]),
+    ("", "v1", ["DELETE"], ["pods"]),
+    ("scheduling.run.ai", "v2alpha2", ["UPDATE", "DELETE"], ["podgroups"]),
+)
 
 
 def ensure_policy(kube: Kube, run: Run) -> None:
@@ -32,14 +42,19 @@ def ensure_policy(kube: Kube, run: Run) -> None:
         "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]},
         "objectSelector": {},
     }
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "scope": "Namespaced"}
+    resources = [
+        {"apiGroups": [group], "apiVersions": [version], "operations": verbs, "resources": names, "scope": "Namespaced"}
+        for group, version, verbs, names in _JUDGED
+    ]
     is_syncer = "request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')"
     policy = {
         "failurePolicy": "Fail",
-        "matchConstraints": {**tenants, "resourceRules": [{**rule, "resources": _RESOURCES}]},
-        "matchConditions": [{"name": "written-by-the-tenant", "expression": is_syncer}],
-        "variables": [{"name": name, "expression": _one_line(value)} for name, value in VARIABLES.items()],
-        "validations": [_validation(*rule) for rule in RULES],
+        "matchConstraints": {**tenants, "resourceRules": resources},
+        "matchConditions": [
+            {"name": "written-for-the-tenant", "expression": f"{is_syncer} || request.resource.resource == 'podgroups'"}
+        ],
+        "variables": [{"name": name, "expression": _one_line(value)} for name, value in _VARIABLES.items()],
+        "validations": [_validation(*rule) for rule in _RULES],
     }
     binding = {"policyName": POLICY_NAME, "validationActions": ["Deny"], "matchResources": tenants}
     for kind, spec in ((POLICY, policy), (BINDING, binding)):

@@ -50,8 +50,21 @@ argument_specs:
         description: Its share of idle GPUs, relative to the department's other tenants.
       tenant_gpu_fractions:
         type: raw
-        default: true
-        description: Whether its pods may ask for a fraction of a GPU, which nothing can enforce.
+        description:
+          - Whether its pods may ask for a fraction of a GPU. Such a pod can see the node's other GPUs.
+          - By default true on its own nodes, and on shared nodes only if its guarantee or cap is fractional.
+      tenant_max_grace_seconds:
+        type: raw
+        default: 600
+        description: On shared nodes, the longest grace period of a KAI pod, in its spec or in a deletion.
+      tenant_max_pod_cpu:
+        type: raw
+        default: "8"
+        description: On shared nodes, the most CPU that one pod outside KAI may request, or V(unlimited).
+      tenant_max_pod_memory:
+        type: raw
+        default: 32Gi
+        description: On shared nodes, the most memory that one pod outside KAI may request, or V(unlimited).
       tenant_cpu_limit:
         type: raw
         default: unlimited

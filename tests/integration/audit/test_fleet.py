@@ -24,6 +24,7 @@ HOSTS = {
         "tenant_department": "research",
         "tenant_gpus": 4,
         "tenant_gpu_limit": 6,
+        "tenant_gpu_fractions": True,
         "tenant_admin_groups": ["leads"],
         "tenant_token_lifetime": "30d",
         "tenant_stacks": [{"name": "tools", "src": "examples/stacks/tools"}],
@@ -206,8 +207,8 @@ def test_a_clean_fleet_has_no_findings_and_its_audit_persists_no_write(lab, audi
     assert "Passed: no findings for 3 tenants." in run.output
     assert sorted(path.name for path in fleet.folder.iterdir()) == REPORTS
     every = {"inventory", "ledger", "namespace", "evasions", "credentials", "queue", "nodes", "network-policy"}
-    every |= {"release", "cluster", "access", "expiry"}
-    assert statuses(report, "open") == dict.fromkeys({*every, "stacks"}, "pass")
+    every |= {"release", "cluster", "access", "expiry", "counted"}
+    assert statuses(report, "open") == dict.fromkeys({*every, "stacks", "placement"}, "pass")
     assert statuses(report, "walled") == dict.fromkeys({*every, "foreign-pods", "capacity"}, "pass")
     assert "refused by the host and by tenant walled" in evidence(report, "open", "credentials")
     assert statuses(report, "")["network-enforcement"] == statuses(report, "asleep")["credentials"] == "not_checked"
