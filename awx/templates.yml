@@ -223,6 +223,25 @@ job_templates:
           - *abandon_volumes
 
   - <<: *job
+    name: Release a node
+    natural_key: {type: job_template, organization: *organization, name: Release a node}
+    description: Ends the hold on a node or machine that a tenant gave up.
+    playbook: awx/playbooks/release_node.yml
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      survey_spec:
+        name: Release
+        description: Unless the site has a cleaning package and this is a host node, wipe it first.
+        spec:
+          - variable: release_node_name
+            question_name: Node
+            question_description: One name, or several with commas.
+            type: text
+            required: true
+            min: 1
+
+  - <<: *job
     name: Upgrade tenants
     natural_key: {type: job_template, organization: *organization, name: Upgrade tenants}
     description: Brings tenants to the inventory's versions, a canary first.

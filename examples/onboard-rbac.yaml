@@ -16,6 +16,7 @@ rules:
     resources: [configmaps, limitranges, namespaces, resourcequotas, secrets, serviceaccounts, services]
     verbs: &write [get, list, watch, create, update, patch, delete]
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete, deletecollection]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [events, persistentvolumes], verbs: &read [get, list, watch]}
@@ -49,7 +50,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: &policies [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [get, create]
-  - {apiGroups: [admissionregistration.k8s.io], resources: *policies, resourceNames: [tenants.gpufleet.io], verbs: [update]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: *policies, resourceNames: [tenants.gpufleet.io, nodes.gpufleet.io], verbs: [update]}
 
   # No playbook uses the rest. vCluster's chart grants them to each tenant's syncer.
   - apiGroups: [""]

@@ -16,6 +16,7 @@ action_groups:
     - node_package
     - node_package_info
     - node_plan_info
+    - node_release
     - node_token
     - nodewright_setup
     - runai_cluster

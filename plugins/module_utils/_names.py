@@ -13,6 +13,7 @@ MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 SYNCED_LABEL = "vcluster.loft.sh/managed-by"
 OURS = {MANAGED_BY_LABEL: MANAGER}
 TENANT_LABEL = f"{DOMAIN}/tenant"
+HELD_LABEL = f"{DOMAIN}/held"
 STATE_NAMESPACE = "gpufleet-system"
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"

@@ -83,7 +83,7 @@ def manage(params: Object, run: Run) -> Object:
         move, host = move_node(kube, run, relay, declared, node, to), host_line(kube)
     # Once the claim has been passed on, only the first call knows where it came from.
     giver = relay.done.setdefault("from", move.giver or POOL)
-    summary = [] if relay.pending and not run.check_mode else [outcome(run, node, giver, to), host]
+    summary = [] if relay.pending and not run.check_mode else [outcome(run, move, giver, to), host]
     return {"move": {"node": node, "from": giver, "to": to}, "summary": summary, **relay.result()}
 
 

@@ -115,6 +115,7 @@ tenant:
     gpus: {description: The GPUs guaranteed on the host., type: float}
     gpu_limit: {description: The cap; a number or V(unlimited)., type: raw}
     nodes: {description: Its own nodes., type: list, elements: str}
+    held: {description: The nodes that it gave up and that are still held., type: list, elements: str}
     pkey: {description: Its InfiniBand partition; null without one., type: str}
     stacks: {description: The C(phase) and the C(outputs) that are not sensitive; by stack., type: dict}
     node_packages: {description: The names of its node packages., type: list, elements: str}

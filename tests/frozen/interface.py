@@ -10,6 +10,7 @@ import yaml
 from ansible_collections.gpufleet.tenancy.plugins.lookup import host_kubeconfig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.settings import SETTINGS as AUDIT
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.move import SETTINGS as MOVE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.release import SETTINGS as RELEASE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.settings import SETTINGS as UPGRADE
 
 ROOT = Path(__file__).parents[2]
@@ -51,7 +52,7 @@ def fragment_options():
 
 def playbook_variables():
     """Those that no role's argument spec has."""
-    for prefix, table in (("audit_", AUDIT), ("upgrade_", UPGRADE), ("move_node_", MOVE)):
+    for prefix, table in (("audit_", AUDIT), ("upgrade_", UPGRADE), ("move_node_", MOVE), ("release_node_", RELEASE)):
         yield from (prefix + name for name in table)
     text = "".join(path.read_text() for path in ROOT.glob("playbooks/**/*.yml")) + inspect.getsource(host_kubeconfig)
     yield from re.findall(r"\b(?:site_[a-z_]+|node_packages|node_package_(?:names|overrides)|[a-z]+_enabled)\b", text)

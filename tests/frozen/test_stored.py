@@ -74,6 +74,13 @@ def test_the_ledger():
     assert holds(claims["acme"], acme)
 
 
+def test_the_ledgers_holds():
+    assert Ledger(Stored(), Run()).holds() == {}
+    held = {node: asdict(hold) for node, hold in Ledger(Stored(2), Run()).holds().items()}
+    assert holds(held["gpu-06"], {"reason": "awaiting-cleaning", "cleaning": "5e1f0a9c", "is_ending": True})
+    assert holds(held["m1"], {"tenant": "bank", "needs_naming": True})
+
+
 @pytest.mark.parametrize(("version", "progress"), [(1, (None, False)), (2, (True, True))])
 def test_a_tenants_record(version, progress):
     record = read_record(Stored(version), "acme")

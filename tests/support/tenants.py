@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Ledger
 from tests.support.cluster import NEVER_STARTS, lab_chart
+from tests.support.declared import declared
 
 UNSTARTED = {"tenant_wait": False, "tenant_values": NEVER_STARTS}
 
@@ -15,12 +17,15 @@ UNSTARTED = {"tenant_wait": False, "tenant_values": NEVER_STARTS}
 class Tenants:
     def __init__(self, lab, modules, folder):
         self._modules = modules
+        self._host_kubeconfig = str(lab.kubeconfig)
         self.folder = folder
         self.names = set()
         self._site = {
             "tenant_chart": lab_chart(lab),
             "tenant_kubeconfig_dir": str(folder),
             "tenant_network_policy_enforced": True,
+            # Or each test's nodes would be held, and missing from the next test's pool.
+            "tenant_cleaning_package": False,
         }
 
     def options(self, name, /, *, started=False, **variables):
@@ -63,6 +68,18 @@ class Tenants:
         # At once, since deleting a namespace takes the controller manager five seconds.
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(self.offboard, [name for name in self.names if self.info(name)]))
+        if held := self.holds():
+            self.release(*held)
+
+    def holds(self):
+        with connect({"kubeconfig": self._host_kubeconfig}, Run()) as host:
+            return Ledger(host, Run()).holds()
+
+    def release_options(self, *nodes, **shared):
+        return {"inventory": declared(self, {}, {"release_node_name": list(nodes)}, **shared)}
+
+    def release(self, *nodes, check_mode=False, **shared):
+        return self._modules.run("node_release", check_mode=check_mode, **self.release_options(*nodes, **shared))
 
 
 class TenantPlaybooks:

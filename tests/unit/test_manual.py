@@ -11,7 +11,14 @@ from tests.frozen.interface import promised
 from tests.support.running import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("roles/*/README.md"))]
-PREFIXES = (*(f"{role.name}_" for role in ROOT.glob("roles/*")), "audit_", "upgrade_", "move_node_", "site_")
+PREFIXES = (
+    *(f"{role.name}_" for role in ROOT.glob("roles/*")),
+    "audit_",
+    "upgrade_",
+    "move_node_",
+    "release_node_",
+    "site_",
+)
 NAMES = {word for line in promised() for word in re.findall(r"\w+", line)}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -35,6 +35,8 @@ CHECKS = {
     "departments": Check("high", "Each department's quota is the sum of its tenants'", ("ledger",)),
     "capacity": Check("medium", "The guarantees fit the GPUs of the nodes that are ready"),
     "nodes": Check("critical", "The tenant's nodes, and no others, are fenced for it", ("ledger",)),
+    "node-policy": Check("critical", "Held and dedicated nodes stay closed when they register again", ("ledger",)),
+    "held-nodes": Check("low", "No node is held"),
     "foreign-pods": Check("critical", "Only the tenant's pods run on its nodes"),
     "partition": Check("critical", "Ports are in their owner's InfiniBand partition, and in no other"),
     "fabric": Check("high", "The InfiniBand fabric meets its security profile"),

@@ -27,7 +27,7 @@ def offboarding(tenant: str) -> str:
 def on_host(tenant: str, *, has_claim: bool) -> dict[str, str]:
     """The check for each subject. The first pattern that fits decides; a blank one is checked elsewhere."""
     return {
-        r"the record of tenant |ValidatingAdmissionPolicy|NetworkPolicy ": "",
+        r"the record of tenant |the hold|ValidatingAdmissionPolicy|NetworkPolicy ": "",
         r"the claim of ": "ledger" if has_claim else "",
         r"Namespace |the nodes that admit ": "namespace",
         rf"Queue {re.escape(tenant)}$": "queue",

@@ -19,6 +19,7 @@ from .credentials import Neighbours
 from .expiry import check_site_expiry
 from .fabric import check_fabric
 from .health import check_rollouts, check_stacks
+from .holds import check_held_nodes, check_node_policy
 from .network import ENFORCEMENT
 from .orphans import check_orphans
 from .reader import Reader
@@ -66,6 +67,10 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: Settings, 
             **verdict,
             "tenants": tenants,
             "nodes": [{**node, "cluster": name} for name, own in {"": usage, **private}.items() for node in own.nodes],
+            "held": [
+                {"name": node, "reason": hold.reason, "tenant": hold.tenant}
+                for node, hold in sorted(scope.holds.items())
+            ],
             "queues": [
                 *({**queue, "cluster": ""} for queue in queues),
                 *({**queue, "cluster": each.name} for each in examined for queue in each.queues),
@@ -79,12 +84,16 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: Settings, 
 def _host_usage(kube: Kube, scope: Scope) -> Usage:
     tenants = {default_namespace(name): name for name in scope.origins}
     owners = {node: name for name, claim in scope.claims.items() for node in claim.nodes}
-    return read_usage(kube, lambda pod: tenants.get(namespace_of(pod) or "", HOST), lambda node: owners.get(node, ""))
+    return read_usage(
+        kube, lambda pod: tenants.get(namespace_of(pod) or "", HOST), lambda node: owners.get(node, ""), scope.holds
+    )
 
 
 def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: Object | None) -> Iterator[Result]:
     yield from (check_gap(gap, FLEET) for name, gap in scope.gaps.items() if name not in scope.audited)
     yield from guarded(["admission-policy"], FLEET, lambda: check_policy(kube, scope.claims))
+    yield from guarded(["node-policy"], FLEET, lambda: check_node_policy(kube))
+    yield from check_held_nodes(scope.holds)
     yield from guarded(["departments"], FLEET, lambda: check_departments(kube, scope.claims))
     yield check_capacity(FLEET, shared_guarantees(scope.claims), usage.nodes)
     yield from guarded(["fabric"], FLEET, lambda: check_fabric(kube, run, scope, fabric_audit))

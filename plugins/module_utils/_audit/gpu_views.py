@@ -12,6 +12,7 @@ from .formats import NUMBERS, spelt
 from .markup import Markup, table, tag
 from .usage import HOST
 
+_GROUPS = ("Shared pool", "Node pools", "Dedicated nodes", "Held nodes", "Private nodes")
 _MOST_TICKS = 64
 _MOST_PENDING_ROWS = 100
 
@@ -35,10 +36,9 @@ class _Colours:
 
 def gpu_map(report: Object) -> Iterator[Markup]:
     colours = _Colours(report)
-    groups: dict[str, list[Object]] = {"Shared pool": [], "Dedicated nodes": [], "Private nodes": []}
+    groups: dict[str, list[Object]] = {title: [] for title in _GROUPS}
     for node in sorted(report["nodes"], key=lambda node: (node["owner"], _naturally(node["name"]))):
-        title = "Private nodes" if node["cluster"] else "Dedicated nodes" if node["owner"] else "Shared pool"
-        groups[title].append(node)
+        groups[_group_of(node)].append(node)
     if not report["nodes"]:
         yield tag("p.empty", "No node has a GPU.")
     for title, nodes in groups.items():
@@ -47,6 +47,12 @@ def gpu_map(report: Object) -> Iterator[Markup]:
             total = f" {spelt(round(used, 3))} of {counted(gpus, 'GPU')} allocated, on {counted(len(nodes), 'node')}"
             yield tag("h3", title, tag("span.note", total))
             yield tag("div.nodes", (_node(node, colours) for node in nodes))
+
+
+def _group_of(node: Object) -> str:
+    if node["cluster"] or node["owner"]:
+        return "Private nodes" if node["cluster"] else "Dedicated nodes"
+    return "Held nodes" if node["state"] == "held" else "Node pools" if node["node_pool"] else "Shared pool"
 
 
 def queue_tree(report: Object) -> Iterator[Markup]:

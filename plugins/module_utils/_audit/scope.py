@@ -11,6 +11,7 @@ from .._kube.client import Kube
 from .._run import Run
 from .._tenant.claim import Claims
 from .._tenant.declared import Declared
+from .._tenant.hold import Holds
 from .._tenant.ledger import Ledger
 from .._tenant.rebuild import Gap
 from .._tenant.record import read_record
@@ -25,6 +26,7 @@ class Scope:
     declared: Collection[str]
     audited: list[str]
     is_whole_inventory: bool
+    holds: Holds
 
     @property
     def left_out(self) -> list[str]:
@@ -49,7 +51,7 @@ def read_scope(kube: Kube, run: Run, declared: Declared, limit: Collection[str] 
         names &= {only}
     elif limit is not None:
         names.intersection_update(limit)
-    return Scope(claims, ledger.gaps(), origins, set(declared.tenants), sorted(names), is_whole)
+    return Scope(claims, ledger.gaps(), origins, set(declared.tenants), sorted(names), is_whole, ledger.holds())
 
 
 def _origin(kube: Kube, name: str) -> str:

@@ -8,7 +8,7 @@ from .._data import Object
 from .._kube.client import Kube
 from .._kube.wait import listed
 from .._run import Run
-from .._tenant.claim import Claims, total_gpus
+from .._tenant.claim import Claims, total_gpus, unlike_members
 from .._tenant.ledger import Ledger
 from .._tenant.policy import POLICY_NAME, ensure_policy
 from .._tenant.queues import ensure_department
@@ -42,6 +42,12 @@ def check_departments(kube: Kube, claims: Claims) -> Iterator[Result]:
         ensure_department(kube, rehearsal, Ledger(kube, rehearsal), department)
         fix = f"Run {onboarding(member)}."
         faults += [failed("departments", FLEET, describe(change), fix) for change in rehearsal.changes]
+        if unlike := unlike_members(claims[member], claims):
+            evidence = (
+                f"Department {department} has both shared and dedicated tenants, such as {unlike[0]} and {member}."
+            )
+            fix = "Give one kind another tenant_department, and onboard those tenants."
+            faults.append(failed("departments", FLEET, evidence, fix))
     if a_member:
         yield from faults or [passed("departments", FLEET, f"As the ledger says: {listed(sorted(a_member), 10)}.")]
 
@@ -49,7 +55,7 @@ def check_departments(kube: Kube, claims: Claims) -> Iterator[Result]:
 def check_capacity(owner: str, guaranteed: float, nodes: list[Object]) -> Result:
     """Of one tenant's nodes or, without an owner, of the pool."""
     own = [node for node in nodes if node["owner"] == owner]
-    ready = sum(node["gpus"] for node in own if node["state"] == "ready")
+    ready = sum(node["backing"] for node in own if node["state"] == "ready")
     where = "its nodes have" if owner else "the shared pool has"
     evidence = f"Guaranteed: {counted(guaranteed, 'GPU')}, and {where} {ready} ready."
     if guaranteed <= ready:

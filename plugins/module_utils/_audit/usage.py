@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from .._data import Object, dig
-from .._kai.capacity import gpus_of
+from .._kai.capacity import POOL_LABEL, backing_gpus, count_gpus, gpus_of, whole_gpus
 from .._kai.queue import POD_GROUP, QUEUE
 from .._kai.shares import UNLIMITED
 from .._kube.client import Kube
 from .._kube.kinds import EVENT, NODE, POD
 from .._kube.objects import annotations_of, condition, full_name, is_terminating, labels_of, name_of, namespace_of
-from .._quantity import as_quantity
 
 HOST = "(host)"
 """In place of a tenant's name, for the host's own pods."""
@@ -36,7 +34,9 @@ class Usage:
     pending: list[Object] = field(default_factory=list)
 
 
-def read_usage(kube: Kube, tenant_of: Callable[[Object], str], owner_of: Callable[[str], str]) -> Usage:
+def read_usage(
+    kube: Kube, tenant_of: Callable[[Object], str], owner_of: Callable[[str], str], held: Collection[str] = ()
+) -> Usage:
     """Counted from the pods, so that it also holds for a tenant without a queue."""
     usage, nodes = Usage(), {name_of(node): node for node in kube.find(NODE)}
     groups = {full_name(group): group for group in kube.find(POD_GROUP)}
@@ -53,16 +53,19 @@ def read_usage(kube: Kube, tenant_of: Callable[[Object], str], owner_of: Callabl
         if dig(pod, "status.phase") == "Pending" and not is_terminating(pod) and (gpus or tenant != HOST):
             group = groups.get(f"{namespace_of(pod)}/{annotations_of(pod).get('pod-group-name')}")
             usage.pending.append(_pending(tenant, pod, gpus, *_why_pending(pod, group)))
+    backing = backing_gpus(nodes.values(), held)
     usage.nodes = [
         {
             "name": name,
             "owner": owner_of(name),
             "gpus": gpus_of(node),
-            "state": node_state(node),
+            "backing": backing[name],
+            "node_pool": labels_of(node).get(POOL_LABEL, ""),
+            "state": "held" if name in held else node_state(node),
             "used": {tenant: tidy(gpus) for tenant, gpus in sorted(used[name].items())},
         }
         for name, node in sorted(nodes.items())
-        if gpus_of(node) or owner_of(name) or used[name]
+        if gpus_of(node) or owner_of(name) or used[name] or name in held
     ]
     return usage
 
@@ -114,17 +117,7 @@ def pod_gpus(pod: Object, node: Object | None) -> float:
     notes = annotations_of(pod)
     memory = _number(labels_of(node).get("nvidia.com/gpu.memory"))
     share = _number(notes.get("gpu-fraction")) or (_number(notes.get("gpu-memory")) / memory if memory else 0)
-    main, first = (
-        [count_gpus(dig(container, "resources.limits", {})) for container in dig(pod, f"spec.{key}", [])]
-        for key in ("containers", "initContainers")
-    )
-    return max([sum(main), *first]) or min(share, 1) * (_number(notes.get("gpu-fraction-num-devices")) or 1)
-
-
-def count_gpus(resources: Object) -> float:
-    """As KAI counts them: a MIG device as its number of compute slices."""
-    found = (re.fullmatch(r"nvidia\.com/(gpu|mig-([0-9]+)g\..*)", resource) for resource in resources)
-    return sum(float(as_quantity(resources[each[0]]) or 0) * int(each[2] or 1) for each in found if each)
+    return whole_gpus(pod) or min(share, 1) * (_number(notes.get("gpu-fraction-num-devices")) or 1)
 
 
 def node_state(node: Object) -> str:

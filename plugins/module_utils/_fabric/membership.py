@@ -37,8 +37,10 @@ _LOCK_SECONDS = 1800
 
 def read_fleet(kube: Kube, run: Run, params: Object, facts: Facts) -> Fleet:
     given = parse_node_guids("ib_fabric_node_guids", params["node_guids"])
-    host_nodes = {name_of(node) for node in kube.find(NODE)}
-    return Fleet(Site.from_options(params), facts.with_nodes(given), Ledger(kube, run).claims(), host_nodes)
+    ledger = Ledger(kube, run)
+    held = {node for node, hold in ledger.holds().items() if not hold.is_ending}
+    host_nodes = {name_of(node) for node in kube.find(NODE)} - held
+    return Fleet(Site.from_options(params), facts.with_nodes(given), ledger.claims(), host_nodes)
 
 
 def check_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:

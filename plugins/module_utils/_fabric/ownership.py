@@ -74,6 +74,7 @@ class Fleet:
     facts: Facts
     claims: Claims
     host_nodes: Collection[str]
+    """The host's nodes but for the held ones, whose ports are in no partition."""
 
     def members(self) -> dict[int, list[int]]:
         """The ports of the pool's partition, and of each tenant's."""

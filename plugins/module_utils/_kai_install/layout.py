@@ -7,6 +7,7 @@ from functools import partial
 from .._data import Object, dig
 from .._errors import Failure, suggestion
 from .._install.settings import Settings
+from .._kai.capacity import POOL_LABEL
 from .._kube.client import Kube, retry_conflicts
 from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import NODE, Kind
@@ -17,7 +18,6 @@ from .._run import Run
 from .health import SHARD
 
 TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology", "topologies", namespaced=False)
-POOL_LABEL = "kai.scheduler/node-pool"
 
 
 def check_layout(kube: Kube, settings: Settings) -> None:

@@ -13,6 +13,7 @@ from .._input import options
 from .._kube.client import Kube
 from .._kube.kinds import NODE
 from .._kube.objects import labels_of, name_of
+from .._kube.wait import listed
 from .._names import DOMAIN, OURS
 from .._run import Deadline, Run
 from .api import Api, discover, not_installed, operator_namespace
@@ -49,8 +50,8 @@ def resource_name(node: str, cleaning_id: str) -> str:
     return f"clean-{node.replace('.', '-')}"[: LONGEST_NAME - len(cleaning_id) - 1] + f"-{cleaning_id}"
 
 
-def clean(kube: Kube, run: Run, cleanings: Cleanings, package: Object, deadline: Deadline) -> None:
-    """Start those that have not started, retry those that failed, and wait for all."""
+def clean(kube: Kube, run: Run, cleanings: Cleanings, package: Object, deadline: Deadline) -> set[str]:
+    """Start or retry each cleaning, wait for all, and return the nodes that were there to be cleaned."""
     api, resources = discover(kube, CLEANING_LABEL)
     if api is None:
         raise not_installed(kube)
@@ -67,6 +68,14 @@ def clean(kube: Kube, run: Run, cleanings: Cleanings, package: Object, deadline:
         apply(kube, run, api, request, live.get(name), nodes)
     for node, name in {} if run.check_mode else names.items():
         _wait(kube, run, api, node, name, deadline)
+    return set(present)
+
+
+def begun_without_package(nodes: list[str]) -> Failure:
+    return Failure(
+        f"the cleaning of {listed(nodes)} has begun, and tenant_cleaning_package is not set; "
+        "set it for this run too, or to false to hand the node on as it is."
+    )
 
 
 def tidy(kube: Kube, run: Run, cleanings: Cleanings, deadline: Deadline) -> None:

@@ -17,6 +17,7 @@ from .fleet import Fleet, Node, reset_key
 from .rollout import batches
 
 _MERGE = "application/merge-patch+json"
+_STRATEGIC = "application/strategic-merge-patch+json"
 
 
 def patch_resource(kube: Kube, api: Api, name: str, changes: Object, subresource: str = "") -> None:
@@ -81,7 +82,7 @@ def start_over(kube: Kube, api: Api, name: str, packages: Collection[str], names
 
 
 def remembering(api: Api, name: str, nodes: Iterable[Object]) -> list[Object]:
-    return [node for node in nodes if _keys_of(api, name, annotations_of(node))]
+    return [node for node in nodes if _keys_of(api, name, annotations_of(node)) or _conditions_of(api, name, node)]
 
 
 def forget_resource(kube: Kube, run: Run, api: Api, name: str, nodes: Iterable[Object]) -> None:
@@ -99,6 +100,9 @@ def forget_resource(kube: Kube, run: Run, api: Api, name: str, nodes: Iterable[O
     if nodes and run.change(f"the record of {name} on nodes", sorted(map(name_of, nodes)), None):
         for node in nodes:
             _edit_node(kube, node, forget)
+            if conditions := [{"type": each, "$patch": "delete"} for each in _conditions_of(api, name, node)]:
+                path = f"{NODE.path(None, name_of(node))}/status"
+                kube.request("PATCH", path, {"status": {"conditions": conditions}}, content_type=_STRATEGIC)
 
 
 def with_ignored(api: Api, nodes: list[Object], ignored: Mapping[str, bool]) -> list[Object]:
@@ -133,6 +137,11 @@ def unpick_ignored(kube: Kube, run: Run, fleet: Fleet) -> None:
 
 def _keys_of(api: Api, name: str, keys: Iterable[str]) -> list[str]:
     return [key for key in keys if key.startswith((api.key(""), reset_key(""))) and key.partition("_")[2] == name]
+
+
+def _conditions_of(api: Api, name: str, node: Object) -> list[str]:
+    """Return the node's conditions that are named after the resource, which the operator never removes."""
+    return [each["type"] for each in dig(node, "status.conditions", []) if each["type"].startswith(api.key(f"{name}/"))]
 
 
 def _edit_node(kube: Kube, node: Object, changes_for: Callable[[Object], Object]) -> Object:

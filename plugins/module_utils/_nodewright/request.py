@@ -16,7 +16,7 @@ from .spec import essential
 
 # The name ends up in node annotations such as drainBlocked_NAME, whose keys have 63 characters at most.
 LONGEST_NAME = 50
-OUR_TAINTS = (TENANT_LABEL, f"{DOMAIN}/releasing", f"{DOMAIN}/control-planes")
+OUR_TAINTS = (TENANT_LABEL, f"{DOMAIN}/releasing", f"{DOMAIN}/control-planes", f"{DOMAIN}/held")
 
 _DRAIN_SWITCHES = {
     "disable_eviction": "disableEviction",

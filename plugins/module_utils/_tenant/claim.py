@@ -96,6 +96,12 @@ def default_department(isolation: str) -> str:
     return "dedicated-tenants" if isolation == "dedicated" else "tenants"
 
 
+def unlike_members(claim: Claim, claims: Claims) -> list[str]:
+    """Return the tenants in the claim's department that have another isolation."""
+    members = {name: each for name, each in claims.items() if claim.department and each.department == claim.department}
+    return sorted(name for name, each in members.items() if each.isolation != claim.isolation and not each.closing)
+
+
 def total_gpus(claims: list[Claim]) -> float:
     # In floats, 0.1 and 0.2 would not fit into 0.3.
     return plain(sum((Decimal(str(claim.gpus)) for claim in claims), Decimal(0)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from .._data import Object, dig
 from .._errors import Failure, suggestion
@@ -12,7 +13,7 @@ from .._kube.identity import check_pin
 from .._run import Run
 from .order import Order, read_order
 from .reach import ALL, changing
-from .variables import PIN, PREFIX, SPEC
+from .variables import PIN, PREFIX, SETTINGS, SPEC, read_given
 
 DECLARED_OPTIONS: Object = {"inventory": {"type": "dict", "required": True}}
 _HOST = (f"{PREFIX}host_kubeconfig", f"{PREFIX}host_context")
@@ -55,6 +56,17 @@ class Declared:
         """A survey's tenant has the variables of the group."""
         origin = "inventory" if name in self.tenants else "survey"
         return self._read(name, self.tenants.get(name, self._others), origin)
+
+    def setting(self, tenant: str, name: str) -> Any:
+        """Return one setting of a tenant, or of the group for a tenant that the inventory does not have."""
+        entry = self.tenants.get(tenant, self._others)
+        if _is_broken(entry, PREFIX + name):
+            raise Failure(entry["error"])
+        return read_given({name: SETTINGS[name]}, dig(entry, "variables", {})).get(name, SETTINGS[name][1])
+
+    @property
+    def has_fabric(self) -> bool:
+        return not is_blank(dig(self._params, "fabric.backend"))
 
     def check_reach(self, names: Collection[str | None]) -> None:
         """Refuse an extra variable whose value a move would store for both of its tenants."""

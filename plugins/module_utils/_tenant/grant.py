@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from .._data import Object
 from .._errors import Failure
-from .._kai.capacity import gpus_of
-from .._kube.objects import labels_of, name_of
-from .claim import Claim, Claims, total_gpus
+from .._kube.wait import listed
+from .claim import Claim, Claims, total_gpus, unlike_members
 
-_NODE_POOL = "kai.scheduler/node-pool"
+Capacity = Mapping[str, int]
+"""For each node, the GPUs that can back a guarantee."""
 
 
-def grant(name: str, wanted: Claim, claims: Claims, nodes: Callable[[], list[Object]] | None) -> Claim:
-    """The claim to hold until the change is done. Without nodes to count, guarantees may exceed the GPUs."""
+def grant(name: str, wanted: Claim, claims: Claims, count: Callable[[], Capacity] | None) -> Claim:
+    """Return the claim to hold until the change is done. Without a count, guarantees may exceed the GPUs."""
     held = claims.get(name)
     if held == wanted:
         return wanted
@@ -27,10 +26,12 @@ def grant(name: str, wanted: Claim, claims: Claims, nodes: Callable[[], list[Obj
         )
     others = {other: claim for other, claim in claims.items() if other != name}
     _check_one_owner(name, wanted, others)
+    # A department that an earlier release let mix can still shrink, so that it can be split.
+    if held is None or wanted.department != held.department or wanted.gpus > held.gpus:
+        _check_department(wanted, others)
     granted = (held or Claim(wanted.isolation)).on_the_way_to(wanted)
-    if nodes:
-        # Tenants' queues are in no node pool, so KAI never places their pods on a pool's nodes.
-        capacity = {name_of(node): gpus_of(node) for node in nodes() if _NODE_POOL not in labels_of(node)}
+    if count:
+        capacity = count()
         if wanted.nodes:
             _check_own_nodes(wanted, capacity)
         # A fleet that lost a node is over its guarantees already, and must still let tenants shrink.
@@ -55,7 +56,16 @@ def _check_one_owner(name: str, wanted: Claim, others: Claims) -> None:
             )
 
 
-def _check_own_nodes(wanted: Claim, capacity: Mapping[str, int]) -> None:
+def _check_department(wanted: Claim, others: Claims) -> None:
+    if unlike := unlike_members(wanted, others):
+        raise Failure(
+            f"tenant_department {wanted.department} has {others[unlike[0]].isolation} tenants ({listed(unlike)}), and "
+            f"this one is {wanted.isolation}. KAI would let the shared ones hold the dedicated ones' idle guarantee "
+            "in the pool; give each kind its own tenant_department."
+        )
+
+
+def _check_own_nodes(wanted: Claim, capacity: Capacity) -> None:
     own = sum(capacity.get(node, 0) for node in wanted.nodes)
     if wanted.gpus > own:
         raise Failure(
@@ -64,7 +74,7 @@ def _check_own_nodes(wanted: Claim, capacity: Mapping[str, int]) -> None:
         )
 
 
-def _check_pool(claim: Claim, others: list[Claim], capacity: Mapping[str, int]) -> None:
+def _check_pool(claim: Claim, others: list[Claim], capacity: Capacity) -> None:
     dedicated = {node for each in (claim, *others) for node in each.nodes}
     pool = sum(gpus for node, gpus in capacity.items() if node not in dedicated)
     promised = total_gpus([each for each in others if each.isolation == "shared"])

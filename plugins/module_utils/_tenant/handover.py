@@ -1,7 +1,7 @@
 """Internal: the one path on which a host node changes hands, for onboarding, offboarding and moves alike.
 
-Taint, drain, leave the partition, clean, move the claim, join the new partition, label. The ledger says how far each
-node has come, so any later run goes on from there.
+Taint, drain, uninstall, leave the partition, clean or hold, move the claim, join the new partition, label. The ledger
+says how far each node has come, so any later run goes on from there.
 """
 
 from __future__ import annotations
@@ -15,10 +15,13 @@ from .._errors import Failure
 from .._kube.client import Kube
 from .._kube.wait import listed
 from .._nodewright import cleaning
+from .._nodewright import leaving as leaving_packages
 from .._nodewright import tenant as node_packages
 from .._run import Deadline, Run
 from . import nodes
 from .claim import Claim
+from .hold import Hold, Holds
+from .holding import allow_opening, fence_nodes, open_nodes
 from .ledger import Ledger
 from .namespace import allow_bound_pods
 from .order import Order
@@ -41,6 +44,7 @@ class Handover:
 
     def change(self, tenant: Tenant, held: Claim, wanted: Claim, onward: Collection[str] = ()) -> Claim:
         """Queues and nodes. New nodes come first, so that the pods on the old ones have somewhere to go."""
+        fence_nodes(self.kube, self.run, self.ledger)
         ensure_department(self.kube, self.run, self.ledger, wanted.department)
         ensure_tenant_queue(self.kube, self.run, tenant, wanted.gpus)
         held = self._take(tenant, held)
@@ -48,26 +52,46 @@ class Handover:
         leaving = nodes.leaving_nodes(self.kube, tenant.name, self.ledger, held, wanted.nodes)
         in_use = [node for node in leaving if node not in held.leaving]
         nodes.clear_of_own(self.kube, self.run, tenant, in_use, self.deadline)
-        held = self.give_back(held, leaving, kept=wanted.nodes, onward=onward)
+        held = self.give_back(held, leaving, is_trusted=tenant.spec["trusted"], kept=wanted.nodes, onward=onward)
         if leaving:
             node_packages.forget_released(self.kube, self.run, tenant.name)
         return held
 
+    def change_machines(self, held: Claim, kept: Collection[str], reset: Collection[str]) -> Claim:
+        """Hold the machines that a private tenant has given up, and have the fabric follow."""
+        if former := set(reset) - set(held.leaving):
+            held = self.amend(lambda claim: claim.drained(of_own=former), self._holds(former, needs_naming=True))
+        fence_nodes(self.kube, self.run, self.ledger)
+        self._move_ports(held, set(held.nodes) - set(kept))
+        return held
+
     def give_back(
-        self, held: Claim, leaving: Collection[str], *, kept: Collection[str] = (), onward: Collection[str] = ()
+        self,
+        held: Claim,
+        leaving: Collection[str],
+        *,
+        is_trusted: bool,
+        kept: Collection[str] = (),
+        onward: Collection[str] = (),
     ) -> Claim:
-        """Of nodes that are rid of the tenant's pods. Those that go onward to another tenant stay closed."""
+        """Return drained nodes to the pool, or hold them. Those that go onward to another tenant stay closed."""
         unreturned = [node for node in leaving if node not in held.leaving or node in held.cleaning]
         nodes.close(self.kube, self.run, self.order.name, unreturned)
         if former := set(held.nodes) - {*kept, *held.leaving}:
             # One that never arrived may still run the pool's pods, and is not ours to clean.
-            used = former.intersection(leaving) - set(held.arriving)
-            between = used if self.package else used.intersection(onward)
-            held = self.amend(lambda claim: self._start_cleaning(claim.drained(of_own=former), between))
+            used, is_private = former - set(held.arriving), held.isolation == "private"
+            if not is_private:
+                leaving_packages.uninstall(self.kube, self.run, self.order.name, self.deadline)
+            must_hold = is_private or (self.package is None and not is_trusted)
+            holds = self._holds(used if must_hold else (), needs_naming=is_private)
+            between = set() if must_hold else used if self.package else used.intersection(onward)
+            held = self.amend(lambda claim: self._start_cleaning(claim.drained(of_own=former), between), holds)
         held = self._clean(held, held.leaving)
         if returning := set(held.cleaned).intersection(held.leaving).difference(onward):
             held = self.amend(lambda claim: claim.out_of_cleaning(returning))
-        move_ports(self.relay, self.run, self.order, held)
+        if held.leaving:
+            fence_nodes(self.kube, self.run, self.ledger)
+        self._move_ports(held)
         nodes.free(self.kube, self.run, [node for node in leaving if node not in onward])
         return held
 
@@ -95,8 +119,8 @@ class Handover:
         self.release_guarantee(held, wanted)
         return self.amend(lambda _claim: wanted)
 
-    def amend(self, change: Callable[[Claim], Claim]) -> Claim:
-        return self.ledger.amend(self.order.name, change)
+    def amend(self, change: Callable[[Claim], Claim], holds: Holds | None = None) -> Claim:
+        return self.ledger.amend(self.order.name, change, holds)
 
     def _take(self, tenant: Tenant, held: Claim) -> Claim:
         kept = tenant.spec["nodes"]
@@ -106,9 +130,16 @@ class Handover:
             held = self.amend(lambda claim: self._start_cleaning(claim, dirty))
         if arriving:
             self._clean(held, arriving, parting)
+            # A held node got this far only because this tenant has cleaned it, or does without.
+            if settled := sorted(arriving & self.ledger.holds().keys()):
+                allow_opening(self.ledger, settled)
+                open_nodes(self.kube, self.run, self.ledger, settled)
             held = self.amend(lambda claim: claim.drained(of_others=arriving).out_of_cleaning(arriving))
-        move_ports(self.relay, self.run, self.order, held, parting)
+        self._move_ports(held, parting)
         if kept:
+            leaving_packages.set_aside(self.kube, self.run, tenant.name, parting)
+            # A node that had begun to leave, and stays after all, runs the packages afresh.
+            leaving_packages.uninstall(self.kube, self.run, tenant.name, self.deadline, only=kept)
             nodes.mark_claimed(self.kube, self.run, tenant, kept, parting)
             claimed = {nodes.CLAIMED_LABEL: tenant.name}
             node_packages.ensure(self.kube, self.run, tenant.name, tenant.spec["node_packages"], claimed, self.deadline)
@@ -133,16 +164,26 @@ class Handover:
             return held
         due = {name: each for name, each in cleanings.items() if name not in held.cleaned}
         if due and self.package is None:
-            raise Failure(
-                f"the cleaning of {listed([*due])} has begun, and tenant_cleaning_package is not set; "
-                "set it for this run too, or to false to hand the node on as it is."
-            )
-        move_ports(self.relay, self.run, self.order, held, parting)
+            raise cleaning.begun_without_package([*due])
+        self._move_ports(held, parting)
+        away: set[str] = set()
         if due and self.package:
-            cleaning.clean(self.kube, self.run, due, self.package, self.deadline)
+            away = due.keys() - cleaning.clean(self.kube, self.run, due, self.package, self.deadline)
         elif due:
             self.run.warn(f"The cleaning of {listed([*due])} is given up, since tenant_cleaning_package is false.")
+        if gone := sorted(away - set(held.leaving)):
+            raise Failure(f"node {gone[0]} has just left the cluster; take it out of tenant_nodes.")
         if due:
-            held = self.amend(lambda claim: replace(claim, cleaned=sorted({*claim.cleaned, *due})))
+            # A node that has left the cluster may come back with all that is on its disks.
+            held = self.amend(
+                lambda claim: replace(claim, cleaned=sorted({*claim.cleaned, *due})).out_of_cleaning(away),
+                self._holds(away),
+            )
         cleaning.tidy(self.kube, self.run, cleanings, self.deadline)
         return held
+
+    def _holds(self, names: Collection[str], *, needs_naming: bool = False) -> Holds:
+        return dict.fromkeys(sorted(names), Hold(tenant=self.order.name, needs_naming=needs_naming))
+
+    def _move_ports(self, claim: Claim, parting: Collection[str] = ()) -> None:
+        move_ports(self.relay, self.run, self.order, claim, parting, self.ledger.holds() if claim.leaving else ())

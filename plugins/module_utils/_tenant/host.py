@@ -23,7 +23,6 @@ from .missing import check_nothing_is_lost
 from .namespace import ensure_tenant_namespace
 from .order import Order
 from .own_packages import check_own_packages
-from .partition import move_ports
 from .pausing import GRACE_SECONDS, Pause, choose_pause, how_to_resume, without_gpus
 from .policy import ensure_policy
 from .preflight import check_host
@@ -81,9 +80,7 @@ def ensure_on_host(
     close_control_plane_nodes(kube, run, ledger, tenant)
     ensure_authentication(kube, run, tenant)
     if tenant.is_private:
-        gone = were_reset(relay, order, held, wanted.nodes)
-        held = handover.amend(lambda claim: claim.drained(of_own=gone)) if gone else held
-        move_ports(relay, run, order, held, set(held.nodes) - set(wanted.nodes))
+        held = handover.change_machines(held, wanted.nodes, were_reset(relay, order, held, wanted.nodes))
     else:
         held = handover.change(tenant, held, wanted)
     # The claim stays paused until the cluster is awake, so that a run stopped before that leaves no pause "by hand".

@@ -19,6 +19,7 @@ from .._vcluster.lifecycle import lock_name
 from .claim import Claim, Claims
 from .declared import Declared, read_settings
 from .handover import Handover
+from .hold import how_to_release
 from .ledger import Decided, Ledger
 from .missing import check_nothing_is_lost, follow_handovers
 from .order import Order
@@ -42,6 +43,8 @@ class Move:
     node: str
     giver: str | None
     taker: str | None
+    is_held: bool = False
+    """The node ends up held, and not in the pool."""
 
 
 def read_move(params: Object) -> tuple[str, str]:
@@ -64,12 +67,12 @@ def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str,
         with _about(name):
             orders[name] = declared.order(name)
     if not orders:
-        return move
+        return replace(move, is_held=node in ledger.holds())
     deadline = Deadline(max(order.settings["timeout"] for order in orders.values()))
     # Always in the order of their names, so that two opposite moves cannot wait for each other.
     first, *others = (lock_name(order.namespace) for order in orders.values())
 
-    def steps(step_run: Run) -> None:
+    def steps(step_run: Run) -> Move:
         relay.pending = {}
         with contextlib.ExitStack() as locks:
             for lock in () if step_run.check_mode else others:
@@ -85,13 +88,18 @@ def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str,
             _carry_out(move, sides, relay)
         if not run.check_mode:
             relay.check_fabric_first()
+        return replace(move, is_held=node in ledger.holds())
 
     with contextlib.suppress(Handoff):
-        rehearse_then_apply(kube, run, first, deadline, steps)
+        return rehearse_then_apply(kube, run, first, deadline, steps)
     return move
 
 
-def outcome(run: Run, node: str, giver: str, to: str) -> str:
+def outcome(run: Run, move: Move, giver: str, to: str) -> str:
+    node = move.node
+    if move.is_held:
+        verb = "would be" if run.check_mode and run.changes else "is"
+        return f"Node {node} {verb} held, and joins the pool when you run {how_to_release([node])}."
     old, new = ("the pool" if owner == POOL else f"tenant {owner}" for owner in (giver, to))
     if run.check_mode and run.changes:
         return f"Node {node} would go{'' if giver == to else f' from {old}'} to {new}."
@@ -104,6 +112,12 @@ def _carry_out(move: Move, sides: dict[str, Handover], relay: Relay) -> None:
         with _about(move.giver):
             held, wanted = _change(sides[move.giver], move)
             sides[move.giver].release_guarantee(held, wanted)
+        if move.taker and sides[move.taker].package is None and move.node in sides[move.taker].ledger.holds():
+            raise Failure(
+                f"tenant {move.giver} is not trusted, so {move.node} must be cleaned before {move.taker} gets it; set "
+                f"tenant_cleaning_package, or set it to false to hand the node on as it is. To wipe it yourself, move "
+                f"it to the {POOL}, where it is held until you run {how_to_release([move.node])}."
+            )
         sides[move.giver].ledger.update_together(lambda claims: _passed_on(claims, move, sides, wanted))
         givers_step = dict(relay.pending)
     if move.taker:

@@ -10,8 +10,9 @@ from .._errors import Failure
 from .._helm.program import Helm
 from .._helm.release import find_release
 from .._kube.client import Kube
-from .._kube.kinds import NAMESPACE
+from .._kube.kinds import NAMESPACE, NODE
 from .._kube.lock import rehearse_then_apply
+from .._kube.objects import labels_of
 from .._kube.wait import listed
 from .._nodewright import tenant as node_packages
 from .._run import Change, Deadline, Run
@@ -22,16 +23,20 @@ from .._vcluster.removal import remove_cluster, warn_of_retained_volumes
 from .._vcluster.request import VCluster
 from .claim import Claim
 from .handover import Handover
+from .hold import Hold
+from .holding import fence_nodes
 from .kubeconfig_file import check_can_deliver, deliver_file, login_path, remove_own_file
+from .ledger import Ledger
 from .machines import change_machines, were_reset
 from .missing import follow_handovers, ledger_for_removal
 from .namespace import is_tenants
-from .nodes import free, leaving_nodes
+from .nodes import CLAIMED_LABEL, free, leaving_nodes
 from .order import Order
 from .partition import require_fabric
 from .queues import ensure_department, remove_tenant_queue
 from .record import read_record, remove_record
 from .relay import MACHINES, Handoff, Relay
+from .release import release_former_nodes
 from .right_host import check_has_tenants
 from .runai import deregister
 from .stacks import remove_stacks
@@ -48,10 +53,13 @@ def check_confirmed(order: Order) -> None:
 
 def offboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Object:
     deadline = Deadline(order.settings["timeout"])
+    described: Object = {"name": order.name, "kubeconfig_path": str(order.kubeconfig_path)}
 
     def steps(step_run: Run) -> None:
         relay.pending = {}
-        _remove(kube, helm, step_run, relay, order, deadline)
+        ledger = ledger_for_removal(kube, step_run, relay, order)
+        _remove(kube, helm, step_run, relay, order, ledger, deadline)
+        described["held"] = release_former_nodes(kube, step_run, relay, order, ledger, deadline)
 
     with contextlib.suppress(Handoff):
         rehearse_then_apply(kube, run, lock_name(order.namespace), deadline, steps)
@@ -62,11 +70,11 @@ def offboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Ob
             if proof.changes:
                 raise Failure(f"{listed([change.subject for change in proof.changes])} came back; run again.")
             warn_of_retained_volumes(kube, run, order.namespace)
-    return {"name": order.name, "kubeconfig_path": str(order.kubeconfig_path)}
+    return described
 
 
-def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadline: Deadline) -> None:
-    name, namespace, ledger = order.name, order.namespace, ledger_for_removal(kube, run, relay, order)
+def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, ledger: Ledger, deadline: Deadline) -> None:
+    name, namespace = order.name, order.namespace
     check_has_tenants(kube, ledger, is_pinned=bool(order.settings["cluster_id"]))
     follow_handovers(kube, ledger, name)
     claim = ledger.update(name, lambda claims: replace(claims[name], closing=True) if name in claims else None)
@@ -93,11 +101,32 @@ def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, deadli
         node_packages.remove(kube, run, name, deadline)
     leaving = leaving_nodes(kube, name, ledger, claim if claim and claim.isolation != "private" else None, ())
     if claim:
-        Handover(kube, run, relay, order, ledger, deadline).give_back(claim, leaving)
+        Handover(kube, run, relay, order, ledger, deadline).give_back(
+            claim, leaving, is_trusted=_is_trusted(kube, name)
+        )
     else:
-        free(kube, run, leaving)
+        _give_back_unclaimed(kube, run, order, ledger, leaving)
     remove_record(kube, run, name)
     ledger.update(name, lambda _claims: None)
+
+
+def _is_trusted(kube: Kube, name: str) -> bool:
+    """Say what the record does, since a removal reads no variables. Without a record, nobody vouches for the tenant."""
+    with contextlib.suppress(Damaged):
+        record = read_record(kube, name)
+        return bool(record and record.spec.get("trusted"))
+    return False
+
+
+def _give_back_unclaimed(kube: Kube, run: Run, order: Order, ledger: Ledger, nodes: list[str]) -> None:
+    """Take the labels off. A node that was really handed over, by a claim that is lost, is held."""
+    labels = {node: labels_of(kube.get(NODE, node)) for node in nodes}
+    used = [node for node in nodes if labels[node].get(CLAIMED_LABEL) == order.name]
+    if used and order.settings["cleaning_package"] != {}:
+        ledger.update_holds(lambda _, holds: {node: holds.get(node, Hold(tenant=order.name)) for node in used})
+    if nodes:
+        fence_nodes(kube, run, ledger)
+    free(kube, run, nodes)
 
 
 def _empty_cluster(kube: Kube, run: Run, relay: Relay, order: Order, claim: Claim) -> None:

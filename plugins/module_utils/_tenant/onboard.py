@@ -23,6 +23,7 @@ from .missing import follow_handovers, whole_ledger
 from .order import Order
 from .record import note_progress, read_record
 from .relay import Handoff, Relay
+from .release import release_former_nodes
 from .revoke import not_revoked, not_revoked_while_paused
 from .right_host import check_can_be_a_host
 
@@ -37,7 +38,9 @@ def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Obj
         ledger = whole_ledger(kube, step_run, relay, order)
         check_can_be_a_host(kube, ledger, is_pinned=bool(order.settings["cluster_id"]))
         follow_handovers(kube, ledger, order.name)
-        return ensure_on_host(kube, helm, step_run, relay, order, ledger, deadline)
+        fenced = ensure_on_host(kube, helm, step_run, relay, order, ledger, deadline)
+        described["held"] = release_former_nodes(kube, step_run, relay, order, ledger, deadline)
+        return fenced
 
     with contextlib.suppress(Handoff), Lease(kube, run, order) as lease:
         fenced = on_host(rehearsal := run.rehearsal())

@@ -53,11 +53,14 @@ def check_there_is_no_fabric(kube: Kube, run: Run) -> None:
         )
 
 
-def move_ports(relay: Relay, run: Run, order: Order, claim: Claim, parting: Collection[str] = ()) -> None:
+def move_ports(
+    relay: Relay, run: Run, order: Order, claim: Claim, parting: Collection[str] = (), held: Collection[str] = ()
+) -> None:
     """Go on only once the fabric agrees with the claim. Nodes that are parting have yet to be drained."""
     if claim.pkey and order.pkey_range is not None:
         members = sorted(set(claim.nodes) - {*claim.arriving, *claim.leaving})
         detail = {"name": order.name, "pkey": claim.pkey, "nodes": members, "leaving": claim.leaving}
-        others = {"cleaning": sorted(claim.cleaning), "parting": sorted(set(members).intersection(parting))}
+        nobodys = {*claim.cleaning, *set(claim.leaving).intersection(held)}
+        others = {"cleaning": sorted(nobodys), "parting": sorted(set(members).intersection(parting))}
         detail.update({key: names for key, names in others.items() if names}, closing=claim.closing)
         relay.needs(run, PARTITION, detail)

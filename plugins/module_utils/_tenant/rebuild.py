@@ -1,4 +1,4 @@
-"""Internal: work out a lost claim from the tenant's record, namespace, queue, nodes and partition.
+"""Internal: work out a lost claim from the tenant's record, namespace, queue, nodes and partition; and lost holds.
 
 A source that is gone says nothing. Two that disagree put the claim in doubt, since either could be the wrong one.
 """
@@ -21,12 +21,14 @@ from .._kube.client import Kube
 from .._kube.drain import running_pods
 from .._kube.kinds import NAMESPACE, NODE, SECRET
 from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
-from .._names import STATE_NAMESPACE, SYNCED_LABEL, TENANT_LABEL
+from .._names import HELD_LABEL, STATE_NAMESPACE, SYNCED_LABEL, TENANT_LABEL
 from .._run import Run
 from .._stored import Damaged
 from .._vcluster.request import default_namespace
 from .._vcluster.workload import find_workload, is_paused
 from .claim import Claim, Claims, default_department
+from .hold import Holds, rebuilt_hold
+from .node_policy import listed_holds
 from .policy_rules import SETTING
 from .record import read_record, record_name
 
@@ -83,6 +85,12 @@ def rebuild_claims(kube: Kube, faults: Mapping[str, str], claims: Claims, partit
         gaps[name] = _Traces(kube, name, nodes, known, partitions).gap(fault)
         known[name] = gaps[name].claim
     return gaps
+
+
+def shown_holds(kube: Kube) -> Holds:
+    """Find the holds that nodes' labels show, and those in the node policy, which also has nodes that are away."""
+    labelled = {name_of(node): labels_of(node)[HELD_LABEL] for node in kube.find(NODE, labels=HELD_LABEL)}
+    return {node: rebuilt_hold(reason) for node, reason in (labelled | listed_holds(kube)).items()}
 
 
 class _Traces:

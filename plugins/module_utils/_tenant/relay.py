@@ -8,6 +8,7 @@ from .._run import Run
 FABRIC_CHECK = "fabric_check"
 PARTITION = "partition"
 PARTITIONS = "partitions"
+POOL_PARTITION = "pool_partition"
 MACHINES = "machines"
 
 RELAY_OPTIONS: Object = {

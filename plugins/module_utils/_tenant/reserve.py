@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 from .._data import Object
 from .._gpu.health import PRESENT
-from .._kai.capacity import gpus_of
+from .._kai.capacity import backing_gpus, gpus_of
 from .._kai.shares import UNLIMITED, amount
 from .._kube.client import Kube
 from .._kube.kinds import NODE
@@ -16,7 +15,8 @@ from .._kube.wait import listed
 from .._run import Run
 from . import preflight
 from .claim import Claim, Claims
-from .grant import grant
+from .grant import Capacity, grant
+from .holding import check_may_take
 from .ledger import Ledger
 from .machines import check_machines
 from .namespace import check_namespace
@@ -33,14 +33,21 @@ def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, te
     """What the tenant holds now, old and new together, and what it is to hold in the end."""
     nodes = [] if tenant.is_private else preflight.wanted_nodes(kube, tenant)
     wanted = _wanted(tenant, _own_gpus(run, ledger, tenant, nodes))
-    count_nodes = None if order.settings["overcommit"] or tenant.is_private else partial(kube.find, NODE)
+    is_counted = not order.settings["overcommit"] and not tenant.is_private
+
+    def count() -> Capacity:
+        # The hold of a node that the tenant takes ends as that node arrives.
+        return backing_gpus(kube.find(NODE), ledger.holds().keys() - set(wanted.nodes))
 
     def decide(claims: Claims) -> Claim:
         held = claims.get(tenant.name)
         check_runai(kube, run, order, tenant, held)
         pkey = 0 if wanted.isolation == "shared" else choose_pkey(order, tenant.spec["ib_pkey"], claims)
-        granted = grant(tenant.name, replace(wanted, pkey=pkey), claims, count_nodes)
+        granted = grant(tenant.name, replace(wanted, pkey=pkey), claims, count if is_counted else None)
         new = [node for node in wanted.nodes if not held or node not in held.nodes]
+        if taken := wanted.nodes if tenant.is_private else set(granted.arriving).intersection(wanted.nodes):
+            settles = not tenant.is_private and order.settings["cleaning_package"] is not None
+            check_may_take(taken, ledger.holds(), held.nodes if held else (), settles_cleaning=settles)
         if tenant.is_private:
             check_machines(kube, order, new)
         preflight.check_claimable(kube, tenant, [node for node in nodes if name_of(node) in new])

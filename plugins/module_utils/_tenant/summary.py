@@ -6,6 +6,7 @@ from .._data import Object
 from .._kube.client import Kube
 from .._kube.identity import host_line
 from .._run import Run
+from .hold import how_to_release
 from .kubeconfig_file import login_command
 from .login import login_line
 from .pausing import how_to_resume
@@ -15,7 +16,12 @@ from .relay import MACHINES, Relay
 def lines(kube: Kube, tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
     """Return nothing while the role has steps left to take for the tenant."""
     outcome = _outcome(tenant, state, run, relay)
-    return [outcome[0], host_line(kube), *outcome[1:]] if outcome else []
+    return [outcome[0], host_line(kube), *outcome[1:], *_held(tenant)] if outcome else []
+
+
+def _held(tenant: Object) -> list[str]:
+    nodes = tenant.get("held")
+    return [f"Held until cleaned or released: {', '.join(nodes)}. Run {how_to_release(nodes)}"] if nodes else []
 
 
 def _outcome(tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
@@ -31,7 +37,8 @@ def _outcome(tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
     if state == "present":
         return _onboarded(tenant, is_preview=is_preview)
     if not run.changes:
-        return [f"There is no tenant {tenant['name']} on this host, and nothing is left of one."]
+        rest = "" if tenant.get("held") else ", and nothing is left of one"
+        return [f"There is no tenant {tenant['name']} on this host{rest}."]
     outcome = "would be removed as planned" if run.check_mode else "is removed, and nothing of it was found afterwards"
     return [f"Tenant {tenant['name']} {outcome}."]
 

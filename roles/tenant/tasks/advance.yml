@@ -23,4 +23,4 @@
 
 - name: Have the fabric follow the tenant's nodes
   ansible.builtin.include_tasks: fabric.yml
-  when: __tenant_result.pending | intersect(['partitions', 'fabric_check', 'partition']) | length > 0
+  when: __tenant_result.pending | intersect(['partitions', 'fabric_check', 'partition', 'pool_partition']) | length > 0

@@ -10,6 +10,7 @@
     - {name: partitions, entry: read_partitions}
     - {name: fabric_check, entry: check_tenant}
     - {name: partition, entry: sync_tenant}
+    - {name: pool_partition, entry: sync_pool}
   loop_control:
     loop_var: __tenant_step
   when: __tenant_step.name in __tenant_result.pending

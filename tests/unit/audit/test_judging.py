@@ -64,7 +64,7 @@ def test_owners_that_reach_each_other_in_a_shared_partition_are_a_finding(keeps_
     findings = Findings("ufm", "bare_metal_cloud")
     findings.judge("shared_partitions", keeps_apart, "Seen.", "Make them limited.")
     empty_cluster = SimpleNamespace(get=lambda *_: None)
-    results = check_fabric(empty_cluster, Run(), Scope({}, {}, {}, [], [], True), findings.report())
+    results = check_fabric(empty_cluster, Run(), Scope({}, {}, {}, [], [], True, {}), findings.report())
     assert [each.severity for each in results if each.status == "fail"] == expected
 
 

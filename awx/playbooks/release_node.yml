@@ -1,0 +1,2 @@
+- name: Release a node
+  ansible.builtin.import_playbook: gpufleet.tenancy.release_node

@@ -1,0 +1,93 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_release
+short_description: Release a held node or machine
+version_added: 1.1.0
+description:
+  - The engine of the playbook C(gpufleet.tenancy.release_node), which also has the fabric follow.
+  - Runs C(tenant_cleaning_package) on a host node that awaits its cleaning. Without a package, nothing is wiped.
+  - A host node then joins the shared pool, and a machine can be given to a private tenant again.
+author:
+  - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.connection
+  - gpufleet.tenancy.connection.diff
+options:
+  inventory:
+    description:
+      - What the lookup P(gpufleet.tenancy.declared_tenants#lookup) returns.
+      - Its C(settings) hold C(release_node_name), which names one node or several.
+    type: dict
+    required: true
+  machines:
+    description: The inventory's hosts. A name that is not held is refused unless it is one of these, or a host node.
+    type: list
+    elements: str
+  fabric:
+    description: The InfiniBand fabric, if there is one.
+    type: dict
+    suboptions:
+      backend: {description: The value of C(ib_fabric_backend); blank for no fabric., type: str}
+      pkey_range: {description: The value of C(ib_fabric_pkey_range)., type: raw}
+  resume:
+    description: RV(resume) of the previous call, given once its RV(pending) steps have been taken.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Release a node, at a site without a fabric
+  gpufleet.tenancy.node_release:
+    inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='release_node_') }}"
+  vars:
+    release_node_name: gpu-07
+"""
+
+RETURN = r"""
+summary:
+  description: The outcome in words; empty while steps are pending.
+  returned: success
+  type: list
+  elements: str
+pending:
+  description: The fabric's steps that the role must take before the module can go on; empty when the work is done.
+  returned: success
+  type: dict
+resume:
+  description: The value for O(resume).
+  returned: success
+  type: dict
+"""
+
+from ..module_utils._data import Object
+from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
+from ..module_utils._kube.identity import host_line
+from ..module_utils._operation import Operation
+from ..module_utils._run import Run
+from ..module_utils._tenant.declared import DECLARED_OPTIONS, Declared
+from ..module_utils._tenant.relay import RELAY_OPTIONS, Relay
+from ..module_utils._tenant.release import read_release, release_nodes
+
+OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, "machines": {"type": "list", "elements": "str"}, **RELAY_OPTIONS}
+
+
+def manage(params: Object, run: Run) -> Object:
+    nodes, declared, relay = read_release(params), Declared(params, run), Relay(params["resume"] or {})
+    with connect(declared.connection, run) as kube:
+        declared.check_host(kube)
+        lines = release_nodes(kube, run, relay, declared, nodes, params["machines"] or ())
+        return {"summary": [*lines, host_line(kube)] if lines else [], **relay.result()}
+
+
+OPERATION = Operation(OPTIONS, manage, subject="Cannot release the node")
+
+
+def main() -> None:
+    OPERATION.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,2 @@
+- name: Release a node
+  ansible.builtin.import_playbook: playbooks/release_node.yml

@@ -1,0 +1,24 @@
+# The module stops wherever ports must move first, and goes on when it is called again.
+- name: Clean the node and end its hold
+  gpufleet.tenancy.node_release:
+    inventory: "{{ __tenant_inventory }}"
+    kubeconfig: "{{ __tenant_host_kubeconfig or omit }}"
+    machines: "{{ groups.all }}"
+    fabric:
+      backend: "{{ ib_fabric_backend | default(none) }}"
+      pkey_range: "{{ ib_fabric_pkey_range | default(none) }}"
+    resume: "{{ __tenant_resume }}"
+  register: __tenant_result
+  vars:
+    ansible_connection: local
+    ansible_become: false
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+
+- name: Summarise the release
+  ansible.builtin.debug:
+    msg: "{{ __tenant_result.summary }}"
+  when: __tenant_result.summary | length > 0
+
+- name: Have the fabric follow the node
+  ansible.builtin.include_tasks: fabric.yml
+  when: __tenant_result.pending | length > 0

@@ -1,0 +1,12 @@
+- name: Read what the inventory says of all tenants
+  ansible.builtin.set_fact:
+    __tenant_inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='release_node_') }}"
+  no_log: true
+
+- name: Release the node
+  ansible.builtin.import_tasks: advance_release.yml
+  vars:
+    __tenant_host_kubeconfig: "{{ __tenant_inventory.others.variables.tenant_host_kubeconfig | default(__tenant_site_kubeconfig, true) }}"
+    __tenant_host_context: "{{ __tenant_inventory.others.variables.tenant_host_context | default(none) }}"
+    __tenant_caller: advance_release.yml
+    __tenant_resume: {}

@@ -1,0 +1,27 @@
+"""Nodes that leave the cluster and come back."""
+
+import contextlib
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+
+
+def taints(kube, name):
+    return {taint["key"]: taint.get("value") for taint in dig(kube.get(kinds.NODE, name), "spec.taints", [])}
+
+
+@contextlib.contextmanager
+def away(kube, name):
+    """Delete a Node. Afterwards it registers again as a kubelet does, without any mark of ours."""
+    node = kube.get(kinds.NODE, name)
+    labels = {key: value for key, value in node["metadata"]["labels"].items() if not key.startswith("gpufleet.io/")}
+    kube.delete(kinds.NODE, node)
+    try:
+        yield
+    finally:
+        kube.create(kinds.NODE, kinds.NODE.new(name, metadata={"labels": labels}, status=node["status"]))
+
+
+def register_again(kube, name):
+    with away(kube, name):
+        pass
