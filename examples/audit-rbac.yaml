@@ -26,6 +26,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: *read}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *read}
   - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: *read}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: *read}
   - {apiGroups: [gateway.networking.k8s.io], resources: [tlsroutes], verbs: *read}
   - {apiGroups: [route.openshift.io], resources: [routes], verbs: *read}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}

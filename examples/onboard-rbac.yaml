@@ -32,6 +32,7 @@ rules:
   - {apiGroups: [route.openshift.io], resources: [routes], verbs: *write}
   - {apiGroups: [route.openshift.io], resources: [routes/custom-host], verbs: [create]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: *read}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: *read}
   - {apiGroups: [scheduling.run.ai], resources: [queues], verbs: *write}
   - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: *read}
@@ -50,7 +51,10 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: &policies [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [get, create]
-  - {apiGroups: [admissionregistration.k8s.io], resources: *policies, resourceNames: [tenants.gpufleet.io, nodes.gpufleet.io], verbs: [update]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: *policies
+    resourceNames: [tenants.gpufleet.io, nodes.gpufleet.io, images.gpufleet.io]
+    verbs: [update]
 
   # No playbook uses the rest. vCluster's chart grants them to each tenant's syncer.
   - apiGroups: [""]

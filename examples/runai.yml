@@ -9,12 +9,14 @@ tenants:
     runai_tenants:
       vars:
         # Any key will do in the lab. A real site has its Platform's.
-        tenant_licence: {host: platform.example.test, access_key: lab-licence-key}
+        tenant_licence: {host: localhost, access_key: lab-licence-key}
       hosts:
         robotics:
           tenant_runai: central
           tenant_isolation: dedicated
           tenant_nodes: [gpu-08]
+          # A tenant can read its token, so it never gets the site's.
+          tenant_runai_settings: {registry_token: token-of-robotics}
           tenant_runai_teams:
             - name: training
               gpus: 6
@@ -27,5 +29,9 @@ tenants:
           tenant_isolation: private
           tenant_auto_nodes: [{provider: metal3, static: [{name: clinic, quantity: 1}]}]
           # Without the address, which only the lab needs, Ansible connects to the domain.
-          tenant_runai_settings: {domain: clinic.example.test, address: "{{ runai_address }}", tls: cert_manager}
+          tenant_runai_settings:
+            domain: clinic.example.test
+            address: "{{ runai_address }}"
+            tls: cert_manager
+            registry_token: token-of-clinic
           tenant_runai_teams: [{name: imaging, gpus: 8}]

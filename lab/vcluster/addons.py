@@ -15,6 +15,8 @@ async def deploy(tenant: Kube, release: Release) -> None:
     if release.enabled("controlPlane.coredns"):
         account = {"namespace": "kube-system", "name": "coredns"}
         await tenant.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
+        config = {"Corefile": _corefile(release)}
+        await tenant.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": account, "data": config})
         await tenant.apply(_coredns(account, release.get("controlPlane.coredns.deployment", {})))
     await _apply_manifests(tenant, release.get("experimental.deploy.vcluster.manifests", ""))
 
@@ -33,6 +35,14 @@ async def _apply_manifests(tenant: Kube, manifests: str) -> None:
         await tenant.apply(
             {"apiVersion": "v1", "kind": "ConfigMap", "metadata": RECORD, "data": {"applied": json.dumps(paths)}}
         )
+
+
+def _corefile(release: Release) -> str:
+    """Only the line that says where other names are looked up."""
+    fallback = (
+        release.get("policies.networkPolicy.fallbackDns", "") if release.enabled("policies.networkPolicy") else ""
+    )
+    return f"forward . /etc/resolv.conf {fallback}".strip()
 
 
 def _coredns(metadata: Json, settings: Json) -> Json:

@@ -13,7 +13,10 @@ from .release import Release
 async def extra_flags(host: Cluster, release: Release, pod: Json, folder: Path) -> dict[str, str]:
     """Paths under a mount lead into the folder, where the files follow their ConfigMap as a kubelet makes them."""
     given = release.get("controlPlane.distro.k8s.apiServer.extraArgs", [])
-    flags = _served_by_default(release) | dict(flag.removeprefix("--").partition("=")[::2] for flag in given)
+    flags = _served_by_default(release)
+    for flag, value in (each.removeprefix("--").partition("=")[::2] for each in given):
+        # The API server adds up the lists of a repeated flag.
+        flags[flag] = f"{flags[flag]},{value}" if flag in flags and flag.endswith("-admission-plugins") else value
     sources = {volume["name"]: dig(volume, "configMap.name") for volume in pod["spec"]["volumes"]}
     for mount in dig(pod["spec"]["containers"][0], "volumeMounts", []):
         if source := sources.get(mount["name"]):

@@ -26,7 +26,8 @@ class NodeSyncer:
             self._host_nodes = await self._pair.host.watch(NODES)
         controller = self._pair.tenant.controller(self._reconcile)
         controller.follow(self._copies, self._host_nodes or self._copies)
-        controller.follow(self._host_pods, key=lambda pod: ("", pod["spec"].get("nodeName", "")))
+        for pods in (self._pods, self._host_pods):
+            controller.follow(pods, key=lambda pod: ("", pod["spec"].get("nodeName", "")))
 
     async def _reconcile(self, key: Key) -> None:
         name, tenant = key[1], self._pair.tenant.kube
@@ -47,7 +48,8 @@ class NodeSyncer:
             await tenant.delete(NODES, copy)
 
     def _wanted(self, name: str) -> Json | None:
-        in_use = any(pod["spec"].get("nodeName") == name for pod in self._host_pods)
+        pods = (*self._pods, *self._host_pods)
+        in_use = any(pod["spec"].get("nodeName") == name and not _is_of_daemon_set(pod) for pod in pods)
         if not self._host_nodes:
             marks = {f"{translate.PREFIX}fake-node": "true", "kubernetes.io/hostname": f"fake-{name}"}
             status = {field: value for field, value in self._kubelet.items() if field != "nodeInfo"}
@@ -62,3 +64,8 @@ class NodeSyncer:
         spec = {field: value for field, value in (node["spec"] | {"taints": taints}).items() if value}
         status = node["status"] | {field: self._kubelet[field] for field in ("addresses", "daemonEndpoints")}
         return {"metadata": {"name": name, "labels": labels(node)}, "spec": spec, "status": status}
+
+
+def _is_of_daemon_set(pod: Json) -> bool:
+    owners = [owner["kind"] for owner in dig(pod, "metadata.ownerReferences", [])]
+    return "DaemonSet" in (*owners, dig(pod, "metadata.annotations", {}).get(f"{translate.PREFIX}owner-set-kind"))

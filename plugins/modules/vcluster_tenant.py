@@ -14,8 +14,10 @@ description:
   - Refuses, before any write, what Helm would install and vCluster would not run. That is a bad name, a second cluster
     in a namespace, a change to a setting that is fixed at creation, a jump of more than one minor version, and a
     licensed feature without a licence.
-  - Turns on vCluster's network policies. The control plane may then connect out only to ports 443, 6443 and 8443, so
-    name any other, as of a database or a Platform, under C(policies.networkPolicy.controlPlane.egress) in O(values).
+  - Writes network policies in place of the chart's, from the same values. The control plane may then call only the
+    host's API and DNS, the Platform that licenses it and the chart repositories in its values. Name any other server,
+    such as a database, under C(policies.networkPolicy.controlPlane.egress) in O(values). O(engine=platform) keeps the
+    chart's policies.
   - Recovers a release that is stuck as pending or failed.
   - This is the cluster alone. The GPU quota, admission policy and nodes are the work of M(gpufleet.tenancy.tenant).
 author:
@@ -44,7 +46,7 @@ options:
     default: present
   isolation:
     description:
-      - V(shared) runs pods on any host node.
+      - V(shared) runs pods on any host node, and shows the cluster only the nodes that run its pods.
       - V(dedicated) runs them on the host nodes labelled and tainted C(gpufleet.io/tenant=NAME).
       - V(private) syncs nothing, and runs them on nodes joined to the cluster itself. It needs a licence.
     type: str

@@ -109,7 +109,7 @@ def test_a_token_works_on_its_own_tenant_alone(module_tenants, provider, oidc, o
     assert (status(tenants, other, for_ours), status(tenants, ours, for_other)) == (401, 401)
     assert status(tenants, ours, provider.id_token("ada", "gateway")) == 401
 
-    result = tenants.onboard(other, **OLDER, admin_groups="leads")
+    result = tenants.onboard(other, **OLDER, admin_groups="leads", token_lifetime="none")
     assert status(tenants, other, for_other) == 401
     assert {f"ConfigMap tenant-{other}/{other}-authentication", f"Secret tenant-{other}/{other}-login"} < set(
         subjects(result)
@@ -162,7 +162,10 @@ def test_a_second_run_writes_nothing_and_does_not_ask_the_provider(
         result = module_tenants.onboard(ours, started=True, oidc=as_typed, **groups)
     assert (result["changed"], result["warnings"]) == (False, [])
     assert lab.tenant_audit_log(f"tenant-{ours}", ours).read_text() == written
-    assert result["summary"][-1] == f"Hand out: {login_file(module_tenants, ours)}, which holds no secret"
+    assert result["summary"][2:4] == [
+        f"Log in: export KUBECONFIG={login_file(module_tenants, ours)}",
+        "Hand that out. It holds no secret.",
+    ]
 
 
 def test_groups_are_taken_out_and_let_in_without_a_restart(kube, module_tenants, provider, oidc, groups, ours):
@@ -218,7 +221,7 @@ def test_a_ca_cert_need_not_be_a_root(tenants, provider, oidc, name):
 
 def test_a_plan_for_a_new_tenant_says_what_it_could_not_check(audit, tenants, provider, oidc, name):
     with audit.no_writes(), provider.down():
-        result = tenants.onboard(name, check_mode=True, oidc=oidc)
+        result = tenants.onboard(name, check_mode=True, started=True, oidc=oidc)
     assert f"Secret tenant-{name}/{name}-login" in subjects(result)
     assert result["warnings"] == [
         f"Nobody can log in to tenant {name}; set tenant_admin_groups.",

@@ -17,7 +17,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.relay imp
 from tests.support.cluster import edit, existing
 from tests.support.running import eventually
 
-LICENCE = {"host": "platform.example.com", "access_key": "hunter2"}
+LICENCE = {"host": "localhost", "access_key": "hunter2"}
 POOLS = {"static": [{"name": "base", "quantity": "2"}], "dynamic": [{"name": "burst", "limits": {"nodes": 8}}]}
 
 

@@ -16,7 +16,7 @@ from tests.support.running import eventually
 
 ACCESS = {"started": True, "admin_groups": ["leads", "interns"], "token_lifetime": "1d"}
 REVOKED = {**ACCESS, "admin_groups": ["leads"], "token_serial": 2}
-LICENCE = {"host": "platform.example.test", "access_key": "key"}
+LICENCE = {"host": "localhost", "access_key": "key"}
 LEASE = "namespace-tenant-team"
 
 

@@ -131,14 +131,14 @@ def test_a_node_whose_gpus_are_not_offered_for_a_moment_keeps_the_guarantee(kube
 def test_a_licensed_value_gets_the_sites_licence_and_an_empty_licence_asks_for_none(kube, tenants, name):
     tenants.onboard(name, licence={})
     assert kube.get(kinds.SECRET, SECRET_NAME, f"tenant-{name}") is None
-    site = licence_secret("gpufleet-system", {"host": "platform.example.test", "access_key": "key", "project": "p"})
+    site = licence_secret("gpufleet-system", {"host": "localhost", "access_key": "key", "project": "p"})
     with existing(kube, kinds.SECRET, site):
         tenants.onboard(name, values=nest({"sync.toHost.resourceClaims.enabled": True}))
     assert kube.get(kinds.SECRET, SECRET_NAME, f"tenant-{name}")["data"] == site["data"]
 
 
 def test_a_private_tenant_is_told_what_has_no_effect_and_is_described_alike_by_both_modules(tenants, name):
-    licence = {"host": "platform.example.test", "access_key": "key"}
+    licence = {"host": "localhost", "access_key": "key"}
     nodes = [{"provider": "p", "static": [{"name": "a", "quantity": 1}]}]
     result = tenants.onboard(name, isolation="private", auto_nodes=nodes, licence=licence, pod_security="restricted")
     assert "With private nodes, these variables have no effect: tenant_pod_security." in result["warnings"]

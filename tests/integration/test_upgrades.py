@@ -156,7 +156,11 @@ def test_a_snapshot_that_fails_stops_the_upgrade_and_leaves_no_credential(fleet,
     before = releases(kube, "canary")
     store = {
         "upgrade_snapshot_url": "s3://backups/tenants",
-        "upgrade_snapshot_options": {"access_key_id": "key-id", "secret_access_key": "hunter2-hunter2"},
+        "upgrade_snapshot_options": {
+            "access_key_id": "key-id",
+            "secret_access_key": "hunter2-hunter2",
+            "url": "https://localhost",
+        },
     }
     result = modules.attempt("tenant_upgrade", **options(fleet, settings=store, kubernetes_version="v1.36.1"))
     assert "ended as Failed: failed to create store" in result["msg"]

@@ -110,14 +110,14 @@ def test_a_token_can_replace_the_certificate(cluster):
 
 
 def test_drift_is_shown_and_repaired(kube, cluster, name):
-    namespace, policy = f"tenant-{name}", f"vc-work-{name}"
+    namespace, policy = f"tenant-{name}", f"{name}-workloads"
     cluster.install()
     wanted = kube.get(kinds.NETWORK_POLICY, policy, namespace)["spec"]
     edit(kube, kinds.NETWORK_POLICY, policy, {"spec": {"egress": [*wanted["egress"], {}]}}, namespace)
     kube.delete(kinds.RESOURCE_QUOTA, kube.get(kinds.RESOURCE_QUOTA, f"vc-{name}", namespace))
 
     drifted = sorted(subject.split(" of ")[0] for subject in subjects(cluster.install(check_mode=True)))
-    assert drifted == [f"NetworkPolicy {policy}", f"ResourceQuota vc-{name}"]
+    assert drifted == [f"NetworkPolicy {namespace}/{policy}", f"ResourceQuota vc-{name}"]
     assert cluster.install()["changed"]
     assert kube.get(kinds.NETWORK_POLICY, policy, namespace)["spec"] == wanted
     assert not cluster.install()["changed"]

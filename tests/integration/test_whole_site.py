@@ -75,7 +75,7 @@ class Site:
         lab = self.lab
         login = {"username": lab.chart_username, "password": lab.chart_password, "ca_cert": str(lab.ca_file)}
         return {
-            "vcluster_platform_host": "platform.example.com",
+            "vcluster_platform_host": "localhost",
             "vcluster_platform_admin_password": MARKED["platform"],
             "runai_enabled": True,
             "runai_domain": "runai.example.test",

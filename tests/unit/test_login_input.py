@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.token import read_lifetime
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.variables import SETTINGS
@@ -85,7 +84,6 @@ def test_a_server_that_would_not_start_with_the_file_is_refused():
 @pytest.mark.parametrize("version", ["v0.34.7", "v0.37.0-rc.1"])
 def test_the_values_fit_upstreams_schema(upstream, version):
     schema = json.loads((upstream / f"vcluster/values.schema-{version}.json").read_text())
-    cluster = replace(request(), oidc=provider("https://login.example.com:5556/dex"))
+    cluster = replace(request(), oidc=provider(), always_pulls=True)
     values = default_values(cluster, "a.example.com", "v1.35.0")
     jsonschema.Draft202012Validator(schema).validate(without_nulls(values))
-    assert {"ports": [{"port": 5556, "protocol": "TCP"}]} in dig(values, "policies.networkPolicy.controlPlane.egress")

@@ -167,6 +167,7 @@ policies:
     enabled: false
     labels: {}
     annotations: {}
+    fallbackDns: 8.8.8.8
     controlPlane: {ingress: [], egress: []}
     workload:
       ingress: []

@@ -6,8 +6,9 @@ all:
     runai_password: Central-password-1
 tenants:
   vars:
-    tenant_licence: {host: platform.example.test, access_key: lab-licence-key}
+    tenant_licence: {host: localhost, access_key: lab-licence-key}
     tenant_isolation: private
+    tenant_runai_settings: {registry_token: "token-of-{{ inventory_hostname }}"}
   hosts:
     acme:
       tenant_runai: central
@@ -22,5 +23,6 @@ tenants:
     clinic:
       tenant_runai: dedicated
       tenant_auto_nodes: [{provider: metal3, static: [{name: clinic, quantity: 1}]}]
-      tenant_runai_settings: {domain: clinic.example.test, address: "{{ runai_address }}", tls: cert_manager}
+      tenant_runai_settings:
+        {domain: clinic.example.test, address: "{{ runai_address }}", tls: cert_manager, registry_token: anonymous}
       tenant_runai_teams: [{name: imaging, gpus: 8}]

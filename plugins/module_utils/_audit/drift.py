@@ -27,6 +27,7 @@ def offboarding(tenant: str) -> str:
 def on_host(tenant: str, *, has_claim: bool) -> dict[str, str]:
     """The check for each subject. The first pattern that fits decides; a blank one is checked elsewhere."""
     return {
+        r"ValidatingAdmissionPolicy\S* images\.": "namespace",
         r"the record of tenant |the hold|ValidatingAdmissionPolicy|NetworkPolicy ": "",
         r"the claim of ": "ledger" if has_claim else "",
         r"Namespace |the nodes that admit ": "namespace",
@@ -48,6 +49,7 @@ INSIDE = {
     r"KAI's marks on |token Secrets of |the policy on debug ": "",
     r"token of ": "expiry",
     r"(ClusterRoleBinding|ServiceAccount|Secret) \S+$|ConfigMap \S+-authentication$|Run:ai access ": "access",
+    r"ValidatingAdmissionPolicy\S* images\.": "access",
     r"machine ": "nodes",
     r"Queue \S+( in its own cluster)?$|Run:ai (project|department) ": "queue",
     rf"{_ROLLOUTS}|Node |node packages ": "rollouts",

@@ -23,18 +23,19 @@ LICENCE_OPTIONS: Object = {
     "project": {"type": "str"},
     "ca_cert": {"type": "str"},
 }
-# Where the network policy of a tenant's control plane lets it connect.
-_OPEN_PORTS = (443, 6443, 8443)
 _KEYS = {"host": "host", "access_key": "accessKey", "project": "project", "ca_cert": "certificateAuthorityData"}
 
 
-def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, Any] | None, what: str = "it") -> None:
-    """Give a namespace the licence, completed from the site's own. A Secret that somebody else put there is enough."""
+def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, Any] | None, what: str = "it") -> str:
+    """Give a namespace the licence, completed from the site's own, and return the Platform's host.
+
+    A Secret that somebody else put there is enough, and then no host is returned.
+    """
     given = {name: value for name, value in (licence or {}).items() if not read.is_blank(value)}
     run.conceal(given.get("access_key"))
     live, site = kube.get(SECRET, SECRET_NAME, namespace), site_licence(kube)
     if live and not given and not is_ours(live):
-        return
+        return ""
     # The site's key is never sent to another Platform.
     is_elsewhere = "host" in given and platform_host("the licence's host", given["host"]) != site.get("host")
     complete = {"project": "default", **({} if is_elsewhere else site), **given}
@@ -51,11 +52,7 @@ def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, A
             )
     run.conceal(complete["access_key"])
     ensure_applied(kube, run, SECRET, licence_secret(namespace, complete))
-    if (port := port_of(platform_host("the licence's host", complete["host"]))) not in _OPEN_PORTS:
-        run.warn(
-            f"The control plane's network policy may keep it from its licence on port {port}; "
-            "allow that port in its values, under policies.networkPolicy.controlPlane.egress."
-        )
+    return platform_host("the licence's host", complete["host"])
 
 
 def remove_licence(kube: Kube, run: Run, namespace: str) -> None:

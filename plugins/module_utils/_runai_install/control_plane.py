@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import json
 import secrets
 from dataclasses import replace
 
@@ -15,6 +13,7 @@ from .._runai.clusters import list_clusters
 from .._runai.transport import Untrusted
 from .ingress import ensure_ingress, find_domain
 from .plane import BACKEND, Plane
+from .registry import registry_login
 from .settings import Settings
 from .target import Target
 from .tls import check_issuer, check_tls, ensure_certificate
@@ -39,7 +38,7 @@ def ensure_control_plane(target: Target) -> tuple[Plane, bool]:
     target.ensure_namespace(BACKEND)
     authority = ensure_certificate(target, domain)
     plane = Plane(domain or "", address, settings["version"], ingress_class, authority=authority)
-    plane = _with_administrator(target, replace(plane, registry_login=_registry_login(settings)))
+    plane = _with_administrator(target, replace(plane, registry_login=registry_login(settings)))
     plane.ensure_secrets(target, BACKEND)
     parameters = {
         "version": plane.version,
@@ -103,9 +102,3 @@ def _log_in(target: Target, plane: Plane) -> None:
     seconds = target.settings["timeout"]
     with plane.client(target.run, seconds) as api:
         Wait(target.run, "the ingress to serve the certificate", Deadline(min(seconds, _RELOAD_SECONDS))).poll(missing)
-
-
-def _registry_login(settings: Settings) -> str:
-    username, token = settings["registry_username"], settings["registry_token"]
-    login = {"username": username, "password": token, "auth": base64.b64encode(f"{username}:{token}".encode()).decode()}
-    return json.dumps({"auths": {settings["registry_server"]: login}})

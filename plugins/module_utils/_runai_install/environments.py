@@ -21,7 +21,8 @@ from .._runai.teams import check_teams_are_empty, converge_teams, planned_teams,
 from .._tenant.ledger import Ledger
 from .control_plane import check_control_plane, ensure_control_plane, remove_control_plane
 from .ingress import ensure_ingress
-from .plane import CENTRAL, Plane, publish_central, read_central, require_central, withdraw_central
+from .plane import CENTRAL, Plane, central_token, publish_central, read_central, require_central, withdraw_central
+from .registry import check_own_token, registry_login
 from .settings import Settings
 from .synced import await_copies
 from .target import Target, await_gpus
@@ -99,7 +100,8 @@ def ensure_tenant(
     host: Kube, target: Target, name: str, teams: list[Object], *, on_host_nodes: bool, least_nodes: int
 ) -> Object:
     """Register the cluster with the central control plane, unless it is, and install its components."""
-    plane = require_central(host)
+    plane = replace(require_central(host), registry_login=registry_login(target.settings))
+    check_own_token(target.settings, [central_token(host)])
     check_central_teams(host, target.run, target.settings, name, teams)
     await_gpus(host if on_host_nodes else target.kube, target.run, target.settings, least_nodes)
     ingress_class = plane.ingress_class if on_host_nodes else ensure_ingress(target)

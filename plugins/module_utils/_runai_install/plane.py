@@ -13,6 +13,7 @@ from .._names import STATE_NAMESPACE
 from .._run import Run
 from .._runai.client import Client
 from .._stored import Format, known_fields, reading
+from .registry import token_in
 from .target import Target
 
 BACKEND = "runai-backend"
@@ -66,6 +67,12 @@ def read_central(host: Kube) -> Plane | None:
     with reading(where, "restore it from a backup"):
         data = secret_texts(secret)
         return Plane(**known_fields(where, FORMAT.migrated(where, data), Plane.__annotations__)) if data else None
+
+
+def central_token(host: Kube) -> str:
+    """Return the central control plane's registry token, or nothing."""
+    plane = read_central(host)
+    return token_in(SECRET.describe(CENTRAL, STATE_NAMESPACE), plane.registry_login) if plane else ""
 
 
 def require_central(host: Kube) -> Plane:

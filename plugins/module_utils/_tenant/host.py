@@ -16,6 +16,7 @@ from .claim import Claim
 from .control_plane_nodes import close_control_plane_nodes
 from .gpu_fractions import check_fractions_are_chosen
 from .handover import Handover
+from .images import ensure_pulls_on_host
 from .inside import check_inside
 from .ledger import Ledger
 from .machines import were_reset
@@ -61,7 +62,7 @@ def ensure_on_host(
     handover = Handover(kube, run, relay, order, ledger, deadline)
     paused = choose_pause(run, order, tenant, ledger.claims().get(name))
     tenant = without_gpus(tenant) if paused.by else tenant
-    is_revoking = has_to_revoke(kube, tenant, stored, record, may_wake=paused.may_wake)
+    is_revoking = has_to_revoke(kube, tenant, stored, may_wake=paused.may_wake)
     record = replace(record, has_cluster=stored.has_cluster if stored else False, is_revoking=is_revoking)
     held, wanted = reserve(kube, run, ledger, relay, order, tenant)
     wanted = replace(wanted, paused=paused.by)
@@ -78,6 +79,7 @@ def ensure_on_host(
     ensure_policy(kube, run)
     ensure_tenant_namespace(kube, run, tenant)
     close_control_plane_nodes(kube, run, ledger, tenant)
+    ensure_pulls_on_host(kube, run, tenant)
     ensure_authentication(kube, run, tenant)
     if tenant.is_private:
         held = handover.change_machines(held, wanted.nodes, were_reset(relay, order, held, wanted.nodes))
@@ -88,7 +90,8 @@ def ensure_on_host(
 
     if tenant.cluster.gets_licence:
         feature = next(licensed_features(tenant.cluster.values), "it")
-        ensure_licence(kube, run, tenant.namespace, order.settings["licence"], feature)
+        platform = ensure_licence(kube, run, tenant.namespace, order.settings["licence"], feature)
+        tenant = replace(tenant, cluster=replace(tenant.cluster, platform_host=platform))
     installed = _ensure_cluster(kube, helm, run, tenant, paused, deadline)
     record = note_progress(kube, run, name, record, has_cluster=True)
     if held.paused != wanted.paused:

@@ -13,6 +13,7 @@ from .._run import Deadline, Run
 from .._vcluster.access import Access, may_reach
 from .claim import Claim
 from .groups import ensure_groups, has_groups
+from .images import ensure_pulls_inside
 from .lease import connect_inside
 from .machines import change_machines
 from .order import Order
@@ -24,7 +25,7 @@ from .runai import ensure_runai
 from .spec import Tenant
 from .stacks import check_stacks, ensure_stacks
 from .syncer_repairs import ensure_syncer_repairs
-from .token import wants_token
+from .token import demands_token
 
 
 def check_inside(helm: Helm, run: Run, order: Order, tenant: Tenant, stored: Record | None) -> None:
@@ -49,6 +50,7 @@ def ensure_inside(
         if access.admin_kubeconfig:
             inside = stack.enter_context(connect_inside(kube, run, access.admin_kubeconfig))
             revoke_access(inside, run, tenant)
+            ensure_pulls_inside(inside, run, tenant)
         if tenant.is_private:
             change_machines(inside, run, relay, order, held, tenant.spec["nodes"])
             ensure_own_queues(inside, run, tenant)
@@ -77,7 +79,7 @@ def _has_work_inside(tenant: Tenant) -> bool:
 
 
 def _grants_access(spec: Object) -> bool:
-    return has_groups(spec) or wants_token(spec)
+    return has_groups(spec) or demands_token(spec)
 
 
 def _out_of_reach() -> Failure:

@@ -67,10 +67,11 @@ def settle_files(kube: Kube, run: Run, order: Order, relay: Relay, tenant: Objec
     return {**tenant, "kubeconfig_path": None, **login}
 
 
-def login_command(tenant: Object) -> str:
-    if tenant["kubeconfig_path"]:
-        return f"export KUBECONFIG={shlex.quote(tenant['kubeconfig_path'])}"
-    secret, file = f"--namespace {tenant['namespace']} {tenant['kubeconfig_secret']}", f"{tenant['name']}.yaml"
+def login_command(login: Object, namespace: str, file: str) -> str:
+    """Return the command that uses a kubeconfig. Where no file is kept, it first saves the Secret's as this file."""
+    if login["kubeconfig_path"]:
+        return f"export KUBECONFIG={shlex.quote(login['kubeconfig_path'])}"
+    secret = f"--namespace {namespace} {login['kubeconfig_secret']}"
     fetch = f"kubectl get secret {secret} --output jsonpath={{.data.config}} | base64 --decode"
     return f"(umask 077; {fetch} > {file}) && export KUBECONFIG={file}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 
 from .._data import Object, dig, to_yaml
@@ -10,11 +11,12 @@ from .._kube.ensure import ensure_applied, ensure_deleted
 from .._kube.kinds import SECRET
 from .._kube.objects import encoded, token_claims
 from .._names import OURS
-from .._run import HIDDEN, Run
-from .._vcluster.access import Access, config_in
+from .._run import HIDDEN, Deadline, Run
+from .._vcluster.access import Access, config_in, may_reach
+from .._vcluster.headroom import room_for_our_writes
 from .._vcluster.oidc import kubelogin_user
 from .authentication import remove_authentication
-from .kubeconfig_file import deliver_file, login_path, remove_own_file
+from .kubeconfig_file import deliver_file, login_command, login_path, remove_own_file
 from .lease import connect_inside
 from .order import Order
 from .spec import Tenant
@@ -35,14 +37,18 @@ def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Acc
         remove_own_file(kube, run, order, path)
         ensure_deleted(kube, run, SECRET, published)
         return None
+    if not provider and not access.is_reachable and (access.is_ready or not may_reach(tenant.cluster)):
+        return None
 
-    user = kubelogin_user(provider) if provider else _token_user(kube, run, tenant, access, config_in(published))
+    user = kubelogin_user(provider) if provider else _token_user(kube, run, tenant, access, _token_in(published))
     if user and access.kubeconfig:
         kubeconfig = {**access.kubeconfig, "users": [{"name": tenant.name, "user": user}]}
         data = encoded({"config": to_yaml(kubeconfig)})
-        ensure_applied(kube, run, SECRET, SECRET.new(name, tenant.namespace, metadata={"labels": OURS}, data=data))
+        room = room_for_our_writes(kube, tenant.name, tenant.namespace, Deadline(order.settings["timeout"]))
+        with contextlib.nullcontext() if published or run.check_mode else room:
+            ensure_applied(kube, run, SECRET, SECRET.new(name, tenant.namespace, metadata={"labels": OURS}, data=data))
         deliver_file(kube, run, order, path, kubeconfig)
-    elif run.check_mode and not published:
+    elif run.check_mode and not published and order.settings["wait"]:
         run.change(SECRET.describe(name, tenant.namespace), None, {"config": HIDDEN})
     expires = token_claims(dig(user, "token", "")).get("exp")
     return {
@@ -53,19 +59,35 @@ def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Acc
     }
 
 
-def login_line(login: Object | None) -> str:
+def login_lines(tenant: Object) -> list[str]:
+    """Return the summary's lines on logging in, with the login to hand out first."""
+    login, name, namespace = tenant["login"], tenant["name"], tenant["namespace"]
+    administrator = login_command(tenant, namespace, f"{name}.yaml")
     if not login:
-        return "That kubeconfig cannot be revoked. For one to hand out, set tenant_oidc or tenant_token_lifetime."
-    where = login["kubeconfig_path"] or f"key config of Secret {login['kubeconfig_secret']}"
-    if login["method"] == "oidc":
-        return f"Hand out: {where}, which holds no secret"
-    return f"Hand out: {where}, which expires at {login['expires'] or 'a time yet to be set'}"
+        return [
+            f"Log in: {administrator}",
+            "That kubeconfig cannot be revoked. One that can needs tenant_oidc, or a token and an API within reach.",
+        ]
+    expiry = f"expires at {login['expires'] or 'a time yet to be set'}, and can be revoked"
+    return [
+        "Log in: " + login_command(login, namespace, f"{name}.login.yaml"),
+        f"Hand that out. It {'holds no secret' if login['method'] == 'oidc' else expiry}.",
+        f"For emergencies only, since it cannot be revoked: {administrator}",
+    ]
 
 
-def _token_user(kube: Kube, run: Run, tenant: Tenant, access: Access, published: Object | None) -> Object | None:
+def published_token(kube: Kube, name: str, namespace: str) -> str:
+    """Return the token that was last handed out, or nothing."""
+    return _token_in(kube.get(SECRET, login_secret(name), namespace))
+
+
+def _token_in(secret: Object | None) -> str:
+    return str(dig(next(iter(dig(config_in(secret), "users", [])), None), "user.token", ""))
+
+
+def _token_user(kube: Kube, run: Run, tenant: Tenant, access: Access, issued: str) -> Object | None:
     if not access.is_reachable or not access.admin_kubeconfig:
         return None
-    issued = dig(next(iter(dig(published, "users", [])), None), "user.token", "")
     run.conceal(issued)
     with connect_inside(kube, run, access.admin_kubeconfig) as inside:
         token = ensure_token(inside, run, tenant.spec, issued)

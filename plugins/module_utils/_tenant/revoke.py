@@ -7,12 +7,14 @@ import contextlib
 from .._data import Object
 from .._errors import Failure
 from .._kube.client import ApiError, Kube
+from .._kube.ensure import ensure_deleted
 from .._kube.kinds import SECRET
 from .._run import Run
 from .._vcluster.access import exported_kubeconfig, is_addressable, may_reach, published_kubeconfig
 from .._vcluster.workload import find_workload, is_stopped
 from .groups import bound_groups, revoke_groups
 from .lease import connect_inside
+from .login import login_secret, published_token
 from .pausing import how_to_resume
 from .record import Record
 from .spec import Tenant
@@ -23,9 +25,9 @@ from .variables import SPEC, with_defaults
 _FIRST_TRY_SECONDS = 3
 
 
-def has_to_revoke(kube: Kube, tenant: Tenant, stored: Record | None, record: Record, *, may_wake: bool) -> bool:
+def has_to_revoke(kube: Kube, tenant: Tenant, stored: Record | None, *, may_wake: bool) -> bool:
     """Say whether access may be in force that the record does not grant. Refuse where a pause would keep it so."""
-    if stored and _grants(stored.spec) <= _grants(record.spec):
+    if stored and not _loses_access(kube, tenant, stored.spec):
         return stored.is_revoking
     workload = find_workload(kube, tenant.name, tenant.namespace)
     stays_paused = is_stopped(workload) and not may_wake if workload else False
@@ -67,6 +69,9 @@ def revoke_first(kube: Kube, run: Run, tenant: Tenant) -> bool:
             with connect_inside(kube, run, admin) as inside:
                 inside.recovery_seconds = _FIRST_TRY_SECONDS
                 revoke_access(inside, run, tenant)
+            # While it is published, the default token counts as still to be revoked.
+            if not wants_token(tenant.spec) and published_token(kube, name, namespace):
+                ensure_deleted(kube, run, SECRET, kube.get(SECRET, login_secret(name), namespace))
         return True
     return False
 
@@ -77,6 +82,13 @@ def not_revoked(cause: str) -> Failure:
 
 def not_revoked_while_paused(name: str) -> Failure:
     return not_revoked(f"its cluster is paused; resume it, which revokes, and pause it again. {how_to_resume(name)}")
+
+
+def _loses_access(kube: Kube, tenant: Tenant, before: Object) -> bool:
+    lost = _grants(before) - _grants(tenant.spec)
+    # The default token was issued only where there was no provider and the API could be reached.
+    surely_had = _grants({"token_lifetime": "none", **before})
+    return bool(lost & surely_had or (lost and published_token(kube, tenant.name, tenant.namespace)))
 
 
 def _grants(given: Object) -> set[tuple[str, ...]]:

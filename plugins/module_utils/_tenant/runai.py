@@ -8,10 +8,15 @@ from .._data import Object
 from .._errors import Failure
 from .._helm.program import Helm, helm_for
 from .._kube.client import Kube
+from .._kube.ensure import ensure_applied, ensure_deleted
+from .._kube.kinds import SECRET
+from .._kube.objects import encoded, secret_data
+from .._names import OURS, STATE_NAMESPACE
 from .._run import Deadline, Run
 from .._runai_install import environments
 from .._runai_install.control_plane import check_control_plane
-from .._runai_install.plane import require_central
+from .._runai_install.plane import central_token, require_central
+from .._runai_install.registry import check_own_token, registry_login, token_in
 from .._runai_install.settings import OF_A_RUN, Settings
 from .._runai_install.target import Target, require_gpu_operator
 from .claim import Claim
@@ -26,11 +31,15 @@ _OF_A_CENTRAL_TENANT = {
     "ingress_class",
     "ingress_namespace",
     "min_gpu_nodes",
+    "registry_server",
+    "registry_username",
+    "registry_token",
     "chart_repositories",
     "overrides",
     "adopt",
     "timeout",
 }
+_LOGIN_KEY = ".dockerconfigjson"
 _PEM_OR_PATH = ("tls_cert", "tls_key", "ca_cert")
 
 
@@ -46,7 +55,11 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         return
     if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec["stacks"]):
         raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own; rename that stack.")
-    settings, teams = _settings(run, order, tenant), tenant.spec["runai_teams"]
+    settings, teams = _settings(host, run, order, tenant), tenant.spec["runai_teams"]
+    if mode == "central":
+        _check_central(host, order, tenant, settings)
+    of_the_site = [order.settings["runai_site"].get("registry_token"), os.environ.get("RUNAI_REGISTRY_TOKEN")]
+    check_own_token(settings, [*of_the_site, central_token(host)])
     # Run:ai is asked only about a dropped team, so that a broken one never holds up a pause or a change of nodes.
     must_ask = run.check_mode and held is not None and _drops_a_team(host, tenant)
     if mode == "dedicated":
@@ -54,7 +67,11 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         if must_ask:
             with running_cluster(host, run, order) as inside, helm_for(inside or host, order.helm_binary) as helm:
                 environments.check_dedicated_teams(Target(inside, helm, run, settings), tenant.name, teams)
-        return
+    elif must_ask:
+        environments.check_central_teams(host, run, settings, tenant.name, teams)
+
+
+def _check_central(host: Kube, order: Order, tenant: Tenant, settings: Settings) -> None:
     for name in sorted(_own_settings(order, tenant).keys() - _OF_A_CENTRAL_TENANT):
         raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated; remove it.")
     require_central(host)
@@ -62,8 +79,6 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         for name in sorted(_own_settings(order, tenant).keys() & {"ingress_class", "ingress_namespace"}):
             raise Failure(f"{settings.prefix}{name} is for private nodes; this tenant uses the host's, so remove it.")
         require_gpu_operator(host)
-    if must_ask:
-        environments.check_central_teams(host, run, settings, tenant.name, teams)
 
 
 def ensure_runai(host: Kube, inside: Kube | None, helm: Helm, run: Run, order: Order, tenant: Tenant) -> Object:
@@ -71,7 +86,8 @@ def ensure_runai(host: Kube, inside: Kube | None, helm: Helm, run: Run, order: O
     if not tenant.spec["runai"]:
         return {}
     changes, name, teams = len(run.changes), tenant.name, tenant.spec["runai_teams"]
-    target = Target(inside, helm, run, _settings(run, order, tenant))
+    target = Target(inside, helm, run, _settings(host, run, order, tenant))
+    _keep_login(host, run, name, target.settings)
     # Auto Nodes may come only when a pod asks for one.
     least = target.settings["min_gpu_nodes"] if tenant.spec["nodes"] else 0
     if tenant.spec["runai"] == "dedicated":
@@ -87,6 +103,23 @@ def deregister(host: Kube, run: Run, name: str, claim: Claim | None, deadline: D
     """Call this once the tenant's cluster is gone. A dedicated control plane has gone with it."""
     if claim and claim.runai == "central":
         environments.remove_registration(host, run, name, deadline.remaining, has_left=True)
+    ensure_deleted(host, run, SECRET, host.get(SECRET, _login_secret(name), STATE_NAMESPACE))
+
+
+def _login_secret(name: str) -> str:
+    return f"runai-registry-{name}"
+
+
+def _keep_login(host: Kube, run: Run, name: str, settings: Settings) -> None:
+    """Keep the tenant's own pull Secret on the host, so that a survey need not bring the token each time."""
+    body: Object = {"metadata": {"labels": OURS}, "data": encoded({_LOGIN_KEY: registry_login(settings)})}
+    secret = SECRET.new(_login_secret(name), STATE_NAMESPACE, type="kubernetes.io/dockerconfigjson", **body)
+    ensure_applied(host, run, SECRET, secret)
+
+
+def _kept_token(host: Kube, name: str) -> str:
+    login = secret_data(host.get(SECRET, _login_secret(name), STATE_NAMESPACE)).get(_LOGIN_KEY, b"")
+    return token_in(SECRET.describe(_login_secret(name), STATE_NAMESPACE), login.decode(errors="replace"))
 
 
 def _drops_a_team(host: Kube, tenant: Tenant) -> bool:
@@ -99,11 +132,11 @@ def _own_settings(order: Order, tenant: Tenant) -> Object:
     return {**tenant.spec["runai_settings"], **order.settings["runai_settings"]}
 
 
-def _settings(run: Run, order: Order, tenant: Tenant) -> Settings:
+def _settings(host: Kube, run: Run, order: Order, tenant: Tenant) -> Settings:
     given = {
-        "registry_token": os.environ.get("RUNAI_REGISTRY_TOKEN"),
         "adopt": order.settings["adopt"],
         **order.settings["runai_site"],
+        "registry_token": _kept_token(host, tenant.name),
         **_own_settings(order, tenant),
         "confirm_delete_teams": order.settings["confirm_delete_teams"],
     }

@@ -8,7 +8,7 @@ from typing import Any
 from .._data import Object
 from .._input import check_no_template, is_blank, mapping
 
-# Never the central password or key, since a tenant can read what goes into its cluster.
+# A tenant can read what goes into its cluster, so the site's token is here only to be told from the tenant's own.
 INHERITED = (
     "runai_registry_server",
     "runai_registry_username",

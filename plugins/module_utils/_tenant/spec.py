@@ -11,13 +11,13 @@ from .._nodewright import tenant as node_packages
 from .._run import Run
 from .._vcluster import oidc
 from .._vcluster.request import VCluster, vcluster_request
-from .._vcluster.rules import licensed_features
+from .._vcluster.rules import check_image_flags, check_synced_secrets, licensed_features
 from .._vcluster.values import default_values, with_user_values
 from .auto_nodes import auto_nodes_values
 from .claim import default_department
 from .order import Order
 from .own_scheduler import with_own_scheduler
-from .token import wants_token
+from .token import demands_token
 from .variables import PREFIX, SPEC, with_defaults
 
 # Helm values that keep a fence up, with what the opposite would do.
@@ -30,6 +30,7 @@ _FENCES = {
 }
 _FENCES_IF_UNTRUSTED = {
     "policies.networkPolicy.enabled": (True, "opens the host's network"),
+    "sync.fromHost.nodes.selector.all": (False, "shows it every node, and other tenants' names"),
     "sync.toHost.networkPolicies.enabled": (False, "lets the tenant widen its own network policy"),
     "sync.toHost.persistentVolumes.enabled": (False, "lets the tenant mount any host path"),
 }
@@ -69,8 +70,13 @@ def checked_tenant(order: Order, given: Object) -> Tenant:
     if spec["auto_nodes"]:
         params["values"] = merge(spec["values"], {"privateNodes": {"autoNodes": auto_nodes_values(spec["auto_nodes"])}})
     cluster = replace(vcluster_request({**params, "service_account": None}, PREFIX), oidc=_provider(order, spec))
+    if cluster.oidc:
+        spec["token_lifetime"] = "none"
     if spec["isolation"] != "private":
+        cluster = replace(cluster, always_pulls=not spec["trusted"])
         _check_values(spec, cluster)
+        check_image_flags(cluster)
+        check_synced_secrets(cluster)
     needs_licence = spec["isolation"] == "private" or any(licensed_features(cluster.values))
     cluster = replace(cluster, may_upgrade=False, gets_licence=needs_licence or any(settings["licence"].values()))
     return Tenant(spec, with_own_scheduler(cluster, spec, settings))
@@ -90,8 +96,8 @@ def _provider(order: Order, spec: Object) -> oidc.Provider | None:
         for name in filter(spec.get, ("oidc_client_id", "member_groups")):
             raise Failure(f"tenant_{name} needs an identity provider; set tenant_oidc for this run too, or remove it.")
         return None
-    if wants_token(spec):
-        raise Failure("tenant_oidc and tenant_token_lifetime are two ways to log in; set tenant_token_lifetime: none.")
+    if demands_token(spec):
+        raise Failure("tenant_oidc and tenant_token_lifetime are two ways to log in; remove tenant_token_lifetime.")
     oidc.check_own_flags("tenant_oidc is set, but tenant_values", spec["values"])
     return oidc.read_provider("tenant_oidc", order.settings["oidc"], order.name, spec["oidc_client_id"], order.locate)
 

@@ -7,8 +7,7 @@ from .._kube.client import Kube
 from .._kube.identity import host_line
 from .._run import Run
 from .hold import how_to_release
-from .kubeconfig_file import login_command
-from .login import login_line
+from .login import login_lines
 from .pausing import how_to_resume
 from .relay import MACHINES, Relay
 
@@ -52,13 +51,12 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
     endpoint = tenant["endpoint"] or "an address yet to be assigned"
     return [
         f"Tenant {tenant['name']} {state}: Kubernetes {tenant['kubernetes_version']} at {endpoint}",
+        *login_lines(tenant),
         f"GPUs: {own}" if is_private or tenant["runai"] else share,
         f"Nodes: {', '.join(tenant['nodes']) or ('Auto Nodes' if is_private else 'the shared pool')}",
         *([f"InfiniBand partition: {tenant['pkey']}"] if tenant["pkey"] else []),
         *(f"Stack {name}: {stack['phase']}" for name, stack in tenant["stacks"].items()),
         *_scheduling(tenant),
-        f"Log in: {login_command(tenant)}",
-        login_line(tenant["login"]),
     ]
 
 

@@ -16,6 +16,7 @@ from .._run import Run
 
 _NAME, _NAMESPACE = "gpufleet-login", "kube-system"
 _TERMS = f"{DOMAIN}/terms"
+DEFAULT_LIFETIME = "30d"
 _SECONDS = {"m": 60, "h": 3600, "d": 86400}
 _SHORTEST, _LONGEST = 600, 365 * 86400
 
@@ -31,7 +32,13 @@ def read_lifetime(what: str, value: object) -> str:
 
 
 def wants_token(spec: Object) -> bool:
-    return bool(spec.get("token_lifetime", "none") != "none")
+    """Say whether the tenant gets a token, which it does by default wherever its API can be reached."""
+    return _lifetime(spec) != "none"
+
+
+def demands_token(spec: Object) -> bool:
+    """Say whether the operator asked for a token, so that a run which can issue none must be refused."""
+    return bool(spec.get("token_lifetime")) and wants_token(spec)
 
 
 def revoke_token(inside: Kube, run: Run, spec: Object) -> None:
@@ -63,7 +70,7 @@ def ensure_token(inside: Kube, run: Run, spec: Object, issued: str) -> str | Non
         return issued
     if not run.change(f"token of {SERVICE_ACCOUNT.describe(_NAME, _NAMESPACE)}", None, {"terms": terms(spec)}):
         return None
-    request = {"spec": {"expirationSeconds": _seconds(spec["token_lifetime"])}}
+    request = {"spec": {"expirationSeconds": _seconds(_lifetime(spec))}}
     token: str = inside.request("POST", f"{SERVICE_ACCOUNT.path(_NAMESPACE, _NAME)}/token", request)["status"]["token"]
     run.conceal(token)
     return token
@@ -76,7 +83,11 @@ def is_fresh(token: str, account_uid: str) -> bool:
 
 
 def terms(spec: Object) -> str:
-    return f"{spec['token_role']} for {spec['token_lifetime']}, serial {spec['token_serial']}"
+    return f"{spec['token_role']} for {_lifetime(spec)}, serial {spec['token_serial']}"
+
+
+def _lifetime(spec: Object) -> str:
+    return str(spec.get("token_lifetime") or DEFAULT_LIFETIME)
 
 
 def _seconds(lifetime: str) -> int:

@@ -111,7 +111,7 @@ SPEC: dict[str, tuple[Reader, Any]] = {
     "viewer_groups": (_groups, []),
     "member_groups": (_groups, []),
     "oidc_client_id": (word, None),
-    "token_lifetime": (read_lifetime, "none"),
+    "token_lifetime": (read_lifetime, None),
     "token_role": (word, "cluster-admin"),
     "token_serial": (whole_number, 1),
     "values": (mapping, {}),

@@ -16,6 +16,7 @@ from . import rules
 from .caps import check_caps
 from .endpoint import check_exposure_is_served, choose_host, ensure_route
 from .headroom import room_for_our_writes
+from .network import ensure_policies, without_chart_policies
 from .quota import Quotas, ensure_quotas, plan_quotas
 from .request import DEFAULT_CHART_VERSION, OWNER_LABEL, VCluster
 from .startup import check_startup
@@ -51,7 +52,8 @@ def ensure_release(
     quotas = _plan_quotas(kube, helm, cluster, chart, values, None if is_outdated else release)
     if release is None:
         ensure_namespace(kube, run, cluster.namespace, {OWNER_LABEL: cluster.name})
-    # Before Helm takes a cap out of the chart's quota, so that the tenant is never without it.
+    # Before Helm takes away the chart's policies or one of its caps, so that the tenant is never without them.
+    ensure_policies(kube, run, cluster)
     ensure_quotas(kube, run, quotas, deadline)
     # The chart always sets the replicas, so an upgrade would wake a paused cluster and leave it marked as paused.
     is_still_paused = may_wake and resume(kube, run, cluster.name, cluster.namespace) and run.check_mode
@@ -93,6 +95,8 @@ def paused_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster) -> Insta
     else:
         quotas = _plan_quotas(kube, helm, cluster, chart, wanted.values, release)
         ensure_quotas(kube, run, quotas, Deadline(_QUOTA_SECONDS))
+    if release:
+        ensure_policies(kube, run, cluster)
     return replace(wanted, is_paused=True)
 
 
@@ -118,7 +122,7 @@ def _plan(
     kubernetes_version = _choose_kubernetes(helm, run, cluster, chart, release)
     host = choose_host(kube, cluster, dig(release and release.values, "controlPlane.proxy.extraSANs", []))
     defaults = without_caps(default_values(cluster, host, kubernetes_version), cluster)
-    values = with_user_values(defaults, cluster.values)
+    values = without_chart_policies(with_user_values(defaults, cluster.values))
     return chart, defaults, Installed(host, chart.version, kubernetes_version, values)
 
 

@@ -9,7 +9,6 @@ import re
 import ssl
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from .._data import Object, dig, merge, nest
 from .._errors import Failure
@@ -33,7 +32,6 @@ OIDC_OPTIONS: Object = {
 _FOLDER = "/etc/gpufleet/authentication"
 _FLAGS = "controlPlane.distro.k8s.apiServer.extraArgs"
 _CONFIG_FLAG = f"--authentication-config={_FOLDER}/"
-_OPEN_PORTS = (443, 6443, 8443)
 _URL = re.compile(r"https://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[1-9][0-9]{0,4})?(/[A-Za-z0-9._~%/:@+=-]*)?")
 _WORD = re.compile(r"[A-Za-z0-9._~:/@+=-]{1,255}")
 
@@ -46,10 +44,6 @@ class Provider:
     username_claim: str
     groups_claim: str
     scopes: list[str]
-
-    @property
-    def port(self) -> int:
-        return urlsplit(self.issuer_url).port or 443
 
 
 def read_provider(
@@ -110,20 +104,17 @@ def config_files(provider: Provider, groups: Collection[str]) -> dict[str, str]:
     }
 
 
-def helm_values(provider: Provider, cluster: str, kubernetes: tuple[int, int] | None) -> Object:
+def helm_values(cluster: str, kubernetes: tuple[int, int] | None) -> Object:
     """By dotted path. The API server reloads the file, so a change of groups does not restart it."""
     if kubernetes and kubernetes < (1, 30):
         raise Failure("tenant_oidc needs Kubernetes 1.30 or later in the tenant; upgrade it, or remove tenant_oidc.")
-    flat: Object = {
+    return {
         _FLAGS: [_config_flag(kubernetes)],
         "controlPlane.statefulSet.persistence": {
             "addVolumes": [{"name": "authentication", "configMap": {"name": config_map_name(cluster)}}],
             "addVolumeMounts": [{"name": "authentication", "mountPath": _FOLDER, "readOnly": True}],
         },
     }
-    if provider.port not in _OPEN_PORTS:
-        flat["policies.networkPolicy.controlPlane.egress"] = [{"ports": [{"port": provider.port, "protocol": "TCP"}]}]
-    return flat
 
 
 def fitted_to(values: Object, kubernetes: tuple[int, int]) -> Object:

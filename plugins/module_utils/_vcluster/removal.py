@@ -16,8 +16,10 @@ from .._kube.objects import annotations_of, is_terminating, labels_of, name_of, 
 from .._kube.wait import Wait, listed, still_there
 from .._names import OURS, SYNCED_LABEL, TENANT_LABEL
 from .._run import Deadline, Run
+from .addresses import ENDPOINT_SLICE
 from .endpoint import ROUTE
 from .install import find_own_release
+from .network import own_policies
 from .request import OWNER_LABEL, VCluster
 from .workload import control_planes, pause
 
@@ -35,7 +37,7 @@ _SYNCED_KINDS = (
     kinds.NETWORK_POLICY,
     kinds.SERVICE_ACCOUNT,
     Kind("v1", "Endpoints", "endpoints"),
-    Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
+    ENDPOINT_SLICE,
 )
 _SYNCED_CLUSTER_KINDS = (kinds.PRIORITY_CLASS, Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", False))
 
@@ -43,7 +45,7 @@ _SYNCED_CLUSTER_KINDS = (kinds.PRIORITY_CLASS, Kind("storage.k8s.io/v1", "Storag
 def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline: Deadline) -> None:
     name, namespace = cluster.name, cluster.namespace
     release = find_own_release(kube, cluster)
-    # The release holds the network policies, so the pods go first.
+    # The pods go before their network policies do.
     pause(kube, run, name, namespace, deadline, _GRACE_SECONDS)
     if release and run.change(f"Helm release {namespace}/{name}", {"chart": release.chart_version}, None):
         for secret in false_revisions(kube, name, namespace):
@@ -97,6 +99,7 @@ def _in_namespace(kube: Kube, name: str, namespace: str, is_alone: bool) -> Iter
     wanted += [(kinds.SERVICE, f"vcluster.loft.sh/belongs-to={name}")]
     for kind, labels in wanted:
         yield from ((kind, item) for item in kube.find(kind, namespace, labels=labels))
+    yield from ((kinds.NETWORK_POLICY, policy) for policy in own_policies(kube, name, namespace))
     for route in kube.find(ROUTE, namespace, labels=selector(OURS), fields=f"metadata.name={name}"):
         yield ROUTE, route
     for secret in kube.find(SECRET, namespace, labels=f"!{SYNCED_LABEL},owner!=helm"):

@@ -73,6 +73,10 @@ class VCluster:
     may_upgrade: bool = True
     gets_licence: bool = False
     """The caller writes the licence Secret first, so a rehearsal must not miss it."""
+    platform_host: str = ""
+    """The Platform that this Secret names, which a rehearsal cannot read there yet."""
+    always_pulls: bool = False
+    """Its pods must pull their images, and so cannot start another's from a node's cache."""
     expose: Exposure = field(default_factory=Exposure)
     control_plane_selector: Mapping[str, str] = field(default_factory=dict)
     pod_security: str = "baseline"

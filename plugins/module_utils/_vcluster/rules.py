@@ -9,9 +9,11 @@ from .._errors import Failure
 from .._kube.client import Kube
 from .._kube.kinds import SECRET, SERVICE
 from .._kube.objects import name_of
+from .._names import STATE_NAMESPACE
 from .._quantity import as_quantity
 from .request import POD_SECURITY_LEVELS, VCluster, minor_version
-from .values import tenant_caps
+from .shapes import entries, is_on
+from .values import ALWAYS_PULL, API_FLAGS, default_values, tenant_caps, with_user_values
 from .workload import control_planes
 
 _LICENSED = (
@@ -55,6 +57,8 @@ _FIXED = (
     ),
 )
 _STORES = ("etcd.embedded", "etcd.deploy", "etcd.external", "database.external")
+_SYNCED_SECRETS = "sync.fromHost.secrets.mappings.byName"
+_OF_THE_SITE = (STATE_NAMESPACE, "runai-backend", "vcluster-platform")
 _SQLITE = "database.embedded"
 _PASSTHROUGH = "nginx.ingress.kubernetes.io/ssl-passthrough"
 
@@ -97,13 +101,43 @@ def _check_caps_apply(cluster: VCluster) -> None:
 
 def check_licence(kube: Kube, cluster: VCluster, values: Object) -> None:
     features = list(licensed_features(values))
-    name = dig(values, "platform.apiKey.secretName") or "vcluster-platform-api-key"
-    namespace = dig(values, "platform.apiKey.namespace") or cluster.namespace
+    name, namespace = licence_secret_of(cluster, values)
     if features and not cluster.gets_licence and not kube.get(SECRET, name, namespace):
         raise Failure(
             f"{', '.join(features)} needs a vCluster Platform licence, and there is no Secret {namespace}/{name}; "
             "create it with the Platform's access key (the role does, given tenant_licence), or turn the feature off."
         )
+
+
+def licence_secret_of(cluster: VCluster, values: Object) -> tuple[str, str]:
+    """Return the name and the namespace of the Secret in which vCluster looks for its licence."""
+    name = dig(values, "platform.apiKey.secretName") or "vcluster-platform-api-key"
+    return name, dig(values, "platform.apiKey.namespace") or cluster.namespace
+
+
+def check_image_flags(cluster: VCluster) -> None:
+    """Refuse values that would let a cluster which must pull its images start them from a node's cache."""
+    flags = dig(with_user_values(default_values(cluster, "", ""), cluster.values), API_FLAGS)
+    naming = [flag for flag in flags if ALWAYS_PULL in str(flag)] if isinstance(flags, list) else []
+    if cluster.always_pulls and not (naming and all(str(flag).startswith("--enable-") for flag in naming)):
+        raise Failure(
+            f"tenant_values turns {ALWAYS_PULL} off in {API_FLAGS}, which lets it start other tenants' images from a "
+            "node's cache; remove that."
+        )
+
+
+def check_synced_secrets(cluster: VCluster) -> None:
+    """Refuse values that would copy the site's credentials into the cluster."""
+    licence, licence_namespace = licence_secret_of(cluster, cluster.values)
+    for source in entries(cluster.values, _SYNCED_SECRETS) if is_on(cluster.values, "sync.fromHost.secrets") else ():
+        # vCluster reads a missing namespace as its own, and a missing name as every Secret.
+        namespace, __, name = str(source).partition("/")
+        is_beside_licence = (namespace or cluster.namespace) in (cluster.namespace, licence_namespace)
+        if namespace in _OF_THE_SITE or (is_beside_licence and name in ("", "*", licence)):
+            raise Failure(
+                f"{_SYNCED_SECRETS} in tenant_values has {source!r}, which would copy the site's credentials into "
+                "its cluster; name single Secrets that are meant for it, in another namespace."
+            )
 
 
 def check_namespace_is_free(kube: Kube, cluster: VCluster) -> None:

@@ -19,7 +19,9 @@ from .._kube.kinds import CONFIG_MAP, SECRET
 from .._kube.objects import encoded
 from .._kube.wait import Wait
 from .._run import Deadline, Run
+from .addresses import Server
 from .headroom import room_for_our_writes
+from .network import way_to
 from .request import minor_version
 
 _OLDEST = (0, 29)
@@ -48,6 +50,13 @@ class Store:
     type: str
     folder: str
     options: Object = field(repr=False)
+
+    @property
+    def server(self) -> Server | None:
+        """The server that the control plane uploads to, if the store is on one."""
+        if self.type == "s3":
+            return Server.at(self.options.get("url") or f"s3.{self.options.get('region', 'us-east-1')}.amazonaws.com")
+        return Server.at(self.folder) if self.type == "oci" else None
 
     def locate(self, tenant: str, stamp: str) -> tuple[str, Object]:
         """The URL of one snapshot, and the same as vCluster's options."""
@@ -92,7 +101,8 @@ def take_snapshot(kube: Kube, run: Run, release: Release, store: Store, stamp: s
     url, where = store.locate(release.name, stamp)
     if run.change(f"a snapshot of tenant {release.name}", None, {"url": url}):
         request, options = {"spec": {"url": url}}, {**where, "release": _described(release)}
-        status = _ask(kube, release, f"snapshot-request-{stamp}", request, options, deadline)
+        with way_to(kube, release.name, release.namespace, store.server):
+            status = _ask(kube, release, f"snapshot-request-{stamp}", request, options, deadline)
         if status["phase"] != "Completed":
             fix = "the free space on its volume" if store.type == "container" else "the address and credentials"
             raise SnapshotError(f"the snapshot to {url} ended as {status['phase']}: {_cause(status)}. Check {fix}.")

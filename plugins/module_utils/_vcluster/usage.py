@@ -18,8 +18,8 @@ Usage = dict[str, Decimal]
 """Amounts, by the keys of a ResourceQuota."""
 
 HELM_HISTORY = 5
-# Helm's revisions, the certificates, two kubeconfigs, the licence and a snapshot request.
-_SECRETS_BESIDE_THE_CHART = HELM_HISTORY + 5
+# Helm's revisions, the certificates, three kubeconfigs, the licence and a snapshot request.
+_SECRETS_BESIDE_THE_CHART = HELM_HISTORY + 6
 # The host's CA, the login settings and a snapshot request.
 _CONFIG_MAPS_BESIDE_THE_CHART = 3
 

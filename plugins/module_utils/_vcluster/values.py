@@ -14,7 +14,7 @@ from .request import HOSTS_IMAGE, SERVICE_TYPES, VCluster, minor_version
 OPENSHIFT_RULE = {"apiGroups": [""], "resources": ["endpoints/restricted"], "verbs": ["create"]}
 
 # The chart's own list leaves out link-local addresses, where clouds serve node credentials.
-_NOT_PUBLIC = ["10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"]
+NOT_PUBLIC = ["10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"]
 
 # The chart merges its own caps, such as 10 CPUs and 20 pods, into any quota, and only a null removes one.
 _CHART_QUOTA_KEYS = (
@@ -32,6 +32,8 @@ _OBJECT_QUOTA = {
 }
 _CHART_KEYS = {*_CHART_QUOTA_KEYS, *_OBJECT_QUOTA, "services.nodeports", "services.loadbalancers"}
 
+API_FLAGS = "controlPlane.distro.k8s.apiServer.extraArgs"
+ALWAYS_PULL = "AlwaysPullImages"
 CHART_QUOTA = "policies.resourceQuota.quota"
 CONTROL_PLANE_CLASS = "gpufleet-control-plane"
 """The PriorityClass by which a quota tells a control plane's pods from the tenant's."""
@@ -40,14 +42,13 @@ SCOPED_KEYS = {"pods", "count/pods", "cpu", "memory", "requests.cpu", "requests.
 
 # Where a user's list adds to ours instead of replacing it.
 _ADDITIVE = (
-    "controlPlane.distro.k8s.apiServer.extraArgs",
+    API_FLAGS,
     "controlPlane.proxy.extraSANs",
     "controlPlane.statefulSet.persistence.addVolumes",
     "controlPlane.statefulSet.persistence.addVolumeMounts",
     "controlPlane.statefulSet.scheduling.tolerations",
     "controlPlane.backingStore.etcd.deploy.statefulSet.scheduling.tolerations",
     "exportKubeConfig.additionalSecrets",
-    "policies.networkPolicy.controlPlane.egress",
     "policies.networkPolicy.workload.publicEgress.except",
     "rbac.role.extraRules",
     "sync.toHost.pods.enforceTolerations",
@@ -61,6 +62,7 @@ def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Obj
         "controlPlane.distro.k8s.image.tag": kubernetes_version,
         "controlPlane.proxy.extraSANs": list(dict.fromkeys(filter(None, names))),
         "policies.networkPolicy.enabled": True,
+        "telemetry.enabled": False,
         **_placement(cluster),
         **_exposure(cluster),
         **(_on_private_nodes(cluster, host) if cluster.isolation == "private" else _on_host_nodes(cluster)),
@@ -73,7 +75,9 @@ def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Obj
         flat["exportKubeConfig.additionalSecrets"] = [{"name": token_secret(cluster.name), "serviceAccount": export}]
     if cluster.oidc:
         version = minor_version(kubernetes_version) if kubernetes_version else None
-        flat.update(oidc.helm_values(cluster.oidc, cluster.name, version))
+        flat.update(oidc.helm_values(cluster.name, version))
+    if cluster.always_pulls:
+        flat[API_FLAGS] = [*flat.get(API_FLAGS, []), f"--enable-admission-plugins={ALWAYS_PULL}"]
     return nest(flat)
 
 
@@ -196,8 +200,9 @@ def _on_host_nodes(cluster: VCluster) -> Object:
     flat: Object = {
         # KAI would otherwise group all the tenant's pods under vCluster's Service.
         "experimental.syncSettings.setOwner": False,
-        "policies.networkPolicy.workload.publicEgress.except": _NOT_PUBLIC,
+        "policies.networkPolicy.workload.publicEgress.except": NOT_PUBLIC,
         "policies.podSecurityStandard": cluster.pod_security,
+        # Without a selector, a tenant sees only the nodes that run its pods.
         "sync.fromHost.nodes": {"enabled": True, "clearImageStatus": True},
         "sync.fromHost.runtimeClasses.enabled": True,
         "sync.toHost.podDisruptionBudgets.enabled": True,
@@ -207,8 +212,6 @@ def _on_host_nodes(cluster: VCluster) -> Object:
     if cluster.isolation == "dedicated":
         flat["sync.fromHost.nodes.selector.labels"] = {TENANT_LABEL: cluster.name}
         flat["sync.toHost.pods.enforceTolerations"] = [f"{TENANT_LABEL}={cluster.name}:NoSchedule"]
-    else:
-        flat["sync.fromHost.nodes.selector.all"] = True
     return flat
 
 

@@ -84,7 +84,9 @@ argument_specs:
         type: str
         default: self-hosted-image-puller-prod
       runai_registry_token:
-        description: The registry's token, which a control plane needs. By default E(RUNAI_REGISTRY_TOKEN).
+        description:
+          - The registry's token, or V(anonymous) where none is needed. By default E(RUNAI_REGISTRY_TOKEN).
+          - The cluster's administrators can read it, so environment V(tenant) refuses the central control plane's.
         type: str
         no_log: true
       runai_tls:

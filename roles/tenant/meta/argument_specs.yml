@@ -112,8 +112,7 @@ argument_specs:
         description: Its own client at the provider, if that is not the prefix and its name.
       tenant_token_lifetime:
         type: raw
-        default: none
-        description: Without a provider, issue a kubeconfig that expires after this long, like V(12h) or V(30d).
+        description: Without a provider, how long the kubeconfig to hand out lasts, like V(12h), or V(none). By default V(30d).
       tenant_token_role:
         type: raw
         default: cluster-admin

@@ -137,13 +137,13 @@ BREAKAGES = [
     case("run a foreign pod", put_pod_on_its_node, "walled", "foreign-pods", "gpu-08 runs default/squatter"),
     case(
         "delete a network policy",
-        on_host("delete", "networkpolicy", "-n", "tenant-walled", "vc-work-walled"),
-        *("walled", "network-policy", "vc-work-walled is missing"),
+        on_host("delete", "networkpolicy", "-n", "tenant-walled", "walled-workloads"),
+        *("walled", "network-policy", "walled-workloads is missing"),
     ),
     case(
         "open a network policy",
-        patched("networkpolicy", "vc-work-walled", "/spec/ingress/-", {}, "-n", "tenant-walled"),
-        *("walled", "network-policy", "spec.ingress"),
+        patched("networkpolicy", "walled-workloads", "/spec/ingress/-", {}, "-n", "tenant-walled"),
+        *("walled", "network-policy", "ingress is"),
         soak=True,
     ),
     case(

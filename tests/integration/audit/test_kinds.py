@@ -3,8 +3,8 @@
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from tests.integration.runai_role.role import TOKEN, mirrors
-from tests.integration.runai_role.test_tenants import LICENCE, PRIVATE, central, role, spec  # noqa: F401
+from tests.integration.runai_role.role import mirrors
+from tests.integration.runai_role.test_tenants import LICENCE, OWN_TOKEN, PRIVATE, central, role, spec  # noqa: F401
 from tests.support.cluster import edit, kubectl
 from tests.support.fleet import Fleet, evidence, named, row, statuses
 from tests.support.provider import Provider
@@ -73,7 +73,7 @@ def test_projects_that_could_not_be_read_are_not_checked(lab, modules, playbooks
     own = {**PRIVATE, "licence": LICENCE, "runai": "dedicated", "runai_settings": {"domain": "clinic.example.test"}}
     own["runai_settings"] |= {
         "address": lab.env["LAB_RUNAI_ADDRESS"],
-        "registry_token": TOKEN,
+        "registry_token": OWN_TOKEN,
         "chart_repositories": mirrors(lab),
     }
     fleet = Fleet(modules, playbooks, tenants, {"clinic": prefixed(own)})

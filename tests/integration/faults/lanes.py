@@ -147,10 +147,8 @@ class Site:
         assert self.kube.get(QUEUE, queue["spec"]["parentQueue"]), f"{name} runs without a department"
         assert all(self.kube.get(kind, POLICY_NAME) for kind in (POLICY, BINDING)), f"{name} runs without admission"
         assert labels_of(self.kube.get(kinds.NAMESPACE, namespace)).get(OWNER) == name, f"{name} evades admission"
-        manifests = find_release(self.kube, name, namespace).manifests
-        policies = {name_of(each) for each in manifests if each["kind"] == "NetworkPolicy"}
+        policies = {f"{name}-control-plane", f"{name}-workloads"}
         live = set(map(name_of, self.kube.find(kinds.NETWORK_POLICY, namespace)))
-        assert policies
         assert policies <= live, f"{name} runs without network policies {policies - live}"
 
 

@@ -12,7 +12,7 @@ PRIVATE = {
     "isolation": "private",
     "nodes": [],
     "auto_nodes": [{"provider": "p", "static": [{"name": "a", "quantity": 1}]}],
-    "licence": {"host": "platform.example.test", "access_key": "the-licence-key"},
+    "licence": {"host": "localhost", "access_key": "the-licence-key"},
 }
 
 

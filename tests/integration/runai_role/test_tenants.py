@@ -21,7 +21,8 @@ from tests.support.running import eventually
 
 pytestmark = pytest.mark.slow
 
-LICENCE = {"host": "platform.example.test", "access_key": "the-licence-key"}
+LICENCE = {"host": "localhost", "access_key": "the-licence-key"}
+OWN_TOKEN = "the-tenants-own-token"
 TEAMS = [{"name": "training", "gpus": 6, "members": [{"group": "researchers", "role": "L2 researcher"}]}]
 PRIVATE = {
     "isolation": "private",
@@ -50,7 +51,7 @@ def central(role, kube):
 
 @pytest.fixture
 def spec(lab):
-    settings = {"chart_repositories": mirrors(lab)}
+    settings = {"chart_repositories": mirrors(lab), "registry_token": OWN_TOKEN}
     runai = {"runai": "central", "runai_settings": settings, "runai_teams": TEAMS}
     return {"nodes": ["gpu-08"], "licence": LICENCE, **runai}
 
@@ -117,7 +118,9 @@ def test_a_dedicated_control_plane_from_preview_to_removal(role, kube, modules, 
         ({"runai_settings": {"ingress_class": "traefik"}}, "ingress_class is for private nodes"),
         ({"runai_settings": {"domian": "a.test"}}, "Did you mean tenant_runai_settings.domain?"),
         ({"stacks": [{"name": "runai-cluster", "src": "examples/stacks/registry"}]}, "are Run:ai's own"),
-        (PRIVATE | {"runai": "dedicated"}, "need a registry token"),
+        (PRIVATE | {"runai": "dedicated", "runai_settings": {}}, "need a registry token"),
+        ({"runai_settings": {}}, "set tenant_runai_settings.registry_token to one of its own"),
+        ({"runai_settings": {"registry_token": TOKEN}}, "so it cannot be the site's"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
@@ -130,7 +133,7 @@ def test_a_survey_keeps_the_settings_but_no_credential(kube, modules, tenants, a
     pair = Authority.create("the clinic's").server("clinic.test")
     (tmp_path / "clinic.crt").write_text(pair.cert)
     stored = {"domain": "clinic.test", "tls": "provided", "tls_cert": "clinic.crt"}
-    credentials = {"tls_key": pair.key, "password": PASSWORD}
+    credentials = {"tls_key": pair.key, "password": PASSWORD, "registry_token": OWN_TOKEN}
 
     def survey(how, **answers):
         options = tenants.options(name, **PRIVATE, licence=LICENCE, runai="dedicated", **answers)
@@ -141,9 +144,12 @@ def test_a_survey_keeps_the_settings_but_no_credential(kube, modules, tenants, a
     first = survey(modules.run, runai_settings=stored | credentials)
     record = secret(kube, "gpufleet-system", f"tenant-{name}")
     assert json.loads(record["spec"])["runai_settings"] == stored
-    assert shown([first, record], PASSWORD, TOKEN, pair.key.splitlines()[1]) == []
+    assert shown([first, record], PASSWORD, TOKEN, OWN_TOKEN, pair.key.splitlines()[1]) == []
     with audit.no_writes():
-        assert "set tenant_runai_settings.tls_key" in survey(modules.refusal)
+        assert "set tenant_runai_settings.tls_key" in survey(
+            modules.refusal, runai_settings={"registry_token": OWN_TOKEN}
+        )
+        assert "cannot be the site's" in survey(modules.refusal, runai_settings=credentials | {"registry_token": TOKEN})
         assert not survey(modules.run, runai_settings=credentials)["changed"]
 
 
@@ -173,7 +179,8 @@ def test_its_pods_are_admitted_only_when_bound_to_its_own_nodes(central, lab, te
 def test_nothing_is_installed_before_the_cluster_has_the_hosts_policy(role, central, tenants, name):
     tenants.onboard(name, started=True)
     by_role = {"environment": "tenant", "cluster_name": name, "kubeconfig": str(tenants.kubeconfig(name))}
-    refusal = role.refusal(**by_role, on_host_nodes=True, timeout=1)
+    assert "cannot be the site's" in role.refusal(**by_role, on_host_nodes=True)
+    refusal = role.refusal(**by_role, on_host_nodes=True, timeout=1, registry_token="anonymous")
     assert "it has no ClusterPolicy; it has no IngressClass nginx" in refusal
     assert "sync.fromHost.customResources" in refusal
     with tenants.inside(name) as inside:
@@ -187,7 +194,7 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
     assert {f"Run:ai cluster {name}", f"Run:ai project {name}/training"} <= set(subjects(preview))
 
     with gpus_broken(kube, modules):
-        stopped = tenants.attempt(name, **spec | {"runai_settings": {"timeout": 1}})
+        stopped = tenants.attempt(name, **spec | {"runai_settings": {"timeout": 1, "registry_token": OWN_TOKEN}})
     assert "the GPU Operator, which Run:ai needs" in stopped["msg"]
     with tenants.inside(name) as inside:
         assert (central.names("clusters"), inside.get(kinds.NAMESPACE, "runai")) == ([], None)
@@ -198,8 +205,9 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
             "url": central.plane.url,
             "cluster_uuid": cluster["uuid"],
         }
-        assert shown([preview, stopped, first], PASSWORD, TOKEN, *central.plane.secrets()) == []
-        assert shown(repr(list(map(secret_data, inside.find(kinds.SECRET)))), PASSWORD, TOKEN) == [TOKEN]
+        assert shown([preview, stopped, first], PASSWORD, TOKEN, OWN_TOKEN, *central.plane.secrets()) == []
+        readable = [*inside.find(kinds.SECRET), *kube.find(kinds.SECRET, f"tenant-{name}")]
+        assert shown(repr(list(map(secret_data, readable))), PASSWORD, TOKEN, OWN_TOKEN) == [OWN_TOKEN]
         assert dig(find_release(inside, "runai-cluster", "runai").values, "cluster.uid") == cluster["uuid"]
         assert kube.get(QUEUE, name) is None
         inside.create(kinds.POD, pod("train", container=ONE_GPU))
@@ -207,7 +215,8 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
 
     written = central.writes()
     with audit.no_writes():
-        assert not tenants.onboard(name, **spec)["changed"]
+        # Its token is kept, so later runs need not bring it.
+        assert not tenants.onboard(name, **spec | {"runai_settings": {"chart_repositories": mirrors(lab)}})["changed"]
         assert "is still connected" in role.remove(role.refusal, environment="registration", cluster_name=name)
         assert "are still registered" in role.remove(role.refusal)
     assert central.writes() == written
@@ -223,7 +232,7 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
     central.plane.fill("training", "gpt")
 
     by_role = {"environment": "tenant", "cluster_name": name, "kubeconfig": str(tenants.kubeconfig(name))}
-    assert not role.run(**by_role, on_host_nodes=True, teams=TEAMS)["changed"]
+    assert not role.run(**by_role, on_host_nodes=True, teams=TEAMS, registry_token=OWN_TOKEN)["changed"]
     role.remove(**by_role)
     assert eventually(lambda: central.run("cluster_info")["clusters"][0]["state"] == "Disconnected")
     assert "is still a tenant; offboard" in role.remove(role.refusal, environment="registration", cluster_name=name)
@@ -237,5 +246,6 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
     tenants.offboard(name)
     assert [each["uuid"] for each in central.plane.state()["clusters"]] == [theirs]
     assert (tenants.info(name), secret(kube, "gpufleet-system", f"runai-cluster-{name}")) == (None, {})
+    assert secret(kube, "gpufleet-system", f"runai-registry-{name}") == {}
     with central.client() as api:
         api.delete(f"clusters/{theirs}", force="true")

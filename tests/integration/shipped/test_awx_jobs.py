@@ -56,7 +56,7 @@ def test_a_tenant_from_survey_to_removal(lab, kube, awx, token, tenants, name, t
     awx.variables["tenant_stacks"] = [{"name": "tools", "src": "examples/stacks/tools"}]
     key = "platform-access-key"
     awx.credentials["vCluster Platform"] = {
-        "host": "platform.example.com",
+        "host": "localhost",
         "access_key": key,
         "ca_cert": lab.ca_file.read_text(),
     }
@@ -94,8 +94,9 @@ def test_a_tenant_from_survey_to_removal(lab, kube, awx, token, tenants, name, t
     assert jobs["audit"].artifacts["gpufleet_audit"]["tenants"] == {name: "pass"}
     assert jobs["onboard"].left_on_disk == set()
 
-    log_in = re.search(rf"Log in: (.*?KUBECONFIG={name}.yaml)", jobs["onboard"].text)[1]
-    assert "welcome" in call("sh", "-c", f"{log_in} && kubectl get configmaps --namespace tools", cwd=tmp_path)
+    for pattern in (rf"Log in: (.*?KUBECONFIG={name}.login.yaml)", rf"be revoked: (.*?KUBECONFIG={name}.yaml)"):
+        log_in = re.search(pattern, jobs["onboard"].text)[1]
+        assert "welcome" in call("sh", "-c", f"{log_in} && kubectl get configmaps --namespace tools", cwd=tmp_path)
     login = secret_data(kube.get(kinds.SECRET, published["login"]["kubeconfig_secret"], published["namespace"]))
     admin, people = (
         yaml.safe_load(text)["users"][0]["user"] for text in ((tmp_path / f"{name}.yaml").read_text(), login["config"])
@@ -199,7 +200,7 @@ def test_the_move_and_upgrade_surveys_reach_a_tenant_that_only_the_ledger_knows(
 
 def test_a_private_tenants_kubeconfig_is_on_disk_only_while_its_machines_need_it(modules, tenants, name):
     private = {"isolation": "private", "nodes": ["metal-01"], "kubeconfig_delivery": "secret", "confirm_delete": name}
-    licence = {"host": "platform.example.com", "access_key": "platform-access-key"}
+    licence = {"host": "localhost", "access_key": "platform-access-key"}
     options = {**tenants.options(name, started=True, licence=licence, **private), "machines": ["metal-01"]}
     try:
         [machine] = modules.run("tenant", **options)["machines"]

@@ -81,7 +81,7 @@ def test_removing_the_platform_needs_neither_its_address_nor_its_password(playbo
 
 def test_both_install_into_a_cluster_that_has_no_node_yet(lab, modules, kube, cluster):
     ensure_namespace(kube, Run(), f"tenant-{cluster.name}", {"gpufleet.io/vcluster": cluster.name})
-    ensure_licence(kube, Run(), f"tenant-{cluster.name}", {"host": "platform.example.com", "access_key": "key"})
+    ensure_licence(kube, Run(), f"tenant-{cluster.name}", {"host": "localhost", "access_key": "key"})
     kubeconfig = cluster.run(isolation="private", return_kubeconfig=True)["kubeconfig"]
     gpu = Role(lab, modules, "gpu_operator", kubeconfig, min_gpu_nodes=0)
     kai = Role(lab, modules, "kai_scheduler", kubeconfig)

@@ -154,13 +154,6 @@ def test_the_sites_key_never_goes_to_another_platform(platform, kube, namespace)
     assert encoded({"": "their-key"})[""] not in str(run.diff())
 
 
-@pytest.mark.parametrize(("host", "is_closed"), [("p.test", False), ("p.test:8443", False), ("p.test:30443", True)])
-def test_a_port_that_the_network_policy_closes_is_pointed_out(kube, host, is_closed):
-    run = Run(check_mode=True)
-    ensure_licence(kube, run, "default", {"host": host, "access_key": "their-key"})
-    assert any("controlPlane.egress" in warning for warning in run.warnings) == is_closed
-
-
 def test_a_licence_that_was_put_there_by_hand_is_kept(platform, kube, audit, namespace):
     kube.create(SECRET, SECRET.new(SECRET_NAME, namespace, stringData={"accessKey": "by-hand"}))
     with audit.no_writes():

@@ -1,0 +1,39 @@
+"""Reads a namespace's NetworkPolicies as Kubernetes defines them. Nothing in the lab enforces one."""
+
+from ipaddress import ip_address, ip_network
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+
+
+def selects(selector, labels):
+    absent = [term["key"] for term in selector.get("matchExpressions", []) if term["operator"] == "DoesNotExist"]
+    return selector.get("matchLabels", {}).items() <= labels.items() and not labels.keys() & absent
+
+
+class Egress:
+    """What a pod with these labels may call: an address, or a pod given by its namespace and labels."""
+
+    def __init__(self, kube, namespace, labels):
+        self._namespace = namespace
+        specs = [policy["spec"] for policy in kube.find(kinds.NETWORK_POLICY, namespace)]
+        self._specs = [
+            each for each in specs if "Egress" in each["policyTypes"] and selects(each["podSelector"], labels)
+        ]
+
+    def allows(self, target, port, protocol="TCP"):
+        return not self._specs or any(
+            ("ports" not in rule or {"port": port, "protocol": protocol} in rule["ports"])
+            and ("to" not in rule or any(self._is(peer, target) for peer in rule["to"]))
+            for spec in self._specs
+            for rule in spec.get("egress", [])
+        )
+
+    def _is(self, peer, target):
+        if isinstance(target, str):
+            within = [ip_address(target) in ip_network(each) for each in dig(peer, "ipBlock.except", [])]
+            return "ipBlock" in peer and ip_address(target) in ip_network(peer["ipBlock"]["cidr"]) and not any(within)
+        namespace, labels = target
+        own = {"matchLabels": {"kubernetes.io/metadata.name": self._namespace}}
+        is_there = selects(peer.get("namespaceSelector", own), {"kubernetes.io/metadata.name": namespace})
+        return "ipBlock" not in peer and is_there and selects(peer.get("podSelector", {}), labels)
