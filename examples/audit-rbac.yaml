@@ -55,3 +55,24 @@ kind: ClusterRole
 metadata: {name: gpufleet-audit-probe}
 rules:
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}
+---
+# For the network probe. Without the rest of this file, the audit reports the last stored result.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpufleet-network-probe
+  labels: {pod-security.kubernetes.io/enforce: restricted}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: gpufleet-audit, namespace: gpufleet-network-probe}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [watch, create, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: gpufleet-audit, namespace: gpufleet-network-probe}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet-audit}
+subjects: [{kind: ServiceAccount, name: gpufleet-audit, namespace: gpufleet-system}]

@@ -17,7 +17,7 @@ rules:
     verbs: &write [get, list, watch, create, update, patch, delete]
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete, deletecollection]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [events, persistentvolumes], verbs: &read [get, list, watch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

@@ -58,13 +58,16 @@ class Sandbox:
     async def running(self, *, ready: bool) -> None:
         await self.report("Running", {"running": {"startedAt": now()}}, ready=ready)
 
-    async def report(self, phase: str, state: Json, *, ready: bool = False) -> None:
+    async def report(self, phase: str, state: Json, *, ready: bool = False, own: Json | None = None) -> None:
+        """Give all containers one state, except those that have their own under their name."""
+
         def statuses(kind: str, **fields: object) -> list[Json]:
             specs = self.pod["spec"].get(kind, [])
-            return [{"name": spec["name"], "image": spec["image"], "imageID": "", **fields} for spec in specs]
+            found = [{"name": spec["name"], "image": spec["image"], "imageID": "", **fields} for spec in specs]
+            return [each | {"state": (own or {}).get(each["name"], each["state"])} for each in found]
 
         readiness = {"status": str(ready), "lastTransitionTime": now()}
-        last = _exit(1) if self.restarts else {}
+        last = exited(1) if self.restarts else {}
         status = {
             "phase": phase,
             "startTime": self.started,
@@ -75,7 +78,7 @@ class Sandbox:
                 {"type": "ContainersReady", **readiness},
                 {"type": "Ready", **readiness},
             ],
-            "initContainerStatuses": statuses("initContainers", state=_exit(0), ready=True, restartCount=0),
+            "initContainerStatuses": statuses("initContainers", state=exited(0), ready=True, restartCount=0),
             "containerStatuses": statuses(
                 "containers", state=state, lastState=last, ready=ready, restartCount=self.restarts
             ),
@@ -197,7 +200,7 @@ class Kubelet:
             waiting = {"reason": "CrashLoopBackOff", "message": f"back-off restarting failed container={container}"}
             await sandbox.report("Running", {"waiting": waiting})
         else:
-            await sandbox.report("Failed", _exit(1))
+            await sandbox.report("Failed", exited(1))
         return restart
 
     async def _logs(self, request: web.Request) -> web.Response:
@@ -218,7 +221,7 @@ async def _idle(sandbox: Sandbox) -> None:
 
 
 async def _succeed(sandbox: Sandbox) -> None:
-    await sandbox.report("Succeeded", _exit(0))
+    await sandbox.report("Succeeded", exited(0))
 
 
 def _is_job(pod: Json) -> bool:
@@ -226,7 +229,7 @@ def _is_job(pod: Json) -> bool:
     return "batch.kubernetes.io/job-name" in labels(pod)
 
 
-def _exit(code: int) -> Json:
+def exited(code: int) -> Json:
     reason = "Error" if code else "Completed"
     return {"terminated": {"exitCode": code, "reason": reason, "startedAt": now(), "finishedAt": now()}}
 

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
-from . import chart_server, layout, nodewright, operators, runai, storage
+from . import chart_server, enforcement, layout, nodewright, operators, runai, storage
 from .argocd import ArgoCD
 from .host import add_nodes, boot
 from .kai import grouper
@@ -48,9 +48,8 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     await runai.follow(host.cluster)
     control_planes = ControlPlanes(host)
     await control_planes.start()
-    kubelet = Kubelet(
-        host, lambda pod: control_planes.program_for(pod) or platform.program_for(pod) or gpu.program_for(pod)
-    )
+    programs = (control_planes.program_for, platform.program_for, gpu.program_for, enforcement.program_for)
+    kubelet = Kubelet(host, lambda pod: next(filter(None, (each(pod) for each in programs)), None))
     await add_nodes(host, await kubelet.start())
 
     commands: Commands = {

@@ -56,6 +56,13 @@ options:
         description: Whether to remove its partition.
         type: bool
         default: false
+      needs_keys:
+        description: >-
+          Whether somebody who is not trusted is root on its nodes. O(state=possible) then fails unless the fabric's
+          management keys are in force.
+        type: bool
+        default: false
+        version_added: 1.1.0
   prune:
     description: Without O(tenant), whether to remove partitions in O(pkey_range) that no tenant has.
     type: bool
@@ -93,6 +100,7 @@ TENANT = {
     "cleaning": {"type": "raw"},
     "parting": {"type": "raw"},
     "closing": {"type": "bool", "default": False},
+    "needs_keys": {"type": "bool", "default": False},
 }
 OPTIONS = {
     **CONNECTION_OPTIONS,

@@ -31,11 +31,17 @@ partitions:
   description: The GUIDs that belong in the pool's partition and in each tenant's, by PKey.
   returned: success
   type: dict
+needing_keys:
+  description: The untrusted private tenants, whom only the fabric's management keys keep in their partitions.
+  returned: success
+  type: list
+  elements: str
+  version_added: 1.1.0
 """
 
 from ..module_utils._data import Object
 from ..module_utils._fabric.guids import format_guids
-from ..module_utils._fabric.membership import SITE_OPTIONS, read_fleet
+from ..module_utils._fabric.membership import SITE_OPTIONS, read_fleet, tenants_needing_keys
 from ..module_utils._fabric.store import Store
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._operation import Operation
@@ -45,7 +51,9 @@ from ..module_utils._run import Run
 def read(params: Object, run: Run) -> Object:
     with connect(params, run) as kube:
         fleet = read_fleet(kube, run, params, Store(kube, run).facts)
+        needing_keys = tenants_needing_keys(kube, fleet.claims)
     return {
+        "needing_keys": needing_keys,
         "node_guids": {node: format_guids(guids) for node, guids in fleet.facts.node_guids.items()},
         "partitions": {hex(pkey): format_guids(guids) for pkey, guids in fleet.members().items()},
     }

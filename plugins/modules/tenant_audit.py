@@ -9,7 +9,8 @@ short_description: Show that inventory, ledger, clusters, queues, nodes and fabr
 version_added: 1.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.audit).
-  - Reads, and probes with server-side dry runs. It changes no cluster and never reports a change.
+  - Reads, and probes with server-side dry runs. It never reports a change.
+  - If its account may, it also runs short-lived pods that probe network policy, and stores their result.
   - Writes its reports to C(audit_output_dir), other than in check mode.
   - Findings do not fail the task; see RV(audit.passed).
 author:

@@ -104,9 +104,9 @@ from ..module_utils._data import Object
 from ..module_utils._fabric.audit import audit_files
 from ..module_utils._fabric.configuration import Configuration
 from ..module_utils._fabric.controls import KEYS, OPTIONAL, PROFILES, unsupported
-from ..module_utils._fabric.files import locked_folder
+from ..module_utils._fabric.files import config_dir, locked_folder
 from ..module_utils._fabric.findings import Findings
-from ..module_utils._fabric.manager import HOST_OPTIONS, config_dir
+from ..module_utils._fabric.manager import HOST_OPTIONS
 from ..module_utils._fabric.profile import apply_profile, restore_backup
 from ..module_utils._operation import Operation
 from ..module_utils._run import Run

@@ -28,6 +28,7 @@ CHECKS = {
     "admission-policy": Check("critical", "The admission policy and its binding are as installed"),
     "namespace": Check("critical", "The namespace turns the admission policy on"),
     "evasions": Check("critical", "Pods that try to evade the quota are refused", ("admission-policy", "namespace")),
+    "default-runtime": Check("critical", "NVIDIA's is not the default container runtime"),
     "credentials": Check("critical", "The tenant's credentials open no other API"),
     "queue": Check("high", "The queue has the declared guarantee and cap"),
     "counted": Check("high", "The queue counts every GPU that the tenant's pods hold"),

@@ -8,6 +8,8 @@ from .._data import Object
 from .._fabric.controls import MEMBERS, ONE_PARTITION, SHARING
 from .._fabric.findings import FAIL
 from .._fabric.guids import format_guid
+from .._fabric.keys import NEEDED
+from .._fabric.membership import tenants_needing_keys
 from .._fabric.store import Store
 from .._kube.client import Kube
 from .._kube.wait import listed
@@ -35,11 +37,14 @@ def check_fabric(kube: Kube, run: Run, scope: Scope, audit: Object | None) -> It
 
     misplaced = audit.get("misplaced_ports")
     told_by_port = (MEMBERS.name, ONE_PARTITION.name) if misplaced else (MEMBERS.name,)
+    rooted = tenants_needing_keys(kube, scope.claims)
     for each in audit["findings"]:
+        is_needed = bool(rooted) and each["control"] in NEEDED and each["supported"]
         # No profile requires it, since onboarding cannot mend it.
         is_breach = (each["control"], each["status"]) == (SHARING.name, FAIL)
-        if (each["required"] or is_breach) and each["control"] not in told_by_port:
+        if (each["required"] or is_breach or is_needed) and each["control"] not in told_by_port:
             evidence = f"{each['control']}: {each['evidence']}"
+            evidence += f" Untrusted private tenant {listed(rooted)} needs it." if is_needed else ""
             fix = each["fix"] if each["status"] == FAIL else ""
             yield Result("fabric", FLEET, each["status"], evidence, fix, each["severity"])
     is_unclaimed = any(gap.claim.nodes for gap in scope.gaps.values())

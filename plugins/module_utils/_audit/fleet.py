@@ -16,13 +16,14 @@ from .._tenant.declared import Declared
 from .._vcluster.request import default_namespace
 from .checks import FLEET, Result, guarded
 from .credentials import Neighbours
+from .enforcement import check_enforcement
 from .expiry import check_site_expiry
 from .fabric import check_fabric
 from .health import check_rollouts, check_stacks
 from .holds import check_held_nodes, check_node_policy
-from .network import ENFORCEMENT
 from .orphans import check_orphans
 from .reader import Reader
+from .runtime import check_default_runtime
 from .scope import Scope, read_scope
 from .settings import Settings
 from .shares import check_capacity, check_departments, check_gap, check_policy, shared_guarantees
@@ -35,7 +36,7 @@ _TENANTS_AT_ONCE = 6
 
 
 def audit_fleet(client: Kube, run: Run, declared: Declared, settings: Settings, params: Object) -> Object:
-    now, run = datetime.now(timezone.utc), run.rehearsal()
+    now, writing, run = datetime.now(timezone.utc), run, run.rehearsal()
     with Reader(client, run) as kube:
         scope = read_scope(kube, run, declared, params["limit"], is_whole=settings.whole_inventory)
         usage, queues = _host_usage(kube, scope), read_queues(kube)
@@ -45,6 +46,8 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: Settings, 
             examined = list(pool.map(partial(examine_tenant, site, run), scope.audited))
         results = list(_check_host(kube, run, scope, usage, params["fabric_audit"]))
         results += guarded(["expiry"], FLEET, lambda: check_site_expiry(kube, settings.certificate_days, now))
+    # Last, so that the probe's pods are in no other check's view.
+    results += guarded(["network-enforcement"], FLEET, lambda: check_enforcement(client, writing, declared, scope))
 
     tenants = [_tenant_row(scope, usage, each) for each in examined]
     for row, each in zip(tenants, examined):
@@ -97,7 +100,7 @@ def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: 
     yield from guarded(["departments"], FLEET, lambda: check_departments(kube, scope.claims))
     yield check_capacity(FLEET, shared_guarantees(scope.claims), usage.nodes)
     yield from guarded(["fabric"], FLEET, lambda: check_fabric(kube, run, scope, fabric_audit))
-    yield ENFORCEMENT
+    yield from guarded(["default-runtime"], FLEET, lambda: check_default_runtime(kube))
     yield from (each.redacted(run) for each in guarded(["stacks"], FLEET, lambda: check_stacks(kube, run, FLEET)))
     yield from guarded(["rollouts"], FLEET, lambda: check_rollouts(kube, FLEET))
     yield from guarded(["orphans"], FLEET, lambda: check_orphans(kube, scope))

@@ -13,12 +13,8 @@ from .._names import SYNCED_LABEL
 from .._run import Run
 from .._tenant.spec import Tenant
 from .._vcluster.network import ensure_policies, own_policies
-from .checks import FLEET, Result, failed, not_checked, passed
+from .checks import Result, failed, not_checked, passed
 from .drift import drift_results
-
-ENFORCEMENT = not_checked(
-    "network-enforcement", FLEET, "Only packets between real pods would show it, and the audit starts none."
-)
 
 
 def check_network_policies(kube: Kube, tenant: Tenant) -> Iterator[Result]:

@@ -13,7 +13,6 @@ from .._opensm import process
 from .._stored import Format, known_fields, reading
 from . import files
 from .controls import GV, PROFILES, SM, Key, Setting
-from .manager import config_dir
 from .settings import IniSettings, Settings, number
 
 FORMAT = Format()
@@ -33,7 +32,8 @@ class Record:
 
 class Configuration:
     def __init__(self, params: Object) -> None:
-        self.folder, self.is_ufm, self._pid_file = config_dir(params), params["backend"] == "ufm", params["pid_file"]
+        self.folder = files.config_dir(params)
+        self.is_ufm, self._pid_file = params["backend"] == "ufm", params["pid_file"]
         self.ours = self.folder / ".gpufleet"
         self.paths = {GV: self.folder / GV, SM: self.folder / "opensm" / SM} if self.is_ufm else {SM: self.folder / SM}
         self.saved = {name: self._read(path) for name, path in self.paths.items()}

@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from .._data import Object
 from .._draft import replacing
 from .._errors import Failure
 from .._kube.wait import Wait
@@ -16,6 +17,11 @@ from .._run import Deadline, Run
 
 MOST_BYTES = 16 * 1024 * 1024
 _ATTRIBUTES = ("security.selinux", "system.posix_acl_access")
+_CONFIG_DIRS = {"ufm": "/opt/ufm/files/conf", "opensm": "/etc/opensm"}
+
+
+def config_dir(params: Object) -> Path:
+    return Path(params.get("config_dir") or _CONFIG_DIRS[params["backend"]])
 
 
 @contextlib.contextmanager

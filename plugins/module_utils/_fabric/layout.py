@@ -52,6 +52,8 @@ class Layout:
     keep: list[int] = field(default_factory=list)
     isolated: list[int] = field(default_factory=list)
     """Ports that must be limited members of the default partition."""
+    needs_keys: bool = False
+    """Somebody who is not trusted will be root behind these ports."""
     trial: bool = False
     """Only look for refusals."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from .._data import Object
 from .._errors import Failure
@@ -13,7 +12,8 @@ from .._opensm.manager import OpenSM
 from .._run import Deadline, Run
 from .._ufm.client import Client
 from .._ufm.manager import Ufm
-from .files import locked_folder
+from .files import config_dir, locked_folder
+from .keys import check_keys
 from .layout import Layout, settle
 from .model import Manager
 
@@ -35,11 +35,6 @@ MANAGER_OPTIONS: Object = {
     "ufm_ca_cert": {"type": "path"},
     "ufm_validate_certs": {"type": "bool", "default": True},
 }
-_CONFIG_DIRS = {"ufm": "/opt/ufm/files/conf", "opensm": "/etc/opensm"}
-
-
-def config_dir(params: Object) -> Path:
-    return Path(params.get("config_dir") or _CONFIG_DIRS[params["backend"]])
 
 
 @contextlib.contextmanager
@@ -71,4 +66,6 @@ def apply_layout(
 ) -> list[int]:
     """The PKeys that the fabric has afterwards."""
     with open_manager(params, run, before_write) as manager:
+        if layout.needs_keys:
+            check_keys(params, manager)
         return sorted(settle(manager, run, layout))

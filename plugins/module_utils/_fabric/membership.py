@@ -5,6 +5,7 @@ One lock in the cluster covers reading the ledger and writing to the fabric, so 
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import Callable
 
@@ -16,7 +17,10 @@ from .._kube.lock import rehearse_then_apply
 from .._kube.objects import name_of
 from .._kube.wait import listed
 from .._run import Deadline, Run
+from .._stored import Damaged
+from .._tenant.claim import Claims
 from .._tenant.ledger import Ledger
+from .._tenant.record import read_record
 from .layout import Layout, Wanted
 from .ownership import Fleet, Site, Tenant
 from .pkeys import DEFAULT_POOL_PKEY, DEFAULT_RANGE, parse_pkey
@@ -43,11 +47,25 @@ def read_fleet(kube: Kube, run: Run, params: Object, facts: Facts) -> Fleet:
     return Fleet(Site.from_options(params), facts.with_nodes(given), ledger.claims(), host_nodes)
 
 
+def tenants_needing_keys(kube: Kube, claims: Claims) -> list[str]:
+    """Return the private tenants on the fabric that are not known to be trusted."""
+
+    def is_trusted(name: str) -> bool:
+        with contextlib.suppress(Damaged):
+            record = read_record(kube, name)
+            return bool(record and record.spec.get("trusted"))
+        return False
+
+    private = (name for name, claim in claims.items() if claim.isolation == "private" and claim.pkey)
+    return sorted(name for name in private if not is_trusted(name))
+
+
 def check_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
     """Refuse whatever would stop the tenant's ports from moving later."""
     fleet, tenant = read_fleet(kube, run, params, Store(kube, run).facts), Tenant.from_options(params["tenant"])
     tenant = replace(tenant, pkey=tenant.pkey or fleet.pkey_for(tenant.name))
-    apply(replace(fleet.tenant_layout(tenant), trial=True), run.rehearsal())
+    needs_keys = params["tenant"]["needs_keys"]
+    apply(replace(fleet.tenant_layout(tenant), needs_keys=needs_keys, trial=True), run.rehearsal())
 
 
 def sync_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:

@@ -18,6 +18,10 @@ from .._kube.kinds import SECRET
 from .._kube.lock import rehearse_then_apply
 from .._kube.wait import listed
 from .._names import STATE_NAMESPACE
+from .._network.gate import ENFORCE_FIX, require_enforcement
+from .._network.objects import mirrored
+from .._network.probe import most_due, ready_nodes
+from .._network.results import read_results
 from .._run import Run
 from .._stack.api import ensure_stack, instance_names, load_stack, remove_stack
 from .._stack.state import Store
@@ -82,6 +86,7 @@ class _Gateway:
                 f"Region {listed(moved)} was installed before, but is not in the cluster that is given for it now. "
                 "A copy elsewhere stays installed; the gateway's CA is replaced, so that it admits nobody."
             )
+        self._prove_networks(run)
         keys = renewed(keys, self.settings, needs_new_ca=bool(moved))
         keys = replace(keys, regions=" ".join(sorted({*keys.regions.split(), *present})))
         self._roll_out(run, keys)
@@ -108,6 +113,27 @@ class _Gateway:
                 self._remove_part(run, self.regions[region["name"]], region_name(region))
         self._remove_part(run, self.central, CENTRAL)
         ensure_deleted(kube, run, SECRET, kube.get(SECRET, CENTRAL, STATE_NAMESPACE))
+
+    def _prove_networks(self, run: Run) -> None:
+        """Probe each cluster that is about to get a part, since only network policy keeps its pods from the apps."""
+        done = []
+        if not self.central.kube.get(SECRET, CENTRAL, CENTRAL):
+            done.append((self.central, self.settings["network_policy_enforced"]))
+            self._prove(run, *done[-1])
+        for region in present_regions(self.settings):
+            case = (self.regions[region["name"]], region["network_policy_enforced"])
+            if case not in done and not self._is_there(region["name"]):
+                done.append(case)
+                with _in_region(region):
+                    self._prove(run, *case)
+
+    def _prove(self, run: Run, cluster: _Cluster, is_enforced: bool | None) -> None:
+        if is_enforced is False:
+            raise Failure(f"{ROLE}_network_policy_enforced is false, so pods could bypass the login; {ENFORCE_FIX}.")
+        if is_enforced is None:
+            nodes = most_due(ready_nodes(cluster.kube), read_results(cluster.kube))
+            image = mirrored(self.settings["probe_image"], self.settings["image_registry"])
+            require_enforcement(cluster.kube, run, nodes, image, who="the gateway", prefix=f"{ROLE}_")
 
     def _is_there(self, name: str) -> bool:
         region = {"name": name}

@@ -24,7 +24,7 @@ CENTRAL = "identity-gateway"
 # Earlier ones have known ways around the login.
 _OLDEST = (7, 15, 3)
 _URL_PATH = r"(/[\w.~%/:@+=&?{}-]*)?"
-_INHERITED = ("expose", "node_selector")
+_INHERITED = ("expose", "node_selector", "network_policy_enforced")
 
 
 def region_name(region: Object) -> str:
@@ -160,6 +160,7 @@ _REGION: dict[str, read.Reader] = {
     "central_address": optional(_address),
     "cluster_domain": optional(host_name, "cluster.local"),
     "resolver": optional(host_name),
+    "network_policy_enforced": optional(read.switch, None),
 }
 _READERS: dict[str, read.Reader] = {
     **_LISTENER,
@@ -181,6 +182,8 @@ _READERS: dict[str, read.Reader] = {
     "node_selector": labels,
     "nginx_image": _image,
     "store_image": _image,
+    "probe_image": _image,
+    "network_policy_enforced": optional(read.switch, None),
     "certificate_serial": read.whole_number,
     "cookie_secret_serial": read.whole_number,
     "store_serial": read.whole_number,

@@ -11,7 +11,7 @@ from .._kube.kinds import NAMESPACE, NODE, POD
 from .._kube.objects import full_name
 from .._kube.wait import Wait, listed
 from .._run import Run
-from . import health, mig
+from . import health, mig, runtime
 from .validation import remove_validation, validate
 from .values import check_settings, helm_values
 
@@ -29,11 +29,13 @@ _DRIVER_POD = (
 def before(kube: Kube, run: Run, settings: Settings) -> Object:
     if settings.is_present:
         check_settings(settings)
+        values = merge(helm_values(settings), settings["values"])
+        runtime.check_values(kube, values, settings["version"])
         check_is_of_release(settings, kube.find(health.CLUSTER_POLICY))
         mig.check_layouts(kube, settings["mig_nodes"])
         policy = health.active_policy(kube)
         mig.check_definitions(kube, policy, settings["mig_layouts"])
-        warn_of_new_driver(run, policy, merge(helm_values(settings), settings["values"]))
+        warn_of_new_driver(run, policy, values)
         _ensure_namespace(kube, run)
     else:
         _warn_of_workloads(kube, run)
@@ -47,6 +49,9 @@ def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Obje
     # An old CRD would refuse the fields that it has dropped.
     if settings["upgrade_crds"]:
         restore_spec(kube, run, settings, health.CLUSTER_POLICY)
+    if not run.check_mode:
+        # Helm leaves a field that was added by hand.
+        runtime.check_live_policy(kube)
     deadline = settings.deadline()
     if settings["mig_nodes"] and stack_changed and not run.check_mode:
         Wait(run, "the MIG manager", deadline).poll(lambda: health.mig_manager_pending(kube))

@@ -52,7 +52,7 @@ def ensure_on_host(
     record = order.decide(run, stored)
     tenant = checked_tenant(order, record.spec)
     warn_of_idle_variables(run, record.spec)
-    check_host(kube, run, tenant, network_policy_enforced=order.settings["network_policy_enforced"])
+    check_host(kube, run, order, tenant, stored)
     check_endpoint_stays(kube, order, tenant, stored, ledger.claims().get(name))
     if run.check_mode:
         check_fractions_are_chosen(kube, tenant)

@@ -18,6 +18,7 @@ from .._run import Deadline, Run
 from .._vcluster.lifecycle import lock_name
 from .claim import Claim, Claims
 from .declared import Declared, read_settings
+from .enforcement import check_enforcement_for_move
 from .handover import Handover
 from .hold import how_to_release
 from .ledger import Decided, Ledger
@@ -108,6 +109,9 @@ def outcome(run: Run, move: Move, giver: str, to: str) -> str:
 
 def _carry_out(move: Move, sides: dict[str, Handover], relay: Relay) -> None:
     givers_step: Object = {}
+    if taker := sides.get(move.taker or ""):
+        with _about(taker.order.name):
+            check_enforcement_for_move(taker.kube, taker.run, taker.order, move.node)
     if move.giver and move.giver != move.taker:
         with _about(move.giver):
             held, wanted = _change(sides[move.giver], move)

@@ -21,6 +21,7 @@ from .ledger import Ledger
 from .login import ensure_login
 from .missing import follow_handovers, whole_ledger
 from .order import Order
+from .preflight import check_quota_holds
 from .record import note_progress, read_record
 from .relay import Handoff, Relay
 from .release import release_former_nodes
@@ -44,6 +45,7 @@ def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Obj
 
     with contextlib.suppress(Handoff), Lease(kube, run, order) as lease:
         fenced = on_host(rehearsal := run.rehearsal())
+        check_quota_holds(kube, fenced.tenant, is_taking_away=fenced.record.is_revoking or bool(fenced.wanted.paused))
         check_can_deliver(kube, order, is_needed=fenced.tenant.is_private)
         if run.check_mode:
             run.changes += rehearsal.changes

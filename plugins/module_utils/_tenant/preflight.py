@@ -6,25 +6,28 @@ from collections.abc import Collection, Iterator
 
 from .._data import Object, dig
 from .._errors import Failure, suggestion
+from .._gpu.runtime import check_live_policy
 from .._kai.capacity import gpus_of
 from .._kai.queue import require_kai
 from .._kube.client import Kube
 from .._kube.drain import running_pods
-from .._kube.kinds import DAEMON_SET, NODE, VOLUME, VOLUME_CLAIM
+from .._kube.kinds import NODE, VOLUME, VOLUME_CLAIM
 from .._kube.objects import full_name, labels_of, name_of, selector
 from .._kube.volumes import node_terms, stranded
 from .._kube.wait import listed
 from .._names import SYNCED_LABEL, TENANT_LABEL
 from .._run import Run
+from .enforcement import check_enforcement
 from .nodes import is_foreign
+from .order import Order
 from .policy import POLICY
+from .record import Record
 from .spec import Tenant
 
 _CONTROL_PLANE_APPS = ("vcluster", "vcluster-etcd")
-_ENFORCING_AGENTS = "k8s-app in (calico-node,canal,cilium)"
 
 
-def check_host(kube: Kube, run: Run, tenant: Tenant, *, network_policy_enforced: bool | None) -> None:
+def check_host(kube: Kube, run: Run, order: Order, tenant: Tenant, stored: Record | None) -> None:
     if not tenant.is_private and not tenant.spec["runai"]:
         require_kai(kube)
     if not kube.kind(POLICY.api_version, POLICY.name):
@@ -32,8 +35,13 @@ def check_host(kube: Kube, run: Run, tenant: Tenant, *, network_policy_enforced:
             "the host has no ValidatingAdmissionPolicy, which enforces the quota; upgrade it to 1.30 or later."
         )
     _check_control_plane_nodes(kube, run, tenant)
-    if not tenant.spec["trusted"] and not tenant.is_private:
-        _check_network(kube, network_policy_enforced)
+    check_enforcement(kube, run, order, tenant, stored)
+
+
+def check_quota_holds(kube: Kube, tenant: Tenant, *, is_taking_away: bool) -> None:
+    """Refuse a host whose GPU Operator voids the quota, unless the run pauses the tenant or revokes access."""
+    if not tenant.is_private and not tenant.spec["runai"] and not is_taking_away:
+        check_live_policy(kube)
 
 
 def wanted_nodes(kube: Kube, tenant: Tenant) -> list[Object]:
@@ -93,16 +101,6 @@ def _check_control_plane_nodes(kube: Kube, run: Run, tenant: Tenant) -> None:
         raise Failure(
             f"tenant_control_plane_selector ({labels}) matches {listed(unfit)}, with GPUs or an owner; "
             "control planes hold tenants' keys, so select CPU-only nodes of the host's own."
-        )
-
-
-def _check_network(kube: Kube, declared: bool | None) -> None:
-    if declared is None:
-        declared = any(dig(agent, "status.numberReady") for agent in kube.find(DAEMON_SET, labels=_ENFORCING_AGENTS))
-    if not declared:
-        raise Failure(
-            "tenant_trusted is false, and the host is not known to enforce network policy (Flannel does not); "
-            "run Calico or Cilium, or set tenant_network_policy_enforced: true if your network plugin does."
         )
 
 

@@ -15,6 +15,7 @@ from .._kube.wait import listed
 from .._run import Run
 from . import preflight
 from .claim import Claim, Claims
+from .fabric_keys import comes_to_need_keys, needs_keys
 from .grant import Capacity, grant
 from .holding import check_may_take
 from .ledger import Ledger
@@ -63,9 +64,10 @@ def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, te
             require_fabric(order, held)
         if new and not pkey:
             check_there_is_no_fabric(kube, run)
-        if pkey and (new or not held or not held.pkey):
+        if pkey and (new or not held or not held.pkey or comes_to_need_keys(kube, tenant)):
             known_pkey = held.pkey if held and held.pkey else tenant.spec["ib_pkey"] or 0
-            relay.needs(run, FABRIC_CHECK, {"name": tenant.name, "nodes": wanted.nodes, "pkey": known_pkey})
+            detail = {"name": tenant.name, "nodes": wanted.nodes, "pkey": known_pkey, "needs_keys": needs_keys(tenant)}
+            relay.needs(run, FABRIC_CHECK, detail)
         return granted
 
     granted = ledger.update(tenant.name, decide) or wanted

@@ -12,6 +12,7 @@ from .._helm.chart import CHART_OPTIONS
 from .._input import Reader, is_blank, list_of, mapping, names, one_of, options, seconds, switch, text, whole_number
 from .._kai.shares import UNLIMITED, amount, weight
 from .._names import DOMAIN, check_dns_label, check_dns_name, check_label_key, checked_labels
+from .._network.objects import DEFAULT_IMAGE, read_image
 from .._node_ranges import node_list
 from .._nodewright.cleaning import read_cleaning
 from .._nodewright.tenant import check_entry
@@ -136,6 +137,7 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
         {f"{DOMAIN}/control-planes": "true"},
     ),
     "network_policy_enforced": (switch, None),
+    "probe_image": (read_image, DEFAULT_IMAGE),
     "overcommit": (switch, False),
     "adopt": (switch, False),
     "abandon_nodes": (node_list(), []),

@@ -1,3 +1,16 @@
+- name: Keep the keys while a tenant needs them
+  when: ib_fabric_state == 'present' and __ib_fabric_weakens
+  block:
+    - name: Read who is on the fabric
+      ansible.builtin.import_tasks: owners.yml
+
+    - name: Refuse to weaken the fabric under an untrusted private tenant
+      ansible.builtin.fail:
+        msg: >-
+          Tenant {{ __ib_fabric_owners.needing_keys | join(', ') }} is private and not trusted, and without the keys could
+          join any partition; set ib_fabric_profile: secured_bare_metal_cloud, or offboard it first.
+      when: __ib_fabric_owners.needing_keys | length > 0
+
 # Partitions come first, so that the pool keeps RDMA when the default partition closes.
 - name: Set the partitions
   ansible.builtin.import_tasks: membership.yml

@@ -8,5 +8,8 @@ __ib_fabric_caller: "{{ ib_fabric_manager_host if __ib_fabric_is_opensm and ib_f
 __ib_fabric_caller_become: "{{ __ib_fabric_is_opensm and ib_fabric_become | bool }}"
 __ib_fabric_caller_dir: "{{ ib_fabric_config_dir | default('') if __ib_fabric_is_opensm else '' }}"
 __ib_fabric_isolates: "{{ ib_fabric_profile != 'general' }}"
+__ib_fabric_weakens: >-
+  {{ ib_fabric_profile != 'secured_bare_metal_cloud'
+     and (ib_fabric_confirm_downgrade | default('') == ib_fabric_profile or ib_fabric_clear_keys | default(false) | bool) }}
 __ib_fabric_restart_due: "{{ __ib_fabric_profile.restart_required | default(false) and not ib_fabric_restart | bool }}"
 __ib_fabric_restarts_now: "{{ __ib_fabric_profile.restart_required and ib_fabric_restart | bool and not ansible_check_mode }}"

@@ -23,6 +23,7 @@ identity_gateway_replicas: 2
 identity_gateway_version: 7.15.3
 identity_gateway_nginx_image: docker.io/nginxinc/nginx-unprivileged:1.30.6-alpine
 identity_gateway_store_image: docker.io/valkey/valkey:9.1.2-alpine
+identity_gateway_probe_image: docker.io/library/busybox:1.37.0
 identity_gateway_image_registry: ""
 identity_gateway_image_pull_secrets: []
 identity_gateway_node_selector: {}

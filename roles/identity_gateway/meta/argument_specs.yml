@@ -59,8 +59,8 @@ argument_specs:
         description: >-
           The regional gateways. Each has a C(name) and C(routes), and may have C(state), C(kubeconfig), C(context),
           C(port), C(expose), C(service_annotations), C(tls_cert), C(tls_key), C(node_selector), C(central_address),
-          C(cluster_domain) and C(resolver). A route has C(host), C(namespace), C(service) and C(groups), and may have
-          C(path), C(port) and C(headers).
+          C(cluster_domain), C(resolver) and C(network_policy_enforced). A route has C(host), C(namespace), C(service)
+          and C(groups), and may have C(path), C(port) and C(headers).
         type: raw
         default: []
       identity_gateway_tls_cert:
@@ -130,6 +130,15 @@ argument_specs:
         description: An image of Valkey.
         type: str
         default: docker.io/valkey/valkey:9.1.2-alpine
+      identity_gateway_probe_image:
+        description: An image of BusyBox, for the short-lived pods that probe network policy.
+        type: str
+        default: docker.io/library/busybox:1.37.0
+      identity_gateway_network_policy_enforced:
+        description: >-
+          Your own word on whether the clusters enforce network policy. Without it, a cluster is probed before it gets
+          a part.
+        type: raw
       identity_gateway_image_registry:
         description: A mirror that takes the place of the registry in each image's name.
         type: str

@@ -180,7 +180,11 @@ argument_specs:
         description: The labels of the CPU-only nodes that run control planes. An empty mapping allows any node.
       tenant_network_policy_enforced:
         type: raw
-        description: Whether the host enforces network policy. By default true if Calico, Canal or Cilium runs there.
+        description: Your own word on whether the host enforces network policy. Without it, short-lived pods probe that.
+      tenant_probe_image:
+        type: raw
+        default: docker.io/library/busybox:1.37.0
+        description: The BusyBox image of those pods. O(tenant_image_registry) replaces C(docker.io).
       tenant_overcommit:
         type: raw
         default: false

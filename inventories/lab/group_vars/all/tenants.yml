@@ -3,5 +3,3 @@ tenant_chart:
   repo_url: "{{ lookup('ansible.builtin.env', 'LAB_CHARTS_URL', default=undef('Run: . .lab/env')) }}"
   ca_cert: "{{ lookup('ansible.builtin.env', 'LAB_CA_FILE') }}"
 tenant_kubeconfig_dir: "{{ lookup('ansible.builtin.env', 'LAB_DIR') }}/kubeconfigs"
-# No packet flows between the lab's pods, so there is none to get past a policy.
-tenant_network_policy_enforced: true
