@@ -63,6 +63,9 @@ class Fleet:
         options = self.tenants.options(name, confirm_delete=name, **variables)
         return self._relay("tenant", {**options, "state": "absent"})
 
+    def release(self, **variables):
+        return self._relay("node_release", self.tenants.release_options(NODE, **variables))
+
     def _relay(self, module, options):
         result = {"resume": {}}
         while True:
@@ -70,7 +73,8 @@ class Fleet:
             if result.get("failed") or not result["pending"]:
                 return result
             for step, tenant in result["pending"].items():
-                self.sync(tenant=tenant, state={"fabric_check": "possible", "partition": "present"}[step])
+                state = "possible" if step == "fabric_check" else "present"
+                self.sync(tenant=None if step == "pool_partition" else tenant, state=state)
                 self.after_ports()
 
     def sync(self, **options):
@@ -261,6 +265,16 @@ def test_changing_nodes_and_offboarding_clean_too_each_with_its_own_resource(fle
         assert fleet.offboard("south", cleaning_package=SCRUB).get("msg") is None
         fleet.check_settled("pool")
     assert len(set(cleanings)) == 3
+
+
+def test_a_held_node_is_in_no_partition_until_its_release_has_cleaned_it(fleet):
+    assert fleet.onboard("north", ["gpu-06"], cleaning_package=None)["tenant"]["held"] == [NODE]
+    fleet.sync()
+    assert (fleet.open_to(), fleet.partitions(), fleet.holders()) == (set(), set(), set())
+    with fleet.cleanings() as cleanings:
+        assert f"Node {NODE} is cleaned and released." in fleet.release(cleaning_package=SCRUB)["summary"]
+    assert len(cleanings) == 1
+    fleet.check_settled("pool")
 
 
 def test_a_taker_gets_its_own_cleaning_where_the_giver_has_none(fleet):

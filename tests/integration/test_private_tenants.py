@@ -67,8 +67,19 @@ def test_a_machine_has_one_owner_until_it_is_reset_or_abandoned(kube, modules, a
     assert f"metal-01, which tenant {name} owns" in attempt("rival", modules.refusal, nodes=["metal-01"])
     attempt(name, nodes=["metal-02"], abandon_nodes=["metal-01"])
     assert tenants.info(name)["nodes"] == ["metal-02"]
+    # Its next tenant would be root on its disks, so not even the explicit false of these tests frees it.
+    assert "release_node_name=metal-01" in attempt("rival", modules.refusal, nodes=["metal-01"])
+    tenants.release("metal-01")
+    assert attempt("rival", partial(modules.run, check_mode=True), nodes=["metal-01"])["changed"]
     removal = tenants.options(name, confirm_delete=name)
     assert "metal-02 are not in the inventory" in modules.refusal("tenant", state="absent", **removal)
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_the_fabric_is_asked_for_its_keys_unless_the_tenant_is_trusted(modules, attempt, name, trusted):
+    on_fabric = partial(modules.run, check_mode=True, fabric={"backend": "ufm"})
+    pending = attempt(name, on_fabric, nodes=["metal-01"], trusted=trusted)["pending"]
+    assert pending["fabric_check"]["needs_keys"] is not trusted
 
 
 def test_the_api_stays_where_the_machines_have_joined_it(kube, audit, modules, attempt, name):

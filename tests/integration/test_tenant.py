@@ -18,7 +18,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.policy import BINDING, POLICY, POLICY_NAME
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._vcluster.removal import warn_of_retained_volumes
 from tests.support.cluster import edit, existing, kubectl, scratch_namespace, subjects
-from tests.support.running import ROOT, eventually
+from tests.support.running import ROOT
 
 
 def shares(kube, queue, resource="gpu"):
@@ -45,7 +45,7 @@ REFUSALS = [
     ({"gpus": 16.5}, "tenant_gpus is 16.5, but only 16 of the 56 shared GPUs are not yet guaranteed"),
     ({"nodes": ["gpu-02"], "gpus": 9}, "tenant_gpus is 9, but its nodes have 8 GPUs"),
     ({"nodes": ["gpu-02", "gpu-03", "gpu-04"]}, "would leave 32 shared GPUs, and 40 are guaranteed"),
-    ({"nodes": ["gpu-02"], "network_policy_enforced": None}, "the host is not known to enforce network policy"),
+    ({"nodes": ["gpu-02"], "network_policy_enforced": False}, "tenant_network_policy_enforced are both false"),
     ({"department": "sharer"}, "tenant_department sharer is a tenant's name"),
     ({"department": "default-queue"}, "queue default-queue exists and is not ours"),
     ({"control_plane_selector": {"none": "such"}}, "kubectl label node NODE none=such"),
@@ -175,24 +175,6 @@ def test_a_retained_volume_is_warned_of_before_it_is_marked_as_released(kube, na
     with existing(kube, kinds.VOLUME, kinds.VOLUME.new(name, spec=spec)):
         warn_of_retained_volumes(kube, run := Run(), name)
     assert run.warnings == [f"Volumes {name} of namespace {name} are set to Retain and still hold its data."]
-
-
-def test_a_known_network_plugin_admits_an_untrusted_tenant(kube, tenants, name):
-    labels = {"k8s-app": "cilium"}
-    template = {
-        "metadata": {"labels": labels},
-        "spec": {"containers": [{"name": "agent", "image": "example.invalid/a"}]},
-    }
-    agent = kinds.DAEMON_SET.new(
-        name,
-        "kube-system",
-        metadata={"labels": labels},
-        spec={"selector": {"matchLabels": labels}, "template": template},
-    )
-    with existing(kube, kinds.DAEMON_SET, agent):
-        eventually(lambda: dig(kube.get(kinds.DAEMON_SET, name, "kube-system"), "status.numberReady"))
-        assert tenants.onboard(name, check_mode=True, nodes=["gpu-08"], network_policy_enforced=None)["changed"]
-        assert "not known to enforce" in tenants.refusal(name, nodes=["gpu-08"], network_policy_enforced=False)
 
 
 def test_queues_hang_under_a_department_that_holds_their_sum(kube, tenants):

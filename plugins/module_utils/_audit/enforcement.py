@@ -21,11 +21,12 @@ from .checks import FLEET, Result, counted, failed, not_checked, passed
 from .scope import Scope
 
 CHECK = "network-enforcement"
+_SETTINGS = ("network_policy_enforced", "probe_image", "image_registry")
 
 
 def check_enforcement(kube: Kube, run: Run, declared: Declared, scope: Scope) -> Iterator[Result]:
     """Probe the nodes that are most due. An earlier failure stands until its node passes."""
-    settings = {name: declared.setting("", name) for name in ("network_policy_enforced", "probe_image", "image_registry")}
+    settings = {name: declared.setting("", name) for name in _SETTINGS}
     word = settings["network_policy_enforced"]
     if word:
         yield not_checked(CHECK, FLEET, "tenant_network_policy_enforced is true: the operator's word, without a probe.")

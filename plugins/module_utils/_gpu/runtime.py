@@ -1,7 +1,7 @@
 """Internal: whether NVIDIA's runtime would start containers that did not ask for it.
 
-It gives a container the GPUs that NVIDIA_VISIBLE_DEVICES names, and an image can set that where no admission policy sees
-it. The rules follow the operator's `TransformToolkit`, and the flags of the toolkit's installer.
+It gives a container the GPUs that NVIDIA_VISIBLE_DEVICES names, and an image can set that where no admission policy
+sees it. The rules follow the operator's `TransformToolkit`, and the flags of the toolkit's installer.
 """
 
 from __future__ import annotations

@@ -19,7 +19,7 @@ from .variables import PREFIX
 
 
 def check_enforcement(kube: Kube, run: Run, order: Order, tenant: Tenant, stored: Record | None) -> None:
-    """Probe only what this run adds, so that a fault elsewhere keeps nobody from pausing a tenant or revoking access."""
+    """Probe only what this run adds, so that a fault elsewhere holds up no pause and no revocation."""
     if tenant.spec["trusted"]:
         return
     nodes = set() if tenant.is_private else set(tenant.spec["nodes"])

@@ -1,4 +1,4 @@
-"""Internal: release held nodes. Each is cleaned if the site has a package, joins the pool's partition, and is opened."""
+"""Internal: release held nodes. Each is cleaned if there is a package, joins the pool's partition, and is opened."""
 
 from __future__ import annotations
 

@@ -24,6 +24,23 @@ def sync(modules, claim):
     return call
 
 
+@pytest.mark.parametrize("backend", ["ufm", "opensm"])
+def test_an_untrusted_private_tenant_needs_the_fabrics_keys(new_fabric, modules, claim, backend):
+    fabric = new_fabric(backend)
+
+    def check(how, needs_keys):
+        tenant = {"name": "bank", "pkey": 0, "nodes": ["metal-01"], "needs_keys": needs_keys}
+        return how("ib_membership", state="possible", tenant=tenant, node_guids=NODE_GUIDS, **fabric.options)
+
+    check(modules.run, needs_keys=False)
+    assert "could join any partition" in check(modules.refusal, needs_keys=True)
+    secured = {"profile": "secured_bare_metal_cloud", "allowed_sm_guids": ["0x0002c90300000001"]}
+    modules.run("ufm_security_profile", **secured, **fabric.host_options)
+    assert "could join any partition" in check(modules.refusal, needs_keys=True)
+    fabric.restart()
+    check(modules.run, needs_keys=True)
+
+
 def test_ports_follow_a_tenant_from_onboarding_to_offboarding(fabric, sync, claim, audit):
     nodes = ["gpu-07", "gpu-08"]
     claim("red", nodes, 0x1000, arriving=nodes)

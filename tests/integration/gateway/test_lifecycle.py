@@ -57,6 +57,18 @@ def test_the_preview_names_what_the_first_run_does_and_neither_shows_a_secret(si
     assert_no_secret_in(site, [site.preview, site.first])
 
 
+def test_a_region_gets_no_part_where_network_policy_does_not_work(site, kube):
+    regions = [*site.variables["regions"], {"name": "west", "routes": [site.route("west", "tenant-a")]}]
+    kubectl("annotate", "node", "gpu-02", "lab.gpufleet.io/unenforced=ingress")
+    try:
+        refusal = site.attempt(regions=regions)["msg"]
+    finally:
+        kubectl("annotate", "node", "gpu-02", "lab.gpufleet.io/unenforced-")
+        kubectl("delete", "configmap", "results", "--namespace=gpufleet-network-probe")
+    assert "the gateway relies on network policy, which does not work: on gpu-02" in refusal
+    assert kube.get(kinds.NAMESPACE, f"{CENTRAL}-west") is None
+
+
 def test_a_second_run_writes_nothing(site, audit):
     with audit.no_writes():
         assert not site.run()["changed"]

@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright import cleaning, tenant
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadline, Run
 from tests.integration.nodewright.driving import REBOOT, tuning
-from tests.support.cluster import edit
+from tests.support.cluster import edit, subjects
 
 pytestmark = pytest.mark.slow
 
@@ -78,6 +78,19 @@ def test_a_node_on_which_a_package_fails_can_be_given_back(site, kube, tenants, 
     assert "gpu-08 failed" in tenants.attempt(name, nodes=["gpu-07", "gpu-08"], node_packages=packages)["msg"]
     assert tenants.onboard(name, nodes=["gpu-07"], node_packages=packages)["tenant"]["nodes"] == ["gpu-07"]
     assert name not in json.dumps(site.node("gpu-08"))
+    tenants.offboard(name)
+
+
+def test_a_node_that_leaves_is_uninstalled_alone_and_keeps_no_mark_of_the_tenant(site, kube, tenants, name):
+    tenants.onboard(name, nodes=["gpu-07", "gpu-08"], node_packages=ENTRIES)
+    result = tenants.onboard(name, nodes=["gpu-07"], node_packages=ENTRIES, check_mode=True)
+    [resource] = {each.split()[1] for each in subjects(result) if each.startswith("NodeWright uninstall-gpu-08")}
+    with site.history(resource) as leaving, site.history(f"{name}-tuning") as staying:
+        tenants.onboard(name, nodes=["gpu-07"], node_packages=ENTRIES)
+    assert leaving.stages["gpu-08"][-2:] == ["uninstall", "uninstall-interrupt"]
+    assert "uninstall" not in str(staying.stages)
+    assert name not in json.dumps(site.node("gpu-08"))
+    assert [each["metadata"]["name"] for each in kube.find(site.kind)] == [f"{name}-tuning"]
     tenants.offboard(name)
 
 

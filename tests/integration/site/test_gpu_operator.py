@@ -5,10 +5,11 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._gpu.health import CLUSTER_POLICY
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.health import JOB
 from tests.integration.site.roles import Role
 from tests.support.cluster import edit, existing, kubectl, pod, running
+from tests.support.fleet import Fleet, named
 from tests.support.running import eventually
 
 NODES = [f"gpu-0{number}" for number in range(1, 9)]
@@ -63,6 +64,22 @@ def steered(kube, kind, name, key, value):
 def mig_node(kube, gpu):
     yield "gpu-08"
     edit(kube, NODE, "gpu-08", {"metadata": {"labels": {"nvidia.com/mig.config": None}}})
+
+
+def test_nvidias_as_the_default_runtime_is_refused_and_found(gpu, audit, kube, modules, playbooks, tenants, name):
+    with audit.no_writes():
+        refusal = gpu.failure(toolkit="operator", cdi=False, toolkit_env={"CONTAINERD_SET_AS_DEFAULT": "true"})
+    assert "NVIDIA's is the default runtime, since toolkit.env sets CONTAINERD_SET_AS_DEFAULT" in refusal
+    [policy] = kube.find(CLUSTER_POLICY)
+    by_hand = {"enabled": True, "env": [{"name": "NVIDIA_RUNTIME_SET_AS_DEFAULT", "value": "true"}]}
+    edit(kube, CLUSTER_POLICY, name_of(policy), {"spec": {"toolkit": by_hand}})
+    try:
+        with audit.no_writes():
+            assert "any image can take its node's GPUs" in tenants.refusal(name)
+        report = Fleet(modules, playbooks, tenants, {}).audit(audit_fail_on="never")
+    finally:
+        edit(kube, CLUSTER_POLICY, name_of(policy), {"spec": {"toolkit": {"env": None, **policy["spec"]["toolkit"]}}})
+    assert ("", "default-runtime") in named(report)
 
 
 def test_a_second_run_writes_nothing(gpu, audit, kube):
