@@ -42,12 +42,11 @@ def test_no_pod_reaches_a_control_plane_node(kube, inside):
 
 
 def test_a_debugged_gpu_pod_sees_no_gpu_and_still_reports_its_end(kube, site, inside):
+    copy = on_host("debugged")
     with existing(inside, kinds.POD, gpu_pod(NAME, "debugged", runtimeClassName="nvidia", restartPolicy="Never")):
         running(inside, "debugged", "default")
         kubectl("debug", "debugged", "--image=example.invalid/shell", kubeconfig=site.kubeconfig(NAME))
-        [added] = eventually(
-            lambda: dig(kube.get(kinds.POD, on_host("debugged"), NAMESPACE), "spec.ephemeralContainers")
-        )
+        [added] = eventually(lambda: dig(kube.get(kinds.POD, copy, NAMESPACE), "spec.ephemeralContainers"))
         assert added["env"] == [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]
         edit(
             kube,

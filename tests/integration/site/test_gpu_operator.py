@@ -68,7 +68,7 @@ def mig_node(kube, gpu):
 
 def test_nvidias_as_the_default_runtime_is_refused_and_found(gpu, audit, kube, modules, playbooks, tenants, name):
     with audit.no_writes():
-        refusal = gpu.failure(toolkit="operator", cdi=False, toolkit_env={"CONTAINERD_SET_AS_DEFAULT": "true"})
+        refusal = gpu.failure(toolkit="managed", cdi=False, toolkit_env={"CONTAINERD_SET_AS_DEFAULT": "true"})
     assert "NVIDIA's is the default runtime, since toolkit.env sets CONTAINERD_SET_AS_DEFAULT" in refusal
     [policy] = kube.find(CLUSTER_POLICY)
     by_hand = {"enabled": True, "env": [{"name": "NVIDIA_RUNTIME_SET_AS_DEFAULT", "value": "true"}]}
