@@ -18,6 +18,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import secret_data, token_claims
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.kubeconfig_owner import with_host
 from tests.support.cluster import edit, existing, kubectl, subjects
 from tests.support.provider import Provider
 from tests.support.running import eventually
@@ -128,7 +129,8 @@ def test_an_expired_token_is_refused(module_tenants, provider, ours, monkeypatch
 
 def test_the_kubeconfig_has_no_secret_and_kubectl_logs_in_with_it(kube, module_tenants, provider, ours, tmp_path):
     file = login_file(module_tenants, ours)
-    assert secret_data(kube.get(kinds.SECRET, f"{ours}-login", f"tenant-{ours}"))["config"] == file.read_bytes()
+    published = yaml.safe_load(secret_data(kube.get(kinds.SECRET, f"{ours}-login", f"tenant-{ours}"))["config"])
+    assert with_host(kube, published) == yaml.safe_load(file.read_text())
     assert list(yaml.safe_load(file.read_text())["users"][0]["user"]) == ["exec"]
 
     # A stand-in for kubelogin, which would open a browser.

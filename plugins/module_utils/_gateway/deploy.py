@@ -34,6 +34,8 @@ from .part import Part
 from .regional import regional_part
 from .settings import CENTRAL, ROLE, login_url, present_regions, provider_of, read_gateway, region_name
 
+_STORE_CLAIM = f"PersistentVolumeClaim/{CENTRAL}/{STORE}"
+
 
 @dataclass(frozen=True)
 class _Cluster:
@@ -161,6 +163,8 @@ class _Gateway:
             "default_namespace": part.name,
             "parameters": {task: as_manifests(objects) for task, objects in part.tasks.items()},
             "task_timeout": f"{self.settings['timeout']}s",
+            # Beside a store of the site's own, the bundled one's volume holds only logins that no longer work.
+            "confirm_delete": [_STORE_CLAIM] if part.name == CENTRAL and self.settings["store_url"] else [],
         }
         report = ensure_stack(cluster.kube, cluster.helm, run, load_stack(options))
         # A rehearsal does not wait for health, and one without a change would end the run.

@@ -156,7 +156,7 @@ BREAKAGES = [
     case(
         "drop a claim from the ledger",
         drop_claim,
-        *("walled", "ledger", "claim of tenant walled is missing"),
+        *("walled", "ledger", "tenant.walled of ConfigMap gpufleet-system/ledger is missing"),
         effects=[("walled", "nodes")],
     ),
     case(

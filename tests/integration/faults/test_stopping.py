@@ -61,7 +61,8 @@ class HeldRun:
         environment |= dict.fromkeys(("TMPDIR", "ANSIBLE_LOCAL_TEMP", "ANSIBLE_REMOTE_TEMP"), temporary)
         with (self._folder / "output").open("w") as output:
             self.process = subprocess.Popen(
-                command,
+                # The tests themselves may run under nohup.
+                ["env", "--default-signal", *command],
                 cwd=ROOT,
                 env={**os.environ, **environment, "ANSIBLE_ASYNC_DIR": temporary, **variables},
                 stdin=subprocess.DEVNULL,

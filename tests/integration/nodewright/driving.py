@@ -81,7 +81,7 @@ class Site:
 
     def _marks(self, node):
         def ours(key):
-            return key.startswith((self.group, "lab.gpufleet.io/package-", "test.invalid"))
+            return key.startswith((self.group, "gpufleet.io/reset_", "lab.gpufleet.io/package-", "test.invalid"))
 
         marks = {
             part: dict.fromkeys(filter(ours, dig(node, f"metadata.{part}", {}))) for part in ("labels", "annotations")

@@ -1,9 +1,12 @@
 """A private tenant's packages, which run under the NodeWright in its own cluster."""
 
+import json
+
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from tests.integration.nodewright.driving import Site, tuning
+from tests.support.cluster import kubectl
 
 pytestmark = pytest.mark.slow
 
@@ -23,6 +26,10 @@ def test_a_risky_edit_is_refused_before_the_host_is_changed(modules, tenants, au
     resume = modules.run("tenant", **options())["resume"]
     with tenants.inside(name) as inside:
         Site(inside, modules, "nodewright").install(kubeconfig=tenants.kubeconfig(name))
+        queues = json.loads(kubectl("get", "crd/queues.scheduling.run.ai", "--output=json").stdout)
+        queues["metadata"] = {"name": queues["metadata"]["name"]}
+        kubectl("create", "--filename=-", stdin=queues, kubeconfig=tenants.kubeconfig(name))
+        kubectl("wait", "--for=condition=Established", "crd", "--all", kubeconfig=tenants.kubeconfig(name))
         inside.create(kinds.NODE, kinds.NODE.new("metal-01"))
         modules.run("tenant", **options(), resume=resume)
     with audit.no_writes():

@@ -39,7 +39,8 @@ def test_a_preview_of_an_unbuilt_site_asks_no_cluster(playbooks, tmp_path):
     inventory = playbooks.write({"all": {"vars": wishes}, "control_plane": {"hosts": {"cp-1": {}}}})
     steps = [ROOT / f"playbooks/steps/{name}.yml" for name in ("nodewright", "fabric", "runai", "identity")]
     preview = playbooks.run(*steps, "-i", inventory, "--check", cwd=tmp_path).succeeded()
-    assert preview.output.count("skipping: [localhost]") == len(steps)
+    assert preview.output.count("PLAY [") == len(steps)
+    assert preview.recap["localhost"]["ok"] == 0
 
 
 def test_a_site_with_servers_uses_the_kubeconfig_that_they_gave(playbooks, tmp_path):
