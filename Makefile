@@ -14,6 +14,10 @@ SHELL := bash
 .NOTPARALLEL:
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
+# Without cached bytecode, each of the many playbook runs would compile the collection again.
+unexport PYTHONDONTWRITEBYTECODE
+# The tests' API servers then spend memory to save CPU time.
+pytest test-slow soak molecule: export GOGC := 400
 
 .PHONY: demo test test-slow check lint sanity pytest molecule soak release-check interface bench setup system-packages lab-up lab-down
 
