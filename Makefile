@@ -33,7 +33,9 @@ test: lint sanity pytest
 
 test-slow: setup system-packages
 	pytest --numprocesses=$(WORKERS) -m 'slow and not soak'
-	$(MAKE) molecule SCENARIOS="$(filter-out default,$(SCENARIOS))"
+	# A scenario keeps only one core busy, so two labs share them.
+	printf '%s\n' $(filter-out default,$(SCENARIOS)) | paste -d ' ' - - - - - \
+		| xargs --max-procs=2 -I {} $(MAKE) molecule SCENARIOS={}
 
 check: setup
 	ruff check

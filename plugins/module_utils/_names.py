@@ -13,6 +13,8 @@ MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 SYNCED_LABEL = "vcluster.loft.sh/managed-by"
 OURS = {MANAGED_BY_LABEL: MANAGER}
 TENANT_LABEL = f"{DOMAIN}/tenant"
+SHARED_LABEL = f"{DOMAIN}/shared"
+CONTROL_PLANES = f"{DOMAIN}/control-planes"
 HELD_LABEL = f"{DOMAIN}/held"
 STATE_NAMESPACE = "gpufleet-system"
 

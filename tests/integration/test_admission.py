@@ -116,6 +116,11 @@ EVASIONS = {
     "slivers of a whole node": (fraction({"gpu-fraction": "0.1", "gpu-fraction-num-devices": "8"}), "several GPUs"),
     "memory of a whole node": (noting({"gpu-memory": "4000", "gpu-fraction-num-devices": "8"}), "several GPUs"),
     "a node's CPU": (pod(container=requesting(cpu="127")), "raise tenant_max_pod_cpu"),
+    "a node's CPU through KAI": (noting({}, container=requesting(cpu="127")), "raise tenant_max_pod_cpu"),
+    "a year to end after a failed probe": (
+        kai(container={"livenessProbe": {"tcpSocket": {"port": 80}, "terminationGracePeriodSeconds": 31536000}}),
+        GRACE,
+    ),
     "a node's CPU by a limit": (pod(container={"resources": {"limits": {"cpu": "127"}}}), "requests.cpu to 8 in all"),
     "a node's memory": (pod(container=requesting(memory="1000Gi")), "raise tenant_max_pod_memory"),
     "a node's CPU by an init container": (pod(initContainers=[sidecar(**requesting(cpu="127"))]), "max_pod_cpu"),
@@ -200,10 +205,10 @@ LEGITIMATE = {
     "Spark's labels outside KAI": pod(labels={"spark-app-name": "pi", "spark-app-selector": "mine"}),
     "the smallest fraction": fraction({"gpu-fraction": "0.1"}),
     "halves of two GPUs": fraction({"gpu-fraction-num-devices": "2"}),
-    "the largest pod outside KAI": pod(
+    "the largest pod without a GPU": pod(
         container=requesting(cpu="8", memory="32Gi"), initContainers=[sidecar(**requesting(cpu="8"))]
     ),
-    "a larger one through KAI": noting({}, container=requesting(cpu="64", memory="512Gi")),
+    "a larger one with GPUs": kai(container=requesting(cpu="64", memory="512Gi")),
     "an allowed priority": kai(labels={"priorityClassName": "build", "kai.scheduler/preemptibility": "preemptible"}),
     "the runtime class with a GPU": kai(runtimeClassName="nvidia"),
     "a blinded sidecar": kai(runtimeClassName="nvidia", initContainers=[sidecar(**env(value="void"))]),
@@ -356,7 +361,7 @@ def test_pods_from_before_a_rule_can_still_be_updated_and_deleted(kube, syncer):
         assert "tenant_max_grace_seconds" in syncer.denial(syncer.try_delete, "slow", 86401)
 
 
-def test_a_pod_outside_kai_cannot_grow_later(kube, syncer):
+def test_a_pod_without_a_gpu_cannot_grow_later(kube, syncer):
     # vCluster's chart gives this right only on hosts from 1.35.
     rights = [{"apiGroups": [""], "resources": ["pods/resize"], "verbs": ["patch"]}]
     roles = kube.kind("rbac.authorization.k8s.io/v1", "Role")
@@ -371,7 +376,9 @@ def test_a_pod_outside_kai_cannot_grow_later(kube, syncer):
 
     edit(kube, roles, f"vc-{SHARED}", {"rules": role["rules"] + rights}, syncer.namespace)
     try:
-        with existing(syncer.client, kinds.POD, syncer.place(pod("small", container=requesting(cpu="1")))):
+        with existing(
+            syncer.client, kinds.POD, syncer.place(pod("small", container=requesting(cpu="1"), schedulerName="nobody"))
+        ):
             eventually(may_resize)
             assert "tenant_max_pod_cpu" in syncer.denial(resize, "127")
     finally:
@@ -459,10 +466,11 @@ def test_a_default_priority_class_does_not_block_plain_pods(kube, onboarded, ded
         assert eventually(admitted_class) == "site-default"
 
 
-def test_one_policy_serves_all_tenants_and_type_checks(kube, onboarded):
-    [policy] = kube.find(POLICY)
-    assert eventually(lambda: dig(kube.get(POLICY, policy["metadata"]["name"]), "status.observedGeneration"))
-    assert dig(kube.find(POLICY)[0], "status.typeChecking.expressionWarnings") is None
+@pytest.mark.parametrize("policy", ["tenants.gpufleet.io", "nodes.gpufleet.io", "images.gpufleet.io"])
+def test_each_policy_serves_all_tenants_and_type_checks(kube, onboarded, policy):
+    assert len(kube.find(POLICY)) == 3
+    assert eventually(lambda: dig(kube.get(POLICY, policy), "status.observedGeneration"))
+    assert dig(kube.get(POLICY, policy), "status.typeChecking.expressionWarnings") is None
 
 
 def test_the_control_plane_and_coredns_run(kube, onboarded):

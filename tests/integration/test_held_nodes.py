@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.node_policy import ensure_node_policy
 from tests.support.cluster import edit, existing, kubectl, pod, ready_for_pods, running, subjects
@@ -49,7 +50,7 @@ def may_bind(kube, node, path="pods/waiting/binding"):
     try:
         kube.request("POST", f"/api/v1/namespaces/tenant-sharer/{path}", body, query={"dryRun": "All"})
     except ApiError as error:
-        if not str(error).rstrip(".").endswith("that node is not open to this cluster"):
+        if "that node is not open to this cluster" not in str(error):
             raise
         return False
     return True
@@ -83,6 +84,7 @@ def test_a_node_that_an_untrusted_tenant_gives_up_is_held_until_it_is_named(audi
     finished = playbooks.finish(plays.start("release-node.yml", inventory, release_node_name=NODE)).succeeded()
     assert f"Node {NODE} is released as it is." in finished.text
     assert (taints(kube, NODE), owned.holds()) == ({}, {})
+    assert [name_of(node) for node in kube.find(kinds.NODE, labels="gpufleet.io/shared")][-2:] == ["gpu-06", NODE]
     eventually(lambda: may_bind(kube, NODE))
     with audit.no_writes():
         assert f"Node {NODE} is not held." in owned.release(NODE)["summary"]

@@ -45,6 +45,7 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, plays, tenants, tmp_path
             "tenant_isolation": "dedicated",
             "tenant_nodes": ["gpu-07"],
             "tenant_gpus": 0.5,
+            "tenant_department": "blues",
         },
     }
     secret = {"controlPlane": {"statefulSet": {"env": [{"name": "KEY", "value": "hunter2"}]}}}
@@ -72,7 +73,7 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, plays, tenants, tmp_path
     assert key[40:80] not in first.output
     assert "hunter2" not in first.output
     assert stat.S_IMODE(red.stat().st_mode) == 0o600
-    assert kube.get(QUEUE, "colours")["spec"]["resources"]["gpu"]["quota"] == 4.5
+    assert [kube.get(QUEUE, each)["spec"]["resources"]["gpu"]["quota"] for each in ("colours", "blues")] == [4, 0.5]
 
     inside_writes = lab.tenant_audit_log("tenant-red", "red").read_text()
     with audit.no_writes():

@@ -86,8 +86,11 @@ def test_a_shared_tenant_sees_only_the_pools_nodes_and_no_other_name(site):
         inside.create(kinds.POD, gpu_pod(SHARED))
         node = running(inside, "train", "default")["spec"]["nodeName"]
         assert dig(eventually(lambda: inside.get(kinds.NODE, node)), "status.allocatable")["nvidia.com/gpu"] == "8"
+        # Without a selector, vCluster would show any node that a pod names.
+        inside.create(kinds.POD, pod("nosy", nodeName="gpu-08"))
+        eventually(lambda: inside.find(kinds.EVENT, "default", fields="involvedObject.name=nosy"))
         nodes = inside.find(kinds.NODE)
-    assert "gpu-08" not in map(name_of, nodes)
+    assert list(map(name_of, nodes)) == [f"gpu-0{number}" for number in range(1, 8)]
     assert UNTRUSTED not in json.dumps(nodes)
 
 

@@ -65,7 +65,7 @@ def new_site(kube, plays, tenants, tmp_path):
         kube.delete(kinds.CONFIG_MAP, kinds.CONFIG_MAP.new("fabric", "gpufleet-system"))
 
 
-@pytest.mark.parametrize("backend", ["ufm", "opensm"])
+@pytest.mark.parametrize("backend", ["ufm", pytest.param("opensm", marks=pytest.mark.soak)])
 def test_tenants_onboarded_at_once_get_partitions_that_follow_their_nodes(audit, playbooks, new_site, tenants, backend):
     site = new_site(backend)
     racing = [site.start("north", ["gpu-06", "gpu-07"]), site.start("south", ["gpu-08"])]
@@ -87,7 +87,7 @@ def test_tenants_onboarded_at_once_get_partitions_that_follow_their_nodes(audit,
     wait_for_tables(site.fabric, gpu_05=POOL, gpu_06=POOL, gpu_08=south)
 
 
-@pytest.mark.parametrize("backend", ["ufm", "opensm"])
+@pytest.mark.parametrize("backend", [pytest.param("ufm", marks=pytest.mark.soak), "opensm"])
 def test_lost_claims_get_their_pkeys_from_the_partitions(kube, audit, playbooks, new_site, tenants, backend):
     site = new_site(backend)
     # Not in the order in which new PKeys would be given out.

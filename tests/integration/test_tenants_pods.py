@@ -34,10 +34,12 @@ def on_host(name):
     return f"{name}-x-default-x-{NAME}"
 
 
-def test_no_pod_reaches_a_control_plane_node(kube, inside):
+def test_no_pod_reaches_a_control_plane_node_and_control_planes_tolerate_its_taint(kube, site, inside, name):
+    site.onboard(name, control_plane_selector={"kubernetes.io/hostname": "cpu-01"})
+    eventually(lambda: dig(kube.get(kinds.POD, f"{name}-0", f"tenant-{name}"), "spec.nodeName") == "cpu-01")
     assert "gpufleet.io/control-planes" in taints(kube, "cpu-01")
     with existing(inside, kinds.POD, pod("nosy", nodeSelector={"kubernetes.io/hostname": "cpu-01"})):
-        eventually(lambda: "untolerated taint" in str(kube.get(kinds.POD, on_host("nosy"), NAMESPACE)))
+        eventually(lambda: "Unschedulable" in str(kube.get(kinds.POD, on_host("nosy"), NAMESPACE)))
         assert dig(kube.get(kinds.POD, on_host("nosy"), NAMESPACE), "spec.nodeName") is None
 
 
@@ -102,6 +104,8 @@ def test_fractions_follow_the_guarantee_and_never_go_off_unasked_under_a_live_po
         running(inside, "half", "default")
         with audit.no_writes():
             assert f"{on_host('half')} asks for one; set it to true" in site.refusal(NAME, **SPEC)
+        site.onboard(NAME, **SPEC, token_serial=2)
+        assert are_on()
         site.onboard(NAME, **SPEC, gpu_fractions=False)
         assert not are_on()
     eventually(lambda: not kube.get(kinds.POD, on_host("half"), NAMESPACE))

@@ -8,7 +8,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import merg
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Ledger
-from tests.support.cluster import NEVER_STARTS, lab_chart
+from tests.support.cluster import NEVER_STARTS, kubectl, lab_chart
 from tests.support.declared import declared
 
 UNSTARTED = {"tenant_wait": False, "tenant_values": NEVER_STARTS}
@@ -70,6 +70,16 @@ class Tenants:
             list(pool.map(self.offboard, [name for name in self.names if self.info(name)]))
         if held := self.holds():
             self.release(*held)
+        self._open_the_lab()
+
+    def _open_the_lab(self):
+        """Take off the marks that outlive the last tenant, since the next file's pods do not expect them."""
+        lab = {"kubeconfig": self._host_kubeconfig}
+        with connect(lab, Run()) as host:
+            if not self.names or Ledger(host, Run()).claims():
+                return
+        kubectl("taint", "node", "cpu-01", "gpufleet.io/control-planes-", check=False, **lab)
+        kubectl("label", "nodes", "--selector=gpufleet.io/shared", "gpufleet.io/shared-", **lab)
 
     def holds(self):
         with connect({"kubeconfig": self._host_kubeconfig}, Run()) as host:

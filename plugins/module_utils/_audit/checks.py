@@ -37,6 +37,7 @@ CHECKS = {
     "capacity": Check("medium", "The guarantees fit the GPUs of the nodes that are ready"),
     "nodes": Check("critical", "The tenant's nodes, and no others, are fenced for it", ("ledger",)),
     "node-policy": Check("critical", "Held and dedicated nodes stay closed when they register again", ("ledger",)),
+    "pool": Check("medium", "Shared tenants see the nodes of the pool, and no others", ("ledger", "nodes")),
     "held-nodes": Check("low", "No node is held"),
     "foreign-pods": Check("critical", "Only the tenant's pods run on its nodes"),
     "partition": Check("critical", "Ports are in their owner's InfiniBand partition, and in no other"),

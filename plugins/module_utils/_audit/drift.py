@@ -28,7 +28,7 @@ def on_host(tenant: str, *, has_claim: bool) -> dict[str, str]:
     """The check for each subject. The first pattern that fits decides; a blank one is checked elsewhere."""
     return {
         r"ValidatingAdmissionPolicy\S* images\.": "namespace",
-        r"the record of tenant |the hold|ValidatingAdmissionPolicy|NetworkPolicy ": "",
+        r"the record of tenant |the hold|the nodes of the shared |ValidatingAdmissionPolicy|NetworkPolicy ": "",
         r"the claim of ": "ledger" if has_claim else "",
         r"Namespace |the nodes that admit ": "namespace",
         rf"Queue {re.escape(tenant)}$": "queue",

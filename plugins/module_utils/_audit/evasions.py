@@ -119,16 +119,19 @@ def _of_its_queue(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Obje
 def _of_shared_nodes(tenant: Tenant, plain: Object, queued: Object) -> dict[str, Object]:
     spread = {"gpu-fraction": "0.1", "gpu-fraction-num-devices": "8"}
     too_long = tenant.spec["max_grace_seconds"] + 1
+    slow_probe = {"tcpSocket": {"port": 80}, "terminationGracePeriodSeconds": too_long}
     evasions = {
         "a time slice": _pod(queued, {"resources": {"limits": {"nvidia.com/gpu.shared": "1"}}}),
         "a long grace period": _pod(queued, _ONE_GPU, terminationGracePeriodSeconds=too_long),
+        "a long grace period in a probe": _pod(queued, {**_ONE_GPU, "livenessProbe": slow_probe}),
         "a sliver of a GPU": _pod(queued, annotations={"gpu-fraction": "0.004"}),
         "slivers of every GPU": _pod(queued, annotations=spread),
     }
     for resource in ("cpu", "memory"):
         if (most := as_quantity(tenant.spec[f"max_pod_{resource}"])) is not None:
             requests = {"resources": {"requests": {resource: str(int(most) + 1)}}}
-            evasions[f"filling a node's {resource} outside KAI"] = _pod(plain, requests)
+            evasions[f"filling a node's {resource}"] = _pod(plain, requests)
+            evasions[f"filling a node's {resource} through KAI"] = _pod(queued, requests)
     return evasions
 
 

@@ -20,7 +20,7 @@ from .enforcement import check_enforcement
 from .expiry import check_site_expiry
 from .fabric import check_fabric
 from .health import check_rollouts, check_stacks
-from .holds import check_held_nodes, check_node_policy
+from .holds import check_held_nodes, check_node_policy, check_pool
 from .orphans import check_orphans
 from .reader import Reader
 from .runtime import check_default_runtime
@@ -96,6 +96,7 @@ def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: 
     yield from (check_gap(gap, FLEET) for name, gap in scope.gaps.items() if name not in scope.audited)
     yield from guarded(["admission-policy"], FLEET, lambda: check_policy(kube, scope.claims))
     yield from guarded(["node-policy"], FLEET, lambda: check_node_policy(kube))
+    yield from guarded(["pool"], FLEET, lambda: check_pool(kube))
     yield from check_held_nodes(scope.holds)
     yield from guarded(["departments"], FLEET, lambda: check_departments(kube, scope.claims))
     yield check_capacity(FLEET, shared_guarantees(scope.claims), usage.nodes)

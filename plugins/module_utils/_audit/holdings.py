@@ -53,13 +53,13 @@ def check_counted(kube: Kube, tenant: Tenant, now: datetime) -> Iterator[Result]
 
 
 def check_placement(kube: Kube, tenant: Tenant) -> Iterator[Result]:
-    """For a shared tenant, whose pods outside KAI are limited one by one and never evicted."""
+    """For a shared tenant, whose pods without a GPU are limited one by one and never evicted."""
     pods, closed = _bound_pods(kube, tenant), set(map(name_of, control_plane_nodes(kube, tenant)))
-    outside_kai = [pod for pod in pods if pod["spec"].get("schedulerName") != "kai-scheduler"]
-    crowded = [name_of(node) for node in kube.find(NODE) if gpus_of(node) and _take_most_of(node, outside_kai)]
+    gpuless = [pod for pod in pods if not pod_gpus(pod, None) and "gpu-memory" not in annotations_of(pod)]
+    crowded = [name_of(node) for node in kube.find(NODE) if gpus_of(node) and _take_most_of(node, gpuless)]
     misplaced = [name_of(pod) for pod in pods if pod["spec"]["nodeName"] in closed]
     if crowded:
-        evidence = f"Its pods outside KAI request over half of the CPU or memory of {listed(crowded)}."
+        evidence = f"Its pods without a GPU request over half of the CPU or memory of {listed(crowded)}."
         fix = "Have it move them, or cap requests.cpu and requests.memory in tenant_quota."
         yield failed("placement", tenant.name, evidence, fix)
     if misplaced:

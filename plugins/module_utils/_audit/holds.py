@@ -1,15 +1,19 @@
-"""Internal: which nodes are held, and whether held and dedicated nodes are fenced by name."""
+"""Internal: which nodes are held or shared, and whether held and dedicated nodes are fenced by name."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._data import dig
 from .._kube.client import Kube
+from .._kube.wait import listed
+from .._names import SHARED_LABEL
 from .._run import Run
 from .._tenant.hold import Holds, how_to_release
 from .._tenant.holding import fence_nodes
 from .._tenant.ledger import Ledger
 from .._tenant.node_policy import NODE_POLICY_NAME
+from .._tenant.pool import ensure_pool
 from .checks import FLEET, Result, failed, passed
 from .drift import describe, onboarding
 
@@ -18,6 +22,17 @@ def check_held_nodes(holds: Holds) -> Iterator[Result]:
     for node, hold in sorted(holds.items()):
         fix = f"Wipe it, or set tenant_cleaning_package if it is a host node, and run {how_to_release([node])}."
         yield failed("held-nodes", FLEET, f"Node {hold.describe(node)}.", fix)
+
+
+def check_pool(kube: Kube) -> Iterator[Result]:
+    rehearsal = Run(check_mode=True)
+    ensure_pool(kube, rehearsal, Ledger(kube, rehearsal))
+    for change in rehearsal.changes:
+        extra, missing = (listed(dig(side, "nodes")) or "no node" for side in (change.before, change.after))
+        evidence = f"The label {SHARED_LABEL} is missing on {missing}, and wrong on {extra}."
+        yield failed("pool", FLEET, evidence, f"Run {onboarding(FLEET)}.")
+    if not rehearsal.changes:
+        yield passed("pool", FLEET, f"No shared tenant misses a node, or sees another's, by the label {SHARED_LABEL}.")
 
 
 def check_node_policy(kube: Kube) -> Iterator[Result]:

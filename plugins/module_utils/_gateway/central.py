@@ -8,7 +8,7 @@ from .._gpu.health import PRESENT
 from .._install.settings import Settings
 from .._kube.client import Kube
 from .._kube.kinds import VOLUME_CLAIM
-from .._nodes.node import CONTROL_PLANES
+from .._names import CONTROL_PLANES
 from .central_config import STORE, STORE_DATA, STORE_HOST, STORE_PORT, nginx_config, proxy_config, store_config
 from .keys import Keys, read_secret
 from .nginx import CONFIG, PUBLIC_PORT, SECRETS, USERINFO_NAME, USERINFO_PORT

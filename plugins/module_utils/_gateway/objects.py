@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .._data import Object, to_quoted_yaml
-from .._install.settings import CONTROL_PLANES_TAINT, Settings, tolerating
+from .._install.settings import Settings, tolerating
 from .._kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, NETWORK_POLICY, SERVICE
-from .._names import DOMAIN
+from .._names import CONTROL_PLANES, DOMAIN
 from .._stack.render import digest_of
 from .._vcluster.request import SERVICE_TYPES
 from .nginx import CONFIG, HEALTH_PORT, SCRATCH, SECRETS
@@ -53,7 +53,7 @@ class Workload:
                     "seccompProfile": {"type": "RuntimeDefault"},
                 },
                 "nodeSelector": dict(self.node_selector),
-                "tolerations": tolerating(CONTROL_PLANES_TAINT) + self.settings["tolerations"],
+                "tolerations": tolerating(CONTROL_PLANES) + self.settings["tolerations"],
                 "imagePullSecrets": [{"name": name} for name in self.settings["image_pull_secrets"]],
                 "volumes": volumes + pod.get("volumes", []),
             },

@@ -7,8 +7,8 @@ import hashlib
 from .. import _input as read
 from .._data import Object, nest, to_yaml
 from .._errors import Failure
-from .._install.settings import CONTROL_PLANES_TAINT, Settings, dns_name, labels, matching, optional, tolerating
-from .._names import TENANT_LABEL
+from .._install.settings import Settings, dns_name, labels, matching, optional, tolerating
+from .._names import CONTROL_PLANES, TENANT_LABEL
 from .._tenant.nodes import RELEASING_TAINT
 
 GPU = "nvidia.com/gpu"
@@ -135,8 +135,8 @@ def validation_image(settings: Settings) -> str:
 
 def _tolerations(settings: Settings) -> Object:
     """Each list replaces the chart's own. Only DaemonSets may enter a tenant's nodes."""
-    daemons = tolerating(GPU, TENANT_LABEL, RELEASING_TAINT, CONTROL_PLANES_TAINT) + settings["tolerations"]
-    services = tolerating(_CONTROL_PLANE, CONTROL_PLANES_TAINT) + settings["tolerations"]
+    daemons = tolerating(GPU, TENANT_LABEL, RELEASING_TAINT, CONTROL_PLANES) + settings["tolerations"]
+    services = tolerating(_CONTROL_PLANE, CONTROL_PLANES) + settings["tolerations"]
     return {
         "daemonsets.tolerations": daemons,
         f"{_NFD}.worker.tolerations": tolerating(_CONTROL_PLANE) + daemons,

@@ -11,10 +11,8 @@ from .. import _input as read
 from .._data import Object
 from .._errors import Failure, suggestion
 from .._helm.chart import CHART_OPTIONS
-from .._names import DOMAIN, check_dns_name, checked_labels
+from .._names import check_dns_name, checked_labels
 from .._run import Deadline
-
-CONTROL_PLANES_TAINT = f"{DOMAIN}/control-planes"
 
 _TOLERATION = {
     "key": {"type": "str"},
@@ -87,7 +85,7 @@ def labels(what: str, value: object) -> dict[str, str]:
 
 
 def tolerating(*keys: str) -> list[Object]:
-    return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
+    return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in dict.fromkeys(keys)]
 
 
 def plan(settings: Settings, helm_values: Object, *, prefix: str = "") -> Object:

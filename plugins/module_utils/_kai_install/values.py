@@ -5,9 +5,9 @@ from __future__ import annotations
 from .. import _input as read
 from .._data import Object, nest
 from .._errors import Failure
-from .._install.settings import CONTROL_PLANES_TAINT, Settings, dns_name, labels, optional, tolerating
+from .._install.settings import Settings, dns_name, labels, optional, tolerating
 from .._kai.shares import amount
-from .._names import check_dns_label, check_dns_name, check_label_key
+from .._names import CONTROL_PLANES, check_dns_label, check_dns_name, check_label_key
 
 DEFAULT_QUEUE = "default-queue"
 
@@ -80,7 +80,7 @@ def helm_values(settings: Settings) -> Object:
         "global.gpuSharingMode": "NonMemoryEnforced" if settings["gpu_fractions"] else "Disabled",
         "global.blockNvidiaVisibleDevices": settings["block_visible_devices"],
         "global.nodeSelector": settings["node_selector"],
-        "global.tolerations": tolerating(CONTROL_PLANES_TAINT) + settings["tolerations"],
+        "global.tolerations": tolerating(CONTROL_PLANES) + settings["tolerations"],
         "global.imagePullSecrets": [{"name": name} for name in settings["image_pull_secrets"]],
         # Empty turns it off, whereas null would bring the chart's default back.
         "admission.gpuFractionRuntimeClassName": settings["runtime_class"],

@@ -15,10 +15,9 @@ from .._kube.ensure import ensure_deleted
 from .._kube.kinds import NODE, POD
 from .._kube.objects import annotations_of, condition, full_name, labels_of
 from .._kube.wait import Wait, still_there
-from .._names import DOMAIN, checked_labels
+from .._names import CONTROL_PLANES, DOMAIN, checked_labels
 from .._run import Deadline, Run
 
-CONTROL_PLANES = f"{DOMAIN}/control-planes"
 # Which labels and taints are ours, so that one dropped from the inventory goes and other people's stay.
 _OWNED = f"{DOMAIN}/inventory-keys"
 CORDONED = f"{DOMAIN}/cordoned-for-removal"

@@ -6,7 +6,7 @@ from .. import _input as read
 from .._data import Object, nest
 from .._errors import Failure
 from .._install.settings import Settings, dns_name, labels, optional, tolerating
-from .._names import check_dns_label, check_dns_name
+from .._names import CONTROL_PLANES, check_dns_label, check_dns_name
 from .._vcluster.request import SERVICE_TYPES, minor_version
 from .licence import platform_host, port_of
 
@@ -60,7 +60,7 @@ def helm_values(settings: Settings) -> Object:
         "admin.password": "",
         "admin.passwordSecretRef": {"name": CREDENTIALS, "key": "password"},
         "nodeSelector": settings["node_selector"],
-        "tolerations": tolerating(*settings["node_selector"]) + settings["tolerations"],
+        "tolerations": tolerating(*settings["node_selector"], CONTROL_PLANES) + settings["tolerations"],
         "serviceAccount.imagePullSecrets": [{"name": name} for name in settings["image_pull_secrets"]],
     }
     if settings["host"]:

@@ -12,12 +12,13 @@ from .._errors import Failure
 from .._kube.client import Kube, retry_conflicts
 from .._kube.drain import running_pods
 from .._kube.kinds import NODE
-from .._kube.objects import full_name, name_of, selector
+from .._kube.objects import full_name, name_of, namespace_of, selector
 from .._kube.placement import tolerates
 from .._kube.wait import listed
-from .._nodes.node import CONTROL_PLANES
+from .._names import CONTROL_PLANES
 from .._run import Run
 from .ledger import Ledger
+from .preflight import is_control_plane
 from .spec import Tenant
 
 TAINT = {"key": CONTROL_PLANES, "value": "true", "effect": "NoSchedule"}
@@ -28,12 +29,19 @@ def control_plane_nodes(kube: Kube, tenant: Tenant) -> list[Object]:
     return kube.find(NODE, labels=labels) if labels else []
 
 
-def close_control_plane_nodes(kube: Kube, run: Run, ledger: Ledger, tenant: Tenant) -> None:
-    """Taint them once a tenant is shared. No other can reach them, and the host's pods may have no other node."""
-    names = [name_of(node) for node in control_plane_nodes(kube, tenant) if not _is_closed(node)]
+def close_control_plane_nodes(kube: Kube, run: Run, ledger: Ledger, tenant: Tenant) -> list[str]:
+    """Taint them once a tenant is shared, since no other can reach them, and return those that were open."""
+    names = [name_of(node) for node in control_plane_nodes(kube, tenant) if not is_closed(node)]
     is_shared = tenant.spec["isolation"] == "shared"
     if not names or not (is_shared or any(claim.isolation == "shared" for claim in ledger.claims().values())):
-        return
+        return []
+    others = (pod for name in names for pod in running_pods(kube, name) if namespace_of(pod) != tenant.namespace)
+    if unready := [full_name(pod) for pod in others if is_control_plane(pod) and not tolerates(pod, TAINT)]:
+        run.warn(
+            f"{listed(names)} stay open to shared tenants' pods, since control plane {listed(unready)} could not "
+            "restart under the taint. Onboard those tenants, and then run again."
+        )
+        return []
     if is_shared and not any(name_of(node) not in names and _takes_any_pod(node) for node in kube.find(NODE)):
         raise Failure(
             f"only {listed(names)} could run its CoreDNS and its other pods without GPUs, and control planes keep "
@@ -41,11 +49,12 @@ def close_control_plane_nodes(kube: Kube, run: Run, ledger: Ledger, tenant: Tena
         )
     for name in names:
         retry_conflicts(partial(_close, kube, run, name))
+    return names
 
 
 def _close(kube: Kube, run: Run, name: str) -> None:
     node = kube.get(NODE, name)
-    if node is None or _is_closed(node):
+    if node is None or is_closed(node):
         return
     if not run.check_mode:
         kube.patch(NODE, node, {"spec": {"taints": [*dig(node, "spec.taints", []), TAINT]}})
@@ -64,7 +73,7 @@ def _may_be_tied(pod: Object) -> bool:
     return is_daemon or has_volume or bool(dig(pod, "spec.nodeSelector", {}).keys() - {"kubernetes.io/os"})
 
 
-def _is_closed(node: Object) -> bool:
+def is_closed(node: Object) -> bool:
     return any(taint["key"] == CONTROL_PLANES for taint in _hard_taints(node))
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from .._data import Object
 from .._errors import Failure
 from .._kube.client import Kube
-from .._kube.kinds import POD
+from .._kube.kinds import NAMESPACE, POD
 from .._kube.objects import annotations_of, is_terminating, name_of
 from .._kube.wait import listed
+from .policy_rules import SETTING
 from .spec import Tenant
 
 
@@ -19,16 +22,20 @@ def allows_fractions(spec: Object) -> bool:
     return spec["isolation"] != "shared" or any(amount % 1 for amount in amounts)
 
 
-def check_fractions_are_chosen(kube: Kube, tenant: Tenant) -> None:
-    """Refuse to turn fractions off by default under a tenant that uses them, whose pods could not be replaced."""
-    if tenant.spec["gpu_fractions"] is not None or allows_fractions(tenant.spec):
-        return
+def with_fractions_decided(kube: Kube, tenant: Tenant, *, may_refuse: bool) -> Tenant:
+    """Refuse to turn fractions off by default under live pods. A pause or a revocation leaves them on instead."""
+    namespace = annotations_of(kube.get(NAMESPACE, tenant.namespace))
+    is_going_off = namespace.get(f"{SETTING}gpu-fractions") == "true" and not allows_fractions(tenant.spec)
+    if tenant.spec["gpu_fractions"] is not None or not is_going_off:
+        return tenant
     live = kube.find(POD, tenant.namespace, fields="status.phase!=Succeeded,status.phase!=Failed")
-    if names := [name_of(pod) for pod in live if _is_fraction(pod) and not is_terminating(pod)]:
+    names = [name_of(pod) for pod in live if _is_fraction(pod) and not is_terminating(pod)]
+    if names and may_refuse:
         raise Failure(
             f"tenant_gpu_fractions is not set, which turns fractions off on shared nodes, but {listed(names)} asks "
             "for one; set it to true, which lets such pods see a node's other GPUs, or to false to refuse new ones."
         )
+    return replace(tenant, spec={**tenant.spec, "gpu_fractions": True}) if names else tenant
 
 
 def _is_fraction(pod: Object) -> bool:

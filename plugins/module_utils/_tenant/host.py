@@ -14,7 +14,7 @@ from .._vcluster.workload import find_workload, is_stopped, pause
 from .authentication import ensure_authentication
 from .claim import Claim
 from .control_plane_nodes import close_control_plane_nodes
-from .gpu_fractions import check_fractions_are_chosen
+from .gpu_fractions import with_fractions_decided
 from .handover import Handover
 from .images import ensure_pulls_on_host
 from .inside import check_inside
@@ -26,6 +26,7 @@ from .order import Order
 from .own_packages import check_own_packages
 from .pausing import GRACE_SECONDS, Pause, choose_pause, how_to_resume, without_gpus
 from .policy import ensure_policy
+from .pool import ensure_pool
 from .preflight import check_host
 from .private_endpoint import check_endpoint_stays
 from .record import Record, note_progress, read_record, write_record
@@ -55,7 +56,6 @@ def ensure_on_host(
     check_host(kube, run, order, tenant, stored)
     check_endpoint_stays(kube, order, tenant, stored, ledger.claims().get(name))
     if run.check_mode:
-        check_fractions_are_chosen(kube, tenant)
         check_inside(helm, run, order, tenant, stored)
         check_own_packages(kube, run, order, tenant, stored)
 
@@ -63,6 +63,7 @@ def ensure_on_host(
     paused = choose_pause(run, order, tenant, ledger.claims().get(name))
     tenant = without_gpus(tenant) if paused.by else tenant
     is_revoking = has_to_revoke(kube, tenant, stored, may_wake=paused.may_wake)
+    tenant = with_fractions_decided(kube, tenant, may_refuse=not is_revoking and not paused.by)
     record = replace(record, has_cluster=stored.has_cluster if stored else False, is_revoking=is_revoking)
     held, wanted = reserve(kube, run, ledger, relay, order, tenant)
     wanted = replace(wanted, paused=paused.by)
@@ -78,7 +79,7 @@ def ensure_on_host(
 
     ensure_policy(kube, run)
     ensure_tenant_namespace(kube, run, tenant)
-    close_control_plane_nodes(kube, run, ledger, tenant)
+    closed = close_control_plane_nodes(kube, run, ledger, tenant)
     ensure_pulls_on_host(kube, run, tenant)
     ensure_authentication(kube, run, tenant)
     if tenant.is_private:
@@ -87,6 +88,7 @@ def ensure_on_host(
         held = handover.change(tenant, held, wanted)
     # The claim stays paused until the cluster is awake, so that a run stopped before that leaves no pause "by hand".
     held = handover.settle(held, replace(wanted, paused=held.paused))
+    ensure_pool(kube, run, ledger, closed)
 
     if tenant.cluster.gets_licence:
         feature = next(licensed_features(tenant.cluster.values), "it")

@@ -25,6 +25,7 @@ from .ledger import Decided, Ledger
 from .missing import check_nothing_is_lost, follow_handovers
 from .order import Order
 from .pausing import without_gpus
+from .pool import ensure_pool
 from .record import Record, read_record, write_record
 from .relay import Handoff, Relay
 from .reserve import reserve
@@ -87,6 +88,7 @@ def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str,
                 raise Failure("the ledger is older than the node's labels; run onboard_tenant, which mends it.")
             sides = {name: Handover(kube, step_run, relay, order, ledger, deadline) for name, order in orders.items()}
             _carry_out(move, sides, relay)
+            ensure_pool(kube, step_run, ledger)
         if not run.check_mode:
             relay.check_fabric_first()
         return replace(move, is_held=node in ledger.holds())

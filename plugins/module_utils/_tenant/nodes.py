@@ -14,7 +14,7 @@ from .._kube.drain import belongs_to_node, drain
 from .._kube.kinds import NODE
 from .._kube.objects import labels_of, name_of, namespace_of
 from .._kube.placement import tolerates
-from .._names import DOMAIN, SYNCED_LABEL, TENANT_LABEL
+from .._names import DOMAIN, SHARED_LABEL, SYNCED_LABEL, TENANT_LABEL
 from .._run import Deadline, Run
 from .claim import Claim
 from .ledger import Ledger
@@ -34,6 +34,9 @@ def clear_of_others(
     for node in nodes:
         _mark(kube, run, node, taints=[taint], labels=_NO_LABELS if node in arriving else None)
     drain(kube, run, nodes, lambda pod: is_foreign(pod, tenant), deadline)
+    # Only now, since vCluster deletes the pods on a node that it no longer shows.
+    for node in arriving:
+        _mark(kube, run, node, labels={SHARED_LABEL: None})
 
 
 def is_foreign(pod: Object, tenant: Tenant) -> bool:

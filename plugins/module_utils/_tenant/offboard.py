@@ -33,6 +33,7 @@ from .namespace import is_tenants
 from .nodes import CLAIMED_LABEL, free, leaving_nodes
 from .order import Order
 from .partition import require_fabric
+from .pool import ensure_pool
 from .queues import ensure_department, remove_tenant_queue
 from .record import read_record, remove_record
 from .relay import MACHINES, Handoff, Relay
@@ -108,6 +109,8 @@ def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, ledger
         _give_back_unclaimed(kube, run, order, ledger, leaving)
     remove_record(kube, run, name)
     ledger.update(name, lambda _claims: None)
+    if leaving:
+        ensure_pool(kube, run, ledger)
 
 
 def _is_trusted(kube: Kube, name: str) -> bool:

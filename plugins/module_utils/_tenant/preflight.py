@@ -64,7 +64,7 @@ def check_claimable(kube: Kube, tenant: Tenant, nodes: Collection[Object]) -> No
             raise Failure(
                 f"tenant_nodes has {name}, which is labelled for {owner}; choose another, or set tenant_adopt: true."
             )
-        reasons = [f"runs control plane {full_name(pod)}" for pod in running_pods(kube, name) if _is_control_plane(pod)]
+        reasons = [f"runs control plane {full_name(pod)}" for pod in running_pods(kube, name) if is_control_plane(pod)]
         reasons += [f"holds the control-plane volume {claim}" for claim, hosts in volumes if hosts & _names_of(node)]
         reserved = tenant.cluster.control_plane_selector
         if reserved and reserved.items() <= labels_of(node).items():
@@ -104,7 +104,7 @@ def _check_control_plane_nodes(kube: Kube, run: Run, tenant: Tenant) -> None:
         )
 
 
-def _is_control_plane(item: Object) -> bool:
+def is_control_plane(item: Object) -> bool:
     return labels_of(item).get("app") in _CONTROL_PLANE_APPS and SYNCED_LABEL not in labels_of(item)
 
 

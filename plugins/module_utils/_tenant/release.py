@@ -25,6 +25,7 @@ from .hold import AWAITING_CLEANING, Hold, Holds, held_from
 from .holding import allow_opening, fence_nodes, open_nodes
 from .ledger import Ledger
 from .order import Order
+from .pool import ensure_pool
 from .relay import POOL_PARTITION, Handoff, Relay
 from .right_host import check_has_tenants
 
@@ -63,6 +64,7 @@ class Release:
         if with_ports:
             self.relay.needs(self.run, POOL_PARTITION, {"nodes": with_ports})
         open_nodes(self.kube, self.run, self.ledger, packages)
+        ensure_pool(self.kube, self.run, self.ledger)
         return [node for node in cleanings if packages[node]]
 
     def _with_ports(self, nodes: list[str]) -> list[str]:

@@ -73,7 +73,7 @@ def checked_tenant(order: Order, given: Object) -> Tenant:
     if cluster.oidc:
         spec["token_lifetime"] = "none"
     if spec["isolation"] != "private":
-        cluster = replace(cluster, always_pulls=not spec["trusted"])
+        cluster = replace(cluster, has_pool=True, always_pulls=not spec["trusted"])
         _check_values(spec, cluster)
         check_image_flags(cluster)
         check_synced_secrets(cluster)

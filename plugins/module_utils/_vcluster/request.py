@@ -75,6 +75,8 @@ class VCluster:
     """The caller writes the licence Secret first, so a rehearsal must not miss it."""
     platform_host: str = ""
     """The Platform that this Secret names, which a rehearsal cannot read there yet."""
+    has_pool: bool = False
+    """The caller labels the shared pool's nodes, so a shared cluster can be kept to them."""
     always_pulls: bool = False
     """Its pods must pull their images, and so cannot start another's from a node's cache."""
     expose: Exposure = field(default_factory=Exposure)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._data import Object, dig, merge, nest
-from .._names import TENANT_LABEL, host_and_port
+from .._names import CONTROL_PLANES, SHARED_LABEL, TENANT_LABEL, host_and_port
 from .._run import masked
 from . import oidc
 from .request import HOSTS_IMAGE, SERVICE_TYPES, VCluster, minor_version
@@ -145,7 +145,8 @@ def _placement(cluster: VCluster) -> Object:
     selector = dict(cluster.control_plane_selector)
     if not selector:
         return {}
-    tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in selector]
+    keys = dict.fromkeys([*selector, CONTROL_PLANES])
+    tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
     scheduling = {"nodeSelector": selector, "tolerations": tolerations}
     return {f"{path}.scheduling": scheduling for path in _workloads(cluster)}
 
@@ -212,6 +213,8 @@ def _on_host_nodes(cluster: VCluster) -> Object:
     if cluster.isolation == "dedicated":
         flat["sync.fromHost.nodes.selector.labels"] = {TENANT_LABEL: cluster.name}
         flat["sync.toHost.pods.enforceTolerations"] = [f"{TENANT_LABEL}={cluster.name}:NoSchedule"]
+    elif cluster.has_pool:
+        flat["sync.fromHost.nodes.selector.labels"] = {SHARED_LABEL: "true"}
     return flat
 
 

@@ -60,11 +60,11 @@ argument_specs:
       tenant_max_pod_cpu:
         type: raw
         default: "8"
-        description: On shared nodes, the most CPU that one pod outside KAI may request, or V(unlimited).
+        description: On shared nodes, the most CPU that one pod without a GPU may request, or V(unlimited).
       tenant_max_pod_memory:
         type: raw
         default: 32Gi
-        description: On shared nodes, the most memory that one pod outside KAI may request, or V(unlimited).
+        description: On shared nodes, the most memory that one pod without a GPU may request, or V(unlimited).
       tenant_cpu_limit:
         type: raw
         default: unlimited

@@ -157,7 +157,6 @@ BREAKAGES = [
         "drop a claim from the ledger",
         drop_claim,
         *("walled", "ledger", "tenant.walled of ConfigMap gpufleet-system/ledger is missing"),
-        effects=[("walled", "nodes")],
     ),
     case(
         "add an administrator",

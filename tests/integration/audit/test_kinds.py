@@ -16,6 +16,7 @@ def prefixed(variables):
     return {f"tenant_{key}": value for key, value in variables.items()}
 
 
+@pytest.mark.soak
 def test_a_surveys_tenant_with_oidc_and_a_private_one_that_copied_its_ca(kube, modules, playbooks, tenants, tmp_path):
     with Provider(tmp_path) as provider:
         oidc = {"issuer_url": provider.issuer, "ca_cert": str(provider.ca_file)}

@@ -60,6 +60,7 @@ def test_opensms_m_key_changes_only_with_a_restart(new_fabric, site):
     assert _text(fabric.config_dir / "opensm.conf") == before
 
 
+@pytest.mark.soak
 def test_the_files_are_restored_if_an_ha_pair_does_not_come_back(new_fabric, site, playbooks, tmp_path):
     fabric = new_fabric("ufm", stock=True)
     before = _text(fabric.config_dir / "gv.cfg"), _text(fabric.config_dir / "opensm/opensm.conf")

@@ -68,6 +68,7 @@ def test_for_the_same_pkey(site, race):
     assert all(f"tenant {winner}" in error for error in errors), errors
 
 
+@pytest.mark.soak
 def test_for_the_last_free_pkeys(site, race):
     claims, errors = race([{"nodes": [node]} for node in site.nodes[:RUNS]], pkey_range="0x70-0x72")
     assert sorted(claim["pkey"] for claim in claims.values()) == [0x70, 0x71, 0x72], errors
@@ -79,7 +80,8 @@ def test_for_the_last_free_gpus(site, race, name):
     gpus = sum(int(dig(node, "status.allocatable", {}).get("nvidia.com/gpu", 0)) for node in site.kube.find(kinds.NODE))
     taken = sum(claim.get("gpus", 0) for claim in site.claims().values())
     site.tenants.onboard(f"{name}-most", gpus=gpus - taken - 16, department=f"{name}-other")
-    claims, errors = race([{"nodes": [site.nodes[number]]} if number % 2 else {"gpus": 8} for number in range(RUNS)])
+    shared = {"gpus": 8, "department": f"{name}-shared"}
+    claims, errors = race([{"nodes": [site.nodes[number]]} if number % 2 else shared for number in range(RUNS)])
     assert len(claims) == 2, errors
     assert all("tenant_overcommit" in error for error in errors), errors
 

@@ -185,6 +185,7 @@ def test_a_refusal_comes_before_the_first_write(site, audit, change, text):
         assert text in site.attempt(**change(site))["msg"]
 
 
+@pytest.mark.soak
 def test_a_rotation_of_the_ca_can_stop_at_any_part_without_an_outage(site, alice, monkeypatch):
     """Each run is stopped after the first part that it changes, and the programs then run with what is there."""
     ensure_stack, before = deploy.ensure_stack, site.secret(REGION)
@@ -226,6 +227,7 @@ def test_a_new_cookie_secret_ends_every_login(site, alice):
     assert [browser.get(EAST).status for browser in (alice, logged_in(site))] == [401, 200]
 
 
+@pytest.mark.soak
 def test_a_region_at_the_limit_of_routes_runs_with_generated_certificates(site, audit):
     usual, long = dict(site.variables), "x" * 58
     routes = [site.route(f"{long}{n}.{long}", "tenant-a", path=f"/{long}", headers=["X-Key"]) for n in range(199)]
@@ -258,7 +260,9 @@ def test_a_region_in_another_cluster_shares_the_login_and_is_removed_only_when_c
     kubeconfig = cluster.run(return_kubeconfig=True)["kubeconfig"]
     with connect({"kubeconfig": kubeconfig}, Run()) as far:
         site.add_app(far)
-        site.add_region("far", site.route("far", "tenant-a"), kube=far, kubeconfig=kubeconfig)
+        # The stand-in for the network plugin knows only the host's policies.
+        far_away = {"kubeconfig": kubeconfig, "network_policy_enforced": True}
+        site.add_region("far", site.route("far", "tenant-a"), kube=far, **far_away)
         site.apply()
         assert alice.get("https://far.gw.test/").status == 200
         assert kube.get(kinds.NAMESPACE, f"{CENTRAL}-far") is None

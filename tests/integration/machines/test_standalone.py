@@ -53,6 +53,7 @@ class Site:
         return [int(time) for time in self.on_each("systemctl show vcluster -P ExecMainStartTimestampMonotonic")]
 
 
+@pytest.mark.soak
 def test_the_life_of_a_site(lab_environment, machines, playbooks, tmp_path):
     site = Site(machines, playbooks, tmp_path)
     a_preview_writes_nothing(site)

@@ -34,4 +34,4 @@ def test_a_risky_edit_is_refused_before_the_host_is_changed(modules, tenants, au
         modules.run("tenant", **options(), resume=resume)
     with audit.no_writes():
         message = modules.refusal("tenant", **options(env=[{"name": "MODE", "value": "fast"}]))
-    assert "edited env of tuning would not run on metal-01" in message
+    assert "edited env of tuning would not run on a-1, metal-01" in message

@@ -21,12 +21,11 @@ def _requested(pod: str, resource: str) -> str:
 def _size_rule(resource: str, most: str) -> Rule:
     requested = _requested("$new", resource)
     return Rule(
-        "$sharesNodes && ($newPod || $isResize) && !$usesKai",
+        "$sharesNodes && ($newPod || $isResize) && !$wantsGpu",
         # The margin is for the rounding of a sum.
         f"""${most} == 'unlimited' || {requested} <= quantity(${most}).asApproximateFloat() + 0.0001
             || ($isResize && {requested} <= {_requested("$old", resource)})""",
-        f"a pod outside KAI can keep a node's GPUs idle: lower resources.requests.{resource} to {{{most}}} in all, "
-        "set spec.schedulerName: kai-scheduler and the label kai.scheduler/queue: {tenant}, "
+        f"a pod without a GPU can keep a node's GPUs idle: lower resources.requests.{resource} to {{{most}}} in all, "
         f"or ask the operator to raise tenant_max_pod_{resource}",
     )
 

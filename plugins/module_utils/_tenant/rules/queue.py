@@ -72,7 +72,10 @@ RULES = (
         ),
         Rule(
             "$newPod && $sharesNodes && $usesKai",
-            "$new.spec.?terminationGracePeriodSeconds.orValue(0) <= int($maxGrace)",
+            # A kubelet waits out a failed probe's own grace period, even once the pod is deleted.
+            """$new.spec.?terminationGracePeriodSeconds.orValue(0) <= int($maxGrace) && $containers.all(c,
+                c.?livenessProbe.?terminationGracePeriodSeconds.orValue(0) <= int($maxGrace)
+                && c.?startupProbe.?terminationGracePeriodSeconds.orValue(0) <= int($maxGrace))""",
             "a terminating pod holds its GPUs outside the quota: set terminationGracePeriodSeconds to {maxGrace} or "
             "less, or ask the operator to raise tenant_max_grace_seconds",
         ),
