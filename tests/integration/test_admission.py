@@ -362,6 +362,7 @@ def test_pods_from_before_a_rule_can_still_be_updated_and_deleted(kube, syncer):
 
 
 def test_a_pod_without_a_gpu_cannot_grow_later(kube, syncer):
+    small = pod("small", container=requesting(cpu="1"), schedulerName="nobody")
     # vCluster's chart gives this right only on hosts from 1.35.
     rights = [{"apiGroups": [""], "resources": ["pods/resize"], "verbs": ["patch"]}]
     roles = kube.kind("rbac.authorization.k8s.io/v1", "Role")
@@ -376,9 +377,7 @@ def test_a_pod_without_a_gpu_cannot_grow_later(kube, syncer):
 
     edit(kube, roles, f"vc-{SHARED}", {"rules": role["rules"] + rights}, syncer.namespace)
     try:
-        with existing(
-            syncer.client, kinds.POD, syncer.place(pod("small", container=requesting(cpu="1"), schedulerName="nobody"))
-        ):
+        with existing(syncer.client, kinds.POD, syncer.place(small)):
             eventually(may_resize)
             assert "tenant_max_pod_cpu" in syncer.denial(resize, "127")
     finally:

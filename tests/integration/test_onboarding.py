@@ -103,7 +103,8 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, plays, tenants, tmp_path
         in plays.offboard(inventory, tenant_name="red", tenant_confirm_delete="red").succeeded().text
     )
     assert (kube.get(kinds.NAMESPACE, "tenant-red"), kube.get(QUEUE, "red"), red.exists()) == (None, None, False)
-    assert kube.get(QUEUE, "colours")["spec"]["resources"]["gpu"]["quota"] == 0.5
+    assert kube.get(QUEUE, "colours") is None
+    assert kube.get(QUEUE, "blues")["spec"]["resources"]["gpu"]["quota"] == 0.5
     with audit.no_writes():
         assert (
             plays.offboard(inventory, "--limit=red", tenant_confirm_delete="red").succeeded().recap["red"]["changed"]

@@ -11,7 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Deadl
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant import onboard
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.record import Record
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.revoke import waits_for_runai
-from tests.support.cluster import NEVER_STARTS, existing, kubectl
+from tests.support.cluster import NEVER_STARTS, existing, kubectl, subjects
 from tests.support.running import eventually
 
 ACCESS = {"started": True, "admin_groups": ["leads", "interns"], "token_lifetime": "1d"}
@@ -122,4 +122,4 @@ def test_a_licence_that_is_removed_takes_its_key_along(kube, tenants, name):
         "metadata": {"name": SECRET_NAME, "namespace": namespace},
     }
     with existing(kube, kinds.SECRET, by_hand):
-        assert not tenants.onboard(name)["changed"]
+        assert subjects(tenants.onboard(name)) == [f"NetworkPolicy {namespace}/{name}-to-localhost-443"]

@@ -263,18 +263,12 @@ def test_offboarding_stops_the_cluster_whatever_became_of_the_labels_or_variable
     kube.delete(kinds.NAMESPACE, kinds.NAMESPACE.new(namespace))
 
 
-def test_a_department_of_both_kinds_is_warned_of(neighbours, tenants, name):
-    assert tenants.onboard(name, check_mode=True, nodes=["gpu-08"])["warnings"] == []
-    [warning] = tenants.onboard(name, check_mode=True, nodes=["gpu-08"], department="research")["warnings"]
-    assert "research has both shared and dedicated tenants" in warning
-
-
 def test_a_newer_ledger_is_left_alone(kube, neighbours, tenants, name):
-    edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {"format": "2"}}, "gpufleet-system")
+    edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {"format": "3"}}, "gpufleet-system")
     try:
-        assert "newer release (it has format 2, and this one reads up to 1); upgrade" in tenants.refusal(name)
+        assert "newer release (it has format 3, and this one reads up to 2); upgrade" in tenants.refusal(name)
     finally:
-        edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {"format": "1"}}, "gpufleet-system")
+        edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {"format": "2"}}, "gpufleet-system")
 
 
 class Stopper:

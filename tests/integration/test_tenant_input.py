@@ -70,7 +70,7 @@ def test_one_tenant_or_consent_lets_an_answer_through(plays, pair):
 def test_a_slice_with_one_tenant_is_not_the_whole_run(plays):
     inventory = plays.inventory({"nlp": {"gpus": 1}}, tenant_trusted=True, tenant_gpus="{{ gpus }}")
     refused = failures(plays.onboard(inventory, "--check", gpus=4, awx_workflow_job_id=7))
-    assert "tenant_gpus would change every tenant of this run, in all its slices" in refused["nlp"]
+    assert "gpus (through tenant_gpus) would change every tenant of this run, in all its slices" in refused["nlp"]
 
 
 def test_the_role_alone_keeps_to_the_tenant_that_was_named(playbooks, plays, pair):

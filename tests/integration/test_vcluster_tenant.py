@@ -33,7 +33,8 @@ def test_a_cluster_from_creation_to_removal(kube, audit, modules, cluster, name)
     namespace = f"tenant-{name}"
     with audit.no_writes():
         planned = cluster.run(check_mode=True)
-    assert subjects(planned) == [f"Namespace {namespace}", f"Helm release {namespace}/{name}"]
+    policies = [f"NetworkPolicy {namespace}/{name}-{part}" for part in ("control-plane", "workloads", "dns")]
+    assert subjects(planned) == [f"Namespace {namespace}", *policies, f"Helm release {namespace}/{name}"]
 
     created = cluster.run(return_kubeconfig=True)
     assert (created["ready"], created["chart_version"], created["kubernetes_version"]) == (True, "0.36.1", "v1.36.0")
@@ -56,7 +57,7 @@ def test_a_cluster_from_creation_to_removal(kube, audit, modules, cluster, name)
         assert subjects(cluster.run(check_mode=True)) == [f"StatefulSet {namespace}/{name}"]
 
     service = kube.get(kinds.SERVICE, name, namespace)["metadata"]["uid"]
-    resumed = cluster.run(values=nest({"telemetry.enabled": False}), return_kubeconfig=True)
+    resumed = cluster.run(values=nest({"telemetry.enabled": True}), return_kubeconfig=True)
     assert resumed["kubeconfig"] == created["kubeconfig"]
     assert "loft.sh/paused" not in kube.get(kinds.STATEFUL_SET, name, namespace)["metadata"]["annotations"]
     # Replacing the Service would destroy the workloads.

@@ -86,6 +86,7 @@ class Site:
             "identity_gateway_client_secret": MARKED["gateway"],
             "identity_gateway_expose": "node_port",
             "tenant_chart": {"repo_url": lab.private_charts_url, **login},
+            "ib_fabric_profile": "secured_bare_metal_cloud",
             "audit_output_dir": str(self.reports),
             "node_packages": [{**TUNING[0], "node_selector": {"kubernetes.io/hostname": "gpu-01"}}],
         }
@@ -201,6 +202,8 @@ def test_day_two(site):
 
 
 def test_a_private_tenant_changes_its_machine_and_leaves(site):
+    weaker = {"ib_fabric_profile": "bare_metal_cloud", "ib_fabric_confirm_downgrade": "bare_metal_cloud"}
+    assert "Tenant bank is private and not trusted" in site.play("playbooks/steps/fabric.yml", **weaker).text
     [pkey] = site.partitions_of("metal-01")
     site.play("onboard-tenant.yml", tenant_name="bank", tenant_nodes=["metal-02"]).succeeded()
     assert (site.is_joined("metal-01"), site.is_joined("metal-02")) == (False, True)
@@ -217,8 +220,11 @@ def test_a_private_tenant_changes_its_machine_and_leaves(site):
         assert "tenant.bank" not in host.get(kinds.CONFIG_MAP, "ledger", "gpufleet-system")["data"]
 
 
-def test_a_dedicated_tenant_leaves(site):
-    site.play("offboard-tenant.yml", tenant_name="acme", tenant_confirm_delete="acme").succeeded()
+def test_a_dedicated_tenant_leaves_and_its_nodes_are_held_until_they_are_released(site):
+    left = site.play("offboard-tenant.yml", tenant_name="acme", tenant_confirm_delete="acme").succeeded()
+    assert "Held until cleaned or released: gpu-06, gpu-07" in left.text
+    assert eventually(lambda: site.partitions_of("gpu-06") == [])
+    site.play("release-node.yml", release_node_name="gpu-[06:07]").succeeded()
     assert eventually(lambda: site.partitions_of("gpu-06") == site.partitions_of("gpu-01"))
 
 

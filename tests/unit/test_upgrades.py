@@ -40,7 +40,7 @@ def test_nor_does_one_that_went_back_to_its_old_version():
 @pytest.mark.parametrize(("installed", "wanted"), [("v1.32.4", "v1.33.1"), ("v1.33.1", "v1.34.0")])
 def test_an_upgrade_gives_the_login_settings_that_onboarding_would(installed, wanted):
     def values(version):
-        login = oidc.helm_values(SimpleNamespace(port=443), "acme", minor_version(version))
+        login = oidc.helm_values("acme", minor_version(version))
         login["controlPlane.distro.k8s.apiServer.extraArgs"].append("--v=2")
         return nest({**login, "controlPlane.distro.k8s.image.tag": version})
 
