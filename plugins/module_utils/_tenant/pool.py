@@ -57,8 +57,9 @@ def _pool(kube: Kube, ledger: Ledger, nodes: list[Object], closed: Collection[st
     def belongs(node: Object) -> bool:
         name = name_of(node)
         is_for_control_planes = name in closed or is_closed(node)
-        if name not in taken and TENANT_LABEL not in labels_of(node) and not is_for_control_planes:
-            return True
+        if name not in taken and not is_for_control_planes:
+            # One with an owner's label that no claim explains stays as it is, until that is repaired.
+            return TENANT_LABEL not in labels_of(node) or _is_labelled(node)
         return (is_for_control_planes or name in arriving or _is_labelled(node)) and is_in_use(name)
 
     return {name_of(node) for node in nodes if belongs(node)}

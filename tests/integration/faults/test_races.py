@@ -21,9 +21,9 @@ def race(site, name):
 
     def race(asked, names=None, **options):
         names = names or [f"{name}-{number}" for number in range(RUNS)]
-        start = runs.barrier(RUNS)
+        start, usual = runs.barrier(RUNS), {"department": name}
         started = [
-            site.run("tenant", site.tenants.options(each, department=name, **variables), start=start, **options).start()
+            site.run("tenant", site.tenants.options(each, **usual | variables), start=start, **options).start()
             for each, variables in zip(names, asked, strict=True)
         ]
         errors = [result["error"] for result in at_once(runs.Running.result, started)]

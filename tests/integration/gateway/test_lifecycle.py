@@ -286,7 +286,8 @@ def test_a_region_that_is_pointed_at_another_cluster_shuts_out_its_old_copy(site
     with connect({"kubeconfig": kubeconfig}, Run()) as far:
         site.add_app(far)
     here, trusted = site.variables["regions"], site.secret()["mutual-ca.crt"]
-    elsewhere = [region | {"kubeconfig": kubeconfig} if region["name"] == "east" else region for region in here]
+    far_away = {"kubeconfig": kubeconfig, "network_policy_enforced": True}
+    elsewhere = [region | far_away if region["name"] == "east" else region for region in here]
     assert "Region east was installed before" in str(site.run(regions=elsewhere)["warnings"])
     assert trusted.strip() not in site.secret()["mutual-ca.crt"]
     site.apply()
