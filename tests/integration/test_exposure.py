@@ -63,6 +63,7 @@ def test_an_unreachable_cluster_ip_is_asked_through_the_host(audit, cluster, nam
     assert ("get", f"/api/v1/namespaces/tenant-{name}/services/https:{name}:443/proxy/readyz") in requests
 
 
+@pytest.mark.soak
 def test_one_cluster_moves_between_the_three_routers(lab, kube, cluster, name, tmp_path):
     routed = {"host": "localhost", "port": lab.router_port}
     for expose in (

@@ -177,7 +177,13 @@ def stop_after_each_write(monkeypatch, fleet):
     fleet.after_ports = stop_if_ports_moved
 
 
-@pytest.mark.parametrize(("giver", "taker"), [("north", "south"), ("north", "pool"), ("pool", "south")])
+@pytest.mark.parametrize(
+    ("giver", "taker"),
+    [
+        ("north", "south"),
+        *(pytest.param(*each, marks=pytest.mark.soak) for each in (("north", "pool"), ("pool", "south"))),
+    ],
+)
 def test_a_move_stopped_at_any_write_is_never_open_to_both_and_a_rerun_finishes(fleet, monkeypatch, giver, taker):
     assert not fleet.move(giver, cleaning_package=False).get("failed")
     states = [(giver, giver)]
@@ -312,6 +318,7 @@ def test_a_move_that_cannot_last_is_refused_before_any_write(audit, fleet, modul
         assert "tenant_gpus is 16, but its nodes have 8" in refusal("south", gpus=16)
 
 
+@pytest.mark.soak
 def test_a_host_pod_that_only_the_giver_lets_stay_is_not_parted_from_its_volume(fleet, kube, modules):
     with database_on(NODE, kube, "north-storage", on_hosts(NODE), tolerations=[{"key": OWNER, "value": "north"}]):
         refusal = modules.refusal("node_move", **fleet.move_options("south"), fabric={"backend": "opensm"})

@@ -113,6 +113,7 @@ def test_a_fabric_that_cannot_isolate_is_refused_before_any_write(audit, new_sit
     assert "default partition" in run.text
 
 
+@pytest.mark.soak
 def test_a_node_that_went_down_before_its_ports_moved_can_be_taken_out_again(kube, new_site, tenants):
     site = new_site("ufm")
     site.onboard("red", ["gpu-07"]).succeeded()
@@ -123,6 +124,7 @@ def test_a_node_that_went_down_before_its_ports_moved_can_be_taken_out_again(kub
     assert tenants.info("red")["nodes"] == ["gpu-07"]
 
 
+@pytest.mark.soak
 def test_an_unreachable_fabric_frees_no_claim(kube, modules, new_site, tenants):
     site = new_site("ufm")
     site.onboard("north", ["gpu-08"], tenant_ib_pkey="0x8010").succeeded()

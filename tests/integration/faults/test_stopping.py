@@ -146,6 +146,14 @@ def test_every_signal_stops_every_writer(held_run, plays, name, send, writer):
     check_stops(held_run, plays, name, [(send, number, writer) for number in SIGNALS])
 
 
+def test_a_killed_upgrade_does_not_go_on(held_run, plays, tenants, name):
+    tenants.onboard(name, started=True)
+    inventory = plays.inventory({name: {"tenant_trusted": True, "tenant_kubernetes_version": "v1.36.1"}})
+    with held_run(name, "helm") as run:
+        run.start("ansible-playbook", "upgrade-tenants.yml", f"--inventory={inventory}", f"-etenant_name={name}")
+        assert run.stop(os.kill, signal.SIGKILL) == []
+
+
 def test_a_module_that_runs_the_ordinary_way_stops_too(held_run, playbooks, name, tmp_path):
     (tmp_path / "detached.py").write_text(DETACHED_BECOME)
     ways = {"become": {"become": True, "become_method": "detached"}, "async": {"async": 120, "poll": 1}}

@@ -95,9 +95,8 @@ def test_each_kind_of_fault_at_every_write(site, clean):
     check_weathers(site, clean, WEATHERS)
 
 
-@pytest.mark.parametrize(
-    "share", [0.5, *(pytest.param(share, marks=pytest.mark.soak) for share in (0.1, 0.3, 0.7, 0.9))]
-)
+@pytest.mark.soak
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.5, 0.7, 0.9])
 def test_the_api_server_restarts_in_the_middle_of_each_step(site, clean, share):
     """Three lanes, one in each step, stop after this share of their writes. Their replies are lost in the restart."""
     crash = threading.Barrier(len(STEPS), site.lab.restart_api_server, timeout=600)

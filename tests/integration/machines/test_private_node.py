@@ -55,6 +55,7 @@ def tenant(machines, playbooks, modules, kube, lab, name, tmp_path):
         kube.delete(kinds.NAMESPACE, namespace)
 
 
+@pytest.mark.soak
 def test_the_life_of_private_nodes(tenant, lab):
     faults_in_a_join_leave_no_token(tenant)
     a_rerun_joins_them(tenant)

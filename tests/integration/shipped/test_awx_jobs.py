@@ -122,6 +122,7 @@ def test_a_refused_preview_is_never_put_up_for_approval(awx, name):
     assert "tenant_gpus" in jobs["preview"].text
 
 
+@pytest.mark.soak
 def test_three_slices_at_once_share_one_ledger_and_one_may_be_empty(kube, awx, tenants):
     # Dealt out by name, the third slice gets only the two servers.
     wanted = {"ant": 1, "bee": 2, "dog": 4, "eel": 8}
@@ -185,6 +186,7 @@ def test_the_patch_survey_chooses_among_the_inventorys_entries(kube, modules, aw
         remove_all_traces(kube)
 
 
+@pytest.mark.soak
 def test_the_move_and_upgrade_surveys_reach_a_tenant_that_only_the_ledger_knows(awx, tenants, name):
     awx.variables |= {"tenant_isolation": "dedicated", "tenant_gpus": 4, **UNSTARTED}
     tenants.names.add(name)
