@@ -122,4 +122,5 @@ def test_a_licence_that_is_removed_takes_its_key_along(kube, tenants, name):
         "metadata": {"name": SECRET_NAME, "namespace": namespace},
     }
     with existing(kube, kinds.SECRET, by_hand):
-        assert subjects(tenants.onboard(name)) == [f"NetworkPolicy {namespace}/{name}-to-localhost-443"]
+        opened = [f"NetworkPolicy {namespace}/{name}-{each}" for each in ("control-plane", "to-localhost-443")]
+        assert subjects(tenants.onboard(name)) == opened
