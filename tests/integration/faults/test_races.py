@@ -30,7 +30,7 @@ def race(site, name):
         winners = {each for each, error in zip(names, errors, strict=True) if not error}
         claims = {each: claim for each, claim in site.claims().items() if each in names}
         assert claims.keys() == winners, errors
-        check_settled(site, name, names, claims)
+        check_settled(site, names, claims)
         return claims, list(filter(None, errors))
 
     yield race
@@ -39,13 +39,15 @@ def race(site, name):
     assert all(site.partitions()[node] == [POOL] for node in site.nodes)
 
 
-def check_settled(site, department, names, claims):
+def check_settled(site, names, claims):
     kube = site.kube
     site.check_invariants(names, site.nodes)
     owners = {node: [claim["pkey"]] for claim in claims.values() for node in claim.get("nodes", [])}
     partitions = site.partitions()
     assert all(partitions[node] == owners.get(node, [POOL]) for node in site.nodes)
-    assert dig(kube.get(QUEUE, department), "spec.resources.gpu.quota") == sum(each["gpus"] for each in claims.values())
+    for department in {claim["department"] for claim in claims.values()}:
+        guaranteed = sum(claim["gpus"] for claim in claims.values() if claim["department"] == department)
+        assert dig(kube.get(QUEUE, department), "spec.resources.gpu.quota") == guaranteed
     assert kube.find(kinds.LEASE, SYSTEM) == []
     for name in names:
         release = find_release(kube, name, f"tenant-{name}")
