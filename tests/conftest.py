@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from lab import Lab
 from tests.support.audit import AuditLog
 from tests.support.running import Modules, Playbooks

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import asdict, replace
 
-from ..module_utils._data import Object
-from ..module_utils._errors import Failure
-from ..module_utils._fabric.layout import Layout
-from ..module_utils._fabric.manager import HOST_OPTIONS
-from ..module_utils._run import Change, Run
+from ..module_utils._core.data import Object
+from ..module_utils._core.errors import Failure
+from ..module_utils._core.run import Change, Run
+from ..module_utils._systems.infiniband.layout import Layout
+from ..module_utils._systems.infiniband.manager import HOST_OPTIONS
 from ..modules.ib_membership import OPERATION, manage
 from ..plugin_utils._in_process import InProcessAction
 

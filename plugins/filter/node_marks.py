@@ -44,7 +44,7 @@ from typing import Any
 
 from ansible.module_utils.common.validation import check_type_bool, check_type_dict, check_type_list
 
-from ..module_utils._names import CONTROL_PLANES
+from ..module_utils._core.names import CONTROL_PLANES
 
 
 def node_marks(labels: Mapping[str, Any], *, taints: object, runs_control_planes: object, reserved: object) -> object:

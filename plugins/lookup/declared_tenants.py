@@ -56,7 +56,7 @@ from ansible.inventory.manager import InventoryManager
 from ansible.plugins.lookup import LookupBase
 from ansible.vars.manager import VariableManager
 
-from ..module_utils._tenant.variables import MISTAKES, PIN
+from ..module_utils._tenant.input.variables import MISTAKES, PIN
 from ..plugin_utils._inherited import inherited_variables
 from ..plugin_utils._mistakes import Mistakes
 from ..plugin_utils._yaml_source import as_written

@@ -40,8 +40,8 @@ from typing import Any
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.vars import load_extra_vars
 
-from ..module_utils._tenant.reach import NAME, overreach
-from ..module_utils._tenant.variables import MISTAKES, PIN
+from ..module_utils._tenant.input.reach import NAME, overreach
+from ..module_utils._tenant.input.variables import MISTAKES, PIN
 from ..plugin_utils._feeding import our_names
 from ..plugin_utils._inherited import inherited_variables
 from ..plugin_utils._mistakes import Mistakes, play_of

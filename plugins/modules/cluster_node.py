@@ -59,12 +59,12 @@ EXAMPLES = r"""
 
 RETURN = r""""""
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.names import checked_labels
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Deadline, Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._names import checked_labels
-from ..module_utils._nodes.node import ensure_node, force_out_node, read_taints, remove_node
-from ..module_utils._operation import Operation
-from ..module_utils._run import Deadline, Run
+from ..module_utils._site.servers.nodes.node import ensure_node, force_out_node, read_taints, remove_node
 
 OPTIONS = {
     **CONNECTION_OPTIONS,

@@ -49,11 +49,11 @@ nodes:
   sample: {gpu-01: {nvidia.com/gpu: 8}}
 """
 
-from ..module_utils._data import Object, dig
-from ..module_utils._gpu.health import observe, problems
+from ..module_utils._core.data import Object, dig
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._systems.gpu_operator.health import observe, problems
 
 OPTIONS = {**CONNECTION_OPTIONS, "min_gpu_nodes": {"type": "int", "default": 1}}
 

@@ -53,9 +53,9 @@ nodes:
   type: dict
 """
 
-from ..module_utils._gpu.steps import after, before
-from ..module_utils._gpu.values import READERS
-from ..module_utils._install.steps import install_operation
+from ..module_utils._site.gpu_operator.steps import after, before
+from ..module_utils._site.gpu_operator.values import READERS
+from ..module_utils._site.installer.steps import install_operation
 
 OPERATION = install_operation("gpu_operator", "GPU Operator", READERS, before, after)
 

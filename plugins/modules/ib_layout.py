@@ -53,12 +53,12 @@ notes:
 
 from dataclasses import astuple
 
-from ..module_utils._data import Object
-from ..module_utils._errors import Failure
-from ..module_utils._fabric.layout import Layout
-from ..module_utils._fabric.manager import HOST_OPTIONS, apply_layout
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._core.data import Object
+from ..module_utils._core.errors import Failure
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._systems.infiniband.layout import Layout
+from ..module_utils._systems.infiniband.manager import HOST_OPTIONS, apply_layout
 
 OPTIONS = {**HOST_OPTIONS, "layout": {"type": "dict", "required": True}, "rehearse": {"type": "bool", "default": False}}
 

@@ -85,12 +85,19 @@ RETURN = r"""#"""
 
 from functools import partial
 
-from ..module_utils._data import Object
-from ..module_utils._fabric.manager import MANAGER_OPTIONS, apply_layout
-from ..module_utils._fabric.membership import SITE_OPTIONS, Apply, check_tenant, remove_all, sync_all, sync_tenant
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._site.partitions.membership import (
+    SITE_OPTIONS,
+    Apply,
+    check_tenant,
+    remove_all,
+    sync_all,
+    sync_tenant,
+)
+from ..module_utils._systems.infiniband.manager import MANAGER_OPTIONS, apply_layout
 
 TENANT = {
     "name": {"type": "str", "required": True},

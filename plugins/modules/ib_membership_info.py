@@ -39,13 +39,13 @@ needing_keys:
   version_added: 1.1.0
 """
 
-from ..module_utils._data import Object
-from ..module_utils._fabric.guids import format_guids
-from ..module_utils._fabric.membership import SITE_OPTIONS, read_fleet, tenants_needing_keys
-from ..module_utils._fabric.store import Store
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._site.partitions.membership import SITE_OPTIONS, read_fleet, tenants_needing_keys
+from ..module_utils._state.ports import Store
+from ..module_utils._systems.infiniband.base.guids import format_guids
 
 
 def read(params: Object, run: Run) -> Object:

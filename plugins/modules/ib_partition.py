@@ -109,12 +109,12 @@ others:
   elements: str
 """
 
-from ..module_utils._data import Object
-from ..module_utils._fabric.layout import settle
-from ..module_utils._fabric.manager import MANAGER_OPTIONS, open_manager
-from ..module_utils._fabric.request import partition_layout
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._systems.infiniband.layout import settle
+from ..module_utils._systems.infiniband.manager import MANAGER_OPTIONS, open_manager
+from ..module_utils._systems.infiniband.request import partition_layout
 
 PKEYS = {"type": "raw", "no_log": False}
 OPTIONS = {

@@ -72,12 +72,12 @@ hosts:
   type: dict
 """
 
-from ..module_utils._data import Object
-from ..module_utils._fabric.guids import format_guid
-from ..module_utils._fabric.manager import MANAGER_OPTIONS, open_manager, wait_for_manager
-from ..module_utils._fabric.pkeys import parse_pkey
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._systems.infiniband.base.guids import format_guid
+from ..module_utils._systems.infiniband.base.pkeys import parse_pkey
+from ..module_utils._systems.infiniband.manager import MANAGER_OPTIONS, open_manager, wait_for_manager
 
 OPTIONS = {**MANAGER_OPTIONS, "pkey": {"type": "raw", "no_log": False}, "wait": {"type": "bool", "default": False}}
 

@@ -47,10 +47,10 @@ sign_out_url:
   type: str
 """
 
-from ..module_utils._gateway.deploy import manage
+from ..module_utils._core.operation import Operation
 from ..module_utils._helm.program import HELM_OPTIONS
 from ..module_utils._kube.connection import CONNECTION_OPTIONS
-from ..module_utils._operation import Operation
+from ..module_utils._site.gateway.deploy import manage
 
 OPTIONS = {
     **CONNECTION_OPTIONS,

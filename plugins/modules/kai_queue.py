@@ -94,12 +94,12 @@ queue:
   type: dict
 """
 
-from ..module_utils._data import Object
-from ..module_utils._kai.options import queue_request
-from ..module_utils._kai.queue import describe_queue, ensure_queue, remove_queue
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._systems.kai.options import queue_request
+from ..module_utils._systems.kai.queue import describe_queue, ensure_queue, remove_queue
 
 SHARE = {"type": "dict", "options": {"quota": {"type": "raw"}, "limit": {"type": "raw"}, "weight": {"type": "raw"}}}
 OPTIONS = {

@@ -55,11 +55,11 @@ queues:
     requested: {description: What its running and pending jobs ask for., type: dict}
 """
 
-from ..module_utils._data import Object
-from ..module_utils._kai.queue import QUEUE, describe_queue, require_kai
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._systems.kai.queue import QUEUE, describe_queue, require_kai
 
 OPTIONS = {**CONNECTION_OPTIONS, "name": {"type": "str"}, "parent": {"type": "str"}}
 

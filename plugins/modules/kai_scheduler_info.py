@@ -34,11 +34,11 @@ problems:
   elements: str
 """
 
-from ..module_utils._data import Object
-from ..module_utils._kai_install.health import problems
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._site.kai_scheduler.health import problems
 
 OPTIONS = CONNECTION_OPTIONS
 

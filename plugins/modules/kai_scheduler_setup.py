@@ -49,9 +49,9 @@ healthy:
   type: bool
 """
 
-from ..module_utils._install.steps import install_operation
-from ..module_utils._kai_install.steps import after, before
-from ..module_utils._kai_install.values import READERS
+from ..module_utils._site.installer.steps import install_operation
+from ..module_utils._site.kai_scheduler.steps import after, before
+from ..module_utils._site.kai_scheduler.values import READERS
 
 OPERATION = install_operation("kai_scheduler", "KAI Scheduler", READERS, before, after)
 

@@ -32,8 +32,8 @@ survey:
   type: dict
 """
 
-from ..module_utils._machine.operation import MachineOperation
-from ..module_utils._machine.survey import survey
+from ..module_utils._systems.machine.operation import MachineOperation
+from ..module_utils._systems.machine.survey import survey
 
 OPERATION = MachineOperation({}, lambda params, run: {"survey": survey()}, subject="Cannot survey the machine")
 

@@ -70,11 +70,11 @@ EXAMPLES = r"""
 
 RETURN = r""""""
 
-from ..module_utils._data import Object
-from ..module_utils._machine.files import exclusively
-from ..module_utils._machine.operation import MachineOperation
-from ..module_utils._machine.worker import Invitation, ensure_joined, ensure_reset, read_flags, register_again
-from ..module_utils._run import Deadline, Run
+from ..module_utils._core.data import Object
+from ..module_utils._core.run import Deadline, Run
+from ..module_utils._systems.machine.files import exclusively
+from ..module_utils._systems.machine.operation import MachineOperation
+from ..module_utils._systems.machine.worker import Invitation, ensure_joined, ensure_reset, read_flags, register_again
 
 OPTIONS = {
     "name": {"type": "str", "required": True},

@@ -63,13 +63,13 @@ resume:
   type: dict
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
+from ..module_utils._fleet.move import POOL, move_node, outcome, read_move
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import host_line
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
-from ..module_utils._tenant.declared import DECLARED_OPTIONS, Declared
-from ..module_utils._tenant.move import POOL, move_node, outcome, read_move
 from ..module_utils._tenant.relay import RELAY_OPTIONS, Relay
 
 OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, **RELAY_OPTIONS}

@@ -233,12 +233,12 @@ plan:
     summary: {description: The same as lines to read., type: list, elements: str}
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._nodewright.request import CONSENT_OPTIONS, CONTENT_OPTIONS, SELECTOR_OPTIONS
-from ..module_utils._nodewright.task import perform, read_request
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._systems.nodewright.request import CONSENT_OPTIONS, CONTENT_OPTIONS, SELECTOR_OPTIONS
+from ..module_utils._systems.nodewright.task import perform, read_request
 
 OPTIONS = {
     **CONNECTION_OPTIONS,

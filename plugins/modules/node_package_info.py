@@ -62,12 +62,12 @@ resources:
     tenant: {description: The tenant that it was made for; or empty., type: str}
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._nodewright.api import describe_operator, find_operator
-from ..module_utils._nodewright.waiting import read_rollouts
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._systems.nodewright.api import describe_operator, find_operator
+from ..module_utils._systems.nodewright.waiting import read_rollouts
 
 OPTIONS = {**CONNECTION_OPTIONS, "name": {"type": "str"}}
 

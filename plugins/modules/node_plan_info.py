@@ -83,16 +83,16 @@ from pathlib import Path
 
 from ansible.module_utils.common.validation import check_type_path
 
-from ..module_utils import _input
-from ..module_utils._data import Object
-from ..module_utils._errors import Failure
+from ..module_utils._core import input as _input
+from ..module_utils._core.data import Object
+from ..module_utils._core.errors import Failure
+from ..module_utils._core.names import check_dns_name, checked_labels
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Deadline, Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._names import check_dns_name, checked_labels
-from ..module_utils._nodes.node import read_taints
-from ..module_utils._nodes.plan import Cluster, kubeconfig_ca, plan_join, plan_removal, read_cluster
-from ..module_utils._nodes.tokens import join_url
-from ..module_utils._operation import Operation
-from ..module_utils._run import Deadline, Run
+from ..module_utils._site.servers.nodes.node import read_taints
+from ..module_utils._site.servers.nodes.plan import Cluster, kubeconfig_ca, plan_join, plan_removal, read_cluster
+from ..module_utils._site.servers.nodes.tokens import join_url
 
 OPTIONS = {
     **CONNECTION_OPTIONS,

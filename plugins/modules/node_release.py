@@ -62,14 +62,14 @@ resume:
   type: dict
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
+from ..module_utils._fleet.release import read_release, release_nodes
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import host_line
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
-from ..module_utils._tenant.declared import DECLARED_OPTIONS, Declared
 from ..module_utils._tenant.relay import RELAY_OPTIONS, Relay
-from ..module_utils._tenant.release import read_release, release_nodes
 
 OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, "machines": {"type": "list", "elements": "str"}, **RELAY_OPTIONS}
 

@@ -46,11 +46,11 @@ RETURN = r"""
 join_url: {description: The address that takes the token., returned: when O(state=present), type: str}
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Deadline, Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._nodes.tokens import ensure_token, join_url, revoke_token
-from ..module_utils._operation import Operation
-from ..module_utils._run import Deadline, Run
+from ..module_utils._site.servers.nodes.tokens import ensure_token, join_url, revoke_token
 
 OPTIONS = {
     **CONNECTION_OPTIONS,

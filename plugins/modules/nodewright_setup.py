@@ -34,11 +34,11 @@ helm_values:
   type: dict
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._nodewright.install import prepare, read_variables
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._site.nodewright.steps import prepare, read_variables
 
 OPTIONS = {**CONNECTION_OPTIONS, "variables": {"type": "dict", "required": True}}
 

@@ -59,9 +59,9 @@ access_rule:
   type: dict
 """
 
-from ..module_utils._operation import Operation
-from ..module_utils._runai.options import LIBRARIES
-from ..module_utils._runai.tasks import IN_CLUSTER_OPTIONS, SCOPE_OPTIONS, STATE_OPTION, manage_rule
+from ..module_utils._core.operation import Operation
+from ..module_utils._systems.runai.options import LIBRARIES
+from ..module_utils._systems.runai.tasks import IN_CLUSTER_OPTIONS, SCOPE_OPTIONS, STATE_OPTION, manage_rule
 
 OPTIONS = {
     **IN_CLUSTER_OPTIONS,

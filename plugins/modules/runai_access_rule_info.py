@@ -47,9 +47,9 @@ access_rules:
     scope: {description: The name of what the rule covers., type: str}
 """
 
-from ..module_utils._operation import Operation
-from ..module_utils._runai.options import LIBRARIES
-from ..module_utils._runai.tasks import IN_CLUSTER_OPTIONS, SCOPE_OPTIONS, read_rules
+from ..module_utils._core.operation import Operation
+from ..module_utils._systems.runai.options import LIBRARIES
+from ..module_utils._systems.runai.tasks import IN_CLUSTER_OPTIONS, SCOPE_OPTIONS, read_rules
 
 OPTIONS = {**IN_CLUSTER_OPTIONS, **SCOPE_OPTIONS}
 OPERATION = Operation(OPTIONS, read_rules, subject="Cannot read Run:ai access rules", libraries=LIBRARIES)

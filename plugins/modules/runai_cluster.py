@@ -94,19 +94,19 @@ client_secret:
   type: str
 """
 
-from ..module_utils._data import Object
-from ..module_utils._errors import Failure
+from ..module_utils._core.data import Object
+from ..module_utils._core.errors import Failure
+from ..module_utils._core.names import check_dns_name
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Deadline, Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.lock import rehearse_then_apply
-from ..module_utils._names import check_dns_name
-from ..module_utils._operation import Operation
-from ..module_utils._run import Deadline, Run
-from ..module_utils._runai.client import log_in
-from ..module_utils._runai.clusters import VERSION, deregister, register, wait_connected
-from ..module_utils._runai.declared import read_name
-from ..module_utils._runai.options import LIBRARIES, LOGIN_OPTIONS
-from ..module_utils._runai.record import Record, default_name
-from ..module_utils._runai.tasks import CONFIRM_OPTION, STATE_OPTION, empty_cluster
+from ..module_utils._systems.runai.client import log_in
+from ..module_utils._systems.runai.clusters import VERSION, deregister, register, wait_connected
+from ..module_utils._systems.runai.declared import read_name
+from ..module_utils._systems.runai.options import LIBRARIES, LOGIN_OPTIONS
+from ..module_utils._systems.runai.record import Record, default_name
+from ..module_utils._systems.runai.tasks import CONFIRM_OPTION, STATE_OPTION, empty_cluster
 
 OPTIONS = {
     **CONNECTION_OPTIONS,

@@ -44,12 +44,12 @@ clusters:
     deleting: {description: Whether its deletion has been asked for., type: bool}
 """
 
-from ..module_utils._data import Object
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
-from ..module_utils._runai.client import log_in
-from ..module_utils._runai.clusters import list_clusters
-from ..module_utils._runai.options import LIBRARIES, LOGIN_OPTIONS
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._systems.runai.client import log_in
+from ..module_utils._systems.runai.clusters import list_clusters
+from ..module_utils._systems.runai.options import LIBRARIES, LOGIN_OPTIONS
 
 OPTIONS = {**LOGIN_OPTIONS, "name": {"type": "str"}}
 

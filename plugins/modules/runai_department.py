@@ -47,9 +47,9 @@ department:
 
 from functools import partial
 
-from ..module_utils._operation import Operation
-from ..module_utils._runai.options import LIBRARIES
-from ..module_utils._runai.tasks import UNIT_OPTIONS, manage_unit
+from ..module_utils._core.operation import Operation
+from ..module_utils._systems.runai.options import LIBRARIES
+from ..module_utils._systems.runai.tasks import UNIT_OPTIONS, manage_unit
 
 OPTIONS = UNIT_OPTIONS
 OPERATION = Operation(

@@ -46,9 +46,9 @@ departments:
 
 from functools import partial
 
-from ..module_utils._operation import Operation
-from ..module_utils._runai.options import LIBRARIES
-from ..module_utils._runai.tasks import IN_CLUSTER_OPTIONS, read_units
+from ..module_utils._core.operation import Operation
+from ..module_utils._systems.runai.options import LIBRARIES
+from ..module_utils._systems.runai.tasks import IN_CLUSTER_OPTIONS, read_units
 
 OPTIONS = {**IN_CLUSTER_OPTIONS, "name": {"type": "str"}}
 OPERATION = Operation(

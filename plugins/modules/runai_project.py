@@ -60,9 +60,9 @@ project:
 
 from functools import partial
 
-from ..module_utils._operation import Operation
-from ..module_utils._runai.options import LIBRARIES
-from ..module_utils._runai.tasks import CONFIRM_OPTION, UNIT_OPTIONS, manage_unit
+from ..module_utils._core.operation import Operation
+from ..module_utils._systems.runai.options import LIBRARIES
+from ..module_utils._systems.runai.tasks import CONFIRM_OPTION, UNIT_OPTIONS, manage_unit
 
 OPTIONS = {**UNIT_OPTIONS, **CONFIRM_OPTION, "department": {"type": "str"}, "namespace": {"type": "str"}}
 OPERATION = Operation(OPTIONS, partial(manage_unit, "project"), subject="Run:ai project {name}", libraries=LIBRARIES)

@@ -52,9 +52,9 @@ projects:
 
 from functools import partial
 
-from ..module_utils._operation import Operation
-from ..module_utils._runai.options import LIBRARIES
-from ..module_utils._runai.tasks import IN_CLUSTER_OPTIONS, read_units
+from ..module_utils._core.operation import Operation
+from ..module_utils._systems.runai.options import LIBRARIES
+from ..module_utils._systems.runai.tasks import IN_CLUSTER_OPTIONS, read_units
 
 OPTIONS = {**IN_CLUSTER_OPTIONS, "name": {"type": "str"}, "department": {"type": "str"}}
 OPERATION = Operation(

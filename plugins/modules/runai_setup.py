@@ -44,10 +44,10 @@ cluster_uuid:
   type: str
 """
 
+from ..module_utils._core.operation import Operation
 from ..module_utils._helm.program import HELM_OPTIONS
 from ..module_utils._kube.connection import CONNECTION_OPTIONS
-from ..module_utils._operation import Operation
-from ..module_utils._runai_install.role import run_role
+from ..module_utils._site.runai.role import run_role
 
 OPERATION = Operation(
     {**CONNECTION_OPTIONS, **HELM_OPTIONS, "variables": {"type": "dict", "required": True}},

@@ -273,14 +273,14 @@ unknown_outputs:
   elements: str
 """
 
-from ..module_utils._data import Object
-from ..module_utils._errors import Failure
+from ..module_utils._core.data import Object
+from ..module_utils._core.errors import Failure
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Deadline, Run
 from ..module_utils._helm.program import HELM_OPTIONS, helm_for
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Deadline, Run
 from ..module_utils._stack.api import STACK_OPTIONS, ensure_stack, load_stack, remove_stack
-from ..module_utils._stack.platform import PLATFORM_OPTIONS, ensure_on_platform, remove_from_platform
+from ..module_utils._stack.on_platform.engine import PLATFORM_OPTIONS, ensure_on_platform, remove_from_platform
 from ..module_utils._stack.request import stack_request
 
 REMOVAL_SECONDS = 1800

@@ -62,16 +62,17 @@ instances:
     mermaid: {description: With O(mermaid) a flowchart of the tasks and their phases., type: str}
 """
 
-from ..module_utils._data import Object
-from ..module_utils._errors import Failure
+from ..module_utils._core.data import Object
+from ..module_utils._core.errors import Failure
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.client import Kube
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
-from ..module_utils._stack.platform_objects import INSTANCE, project_namespace
-from ..module_utils._stack.platform_status import platform_report
+from ..module_utils._stack.on_platform.objects import INSTANCE
+from ..module_utils._stack.on_platform.status import platform_report
 from ..module_utils._stack.report import Report, report_of
 from ..module_utils._stack.state import Store, instance_names
+from ..module_utils._systems.platform.project import project_namespace
 
 OPTIONS = {
     **CONNECTION_OPTIONS,

@@ -62,12 +62,12 @@ EXAMPLES = r"""
 
 RETURN = r""""""
 
-from ..module_utils._data import Object
-from ..module_utils._machine.control_plane import Node, ensure_installed, ensure_prepared, ensure_reset
-from ..module_utils._machine.files import exclusively
-from ..module_utils._machine.licence import PLATFORM_OPTION, read_platform
-from ..module_utils._machine.operation import MachineOperation
-from ..module_utils._run import Deadline, Run
+from ..module_utils._core.data import Object
+from ..module_utils._core.run import Deadline, Run
+from ..module_utils._systems.machine.control_plane import Node, ensure_installed, ensure_prepared, ensure_reset
+from ..module_utils._systems.machine.files import exclusively
+from ..module_utils._systems.machine.licence import PLATFORM_OPTION, read_platform
+from ..module_utils._systems.machine.operation import MachineOperation
 
 OPTIONS = {
     "state": {"type": "str", "choices": ["prepared", "present", "absent"], "default": "present"},

@@ -51,10 +51,10 @@ RETURN = r""""""
 
 from pathlib import Path
 
-from ..module_utils._data import Object
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
-from ..module_utils._standalone.kubeconfig import ensure_kubeconfig, remove_kubeconfig
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._site.servers.standalone.kubeconfig import ensure_kubeconfig, remove_kubeconfig
 
 OPTIONS = {
     "name": {"type": "str", "required": True},

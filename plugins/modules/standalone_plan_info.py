@@ -97,13 +97,13 @@ node:
   type: dict
 """
 
-from ..module_utils._data import Object
-from ..module_utils._machine.licence import PLATFORM_OPTION
-from ..module_utils._names import checked_labels
-from ..module_utils._nodes.node import read_taints
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
-from ..module_utils._standalone.plan import check_reset, plan_install
+from ..module_utils._core.data import Object
+from ..module_utils._core.names import checked_labels
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._site.servers.nodes.node import read_taints
+from ..module_utils._site.servers.standalone.plan import check_reset, plan_install
+from ..module_utils._systems.machine.licence import PLATFORM_OPTION
 
 OPTIONS = {
     "name": {"type": "str", "required": True},

@@ -135,19 +135,19 @@ tenant:
     kubernetes_version: {description: The Kubernetes version., type: str}
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._helm.program import helm_for
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import check_pin
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
 from ..module_utils._tenant import summary
-from ..module_utils._tenant.keeper import dismiss_keeper
-from ..module_utils._tenant.kubeconfig_file import settle_files
-from ..module_utils._tenant.machines import guard_machines, machine_tasks
+from ..module_utils._tenant.access.kubeconfig_file import settle_files
+from ..module_utils._tenant.hardware.lease_holder import dismiss_keeper
+from ..module_utils._tenant.hardware.machines import guard_machines, machine_tasks
+from ..module_utils._tenant.input.request import read_order
 from ..module_utils._tenant.offboard import check_confirmed, offboard
 from ..module_utils._tenant.onboard import onboard
-from ..module_utils._tenant.order import read_order
 from ..module_utils._tenant.relay import RELAY_OPTIONS, Relay
 
 OPTIONS = {

@@ -92,16 +92,16 @@ audit:
       elements: dict
 """
 
-from ..module_utils._audit.files import check_writable, write_reports
-from ..module_utils._audit.fleet import audit_fleet
-from ..module_utils._audit.formats import as_table
-from ..module_utils._audit.settings import read_audit_settings
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._fleet.audit.files import check_writable, write_reports
+from ..module_utils._fleet.audit.fleet import audit_fleet
+from ..module_utils._fleet.audit.formats import as_table
+from ..module_utils._fleet.audit.settings import read_audit_settings
+from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import host_line
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
-from ..module_utils._tenant.declared import DECLARED_OPTIONS, Declared
 from ..module_utils._tenant.relay import RELAY_OPTIONS
 
 OPTIONS = {

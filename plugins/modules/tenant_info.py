@@ -45,11 +45,11 @@ tenants:
     variables: {description: Its last spec as role variables; with free-form text hidden., type: dict}
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._fleet.describe import describe_tenants
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
-from ..module_utils._tenant.describe import describe_tenants
 
 OPTIONS = {**CONNECTION_OPTIONS, "name": {"type": "str"}}
 

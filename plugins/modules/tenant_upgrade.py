@@ -62,13 +62,13 @@ upgrade:
       type: dict
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
+from ..module_utils._fleet.upgrade.fleet import upgrade_fleet
+from ..module_utils._fleet.upgrade.settings import read_upgrade_settings
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
-from ..module_utils._tenant.declared import DECLARED_OPTIONS, Declared
-from ..module_utils._upgrade.fleet import upgrade_fleet
-from ..module_utils._upgrade.settings import read_upgrade_settings
 
 OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, "limit": {"type": "list", "elements": "str"}}
 

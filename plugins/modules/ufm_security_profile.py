@@ -100,16 +100,16 @@ unsupported:
   elements: str
 """
 
-from ..module_utils._data import Object
-from ..module_utils._fabric.audit import audit_files
-from ..module_utils._fabric.configuration import Configuration
-from ..module_utils._fabric.controls import KEYS, OPTIONAL, PROFILES, unsupported
-from ..module_utils._fabric.files import config_dir, locked_folder
-from ..module_utils._fabric.findings import Findings
-from ..module_utils._fabric.manager import HOST_OPTIONS
-from ..module_utils._fabric.profile import apply_profile, restore_backup
-from ..module_utils._operation import Operation
-from ..module_utils._run import Run
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._systems.infiniband.audit import audit_files
+from ..module_utils._systems.infiniband.base.files import config_dir, locked_folder
+from ..module_utils._systems.infiniband.configuration import Configuration
+from ..module_utils._systems.infiniband.controls import KEYS, OPTIONAL, PROFILES, unsupported
+from ..module_utils._systems.infiniband.findings import Findings
+from ..module_utils._systems.infiniband.manager import HOST_OPTIONS
+from ..module_utils._systems.infiniband.profile import apply_profile, restore_backup
 
 OPTIONS = {
     **HOST_OPTIONS,

@@ -108,11 +108,11 @@ cloud_profile:
   type: str
 """
 
-from ..module_utils._data import Object
-from ..module_utils._fabric.audit import audit_fabric
-from ..module_utils._fabric.controls import PROFILES
-from ..module_utils._fabric.manager import MANAGER_OPTIONS
-from ..module_utils._operation import Operation
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._systems.infiniband.audit import audit_fabric
+from ..module_utils._systems.infiniband.controls import PROFILES
+from ..module_utils._systems.infiniband.manager import MANAGER_OPTIONS
 
 OPTIONS: Object = {
     **MANAGER_OPTIONS,

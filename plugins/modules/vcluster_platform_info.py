@@ -44,12 +44,12 @@ licence:
   type: dict
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._platform.licence import site_licence
-from ..module_utils._platform.steps import problems
-from ..module_utils._run import Run
+from ..module_utils._site.platform.steps import problems
+from ..module_utils._systems.platform.licence import site_licence
 
 OPTIONS = {**CONNECTION_OPTIONS, "return_access_key": {"type": "bool", "default": False, "no_log": False}}
 

@@ -57,9 +57,9 @@ project:
   type: str
 """
 
-from ..module_utils._install.steps import install_operation
-from ..module_utils._platform.steps import after, before
-from ..module_utils._platform.values import READERS
+from ..module_utils._site.installer.steps import install_operation
+from ..module_utils._site.platform.steps import after, before
+from ..module_utils._site.platform.values import READERS
 
 OPERATION = install_operation("vcluster_platform", "vCluster Platform", READERS, before, after)
 

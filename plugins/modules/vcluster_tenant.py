@@ -251,16 +251,20 @@ kubernetes_version:
   type: str
 """
 
-from ..module_utils._data import Object
+from ..module_utils._core.data import Object
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Deadline, Run
 from ..module_utils._helm.chart import CHART_OPTIONS
 from ..module_utils._helm.program import HELM_OPTIONS, helm_for
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._operation import Operation
-from ..module_utils._platform.instance import Instance
-from ..module_utils._platform.instance_request import INSTANCE_OPTIONS, instance_request, refuse_instance_options
-from ..module_utils._run import Deadline, Run
-from ..module_utils._vcluster.lifecycle import ensure_absent, ensure_paused, ensure_present
-from ..module_utils._vcluster.request import (
+from ..module_utils._systems.platform.instance import Instance
+from ..module_utils._systems.platform.instance_request import (
+    INSTANCE_OPTIONS,
+    instance_request,
+    refuse_instance_options,
+)
+from ..module_utils._systems.vcluster.lifecycle import ensure_absent, ensure_paused, ensure_present
+from ..module_utils._systems.vcluster.request import (
     EXPOSE_OPTIONS,
     POD_SECURITY_LEVELS,
     SERVICE_ACCOUNT_OPTIONS,

@@ -67,16 +67,16 @@ clusters:
     kubeconfig: {description: The kubeconfig as YAML., type: str, returned: when O(return_kubeconfig=true)}
 """
 
-from ..module_utils._data import Object
-from ..module_utils._errors import Failure
+from ..module_utils._core.data import Object
+from ..module_utils._core.errors import Failure
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.objects import name_of
-from ..module_utils._operation import Operation
-from ..module_utils._platform.instance_status import describe_instances
-from ..module_utils._run import Run
-from ..module_utils._vcluster.lifecycle import describe_cluster
-from ..module_utils._vcluster.request import default_namespace
-from ..module_utils._vcluster.workload import control_planes
+from ..module_utils._systems.platform.instance_status import describe_instances
+from ..module_utils._systems.vcluster.lifecycle import describe_cluster
+from ..module_utils._systems.vcluster.request import default_namespace
+from ..module_utils._systems.vcluster.workload import control_planes
 
 OPTIONS = {
     **CONNECTION_OPTIONS,

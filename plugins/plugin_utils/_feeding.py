@@ -8,8 +8,8 @@ from typing import Any
 
 import jinja2
 
-from ..module_utils._tenant.runai_variables import OF_ONE_RUN
-from ..module_utils._tenant.variables import PREFIX
+from ..module_utils._tenant.input.runai_variables import OF_ONE_RUN
+from ..module_utils._tenant.input.variables import PREFIX
 
 _ANSIBLES_OWN = {"hostvars", "groups", "vars"}
 

@@ -21,10 +21,10 @@ from ansible.module_utils.errors import UnsupportedError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._data import Object
-from ..module_utils._lifeline import LIFELINE_VARIABLE, end_group_with_parent, hold_lifeline
-from ..module_utils._operation import Operation, secret_values
-from ..module_utils._run import Run
+from ..module_utils._core.data import Object
+from ..module_utils._core.lifeline import LIFELINE_VARIABLE, end_group_with_parent, hold_lifeline
+from ..module_utils._core.operation import Operation, secret_values
+from ..module_utils._core.run import Run
 
 try:
     from ansible.module_utils.secrets import register_secret

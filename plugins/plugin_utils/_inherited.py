@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.template import Templar, trust_as_template
 
-from ..module_utils._tenant.runai_variables import INHERITED
+from ..module_utils._tenant.input.runai_variables import INHERITED
 
 
 def inherited_variables(templar: Templar) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 
-from ..module_utils._tenant.variables import AMOUNTS, PASSED_ON, PREFIX
+from ..module_utils._tenant.input.variables import AMOUNTS, PASSED_ON, PREFIX
 from ._feeding import feeding, our_names
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from ansible.parsing.dataloader import DataLoader
 from ansible.utils.vars import load_extra_vars
 
-from ..module_utils._tenant.near_misses import HostVariables, near_misses
-from ..module_utils._tenant.reach import Answers, Play, can_change_a_tenant
+from ..module_utils._tenant.input.near_misses import HostVariables, near_misses
+from ..module_utils._tenant.input.reach import Answers, Play, can_change_a_tenant
 from ._feeding import feeding, our_names
 from ._ini_source import respelt_numbers
 from ._yaml_source import is_same_place, lost_in_reading

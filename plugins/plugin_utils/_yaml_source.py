@@ -17,7 +17,7 @@ from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 
-from ..module_utils._tenant.variables import AMOUNTS, PASSED_ON, PREFIX, SETTINGS, SPEC
+from ..module_utils._tenant.input.variables import AMOUNTS, PASSED_ON, PREFIX, SETTINGS, SPEC
 
 Keys = tuple[str, ...]
 """The way from a file's top to a value."""

@@ -8,10 +8,10 @@ from pathlib import Path
 import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.lookup import host_kubeconfig
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._audit.settings import SETTINGS as AUDIT
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.move import SETTINGS as MOVE
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.release import SETTINGS as RELEASE
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.settings import SETTINGS as UPGRADE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.settings import SETTINGS as AUDIT
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.move import SETTINGS as MOVE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.release import SETTINGS as RELEASE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.upgrade.settings import SETTINGS as UPGRADE
 
 ROOT = Path(__file__).parents[2]
 SNAPSHOT = Path(__file__).with_name("interface.txt")

@@ -6,21 +6,21 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._fabric import store as fabric
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._fabric.configuration import Configuration
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._gateway.keys import read_keys
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.stored import Format
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.upgrade.mark import read_mark
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._machine import files as machine
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai import record as runai
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai_install.plane import read_central
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gateway.keys import read_keys
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.runai.plane import read_central
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack import state as stack
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._stored import Format
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Ledger
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.record import read_record
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.variables import SPEC
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._upgrade.mark import read_mark
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._state import ports as fabric
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.tenant_record import read_record
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.infiniband.configuration import Configuration
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.machine import files as machine
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.runai import record as runai
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import SPEC
 
 SAMPLES = Path(__file__).with_name("format-1")
 """Every store. The folder of a later format has only the stores that changed in it."""

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.lab.driving import Kubectl, VCluster, eventually
+from tests.support.lab import Kubectl, VCluster, eventually
 
 
 @pytest.fixture

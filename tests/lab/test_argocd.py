@@ -1,6 +1,6 @@
 import pytest
 
-from tests.lab.driving import Kubectl, eventually
+from tests.support.lab import Kubectl, eventually
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.lab.driving import Refused, eventually, pod, run
+from tests.support.lab import Refused, eventually, pod, run
 
 
 def test_a_pod_crashes_for_as_long_as_it_is_told_to(host):

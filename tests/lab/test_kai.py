@@ -1,6 +1,6 @@
 import pytest
 
-from tests.lab.driving import Refused, eventually, pod
+from tests.support.lab import Refused, eventually, pod
 
 
 def queue(name, **spec):

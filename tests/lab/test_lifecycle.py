@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from lab import Lab, LabError
-from tests.lab.driving import Kubectl, eventually, run
+from tests.support.lab import Kubectl, eventually, run
 
 
 def processes_in(folder):

@@ -5,7 +5,7 @@ from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 import pytest
 
-from tests.lab.driving import Refused, eventually
+from tests.support.lab import Refused, eventually
 
 INSTANCES = "namespaces/p-default/stackinstances"
 

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from tests.lab.driving import Kubectl, Refused, VCluster, eventually, pod
+from tests.support.lab import Kubectl, Refused, VCluster, eventually, pod
 
 NAME = f"t{uuid.uuid4().hex[:7]}"
 POOL = f"test.gpufleet.io/{NAME}"

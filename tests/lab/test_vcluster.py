@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.lab.driving import Refused, eventually, pod
+from tests.support.lab import Refused, eventually, pod
 
 NODE_PORT = {"controlPlane": {"service": {"spec": {"type": "NodePort"}}}}
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import subprocess
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig, merge, nest
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import retry_conflicts
 from tests.support.running import eventually

@@ -1,5 +1,8 @@
 """The option `inventory` of the modules that see the whole fleet."""
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.upgrade.settings import read_upgrade_settings
+
 
 def declared(tenants, hosts, settings, **shared):
     """As the lookup declared_tenants gives it. Tenants' variables go without their prefix."""
@@ -13,3 +16,8 @@ def declared(tenants, hosts, settings, **shared):
         "others": entry({}),
         "settings": {"variables": settings, "error": ""},
     }
+
+
+def upgrade_settings(run=None, **given):
+    variables = {f"upgrade_{name}": value for name, value in given.items()}
+    return read_upgrade_settings({"inventory": {"settings": {"variables": variables}}}, run or Run())

@@ -2,7 +2,7 @@
 
 from ipaddress import ip_address, ip_network
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 
 

@@ -1,7 +1,7 @@
 """A Run:ai stand-in of a test's own, with the modules logged in to it."""
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._runai.client import Client
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.runai.client import Client
 
 
 class Runai:

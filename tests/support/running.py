@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 
 ROOT = Path(__file__).parents[2]
 
@@ -112,3 +112,9 @@ class Playbooks:
         return self.run(
             self.write([{"hosts": "localhost", "gather_facts": False, **play, "tasks": tasks}]), *arguments, env=env
         )
+
+
+def call(*command, **options):
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -4,10 +4,10 @@ import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import merge
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import merge
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.ledger import Ledger
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from tests.support.cluster import NEVER_STARTS, kubectl, lab_chart
 from tests.support.declared import declared
 

@@ -2,8 +2,12 @@
 
 import subprocess
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import merge
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.request import vcluster_request
+from ansible_collections.gpufleet.tenancy.plugins.modules.vcluster_tenant import OPTIONS
 from tests.support.cluster import NEVER_STARTS, lab_chart
 
 
@@ -47,3 +51,7 @@ class Cluster:
             kube.kind("route.openshift.io/v1", "Route"),
         ):
             kube.request("DELETE", kind.path(f"tenant-{self.name}"))
+
+
+def request(**options):
+    return vcluster_request(ArgumentSpecValidator(OPTIONS).validate({"name": "a", **options}).validated_parameters)

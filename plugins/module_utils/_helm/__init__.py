@@ -1,0 +1,1 @@
+"""Internal: the one Helm wrapper, and Helm's release records."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from .._data import Object, load_document, load_documents
-from .._errors import Failure
+from .._core.data import Object, load_document, load_documents
+from .._core.errors import Failure
 
 CHART_OPTIONS: Object = {
     "name": {"type": "str"},

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any, Callable
 
-from .._data import Object
+from .._core.data import Object
 from .._kube.client import ApiError, Kube, retry_conflicts
 from .._kube.compare import drift, foreign_items
 from .._kube.kinds import Kind

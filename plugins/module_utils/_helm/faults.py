@@ -6,7 +6,7 @@ import contextlib
 import re
 from typing import Callable
 
-from .._errors import Failure
+from .._core.errors import Failure
 
 with contextlib.suppress(ImportError):
     import tenacity

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, Callable
 
-from .._data import Object, to_quoted_yaml
+from .._core.data import Object, to_quoted_yaml
+from .._core.run import Change
 from .._kube.client import Kube
 from .._kube.compare import comparable, drift
 from .._kube.fields import FieldPath, differing_fields, field_at, fields_of
 from .._kube.objects import name_of
-from .._run import Change
 from .post_renderer import Edit
 from .release import Release, Rendering, base_revision
 

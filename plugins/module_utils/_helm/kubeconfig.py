@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .._data import Object
+from .._core.data import Object
+from .._core.scratch import secret_file
 from .._kube.client import Kube
-from .._scratch import secret_file
 
 _EXEC_VERSION = "client.authentication.k8s.io/v1"
 

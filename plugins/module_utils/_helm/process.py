@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Callable
 
-from .._lifeline import if_killed
-from .._run import Deadline
-from .._scratch import nameless_file
+from .._core.lifeline import if_killed
+from .._core.run import Deadline
+from .._core.scratch import nameless_file
 
 _CHECK_SECONDS = 0.5
 

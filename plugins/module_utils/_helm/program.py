@@ -18,13 +18,13 @@ from tempfile import mkdtemp
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._data import Object, to_quoted_yaml
-from .._errors import Failure
+from .._core.data import Object, to_quoted_yaml
+from .._core.errors import Failure
+from .._core.run import Deadline
+from .._core.scratch import scratch_folder, secret_file
 from .._kube.client import Kube
 from .._kube.kubeconfig import shell_folder
 from .._kube.wait import listed
-from .._run import Deadline
-from .._scratch import scratch_folder, secret_file
 from .chart import Chart, ChartFiles
 from .custom_resources import repairing_custom_resources
 from .faults import HelmError, dropped_fields, retrying

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from .._data import Object, dig, load_documents, merge, to_quoted_yaml, without_nulls
-from .._errors import Failure
+from .._core.data import Object, dig, load_documents, merge, to_quoted_yaml, without_nulls
+from .._core.errors import Failure
+from .._core.names import DOMAIN, MANAGED_BY_LABEL, SYNCED_LABEL
+from .._core.run import Change
 from .._kube.client import ApiError, Kube, retry_conflicts
 from .._kube.compare import drift
 from .._kube.kinds import NAMESPACE, SECRET, Kind
@@ -25,8 +27,6 @@ from .._kube.objects import (
     namespace_of,
     secret_data,
 )
-from .._names import DOMAIN, MANAGED_BY_LABEL, SYNCED_LABEL
-from .._run import Change
 from .leftovers import without_leftovers
 from .post_renderer import Edit, as_rendered, documents_of, edited
 

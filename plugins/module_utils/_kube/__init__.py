@@ -1,0 +1,1 @@
+"""Internal: the one Kubernetes client, with its logins, waits and locks."""

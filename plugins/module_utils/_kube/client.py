@@ -11,12 +11,12 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, Callable, TypeVar
 
-from .._data import Object
-from .._errors import Failure
-from .._names import MANAGER
-from .._run import Run
+from .._core.contact import Contact, is_passing
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.names import MANAGER
+from .._core.run import Run
 from .compare import drift, is_patched
-from .contact import Contact, is_passing
 from .kinds import BUILT_IN, Kind, group_path
 from .objects import is_terminating, name_of, namespace_of
 from .transport import Configuration, Transport

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._data import Object
-from .._quantity import as_quantity
-from .._run import masked
+from .._core.data import Object
+from .._core.quantity import as_quantity
+from .._core.run import masked
 from .fields import merges_by_name
 from .objects import encoded
 

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from .._data import Object
-from .._errors import Failure
-from .._run import Run
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.run import Run
 from .client import Kube
 from .identity import noted_host
 from .kubeconfig import Context, load_context

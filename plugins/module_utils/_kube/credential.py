@@ -7,8 +7,8 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
 
 
 @dataclass(frozen=True)

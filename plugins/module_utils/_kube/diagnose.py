@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._data import Object, dig
+from .._core.data import Object, dig
 from .client import ApiError, Kube
 from .kinds import EVENT, POD
-from .objects import condition, name_of, namespace_of
+from .objects import condition, name_of, namespace_of, selector
+from .rollout import rollout_pending
 
 _MOST_PODS = 3
 _MOST_EVENTS = 8
@@ -52,3 +53,12 @@ def _log(kube: Kube, pod: Object, container: str) -> str:
         return str(kube.request("GET", path, query=query, retry=False))
     except ApiError:
         return ""
+
+
+def explain_workloads(kube: Kube, namespace: str, workloads: list[Object]) -> str:
+    reports = [
+        diagnose(kube, namespace, name_of(each), selector(dig(each, "spec.selector.matchLabels", {})))
+        for each in workloads
+        if rollout_pending(each)
+    ]
+    return "\n".join([*filter(None, reports), "The operator goes on by itself; run again once the cause is removed."])

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from functools import partial
 from typing import Callable
 
-from .._data import Object, dig
-from .._run import Deadline, Run
+from .._core.data import Object, dig
+from .._core.run import Deadline, Run
 from .client import ApiError, Kube
 from .kinds import POD
 from .objects import full_name, is_terminating, name_of, namespace_of

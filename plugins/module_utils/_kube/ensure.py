@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._data import Object, merge
-from .._errors import Failure
-from .._names import OURS
-from .._run import Run
+from .._core.data import Object, merge
+from .._core.errors import Failure
+from .._core.names import OURS
+from .._core.run import Run
 from .client import Kube, retry_conflicts
 from .compare import drift, printable
 from .kinds import NAMESPACE, Kind

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from .._data import Object, dig
-from .._errors import Failure
-from .._input import is_blank
-from .._names import DOMAIN
+from .._core.data import Object, dig
+from .._core.errors import Failure
+from .._core.input import is_blank
+from .._core.names import DOMAIN
 from .client import Kube
 from .kinds import NAMESPACE
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from .._data import Object
+from .._core.data import Object
 
 
 @dataclass(frozen=True)
@@ -58,3 +58,9 @@ VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes", False)
 VOLUME_CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 
 BUILT_IN = {(kind.api_version, kind.name): kind for kind in list(globals().values()) if isinstance(kind, Kind)}
+
+
+# Not among the built-in kinds, since discovery must tell whether a cluster is new enough to have them.
+_ADMISSION = "admissionregistration.k8s.io/v1"
+BINDING = Kind(_ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", False)
+POLICY = Kind(_ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False)

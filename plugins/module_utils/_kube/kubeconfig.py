@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._data import Object, dig, load_document
-from .._errors import Failure
+from .._core.data import Object, dig, load_document
+from .._core.errors import Failure
 
 with contextlib.suppress(ImportError):
     import yaml

@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Callable, TypeVar
 
-from .._data import Object, dig
-from .._errors import Failure
-from .._names import OURS, STATE_NAMESPACE
-from .._run import Deadline, Run
+from .._core.data import Object, dig
+from .._core.errors import Failure
+from .._core.names import OURS, STATE_NAMESPACE
+from .._core.run import Deadline, Run
 from .client import Kube, retry_conflicts
 from .ensure import ensure_namespace
 from .kinds import LEASE

@@ -8,8 +8,8 @@ import threading
 import time
 from dataclasses import replace
 
-from .._errors import Failure
-from .._run import Run
+from .._core.errors import Failure
+from .._core.run import Run
 from .credential import Credential, file_or_data
 from .kubeconfig import Context
 from .login_plugin import run_plugin

@@ -12,8 +12,8 @@ import subprocess
 import tempfile
 from datetime import datetime
 
-from .._data import Object, dig
-from .._errors import Failure
+from .._core.data import Object, dig
+from .._core.errors import Failure
 from .credential import Credential, file_or_data
 from .kubeconfig import shell_folder
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from .._data import Object
-from .._errors import Failure
-from .._scratch import nameless_file, path_of
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.scratch import nameless_file, path_of
 
 with contextlib.suppress(ImportError):
     import urllib3

@@ -6,8 +6,8 @@ import base64
 import json
 from collections.abc import Mapping
 
-from .._data import Object, dig
-from .._names import MANAGED_BY_LABEL, MANAGER
+from .._core.data import Object, dig
+from .._core.names import MANAGED_BY_LABEL, MANAGER
 
 
 def name_of(item: Object) -> str:

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote_plus, urlencode
 
-from .._data import Object, dig, load_document, to_quoted_yaml
-from .._errors import Failure
-from .._run import Run
+from .._core.data import Object, dig, load_document, to_quoted_yaml
+from .._core.errors import Failure
+from .._core.run import Run
 from .credential import file_or_data
 from .kubeconfig import Context
 from .network import Proxies, open_pool, tls_context

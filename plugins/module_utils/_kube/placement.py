@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 
-from .._data import Object, dig
+from .._core.data import Object, dig
 from .objects import labels_of, matches, name_of
 
 _COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt}

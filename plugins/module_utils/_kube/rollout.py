@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._data import Object, dig
+from .._core.data import Object, dig
 
 
 def rollout_pending(workload: Object) -> str | None:

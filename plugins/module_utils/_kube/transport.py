@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from .._data import Object
-from .._scratch import scratch_folder
+from .._core.data import Object
+from .._core.scratch import scratch_folder
 from .credential import Credential, file_or_data
 from .login import Login
 from .network import Proxies, open_pool, tls_context

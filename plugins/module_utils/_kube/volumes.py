@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from functools import cache
 
-from .._data import Object, dig
+from .._core.data import Object, dig
 from .client import Kube
 from .kinds import NODE, VOLUME, VOLUME_CLAIM
 from .objects import full_name, name_of, namespace_of

@@ -7,9 +7,9 @@ import time
 from collections.abc import Sequence
 from typing import Callable
 
-from .._data import Object
-from .._errors import Failure
-from .._run import Deadline, Run
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.run import Deadline, Run
 from .client import Kube
 from .kinds import Kind
 from .objects import full_name

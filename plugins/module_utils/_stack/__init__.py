@@ -1,0 +1,1 @@
+"""Internal: the Stack engine, which installs charts in order behind health gates."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from .._errors import Failure
+from .._core.errors import Failure
+from .._core.names import check_dns_label
+from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._kube.client import Kube
-from .._names import check_dns_label
-from .._run import Deadline, Run
 from . import native
 from .documents import Document, read_documents
-from .platform_objects import TEMPLATE_RESOURCES
+from .on_platform.objects import TEMPLATE_RESOURCES
 from .removal import remove_instance
 from .report import Report
 from .request import STACK_OPTIONS, stack_request

@@ -6,14 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._data import Object, dig, merge, nest
-from .._errors import Failure
-from .._quantity import duration_seconds
+from .._core.data import Object, dig, merge, nest
+from .._core.errors import Failure
+from .._core.quantity import duration_seconds
 from .documents import Document
 from .fields import Fields
+from .go.references import value_paths
+from .go.switches import is_tested, treats_as_switch
 from .parameters import NOT_KNOWN, Parameter, declared_parameters
-from .references import value_paths
-from .switches import is_tested, treats_as_switch
 
 _FIELDS = (
     "displayName description owner access clusters recommendedApp versions version manifests helm releaseName "

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from .._data import Object, dig, merge
+from .._core.data import Object, dig, merge
+from .._core.names import OURS
+from .._core.run import Change, Deadline, Run
 from .._helm.filled import IsAccepted
 from .._helm.program import Helm
 from .._kube.client import Kube, retry_conflicts
@@ -14,8 +16,6 @@ from .._kube.compare import drift
 from .._kube.kinds import Kind
 from .._kube.objects import annotations_of, labels_of
 from .._kube.wait import Wait, still_there
-from .._names import OURS
-from .._run import Change, Deadline, Run
 from .child import OWNER_LABEL, Installed
 from .data_objects import KINDS, holding_data, references_of
 from .health import Gate, TaskFailure

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._data import Object, to_quoted_yaml
+from .._core.data import Object, to_quoted_yaml
 from .._kube.kinds import CLUSTER_ROLE_BINDING, SECRET, SERVICE_ACCOUNT
 from .._kube.objects import encoded
+from .go.references import as_template
 from .health import JOB
-from .references import as_template
 from .render import digest_of
 
 

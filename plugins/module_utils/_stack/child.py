@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Callable, Protocol
 
-from .._data import Object
+from .._core.data import Object
+from .._core.names import DOMAIN
+from .._core.run import Deadline
 from .._helm.filled import IsAccepted
 from .._helm.program import Helm
 from .._kube.client import Kube
-from .._names import DOMAIN
-from .._run import Deadline
 from .health import Gate
 from .preview import Preview
 from .settled import Drift

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .._data import Object, dig
-from .._errors import Failure, suggestion
+from .._core.data import Object, dig
+from .._core.errors import Failure, suggestion
+from .._core.run import Change
 from .._kube.client import Kube
 from .._kube.kinds import NAMESPACE, STATEFUL_SET, VOLUME, VOLUME_CLAIM, Kind
 from .._kube.objects import is_terminating, namespace_of
-from .._run import Change
 
 DEFINITION = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
 KINDS = {kind.name: kind for kind in (NAMESPACE, VOLUME_CLAIM, VOLUME, DEFINITION, STATEFUL_SET)}

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._data import Object, dig
-from .._errors import Failure, suggestion
+from .._core.data import Object, dig
+from .._core.errors import Failure, suggestion
 from .._kube.objects import items_of
 from .fields import is_near
 

@@ -6,8 +6,8 @@ import difflib
 from collections.abc import Iterable, Iterator
 from typing import Any, Callable
 
-from .._data import Object
-from .._errors import Failure, suggestion
+from .._core.data import Object
+from .._core.errors import Failure, suggestion
 
 _TYPES = {dict: "a mapping", list: "a list", str: "text", bool: "true or false", int: "a whole number"}
 

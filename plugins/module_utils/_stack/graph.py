@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Callable
 
-from .._errors import Failure
+from .._core.errors import Failure
 
 Graph = Mapping[str, Collection[str]]
 """Each task, with the tasks that must come before it."""

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Callable
 
-from .._data import Object, dig
-from .._errors import Failure
+from .._core.data import Object, dig
+from .._core.errors import Failure
+from .._core.run import Deadline, Run
 from .._kube.client import Kube
 from .._kube.diagnose import diagnose
 from .._kube.kinds import Kind
 from .._kube.objects import annotations_of, condition, full_name, name_of, namespace_of, selector
 from .._kube.rollout import rollout_pending
 from .._kube.wait import Wait, listed
-from .._run import Deadline, Run
 
 with contextlib.suppress(ImportError):
     import jmespath

@@ -10,8 +10,9 @@ from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import Callable
 
-from .._data import Object, dig, load_documents, merge
-from .._errors import Failure
+from .._core.data import Object, dig, load_documents, merge
+from .._core.errors import Failure
+from .._core.run import Deadline
 from .._helm.chart import Chart, ChartFiles
 from .._helm.editing import editing_flags
 from .._helm.filled import EMPTY_BUNDLES, IsAccepted, edits_that_keep_values, placeholders
@@ -22,7 +23,6 @@ from .._kube.client import ApiError, Kube
 from .._kube.fields import field_at, without_fields
 from .._kube.kinds import NAMESPACE, POD, SECRET, VOLUME_CLAIM
 from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
-from .._run import Deadline
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .data_objects import holding_data, reference_of, references_of
 from .documents import yaml_fault

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from .._data import Object
+from .._core.data import Object
 from .._helm.faults import HelmError
 from .._helm.release import ownership_marks
 from .._kube.client import Kube, retry_conflicts

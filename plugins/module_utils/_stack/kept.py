@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from .._data import Object, dig
-from .._errors import Failure
+from .._core.data import Object, dig
+from .._core.errors import Failure
+from .._core.run import Run
 from .._helm.release import find_release, is_kept, open_revisions
 from .._kube.client import Kube
 from .._kube.kinds import NAMESPACE
 from .._kube.objects import labels_of, name_of, namespace_of
-from .._run import Run
 from .argo_child import APPLICATION, resources_of
 from .child import OWNER_LABEL
 from .data_objects import DEFINITION, KINDS, deletion_of, group_of, holding_data, references_of

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .._errors import Failure
+from .._core.errors import Failure
+from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._kube.client import Kube
 from .._kube.lock import clear_abandoned, locked
 from .._kube.wait import Timeout, listed
-from .._run import Deadline, Run
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .graph import run_graph
 from .health import JOB, TaskFailure

@@ -8,13 +8,13 @@ import re
 from collections.abc import Collection, Iterable
 from urllib.parse import unquote
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.run import Run
 from .._kube.client import Kube
 from .._kube.objects import secret_data
-from .._run import Run
+from .go.jsonpath import JsonPath
 from .health import Gate, TaskFailure
-from .jsonpath import JsonPath
 
 MOST_OUTPUT_BYTES = 64 * 1024
 

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._data import Object, dig, merge, nest
-from .._errors import Failure, suggestion
+from .._core.data import Object, dig, merge, nest
+from .._core.errors import Failure, suggestion
 from .fields import Fields, check_unique
-from .go_regex import go_regex
+from .go.regex import go_regex
 
 NOT_KNOWN = "(not known yet)"
 _FIELDS = (

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.run import Run
 from .._kube.client import Kube
-from .._run import Run
 from .argo_child import require_argo
 from .graph import in_order, reversed_graph
 from .health import TaskFailure

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from .._data import Object
+from .._core.data import Object
 from .._helm.release import Release, Rendering, is_kept
 from .._kube.client import Kube
 from .._kube.compare import comparable

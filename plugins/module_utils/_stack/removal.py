@@ -6,8 +6,9 @@ import re
 from collections.abc import Collection, Iterator
 from functools import partial
 
-from .._data import Object, dig
-from .._errors import Failure
+from .._core.data import Object, dig
+from .._core.errors import Failure
+from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._helm.release import Release, find_release, is_kept
 from .._kube.client import Kube
@@ -15,7 +16,6 @@ from .._kube.kinds import POD
 from .._kube.lock import clear_abandoned, locked
 from .._kube.objects import labels_of, name_of, namespace_of
 from .._kube.wait import Wait, still_there
-from .._run import Deadline, Run
 from .argo_child import NOT_DELETED, add_options, remove_application
 from .child import OWNER_LABEL
 from .graph import in_order, reversed_graph, run_graph

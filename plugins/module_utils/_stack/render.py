@@ -12,8 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
 from .._helm.program import Helm, HelmError
 from .parameters import NOT_KNOWN
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
 from .._kube.wait import listed
 from .state import State, TaskState
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.names import check_dns_label
+from .._core.quantity import duration_seconds
 from .._helm.chart import CHART_OPTIONS
-from .._names import check_dns_label
-from .._quantity import duration_seconds
 from .data_objects import check_reference
 
 DEFAULT_IMAGE = "alpine/k8s:1.36.0"

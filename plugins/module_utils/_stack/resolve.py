@@ -10,18 +10,18 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from .._data import Object, dig, merge, nest, to_quoted_yaml
-from .._errors import Failure
-from .._names import check_dns_label, check_dns_name
+from .._core.data import Object, dig, merge, nest, to_quoted_yaml
+from .._core.errors import Failure
+from .._core.names import check_dns_label, check_dns_name
 from .apps import App, app_values, read_app, referenced_app, with_blanks_filled
 from .argo_child import ArgoChild
 from .bash import bash_manifests
 from .charts import chart_of, mirrored
 from .child import Child
 from .fields import Fields, map_strings, strings
+from .go.references import as_template, check_values, value_paths, with_indexed_outputs, with_marked_escapes
 from .helm_child import HelmChild, parse_values
 from .parameters import NOT_KNOWN, Parameter, declared_parameters
-from .references import as_template, check_values, value_paths, with_indexed_outputs, with_marked_escapes
 from .render import Context, Job, Renderer, digest_of
 from .stack import TEMPLATE_KINDS, Stack
 from .tasks import APP, Task, check_resource_source

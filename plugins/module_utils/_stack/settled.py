@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
+from .._core.run import Change
 from .._kube.fields import FieldPath, differing_fields, field_at, without_fields
-from .._run import Change
 from .render import digest_of
 
 UNSETTLED = "unsettled"

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from .._data import Object, dig, merge
-from .._errors import Failure, suggestion
+from .._core.data import Object, dig, merge
+from .._core.errors import Failure, suggestion
+from .._core.operation import texts
+from .._core.quantity import duration_seconds
 from .._kube.objects import annotations_of
-from .._operation import texts
-from .._quantity import duration_seconds
 from .apps import read_app
 from .documents import Document
 from .fields import Fields, strings
+from .go.references import check_values
 from .graph import Graph
 from .health import compile_condition
 from .parameters import Parameter, bind, declared_parameters, nested
-from .references import check_values
 from .request import Request
 from .tasks import APP, ARGO, Published, Task, read_published, read_tasks
 

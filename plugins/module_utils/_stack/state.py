@@ -8,12 +8,12 @@ import json
 import threading
 from dataclasses import dataclass, field
 
-from .._data import Object
+from .._core.data import Object
+from .._core.names import OURS, STATE_NAMESPACE
+from .._core.stored import Format, known_fields, reading
 from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP, SECRET
 from .._kube.objects import annotations_of, labels_of, secret_data
-from .._names import OURS, STATE_NAMESPACE
-from .._stored import Format, known_fields, reading
 from .child import OWNER_LABEL
 from .stack import RETRY_ANNOTATION, retry_names
 

@@ -8,11 +8,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.run import Change, masked
 from .._helm.program import Helm
 from .._kube.client import Kube
-from .._run import Change, masked
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .data_objects import deletion_of
 from .health import Gate, TaskFailure, check_gate

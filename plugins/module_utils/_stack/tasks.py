@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._data import Object, dig
-from .._errors import Failure, suggestion
-from .._names import check_dns_label
-from .._quantity import duration_seconds
+from .._core.data import Object, dig
+from .._core.errors import Failure, suggestion
+from .._core.names import check_dns_label
+from .._core.quantity import duration_seconds
 from .fields import Fields, check_unique, strings
+from .go.jsonpath import JsonPath
+from .go.references import output_references, value_paths
 from .graph import ancestors
-from .jsonpath import JsonPath
-from .references import output_references, value_paths
 
 APP = "app"
 ARGO = "argoCDApplication"

@@ -1,0 +1,1 @@
+"""Internal: onboarding and offboarding of one tenant, layer by layer."""

@@ -4,36 +4,36 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._kube.client import Kube
-from .._platform.licence import ensure_licence, remove_licence
-from .._run import Deadline, Run
-from .._vcluster.install import Installed, ensure_release, paused_release
-from .._vcluster.rules import licensed_features
-from .._vcluster.workload import find_workload, is_stopped, pause
-from .authentication import ensure_authentication
-from .claim import Claim
-from .control_plane_nodes import close_control_plane_nodes
-from .gpu_fractions import with_fractions_decided
-from .handover import Handover
-from .images import ensure_pulls_on_host
+from .._state.claim import Claim
+from .._state.ledger import Ledger
+from .._state.tenant_record import Record, note_progress, read_record, write_record
+from .._systems.platform.licence import ensure_licence, remove_licence
+from .._systems.vcluster.install import Installed, ensure_release, paused_release
+from .._systems.vcluster.rules import licensed_features
+from .._systems.vcluster.workload import find_workload, is_stopped, pause
+from .access.authentication import ensure_authentication
+from .access.revoke import has_to_revoke, revoke_first, waits_for_runai
+from .fences.control_plane_nodes import close_control_plane_nodes
+from .fences.gpu_fractions import with_fractions_decided
+from .fences.images import ensure_pulls_on_host
+from .fences.missing import check_nothing_is_lost
+from .fences.namespace import ensure_tenant_namespace
+from .fences.policy import ensure_policy
+from .fences.pool import ensure_pool
+from .fences.preflight import check_host
+from .fences.reserve import reserve
+from .hardware.handover import Handover
+from .hardware.machines import were_reset
+from .hardware.own_packages import check_own_packages
+from .hardware.private_endpoint import check_endpoint_stays
+from .input.request import Order
+from .input.tenant import Tenant, checked_tenant, warn_of_idle_variables
 from .inside import check_inside
-from .ledger import Ledger
-from .machines import were_reset
-from .missing import check_nothing_is_lost
-from .namespace import ensure_tenant_namespace
-from .order import Order
-from .own_packages import check_own_packages
 from .pausing import GRACE_SECONDS, Pause, choose_pause, how_to_resume, without_gpus
-from .policy import ensure_policy
-from .pool import ensure_pool
-from .preflight import check_host
-from .private_endpoint import check_endpoint_stays
-from .record import Record, note_progress, read_record, write_record
 from .relay import Relay
-from .reserve import reserve
-from .revoke import has_to_revoke, revoke_first, waits_for_runai
-from .spec import Tenant, checked_tenant, warn_of_idle_variables
 
 
 @dataclass(frozen=True)

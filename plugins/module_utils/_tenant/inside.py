@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import contextlib
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.run import Deadline, Run
 from .._helm.program import Helm, helm_for
 from .._kube.client import Kube
-from .._nodewright import tenant as node_packages
-from .._run import Deadline, Run
-from .._vcluster.access import Access, may_reach
-from .claim import Claim
-from .groups import ensure_groups, has_groups
-from .images import ensure_pulls_inside
+from .._state.claim import Claim
+from .._state.tenant_record import Record
+from .._systems.vcluster.access import Access, may_reach
+from .access.groups import ensure_groups, has_groups
+from .access.revoke import revoke_access
+from .access.token import demands_token
+from .apps.runai import ensure_runai
+from .apps.stacks import check_stacks, ensure_stacks
+from .apps.syncer_repairs import ensure_syncer_repairs
+from .fences.images import ensure_pulls_inside
+from .fences.queues import ensure_own_queues
+from .hardware import packages as node_packages
+from .hardware.machines import change_machines
+from .input.request import Order
+from .input.tenant import Tenant
 from .lease import connect_inside
-from .machines import change_machines
-from .order import Order
-from .queues import ensure_own_queues
-from .record import Record
 from .relay import Relay
-from .revoke import revoke_access
-from .runai import ensure_runai
-from .spec import Tenant
-from .stacks import check_stacks, ensure_stacks
-from .syncer_repairs import ensure_syncer_repairs
-from .token import demands_token
 
 
 def check_inside(helm: Helm, run: Run, order: Order, tenant: Tenant, stored: Record | None) -> None:

@@ -8,14 +8,14 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 
-from .._data import Object
+from .._core.data import Object
+from .._core.run import Deadline, Run
 from .._kube.client import Kube
 from .._kube.connection import connect
 from .._kube.lock import clear_abandoned, locked
-from .._run import Deadline, Run
-from .._vcluster.access import tenant_connection
-from .._vcluster.lifecycle import lock_name
-from .order import Order
+from .._systems.vcluster.access import tenant_connection
+from .._systems.vcluster.lifecycle import lock_name
+from .input.request import Order
 
 
 class Lease:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.run import Change, Deadline, Run
+from .._core.stored import Damaged
 from .._helm.program import Helm
 from .._helm.release import find_release
 from .._kube.client import Kube
@@ -14,33 +16,31 @@ from .._kube.kinds import NAMESPACE, NODE
 from .._kube.lock import rehearse_then_apply
 from .._kube.objects import labels_of
 from .._kube.wait import listed
-from .._nodewright import tenant as node_packages
-from .._run import Change, Deadline, Run
-from .._stored import Damaged
-from .._vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig
-from .._vcluster.lifecycle import lock_name
-from .._vcluster.removal import remove_cluster, warn_of_retained_volumes
-from .._vcluster.request import VCluster
-from .claim import Claim
-from .handover import Handover
-from .hold import Hold
-from .holding import fence_nodes
-from .kubeconfig_file import check_can_deliver, deliver_file, login_path, remove_own_file
-from .ledger import Ledger
-from .machines import change_machines, were_reset
-from .missing import follow_handovers, ledger_for_removal
-from .namespace import is_tenants
-from .nodes import CLAIMED_LABEL, free, leaving_nodes
-from .order import Order
-from .partition import require_fabric
-from .pool import ensure_pool
-from .queues import ensure_department, remove_tenant_queue
-from .record import read_record, remove_record
+from .._state.claim import Claim
+from .._state.hold import Hold
+from .._state.ledger import Ledger
+from .._state.tenant_record import read_record, remove_record
+from .._systems.vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig
+from .._systems.vcluster.lifecycle import lock_name
+from .._systems.vcluster.removal import remove_cluster, warn_of_retained_volumes
+from .._systems.vcluster.request import VCluster
+from .access.kubeconfig_file import check_can_deliver, deliver_file, login_path, remove_own_file
+from .apps.runai import deregister
+from .apps.stacks import remove_stacks
+from .fences.missing import follow_handovers, ledger_for_removal
+from .fences.namespace import is_tenants
+from .fences.pool import ensure_pool
+from .fences.queues import ensure_department, remove_tenant_queue
+from .fences.right_host import check_has_tenants
+from .hardware import packages as node_packages
+from .hardware.handover import Handover
+from .hardware.holding import fence_nodes
+from .hardware.machines import change_machines, were_reset
+from .hardware.nodes import CLAIMED_LABEL, free, leaving_nodes
+from .hardware.partition import require_fabric
+from .hardware.release import release_former_nodes
+from .input.request import Order
 from .relay import MACHINES, Handoff, Relay
-from .release import release_former_nodes
-from .right_host import check_has_tenants
-from .runai import deregister
-from .stacks import remove_stacks
 
 
 def check_confirmed(order: Order) -> None:

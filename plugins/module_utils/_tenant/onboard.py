@@ -5,28 +5,28 @@ from __future__ import annotations
 import contextlib
 from functools import partial
 
-from .._data import Object
-from .._errors import Failure
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._kube.client import Kube
-from .._run import Deadline, Run
-from .._vcluster.access import Access, ensure_access
-from .._vcluster.endpoint import find_endpoint
-from .._vcluster.lifecycle import summary
+from .._state.ledger import Ledger
+from .._state.tenant_record import note_progress, read_record
+from .._systems.vcluster.access import Access, ensure_access
+from .._systems.vcluster.endpoint import find_endpoint
+from .._systems.vcluster.lifecycle import summary
+from .access.kubeconfig_file import check_can_deliver, deliver_file
+from .access.login import ensure_login
+from .access.revoke import not_revoked, not_revoked_while_paused
+from .fences.missing import follow_handovers, whole_ledger
+from .fences.preflight import check_quota_holds
+from .fences.right_host import check_can_be_a_host
+from .hardware.release import release_former_nodes
 from .host import Fenced, ensure_on_host
+from .input.request import Order
 from .inside import ensure_inside
-from .kubeconfig_file import check_can_deliver, deliver_file
 from .lease import Lease
-from .ledger import Ledger
-from .login import ensure_login
-from .missing import follow_handovers, whole_ledger
-from .order import Order
-from .preflight import check_quota_holds
-from .record import note_progress, read_record
 from .relay import Handoff, Relay
-from .release import release_former_nodes
-from .revoke import not_revoked, not_revoked_while_paused
-from .right_host import check_can_be_a_host
 
 
 def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Object:

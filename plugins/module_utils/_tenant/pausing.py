@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .._errors import Failure
-from .._run import Run
-from .claim import Claim
-from .order import Order
-from .spec import Tenant
+from .._core.errors import Failure
+from .._core.run import Run
+from .._state.claim import Claim
+from .input.request import Order
+from .input.tenant import Tenant
 
 # Enough for a checkpoint, while no grace period lets a tenant keep its GPUs.
 GRACE_SECONDS = 120

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._data import Object
-from .._run import Run
+from .._core.data import Object
+from .._core.run import Run
 
 FABRIC_CHECK = "fabric_check"
 PARTITION = "partition"

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
+from .._core.run import Run
 from .._kube.client import ApiError, Kube
 from .._kube.connection import connect
-from .._run import Run
-from .._vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig, tenant_connection
-from .._vcluster.workload import find_workload, is_stopped
-from .order import Order
+from .._systems.vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig, tenant_connection
+from .._systems.vcluster.workload import find_workload, is_stopped
+from .input.request import Order
 
 
 @contextlib.contextmanager

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .._data import Object
+from .._core.data import Object
+from .._core.run import Run
 from .._kube.client import Kube
 from .._kube.identity import host_line
-from .._run import Run
-from .hold import how_to_release
-from .login import login_lines
+from .._state.hold import how_to_release
+from .access.login import login_lines
 from .pausing import how_to_resume
 from .relay import MACHINES, Relay
 

@@ -1,12 +1,12 @@
 import pytest
 import yaml
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.ensure import ensure_namespace
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform.licence import ensure_licence
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from tests.integration.site.roles import PLATFORM, Role
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.licence import ensure_licence
+from tests.support.roles import PLATFORM, Role
 from tests.support.running import ROOT
 
 pytestmark = pytest.mark.slow

@@ -2,14 +2,14 @@ import contextlib
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._gpu.health import CLUSTER_POLICY
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.health import JOB
-from tests.integration.site.roles import Role
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.gpu_operator.health import CLUSTER_POLICY
 from tests.support.cluster import edit, existing, kubectl, pod, running
 from tests.support.fleet import Fleet, named
+from tests.support.roles import Role
 from tests.support.running import eventually
 
 NODES = [f"gpu-0{number}" for number in range(1, 9)]

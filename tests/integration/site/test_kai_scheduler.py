@@ -2,14 +2,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai.queue import POD_GROUP, QUEUE
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai_install.health import CONFIG, SHARD
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai_install.layout import POOL_LABEL, TOPOLOGY
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE, POD
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
-from tests.integration.site.roles import Role
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler.health import CONFIG, SHARD
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler.layout import TOPOLOGY
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.capacity import POOL_LABEL
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP, QUEUE
 from tests.support.cluster import edit, existing, gpu_pod, running, scratch_namespace
+from tests.support.roles import Role
 from tests.support.running import eventually
 
 

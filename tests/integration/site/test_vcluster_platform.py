@@ -2,22 +2,22 @@ import json
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DEPLOYMENT, SECRET
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded, secret_data
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform.licence import (
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.platform.steps import ACCESS_KEY, KEY_NAME, PROJECT
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.licence import (
     SECRET_NAME,
     ensure_licence,
     site_licence,
 )
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform.steps import ACCESS_KEY, KEY_NAME, PROJECT
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.platform_objects import project_namespace
-from tests.integration.site.roles import PLATFORM, Role
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.project import project_namespace
 from tests.support.cluster import edit, scratch_namespace
+from tests.support.roles import PLATFORM, Role
 from tests.support.running import eventually
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP
-from tests.unit.stack.building import config_map, from_config_map, inline, parameter, published, template, write
+from tests.support.stacks import config_map, from_config_map, inline, parameter, published, template, write
 
 
 class Instance:

@@ -4,15 +4,7 @@ import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.argo_child import APPLICATION
-from tests.unit.stack.building import (
-    blueprint,
-    deployment,
-    from_config_map,
-    inline,
-    published,
-    template,
-    web,
-)
+from tests.support.stacks import blueprint, deployment, from_config_map, inline, published, template, web
 
 
 def test_a_passing_degraded_is_waited_through_and_a_change_is_waited_for(stack, kube, audit, name):

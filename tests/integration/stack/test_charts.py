@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
-from tests.unit.stack.building import (
+from tests.support.stacks import (
     config_map,
     deployment,
     document,

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds impor
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
 from tests.support.cluster import edit
 from tests.support.running import eventually
-from tests.unit.stack.building import config_map, inline, job, template
+from tests.support.stacks import config_map, inline, job, template
 
 DEFINITION = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
 WEBHOOKS = Kind(

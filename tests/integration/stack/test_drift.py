@@ -6,17 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from tests.support import stacks as building
 from tests.support.cluster import edit
 from tests.support.running import eventually
-from tests.unit.stack import building
-from tests.unit.stack.building import (
-    config_map,
-    deployment,
-    from_config_map,
-    job,
-    published,
-    template,
-)
+from tests.support.stacks import config_map, deployment, from_config_map, job, published, template
 
 
 def test_a_second_run_reads_each_object_once(stack, task, name, audit):

@@ -7,12 +7,12 @@ import json
 import pytest
 import yaml
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.names import STATE_NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, Kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded, secret_data
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._names import STATE_NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.render import digest_of
 from tests.support.cluster import edit, existing
-from tests.unit.stack.building import config_map, deployment, job, joined, parameter, template, write_chart
+from tests.support.stacks import config_map, deployment, job, joined, parameter, template, write_chart
 
 WEBHOOKS = Kind(
     "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", False

@@ -7,10 +7,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import name_of
 from tests.support.cluster import edit
 from tests.support.running import eventually
-from tests.unit.stack.building import (
-    deployment,
-    template,
-)
+from tests.support.stacks import deployment, template
 
 
 def test_info_gives_the_phases_and_draws_them(handoff, modules, name):

@@ -1,19 +1,13 @@
 """Scripts, Jobs and hooks, and running them again."""
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.names import STATE_NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import secret_data
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._names import STATE_NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.health import JOB
+from tests.support import stacks as building
 from tests.support.cluster import edit
 from tests.support.running import eventually
-from tests.unit.stack import building
-from tests.unit.stack.building import (
-    config_map,
-    deployment,
-    job,
-    parameter,
-    template,
-)
+from tests.support.stacks import config_map, deployment, job, parameter, template
 
 
 def test_a_bash_app_runs_as_a_job_and_again_on_a_change_or_a_retry(stack, task, kube, name):

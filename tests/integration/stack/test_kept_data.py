@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds impor
 )
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, is_terminating
 from tests.support.cluster import edit, subjects
-from tests.unit.stack.building import (
+from tests.support.stacks import (
     blueprint,
     claim,
     config_map,

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP, NAMESPACE
-from tests.unit.stack.building import blueprint, config_map, inline, job, template, web
+from tests.support.stacks import blueprint, config_map, inline, job, template, web
 
 
 def namespace(name, **annotations):

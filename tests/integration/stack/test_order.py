@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.unit.stack.building import inline, job, template
+from tests.support.stacks import inline, job, template
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

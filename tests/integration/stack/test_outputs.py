@@ -5,20 +5,12 @@ import json
 
 import pytest
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.names import STATE_NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._names import STATE_NAMESPACE
+from tests.support import stacks as building
 from tests.support.cluster import edit
-from tests.unit.stack import building
-from tests.unit.stack.building import (
-    config_map,
-    from_config_map,
-    from_secret,
-    job,
-    parameter,
-    published,
-    template,
-)
+from tests.support.stacks import config_map, from_config_map, from_secret, job, parameter, published, template
 
 
 @pytest.mark.parametrize("binary", ["bin/helm", "helm4/bin/helm"])

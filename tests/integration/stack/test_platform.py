@@ -2,15 +2,15 @@ import json
 
 import pytest
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.api import load_stack
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.platform_objects import (
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.on_platform.objects import (
     INSTANCE,
     TEMPLATE_RESOURCES,
 )
 from tests.support.running import ROOT
-from tests.unit.stack.building import (
+from tests.support.stacks import (
     config_map,
     document,
     from_config_map,

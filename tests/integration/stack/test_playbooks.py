@@ -3,10 +3,10 @@ import uuid
 
 import pytest
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from tests.unit.stack.building import config_map, inline, parameter, template
+from tests.support.stacks import config_map, inline, parameter, template
 
 pytestmark = pytest.mark.slow
 

@@ -1,15 +1,10 @@
 """Which releases are a Stack's own, and how they are pruned and removed."""
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.names import STATE_NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import name_of
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._names import STATE_NAMESPACE
 from tests.support.cluster import edit
-from tests.unit.stack.building import (
-    config_map,
-    deployment,
-    job,
-    template,
-)
+from tests.support.stacks import config_map, deployment, job, template
 
 
 def test_retain_reports_and_prune_and_delete_go_in_reverse_without_the_template(stack, task, kube, audit, name):

@@ -5,16 +5,11 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.names import STATE_NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._names import STATE_NAMESPACE
 from tests.support.cluster import edit
 from tests.support.running import eventually
-from tests.unit.stack.building import (
-    config_map,
-    deployment,
-    job,
-    template,
-)
+from tests.support.stacks import config_map, deployment, job, template
 
 
 def test_bad_input_in_a_late_task_is_refused_before_the_first_write(stack, task, audit):

@@ -1,31 +1,11 @@
 import pytest
 import yaml
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._gpu import values as gpu
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._install.settings import read_settings
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kai_install import values as kai
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._nodewright import install as nodewright
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform import values as platform
-from tests.integration.site.roles import PLATFORM, variables_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gpu_operator import values as gpu
+from tests.support.roles import ROLES, settings_of, values_of, variables_of
 from tests.support.running import ROOT
-
-ROLES = {"gpu_operator": gpu, "kai_scheduler": kai, "nodewright": nodewright, "vcluster_platform": platform}
-
-
-def settings_of(role, **given):
-    if role == "nodewright":
-        return nodewright.read_variables(variables_of(role, **given))
-    usual = PLATFORM if role == "vcluster_platform" else {}
-    settings = read_settings(role, ROLES[role].READERS, variables_of(role, **usual | given))
-    if role != "kai_scheduler":
-        ROLES[role].check_settings(settings)
-    return settings
-
-
-def values_of(role, **given):
-    return ROLES[role].helm_values(settings_of(role, **given))
 
 
 @pytest.mark.parametrize("role", ROLES)

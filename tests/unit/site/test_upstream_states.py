@@ -4,12 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import dig, nest
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._gpu import health, mig, steps
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._platform.instance_status import release_of
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
-from tests.unit.site.test_settings import settings_of, values_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gpu_operator import steps
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.gpu_operator import health, mig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.instance_status import release_of
+from tests.support.roles import settings_of, values_of
 
 HALVES = {"own": [{"devices": "all", "mig-enabled": True, "mig-devices": {"3g.40gb": 2}}]}
 SEVENTHS = {"own": [{"devices": "all", "mig-enabled": True, "mig-devices": {"1g.10gb": 7}}]}

@@ -1,12 +1,12 @@
 import pytest
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.program import helm_for
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack import api
 from lab import layout, tools
-from tests.unit.stack.building import NO_CLUSTER, write
+from tests.support.stacks import NO_CLUSTER, write
 
 
 @pytest.fixture(scope="session")

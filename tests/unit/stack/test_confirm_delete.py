@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.request import stack_request
 
 

@@ -4,9 +4,9 @@ import textwrap
 import pytest
 import yaml
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.documents import MOST_BYTES, read_documents
-from tests.unit.stack.building import API, document, inline, parameter, template, write, write_chart
+from tests.support.stacks import API, document, inline, parameter, template, write, write_chart
 
 TEMPLATE = template(inline("only"), parameters=[parameter("greeting", defaultValue="grüß dich")])
 CLEAN = textwrap.dedent("""\

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.go_regex import go_regex
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.go.regex import go_regex
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.render import Context, Job, Renderer
 
 CLASSES = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit"

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.jsonpath import JsonPath
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.go.jsonpath import JsonPath
 
 ITEM = {
     "apiVersion": "example.com/v1",

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.unit.stack.building import API, config_map, inline, parameter, template, write
+from tests.support.stacks import API, config_map, inline, parameter, template, write
 
 
 def declaring(*parameters, text="value"):

@@ -3,7 +3,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._data import load_documents, to_quoted_yaml
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import load_documents, to_quoted_yaml
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.post_renderer import Edit, as_rendered, edited
 
 MANIFESTS = """---

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.program import helm_for
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.api import plan_stack
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.plan import carried_over
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.render import Renderer
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.resolve import child_name, resolve
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.state import State, TaskState
-from tests.unit.stack.building import (
+from tests.support.stacks import (
     NO_CLUSTER,
     config_map,
     document,

@@ -3,8 +3,8 @@ import functools
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._errors import Failure
-from tests.unit.stack.building import (
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from tests.support.stacks import (
     config_map,
     document,
     from_config_map,

@@ -1,0 +1,27 @@
+"""Internal: replace a file in one step, so that it is never half written, nor readable by others on the way."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from .lifeline import if_killed
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a draft of mode 0600 that becomes the file when the block ends. Not even a kill leaves the draft behind."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    with if_killed('rm -f -- "$1"', str(draft)):
+        try:
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,126 @@
+"""Internal: certificates and keys as PEM text, kept while they serve and issued again when they do not."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import Any
+
+from . import input as read
+from .errors import Failure
+
+with contextlib.suppress(ImportError):
+    from cryptography import x509
+    from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+    from cryptography.x509.oid import ExtendedKeyUsageOID
+
+AUTHORITY_DAYS = 3650
+LEAF_DAYS = 730
+RENEWAL_DAYS = 365
+
+
+@dataclass(frozen=True)
+class Pair:
+    cert: str = ""
+    key: str = field(default="", repr=False)
+
+
+def new_authority(name: str) -> Pair:
+    usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)  # certificates and CRLs
+    return _issue(name, None, AUTHORITY_DAYS, [x509.BasicConstraints(ca=True, path_length=0), usage])
+
+
+def leaf(kept: Pair, name: str, hosts: Sequence[str], authority: Pair | None) -> Pair:
+    """A server's certificate, or without hosts a client's. Without an authority it signs itself."""
+    with contextlib.suppress(ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        cert = _load(kept.cert)
+        cert.verify_directly_issued_by(_load(authority.cert) if authority else cert)
+        if (cert.subject, _hosts(cert)) == (_subject(name), set(hosts)) and _fits(kept) and not is_due(kept.cert):
+            return kept
+    purpose = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
+    names = [x509.SubjectAlternativeName([x509.DNSName(host) for host in sorted(set(hosts))])] if hosts else []
+    extensions = [x509.BasicConstraints(ca=False, path_length=None), x509.ExtendedKeyUsage([purpose]), *names]
+    return _issue(name, authority, LEAF_DAYS, extensions)
+
+
+def is_due(cert: str, days: int = RENEWAL_DAYS) -> bool:
+    return _load(cert).not_valid_after_utc < _now() + timedelta(days=days)
+
+
+def private_key(what: str, value: object) -> str:
+    """PEM text, given as such or as a file's path."""
+    given = read.text(what, value)
+    try:
+        given = given if "-----BEGIN" in given else Path(given).expanduser().read_text(encoding="utf-8-sig")
+        return _pem(_load_key("\n".join(line.strip() for line in given.lstrip("\ufeff").splitlines())))
+    except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
+        raise Failure(f"{what} is neither a PEM key without a passphrase nor a file of one; correct it.") from None
+
+
+def check_serves(what: str, cert: str, key: str, hosts: Sequence[str]) -> None:
+    """The user's own certificate, if there is one."""
+    if not cert and not key:
+        return
+    if not cert or not key or not _fits(Pair(cert, key)):
+        raise Failure(f"{what} and its tls_key are not a pair; give both, with the server's certificate first.")
+    if is_due(cert, 0):
+        raise Failure(f"{what} has expired; renew it.")
+    named = _hosts(_load(cert))
+    for host in (host for host in hosts if not named & {host, f"*.{host.partition('.')[2]}"}):
+        raise Failure(f"{what} is not for {host}; give a certificate that names it.")
+
+
+def _issue(name: str, authority: Pair | None, days: int, extensions: Sequence[x509.ExtensionType]) -> Pair:
+    key = ec.generate_private_key(ec.SECP256R1())
+    signer = _load_key(authority.key) if authority else key
+    builder = x509.CertificateBuilder(
+        issuer_name=_load(authority.cert).subject if authority else _subject(name),
+        subject_name=_subject(name),
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        # Clusters' clocks may be behind this machine's.
+        not_valid_before=_now() - timedelta(days=1),
+        not_valid_after=_now() + timedelta(days=days),
+    )
+    identifiers = (
+        x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+        x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
+    )
+    for extension in (*extensions, *identifiers):
+        builder = builder.add_extension(extension, isinstance(extension, (x509.BasicConstraints, x509.KeyUsage)))
+    return Pair(builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode(), _pem(key))
+
+
+def _hosts(cert: x509.Certificate) -> set[str]:
+    found = [each.value for each in cert.extensions if isinstance(each.value, x509.SubjectAlternativeName)]
+    return {host.lower() for names in found for host in names.get_values_for_type(x509.DNSName)}
+
+
+def _fits(pair: Pair) -> bool:
+    return bool(_load(pair.cert).public_key() == _load_key(pair.key).public_key())
+
+
+def _subject(name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+
+
+def _load(cert: str) -> x509.Certificate:
+    return x509.load_pem_x509_certificate(cert.encode())
+
+
+def _load_key(key: str) -> Any:
+    return serialization.load_pem_private_key(key.encode(), None)
+
+
+def _pem(key: Any) -> str:
+    encoding, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return str(key.private_bytes(encoding, form, serialization.NoEncryption()).decode())
+
+
+def _now() -> datetime:
+    return datetime.now(timezone.utc)

@@ -1,0 +1,111 @@
+"""Internal: what one task may do, and the record of what it did."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Callable
+
+from .data import to_yaml
+
+HIDDEN = "(hidden)"
+
+
+@dataclass(frozen=True)
+class Change:
+    """One difference between what exists and what should. None stands for an object that is absent."""
+
+    subject: str
+    before: Any
+    after: Any
+
+    @property
+    def summary(self) -> str:
+        verb = "create" if self.before is None else "delete" if self.after is None else "update"
+        return f"{verb} {self.subject}"
+
+
+@dataclass
+class Run:
+    check_mode: bool = False
+    show: Callable[[str], None] = lambda line: None
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    secrets: set[str] = field(default_factory=set)
+    shared_folder: Path | None = None
+    """A private folder that the tasks of one playbook run share, and that goes away with it."""
+
+    def change(self, subject: str, before: Any, after: Any) -> bool:
+        """Record a difference, and say whether to make the write that removes it."""
+        self.changes.append(Change(subject, before, after))
+        return not self.check_mode
+
+    def rehearsal(self) -> Run:
+        """A run that finds the same changes and refusals, and writes nothing."""
+        return replace(self, check_mode=True, changes=[])
+
+    def progress(self, line: str) -> None:
+        self.show(self.redact(line))
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def conceal(self, *secrets: str | None) -> None:
+        """Keep these values out of every message, warning and diff."""
+        self.secrets.update(secret for secret in secrets if secret)
+
+    def redact(self, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            return {key: self.redact(value) for key, value in data.items()}
+        if isinstance(data, (list, tuple)):
+            return [self.redact(item) for item in data]
+        if isinstance(data, str):
+            for secret in sorted(self.secrets, key=len, reverse=True):
+                data = data.replace(secret, "********")
+        return data
+
+    def diff(self) -> list[dict[str, str]]:
+        def text(side: Any) -> str:
+            # Once more as text, for a secret that has become a key.
+            return "" if side is None else str(self.redact(_readable(self.redact(side))))
+
+        return [
+            {"before_header": c.subject, "after_header": c.subject, "before": text(c.before), "after": text(c.after)}
+            for c in self.changes
+        ]
+
+
+def _readable(data: Any) -> str:
+    """A server may have only Python's standard library."""
+    return to_yaml(data) if importlib.util.find_spec("yaml") else json.dumps(data, indent=2, sort_keys=True) + "\n"
+
+
+def masked(before: Any, after: Any) -> tuple[Any, Any]:
+    """Both sides of a diff with their text hidden. Keys, numbers, switches and the fact of a change still show."""
+    if isinstance(before, Mapping) or isinstance(after, Mapping):
+        old, new = (side if isinstance(side, Mapping) else {} for side in (before, after))
+        pairs = {key: masked(old.get(key), new.get(key)) for key in {**old, **new}}
+        return (
+            {key: pairs[key][0] for key in old} if old is before else _hide(before, HIDDEN),
+            {key: pairs[key][1] for key in new} if new is after else _hide(after, HIDDEN),
+        )
+    return _hide(before, HIDDEN), _hide(after, HIDDEN if before in (after, None) else "(hidden, changed)")
+
+
+def _hide(value: Any, placeholder: str) -> Any:
+    return placeholder if value and isinstance(value, (str, list)) else value
+
+
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._end = time.monotonic() + seconds
+
+    @property
+    def remaining(self) -> float:
+        return max(0.0, self._end - time.monotonic())

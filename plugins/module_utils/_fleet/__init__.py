@@ -1,0 +1,1 @@
+"""Internal: work on many tenants at once."""

@@ -1,0 +1,1 @@
+"""Internal: the audit's checks, probes and reports."""

@@ -1,0 +1,96 @@
+"""Internal: whether a tenant's credentials open only its own API."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+from collections.abc import Iterator
+from itertools import islice
+
+from ..._core.data import Object
+from ..._core.run import Run
+from ..._kube.client import ApiError, Kube
+from ..._kube.connection import connect
+from ..._kube.wait import listed
+from ..._systems.vcluster.access import is_addressable, published_kubeconfig, tenant_connection
+from ..._systems.vcluster.request import default_namespace
+from .checks import Result, failed, not_checked, passed
+from .drift import onboarding
+
+_MOST_NEIGHBOURS_TRIED = 3
+
+
+class Neighbours:
+    """Each tenant is tried on the next one that answers, not on all. Comparing the CAs covers the other pairs."""
+
+    def __init__(self, kube: Kube, names: list[str]) -> None:
+        self._clusters: dict[str, Object] = {}
+        self._by_authority: dict[str, list[str]] = {}
+        for name in sorted(names):
+            # A tenant's own checks report a kubeconfig that is missing or damaged.
+            with contextlib.suppress(Exception):
+                cluster = (published_kubeconfig(kube, name, default_namespace(name)) or {})["clusters"][0]["cluster"]
+                self._by_authority.setdefault(cluster["certificate-authority-data"], []).append(name)
+                if is_addressable(cluster["server"]):
+                    self._clusters[name] = cluster
+        self._names = list(self._clusters)
+
+    def after(self, name: str) -> Iterator[tuple[str, Object]]:
+        start = bisect.bisect(self._names, name)
+        ring = (self._names[(start + step) % len(self._names)] for step in range(len(self._names)))
+        return islice(((other, self._clusters[other]) for other in ring if other != name), _MOST_NEIGHBOURS_TRIED)
+
+    def sharing_authority(self, name: str, authority: str) -> list[str]:
+        return [other for other in self._by_authority.get(authority, []) if other != name]
+
+
+def probe_credentials(host: Kube, run: Run, name: str, admin: Object, neighbours: Neighbours) -> Iterator[Result]:
+    """For a kubeconfig that was just seen to work. Only its certificate is shown, since a token could be kept."""
+    user = {key: value for key, value in admin["users"][0]["user"].items() if key != "token"}
+    if "client-key-data" not in user:
+        yield not_checked("credentials", name, "Its kubeconfig has no client certificate.")
+        return
+
+    def opens(cluster: Object) -> bool | None:
+        kubeconfig = {
+            **admin,
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": user}],
+        }
+        try:
+            with connect(tenant_connection(host, kubeconfig), run) as kube:
+                # Every user that is authenticated may read this, and no other.
+                kube.request("GET", "/api", retry=False)
+        except ApiError as error:
+            return False if error.status in (401, 403) else None
+        return True
+
+    answers = {"the host": opens(_host_cluster(host))}
+    for other, cluster in neighbours.after(name):
+        answers[f"tenant {other}"] = opens(cluster)
+        if answers[f"tenant {other}"] is not None:
+            break
+    opened, refused = ([api for api in answers if answers[api] is answer] for answer in (True, False))
+    twins = neighbours.sharing_authority(name, admin["clusters"][0]["cluster"]["certificate-authority-data"])
+    if opened or twins:
+        evidence = [f"Its administrator's certificate opens the API of {' and '.join(opened)}."] if opened else []
+        evidence += [f"It has the same CA as {listed(twins)}."] if twins else []
+        fix = f"Give it its own CA with vcluster certs rotate-ca {name} -n {default_namespace(name)}"
+        yield failed("credentials", name, " ".join(evidence), f"{fix}, and run {onboarding(name)}.")
+    elif answers["the host"] is None or (len(answers) > 1 and len(refused) < 2):
+        silent = [api for api in answers if answers[api] is None]
+        yield not_checked("credentials", name, f"No answer came from the API of {listed(silent)}.")
+    else:
+        by = " and by ".join(refused)
+        yield passed("credentials", name, f"Its certificate was refused by {by}. No other tenant has its CA.")
+
+
+def _host_cluster(host: Kube) -> Object:
+    settings = host.configuration
+    cluster = {
+        "server": settings.host,
+        "certificate-authority": settings.ssl_ca_cert,
+        "tls-server-name": settings.tls_server_name,
+        "insecure-skip-tls-verify": not settings.verify_ssl,
+    }
+    return {key: value for key, value in cluster.items() if value}

@@ -1,0 +1,76 @@
+"""Internal: whether the host enforces network policy. This is the one check that writes, and only for its own probe."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from ..._core.data import Object
+from ..._core.errors import Failure
+from ..._core.names import STATE_NAMESPACE
+from ..._core.run import Run
+from ..._kube.client import ApiError, Kube
+from ..._kube.kinds import SECRET
+from ..._site.gateway.settings import CENTRAL
+from ..._state.tenant_record import read_record
+from ..._systems.network_plugin.gate import ENFORCE_FIX
+from ..._systems.network_plugin.objects import NAMESPACE, mirrored
+from ..._systems.network_plugin.probe import most_due, probe, ready_nodes
+from ..._systems.network_plugin.results import faults_of, on_nodes, read_results
+from ..declared import Declared
+from .checks import FLEET, Result, counted, failed, not_checked, passed
+from .scope import Scope
+
+CHECK = "network-enforcement"
+_SETTINGS = ("network_policy_enforced", "probe_image", "image_registry")
+
+
+def check_enforcement(kube: Kube, run: Run, declared: Declared, scope: Scope) -> Iterator[Result]:
+    """Probe the nodes that are most due. An earlier failure stands until its node passes."""
+    settings = {name: declared.setting("", name) for name in _SETTINGS}
+    word = settings["network_policy_enforced"]
+    if word:
+        yield not_checked(CHECK, FLEET, "tenant_network_policy_enforced is true: the operator's word, without a probe.")
+        return
+    nodes = ready_nodes(kube)
+    due = most_due(nodes, read_results(kube))
+    obstacle = "tenant_network_policy_enforced is false" if word is False else _probe(kube, run, settings, due)
+    results = {node: result for node, result in read_results(kube).items() if node in nodes}
+    faults, times = faults_of(results), sorted(result.time for result in results.values())
+    fix = f"{ENFORCE_FIX[0].upper()}{ENFORCE_FIX[1:]}."
+    if faults or word is False:
+        last = max((results[node].time for node in faults), default="")
+        evidence = f"At {last}, {on_nodes(faults)}." if faults else f"{obstacle}."
+        yield failed(CHECK, FLEET, evidence, fix, "" if _is_relied_on(kube, scope.claims) else "low")
+    elif obstacle:
+        earlier = f" Earlier probes passed on {counted(len(times), 'node')}, the last at {times[-1]}." if times else ""
+        yield not_checked(CHECK, FLEET, f"Not probed: {obstacle}.{earlier}")
+    else:
+        evidence = (
+            f"At {times[-1]}, an allowed connection worked and denied ones failed on {counted(len(due), 'node')}."
+        )
+        rest = f" Of all {len(nodes)}, {len(times)} have passed since {times[0]}." if len(due) < len(nodes) else ""
+        yield passed(CHECK, FLEET, evidence + rest)
+
+
+def _probe(kube: Kube, run: Run, settings: Object, nodes: Collection[str]) -> str:
+    """Return what kept a node from being probed, or a blank."""
+    if run.check_mode or not nodes:
+        return "check mode starts no pod" if nodes else "no node is ready"
+    try:
+        return on_nodes(
+            probe(kube, run, nodes, mirrored(settings["probe_image"], settings["image_registry"])).obstacles
+        )
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return f"this account may not run pods in {NAMESPACE} ({str(error).partition(' with 403: ')[2]})"
+
+
+def _is_relied_on(kube: Kube, tenants: Collection[str]) -> bool:
+    """Say whether the host has the gateway, or a tenant that is not known to be trusted."""
+    try:
+        records = [read_record(kube, name) for name in tenants]
+    except Failure:
+        return True
+    is_trusted = all(record and record.spec.get("trusted") for record in records)
+    return not is_trusted or bool(kube.get(SECRET, CENTRAL, STATE_NAMESPACE))

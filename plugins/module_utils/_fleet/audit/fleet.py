@@ -1,0 +1,135 @@
+"""Internal: audit the fleet, and gather what every report is made from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timezone
+from functools import partial
+
+from ..._core.data import Object
+from ..._core.run import Run
+from ..._kube.client import Kube
+from ..._kube.identity import cluster_id
+from ..._kube.objects import namespace_of
+from ..._systems.vcluster.request import default_namespace
+from ..declared import Declared
+from .checks import FLEET, Result, guarded
+from .credentials import Neighbours
+from .enforcement import check_enforcement
+from .expiry import check_site_expiry
+from .fabric import check_fabric
+from .health import check_rollouts, check_stacks
+from .holds import check_held_nodes, check_node_policy, check_pool
+from .orphans import check_orphans
+from .reader import Reader
+from .runtime import check_default_runtime
+from .scope import Scope, read_scope
+from .settings import Settings
+from .shares import check_capacity, check_departments, check_gap, check_policy, shared_guarantees
+from .tenant import Examined, Site, examine_tenant
+from .usage import HOST, Usage, read_queues, read_usage, tidy
+from .verdict import judge, plain_text, worst
+
+FORMAT = 1
+_TENANTS_AT_ONCE = 6
+
+
+def audit_fleet(client: Kube, run: Run, declared: Declared, settings: Settings, params: Object) -> Object:
+    now, writing, run = datetime.now(timezone.utc), run, run.rehearsal()
+    with Reader(client, run) as kube:
+        scope = read_scope(kube, run, declared, params["limit"], is_whole=settings.whole_inventory)
+        usage, queues = _host_usage(kube, scope), read_queues(kube)
+        neighbours, answered = Neighbours(kube, list(scope.claims)), frozenset(params["answered"] or ())
+        site = Site(kube, declared, answered, scope, neighbours, settings.certificate_days, now)
+        with ThreadPoolExecutor(_TENANTS_AT_ONCE) as pool:
+            examined = list(pool.map(partial(examine_tenant, site, run), scope.audited))
+        results = list(_check_host(kube, run, scope, usage, params["fabric_audit"]))
+        results += guarded(["expiry"], FLEET, lambda: check_site_expiry(kube, settings.certificate_days, now))
+    # Last, so that the probe's pods are in no other check's view.
+    results += guarded(["network-enforcement"], FLEET, lambda: check_enforcement(client, writing, declared, scope))
+
+    tenants = [_tenant_row(scope, usage, each) for each in examined]
+    for row, each in zip(tenants, examined):
+        results += each.results
+        if row["isolation"] in ("dedicated", "private") and row["allocated"] is not None:
+            results.append(check_capacity(each.name, row["guaranteed"], (each.usage or usage).nodes))
+    verdict = judge(results, settings.fail_on)
+    for row in tenants:
+        row["status"] = worst(each["status"] for each in verdict["results"] if each["tenant"] == row["name"])
+    private = {each.name: each.usage for each in examined if each.usage}
+    pending = [pod for pod in usage.pending if pod["tenant"] not in scope.left_out]
+    pending += [pod for each in examined for pod in (each.usage.pending if each.usage else each.refused)]
+    report: Object = plain_text(
+        {
+            "format": FORMAT,
+            "time": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+            "host": client.configuration.host,
+            "cluster_id": cluster_id(client),
+            "left_out": scope.left_out,
+            **verdict,
+            "tenants": tenants,
+            "nodes": [{**node, "cluster": name} for name, own in {"": usage, **private}.items() for node in own.nodes],
+            "held": [
+                {"name": node, "reason": hold.reason, "tenant": hold.tenant}
+                for node, hold in sorted(scope.holds.items())
+            ],
+            "queues": [
+                *({**queue, "cluster": ""} for queue in queues),
+                *({**queue, "cluster": each.name} for each in examined for queue in each.queues),
+            ],
+            "pending": sorted(pending, key=lambda pod: (pod["tenant"], pod["pod"])),
+        }
+    )
+    return report
+
+
+def _host_usage(kube: Kube, scope: Scope) -> Usage:
+    tenants = {default_namespace(name): name for name in scope.origins}
+    owners = {node: name for name, claim in scope.claims.items() for node in claim.nodes}
+    return read_usage(
+        kube, lambda pod: tenants.get(namespace_of(pod) or "", HOST), lambda node: owners.get(node, ""), scope.holds
+    )
+
+
+def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: Object | None) -> Iterator[Result]:
+    yield from (check_gap(gap, FLEET) for name, gap in scope.gaps.items() if name not in scope.audited)
+    yield from guarded(["admission-policy"], FLEET, lambda: check_policy(kube, scope.claims))
+    yield from guarded(["node-policy"], FLEET, lambda: check_node_policy(kube))
+    yield from guarded(["pool"], FLEET, lambda: check_pool(kube))
+    yield from check_held_nodes(scope.holds)
+    yield from guarded(["departments"], FLEET, lambda: check_departments(kube, scope.claims))
+    yield check_capacity(FLEET, shared_guarantees(scope.claims), usage.nodes)
+    yield from guarded(["fabric"], FLEET, lambda: check_fabric(kube, run, scope, fabric_audit))
+    yield from guarded(["default-runtime"], FLEET, lambda: check_default_runtime(kube))
+    yield from (each.redacted(run) for each in guarded(["stacks"], FLEET, lambda: check_stacks(kube, run, FLEET)))
+    yield from guarded(["rollouts"], FLEET, lambda: check_rollouts(kube, FLEET))
+    yield from guarded(["orphans"], FLEET, lambda: check_orphans(kube, scope))
+
+
+def _tenant_row(scope: Scope, on_host: Usage, examined: Examined) -> Object:
+    """A number is None where it is not known, and a cap also where there is none."""
+    name, spec, claim = examined.name, examined.spec, scope.claims.get(examined.name)
+    is_private = claim is not None and claim.isolation == "private"
+    usage = examined.usage if is_private else on_host
+    caps = [spec["gpu_limit"]] if spec.get("gpu_limit", "unlimited") != "unlimited" else []
+    if claim and claim.isolation != "shared" and usage:
+        caps.append(sum(node["gpus"] for node in usage.nodes if node["owner"] == name))
+    capped = 0 if claim and claim.paused else min(caps, default=None)
+    guaranteed: float | None = claim.gpus if claim else 0
+    if is_private:
+        guaranteed = capped if spec.get("gpus") is None else spec["gpus"]
+    numbers = {
+        "guaranteed": guaranteed,
+        "capped": capped,
+        "allocated": usage.allocated[name] if usage else None,
+        "requested": usage.requested[name] if usage else None,
+    }
+    state = "absent" if claim is None else "closing" if claim.closing else "paused" if claim.paused else "present"
+    return {
+        "name": name,
+        "state": state,
+        "origin": scope.origins.get(name, ""),
+        **{key: getattr(claim, key, "") for key in ("isolation", "department", "runai")},
+        **{key: None if number is None else tidy(number) for key, number in numbers.items()},
+    }

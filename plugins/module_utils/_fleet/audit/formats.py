@@ -1,0 +1,136 @@
+"""Internal: the report as JSON, JUnit, CSV, Prometheus text and a table for the terminal."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from xml.etree import ElementTree
+
+from ..._core.data import Object
+from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
+from .checks import CHECKS, counted
+from .verdict import by_check, status_of
+
+NUMBERS = ("guaranteed", "capped", "allocated", "requested")
+THE_FLEET = "(fleet)"
+
+_MOST_ROWS = 20
+_MEANINGS = {
+    "guaranteed": "GPUs that a tenant is guaranteed.",
+    "capped": "The most GPUs that a tenant can use; absent without a cap.",
+    "allocated": "GPUs that a tenant's pods hold.",
+    "requested": "GPUs that a tenant's pods hold or wait for.",
+}
+
+
+def headline(report: Object) -> str:
+    counts = ", ".join(f"{count} {severity}" for severity, count in report["counts"].items() if count)
+    found = f"{counted(len(report['findings']), 'finding')} ({counts})" if counts else "no findings"
+    verdict = "Failed" if not report["passed"] else "Tolerated" if counts else "Passed"
+    return f"{verdict}: {found} for {counted(len(report['tenants']), 'tenant')}."
+
+
+def as_json(report: Object) -> str:
+    return json.dumps(report, indent=2, ensure_ascii=False) + "\n"
+
+
+def as_junit(report: Object) -> str:
+    """A suite for each tenant, and a case for each check."""
+    root = ElementTree.Element("testsuites", name="gpufleet audit")
+    for tenant, checks in by_check(report["results"]).items():
+        suite = ElementTree.SubElement(root, "testsuite", name=tenant or THE_FLEET, timestamp=report["time"][:-1])
+        for check, results in checks.items():
+            case = ElementTree.SubElement(suite, "testcase", classname=tenant or THE_FLEET, name=check)
+            status = status_of(results)
+            deciding = [each for each in results if each["status"] == status]
+            message = " ".join(each["evidence"] for each in deciding)
+            if status == FAIL:
+                failure = ElementTree.SubElement(case, "failure", message=message, type=deciding[0]["severity"])
+                failure.text = "\n".join([f"Expected: {CHECKS[check].title}.", *(each["fix"] for each in deciding)])
+            elif status == NOT_CHECKED:
+                ElementTree.SubElement(case, "skipped", message=message)
+            else:
+                ElementTree.SubElement(case, "system-out").text = message
+    for element in (root, *root):
+        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped"), ("errors", "error")):
+            element.set(total, str(len(element.findall(f".//{tag}"))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def as_csv(report: Object) -> str:
+    def cell(value: object) -> object:
+        # A spreadsheet would run it as a formula.
+        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value
+
+    text, columns = io.StringIO(), ("department", "isolation", "state", *NUMBERS)
+    rows = ([cell(tenant[key]) for key in ("name", *columns)] for tenant in report["tenants"])
+    csv.writer(text, lineterminator="\n").writerows([("tenant", *columns), *rows])
+    return text.getvalue()
+
+
+def as_prometheus(report: Object) -> str:
+    return "".join(f"{line}\n" for metric in _metrics(report) for line in _gauge(*metric))
+
+
+def as_table(report: Object) -> str:
+    """Short also for a large fleet: the worst findings, and the tenants that have any."""
+    tenants = sorted(report["tenants"], key=lambda tenant: tenant["status"] == PASS)
+    rows = [
+        [each["name"], each["isolation"] or "-", each["state"], *(spelt(each[key]) for key in NUMBERS), each["status"]]
+        for each in tenants[:_MOST_ROWS]
+    ]
+    lines = _aligned([[title.upper() for title in ("tenant", "isolation", "state", *NUMBERS, "audit")], *rows])
+    lines += _more(tenants, "tenants")
+    for each in report["findings"][:_MOST_ROWS]:
+        lines.append(f"{each['severity'].upper()} {each['tenant'] or THE_FLEET} {each['check']}: {each['evidence']}")
+        lines.append(f"  Fix: {each['fix']}")
+    lines += _more(report["findings"], "findings")
+    if unseen := dict.fromkeys(each["check"] for each in report["results"] if each["status"] == NOT_CHECKED):
+        lines.append(f"Not checked everywhere: {', '.join(unseen)}.")
+    return "\n".join([*lines, headline(report), ""])
+
+
+def spelt(number: float | None) -> str:
+    return "-" if number is None else f"{number:.10g}"
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _more(items: Sequence[object], what: str) -> list[str]:
+    return [f"And {len(items) - _MOST_ROWS} more {what}."] if items[_MOST_ROWS:] else []
+
+
+def _metrics(report: Object) -> Iterator[tuple[str, str, list[tuple[Object, float]]]]:
+    started = datetime.strptime(report["time"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
+    yield "audit_timestamp_seconds", "When the audit began.", [({}, started)]
+    yield "audit_passed", "Whether no finding was severe enough to fail the audit.", [({}, report["passed"])]
+    yield "audit_findings", "Findings.", [({"severity": key}, count) for key, count in report["counts"].items()]
+    checks = [
+        ({"tenant": tenant, "check": check, "status": status_of(results)}, 1.0)
+        for tenant, own in by_check(report["results"]).items()
+        for check, results in own.items()
+    ]
+    yield "audit_check", "Always 1, with a check's status as a label. The fleet's own have no tenant.", checks
+    for key, meaning in _MEANINGS.items():
+        known = [each for each in report["tenants"] if each[key] is not None]
+        samples = [({"tenant": each["name"], "department": each["department"]}, each[key]) for each in known]
+        yield f"tenant_{key}_gpus", meaning, samples
+    waiting = [pod["tenant"] for pod in report["pending"]]
+    samples = [({"tenant": each["name"]}, waiting.count(each["name"])) for each in report["tenants"]]
+    yield "tenant_pending_pods", "A tenant's pods that have not started.", samples
+
+
+def _gauge(name: str, meaning: str, samples: list[tuple[Object, float]]) -> Iterator[str]:
+    yield f"# HELP gpufleet_{name} {meaning}"
+    yield f"# TYPE gpufleet_{name} gauge"
+    for labels, value in samples:
+        # For printable text, JSON's escapes are Prometheus's.
+        pairs = ",".join(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in labels.items())
+        yield f"gpufleet_{name}{f'{{{pairs}}}' if pairs else ''} {value:.15g}"

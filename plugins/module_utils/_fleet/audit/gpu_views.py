@@ -1,0 +1,161 @@
+"""Internal: the parts of the HTML page that show who has the GPUs, and who waits for them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..._core.data import Object
+from ..._kube.wait import listed
+from .checks import counted
+from .formats import NUMBERS, spelt
+from .markup import Markup, table, tag
+from .usage import HOST
+
+_GROUPS = ("Shared pool", "Node pools", "Dedicated nodes", "Held nodes", "Private nodes")
+_MOST_TICKS = 64
+_MOST_PENDING_ROWS = 100
+
+
+class _Colours:
+    """Neighbours in the alphabet get hues that lie far apart, and red is kept for faults."""
+
+    def __init__(self, report: Object) -> None:
+        names = {tenant["name"] for tenant in report["tenants"]}
+        self._places = {name: place for place, name in enumerate(sorted({*names, *report["left_out"]}))}
+
+    def of(self, name: str) -> str:
+        if name not in self._places:
+            return "#8791a0"
+        place = self._places[name]
+        return f"hsl({25 + (190 + place * 185.4) % 300:.0f} 55% {(50, 40, 58)[place % 3]}%)"
+
+    def named(self, name: str) -> Markup:
+        return tag("span.named", tag("i", style=f"background:{self.of(name)}"), name, title=name)
+
+
+def gpu_map(report: Object) -> Iterator[Markup]:
+    colours = _Colours(report)
+    groups: dict[str, list[Object]] = {title: [] for title in _GROUPS}
+    for node in sorted(report["nodes"], key=lambda node: (node["owner"], _naturally(node["name"]))):
+        groups[_group_of(node)].append(node)
+    if not report["nodes"]:
+        yield tag("p.empty", "No node has a GPU.")
+    for title, nodes in groups.items():
+        if nodes:
+            used, gpus = sum(map(_used, nodes)), sum(node["gpus"] for node in nodes)
+            total = f" {spelt(round(used, 3))} of {counted(gpus, 'GPU')} allocated, on {counted(len(nodes), 'node')}"
+            yield tag("h3", title, tag("span.note", total))
+            yield tag("div.nodes", (_node(node, colours) for node in nodes))
+
+
+def _group_of(node: Object) -> str:
+    if node["cluster"] or node["owner"]:
+        return "Private nodes" if node["cluster"] else "Dedicated nodes"
+    return "Held nodes" if node["state"] == "held" else "Node pools" if node["node_pool"] else "Shared pool"
+
+
+def queue_tree(report: Object) -> Iterator[Markup]:
+    colours, rows = _Colours(report), list(_queue_rows(report))
+    if not rows:
+        yield tag("p.empty", "There is no queue.")
+        return
+    key = (("held", "allocated"), ("waits", "waiting"), ("guarantee", "guarantee"), ("cap", "cap"))
+    yield tag("p.note.key", (tag("span", tag(f"i.{look}"), word) for look, word in key), "Each bar has its own scale.")
+    titles = ("Queue", "Use against guarantee", *(tag("th.number", key.capitalize()) for key in NUMBERS))
+    yield table("table.queues", titles, (_queue(depth, queue, colours) for depth, queue in rows))
+
+
+def pending_pods(report: Object) -> Iterator[Markup]:
+    alike: dict[tuple[str, str, str], list[Object]] = {}
+    for pod in report["pending"]:
+        alike.setdefault((pod["tenant"], pod["reason"], pod["message"]), []).append(pod)
+    if not alike:
+        yield tag("p.empty", "No pod is waiting.")
+        return
+    colours, largest = _Colours(report), sorted(alike.items(), key=lambda item: -len(item[1]))
+    rows = (
+        tag(
+            "tr",
+            tag("td", colours.named(tenant)),
+            tag("td", listed([pod["pod"] for pod in pods], 2)),
+            tag("td.number", spelt(round(sum(pod["gpus"] for pod in pods), 3))),
+            tag("td", tag("b", reason), tag("div.note", message)),
+        )
+        for (tenant, reason, message), pods in largest[:_MOST_PENDING_ROWS]
+    )
+    yield table("table.pending", ("Tenant", "Pods", tag("th.number", "GPUs"), "Why"), rows)
+    if more := sum(len(pods) for _key, pods in largest[_MOST_PENDING_ROWS:]):
+        yield tag("p.note", f"And {counted(more, 'more pod')}, which audit.json lists.")
+
+
+def _naturally(name: str) -> str:
+    """So that gpu-2 comes before gpu-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
+
+
+def _used(node: Object) -> float:
+    return float(sum(node["used"].values()))
+
+
+def _percent(part: float, whole: float) -> str:
+    return f"{100 * part / whole if whole else 0:.2f}%"
+
+
+def _node(node: Object, colours: _Colours) -> Markup:
+    size, is_ready = max(node["gpus"], _used(node)), node["state"] == "ready"
+    shares = (
+        tag("i", style=f"width:{_percent(gpus, size)};background:{colours.of(tenant)}", title=f"{tenant}: {gpus}")
+        for tenant, gpus in node["used"].items()
+    )
+    used = {node["owner"]: 0, **node["used"]} if node["owner"] else node["used"]
+    users = [tag("div", colours.named(tenant), tag("span", spelt(gpus))) for tenant, gpus in used.items()]
+    return tag(
+        "div.node" if is_ready else "div.node.away",
+        tag("div.title", tag("b", node["name"]), tag("span", f"{spelt(round(_used(node), 3))}/{node['gpus']}")),
+        tag("div.gpus", shares, style=f"--gpus:{node['gpus'] if 0 < node['gpus'] <= _MOST_TICKS else 1}"),
+        tag("div.users", None if is_ready else tag("em", node["state"]), users or tag("div.note", "idle")),
+    )
+
+
+def _queue_rows(report: Object) -> Iterator[tuple[int, Object]]:
+    """The host's tree, and then the tenants that have no queue in it."""
+    queues = {queue["name"]: queue for queue in report["queues"] if not queue["cluster"]}
+    children: dict[str, list[Object]] = {}
+    for __, queue in sorted(queues.items()):
+        children.setdefault(queue["parent"] if queue["parent"] in queues else "", []).append(queue)
+
+    def branch(queue: Object, depth: int) -> list[tuple[int, Object]]:
+        return [(depth, queue), *(row for child in children.get(queue["name"], []) for row in branch(child, depth + 1))]
+
+    tenants = {*report["left_out"], *(tenant["name"] for tenant in report["tenants"])}
+    for rows in (branch(root, 0) for root in children.get("", [])):
+        # Such as KAI's default queues, as it installs them.
+        if any(queue["name"] in tenants or queue["guaranteed"] or queue["requested"] for _depth, queue in rows):
+            yield from rows
+    if apart := [each for each in report["tenants"] if each["name"] not in queues and each["state"] != "absent"]:
+        yield 0, {"name": "Without a host queue", **dict.fromkeys(NUMBERS), "is_heading": True}
+        yield from ((1, tenant) for tenant in apart)
+
+
+def _queue(depth: int, queue: Object, colours: _Colours) -> Markup:
+    if queue.get("is_heading"):
+        return tag("tr.root", tag("td", queue["name"], colspan=2 + len(NUMBERS)))
+    guaranteed, capped, allocated, requested = (queue[key] for key in NUMBERS)
+    scale = 1.04 * max(queue[key] or 0 for key in NUMBERS)
+    colour = f"--colour:{colours.of(queue['name'] if depth else HOST)}"
+    bar = tag(
+        "div.bar",
+        tag("i.waits", style=f"width:{_percent(requested or 0, scale)}"),
+        tag("i.held", style=f"width:{_percent(allocated or 0, scale)}"),
+        tag("i.cap", style=f"left:{_percent(capped, scale)}") if capped else None,
+        tag("i.guarantee", style=f"left:{_percent(guaranteed, scale)}") if guaranteed else None,
+        style=colour,
+    )
+    name = colours.named(queue["name"]) if depth else queue["name"]
+    return tag(
+        "tr" if depth else "tr.root",
+        tag("td", name, style=f"padding-left:{12 + 16 * depth}px"),
+        tag("td", bar),
+        (tag("td.number", spelt(queue[key])) for key in NUMBERS),
+    )

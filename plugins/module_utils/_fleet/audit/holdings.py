@@ -1,0 +1,116 @@
+"""Internal: find what a tenant's pods hold on the host beyond what its queue counts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from ..._core.data import Object, dig
+from ..._core.names import SYNCED_LABEL
+from ..._core.quantity import as_quantity
+from ..._kube.client import Kube
+from ..._kube.kinds import NODE, POD
+from ..._kube.objects import annotations_of, is_terminating, labels_of, name_of
+from ..._kube.wait import listed
+from ..._systems.kai.capacity import gpus_of
+from ..._systems.kai.queue import POD_GROUP
+from ..._tenant.fences.control_plane_nodes import control_plane_nodes
+from ..._tenant.input.tenant import Tenant
+from .checks import Result, counted, failed, passed
+from .usage import pod_gpus, tidy
+
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+# A kubelet needs a moment to report a container that it has killed.
+_SLACK = timedelta(minutes=1)
+
+
+def check_counted(kube: Kube, tenant: Tenant, now: datetime) -> Iterator[Result]:
+    """KAI neither counts nor reclaims a pod that has no group, or that is terminating."""
+    name, namespace = tenant.name, tenant.namespace
+    nodes = {name_of(node): node for node in kube.find(NODE)}
+
+    def gpus(pods: list[Object]) -> float:
+        return tidy(sum(pod_gpus(pod, nodes.get(pod["spec"]["nodeName"])) for pod in pods))
+
+    def spelt(pods: list[Object]) -> str:
+        return f"{counted(gpus(pods), 'GPU')}: {listed(list(map(name_of, pods)))}"
+
+    holders = [pod for pod in _bound_pods(kube, tenant) if gpus([pod])]
+    terminating = list(filter(is_terminating, holders))
+    late = [pod for pod in terminating if _is_late(pod, tenant, now)]
+    loose = _without_a_group(kube, tenant, [pod for pod in holders if not is_terminating(pod)])
+    if loose:
+        evidence = f"Running pods without a PodGroup in its queue hold {spelt(loose)}."
+        yield failed("counted", name, evidence, f"Delete them: kubectl delete pod -n {namespace} NAME.")
+    if late:
+        evidence = f"Pods that terminate for too long hold {spelt(late)}."
+        fix = f"End them: kubectl delete pod -n {namespace} NAME --grace-period=1. If one stays, see to its node."
+        yield failed("counted", name, evidence, fix, "medium")
+    if not loose and not late:
+        held = spelt(terminating) if terminating else "no GPU"
+        yield passed("counted", name, f"Each running GPU pod is in its queue. Terminating pods hold {held}.")
+
+
+def check_placement(kube: Kube, tenant: Tenant) -> Iterator[Result]:
+    """For a shared tenant, whose pods without a GPU are limited one by one and never evicted."""
+    pods, closed = _bound_pods(kube, tenant), set(map(name_of, control_plane_nodes(kube, tenant)))
+    gpuless = [pod for pod in pods if not pod_gpus(pod, None) and "gpu-memory" not in annotations_of(pod)]
+    crowded = [name_of(node) for node in kube.find(NODE) if gpus_of(node) and _take_most_of(node, gpuless)]
+    misplaced = [name_of(pod) for pod in pods if pod["spec"]["nodeName"] in closed]
+    if crowded:
+        evidence = f"Its pods without a GPU request over half of the CPU or memory of {listed(crowded)}."
+        fix = "Have it move them, or cap requests.cpu and requests.memory in tenant_quota."
+        yield failed("placement", tenant.name, evidence, fix)
+    if misplaced:
+        evidence = f"From before the taint, a control-plane node still runs {listed(misplaced)}."
+        fix = f"Delete them, and their controllers start them elsewhere: kubectl delete pod -n {tenant.namespace} NAME."
+        yield failed("placement", tenant.name, evidence, fix, "low")
+    if not crowded and not misplaced:
+        yield passed(
+            "placement", tenant.name, "None of its pods is on a control-plane node, and they fill no GPU node."
+        )
+
+
+def _bound_pods(kube: Kube, tenant: Tenant) -> list[Object]:
+    pods = kube.find(POD, tenant.namespace, fields=_UNFINISHED)
+    return [pod for pod in pods if dig(pod, "spec.nodeName") and SYNCED_LABEL in labels_of(pod)]
+
+
+def _is_late(pod: Object, tenant: Tenant, now: datetime) -> bool:
+    metadata = pod["metadata"]
+    # The timestamp is when the grace period ends.
+    due = datetime.fromisoformat(metadata["deletionTimestamp"].replace("Z", "+00:00"))
+    is_too_long = metadata.get("deletionGracePeriodSeconds", 0) > tenant.spec["max_grace_seconds"]
+    return now - due > _SLACK or (is_too_long and tenant.spec["isolation"] == "shared")
+
+
+def _without_a_group(kube: Kube, tenant: Tenant, pods: list[Object]) -> list[Object]:
+    def loose(groups: list[Object]) -> list[Object]:
+        # KAI knows a group by its name alone, so a namesake in another namespace may take its place.
+        names = Counter(map(name_of, groups))
+        own = {name_of(each) for each in groups if dig(each, "spec.queue") == tenant.name and names[name_of(each)] == 1}
+        return [pod for pod in pods if annotations_of(pod).get("pod-group-name") not in own]
+
+    if not pods or not loose(kube.find(POD_GROUP)):
+        return []
+    # The audit read groups and pods at different times, so look again: at the groups, and then at the pods.
+    suspects = loose(kube.request("GET", POD_GROUP.path())["items"] or [])
+    live = kube.request("GET", POD.path(tenant.namespace), query={"fieldSelector": _UNFINISHED})["items"] or []
+    running = {pod["metadata"]["uid"] for pod in live if not is_terminating(pod)}
+    return [pod for pod in suspects if pod["metadata"]["uid"] in running]
+
+
+def _take_most_of(node: Object, pods: list[Object]) -> bool:
+    containers = [
+        container
+        for pod in pods
+        if pod["spec"]["nodeName"] == name_of(node)
+        for container in (*pod["spec"]["containers"], *dig(pod, "spec.initContainers", []))
+        if container in pod["spec"]["containers"] or container.get("restartPolicy")
+    ]
+    return any(
+        2 * sum(as_quantity(dig(each, f"resources.requests.{resource}", 0)) or 0 for each in containers)
+        > (as_quantity(dig(node, f"status.allocatable.{resource}", 0)) or 0)
+        for resource in ("cpu", "memory")
+    )

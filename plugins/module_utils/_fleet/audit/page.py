@@ -1,0 +1,188 @@
+"""Internal: the report as one HTML page, without scripts and without anything to fetch."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from ..._core.data import Object
+from ..._kube.wait import listed
+from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
+from .checks import CHECKS, FLEET, counted
+from .formats import THE_FLEET, headline, spelt
+from .gpu_views import gpu_map, pending_pods, queue_tree
+from .markup import Markup, table, tag
+from .style import STYLE
+from .verdict import by_check, status_of
+
+_SIGNS = {PASS: "\u2713", FAIL: "\u2715", NOT_CHECKED: "?"}
+_WORDS = {PASS: "passed", FAIL: "failed", NOT_CHECKED: "not checked"}
+_COMMAND = re.compile(r"((?:\S+\.yml|kubectl|vcluster certs).*?)(?=[,.](?: |$)| or\b| with |$)")
+
+
+def as_html(report: Object) -> str:
+    sections = {
+        "Findings": _findings(report),
+        "GPU map": gpu_map(report),
+        "Queues": queue_tree(report),
+        "Pending pods": pending_pods(report),
+        "Checks": _matrix(report),
+        "Not checked": _unseen(report),
+        "Evidence": _evidence(report),
+    }
+    anchors = {title: title.lower().replace(" ", "-") for title in sections}
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content="default-src 'none'; style-src 'unsafe-inline'"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"GPU fleet audit, {_when(report)}"),
+        tag("style", Markup(STYLE)),
+    )
+    body = tag(
+        "body",
+        _header(report),
+        tag("nav", (tag("a", title, href=f"#{anchor}") for title, anchor in anchors.items())),
+        tag("main", (tag("section", tag("h2", title), parts, id=anchors[title]) for title, parts in sections.items())),
+        tag("footer", "Made by gpufleet.tenancy. The audit only reads; its probes are server-side dry runs."),
+    )
+    return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def _when(report: Object) -> str:
+    return str(report["time"].replace("T", " ").replace("Z", " UTC"))
+
+
+def _header(report: Object) -> Markup:
+    fail_on, left_out = report["fail_on"], report["left_out"]
+    rule = "This run was set never to fail." if fail_on == "never" else f"It fails at severity {fail_on} or worse."
+    tone = FAIL if not report["passed"] else "warn" if report["findings"] else PASS
+    statuses = Counter(result["status"] for result in report["results"])
+    gpus = sum(node["gpus"] for node in report["nodes"])
+    used = sum(sum(node["used"].values()) for node in report["nodes"])
+    figures = {
+        "tenants without a fault": (sum(each["status"] == PASS for each in report["tenants"]), len(report["tenants"])),
+        "checks passed": (statuses[PASS], len(report["results"])),
+        "not checked": (statuses[NOT_CHECKED], None),
+        "GPUs allocated": (round(used, 3), gpus),
+        "pods pending": (len(report["pending"]), None),
+    }
+    return tag(
+        "header",
+        tag("h1", "GPU fleet audit"),
+        tag("p.note", f"{_when(report)} \u00b7 host cluster ", tag("code", report["host"])),
+        tag(
+            f"p.verdict.{tone}",
+            tag("strong", headline(report)),
+            f" {rule}",
+            f" Left out of this run: {listed(left_out)}." if left_out else None,
+        ),
+        tag(
+            "div.figures",
+            (
+                tag("div", tag("b", spelt(part)), None if whole is None else f" of {whole}", tag("span", what))
+                for what, (part, whole) in figures.items()
+            ),
+        ),
+    )
+
+
+def _findings(report: Object) -> Markup:
+    if not report["findings"]:
+        return tag("p.empty", "None. All that was checked agrees.")
+    return table("table.findings", ("Severity", "Tenant", "Evidence", "Fix"), map(_finding, report["findings"]))
+
+
+def _finding(finding: Object) -> Markup:
+    effects = [" of ".join(filter(None, (each["check"], each["tenant"]))) for each in finding["effects"]]
+    pieces = _COMMAND.split(finding["fix"])
+    return tag(
+        "tr",
+        tag("td", tag(f"span.badge.{finding['severity']}", finding["severity"])),
+        tag("td", tag("b", finding["tenant"] or THE_FLEET), tag("div.note", finding["check"])),
+        tag(
+            "td",
+            finding["evidence"],
+            tag("div.note", f"Expected: {CHECKS[finding['check']].title}."),
+            tag("div.note", f"So these fail too: {listed(effects)}.") if effects else None,
+        ),
+        tag("td", (tag("code", piece) if index % 2 else piece for index, piece in enumerate(pieces))),
+    )
+
+
+def _sign(status: str, title: str = "") -> Markup:
+    return tag(f"span.sign.{status}", _SIGNS[status], title=title, role="img", aria_label=_WORDS[status])
+
+
+def _matrix(report: Object) -> Iterator[Markup]:
+    grouped = by_check(report["results"])
+    checks = [check for check in CHECKS if any(check in own for own in grouped.values())]
+    kinds = {each["name"]: _kind(each) for each in report["tenants"]}
+
+    def cell(results: list[Object] | None) -> Markup:
+        return tag("td", results and _sign(status_of(results), " ".join(each["evidence"] for each in results)[:400]))
+
+    rows = (
+        tag(
+            "tr",
+            tag("th", tag("a", tenant or THE_FLEET, href=f"#of-{tenant}"), " ", tag("span.note", kinds.get(tenant))),
+            (cell(own.get(check)) for check in checks),
+        )
+        for tenant, own in grouped.items()
+    )
+    yield tag(
+        "p.note", ((_sign(status), f" {word} \u2003") for status, word in _WORDS.items()), "blank: does not apply"
+    )
+    titles = (tag("th", tag("span", check), title=CHECKS[check].title) for check in checks)
+    yield table("table.matrix", ("Tenant", *titles), rows)
+
+
+def _kind(tenant: Object) -> str:
+    marks = (tenant["runai"] and "Run:ai", tenant["origin"] == "survey" and "survey")
+    state = tenant["state"] != "present" and tenant["state"]
+    return ", ".join(filter(None, (tenant["isolation"], *marks, state)))
+
+
+def _unseen(report: Object) -> Iterator[Markup]:
+    reasons: dict[str, dict[str, list[str]]] = {}
+    for result in report["results"]:
+        if result["status"] == NOT_CHECKED:
+            reasons.setdefault(result["evidence"], {}).setdefault(result["tenant"], []).append(result["check"])
+    alike: dict[tuple[str, str], list[str]] = {}
+    for why, tenants in reasons.items():
+        for tenant, checks in tenants.items():
+            alike.setdefault((", ".join(checks), why), []).append(tenant or THE_FLEET)
+    yield tag("p.note", "These count neither as passed nor as failed.")
+    rows = (
+        tag("tr", tag("td", checks), tag("td", listed(tenants, 8)), tag("td", why))
+        for (checks, why), tenants in alike.items()
+    )
+    yield table("table.thirds", ("Check", "Tenant", "Why"), rows)
+
+
+def _evidence(report: Object) -> Iterator[Markup]:
+    for tenant, checks in by_check(report["results"]).items():
+        results = [result for own in checks.values() for result in own]
+        counts = Counter(result["status"] for result in results)
+        tally = ", ".join(f"{counts[status]} {word}" for status, word in _WORDS.items() if counts[status])
+        rows = (
+            tag(
+                "tr",
+                tag("td", _sign(each["status"])),
+                tag("td", CHECKS[each["check"]].title),
+                tag("td", each["evidence"]),
+            )
+            for each in results
+        )
+        yield tag(
+            "details",
+            tag(
+                "summary",
+                tag("b", tenant or THE_FLEET),
+                tag("span.note", f" {counted(len(results), 'check')}: {tally}"),
+            ),
+            # A link to what is inside opens it.
+            tag("div", table("table.evidence", ("", "Check", "What was seen"), rows), id=f"of-{tenant}"),
+            open="open" if tenant == FLEET or counts[FAIL] else None,
+        )

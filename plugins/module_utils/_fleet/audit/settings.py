@@ -1,0 +1,47 @@
+"""Internal: the audit_* variables, read as people and surveys give them."""
+
+from __future__ import annotations
+
+import difflib
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..._core.data import Object, dig
+from ..._core.input import Reader, one_of, switch, text, whole_number
+from ..declared import read_settings
+from .checks import SEVERITIES
+
+PREFIX = "audit_"
+SETTINGS: dict[str, tuple[Reader, object]] = {
+    "fail_on": (one_of(*SEVERITIES, "never"), "high"),
+    "output_dir": (text, "audit-reports"),
+    "certificate_days": (whole_number, 30),
+    "whole_inventory": (switch, None),
+}
+_MOST_DAYS = 36500
+
+
+@dataclass(frozen=True)
+class Settings:
+    fail_on: str
+    output_dir: Path
+    certificate_days: int
+    whole_inventory: bool
+
+
+def read_audit_settings(params: Object) -> Settings:
+    # Other roles use this prefix too, as for auditd, so only what looks like a slip is refused.
+    given = {
+        name: value
+        for name, value in dig(params, "inventory.settings.variables", {}).items()
+        if difflib.get_close_matches(name.removeprefix(PREFIX), SETTINGS, cutoff=0.75)
+    }
+    own = {**dig(params, "inventory.settings", {}), "variables": given}
+    values = read_settings(PREFIX, SETTINGS, {"inventory": {"settings": own}})
+    started_in = Path(next(iter(dig(params, "inventory.others.search_path", [])), Path.cwd()))
+    return Settings(
+        values["fail_on"],
+        started_in / Path(values["output_dir"]).expanduser(),
+        min(values["certificate_days"], _MOST_DAYS),
+        not params["may_be_sliced"] if values["whole_inventory"] is None else values["whole_inventory"],
+    )

@@ -1,0 +1,278 @@
+"""Internal: audit one tenant. The inventory is compared with its record, and all else with that record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Callable
+
+from ..._core.data import Object
+from ..._core.names import STATE_NAMESPACE
+from ..._core.run import Change, Deadline, Run
+from ..._helm.program import helm_for
+from ..._kube.connection import connect
+from ..._kube.rollout import rollout_pending
+from ..._site.runai.environments import TEAMS_NOT_COMPARED
+from ..._state.ledger import Ledger
+from ..._state.tenant_record import printable_records, read_record, record_name
+from ..._systems.vcluster.access import Access, ensure_access, tenant_connection
+from ..._systems.vcluster.workload import find_workload, is_stopped
+from ..._tenant.access.login import ensure_login
+from ..._tenant.host import Fenced, ensure_on_host
+from ..._tenant.input.request import Order
+from ..._tenant.input.tenant import Tenant, checked_tenant
+from ..._tenant.input.variables import PREFIX
+from ..._tenant.inside import ensure_inside
+from ..._tenant.pausing import choose_pause
+from ..._tenant.relay import Relay
+from ..declared import Declared
+from ..upgrade.mark import read_mark
+from .checks import Result, counted, failed, guarded, not_checked, passed
+from .credentials import Neighbours, probe_credentials
+from .drift import INSIDE, describe, drift_results, offboarding, on_host, onboarding
+from .evasions import probe_evasions
+from .expiry import check_expiry
+from .health import check_rollouts, check_stacks
+from .holdings import check_counted, check_placement
+from .network import check_network_policies
+from .reader import Reader
+from .scope import Scope
+from .shares import check_gap
+from .usage import Usage, read_queues, read_usage, refused_pods
+
+_ON_HOST = ("ledger", "namespace", "queue", "nodes", "release", "cluster")
+_PROBED = ("evasions", "network-policy", "expiry")
+_THROUGH_ITS_API = ("credentials", "access", "stacks")
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the audits of all tenants share."""
+
+    kube: Reader
+    declared: Declared
+    answered: frozenset[str]
+    """The names of the extra variables."""
+    scope: Scope
+    neighbours: Neighbours
+    certificate_days: int
+    now: datetime
+
+
+@dataclass
+class Examined:
+    name: str
+    results: list[Result] = field(default_factory=list)
+    spec: Object = field(default_factory=dict, repr=False)
+    usage: Usage | None = None
+    """Of a private tenant's own cluster."""
+    queues: list[Object] = field(default_factory=list)
+    refused: list[Object] = field(default_factory=list)
+
+
+def examine_tenant(site: Site, run: Run, name: str) -> Examined:
+    # Its own run keeps the secrets that are found in its cluster, so it cannot blank out words in another's evidence.
+    own = Run(check_mode=True)
+    examined = _Examiner(site, own, name).examine()
+    examined.results = [result.redacted(own).redacted(run) for result in examined.results]
+    return examined
+
+
+class _Examiner:
+    def __init__(self, site: Site, run: Run, name: str) -> None:
+        self._site, self._kube, self._run, self._name = site, site.kube, run, name
+        self._claim = site.scope.claims.get(name)
+        self._examined = Examined(name)
+        # Each is known once the step that finds it has worked.
+        self._order: Order
+        self._tenant: Tenant | None = None
+        self._fenced: Fenced | None = None
+        self._access: Access | None = None
+
+    def examine(self) -> Examined:
+        if gap := self._site.scope.gaps.get(self._name):
+            self._examined.results.append(check_gap(gap, self._name))
+        self._look(["inventory"], self._inventory)
+        if tenant := self._tenant:
+            self._examined.spec = tenant.spec
+            self._look(_ON_HOST, self._on_host)
+            if not tenant.is_private:
+                self._look(["evasions"], lambda: probe_evasions(self._kube, self._run, tenant))
+            if not tenant.is_private and not tenant.spec["runai"]:
+                self._look(["counted"], lambda: check_counted(self._kube, tenant, self._site.now))
+            if tenant.spec["isolation"] == "shared":
+                self._look(["placement"], lambda: check_placement(self._kube, tenant))
+            if tenant.spec["nodes"] and not tenant.is_private:
+                self._look(["rollouts"], lambda: check_rollouts(self._kube, self._name))
+            self._look(["network-policy"], lambda: check_network_policies(self._kube, tenant))
+            site = self._site
+            self._look(["expiry"], lambda: check_expiry(self._kube, self._name, site.certificate_days, site.now))
+            self._look_inside(tenant)
+        else:
+            self._skip((*_ON_HOST, *_PROBED, *_THROUGH_ITS_API), "It has no spec to be compared with.")
+        return self._examined
+
+    def _look(self, checks: Iterable[str], look: Callable[[], Iterable[Result]]) -> None:
+        self._examined.results += guarded(checks, self._name, look)
+
+    def _skip(self, checks: Iterable[str], why: str) -> None:
+        done = {result.check for result in self._examined.results}
+        self._examined.results += [not_checked(check, self._name, why) for check in checks if check not in done]
+
+    def _drift(self, checks: Mapping[str, str]) -> list[Result]:
+        """Of what was rehearsed since the last call."""
+        # Before any value is cut short, which would leave the start of a secret.
+        changes = [Change(each.subject, *self._run.redact([each.before, each.after])) for each in self._run.changes]
+        self._run.changes.clear()
+        return list(drift_results(self._name, changes, checks))
+
+    def _inventory(self) -> Iterator[Result]:
+        name, claim, stored = self._name, self._claim, read_record(self._kube, self._name)
+        if claim and claim.closing:
+            yield failed("ledger", name, "Its offboarding has begun, and not ended.", f"Run {offboarding(name)}.")
+            return
+        if stored is None:
+            if name in self._site.scope.declared:
+                evidence = "It is in the inventory, and has no record of being onboarded."
+                yield failed("inventory", name, evidence, f"Run {onboarding(name)}.", "high")
+            elif claim:
+                evidence = f"Its record, Secret {STATE_NAMESPACE}/{record_name(name)}, is missing."
+                fix = "Restore that Secret from a backup, or put the tenant in the inventory with all its variables."
+                yield failed("inventory", name, evidence, fix, "high")
+            return
+        order = self._site.declared.order(name)
+        # As a survey without answers, onboarding keeps to the record, so an edit of the inventory is one finding.
+        machines = {*stored.spec.get("nodes", ()), *(claim.nodes if claim else ())}
+        self._order = replace(order, origin="survey", machines=machines)
+        self._tenant = checked_tenant(order, stored.spec)
+        if order.origin == "survey":
+            if stored.origin == "survey":
+                yield passed("inventory", name, "A survey made it, so its record decides.")
+            return
+
+        answered = frozenset(each.removeprefix(PREFIX) for each in self._site.answered)
+        old, new = printable_records(stored, replace(order, answered=answered).decide(self._run, stored))
+        if claim and old:
+            wanted = choose_pause(self._run, order, self._tenant, claim).by
+            old["state"], new["state"] = ("paused" if by else "present" for by in (claim.paused, wanted))
+        if old == new:
+            yield passed("inventory", name, "Its variables are those that it was last onboarded with.")
+        else:
+            sides = ({PREFIX + key: value for key, value in side.items()} for side in self._run.redact([old, new]))
+            evidence = describe(Change("Its record is not what the inventory says", *sides))
+            yield failed("inventory", name, evidence, f"Run {onboarding(name)}.")
+
+    def _on_host(self) -> Iterator[Result]:
+        name, order = self._name, self._order
+        try:
+            with helm_for(self._kube, order.helm_binary) as helm:
+                ledger = Ledger(self._kube, self._run)
+                fenced = ensure_on_host(self._kube, helm, self._run, Relay({}), order, ledger, self._deadline())
+        finally:
+            yield from self._drift(on_host(name, has_claim=name not in self._site.scope.gaps))
+        self._fenced = fenced
+        yield from (passed(check, name, evidence) for check, evidence in _agreements(fenced).items())
+        yield from _versions(fenced)
+        if mark := read_mark(self._kube, order.namespace):
+            evidence = f"Its upgrade from vCluster {mark.before.chart_version} has not passed its health gate."
+            yield failed("release", name, evidence, "Run upgrade-tenants.yml.", "medium")
+        if fenced.installed.is_paused:
+            yield not_checked("release", name, "Its objects are not compared while it is paused.")
+        if fenced.wanted.paused:
+            yield passed("cluster", name, "It is paused, and runs no pod.")
+        elif fenced.installed.is_paused:
+            fix = f"Run {onboarding(name)} -e tenant_state=present, or declare tenant_state: paused."
+            yield failed("cluster", name, "Its control plane was stopped by hand.", fix)
+        else:
+            yield from self._cluster(fenced)
+
+    def _cluster(self, fenced: Fenced) -> Iterator[Result]:
+        name, cluster = self._name, fenced.tenant.cluster
+        access = ensure_access(self._kube, self._run, cluster, fenced.installed, self._deadline(), wait=False)
+        workload = find_workload(self._kube, name, cluster.namespace)
+        fault = rollout_pending(workload) if workload and not is_stopped(workload) else "it does not run"
+        if fault or not access.is_ready:
+            evidence = f"Its control plane is not well: {fault or f'{access.endpoint} does not let us in'}."
+            fix = f"See kubectl describe pods -n {cluster.namespace} -l app=vcluster, and run {onboarding(name)}."
+            yield failed("cluster", name, evidence, fix)
+        else:
+            yield passed("cluster", name, f"Its API answers at {access.endpoint}.")
+        self._access = access
+
+    def _look_inside(self, tenant: Tenant) -> None:
+        fenced, access = self._fenced, self._access
+        if fenced and access and access.is_reachable and (admin := access.admin_kubeconfig):
+            neighbours = self._site.neighbours
+            self._look(["credentials"], lambda: probe_credentials(self._kube, self._run, self._name, admin, neighbours))
+            self._look(["access"], lambda: self._inside(fenced, access))
+            self._look(["stacks"], lambda: self._health(tenant, admin))
+            return
+        is_paused = fenced and fenced.installed.is_paused
+        why = "It is paused." if is_paused else "Its API was not reached from here."
+        self._skip((*_THROUGH_ITS_API, *(("nodes", "queue") if tenant.is_private else ())), why)
+
+    def _inside(self, fenced: Fenced, access: Access) -> Iterator[Result]:
+        name, tenant, order = self._name, fenced.tenant, self._order
+        try:
+            ensure_inside(self._kube, self._run, Relay({}), order, tenant, fenced.held, access, self._deadline())
+            login = ensure_login(self._kube, self._run, order, tenant, access)
+        finally:
+            yield from self._drift(INSIDE)
+        groups = counted(len({*tenant.spec["admin_groups"], *tenant.spec["viewer_groups"]}), "group")
+        logins = {"oidc": "OIDC", "token": "an expiring token"}[login["method"]] if login else "a certificate only"
+        yield passed("access", name, f"It binds {groups} as declared, and logs in with {logins}.")
+        if tenant.is_private:
+            yield passed("nodes", name, f"It has joined {counted(len(tenant.spec['nodes']), 'declared machine')}.")
+        if TEAMS_NOT_COMPARED in self._run.warnings:
+            yield not_checked("queue", name, TEAMS_NOT_COMPARED)
+        elif tenant.spec["runai"]:
+            yield passed("queue", name, "It has no KAI queue. Its Run:ai projects are as declared.")
+        elif tenant.is_private:
+            yield passed("queue", name, "The queue in its own cluster is as declared.")
+
+    def _health(self, tenant: Tenant, admin: Object) -> Iterator[Result]:
+        name, examined = self._name, self._examined
+        with connect(tenant_connection(self._kube, admin), self._run) as client, Reader(client, self._run) as inside:
+            yield from check_stacks(inside, self._run, name)
+            if tenant.is_private:
+                yield from check_rollouts(inside, name, is_own_cluster=True)
+                examined.usage = read_usage(inside, lambda _pod: name, lambda _node: name)
+                examined.queues = read_queues(inside)
+            else:
+                examined.refused = list(refused_pods(self._kube, inside, name, tenant.namespace))
+
+    def _deadline(self) -> Deadline:
+        return Deadline(self._order.settings["timeout"])
+
+
+def _agreements(fenced: Fenced) -> dict[str, str]:
+    """What holds on the host, unless a change was rehearsed for the same check."""
+    tenant, claim, installed = fenced.tenant, fenced.wanted, fenced.installed
+    nodes = ", ".join(claim.nodes)
+    held = nodes if tenant.is_private else " and ".join(filter(None, [counted(claim.gpus, "GPU"), nodes]))
+    agreed = {
+        "ledger": f"It holds {held or 'only its name'}.",
+        "namespace": f"Namespace {tenant.namespace} has the labels and settings that admission reads.",
+    }
+    if not installed.is_paused:
+        agreed["release"] = f"vCluster {installed.chart_version} with Kubernetes {installed.kubernetes_version}."
+    if claim.department:
+        cap = tenant.spec["gpu_limit"]
+        agreed["queue"] = f"Under {claim.department}: {counted(claim.gpus, 'GPU')} guaranteed, cap {cap}."
+    if not tenant.is_private:
+        agreed["nodes"] = f"Tainted and labelled for it: {nodes}." if nodes else "It has none, and none is labelled so."
+    if nodes and not tenant.is_private:
+        agreed["foreign-pods"] = f"None on {nodes}, other than the host's own node agents."
+    return agreed
+
+
+def _versions(fenced: Fenced) -> Iterator[Result]:
+    cluster, installed = fenced.tenant.cluster, fenced.installed
+    for what, wanted, found in (
+        ("vCluster", cluster.chart.version, installed.chart_version),
+        ("Kubernetes", cluster.kubernetes_version, installed.kubernetes_version),
+    ):
+        if wanted and wanted != found:
+            evidence = f"It runs {what} {found}, and the inventory says {wanted}."
+            yield failed("inventory", cluster.name, evidence, "Run upgrade-tenants.yml.", "low")

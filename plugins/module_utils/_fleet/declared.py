@@ -1,0 +1,123 @@
+"""Internal: what the inventory says of all tenants, for the runs that concern more than one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .._core.data import Object, dig
+from .._core.errors import Failure, suggestion
+from .._core.input import Reader, is_blank
+from .._core.run import Run
+from .._kube.client import Kube
+from .._kube.identity import check_pin
+from .._tenant.input.reach import ALL, changing
+from .._tenant.input.request import Order, read_order
+from .._tenant.input.variables import PIN, PREFIX, SETTINGS, SPEC, read_given
+
+DECLARED_OPTIONS: Object = {"inventory": {"type": "dict", "required": True}}
+_HOST = (f"{PREFIX}host_kubeconfig", f"{PREFIX}host_context")
+_STORED_BY_A_MOVE = (f"{PREFIX}nodes", f"{PREFIX}gpus", f"{PREFIX}gpu_limit")
+
+
+class Declared:
+    """Reads what the lookup declared_tenants returns."""
+
+    def __init__(self, params: Object, run: Run) -> None:
+        self._params, self._run = params, run
+        self._others: Object = dig(params, "inventory.others", {})
+        self.tenants: dict[str, Object] = {}
+        """The inventory's tenants on this host cluster."""
+        for name, entry in dig(params, "inventory.tenants", {}).items():
+            if all(_value(entry, key) == _value(self._others, key) for key in _HOST):
+                self.tenants[name] = entry
+            else:
+                run.warn(f"Tenant {name} is left out, since it has a host cluster of its own; name that with -e.")
+        self.chosen = str(_value(self._others, f"{PREFIX}name") or "").strip()
+        """The value of tenant_name."""
+        # The group's other variables may need those of a host, as in tenant_department: "{{ team }}".
+        host = {"variables": {key: _value(self._others, key) for key in _HOST}}
+        if any(_is_broken(self._others, key) for key in _HOST):
+            raise Failure(self._others["error"])
+        self.connection = self._read("site", {**self._others, **host, "error": ""}, "survey").connection(params)
+
+    @property
+    def is_pinned(self) -> bool:
+        return not is_blank(_value(self._others, PIN))
+
+    def check_host(self, kube: Kube) -> None:
+        """Refuse a cluster other than the one that the group, or any of its tenants, is pinned to."""
+        for entry in (self._others, *self.tenants.values()):
+            if _is_broken(entry, PIN):
+                raise Failure(entry["error"])
+            check_pin(kube, _value(entry, PIN))
+
+    def order(self, name: str) -> Order:
+        """A survey's tenant has the variables of the group."""
+        origin = "inventory" if name in self.tenants else "survey"
+        return self._read(name, self.tenants.get(name, self._others), origin)
+
+    def setting(self, tenant: str, name: str) -> Any:
+        """Return one setting of a tenant, or of the group for a tenant that the inventory does not have."""
+        entry = self.tenants.get(tenant, self._others)
+        if _is_broken(entry, PREFIX + name):
+            raise Failure(entry["error"])
+        return read_given({name: SETTINGS[name]}, dig(entry, "variables", {})).get(name, SETTINGS[name][1])
+
+    @property
+    def has_fabric(self) -> bool:
+        return not is_blank(dig(self._params, "fabric.backend"))
+
+    def check_reach(self, names: Collection[str | None]) -> None:
+        """Refuse an extra variable whose value a move would store for both of its tenants."""
+        tenants = sorted(filter(None, set(names)))
+        if len(tenants) < 2:
+            return
+        first, second = (self._stored_by_a_move(name) for name in tenants)
+        if both := [wording for extra, wording in first.items() if extra in second]:
+            raise Failure(
+                f"given as an extra variable, {', '.join(both)} would change both {' and '.join(tenants)}; "
+                f"set it for each in the inventory, or add -e {ALL}=true if that is meant."
+            )
+
+    def _stored_by_a_move(self, name: str) -> dict[str, str]:
+        entry = self.tenants.get(name, self._others)
+        answers = {key: extras for key, extras in dig(entry, "answered", {}).items() if key in _STORED_BY_A_MOVE}
+        return changing(dig(entry, "variables", {}), answers)
+
+    def listing(self, node: str) -> list[str]:
+        """The tenants that have this node in tenant_nodes."""
+        read, key = SPEC["nodes"][0], f"{PREFIX}nodes"
+        for name, entry in self.tenants.items():
+            if _is_broken(entry, key):
+                raise Failure(f"tenant {name}: {entry['error']}")
+        lists = {name: _value(entry, key) for name, entry in sorted(self.tenants.items())}
+        return [name for name, nodes in lists.items() if nodes and node in read(f"{key} of {name}", nodes)]
+
+    def _read(self, name: str, entry: Object, origin: str) -> Order:
+        if entry.get("error"):
+            raise Failure(entry["error"])
+        own = {"name": name, "origin": origin, "state": "present", "answered": None, "machines": None}
+        given = {key: entry.get(key) for key in ("variables", "search_path")}
+        return read_order({"fabric": None, **self._params, **own, **given}, self._run)
+
+
+def read_settings(prefix: str, table: Mapping[str, tuple[Reader, object]], params: Object) -> Object:
+    """A playbook's own variables, without their prefix. A blank one has its default."""
+    if error := dig(params, "inventory.settings.error"):
+        raise Failure(error)
+    given, known = dig(params, "inventory.settings.variables", {}), [prefix + name for name in table]
+    for name in sorted(given.keys() - set(known)):
+        raise Failure(f"{name} is not a known variable. {suggestion(name, known)}")
+    return {
+        name: default if is_blank(given.get(prefix + name)) else read(prefix + name, given[prefix + name])
+        for name, (read, default) in table.items()
+    }
+
+
+def _value(entry: Object, variable: str) -> object:
+    return dig(entry, f"variables.{variable}") or None
+
+
+def _is_broken(entry: Object, variable: str) -> bool:
+    return f"{variable} cannot be evaluated" in dig(entry, "error", "")

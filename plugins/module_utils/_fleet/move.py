@@ -1,0 +1,219 @@
+"""Internal: move one host node. The giver lets it go, one write of the ledger passes it on, and the taker takes it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from .._core.data import Object
+from .._core.errors import Failure, suggestion
+from .._core.input import text
+from .._core.names import TENANT_LABEL, check_dns_name
+from .._core.run import Deadline, Run
+from .._kube.client import Kube
+from .._kube.kinds import NODE
+from .._kube.lock import locked, rehearse_then_apply
+from .._kube.objects import labels_of, name_of
+from .._state.claim import Claim, Claims
+from .._state.hold import how_to_release
+from .._state.ledger import Decided, Ledger
+from .._state.tenant_record import Record, read_record, write_record
+from .._systems.vcluster.lifecycle import lock_name
+from .._tenant.fences.enforcement import check_enforcement_for_move
+from .._tenant.fences.missing import check_nothing_is_lost, follow_handovers
+from .._tenant.fences.pool import ensure_pool
+from .._tenant.fences.reserve import reserve
+from .._tenant.fences.right_host import check_has_tenants
+from .._tenant.hardware.handover import Handover
+from .._tenant.input.request import Order
+from .._tenant.input.tenant import checked_tenant
+from .._tenant.pausing import without_gpus
+from .._tenant.relay import Handoff, Relay
+from .declared import Declared, read_settings
+
+POOL = "pool"
+
+SETTINGS = {"name": (lambda what, value: check_dns_name(what, text(what, value)), None), "to": (text, None)}
+_FOLLOWS_NODES = ("gpus", "gpu_limit")
+
+
+@dataclass(frozen=True)
+class Move:
+    """None stands for the pool."""
+
+    node: str
+    giver: str | None
+    taker: str | None
+    is_held: bool = False
+    """The node ends up held, and not in the pool."""
+
+
+def read_move(params: Object) -> tuple[str, str]:
+    settings = read_settings("move_node_", SETTINGS, params)
+    if not settings["name"] or not settings["to"]:
+        raise Failure(
+            f"name the node and its next owner, with -e move_node_name=NODE -e move_node_to=TENANT or {POOL}."
+        )
+    return settings["name"], settings["to"]
+
+
+def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str, to: str) -> Move:
+    ledger = Ledger(kube, run)
+    check_has_tenants(kube, ledger, is_pinned=declared.is_pinned)
+    ledger.check_is_whole()
+    move = _checked_move(kube, ledger.claims(), declared, node, to)
+    declared.check_reach([move.giver, move.taker])
+    orders = {}
+    for name in sorted(filter(None, {move.giver, move.taker})):
+        with _about(name):
+            orders[name] = declared.order(name)
+    if not orders:
+        return replace(move, is_held=node in ledger.holds())
+    deadline = Deadline(max(order.settings["timeout"] for order in orders.values()))
+    # Always in the order of their names, so that two opposite moves cannot wait for each other.
+    first, *others = (lock_name(order.namespace) for order in orders.values())
+
+    def steps(step_run: Run) -> Move:
+        relay.pending = {}
+        with contextlib.ExitStack() as locks:
+            for lock in () if step_run.check_mode else others:
+                locks.enter_context(locked(kube, step_run, lock, deadline))
+            ledger = Ledger(kube, step_run)
+            if _owner(ledger.claims(), node) != move.giver:
+                raise Failure("another run has just moved it; run again.")
+            for name in orders:
+                follow_handovers(kube, ledger, name)
+            if _owner(ledger.claims(), node) != move.giver:
+                raise Failure("the ledger is older than the node's labels; run onboard_tenant, which mends it.")
+            sides = {name: Handover(kube, step_run, relay, order, ledger, deadline) for name, order in orders.items()}
+            _carry_out(move, sides, relay)
+            ensure_pool(kube, step_run, ledger)
+        if not run.check_mode:
+            relay.check_fabric_first()
+        return replace(move, is_held=node in ledger.holds())
+
+    with contextlib.suppress(Handoff):
+        return rehearse_then_apply(kube, run, first, deadline, steps)
+    return move
+
+
+def outcome(run: Run, move: Move, giver: str, to: str) -> str:
+    node = move.node
+    if move.is_held:
+        verb = "would be" if run.check_mode and run.changes else "is"
+        return f"Node {node} {verb} held, and joins the pool when you run {how_to_release([node])}."
+    old, new = ("the pool" if owner == POOL else f"tenant {owner}" for owner in (giver, to))
+    if run.check_mode and run.changes:
+        return f"Node {node} would go{'' if giver == to else f' from {old}'} to {new}."
+    return f"Node {node} belongs to {new}." if giver == to else f"Node {node} has gone from {old} to {new}."
+
+
+def _carry_out(move: Move, sides: dict[str, Handover], relay: Relay) -> None:
+    givers_step: Object = {}
+    if taker := sides.get(move.taker or ""):
+        with _about(taker.order.name):
+            check_enforcement_for_move(taker.kube, taker.run, taker.order, move.node)
+    if move.giver and move.giver != move.taker:
+        with _about(move.giver):
+            held, wanted = _change(sides[move.giver], move)
+            sides[move.giver].release_guarantee(held, wanted)
+        if move.taker and sides[move.taker].package is None and move.node in sides[move.taker].ledger.holds():
+            raise Failure(
+                f"tenant {move.giver} is not trusted, so {move.node} must be cleaned before {move.taker} gets it; set "
+                f"tenant_cleaning_package, or set it to false to hand the node on as it is. To wipe it yourself, move "
+                f"it to the {POOL}, where it is held until you run {how_to_release([move.node])}."
+            )
+        sides[move.giver].ledger.update_together(lambda claims: _passed_on(claims, move, sides, wanted))
+        givers_step = dict(relay.pending)
+    if move.taker:
+        with _about(move.taker):
+            sides[move.taker].settle(*_change(sides[move.taker], move))
+    # In a preview the fabric cannot plan the taker's part, for the ledger still gives the ports to the giver.
+    relay.pending |= givers_step
+
+
+def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
+    """Give the tenant its stored spec with or without the node, so that no other edit of the inventory slips in."""
+    kube, run, order = side.kube, side.run, side.order
+    stored, claim = read_record(kube, order.name), side.ledger.claims().get(order.name)
+    if stored is None or claim is None:
+        raise Failure("its onboarding did not finish, or its record is missing; run onboard_tenant for it first.")
+    check_nothing_is_lost(kube, order, stored)
+    record = _edited(order, stored, move)
+    tenant = checked_tenant(order, record.spec)
+    tenant = without_gpus(tenant) if claim.paused else tenant
+    held, wanted = reserve(kube, run, side.ledger, side.relay, order, tenant)
+    wanted = replace(wanted, paused=claim.paused)
+    write_record(kube, run, order.name, stored, record)
+    onward = [move.node] if move.taker not in (None, order.name) else []
+    return side.change(tenant, held, wanted, onward), wanted
+
+
+def _edited(order: Order, stored: Record, move: Move) -> Record:
+    if stored.origin == "inventory" and order.origin != "inventory":
+        raise Failure("it was onboarded from an inventory, but is not in this one; run with the inventory that has it.")
+    nodes = list(stored.spec.get("nodes", []))
+    if order.name == move.taker:
+        nodes = list(dict.fromkeys([*nodes, move.node]))
+    elif not (nodes := [node for node in nodes if node != move.node]):
+        raise Failure(f"{move.node} is its last node; give it another first, or offboard it.")
+    spec = {**stored.spec, "nodes": nodes}
+    # The inventory's numbers are meant for the inventory's nodes, and so hold once it has them all.
+    if order.origin == "inventory" and set(order.given.get("nodes", ())) <= set(nodes):
+        spec = {key: value for key, value in spec.items() if key not in _FOLLOWS_NODES}
+        spec |= {key: order.given[key] for key in _FOLLOWS_NODES if key in order.given}
+        spec["nodes"] = order.given["nodes"] if set(order.given.get("nodes", ())) == set(nodes) else nodes
+    return replace(stored, spec=spec)
+
+
+def _passed_on(claims: Claims, move: Move, sides: dict[str, Handover], givers: Claim) -> Decided:
+    giver, taker = str(move.giver), move.taker
+    if not taker:
+        return {giver: givers}
+    return {giver: givers, taker: sides[taker].receive(claims[taker], move.node, sides[giver], claims[giver])}
+
+
+def _checked_move(kube: Kube, claims: Claims, declared: Declared, node: str, to: str) -> Move:
+    if to == POOL and POOL in claims and claims[POOL].isolation == "dedicated":
+        raise Failure(f"a tenant is named {POOL} too; edit tenant_nodes and run onboard_tenant instead.")
+    move = Move(node, _owner(claims, node), None if to == POOL else to)
+    if move.taker and move.taker not in claims:
+        advice = "onboard the giver without the node, and then this tenant" if to in declared.tenants else "check it"
+        raise Failure(f"move_node_to is {to}, which is not onboarded; {advice}. {suggestion(to, [*claims, POOL])}")
+    for name in filter(None, (move.giver, move.taker)):
+        if claims[name].isolation == "private":
+            raise Failure(
+                f"tenant {name} is private, so its machines are no nodes of the host; edit tenant_nodes and run "
+                "onboard_tenant, which resets a machine that it gives up and joins a new one."
+            )
+        if claims[name].isolation == "shared":
+            raise Failure(f"tenant {name} is shared and owns no nodes; use move_node_to={POOL}.")
+    live = kube.get(NODE, node)
+    if live is None:
+        raise Failure(f"the host has no node {node}. {suggestion(node, map(name_of, kube.find(NODE)))}")
+    if not move.giver and not move.taker and (label := labels_of(live).get(TENANT_LABEL)):
+        raise Failure(f"no tenant holds {node}, yet it is labelled for {label}; onboard {label}, which repairs that.")
+    _check_inventory(declared, move)
+    return move
+
+
+def _check_inventory(declared: Declared, move: Move) -> None:
+    listing = declared.listing(move.node)
+    edits = [f"take {move.node} out of tenant_nodes of {name}" for name in listing if name != move.taker]
+    if move.taker in declared.tenants and move.taker not in listing:
+        edits.append(f"add {move.node} to tenant_nodes of {move.taker}")
+    if edits:
+        raise Failure(f"the inventory says otherwise, so the next onboarding would undo it; {', and '.join(edits)}.")
+
+
+def _owner(claims: Claims, node: str) -> str | None:
+    return next((name for name, claim in claims.items() if node in claim.nodes), None)
+
+
+@contextlib.contextmanager
+def _about(tenant: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise Failure(f"tenant {tenant}: {failure}") from None

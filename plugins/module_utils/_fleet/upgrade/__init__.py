@@ -1,0 +1,1 @@
+"""Internal: upgrades of tenants' clusters, in batches."""

@@ -1,0 +1,44 @@
+"""Internal: keep a kubeconfig in a file on this machine."""
+
+from __future__ import annotations
+
+import contextlib
+import stat
+from pathlib import Path
+
+from .._core.data import Object, dig, load_document, to_yaml
+from .._core.files import replacing
+from .._core.run import HIDDEN, Run
+
+with contextlib.suppress(ImportError):
+    import yaml
+
+
+def ensure_file(run: Run, path: Path, kubeconfig: Object) -> None:
+    content = to_yaml(kubeconfig).encode()
+    after = {"mode": "0600", "server": dig(kubeconfig["clusters"][0], "cluster.server"), "content": HIDDEN}
+    before = None
+    if path.exists():
+        mode = f"{stat.S_IMODE(path.stat().st_mode):04o}"
+        before = {**after, "mode": mode} if path.read_bytes() == content else {"mode": mode, "content": "(outdated)"}
+    if before != after and run.change(f"file {path}", before, after):
+        write_private(path, content)
+
+
+def remove_file(run: Run, path: Path) -> None:
+    if path.is_file() and run.change(f"file {path}", {"content": HIDDEN}, None):
+        path.unlink()
+
+
+def write_private(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(content)
+
+
+def clusters_in(path: Path) -> list[Object]:
+    """Return a kubeconfig file's clusters. Any other file opens nothing, and so has none."""
+    try:
+        return [dict(entry["cluster"]) for entry in load_document(path.read_bytes())["clusters"]]
+    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
+        return []

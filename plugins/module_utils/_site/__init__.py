@@ -1,0 +1,1 @@
+"""Internal: what site.yml installs, one folder for each role."""

@@ -1,0 +1,1 @@
+"""Internal: the steps that the roles which install a chart share."""

@@ -1,0 +1,125 @@
+"""Internal: the variables of a role that installs a chart, read as people type them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._core import input as read
+from ..._core.data import Object
+from ..._core.errors import Failure, suggestion
+from ..._core.input import matching, optional
+from ..._core.names import check_dns_name, checked_labels
+from ..._core.run import Deadline
+from ..._helm.chart import CHART_OPTIONS
+
+_TOLERATION = {
+    "key": {"type": "str"},
+    "operator": {"type": "str", "choices": ["Exists", "Equal"]},
+    "value": {"type": "raw"},
+    "effect": {"type": "str", "choices": ["NoSchedule", "PreferNoSchedule", "NoExecute"]},
+    "tolerationSeconds": {"type": "int"},
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A role's variables by their names without its prefix."""
+
+    role: str
+    values: Object = field(repr=False)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
+    @property
+    def release(self) -> str:
+        """Also the name of its namespace and its Stack."""
+        return self.role.replace("_", "-")
+
+    @property
+    def is_present(self) -> bool:
+        return bool(self["state"] == "present")
+
+    def deadline(self) -> Deadline:
+        return Deadline(self["timeout"])
+
+    def check_confirmed(self, loss: str = "") -> None:
+        if not self.is_present and self["confirm_delete"] != self.release:
+            raise Failure(
+                f"removal needs a confirmation; set {self.role}_confirm_delete={self.release}. {loss}".strip()
+            )
+
+
+def read_settings(
+    role: str, readers: Mapping[str, read.Reader], variables: Mapping[str, Any], *, without: Collection[str] = ()
+) -> Settings:
+    wanted = {name: reader for name, reader in {**_COMMON, **readers}.items() if name not in without}
+    known = {f"{role}_{name}": (name, reader) for name, reader in wanted.items()}
+    for variable in sorted(variables.keys() - known.keys()):
+        raise Failure(f"{variable} is not a variable of this role. {suggestion(variable, known)}")
+    return Settings(role, {name: reader(each, variables.get(each)) for each, (name, reader) in known.items()})
+
+
+def tolerating(*keys: str) -> list[Object]:
+    return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in dict.fromkeys(keys)]
+
+
+def plan(settings: Settings, helm_values: Object, *, prefix: str = "") -> Object:
+    """What the role passes on to stack_instance. The user's values and the chart's login go round it, unseen."""
+    return {
+        "state": settings["state"],
+        "adopt": settings["adopt"],
+        "task_timeout": f"{settings['timeout']}s",
+        "version": prefix + settings["version"],
+        "helm_values": helm_values,
+    }
+
+
+def _version(what: str, value: object) -> str:
+    return str(matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "1.2.3, an exact version")(what, value).removeprefix("v"))
+
+
+def _registry(what: str, value: object) -> str:
+    return str(matching(r"[\w.-]+(:\d+)?(/[\w.-]+)*/?", "registry.example.com/mirror")(what, value).rstrip("/"))
+
+
+def _toleration(what: str, value: object) -> Object:
+    given = {key: item for key, item in read.options(_TOLERATION)(what, value).items() if item not in (None, "")}
+    if "value" in given:
+        if given.get("operator") == "Exists":
+            raise Failure(f"{what} has a value and operator Exists; keep one.")
+        given.update(checked_labels(what, {"value": given["value"]}))
+    if "key" not in given and given.get("operator") != "Exists":
+        raise Failure(f"{what} has no key; add one, or write operator: Exists for every taint.")
+    return given
+
+
+def _passed_on(spec: Object | None = None) -> read.Reader:
+    """These reach stack_instance as they were written, so text will not do."""
+
+    def check(what: str, value: object) -> Object:
+        if not isinstance(value, Mapping) and not read.is_blank(value):
+            raise Failure(f"{what} must be a mapping, as in {{key: value}}, and not text.")
+        given = dict(value) if isinstance(value, Mapping) else {}
+        return dict(read.options(spec)(what, given)) if spec else given
+
+    return check
+
+
+_COMMON: dict[str, read.Reader] = {
+    # The role passes these two as connection options.
+    "kubeconfig": lambda what, value: None,
+    "context": lambda what, value: None,
+    "state": read.one_of("present", "absent"),
+    "confirm_delete": optional(read.text),
+    "adopt": read.switch,
+    "timeout": read.seconds,
+    "chart": _passed_on(CHART_OPTIONS),
+    "version": _version,
+    "values": _passed_on(),
+    "image_registry": optional(_registry),
+    "image_pull_secrets": optional(read.names(check_dns_name), []),
+    "tolerations": optional(read.list_of(_toleration), []),
+}

@@ -1,0 +1,1 @@
+"""Internal: role kai_scheduler."""

@@ -1,0 +1,44 @@
+"""Internal: whether KAI schedules. Helm's wait misses the Config, which a hook creates, and misreads the shards."""
+
+from __future__ import annotations
+
+from ..._core.data import Object
+from ..._kube.client import Kube
+from ..._kube.diagnose import explain_workloads
+from ..._kube.kinds import DEPLOYMENT, Kind
+from ..._kube.objects import condition, name_of
+from ..._kube.rollout import rollout_pending
+
+NAMESPACE = "kai-scheduler"
+CONFIG = Kind("kai.scheduler/v1", "Config", "configs", namespaced=False)
+SHARD = Kind("kai.scheduler/v1", "SchedulingShard", "schedulingshards", namespaced=False)
+
+
+def problems(kube: Kube) -> list[str]:
+    operator = kube.get(DEPLOYMENT, "kai-operator", NAMESPACE)
+    if pending := rollout_pending(operator) if operator else "missing":
+        return [f"Deployment kai-operator: {pending}"]
+    shards: dict[str, Object | None] = {"default": None, **{name_of(shard): shard for shard in kube.find(SHARD)}}
+    found = {
+        CONFIG.describe("kai-config"): _problem(kube.get(CONFIG, "kai-config")),
+        **{SHARD.describe(name): _problem(shard) for name, shard in shards.items()},
+    }
+    return [f"{subject} {problem}" for subject, problem in found.items() if problem]
+
+
+def explain(kube: Kube) -> str:
+    return explain_workloads(kube, NAMESPACE, kube.find(DEPLOYMENT, NAMESPACE))
+
+
+def _problem(item: Object | None) -> str | None:
+    if not item:
+        return "is missing"
+    ready = condition(item, "Ready")
+    if ready.get("observedGeneration") != item["metadata"]["generation"]:
+        return "has a change that the operator has not seen"
+    if ready.get("status") == "True":
+        return None
+    # Ready's own message never gives the cause.
+    causes = (condition(item, kind) for kind in ("Deployed", "Available", "DependenciesFulfilled"))
+    details = [cause["message"] for cause in causes if cause.get("status") == "False" and cause.get("message")]
+    return f"is not ready ({'; '.join(details) or ready.get('reason')})"

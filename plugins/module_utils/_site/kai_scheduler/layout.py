@@ -1,0 +1,86 @@
+"""Internal: KAI's Topologies and node pools."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ..._core.data import Object, dig
+from ..._core.errors import Failure, suggestion
+from ..._core.names import OURS
+from ..._core.run import Run
+from ..._kube.client import Kube, retry_conflicts
+from ..._kube.ensure import ensure_applied, ensure_deleted
+from ..._kube.kinds import NODE, Kind
+from ..._kube.objects import is_ours, labels_of, name_of
+from ..._kube.wait import Wait, still_there
+from ..._systems.kai.capacity import POOL_LABEL
+from ..installer.settings import Settings
+from .health import SHARD
+
+TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology", "topologies", namespaced=False)
+
+
+def check_layout(kube: Kube, settings: Settings) -> None:
+    for kind, entries in ((TOPOLOGY, settings["topologies"]), (SHARD, settings["node_pools"])):
+        for entry in entries:
+            live = kube.get(kind, entry["name"])
+            if live and not is_ours(live) and not settings["adopt"]:
+                raise Failure(f"{kind.describe(entry['name'])} is someone else's; set kai_scheduler_adopt to take it.")
+    for name in _pool_of_nodes(settings["node_pools"]):
+        if not kube.get(NODE, name):
+            nearest = suggestion(name, map(name_of, kube.find(NODE)))
+            raise Failure(f"kai_scheduler_node_pools names {name}, which is not a node of this cluster. {nearest}")
+
+
+def ensure_topology(kube: Kube, run: Run, settings: Settings, topology: Object) -> None:
+    name, levels, live = topology["name"], topology["levels"], kube.get(TOPOLOGY, topology["name"])
+    if topology["state"] == "absent":
+        ensure_deleted(kube, run, TOPOLOGY, live)
+        return
+    manifest = TOPOLOGY.new(name, metadata={"labels": OURS}, spec={"levels": [{"nodeLabel": each} for each in levels]})
+    current = [level["nodeLabel"] for level in dig(live, "spec.levels", [])]
+    if not live or current == levels:
+        ensure_applied(kube, run, TOPOLOGY, manifest)
+    elif run.change(f"{TOPOLOGY.describe(name)}, by replacing it", {"levels": current}, {"levels": levels}):
+        # Its levels are immutable.
+        kube.delete(TOPOLOGY, live)
+        Wait(run, "the old Topology to go", settings.deadline()).watch(kube, TOPOLOGY, None, still_there, name=name)
+        kube.apply(TOPOLOGY, manifest)
+
+
+def ensure_shard(kube: Kube, run: Run, settings: Settings, pool: Object) -> None:
+    placement = dict.fromkeys(("gpu", "cpu"), pool["placement"] or settings["placement"])
+    spec = {"partitionLabelValue": pool["name"], "placementStrategy": placement}
+    ensure_applied(kube, run, SHARD, SHARD.new(pool["name"], metadata={"labels": OURS}, spec=spec))
+
+
+def ensure_members(kube: Kube, run: Run, pools: list[Object]) -> None:
+    """A pool's nodes are exactly those listed. A node is labelled only while its pool has a scheduler."""
+    wanted, names = _pool_of_nodes(pools), {pool["name"] for pool in pools}
+    labelled = kube.find(NODE, labels=POOL_LABEL) if pools else []
+    for name in sorted({*wanted, *(name_of(node) for node in labelled if labels_of(node)[POOL_LABEL] in names)}):
+        retry_conflicts(partial(_move, kube, run, name, wanted.get(name)))
+    for pool in pools:
+        if pool["state"] == "absent":
+            ensure_deleted(kube, run, SHARD, kube.get(SHARD, pool["name"]))
+
+
+def remove_layout(kube: Kube, run: Run) -> None:
+    ensure_members(
+        kube, run, [{"name": name_of(each), "state": "absent"} for each in kube.find(SHARD) if is_ours(each)]
+    )
+    for topology in filter(is_ours, kube.find(TOPOLOGY)):
+        ensure_deleted(kube, run, TOPOLOGY, topology)
+
+
+def _pool_of_nodes(pools: list[Object]) -> dict[str, str]:
+    return {node: pool["name"] for pool in pools if pool["state"] == "present" for node in pool["nodes"]}
+
+
+def _move(kube: Kube, run: Run, name: str, pool: str | None) -> None:
+    node = kube.get(NODE, name)
+    current = labels_of(node).get(POOL_LABEL)
+    if node and current != pool:
+        if not run.check_mode:
+            kube.patch(NODE, node, {"metadata": {"labels": {POOL_LABEL: pool}}})
+        run.change(f"node pool of {name}", current or "default", pool or "default")

@@ -1,0 +1,98 @@
+"""Internal: the variables of role kai_scheduler, and the Helm values that they give."""
+
+from __future__ import annotations
+
+from ..._core import input as read
+from ..._core.data import Object, nest
+from ..._core.errors import Failure
+from ..._core.input import dns_name, labels, optional
+from ..._core.names import CONTROL_PLANES, check_dns_label, check_dns_name, check_label_key
+from ..._systems.kai.shares import amount
+from ..installer.settings import Settings, tolerating
+
+DEFAULT_QUEUE = "default-queue"
+
+_HOST_NAME = "kubernetes.io/hostname"
+_MOST_LEVELS = 16
+_PLACEMENT = read.one_of("binpack", "spread")
+_ENTRY = {
+    "name": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+}
+
+
+def _topology(what: str, value: object) -> Object:
+    given = read.options({**_ENTRY, "levels": {"type": "raw", "default": []}})(what, value)
+    levels = read.names(check_label_key)(f"{what}.levels", given["levels"])
+    if given["state"] == "present" and not 1 <= len(levels) <= _MOST_LEVELS:
+        raise Failure(f"{what}.levels has {len(levels)} node labels; list from 1 to {_MOST_LEVELS}, widest first.")
+    if _HOST_NAME in levels[:-1]:
+        raise Failure(f"{what}.levels has {_HOST_NAME} before another label; list them widest first.")
+    return {**given, "name": check_dns_name(f"{what}.name", given["name"]), "levels": levels}
+
+
+def _pool(what: str, value: object) -> Object:
+    given = read.options({**_ENTRY, "nodes": {"type": "raw", "default": []}, "placement": {"type": "str"}})(what, value)
+    # Its scheduler is a Deployment and a Service named kai-scheduler-NAME.
+    if check_dns_label(f"{what}.name", given["name"], longest=49) == "default":
+        raise Failure(f"{what}.name is default, which is the pool of all other nodes; choose another name.")
+    return {
+        **given,
+        "nodes": read.names(check_dns_name)(f"{what}.nodes", given["nodes"]),
+        "placement": optional(_PLACEMENT)(f"{what}.placement", given["placement"]),
+    }
+
+
+def _entries(reader: read.Reader) -> read.Reader:
+    def read_all(what: str, value: object) -> list[Object]:
+        entries: list[Object] = optional(read.list_of(reader), [])(what, value)
+        seen = set()
+        for entry in entries:
+            for item in [f"the name {entry['name']}", *(f"node {node}" for node in entry.get("nodes", []))]:
+                if item in seen:
+                    raise Failure(f"{what} has {item} twice; keep one.")
+                seen.add(item)
+        return entries
+
+    return read_all
+
+
+def _cdi(what: str, value: object) -> bool | None:
+    return None if read.is_blank(value) or str(value).strip().lower() == "auto" else read.switch(what, value)
+
+
+READERS: dict[str, read.Reader] = {
+    "gpu_fractions": read.switch,
+    "block_visible_devices": read.switch,
+    "cdi": _cdi,
+    "runtime_class": optional(dns_name),
+    "placement": _PLACEMENT,
+    "node_selector": labels,
+    "default_queue_gpus": lambda what, value: amount(what, "gpu", value),
+    "topologies": _entries(_topology),
+    "node_pools": _entries(_pool),
+}
+
+
+def helm_values(settings: Settings) -> Object:
+    flat: Object = {
+        "global.gpuSharing": settings["gpu_fractions"],
+        # Later charts read only this key, and share by default.
+        "global.gpuSharingMode": "NonMemoryEnforced" if settings["gpu_fractions"] else "Disabled",
+        "global.blockNvidiaVisibleDevices": settings["block_visible_devices"],
+        "global.nodeSelector": settings["node_selector"],
+        "global.tolerations": tolerating(CONTROL_PLANES) + settings["tolerations"],
+        "global.imagePullSecrets": [{"name": name} for name in settings["image_pull_secrets"]],
+        # Empty turns it off, whereas null would bring the chart's default back.
+        "admission.gpuFractionRuntimeClassName": settings["runtime_class"],
+        "scheduler.placementStrategy": settings["placement"],
+        # So that it is never open, not even between the install and the step after it.
+        "defaultQueue.childResources.gpu.limit": settings["default_queue_gpus"],
+    }
+    if settings["image_registry"]:
+        flat["global.registry"] = f"{settings['image_registry']}/kai-scheduler/kai-scheduler"
+    if settings["runtime_class"]:
+        flat["binder.runtimeClassName"] = settings["runtime_class"]
+    if settings["cdi"] is not None:
+        flat["binder.cdiEnabled"] = settings["cdi"]
+    return nest(flat)

@@ -1,0 +1,99 @@
+"""Internal: what role nodewright checks before its Stack, and the Helm values that it gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..._core import input as read
+from ..._core.data import Object, nest
+from ..._core.errors import Failure
+from ..._core.input import labels, matching
+from ..._core.names import check_dns_label, check_dns_name
+from ..._core.run import Run
+from ..._kube.client import Kube
+from ..._kube.wait import listed
+from ..._systems.nodewright.api import describe_operator, find_operator
+from ..._systems.nodewright.waiting import read_rollouts
+from ..installer.settings import Settings, plan, read_settings
+
+ROLE = "nodewright"
+
+_REPOSITORY = r"[\w.-]+(:\d+)?(/[\w.-]+)*"
+_image = matching(_REPOSITORY, "registry.example.com/nodewright/operator, without a tag")
+
+READERS: dict[str, read.Reader] = {
+    # site.yml reads this one.
+    "enabled": lambda what, value: None,
+    "namespace": lambda what, value: check_dns_label(what, read.text(what, value)),
+    "release_name": lambda what, value: check_dns_name(what, read.text(what, value), longest=53),
+    "operator_image": _image,
+    "agent_image": _image,
+    "kubectl_image": _image,
+    "pause_image": matching(rf"{_REPOSITORY}(:[\w.-]+)?(@sha256:\w+)?", "registry.k8s.io/pause:3.10"),
+    "node_selector": labels,
+    "wait": read.switch,
+}
+
+
+def read_variables(variables: Mapping[str, Any]) -> Settings:
+    settings = read_settings(ROLE, READERS, variables, without=["image_registry"])
+    if len(settings["image_pull_secrets"]) > 1:
+        raise Failure("nodewright_image_pull_secrets has several names, and NodeWright's chart takes one; keep one.")
+    return settings
+
+
+def prepare(kube: Kube, run: Run, settings: Settings) -> Object:
+    operator = describe_operator(find_operator(kube))
+    rollouts = read_rollouts(kube, run, operator.get("namespace", ""))[1] if operator else []
+    if not settings.is_present:
+        _check_removal(run, settings, rollouts)
+    elif operator:
+        _check_upgrade(settings, operator, rollouts)
+    passed_on = {name: settings[name] for name in ("namespace", "release_name", "wait")}
+    return {**plan(settings, helm_values(settings), prefix="v"), **passed_on}
+
+
+def helm_values(settings: Settings) -> Object:
+    return nest(
+        {
+            "imagePullSecret": "".join(settings["image_pull_secrets"]),
+            "webhook.removalImage": settings["kubectl_image"],
+            "controllerManager.selectors": settings["node_selector"],
+            "controllerManager.tolerations": settings["tolerations"],
+            "controllerManager.manager.image.repository": settings["operator_image"],
+            "controllerManager.manager.agent.repository": settings["agent_image"],
+            "controllerManager.manager.env.pauseImage": settings["pause_image"],
+        }
+    )
+
+
+def _check_upgrade(settings: Settings, operator: Object, rollouts: list[Object]) -> None:
+    if (operator["namespace"], operator["release"]) != (settings["namespace"], settings["release_name"]):
+        raise Failure(
+            f"it already runs in namespace {operator['namespace']}, as release '{operator['release']}'. node_package "
+            "works with that one, so leave this role out; or set nodewright_namespace, nodewright_release_name and "
+            "nodewright_adopt to take it over."
+        )
+    running = [each["name"] for each in rollouts if is_running(each)]
+    if running and operator["chart_version"].removeprefix("v") != settings["version"]:
+        raise Failure(f"an upgrade now could leave nodes cordoned; let {listed(running)} finish first.")
+
+
+def is_running(rollout: Object) -> bool:
+    """One that tolerates failures goes on while it is erroring."""
+    is_at_work = any(node["status"] == "in_progress" for node in rollout["nodes"].values())
+    return rollout["status"] in ("in_progress", "blocked") or (rollout["status"] == "erroring" and is_at_work)
+
+
+def _check_removal(run: Run, settings: Settings, rollouts: list[Object]) -> None:
+    names = listed([each["name"] for each in rollouts]) if rollouts else "none at present"
+    loss = (
+        f"Removing it deletes every resource and policy ({names}). Packages with uninstall.enabled are uninstalled on "
+        "all their nodes at once; otherwise the hosts stay changed."
+    )
+    if foreign := [each["name"] for each in rollouts if each["owner"] == "aicr"]:
+        raise Failure(f"AI Cluster Runtime owns {listed(foreign)}; remove that with it first. {loss}")
+    settings.check_confirmed(loss)
+    if rollouts:
+        run.warn(f"NodeWright: {loss}")

@@ -1,0 +1,1 @@
+"""Internal: role runai, whose parts also go into tenants' clusters."""

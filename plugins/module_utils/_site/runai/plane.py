@@ -1,0 +1,90 @@
+"""Internal: all that a cluster must know of its control plane. The central one's is kept on the host."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+
+from ..._core.errors import Failure
+from ..._core.names import STATE_NAMESPACE
+from ..._core.run import Run
+from ..._core.stored import Format, known_fields, reading
+from ..._kube.client import Kube
+from ..._kube.ensure import ensure_deleted
+from ..._kube.kinds import SECRET
+from ..._kube.objects import secret_texts
+from ..._systems.runai.client import Client
+from .registry import token_in
+from .target import Target
+
+BACKEND = "runai-backend"
+CENTRAL = "runai-central"
+FORMAT = Format()
+
+_MOST_PATIENCE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Plane:
+    domain: str = ""
+    """Empty in check mode, while it is not known."""
+    address: str = ""
+    version: str = ""
+    ingress_class: str = ""
+    username: str = ""
+    password: str = field(default="", repr=False)
+    authority: str = ""
+    registry_login: str = field(default="", repr=False)
+    """The pull Secret's content."""
+
+    @property
+    def url(self) -> str | None:
+        return f"https://{self.domain}" if self.domain else None
+
+    def client(self, run: Run, seconds: float) -> Client:
+        """It logs in afresh."""
+        run.conceal(self.password)
+        login = {
+            "runai_url": self.url,
+            "runai_address": self.address,
+            "runai_username": self.username,
+            "runai_password": self.password,
+            "runai_ca_cert": self.authority,
+            "timeout": max(1, round(min(seconds, _MOST_PATIENCE_SECONDS))),
+        }
+        return Client(login, run)
+
+    def ensure_secrets(self, target: Target, namespace: str) -> None:
+        """Those that both of Run:ai's charts look for by name."""
+        target.ensure_namespace(namespace)
+        login = {".dockerconfigjson": self.registry_login}
+        target.ensure_secret(namespace, "runai-reg-creds", login, "kubernetes.io/dockerconfigjson")
+        if self.authority:
+            target.ensure_secret(namespace, "runai-ca-cert", {"runai-ca.pem": self.authority})
+
+
+def read_central(host: Kube) -> Plane | None:
+    secret, where = host.get(SECRET, CENTRAL, STATE_NAMESPACE), SECRET.describe(CENTRAL, STATE_NAMESPACE)
+    with reading(where, "restore it from a backup"):
+        data = secret_texts(secret)
+        return Plane(**known_fields(where, FORMAT.migrated(where, data), Plane.__annotations__)) if data else None
+
+
+def central_token(host: Kube) -> str:
+    """Return the central control plane's registry token, or nothing."""
+    plane = read_central(host)
+    return token_in(SECRET.describe(CENTRAL, STATE_NAMESPACE), plane.registry_login) if plane else ""
+
+
+def require_central(host: Kube) -> Plane:
+    plane = read_central(host)
+    if not plane:
+        raise Failure("the host has no central Run:ai control plane; run site.yml with runai_enabled: true first.")
+    return plane
+
+
+def publish_central(host: Target, plane: Plane) -> None:
+    host.ensure_secret(STATE_NAMESPACE, CENTRAL, FORMAT.stamped(asdict(plane)))
+
+
+def withdraw_central(host: Kube, run: Run) -> None:
+    ensure_deleted(host, run, SECRET, host.get(SECRET, CENTRAL, STATE_NAMESPACE))

@@ -1,0 +1,38 @@
+"""Internal: the login to Run:ai's registry. A cluster's administrators can read theirs, so none gets the site's."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Iterable
+
+from ..._core.errors import Failure
+from ..._core.stored import reading
+from .settings import Settings
+
+ANONYMOUS = "anonymous"
+"""In place of a token, where a mirror needs no login or the nodes bring their own."""
+
+
+def registry_login(settings: Settings) -> str:
+    """Return the content of the pull Secret."""
+    username, token = settings["registry_username"], settings["registry_token"]
+    login = {"username": username, "password": token, "auth": base64.b64encode(f"{username}:{token}".encode()).decode()}
+    return json.dumps({"auths": {} if token == ANONYMOUS else {settings["registry_server"]: login}})
+
+
+def token_in(where: str, login: str) -> str:
+    """Return the token in a pull Secret's content, or nothing if there is no content."""
+    with reading(where, "delete it, and give the token again"):
+        return next((str(each["password"]) for each in json.loads(login)["auths"].values()), ANONYMOUS) if login else ""
+
+
+def check_own_token(settings: Settings, of_the_site: Iterable[object]) -> None:
+    """Refuse to go on without a token, or with one of the site's."""
+    token, name = settings["registry_token"], f"{settings.prefix}registry_token"
+    is_the_sites = token != ANONYMOUS and token in (str(each).strip() for each in of_the_site)
+    if not token or is_the_sites:
+        raise Failure(
+            "Run:ai's images need a registry token, which the cluster's administrators can read, so it cannot be the "
+            f"site's; set {name} to one of its own, or to {ANONYMOUS} if its nodes can pull them without."
+        )

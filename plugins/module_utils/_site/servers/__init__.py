@@ -1,0 +1,1 @@
+"""Internal: the roles that make clusters and nodes of bare servers."""

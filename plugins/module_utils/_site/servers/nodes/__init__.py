@@ -1,0 +1,1 @@
+"""Internal: role private_node."""

@@ -1,0 +1,1 @@
+"""Internal: Go's dialects of templates, JSONPath and regular expressions."""

@@ -1,0 +1,1 @@
+"""Internal: the engine that hands a Stack to vCluster Platform's controller."""

@@ -1,0 +1,107 @@
+"""Internal: what one tenant holds, as the ledger keeps it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from decimal import Decimal
+
+from .._core.data import Object
+from .._core.stored import known_fields
+from .._systems.kai.shares import plain
+
+
+@dataclass(frozen=True)
+class Claim:
+    isolation: str
+    department: str = ""
+    """A private tenant has none, and no host queue."""
+    gpus: float = 0
+    nodes: list[str] = field(default_factory=list)
+    pkey: int = 0
+    """Its InfiniBand partition, if it has one."""
+    arriving: list[str] = field(default_factory=list)
+    """Those of its nodes that may still run others' pods."""
+    leaving: list[str] = field(default_factory=list)
+    """Those of its nodes that no longer run its own."""
+    cleaning: dict[str, str] = field(default_factory=dict)
+    """Those arriving or leaving that run nobody's pods and belong in no partition, each with its cleaning's ID."""
+    cleaned: list[str] = field(default_factory=list)
+    """Those whose cleaning has ended."""
+    paused: str = ""
+    """Who paused it: the inventory or a survey."""
+    former_departments: list[str] = field(default_factory=list)
+    """Whose queues may still count this tenant."""
+    runai: str = ""
+    """dedicated or central for a tenant with Run:ai, which has no department and no host queue."""
+    closing: bool = False
+    """Offboarding has begun. All stays claimed until it ends."""
+
+    @property
+    def departments(self) -> list[str]:
+        return list(filter(None, [self.department, *self.former_departments]))
+
+    @classmethod
+    def from_stored(cls, where: str, fields: Object) -> Claim:
+        """Check what the ledger holds. Call this inside `reading`."""
+        claim = cls(**known_fields(where, fields, cls.__annotations__))
+        for name, default in vars(cls("")).items():
+            value = getattr(claim, name)
+            items = value if isinstance(value, (list, dict)) else ()
+            wanted_type = (int, float) if name == "gpus" else type(default)
+            if not isinstance(value, wanted_type) or not all(isinstance(item, str) for item in items):
+                raise TypeError(name)
+        if claim.isolation not in ("shared", "dedicated", "private"):
+            raise ValueError(claim.isolation)
+        return claim
+
+    def to_stored(self) -> Object:
+        return {key: value for key, value in asdict(self).items() if value or key == "gpus"}
+
+    def on_the_way_to(self, wanted: Claim) -> Claim:
+        """What a tenant holds while it changes: the old, until that is given back, and the new."""
+        in_use = set(self.nodes) - set(self.leaving)
+        new = set(wanted.nodes) - in_use if wanted.isolation == "dedicated" else set()
+        return replace(
+            wanted,
+            gpus=max(self.gpus, wanted.gpus),
+            nodes=sorted({*self.nodes, *wanted.nodes}),
+            arriving=sorted({*self.arriving, *new}),
+            leaving=sorted(set(self.leaving) - set(wanted.nodes)),
+            cleaning=self.cleaning,
+            cleaned=self.cleaned,
+            paused=wanted.paused or self.paused,
+            former_departments=sorted(set(self.departments) - {wanted.department}),
+        )
+
+    def drained(self, *, of_others: Collection[str] = (), of_own: Collection[str] = ()) -> Claim:
+        return replace(
+            self,
+            arriving=sorted(set(self.arriving) - {*of_others, *of_own}),
+            leaving=sorted({*self.leaving, *of_own} & set(self.nodes)),
+        )
+
+    def out_of_cleaning(self, nodes: Collection[str]) -> Claim:
+        return replace(
+            self,
+            cleaning={node: each for node, each in self.cleaning.items() if node not in nodes},
+            cleaned=sorted(set(self.cleaned) - set(nodes)),
+        )
+
+
+Claims = Mapping[str, Claim]
+
+
+def default_department(isolation: str) -> str:
+    return "dedicated-tenants" if isolation == "dedicated" else "tenants"
+
+
+def unlike_members(claim: Claim, claims: Claims) -> list[str]:
+    """Return the tenants in the claim's department that have another isolation."""
+    members = {name: each for name, each in claims.items() if claim.department and each.department == claim.department}
+    return sorted(name for name, each in members.items() if each.isolation != claim.isolation and not each.closing)
+
+
+def total_gpus(claims: list[Claim]) -> float:
+    # In floats, 0.1 and 0.2 would not fit into 0.3.
+    return plain(sum((Decimal(str(claim.gpus)) for claim in claims), Decimal(0)))

@@ -1,0 +1,230 @@
+"""Internal: who owns which name, nodes and GPUs, and which nodes are held.
+
+All claims share one ConfigMap, so that one compare-and-swap grants a tenant all that it asks for, or nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Callable, Optional
+
+from .._core.data import Object, dig
+from .._core.errors import Failure
+from .._core.names import OURS, STATE_NAMESPACE
+from .._core.run import Change, Run
+from .._core.stored import MOST_BYTES, Damaged, Format, reading
+from .._kube.client import Kube, retry_conflicts
+from .._kube.kinds import CONFIG_MAP
+from .._kube.wait import listed
+from .claim import Claim, Claims
+from .hold import Hold, Holds, rebuilt_hold
+from .rebuild import Gap, rebuild_claims, shown_holds, unclaimed_tenants
+
+# Format 2 adds holds, which an earlier release would overlook.
+FORMAT = Format(lambda entries: entries)
+
+_NAME = "ledger"
+_KEY = "tenant."
+_HOLD_KEY = "hold."
+_WHERE = CONFIG_MAP.describe(_NAME, STATE_NAMESPACE)
+
+Decided = Mapping[str, Optional[Claim]]
+DecidedHolds = Mapping[str, Optional[Hold]]
+
+
+@dataclass(frozen=True)
+class _Contents:
+    live: Object | None
+    entries: Object
+    """The ConfigMap's data in today's format."""
+    stored: Claims
+    holds: Holds
+    gaps: Mapping[str, Gap] = field(default_factory=dict)
+
+    @property
+    def claims(self) -> Claims:
+        return {**self.stored, **{name: gap.claim for name, gap in self.gaps.items()}}
+
+    @property
+    def damaged(self) -> set[str]:
+        return {key.removeprefix(_KEY) for key in self.entries if key.startswith(_KEY)} - self.stored.keys()
+
+
+class Ledger:
+    """A tenant whose claim is missing or damaged still counts, with a claim rebuilt from what the cluster shows.
+
+    In check mode the ledger remembers what it would have written, so that later steps plan on it.
+    """
+
+    def __init__(self, kube: Kube, run: Run, partitions: Object | None = None) -> None:
+        self._kube, self._run, self._partitions = kube, run, partitions
+        self._planned: _Contents | None = None
+        self._is_whole = False
+        self._lost_holds: Holds | None = None
+
+    def claims(self) -> Claims:
+        return self._read().claims
+
+    def holds(self) -> Holds:
+        """Return the held nodes, also those that only the node policy or a label still shows."""
+        return {**self._find_lost_holds(), **(self._planned or self._read_stored()).holds}
+
+    def gaps(self) -> Mapping[str, Gap]:
+        """Return the tenants whose claim is missing or damaged."""
+        return self._read().gaps
+
+    def exists(self) -> bool:
+        """Say whether this cluster has, or once had, a tenant."""
+        contents = self._read()
+        return bool(contents.live or contents.claims)
+
+    def check_is_whole(self) -> None:
+        """Refuse on behalf of a run that needs every claim exactly, and cannot rebuild one."""
+        for name, gap in self.gaps().items():
+            raise Failure(f"{gap.fault}; run onboard-tenant.yml -e tenant_name={name}, which rebuilds it.")
+
+    def fill_gaps(self) -> None:
+        """Store the rebuilt claims, or refuse if one of them is in doubt."""
+
+        def decide(contents: _Contents) -> Decided:
+            if doubts := [gap.refusal for gap in contents.gaps.values() if gap.doubt]:
+                raise Failure(doubts[0])
+            return {name: gap.claim for name, gap in contents.gaps.items()}
+
+        self._update(lambda contents: (decide(contents), {}))
+
+    def store_lost_holds(self) -> None:
+        if lost := self._find_lost_holds():
+            self.update_holds(lambda _claims, holds: {node: holds[node] for node in lost})
+            self._run.warn(f"The ledger had lost the hold of {listed(sorted(lost))}, which is now stored again.")
+
+    def update_holds(self, decide: Callable[[Claims, Holds], DecidedHolds]) -> None:
+        """Set or remove holds in one write. If another run writes first, the decision is made again."""
+        lost = self._find_lost_holds()
+        self._update(lambda contents: ({}, decide(contents.claims, {**lost, **contents.holds})))
+
+    def update(self, name: str, decide: Callable[[Claims], Claim | None]) -> Claim | None:
+        """Set or remove a tenant's claim."""
+        return self.update_together(lambda claims: {name: decide(claims)})[name]
+
+    def update_together(self, decide: Callable[[Claims], Decided]) -> Decided:
+        """Set or remove claims in one write. If another run writes first, the decision is made again."""
+        return self._update(lambda contents: (decide(contents.claims), {}))
+
+    def amend(self, name: str, change: Callable[[Claim], Claim], holds: Holds | None = None) -> Claim:
+        """Change a tenant's claim and, in the same write, hold the nodes that it lets go."""
+
+        def decide(contents: _Contents) -> tuple[Decided, DecidedHolds]:
+            if name not in contents.claims:
+                return {name: None}, {}
+            new = {node: hold for node, hold in (holds or {}).items() if node not in contents.holds}
+            return {name: change(contents.claims[name])}, new
+
+        claim = self._update(decide)[name]
+        if claim is None:
+            raise Failure("its claim has just vanished from the ledger; run again.")
+        return claim
+
+    def _update(self, decide: Callable[[_Contents], tuple[Decided, DecidedHolds]]) -> Decided:
+        def attempt() -> Decided:
+            contents = self._read()
+            decided, holds = decide(contents)
+            changes = [
+                *_changes(_KEY, "the claim of tenant", contents.stored, decided),
+                *_changes(_HOLD_KEY, "the hold of node", contents.holds, holds),
+            ]
+            if changes:
+                self._write(contents, {key: change.after for key, change in changes})
+            self._run.changes += [change for _key, change in changes]
+            if self._lost_holds:
+                self._lost_holds = {node: hold for node, hold in self._lost_holds.items() if node not in holds}
+            if self._run.check_mode:
+                self._planned = replace(
+                    contents,
+                    stored={name: claim for name, claim in {**contents.stored, **decided}.items() if claim},
+                    holds={node: hold for node, hold in {**contents.holds, **holds}.items() if hold},
+                    gaps={name: gap for name, gap in contents.gaps.items() if name not in decided},
+                )
+            return decided
+
+        return retry_conflicts(attempt)
+
+    def _find_lost_holds(self) -> Holds:
+        if self._lost_holds is None:
+            # A hold is in the ledger before its marks and after them, so one that another run is making or ending
+            # is in one of these two readings.
+            before, shown = self._read_stored().holds, shown_holds(self._kube)
+            lost = shown.keys() - before.keys()
+            if lost:
+                lost -= self._read_stored().holds.keys()
+            self._lost_holds = {node: shown[node] for node in sorted(lost)}
+        return self._lost_holds
+
+    def _read(self) -> _Contents:
+        if self._planned:
+            return self._planned
+        contents = self._read_stored()
+        if self._is_whole and not contents.damaged:
+            return contents
+        names = unclaimed_tenants(self._kube, contents.stored) | contents.damaged
+        self._is_whole = not names
+        if not names:
+            return contents
+        faults = {name: _fault(name, is_damaged=name in contents.damaged) for name in sorted(names)}
+        gaps = rebuild_claims(self._kube, faults, contents.stored, self._partitions)
+        # Another run may have onboarded such a tenant, or rebuilt its claim, since the ledger was read.
+        contents = self._read_stored()
+        return replace(contents, gaps={name: gap for name, gap in gaps.items() if name not in contents.stored})
+
+    def _read_stored(self) -> _Contents:
+        live = self._kube.get(CONFIG_MAP, _NAME, STATE_NAMESPACE)
+        with reading(_WHERE, "restore it from a backup, or delete it, and the next run rebuilds its claims"):
+            entries = FORMAT.migrated(_WHERE, {"format": 1, **dig(live, "data", {})})
+        stored = {}
+        for key in filter(lambda key: key.startswith(_KEY), entries):
+            where = f"entry {key} of {_WHERE}"
+            with contextlib.suppress(Damaged), reading(where, "rebuild it"):
+                stored[key.removeprefix(_KEY)] = Claim.from_stored(where, json.loads(entries[key]))
+        holds = {key.removeprefix(_HOLD_KEY): _hold(key, entries[key]) for key in entries if key.startswith(_HOLD_KEY)}
+        return _Contents(live, entries, stored, holds)
+
+    def _write(self, contents: _Contents, entries: Mapping[str, Object | None]) -> None:
+        written = {key: entry and json.dumps(entry, separators=(",", ":")) for key, entry in entries.items()}
+        size = sum(len(key) + len(value) for key, value in contents.entries.items())
+        # A hold must never keep a tenant from leaving.
+        if any(key.startswith(_KEY) for key in written.keys() - contents.entries.keys()) and size > MOST_BYTES:
+            raise Failure(f"the ledger has reached {MOST_BYTES} bytes; offboard a tenant, or use another host cluster.")
+        if self._run.check_mode:
+            return
+        # After a migration, the entries that did not change are rewritten too.
+        before, after = dig(contents.live, "data", {}), FORMAT.stamped({**contents.entries, **written})
+        data = {key: after.get(key) for key in {**before, **after} if after.get(key) != before.get(key)}
+        if contents.live:
+            self._kube.patch(CONFIG_MAP, contents.live, {"data": data})
+        else:
+            self._kube.create(CONFIG_MAP, CONFIG_MAP.new(_NAME, STATE_NAMESPACE, metadata={"labels": OURS}, data=data))
+
+
+def _changes(
+    prefix: str, subject: str, stored: Claims | Holds, decided: Decided | DecidedHolds
+) -> Iterator[tuple[str, Change]]:
+    """Yield the key and the change of each entry that differs."""
+    for name, after in decided.items():
+        if after != stored.get(name):
+            sides = (entry.to_stored() if entry else None for entry in (stored.get(name), after))
+            yield prefix + name, Change(f"{subject} {name}", *sides)
+
+
+def _hold(key: str, text: str) -> Hold:
+    """Read a hold. One that is damaged still holds its node."""
+    where = f"entry {key} of {_WHERE}"
+    with contextlib.suppress(Damaged), reading(where, "release the node"):
+        return Hold.from_stored(where, json.loads(text))
+    return rebuilt_hold("")
+
+
+def _fault(name: str, *, is_damaged: bool) -> str:
+    return f"entry {_KEY}{name} of {_WHERE} is {'damaged' if is_damaged else 'missing'}"

@@ -1,0 +1,130 @@
+"""Internal: the admission policy that keeps tenants off held nodes and off each other's, by the node's name.
+
+A Node that is deleted registers again without our taints, so they cannot do this alone. The policy lists the nodes
+in its own text, which also makes it a copy of the holds that survives the loss of the ledger's namespace.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from .._core.data import Object, dig
+from .._core.names import DOMAIN, HELD_LABEL, OURS, TENANT_LABEL
+from .._core.run import Run
+from .._kube.client import Kube, retry_conflicts
+from .._kube.ensure import ensure_spec
+from .._kube.kinds import BINDING, POLICY
+from .claim import Claims
+from .hold import Holds
+
+NODE_POLICY_NAME = f"nodes.{DOMAIN}"
+NOT_READY = "node.kubernetes.io/not-ready"
+
+Owners = Mapping[str, str]
+"""Nodes, each with the one tenant that may use it. A held node has a text that is no tenant's name."""
+
+_HELD = "held:"
+_LIST = "nodes"
+# A CEL expression may have 100,000 characters, and a node's name 253.
+_NODES_IN_A_LIST = 250
+
+
+def node_owners(claims: Claims, holds: Holds) -> Owners:
+    """Return the nodes that are not the pool's. One that was drained and needs no cleaning is the pool's again."""
+    owned = {
+        node: name
+        for name, claim in claims.items()
+        if claim.isolation == "dedicated"
+        for node in claim.nodes
+        if node not in claim.leaving or node in claim.cleaning
+    }
+    return owned | {node: _HELD + hold.reason for node, hold in holds.items() if not hold.is_ending}
+
+
+def listed_holds(kube: Kube) -> dict[str, str]:
+    """Return each node that the live policy lists as held, with the reason."""
+    owners = _listed(kube.get(POLICY, NODE_POLICY_NAME))
+    return {node: owner.removeprefix(_HELD) for node, owner in owners.items() if owner.startswith(_HELD)}
+
+
+def ensure_node_policy(kube: Kube, run: Run, read_owners: Callable[[], Owners]) -> None:
+    # Another run may have changed the ledger just before a write of ours, so only a comparison ends this.
+    while retry_conflicts(partial(_write_policy, kube, run, read_owners)) and not run.check_mode:
+        pass
+    binding = {"policyName": NODE_POLICY_NAME, "validationActions": ["Deny"]}
+    ensure_spec(kube, run, BINDING, BINDING.new(NODE_POLICY_NAME, metadata={"labels": OURS}, spec=binding))
+
+
+def _write_policy(kube: Kube, run: Run, read_owners: Callable[[], Owners]) -> bool:
+    """Say whether the policy differed. It is read before the ledger, so a write from an older reading conflicts."""
+    live, owners = kube.get(POLICY, NODE_POLICY_NAME), read_owners()
+    spec = _spec(owners)
+    if live and live["spec"] == spec:
+        return False
+    if live and not run.check_mode:
+        kube.replace(POLICY, {**live, "spec": spec})
+    elif not run.check_mode:
+        kube.create(POLICY, POLICY.new(NODE_POLICY_NAME, metadata={"labels": OURS}, spec=spec))
+    before = live and {"nodes": _listed(live), "rules": "ours" if live["spec"] == _spec(_listed(live)) else "edited"}
+    run.change(POLICY.describe(NODE_POLICY_NAME), before, {"nodes": dict(owners), "rules": "ours"})
+    return True
+
+
+def _listed(policy: Object | None) -> dict[str, str]:
+    owners: dict[str, str] = {}
+    for variable in dig(policy, "spec.variables", []):
+        # A list that was edited by hand may be CEL that is not JSON.
+        with contextlib.suppress(AttributeError, ValueError):
+            if variable["name"].startswith(_LIST):
+                owners |= {node: str(owner) for node, owner in json.loads(variable["expression"]).items()}
+    return owners
+
+
+def _spec(owners: Owners) -> Object:
+    """Spell the policy with the API server's defaults, so that the live one can be compared exactly."""
+    pairs = sorted(owners.items())
+    lists = {
+        f"{_LIST}{index}": json.dumps(dict(pairs[start : start + _NODES_IN_A_LIST]))
+        for index, start in enumerate(range(0, len(pairs), _NODES_IN_A_LIST))
+    }
+    look_up = "".join(f".or(variables.{name}[?variables.name])" for name in lists)
+    variables = {
+        **lists,
+        "isNode": "request.resource.resource == 'nodes'",
+        "name": "string(variables.isNode ? dyn(object).metadata.name : dyn(object).target.name)",
+        "owner": f"optional.none(){look_up}.orValue('')",
+    }
+
+    def has_taint(node: str, *keys: str) -> str:
+        taints = f"dyn({node}).spec.?taints.orValue([])"
+        return f"{taints}.exists(t, t.effect == 'NoSchedule' && t.key in {json.dumps(keys)})"
+
+    rules = {
+        f"variables.isNode || variables.owner in ['', namespaceObject.metadata.labels['{TENANT_LABEL}']]": (
+            "that node is not open to this cluster"
+        ),
+        # Every new Node gets this taint. Without it, schedulers would choose the empty node again and again.
+        f"!variables.isNode || variables.owner == '' || !{has_taint('oldObject', NOT_READY)}"
+        f" || {has_taint('object', NOT_READY, TENANT_LABEL, HELD_LABEL)}": (
+            "this node is held or is a tenant's, and lacks its taint: run onboard-tenant.yml or release-node.yml"
+        ),
+    }
+    core = {"apiGroups": [""], "apiVersions": ["v1"], "scope": "*"}
+    return {
+        "failurePolicy": "Fail",
+        "matchConstraints": {
+            "matchPolicy": "Equivalent",
+            # Nodes have no namespace, and so always match.
+            "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]},
+            "objectSelector": {},
+            "resourceRules": [
+                {**core, "operations": ["CREATE"], "resources": ["pods/binding", "bindings"]},
+                {**core, "operations": ["UPDATE"], "resources": ["nodes"]},
+            ],
+        },
+        "variables": [{"name": name, "expression": expression} for name, expression in variables.items()],
+        "validations": [{"expression": rule, "message": text, "reason": "Forbidden"} for rule, text in rules.items()],
+    }

@@ -1,0 +1,94 @@
+"""Internal: what the host cluster remembers of the fabric: each node's ports, and which partitions are ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from .._core.data import dig
+from .._core.errors import Failure
+from .._core.input import mapping, text
+from .._core.names import OURS, STATE_NAMESPACE, check_dns_name
+from .._core.run import Run
+from .._core.stored import MOST_BYTES, Format, known_fields, reading
+from .._kube.client import Kube
+from .._kube.kinds import CONFIG_MAP
+from .._systems.infiniband.base.guids import format_guid, format_guids, parse_guids
+from .._systems.infiniband.base.pkeys import parse_pkeys
+
+FORMAT = Format()
+_NAME = "fabric"
+_NODE = "node."
+
+
+@dataclass(frozen=True)
+class Facts:
+    node_guids: Mapping[str, list[int]] = field(default_factory=dict)
+    pkeys: frozenset[int] = frozenset()
+
+    def guids(self, nodes: Iterable[str]) -> list[int]:
+        return sorted(guid for node in set(nodes) for guid in self.node_guids.get(node, []))
+
+    def with_nodes(self, given: Mapping[str, list[int]]) -> Facts:
+        """A node that is not given keeps its ports. One that is given none is forgotten."""
+        nodes = {node: guids for node, guids in {**self.node_guids, **given}.items() if guids}
+        owners: dict[int, str] = {}
+        for node, guids in nodes.items():
+            for guid in guids:
+                if owners.setdefault(guid, node) != node:
+                    raise Failure(
+                        f"port {format_guid(guid)} would belong to both {owners[guid]} and {node}; correct "
+                        "ib_fabric_node_guids. If the adapter has moved, list its old node too, with [] if it is gone."
+                    )
+        return Facts(nodes, self.pkeys)
+
+
+def parse_node_guids(what: str, value: object) -> dict[str, list[int]]:
+    nodes = {}
+    for node, typed in mapping(what, value or {}).items():
+        guids = parse_guids(f"{what}.{node}", typed)
+        # A blank is more often a look-up that failed than a wish.
+        if not guids and str(typed).strip() != "[]":
+            raise Failure(f"{what}.{node} is blank; give its port GUIDs or, to forget the node, write [].")
+        nodes[check_dns_name(what, text(what, node), longest=253 - len(_NODE))] = guids
+    return nodes
+
+
+class Store:
+    """Writers hold the fabric's lock."""
+
+    def __init__(self, kube: Kube, run: Run) -> None:
+        self._kube, self._run = kube, run
+        self._live = kube.get(CONFIG_MAP, _NAME, STATE_NAMESPACE)
+        self._data = dig(self._live, "data", {})
+        self._where = where = CONFIG_MAP.describe(_NAME, STATE_NAMESPACE)
+        with reading(where, "restore it from a backup, or delete it and run site.yml"):
+            data = FORMAT.migrated(where, self._data) if self._live else {}
+        known_fields(where, {key: data[key] for key in data if not key.startswith(_NODE)}, ["pkeys"])
+        nodes = {key.removeprefix(_NODE): value for key, value in data.items() if key.startswith(_NODE)}
+        self.facts = Facts(parse_node_guids(where, nodes), frozenset(parse_pkeys(where, data.get("pkeys"))))
+
+    def save(self, facts: Facts) -> None:
+        data = _as_data(facts)
+        changed = [key for key in sorted({*data, *self._data}) if data.get(key) != self._data.get(key)]
+        if facts == self.facts:
+            return
+        if sum(len(key) + len(value) for key, value in data.items()) > MOST_BYTES:
+            raise Failure(f"the nodes' GUIDs would take over {MOST_BYTES} bytes; list only this cluster's nodes.")
+        before, after = ({key: side[key] for key in changed if key in side} for side in (self._data, data))
+        if self._run.change(self._where, before if self._data else None, after if data else None):
+            if self._live and data:
+                self._live = self._kube.patch(CONFIG_MAP, self._live, {"data": {key: data.get(key) for key in changed}})
+            elif self._live:
+                self._kube.delete(CONFIG_MAP, self._live, unchanged=True)
+                self._live = None
+            else:
+                new = CONFIG_MAP.new(_NAME, STATE_NAMESPACE, metadata={"labels": OURS}, data=data)
+                self._live = self._kube.create(CONFIG_MAP, new)
+        self._data, self.facts = data, facts
+
+
+def _as_data(facts: Facts) -> dict[str, str]:
+    data = {_NODE + node: " ".join(format_guids(guids)) for node, guids in facts.node_guids.items()}
+    data |= {"pkeys": " ".join(map(hex, sorted(facts.pkeys)))} if facts.pkeys else {}
+    return FORMAT.stamped(data) if data else {}

@@ -1,0 +1,233 @@
+"""Internal: work out a lost claim from the tenant's record, namespace, queue, nodes and partition; and lost holds.
+
+A source that is gone says nothing. Two that disagree put the claim in doubt, since either could be the wrong one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._core.data import Object, dig
+from .._core.names import HELD_LABEL, SETTING, STATE_NAMESPACE, SYNCED_LABEL, TENANT_LABEL
+from .._core.run import Run
+from .._core.stored import Damaged
+from .._kube.client import Kube
+from .._kube.drain import running_pods
+from .._kube.kinds import NAMESPACE, NODE, SECRET
+from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
+from .._systems.infiniband.base.guids import parse_guids
+from .._systems.infiniband.base.pkeys import parse_pkey, parse_pkeys
+from .._systems.kai.capacity import gpus_of
+from .._systems.kai.queue import QUEUE
+from .._systems.kai.shares import UNLIMITED, amount
+from .._systems.vcluster.request import default_namespace
+from .._systems.vcluster.workload import find_workload, is_paused
+from .claim import Claim, Claims, default_department
+from .hold import Holds, rebuilt_hold
+from .node_policy import listed_holds
+from .ports import Store, parse_node_guids
+from .tenant_record import read_record, record_name
+
+# Proxies refuse long addresses, so the names that do not fit into a selector are filtered here.
+_LONGEST_SELECTOR = 4000
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A tenant that exists without a readable claim."""
+
+    name: str
+    fault: str
+    claim: Claim
+    """Where it is in doubt, the widest reading, which is good enough to remove the tenant."""
+    doubt: str = ""
+    lacks_pkey: bool = False
+    """The site has partitions, and they were not read."""
+
+    @property
+    def refusal(self) -> str:
+        if self.lacks_pkey:
+            fix = "set ib_fabric_backend and the fabric's other variables for this run"
+        else:
+            fix = (
+                "correct the one that is wrong, restore the entry from a backup, write it by hand as "
+                f"docs/lost-state.md shows, or offboard {self.name}"
+            )
+        return f"{self.fault}, and cannot be rebuilt: {self.doubt}; {fix}."
+
+
+def unclaimed_tenants(kube: Kube, claims: Claims) -> set[str]:
+    """Find the tenants that have a record, a control plane or a queue, and no claim."""
+    known = ",".join(sorted(claims)) + ","
+    excluded = known[:_LONGEST_SELECTOR].rpartition(",")[0]
+    labels = f"{TENANT_LABEL},{TENANT_LABEL} notin ({excluded})" if excluded else TENANT_LABEL
+
+    def owners(items: list[Object]) -> dict[str, str]:
+        return {name_of(item): labels_of(item)[TENANT_LABEL] for item in items}
+
+    records, namespaces = kube.find(SECRET, STATE_NAMESPACE, labels=labels), kube.find(NAMESPACE, labels=labels)
+    recorded = {name for secret, name in owners(records).items() if secret == record_name(name)}
+    labelled = {name for namespace, name in owners(namespaces).items() if namespace == default_namespace(name)}
+    # Offboarding leaves a namespace that also holds another cluster.
+    unrecorded = labelled - recorded - claims.keys()
+    alive = {name for name in unrecorded if find_workload(kube, name, default_namespace(name)) or _queue(kube, name)}
+    return (recorded | alive) - claims.keys()
+
+
+def rebuild_claims(kube: Kube, faults: Mapping[str, str], claims: Claims, partitions: Object | None) -> dict[str, Gap]:
+    """Rebuild each named tenant's claim. The partitions are what the role ib_fabric read, if it was asked."""
+    nodes, known, gaps = {name_of(node): node for node in kube.find(NODE)}, dict(claims), {}
+    for name, fault in faults.items():
+        gaps[name] = _Traces(kube, name, nodes, known, partitions).gap(fault)
+        known[name] = gaps[name].claim
+    return gaps
+
+
+def shown_holds(kube: Kube) -> Holds:
+    """Find the holds that nodes' labels show, and those in the node policy, which also has nodes that are away."""
+    labelled = {name_of(node): labels_of(node)[HELD_LABEL] for node in kube.find(NODE, labels=HELD_LABEL)}
+    return {node: rebuilt_hold(reason) for node, reason in (labelled | listed_holds(kube)).items()}
+
+
+class _Traces:
+    """What the cluster shows of one tenant."""
+
+    def __init__(self, kube: Kube, name: str, nodes: Object, others: Claims, partitions: Object | None) -> None:
+        self._kube, self._name, self._nodes, self._others, self._partitions = kube, name, nodes, others, partitions
+        self._namespace = default_namespace(name)
+        self._settings = annotations_of(kube.get(NAMESPACE, self._namespace))
+        self._queue = _queue(kube, name)
+        self._spec: Object | None = None
+        with contextlib.suppress(Damaged):
+            record = read_record(kube, name)
+            self._spec = record.spec if record else None
+        self._doubts: list[str] = []
+
+    def gap(self, fault: str) -> Gap:
+        isolation, runai = self._isolation(), self._runai()
+        nodes = self._machines() if isolation == "private" else self._host_nodes()
+        lacks_pkey = bool(nodes) and self._partitions is None and bool(Store(self._kube, Run()).facts.pkeys)
+        if lacks_pkey:
+            self._doubts.insert(0, "only the fabric knows its PKey")
+        has_queue = isolation != "private" and not runai
+        paused = dig(self._queue, "spec.resources.gpu.limit", 0) == 0 and is_paused(
+            find_workload(self._kube, self._name, self._namespace)
+        )
+        claim = Claim(
+            isolation,
+            department=self._department(isolation) if has_queue else "",
+            gpus=0 if paused or isolation == "private" else self._gpus(nodes),
+            nodes=nodes,
+            pkey=self._pkey(nodes),
+            arriving=[] if isolation == "private" else list(filter(self._serves_others, nodes)),
+            # Of the two kinds of pause, this is the one that only a deliberate answer ends.
+            paused="survey" if paused else "",
+            runai=runai,
+        )
+        return Gap(self._name, fault, claim, next(iter(self._doubts), ""), lacks_pkey)
+
+    def _recorded(self, variable: str, default: Any) -> Any:
+        return None if self._spec is None else self._spec.get(variable, default)
+
+    def _agreed(self, variable: str, recorded: Any, source: str, shown: Any) -> Any:
+        """Return what the record or the other source says, and note where both speak and differ."""
+        if None not in (recorded, shown) and recorded != shown:
+            self._doubts.append(f"its record has tenant_{variable} {recorded}, but {source} has {shown}")
+        return shown if recorded is None else recorded
+
+    def _isolation(self) -> str:
+        recorded, shown = self._recorded("isolation", "shared"), self._settings.get(f"{SETTING}isolation")
+        isolation = self._agreed("isolation", recorded, f"namespace {self._namespace}", shown)
+        if isolation is None:
+            self._doubts.append("neither a record nor a namespace tells its tenant_isolation")
+        return str(isolation or "dedicated")
+
+    def _runai(self) -> str:
+        if self._spec is None and f"{SETTING}scheduler" in self._settings:
+            self._doubts.append("it has no record, which alone tells its tenant_runai")
+            # Offboarding then looks for a central registration.
+            return "central"
+        return str(self._recorded("runai", "") or "")
+
+    def _department(self, isolation: str) -> str:
+        recorded, shown = (
+            self._recorded("department", default_department(isolation)),
+            dig(self._queue, "spec.parentQueue"),
+        )
+        return str(self._agreed("department", recorded, f"queue {self._name}", shown) or "")
+
+    def _gpus(self, nodes: list[str]) -> float:
+        recorded, shown = self._recorded("gpus", None if nodes else 0), dig(self._queue, "spec.resources.gpu.quota")
+        gpus: float | None = self._agreed("gpus", recorded, f"queue {self._name}", shown)
+        if gpus is not None:
+            return max(gpus, 0)
+        own = sum(gpus_of(self._nodes[node]) for node in nodes if node in self._nodes)
+        limit = amount("tenant_gpu_limit", "gpu", self._recorded("gpu_limit", None) or "unlimited")
+        return own if limit == UNLIMITED else min(own, limit)
+
+    def _machines(self) -> list[str]:
+        if self._spec is None:
+            self._doubts.append("it has no record, which alone lists its machines")
+        return sorted(filter(self._is_free, self._recorded("nodes", []) or []))
+
+    def _host_nodes(self) -> list[str]:
+        marked = {name for name, node in self._nodes.items() if self._name in marked_for(node)}
+        recorded = marked if self._spec is None else set(self._spec.get("nodes", []))
+        for name in sorted(marked - recorded):
+            self._doubts.append(f"node {name} is marked for it, but its record does not list that node")
+        nodes = sorted(filter(self._is_free, marked | recorded))
+        for name in filter(self._nodes.get, nodes):
+            if labels_of(self._nodes[name]).get(TENANT_LABEL) != self._name:
+                self._doubts.append(f"it seems to hold node {name}, which lacks the label {TENANT_LABEL}={self._name}")
+        return nodes
+
+    def _is_free(self, node: str) -> bool:
+        rivals = {name for name, claim in self._others.items() if node in claim.nodes}
+        for rival in sorted(rivals.union(marked_for(self._nodes.get(node))) - {self._name}):
+            self._doubts.append(f"node {node} seems to be both its and tenant {rival}'s")
+            return False
+        return True
+
+    def _serves_others(self, node: str) -> bool:
+        """Say whether a node that was never handed over still runs other tenants' pods, which a cleaning would harm."""
+        if node not in self._nodes or TENANT_LABEL in labels_of(self._nodes[node]):
+            return False
+        pods = running_pods(self._kube, node)
+        return any(SYNCED_LABEL in labels_of(pod) and namespace_of(pod) != self._namespace for pod in pods)
+
+    def _pkey(self, nodes: list[str]) -> int:
+        if not nodes or self._partitions is None:
+            return 0
+        found = sorted(self._partitions_of(nodes, self._partitions))
+        pool = parse_pkey("ib_fabric_pool_pkey", self._partitions["pool_pkey"])
+        owners = {claim.pkey: name for name, claim in self._others.items()}
+        if len(found) > 1:
+            self._doubts.append(f"its nodes' ports are in partitions {' and '.join(map(hex, found))}")
+        for pkey in filter(owners.get, found):
+            self._doubts.append(f"its nodes' ports are in partition {pkey:#x}, which is tenant {owners[pkey]}'s")
+        recorded = self._recorded("ib_pkey", None)
+        self._agreed("ib_pkey", recorded and hex(recorded), "the fabric", hex(found[0]) if found else None)
+        return next((pkey for pkey in (*found, recorded) if pkey and pkey != pool and pkey not in owners), 0)
+
+    def _partitions_of(self, nodes: list[str], fabric: Object) -> Iterator[int]:
+        given = parse_node_guids("ib_fabric_node_guids", fabric["node_guids"])
+        guids = set(Store(self._kube, Run()).facts.with_nodes(given).guids(nodes))
+        shared = parse_pkeys("ib_fabric_shared_pkeys", fabric["shared_pkeys"])
+        for partition in fabric["found"]:
+            pkey, members = int(partition["pkey"], 16), [member["guid"] for member in partition["members"]]
+            if pkey not in shared and guids.intersection(parse_guids("a member", members)):
+                yield pkey
+
+
+def _queue(kube: Kube, name: str) -> Object | None:
+    queue = kube.get(QUEUE, name)
+    return queue if labels_of(queue).get(TENANT_LABEL) == name else None
+
+
+def marked_for(node: Object | None) -> set[str]:
+    """Return the tenants that a node's label and taint name."""
+    tainted = (taint.get("value") for taint in dig(node, "spec.taints", []) if taint["key"] == TENANT_LABEL)
+    return set(filter(None, [labels_of(node).get(TENANT_LABEL), *tainted]))

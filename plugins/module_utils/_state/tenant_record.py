@@ -1,0 +1,106 @@
+"""Internal: each tenant's last spec and its origin. It is a Secret, since Helm values may hold secrets."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._core.data import Object
+from .._core.names import OURS, STATE_NAMESPACE, TENANT_LABEL
+from .._core.run import Run, masked
+from .._core.stored import Format, known_fields, reading
+from .._kube.client import Kube
+from .._kube.ensure import ensure_deleted
+from .._kube.kinds import SECRET
+from .._kube.objects import encoded, secret_texts
+from .._tenant.input.variables import SPEC
+
+_FREE_FORM = ("values", "stacks", "node_packages", "auto_nodes", "runai_settings")
+
+
+def _with_progress(data: Object) -> Object:
+    """Format 2 notes how far runs have come, which format 1 did not know."""
+    return {**data, "has_cluster": "null", "is_revoking": "false"}
+
+
+FORMAT = Format(_with_progress)
+
+
+@dataclass(frozen=True)
+class Record:
+    origin: str
+    """inventory or survey"""
+    spec: Object
+    """The spec variables that had a value, without their prefix."""
+    has_cluster: bool | None = False
+    """Its cluster was installed, and so must never be made afresh. None where that is not known."""
+    is_revoking: bool = False
+    """The spec took access away that may still be in force inside its cluster."""
+
+
+def record_name(tenant: str) -> str:
+    return f"tenant-{tenant}"
+
+
+def read_record(kube: Kube, name: str) -> Record | None:
+    secret, where = _secret(kube, name), SECRET.describe(record_name(name), STATE_NAMESPACE)
+    if secret is None:
+        return None
+    fix = "restore it from a backup, delete it and onboard the tenant from the inventory, or offboard the tenant"
+    with reading(where, fix):
+        data = FORMAT.migrated(where, secret_texts(secret))
+        known_fields(where, data, Record.__annotations__)
+        spec = known_fields(where, json.loads(data["spec"]), SPEC)
+        _check_shape(data["origin"], spec)
+        return Record(data["origin"], spec, json.loads(data["has_cluster"]), json.loads(data["is_revoking"]))
+
+
+def write_record(kube: Kube, run: Run, name: str, stored: Record | None, record: Record) -> None:
+    if stored != record and run.change(f"the record of tenant {name}", *printable_records(stored, record)):
+        _store(kube, name, record)
+
+
+def note_progress(kube: Kube, run: Run, name: str, stored: Record, **progress: Any) -> Record:
+    """Store how far the run has come. That is a change of its own only where the run has made no other."""
+    record = replace(stored, **progress)
+    if record != stored and not run.changes:
+        run.change(f"the record of tenant {name}", {key: getattr(stored, key) for key in progress}, progress)
+    if record != stored and not run.check_mode:
+        _store(kube, name, record)
+    return record
+
+
+def remove_record(kube: Kube, run: Run, name: str) -> None:
+    ensure_deleted(kube, run, SECRET, _secret(kube, name))
+
+
+def printable_records(before: Record | None, after: Record) -> tuple[Object | None, Object]:
+    old, new = before.spec if before else {}, after.spec
+    hidden = masked(*({key: spec[key] for key in _FREE_FORM if key in spec} for spec in (old, new)))
+    return {"origin": before.origin, **old, **hidden[0]} if before else None, {
+        "origin": after.origin,
+        **new,
+        **hidden[1],
+    }
+
+
+def _secret(kube: Kube, name: str) -> Object | None:
+    return kube.get(SECRET, record_name(name), STATE_NAMESPACE)
+
+
+def _store(kube: Kube, name: str, record: Record) -> None:
+    data = {key: value if key == "origin" else json.dumps(value) for key, value in vars(record).items()}
+    metadata = {"labels": {**OURS, TENANT_LABEL: name}}
+    secret = SECRET.new(record_name(name), STATE_NAMESPACE, metadata=metadata, data=encoded(FORMAT.stamped(data)))
+    kube.apply(SECRET, secret)
+
+
+def _check_shape(origin: str, spec: Object) -> None:
+    if origin not in ("inventory", "survey"):
+        raise ValueError(origin)
+    for name, (_read, default) in SPEC.items():
+        if isinstance(default, (list, dict)) and not isinstance(spec.get(name, default), type(default)):
+            raise TypeError(name)
+    if not all("name" in entry for key in ("stacks", "runai_teams") for entry in map(dict, spec.get(key, []))):
+        raise KeyError("name")

@@ -1,0 +1,1 @@
+"""Internal: what we know of each outside system, one folder for each."""

@@ -1,0 +1,1 @@
+"""Internal: the GPU Operator's health, MIG layouts and container runtime."""

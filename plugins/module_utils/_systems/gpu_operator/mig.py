@@ -1,0 +1,136 @@
+"""Internal: MIG layouts, which are asked for by a node's label and confirmed by what the node then offers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from ..._core.data import Object, dig, load_document
+from ..._core.errors import Failure, suggestion
+from ..._core.quantity import as_quantity
+from ..._core.run import Run
+from ..._kube.client import Kube, retry_conflicts
+from ..._kube.drain import running_pods
+from ..._kube.kinds import CONFIG_MAP, NODE
+from ..._kube.objects import annotations_of, full_name, labels_of, name_of
+from ..._kube.wait import listed
+
+LAYOUT = "nvidia.com/mig.config"
+STATE = "nvidia.com/mig.config.state"
+_DISABLED = "all-disabled"
+_SLICE = "nvidia.com/mig-"
+GPU = "nvidia.com/gpu"
+OWN_LAYOUTS = "mig-layouts-"
+
+
+def offered(node: Object) -> dict[str, int]:
+    """A resource that a node once offered stays listed, at zero."""
+    counts = {name: as_quantity(count) for name, count in dig(node, "status.allocatable", {}).items()}
+    return {name: int(count) for name, count in counts.items() if count and name.startswith((GPU, _SLICE))}
+
+
+def uses_gpus(pod: Object) -> bool:
+    containers = [*dig(pod, "spec.initContainers", []), *pod["spec"]["containers"]]
+    limits = [name for container in containers for name in dig(container, "resources.limits", {})]
+    is_fraction = bool(annotations_of(pod).keys() & {"gpu-fraction", "gpu-memory"})
+    return is_fraction or any(name.startswith((GPU, _SLICE)) for name in limits)
+
+
+def check_layouts(kube: Kube, layouts: Mapping[str, str]) -> None:
+    for name, layout in layouts.items():
+        _node_to_change(kube, name, layout)
+
+
+def check_definitions(kube: Kube, policy: Object | None, definitions: Object) -> None:
+    """Editing or dropping a layout changes the nodes that have it."""
+    name = dig(policy, "spec.migManager.config.name", "")
+    if not name or not (definitions or name.startswith(OWN_LAYOUTS)):
+        return
+    stored = kube.get(CONFIG_MAP, name, dig(policy, "status.namespace", "gpu-operator"))
+    old = dig(load_document(dig(stored, "data", {}).get("config.yaml", "")), "mig-configs", {})
+    edited = {layout for layout, definition in definitions.items() if old.get(layout, definition) != definition}
+    edited |= old.keys() - definitions.keys() - {_DISABLED}
+    for node in kube.find(NODE) if edited else []:
+        if _layout_of(node) in edited:
+            _check_is_idle(kube, name_of(node))
+
+
+def ensure_layouts(kube: Kube, run: Run, layouts: Mapping[str, str]) -> list[str]:
+    """Returns the nodes that get another layout."""
+    changed = []
+
+    def attempt(name: str, layout: str) -> None:
+        node = _node_to_change(kube, name, layout)
+        if node and not run.check_mode:
+            # The last change's `success` would linger, and pass for this one's.
+            kube.patch(NODE, node, {"metadata": {"labels": {LAYOUT: layout, STATE: None}}})
+        if node:
+            run.change(f"MIG layout of node {name}", _layout_of(node), layout)
+            changed.append(name)
+
+    for name, layout in layouts.items():
+        retry_conflicts(partial(attempt, name, layout))
+    return changed
+
+
+def layout_problem(node: Object, strategy: str) -> str | None:
+    labels, name, layout = labels_of(node), name_of(node), _layout_of(node)
+    state = labels.get(STATE)
+    # Cards without MIG have no manager, and so no state.
+    if layout == _DISABLED and state is None and not _has_slices(node):
+        return None
+    if state != "success":
+        paused = [key for key, value in labels.items() if value == "paused-for-mig-change"]
+        detail = f" (paused-for-mig-change: {', '.join(sorted(paused))})" if paused else ""
+        return f"MIG layout {layout} of {name} is {state or 'not begun'}{detail}"
+    if _is_offered(node, layout, strategy):
+        return None
+    return f"{name} reports MIG layout {layout} as a success, but offers {offered(node) or 'no GPU'}"
+
+
+def refuse_failed_layouts(nodes: list[Object], names: Collection[str]) -> None:
+    failed = [name_of(node) for node in nodes if name_of(node) in names and labels_of(node).get(STATE) == "failed"]
+    if failed:
+        raise Failure(
+            f"the MIG manager could not apply the layout of {listed(failed)}; read the log of its nvidia-mig-manager "
+            "pod. Then choose a layout that the cards support, set gpu_operator_mig_reboot, or delete that pod to have "
+            "it try again."
+        )
+
+
+def _layout_of(node: Object) -> str:
+    return labels_of(node).get(LAYOUT, _DISABLED)
+
+
+def _has_slices(node: Object) -> bool:
+    product = labels_of(node).get(f"{GPU}.product", "")
+    return "-MIG-" in product or any(name.startswith(_SLICE) for name in offered(node))
+
+
+def _is_offered(node: Object, layout: str, strategy: str) -> bool:
+    uniform = re.fullmatch(r"all-(\dg\.\d+gb)", layout)
+    if layout == _DISABLED:
+        return not _has_slices(node)
+    if uniform and strategy == "mixed":
+        return _SLICE + uniform[1] in offered(node)
+    if uniform:
+        return bool(offered(node)) and f"-MIG-{uniform[1]}" in labels_of(node).get(f"{GPU}.product", "")
+    # A layout of the site's own may well leave every card whole.
+    return bool(offered(node)) and (layout != "all-balanced" or _has_slices(node))
+
+
+def _node_to_change(kube: Kube, name: str, layout: str) -> Object | None:
+    node = kube.get(NODE, name)
+    if not node:
+        nearest = suggestion(name, map(name_of, kube.find(NODE)))
+        raise Failure(f"gpu_operator_mig_nodes names {name}, which is not a node of this cluster. {nearest}")
+    if _layout_of(node) == layout:
+        return None
+    _check_is_idle(kube, name)
+    return node
+
+
+def _check_is_idle(kube: Kube, name: str) -> None:
+    if busy := [full_name(pod) for pod in running_pods(kube, name) if uses_gpus(pod)]:
+        raise Failure(f"the MIG layout of {name} cannot change while {listed(busy)} use its GPUs; drain it first.")

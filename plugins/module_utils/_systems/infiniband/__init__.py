@@ -1,0 +1,1 @@
+"""Internal: a fabric's partitions and security profiles, on either kind of manager."""

@@ -1,0 +1,1 @@
+"""Internal: the ports, keys and files that both kinds of manager have."""

@@ -1,0 +1,1 @@
+"""Internal: OpenSM as the fabric's manager, through its files and tools."""

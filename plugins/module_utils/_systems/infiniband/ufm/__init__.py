@@ -1,0 +1,1 @@
+"""Internal: UFM as the fabric's manager, through its REST API."""

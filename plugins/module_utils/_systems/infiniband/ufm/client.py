@@ -1,0 +1,146 @@
+"""Internal: UFM's REST API, with its three kinds of login."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import importlib.util
+import itertools
+import random
+import re
+import sys
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from ...._core.contact import Contact, is_passing
+from ...._core.data import Object
+from ...._core.errors import Failure
+from ...._core.run import Run
+
+with contextlib.suppress(ImportError):
+    import requests
+
+_CONNECT_SECONDS = 5
+_LONGEST_PAUSE = 5
+
+
+class _PassingFailure(Failure):
+    pass
+
+
+class Client:
+    def __init__(self, params: Object, run: Run, before_write: Callable[[], None] = lambda: None) -> None:
+        if importlib.util.find_spec("requests") is None:
+            raise Failure(f"UFM's REST API needs requests. To install: {sys.executable} -m pip install requests")
+        given = {key: value for key, value in params.items() if key.startswith("ufm_") and value not in (None, "")}
+        _check_login(given)
+        self.url = _origin(given.get("ufm_url", ""))
+        self._base = self.url + ("/ufmRestV3" if "ufm_token" in given else "/ufmRest")
+        self._seconds = max(params["timeout"], 30)
+        self._verify = given.get("ufm_ca_cert", True) if given["ufm_validate_certs"] else False
+        if not self._verify:
+            run.warn(f"The certificate of {self.url} is not verified; set ufm_ca_cert and ufm_validate_certs.")
+        self._session = _session(given, run)
+        self._run, self._before_write = run, before_write
+        self._contact, self._recovery_seconds = Contact(run, self.url), params["timeout"]
+
+    def close(self) -> None:
+        self._session.close()
+
+    def get(self, path: str, shape: type[Any], *, tolerate: Collection[int] = ()) -> Any:
+        """The reply, which must have this shape. An empty one stands for a status that is tolerated."""
+        response = self._send("GET", path, None, tolerate)
+        with contextlib.suppress(ValueError):
+            reply = shape() if response.status_code in tolerate else response.json()
+            if isinstance(reply, shape):
+                return reply
+        raise Failure(f"{self.url} answered GET {path} with something that UFM would not; check ufm_url.")
+
+    def write(self, method: str, path: str, body: Object | None = None, *, tolerate: Collection[int] = ()) -> bool:
+        """Whether it was accepted. Releases differ in the status and the body of a success."""
+        return self._send(method, path, body, tolerate).status_code not in tolerate
+
+    def _send(self, method: str, path: str, body: Object | None, tolerate: Collection[int]) -> Any:
+        """Every call states a result, not a step, so each can be repeated."""
+        start, tries = time.monotonic(), itertools.count(1)
+        while True:
+            try:
+                return self._send_once(method, path, body, tolerate)
+            except _PassingFailure as failure:
+                patience, number = self._contact.patience(self._recovery_seconds), next(tries)
+                if time.monotonic() - start >= patience:
+                    raise
+                if number % 5 == 0 and self._contact.has_answered:
+                    self._run.progress(f"trying again: {failure}")
+                time.sleep(random.uniform(0.5, 1) * min(0.1 * 2 ** min(number, 10), patience / 4, _LONGEST_PAUSE))
+
+    def _send_once(self, method: str, path: str, body: Object | None, tolerate: Collection[int]) -> Any:
+        if method != "GET":
+            self._before_write()
+        try:
+            response = self._session.request(
+                method,
+                self._base + path,
+                json=body,
+                verify=self._verify,
+                timeout=(_CONNECT_SECONDS, self._seconds),
+                allow_redirects=False,
+            )
+        except OSError as error:
+            cause = " ".join(str(error).rpartition("Caused by ")[2].split())[:300]
+            untrusted = isinstance(error, requests.exceptions.SSLError)
+            fix = (
+                "Check ufm_ca_cert, the host name and any client certificate." if untrusted else "Check that it is up."
+            )
+            # A handshake that is cut short is a dropped connection like any other.
+            kind = Failure if untrusted and "EOF" not in cause else _PassingFailure
+            raise kind(f"cannot reach UFM at {self.url}: {cause}. {fix}") from None
+        self._contact.note_answer()
+        status = response.status_code
+        if status // 100 == 2 or status in tolerate:
+            return response
+        refused = status in (302, 401, 403)
+        # A reply about the manager's settings may hold its keys.
+        detail = "" if refused or path.startswith("/app/") else f" {' '.join(response.text.split())[:200]}"
+        fix = "Check the login and its rights." if refused else "See UFM's log."
+        kind = _PassingFailure if is_passing(status) else Failure
+        raise kind(f"UFM at {self.url} answered {method} {path[:80]} with {status}{detail}. {fix}")
+
+
+def _origin(url: str) -> str:
+    found = re.fullmatch(r"(?i)(?:https://)?([-\w.]+|\[[0-9a-f:]+\])(:\d{1,5})?(/ufmRest(V\d)?)?/*", url.strip())
+    if not found:
+        raise Failure("set ufm_url to UFM's HTTPS address, without a login or a path, as in https://ufm.example.com.")
+    return f"https://{found[1]}{found[2] or ''}"
+
+
+def _check_login(given: Object) -> None:
+    logins = [name for name in ("ufm_username", "ufm_token", "ufm_client_cert") if name in given]
+    if len(logins) != 1 or ("ufm_username" in given) != ("ufm_password" in given):
+        raise Failure("give exactly one login: ufm_username with ufm_password, ufm_token, or ufm_client_cert.")
+    if not re.fullmatch(r"[!-~]+", given.get("ufm_token", "-").strip()):
+        raise Failure("ufm_token has spaces or unusual characters; give the access_token exactly as UFM issued it.")
+    for name in ("ufm_ca_cert", "ufm_client_cert", "ufm_client_key"):
+        if name in given and not Path(given[name]).is_file():
+            raise Failure(f"{name} does not name a file on the machine that calls UFM; correct the path.")
+
+
+def _session(given: Object, run: Run) -> Any:
+    session = requests.Session()
+    credential = given.get("ufm_token", "").strip()
+    if "ufm_username" in given:
+        login = f"{given['ufm_username']}:{given['ufm_password']}".encode()
+        credential = base64.b64encode(login).decode()
+    if "ufm_client_cert" in given:
+        session.cert = (given["ufm_client_cert"], given.get("ufm_client_key", given["ufm_client_cert"]))
+    run.conceal(credential)
+
+    def authorize(request: Any) -> Any:
+        # A token goes as it is, under Basic. Without this hook, requests would send a login from ~/.netrc.
+        request.headers.update({"Authorization": f"Basic {credential}"} if credential else {})
+        return request
+
+    session.auth = authorize
+    return session

@@ -1,0 +1,1 @@
+"""Internal: KAI Scheduler's queues, and how it counts GPUs."""

@@ -1,0 +1,1 @@
+"""Internal: what runs on a server, which has only Python's standard library."""

@@ -1,0 +1,1 @@
+"""Internal: the probe that shows whether a cluster's network plugin enforces policy."""

@@ -1,0 +1,70 @@
+"""Internal: what the network probe last found on each node, and when."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+
+from ..._core.data import Object
+from ..._core.names import OURS
+from ..._core.stored import Format, known_fields, reading
+from ..._kube.client import Kube, retry_conflicts
+from ..._kube.kinds import CONFIG_MAP, NODE
+from ..._kube.objects import name_of
+from ..._kube.wait import listed
+from .objects import NAMESPACE
+
+FORMAT = Format()
+_NAME = "results"
+
+
+@dataclass(frozen=True)
+class Result:
+    time: str
+    fault: str
+    """Blank where the node enforces network policy."""
+
+
+def read_results(kube: Kube) -> dict[str, Result]:
+    return _parsed(kube.get(CONFIG_MAP, _NAME, NAMESPACE))
+
+
+def store_results(kube: Kube, results: Mapping[str, Result]) -> None:
+    """Add these results to the stored ones, and forget the nodes that have left the cluster."""
+    nodes = set(map(name_of, kube.find(NODE)))
+
+    def attempt() -> None:
+        live = kube.get(CONFIG_MAP, _NAME, NAMESPACE)
+        kept = {node: asdict(result) for node, result in {**_parsed(live), **results}.items() if node in nodes}
+        data = FORMAT.stamped({"nodes": json.dumps(kept, sort_keys=True)})
+        if live:
+            kube.patch(CONFIG_MAP, live, {"data": data})
+        else:
+            kube.create(CONFIG_MAP, CONFIG_MAP.new(_NAME, NAMESPACE, metadata={"labels": OURS}, data=data))
+
+    retry_conflicts(attempt)
+
+
+def faults_of(results: Mapping[str, Result]) -> dict[str, str]:
+    return {node: result.fault for node, result in results.items() if result.fault}
+
+
+def on_nodes(texts: Mapping[str, str]) -> str:
+    """Return one clause for each text, with the nodes of which it is true."""
+    nodes: dict[str, list[str]] = {}
+    for node, text in sorted(texts.items()):
+        nodes.setdefault(text, []).append(node)
+    return "; ".join(f"on {listed(names)}, {text}" for text, names in nodes.items())
+
+
+def _parsed(live: Object | None) -> dict[str, Result]:
+    if live is None:
+        return {}
+    where = CONFIG_MAP.describe(_NAME, NAMESPACE)
+    with reading(where, "delete it, and the next probe writes it again"):
+        data = known_fields(where, FORMAT.migrated(where, live["data"]), ["nodes"])
+        return {
+            node: Result(**{key: str(text) for key, text in known_fields(where, each, Result.__annotations__).items()})
+            for node, each in json.loads(data["nodes"]).items()
+        }

@@ -1,0 +1,1 @@
+"""Internal: NodeWright's packages and rollouts."""

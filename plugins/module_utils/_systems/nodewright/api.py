@@ -1,0 +1,113 @@
+"""Internal: which generation of NodeWright's API a cluster serves, and where its operator runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ..._core.data import Object, dig
+from ..._core.errors import Failure
+from ..._kube.client import ApiError, Kube
+from ..._kube.kinds import DEPLOYMENT, Kind
+from ..._kube.objects import annotations_of, labels_of, namespace_of
+from ..._kube.wait import listed
+
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
+OPERATOR_LABEL = "control-plane=controller-manager"
+
+
+@dataclass(frozen=True)
+class Api:
+    group: str
+    kind_name: str
+
+    @property
+    def kind(self) -> Kind:
+        return Kind(f"{self.group}/v1alpha1", self.kind_name, f"{self.kind_name.lower()}s", namespaced=False)
+
+    @property
+    def policy_kind(self) -> Kind:
+        return Kind(f"{self.group}/v1alpha1", "DeploymentPolicy", "deploymentpolicies", namespaced=False)
+
+    def key(self, word: str) -> str:
+        """A label or an annotation."""
+        return f"{self.group}/{word}"
+
+
+NODEWRIGHT = Api("nodewright.nvidia.com", "NodeWright")
+SKYHOOK = Api("skyhook.nvidia.com", "Skyhook")
+
+
+def discover(kube: Kube, labels: str = "") -> tuple[Api | None, list[Object]]:
+    """The generation in use, and its resources. Where both are served, the old one's get no status."""
+    for api in (NODEWRIGHT, SKYHOOK):
+        resources, version = kube.snapshot(api.kind, None, labels=labels, fields="")
+        if version:
+            return api, resources
+    return None, []
+
+
+def not_installed(kube: Kube) -> Failure:
+    return Failure(
+        f"NodeWright's operator is not installed on {kube.configuration.host}; "
+        "install it with the role gpufleet.tenancy.nodewright."
+    )
+
+
+def find_operator(kube: Kube) -> Object | None:
+    """Its Deployment. Many operators share the label, and the other labels vary with the chart's name."""
+    for deployment in kube.find(DEPLOYMENT, labels=OPERATOR_LABEL):
+        containers = dig(deployment, "spec.template.spec.containers", [])
+        if any(each["name"].startswith("RUNTIME_REQUIRED_TAINT") for c in containers for each in c.get("env") or []):
+            return deployment
+    return None
+
+
+def describe_operator(deployment: Object | None) -> Object:
+    if deployment is None:
+        return {}
+    version = re.search(r"-(v?[0-9]+\..*)", labels_of(deployment).get("helm.sh/chart", ""))
+    return {
+        "namespace": namespace_of(deployment),
+        "release": annotations_of(deployment).get("meta.helm.sh/release-name", ""),
+        "chart_version": version[1] if version else "",
+        "ready": bool(dig(deployment, "status.availableReplicas")),
+    }
+
+
+def operator_namespace(kube: Kube) -> str:
+    """The CRDs outlive an uninstall, so they alone do not show that anything would act on a resource."""
+    operator = find_operator(kube)
+    if operator is None:
+        raise not_installed(kube)
+    return str(namespace_of(operator))
+
+
+def check_fields_are_served(kube: Kube, kind: Kind, spec: Object) -> None:
+    try:
+        crd = kube.get(CRD, f"{kind.plural}.{kind.api_version.partition('/')[0]}")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return  # The write's strict validation refuses them too, only later.
+    schemas = [each for each in dig(crd, "spec.versions", []) if kind.api_version.endswith(f"/{each['name']}")]
+    dropped = [path for each in schemas for path in _dropped(spec, dig(each, "schema.openAPIV3Schema.properties.spec"))]
+    if dropped:
+        raise Failure(
+            f"this cluster's {kind.name} has no field {listed(dropped)}, so the setting would have no effect; "
+            "upgrade NodeWright, or leave it out."
+        )
+
+
+def _dropped(value: Any, schema: Object | None, path: str = "spec") -> Iterator[str]:
+    if schema is None:
+        yield path
+    elif isinstance(value, list):
+        for item in value:
+            yield from _dropped(item, schema.get("items"), path)
+    elif isinstance(value, dict) and not schema.get("x-kubernetes-preserve-unknown-fields"):
+        for key, item in value.items():
+            inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+            yield from _dropped(item, inner, f"{path}.{key}")

@@ -1,0 +1,166 @@
+"""Internal: where a resource's nodes stand. Their annotations are the authority; the status only mirrors them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..._core.data import Object, dig
+from ..._core.errors import Failure
+from ..._core.names import DOMAIN
+from ..._kube.objects import annotations_of, condition, is_terminating, labels_of, matches, name_of
+from ..._kube.placement import tolerates
+from .api import NODEWRIGHT, SKYHOOK, Api
+from .packages import interrupts_of
+
+NOTES_RESETS = f"{DOMAIN}/notes-resets"
+"""Marks a resource whose nodes have, ever since its creation, had a note of each package that they had to forget."""
+
+
+def reset_key(resource: str) -> str:
+    """Name the node annotation that lists the resource's packages which a node has had, but was made to forget."""
+    return f"{DOMAIN}/reset_{resource}"
+
+
+class Fleet:
+    """One resource and the nodes that it selects."""
+
+    def __init__(self, api: Api, resource: Object, nodes: Iterable[Object]) -> None:
+        self.api, self.resource, self.name = api, resource, name_of(resource)
+        self.spec: Object = dig(resource, "spec", {})
+        self.packages: Object = dig(self.spec, "packages", {})
+        selector = dig(self.spec, "nodeSelectors", {})
+        self.nodes: list[Node] = []
+        self.unselected: list[Node] = []
+        for node in nodes:
+            (self.nodes if matches(selector, labels_of(node)) else self.unselected).append(Node(self, node))
+
+    def is_set(self, switch: str) -> bool:
+        return annotations_of(self.resource).get(self.api.key(switch)) == "true"
+
+    @property
+    def notes_resets(self) -> bool:
+        """Say whether a node with neither a record nor a note of a package has surely never had it."""
+        return NOTES_RESETS in annotations_of(self.resource)
+
+    @property
+    def hold(self) -> str | None:
+        return "disabled" if self.is_set("disable") else "paused" if self.is_set("pause") else None
+
+    def interrupts(self, package: str) -> list[Object]:
+        edited = () if self.is_leaving(package) else dig(self.resource, "status.configUpdates", {}).get(package)
+        return interrupts_of(self.packages[package], edited or ())
+
+    def is_leaving(self, package: str) -> bool:
+        uninstall = dig(self.packages[package], "uninstall", {})
+        return bool(uninstall.get("enabled") and (uninstall.get("apply") or is_terminating(self.resource)))
+
+    @property
+    def unfinished(self) -> list[Node]:
+        return [node for node in self.nodes if node.pending]
+
+    @property
+    def failed(self) -> list[Node]:
+        return [node for node in self.unfinished if node.has_failed and not node.is_ignored]
+
+    @property
+    def stopped(self) -> list[str]:
+        """The compartments that start no more batches."""
+        compartments = dig(self.resource, "status.compartmentStatuses", {})
+        return sorted(name for name, status in compartments.items() if dig(status, "batchState.shouldStop"))
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.failed or (self.stopped and self.unfinished))
+
+    @property
+    def is_acknowledged(self) -> bool:
+        """Whether the status speaks of this spec. status.observedGeneration cannot say, since it may never catch up."""
+        ready = condition(self.resource, "Ready")
+        if not ready and self.api == SKYHOOK:
+            return bool(dig(self.resource, "status.conditions"))
+        return bool(ready.get("observedGeneration") == self.resource["metadata"]["generation"])
+
+    @property
+    def is_finished(self) -> bool:
+        """All but ignored nodes are done. Only the ConfigMaps can still show an edit that has not been run."""
+        if not self.is_acknowledged or any(not node.is_ignored for node in self.unfinished):
+            return False
+        is_ready = condition(self.resource, "Ready").get("status", "True") == "True"
+        is_settled = is_ready and dig(self.resource, "status.status") == "complete"
+        return bool(self.unfinished) or (is_settled and not any(node.is_cordoned for node in self.nodes))
+
+
+@dataclass(frozen=True)
+class Node:
+    fleet: Fleet
+    object: Object
+
+    @property
+    def name(self) -> str:
+        return name_of(self.object)
+
+    def key(self, word: str) -> str:
+        return self.fleet.api.key(f"{word}_{self.fleet.name}")
+
+    @property
+    def status(self) -> str:
+        return annotations_of(self.object).get(self.key("status"), "unknown")
+
+    @property
+    def entries(self) -> dict[str, Object]:
+        """By NAME|VERSION."""
+        try:
+            return dict(json.loads(annotations_of(self.object).get(self.key("nodeState")) or "{}") or {})
+        except (ValueError, TypeError):
+            raise Failure(f"node {self.name} has a malformed annotation {self.key('nodeState')}; remove it.") from None
+
+    def entry(self, package: str) -> Object:
+        return self.entries.get(f"{package}|{self.fleet.packages[package]['version']}", {})
+
+    def has_run(self, package: str) -> bool:
+        """In any version."""
+        return any(entry.get("name") == package for entry in self.entries.values())
+
+    @property
+    def reset_packages(self) -> set[str]:
+        return set(filter(None, annotations_of(self.object).get(reset_key(self.fleet.name), "").split(",")))
+
+    @property
+    def pending(self) -> list[str]:
+        return [package for package in self.fleet.packages if not self._has_finished(package)]
+
+    def _has_finished(self, package: str) -> bool:
+        entry = self.entry(package)
+        if self.fleet.is_leaving(package):
+            return not entry
+        last_stage = "post-interrupt" if self.fleet.interrupts(package) else "config"
+        return (entry.get("stage"), entry.get("state")) == (last_stage, "complete")
+
+    @property
+    def failures(self) -> list[Object]:
+        return [entry for entry in self.entries.values() if entry.get("state") == "erroring"]
+
+    @property
+    def has_failed(self) -> bool:
+        """A package that is erroring on a node in progress is only being retried. A pause hides the node's status."""
+        return self.status == "erroring" or (self.status in ("paused", "disabled") and bool(self.failures))
+
+    @property
+    def is_cordoned(self) -> bool:
+        return self.key("cordon") in annotations_of(self.object)
+
+    @property
+    def is_ignored(self) -> bool:
+        return labels_of(self.object).get(self.fleet.api.key("ignore")) == "true"
+
+    @property
+    def untolerated(self) -> list[str]:
+        """The keys of the taints that keep the packages off this node."""
+        as_pod = {"spec": {"tolerations": dig(self.fleet.spec, "additionalTolerations", [])}}
+        taints = [taint for taint in dig(self.object, "spec.taints", []) if not tolerates(as_pod, taint)]
+        passed = {"node.kubernetes.io/unschedulable"}
+        if self.fleet.spec.get("runtimeRequired"):
+            passed |= {NODEWRIGHT.group, SKYHOOK.group}
+        return [taint["key"] for taint in taints if taint["key"] not in passed]

@@ -1,0 +1,61 @@
+"""Internal: the blast radius of a rollout, before it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from ..._core.data import Object
+from ..._kube.client import Kube
+from ..._kube.wait import listed
+from .fleet import Fleet
+from .packages import INTERRUPTS
+from .pods import Drains, Fate
+from .rollout import DEFAULT_COMPARTMENT
+
+Work = Mapping[str, list[Object]]
+"""The interrupts of each node that has something to run."""
+Batches = Mapping[str, list[list[str]]]
+_EFFECTS = {
+    "": "no drain",
+    "noop": "drain",
+    "service": "drain and restart services",
+    "restartAllServices": "drain and restart all services",
+    "reboot": "drain and reboot",
+}
+
+
+def blast_radius(kube: Kube, fleet: Fleet, work: Work, batches: Batches) -> Object:
+    drains = Drains(kube, fleet)
+    fates = [fate for node, interrupts in work.items() if interrupts for fate in drains.fates(node)]
+    kinds = {interrupt["type"] for interrupts in work.values() for interrupt in interrupts}
+    interrupt = max(kinds, key=INTERRUPTS.index, default="")
+    skipped = {node.name: "ignored" for node in fleet.unfinished if node.is_ignored}
+    skipped |= {n.name: f"taint {listed(n.untolerated)} is not tolerated" for n in fleet.unfinished if n.untolerated}
+    lines = [f"{len(work)} of {len(fleet.nodes)} nodes have work to do" + (f": {_EFFECTS[interrupt]}" if work else "")]
+    for compartment, groups in batches.items():
+        prefix = "" if compartment == DEFAULT_COMPARTMENT else f"compartment {compartment}, "
+        lines += [f"{prefix}batch {number}: {', '.join(group)}" for number, group in enumerate(groups, 1)]
+    lines += [f"{node} is held back: {reason}" for node, reason in skipped.items()]
+    lines += [f"{fate.node} would wait for {fate}" for fate in fates if fate.reason]
+    return {
+        "nodes": sorted(work),
+        "batches": [{"compartment": name, "nodes": group} for name, groups in batches.items() for group in groups],
+        "interrupt": interrupt,
+        "reboots": interrupt == "reboot",
+        "evicted": [asdict(fate) for fate in fates if not fate.reason],
+        "blockers": [asdict(fate) for fate in fates if fate.reason],
+        "held_back": skipped,
+        "tenants": sorted({fate.tenant for fate in fates} - {""}),
+        "summary": lines + _evictions([fate for fate in fates if not fate.reason]),
+    }
+
+
+def _evictions(fates: list[Fate]) -> list[str]:
+    by_tenant: dict[str, list[str]] = {}
+    for fate in fates:
+        by_tenant.setdefault(fate.tenant, []).append(fate.pod)
+    return [
+        f"evicts from {f'tenant {tenant}' if tenant else 'no tenant'}: {listed(pods)}"
+        for tenant, pods in sorted(by_tenant.items())
+    ]

@@ -1,0 +1,159 @@
+"""Internal: delete a resource, after uninstalling the packages that are to be uninstalled."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ..._core.data import Object, dig, merge
+from ..._core.errors import Failure
+from ..._core.run import Deadline, Run
+from ..._kube.client import Kube
+from ..._kube.kinds import NODE
+from ..._kube.objects import annotations_of, is_terminating, labels_of
+from ..._kube.wait import listed
+from .api import Api, check_fields_are_served, operator_namespace
+from .apply import UNINSTALLING, policy_of, remove_policy
+from .describe import Report
+from .edits import warn_hosts_stay_changed
+from .fleet import Fleet
+from .marks import forget_resource, patch_resource, start_over
+from .packages import interrupts_of
+from .plan import blast_radius
+from .rollout import DEFAULT_COMPARTMENT, batches
+from .skipped import check_no_node_is_skipped
+from .spec import printable
+from .waiting import Watcher
+
+_HOSTNAME = "kubernetes.io/hostname"
+_ONE_BY_ONE = {"default": {"budget": {"count": 1}}}
+
+
+@dataclass(frozen=True)
+class Removal:
+    uninstall_all: bool = False
+    """Also the packages that do not declare uninstall.enabled."""
+    all_at_once: bool = False
+    give_up_failed: bool = False
+    wait: bool = True
+    abandon_nodes: Collection[str] = ()
+    """Nodes that the uninstall may skip."""
+    how_to_consent: str = "set"
+    """The words before the option abandon_nodes in a refusal."""
+
+
+def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline: Deadline) -> Object:
+    """Returns the blast radius."""
+    namespace = operator_namespace(kube)
+    packages = dig(live, "spec.packages", {})
+    declared = [name for name, package in packages.items() if dig(package, "uninstall.enabled")]
+    leaving = list(packages) if how.uninstall_all else declared
+    uninstall = {"packages": {name: {"uninstall": {"enabled": True, "apply": True}} for name in leaving}}
+    check_fields_are_served(kube, api.kind, uninstall)
+    selector = json.loads(annotations_of(live).get(UNINSTALLING, "null")) or dig(live, "spec.nodeSelectors", {})
+    fleet = Fleet(api, {**live, "spec": {**merge(live["spec"], uninstall), "nodeSelectors": selector}}, kube.find(NODE))
+    interrupts = {name: interrupts_of(packages[name]) for name in leaving}
+    work = {
+        node.name: [each for name in leaving if node.entry(name) for each in interrupts[name]]
+        for node in fleet.nodes
+        if any(map(node.entry, leaving))
+    }
+    if ignored := [node.name for node in fleet.nodes if node.is_ignored and node.name in work]:
+        raise Failure(
+            f"NodeWright ignores {listed(ignored)}, so the uninstall would never end; first run with unignore_nodes, "
+            f"or give up on those hosts by removing their annotation {api.key(f'nodeState_{fleet.name}')}."
+        )
+    policy = policy_of(kube, api, fleet.spec) or _ONE_BY_ONE
+    groups = _groups(fleet, policy, list(work), how)
+    plan = blast_radius(kube, fleet, work, {DEFAULT_COMPARTMENT: groups} if groups else {})
+    _check_failed(run, fleet, leaving, how)
+    check_no_node_is_skipped(run, Fleet(api, live, ()), fleet, leaving, how.abandon_nodes, how.how_to_consent)
+    if staying := [name for name in packages if name not in leaving]:
+        warn_hosts_stay_changed(run, staying)
+    if undeclared := [name for name in leaving if name not in declared]:
+        run.warn(f"Without uninstall.enabled, {listed(undeclared)} may have no removal steps; check the hosts.")
+
+    if not is_terminating(live):
+        run.change(api.kind.describe(fleet.name), *printable(live["spec"], None))
+    is_stuck = bool(work and (fleet.has_failed or fleet.hold))
+    if is_stuck:
+        run.change(f"the progress of {fleet.name}", {"held": fleet.hold or "failed"}, {"held": None})
+    if not run.check_mode:
+        watcher = Watcher(kube, run, api, fleet.name, namespace)
+        if is_stuck:
+            patch_resource(kube, api, fleet.name, {"metadata": {"annotations": {api.key("pause"): "true"}}})
+            start_over(kube, api, fleet.name, (), namespace, policy)
+        only_uninstall = merge(uninstall, _without_unfinished(fleet, leaving))
+        for group in groups:
+            _start_uninstall(kube, fleet, only_uninstall, group if len(groups) > 1 else None)
+            if how.wait:
+                watcher.until(f"the uninstall of {fleet.name}", deadline, lambda seen: _left(watcher, seen, leaving))
+        kube.delete(api.kind, live)
+        if not how.wait:
+            return plan
+        watcher.until(f"{fleet.name} to be deleted", deadline, _still_there)
+    remove_remains(kube, run, api, fleet.name)
+    return plan
+
+
+def remove_remains(kube: Kube, run: Run, api: Api, name: str) -> None:
+    forget_resource(kube, run, api, name, kube.find(NODE))
+    remove_policy(kube, run, api, name)
+
+
+def _groups(fleet: Fleet, policy: Object, nodes: list[str], how: Removal) -> list[list[str]]:
+    if how.all_at_once or is_terminating(fleet.resource):
+        return [nodes] if nodes else []
+    groups = [group for each in batches(policy, [n.object for n in fleet.nodes], nodes).values() for group in each]
+    if len(groups) > 1 and not how.wait:
+        raise Failure(
+            f"NodeWright would uninstall on all {len(nodes)} nodes at once, so the task itself leads the batches and "
+            "must wait; set wait: true, or all_at_once: true."
+        )
+    return groups
+
+
+def _check_failed(run: Run, fleet: Fleet, leaving: list[str], how: Removal) -> None:
+    """NodeWright uninstalls nothing that has failed, and would hold the deletion for ever."""
+    for node in fleet.nodes:
+        for entry in node.failures if node.has_failed else []:
+            failure = f"{entry['name']} failed on {node.name} at stage {entry['stage']}"
+            if entry["name"] in leaving and "uninstall" in entry["stage"] and not how.give_up_failed:
+                raise Failure(f"{failure}; clean the host yourself, then remove {fleet.name} with reset: failed.")
+            run.warn(f"{failure} and is not uninstalled there. The node is uncordoned; check it.")
+
+
+def _without_unfinished(fleet: Fleet, leaving: list[str]) -> Object:
+    """A patch, or the uninstall would also set going the other packages' drains and reboots."""
+    dropped = {name for node in fleet.nodes for name in node.pending if name not in leaving}
+    links = {name: dropped & dig(package, "dependsOn", {}).keys() for name, package in fleet.packages.items()}
+    unlinked = {name: {"dependsOn": dict.fromkeys(each)} for name, each in links.items() if each}
+    return {"packages": {**unlinked, **dict.fromkeys(dropped)}}
+
+
+def _start_uninstall(kube: Kube, fleet: Fleet, uninstall: Object, group: list[str] | None) -> None:
+    """NodeWright uninstalls on every selected node at once, so select only this batch."""
+    selector = dig(fleet.spec, "nodeSelectors", {})
+    expressions = list(dig(selector, "matchExpressions", []))
+    if group:
+        hosts = [labels_of(node.object).get(_HOSTNAME, node.name) for node in fleet.nodes if node.name in group]
+        expressions.append({"key": _HOSTNAME, "operator": "In", "values": hosts})
+    whole = json.dumps({"matchExpressions": [], **selector})
+    annotations = {fleet.api.key("pause"): None, fleet.api.key("disable"): None, UNINSTALLING: whole}
+    spec = {**uninstall, "nodeSelectors": {"matchExpressions": expressions or None}}
+    patch_resource(kube, fleet.api, fleet.name, {"metadata": {"annotations": annotations}, "spec": spec})
+
+
+def _still_there(report: Report | None) -> str | None:
+    return "the operator has not let it go" if report else None
+
+
+def _left(watcher: Watcher, report: Report | None, leaving: list[str]) -> str | None:
+    if report is None:
+        return None
+    nodes = report.fleet.nodes
+    if not any(node.entry(name) for node in nodes for name in leaving):
+        return None
+    watcher.check_failures(report)
+    return watcher.state(report)

@@ -1,0 +1,1 @@
+"""Internal: vCluster Platform's projects, instances and licence."""

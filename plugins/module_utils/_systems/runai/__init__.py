@@ -1,0 +1,1 @@
+"""Internal: Run:ai's REST API: clusters, departments, projects and access rules."""

@@ -1,0 +1,1 @@
+"""Internal: a vCluster's values, Helm release, network policies, quotas and snapshots."""

@@ -1,0 +1,1 @@
+"""Internal: the layers that let people into a tenant's cluster, and shut them out."""

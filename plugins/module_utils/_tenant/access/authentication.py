@@ -1,0 +1,53 @@
+"""Internal: the file that makes a tenant's API server trust the site's provider, for that tenant's groups alone."""
+
+from __future__ import annotations
+
+import hashlib
+
+from ..._core.errors import Failure
+from ..._core.names import DOMAIN, OURS, SYNCED_LABEL, TENANT_LABEL
+from ..._core.run import Run
+from ..._kube.client import Kube
+from ..._kube.ensure import ensure_applied, ensure_deleted
+from ..._kube.kinds import CONFIG_MAP
+from ..._kube.objects import labels_of, namespace_of
+from ..._systems.vcluster import oidc
+from ..input.tenant import Tenant
+from .groups import admitted_groups
+
+_AUDIENCE_LABEL = f"{DOMAIN}/audience"
+
+
+def ensure_authentication(kube: Kube, run: Run, tenant: Tenant) -> None:
+    provider, name = tenant.cluster.oidc, oidc.config_map_name(tenant.name)
+    if not provider:
+        return
+    groups = admitted_groups(tenant)
+    if not groups:
+        run.warn(f"Nobody can log in to tenant {tenant.name}; set tenant_admin_groups.")
+    audience = hashlib.sha256(f"{provider.issuer_url} {provider.client_id}".encode()).hexdigest()[:32]
+    labels = {**OURS, TENANT_LABEL: tenant.name, _AUDIENCE_LABEL: audience}
+    files = oidc.config_files(provider, groups)
+    known = len(run.changes)
+    ensure_applied(
+        kube, run, CONFIG_MAP, CONFIG_MAP.new(name, tenant.namespace, metadata={"labels": labels}, data=files)
+    )
+    # The rehearsal refuses before any write. Two tenants that are onboarded at once show only after it.
+    _check_own_audience(kube, tenant, audience, provider.client_id)
+    if run.check_mode and len(run.changes) > known and not oidc.is_confirmed("tenant_oidc", provider):
+        run.warn(f"{provider.issuer_url} does not answer from here, so tenant_oidc was not checked against it.")
+
+
+def remove_authentication(kube: Kube, run: Run, tenant: Tenant) -> None:
+    """Only once the control plane no longer mounts it."""
+    ensure_deleted(kube, run, CONFIG_MAP, kube.get(CONFIG_MAP, oidc.config_map_name(tenant.name), tenant.namespace))
+
+
+def _check_own_audience(kube: Kube, tenant: Tenant, audience: str, client_id: str) -> None:
+    # A tenant chooses the labels of the ConfigMaps that it syncs.
+    for other in kube.find(CONFIG_MAP, labels=f"{_AUDIENCE_LABEL}={audience},!{SYNCED_LABEL}"):
+        if namespace_of(other) != tenant.namespace:
+            raise Failure(
+                f"tenant {labels_of(other).get(TENANT_LABEL)} has the client {client_id} too, and could replay its "
+                "visitors' tokens here; give each tenant its own tenant_oidc_client_id."
+            )

@@ -1,0 +1,30 @@
+"""Internal: which host a tenant's kubeconfig file is from. Two hosts may have tenants of the same name."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ..._core.data import Object, dig
+from ..._kube.client import Kube
+from ..._kube.identity import HOST_NOTE, cluster_id, noted_host
+from ..._kube.kinds import SECRET
+from ..._kube.kubeconfig_file import clusters_in
+from ..._systems.vcluster.access import config_in, kubeconfig_secret
+from ..input.request import Order
+
+_AUTHORITY = "certificate-authority-data"
+
+
+def with_host(kube: Kube, kubeconfig: Object) -> Object:
+    """Return the kubeconfig with a note of the host that it is from."""
+    note = {"extensions": [{"name": HOST_NOTE, "extension": {"clusterID": cluster_id(kube)}}]}
+    return {**kubeconfig, "clusters": [{**each, "cluster": each["cluster"] | note} for each in kubeconfig["clusters"]]}
+
+
+def foreign_server(kube: Kube, order: Order, path: Path) -> str | None:
+    """Return the address of a cluster in the file that is neither noted as this host's nor has this tenant's CA."""
+    unnoted = [cluster for cluster in clusters_in(path) if noted_host(cluster) != cluster_id(kube)]
+    secrets = (kubeconfig_secret(order.name), f"vc-{order.name}") if unnoted else ()
+    configs = (config_in(kube.get(SECRET, name, order.namespace)) for name in secrets)
+    own = [dig(each, f"cluster.{_AUTHORITY}", "") for config in configs for each in dig(config, "clusters", [])]
+    return next((str(each.get("server")) for each in unnoted if each.get(_AUTHORITY) not in own), None)

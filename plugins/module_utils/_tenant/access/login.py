@@ -1,0 +1,94 @@
+"""Internal: the kubeconfig for a tenant's people, in place of the administrator's."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+
+from ..._core.data import Object, dig, to_yaml
+from ..._core.names import OURS
+from ..._core.run import HIDDEN, Deadline, Run
+from ..._kube.client import Kube
+from ..._kube.ensure import ensure_applied, ensure_deleted
+from ..._kube.kinds import SECRET
+from ..._kube.objects import encoded, token_claims
+from ..._systems.vcluster.access import Access, config_in, may_reach
+from ..._systems.vcluster.headroom import room_for_our_writes
+from ..._systems.vcluster.oidc import kubelogin_user
+from ..input.request import Order
+from ..input.tenant import Tenant
+from ..lease import connect_inside
+from .authentication import remove_authentication
+from .kubeconfig_file import deliver_file, login_command, login_path, remove_own_file
+from .token import ensure_token, wants_token
+
+
+def login_secret(name: str) -> str:
+    return f"{name}-login"
+
+
+def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Access) -> Object | None:
+    """How its people log in, if there is a way."""
+    provider, name, path = tenant.cluster.oidc, login_secret(tenant.name), login_path(order)
+    published = kube.get(SECRET, name, tenant.namespace)
+    if not provider and access.is_ready:
+        remove_authentication(kube, run, tenant)
+    if not provider and not wants_token(tenant.spec):
+        remove_own_file(kube, run, order, path)
+        ensure_deleted(kube, run, SECRET, published)
+        return None
+    if not provider and not access.is_reachable and (access.is_ready or not may_reach(tenant.cluster)):
+        return None
+
+    user = kubelogin_user(provider) if provider else _token_user(kube, run, tenant, access, _token_in(published))
+    if user and access.kubeconfig:
+        kubeconfig = {**access.kubeconfig, "users": [{"name": tenant.name, "user": user}]}
+        data = encoded({"config": to_yaml(kubeconfig)})
+        room = room_for_our_writes(kube, tenant.name, tenant.namespace, Deadline(order.settings["timeout"]))
+        with contextlib.nullcontext() if published or run.check_mode else room:
+            ensure_applied(kube, run, SECRET, SECRET.new(name, tenant.namespace, metadata={"labels": OURS}, data=data))
+        deliver_file(kube, run, order, path, kubeconfig)
+    elif run.check_mode and not published and order.settings["wait"]:
+        run.change(SECRET.describe(name, tenant.namespace), None, {"config": HIDDEN})
+    expires = token_claims(dig(user, "token", "")).get("exp")
+    return {
+        "method": "oidc" if provider else "token",
+        "kubeconfig_path": str(path),
+        "kubeconfig_secret": name,
+        "expires": expires and time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expires)),
+    }
+
+
+def login_lines(tenant: Object) -> list[str]:
+    """Return the summary's lines on logging in, with the login to hand out first."""
+    login, name, namespace = tenant["login"], tenant["name"], tenant["namespace"]
+    administrator = login_command(tenant, namespace, f"{name}.yaml")
+    if not login:
+        return [
+            f"Log in: {administrator}",
+            "That kubeconfig cannot be revoked. One that can needs tenant_oidc, or a token and an API within reach.",
+        ]
+    expiry = f"expires at {login['expires'] or 'a time yet to be set'}, and can be revoked"
+    return [
+        "Log in: " + login_command(login, namespace, f"{name}.login.yaml"),
+        f"Hand that out. It {'holds no secret' if login['method'] == 'oidc' else expiry}.",
+        f"For emergencies only, since it cannot be revoked: {administrator}",
+    ]
+
+
+def published_token(kube: Kube, name: str, namespace: str) -> str:
+    """Return the token that was last handed out, or nothing."""
+    return _token_in(kube.get(SECRET, login_secret(name), namespace))
+
+
+def _token_in(secret: Object | None) -> str:
+    return str(dig(next(iter(dig(config_in(secret), "users", [])), None), "user.token", ""))
+
+
+def _token_user(kube: Kube, run: Run, tenant: Tenant, access: Access, issued: str) -> Object | None:
+    if not access.is_reachable or not access.admin_kubeconfig:
+        return None
+    run.conceal(issued)
+    with connect_inside(kube, run, access.admin_kubeconfig) as inside:
+        token = ensure_token(inside, run, tenant.spec, issued)
+    return {"token": token} if token else None

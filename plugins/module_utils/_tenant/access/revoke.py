@@ -1,0 +1,101 @@
+"""Internal: take access away before anything else is done, and fail where that was not possible."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ..._core.data import Object
+from ..._core.errors import Failure
+from ..._core.run import Run
+from ..._kube.client import ApiError, Kube
+from ..._kube.ensure import ensure_deleted
+from ..._kube.kinds import SECRET
+from ..._state.tenant_record import Record
+from ..._systems.vcluster.access import exported_kubeconfig, is_addressable, may_reach, published_kubeconfig
+from ..._systems.vcluster.workload import find_workload, is_stopped
+from ..input.tenant import Tenant
+from ..input.variables import SPEC, with_defaults
+from ..lease import connect_inside
+from ..pausing import how_to_resume
+from .groups import bound_groups, revoke_groups
+from .login import login_secret, published_token
+from .token import revoke_token, terms, wants_token
+
+# The rest of the run may be what brings that API back.
+_FIRST_TRY_SECONDS = 3
+
+
+def has_to_revoke(kube: Kube, tenant: Tenant, stored: Record | None, *, may_wake: bool) -> bool:
+    """Say whether access may be in force that the record does not grant. Refuse where a pause would keep it so."""
+    if stored and not _loses_access(kube, tenant, stored.spec):
+        return stored.is_revoking
+    workload = find_workload(kube, tenant.name, tenant.namespace)
+    stays_paused = is_stopped(workload) and not may_wake if workload else False
+    if stored is None:
+        # Nothing tells what a cluster without a record has granted.
+        return bool(workload) and not stays_paused and may_reach(tenant.cluster)
+    if stays_paused:
+        raise not_revoked_while_paused(tenant.name)
+    return True
+
+
+def waits_for_runai(stored: Record | None, record: Record) -> bool:
+    """Say whether a team may have lost a member. Run:ai's access rules go when its teams are brought up to date."""
+    if not record.spec.get("runai"):
+        return False
+    return stored is None or stored.is_revoking or not _members(stored.spec) <= _members(record.spec)
+
+
+def revoke_access(inside: Kube, run: Run, tenant: Tenant) -> None:
+    # A plan shows the groups once, with those that are let in.
+    if not run.check_mode:
+        revoke_groups(inside, run, tenant)
+    revoke_token(inside, run, tenant.spec)
+
+
+def revoke_first(kube: Kube, run: Run, tenant: Tenant) -> bool:
+    """Revoke through the tenant's API as it runs now, and say whether that worked."""
+    name, namespace = tenant.name, tenant.namespace
+    published = published_kubeconfig(kube, name, namespace)
+    if not published:
+        # A cluster that has never started has granted nothing.
+        return kube.get(SECRET, f"vc-{name}", namespace) is None
+    endpoint = published["clusters"][0]["cluster"]["server"]
+    admin = exported_kubeconfig(kube, run, name, namespace, endpoint)
+    if not admin or not is_addressable(endpoint) or is_stopped(find_workload(kube, name, namespace)):
+        return False
+    with contextlib.suppress(ApiError):
+        if not run.check_mode:
+            with connect_inside(kube, run, admin) as inside:
+                inside.recovery_seconds = _FIRST_TRY_SECONDS
+                revoke_access(inside, run, tenant)
+            # While it is published, the default token counts as still to be revoked.
+            if not wants_token(tenant.spec) and published_token(kube, name, namespace):
+                ensure_deleted(kube, run, SECRET, kube.get(SECRET, login_secret(name), namespace))
+        return True
+    return False
+
+
+def not_revoked(cause: str) -> Failure:
+    return Failure(f"access that was taken from a group, token or team is still in force, since {cause}")
+
+
+def not_revoked_while_paused(name: str) -> Failure:
+    return not_revoked(f"its cluster is paused; resume it, which revokes, and pause it again. {how_to_resume(name)}")
+
+
+def _loses_access(kube: Kube, tenant: Tenant, before: Object) -> bool:
+    lost = _grants(before) - _grants(tenant.spec)
+    # The default token was issued only where there was no provider and the API could be reached.
+    surely_had = _grants({"token_lifetime": "none", **before})
+    return bool(lost & surely_had or (lost and published_token(kube, tenant.name, tenant.namespace)))
+
+
+def _grants(given: Object) -> set[tuple[str, ...]]:
+    spec = with_defaults(SPEC, given)
+    return {*bound_groups(spec), *([("token", terms(spec))] if wants_token(spec) else []), *_members(spec)}
+
+
+def _members(spec: Object) -> set[tuple[str, ...]]:
+    members = ((team["name"], each) for team in spec.get("runai_teams", []) for each in team.get("members", []))
+    return {("team", team, str(sorted(member.items()))) for team, member in members}

@@ -1,0 +1,1 @@
+"""Internal: the layers that put applications into a tenant's cluster."""

@@ -1,0 +1,77 @@
+"""Internal: remove what vCluster's syncer leaves behind when the host does not have a tenant's pod."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from ..._core.data import Object, dig
+from ..._core.names import SYNCED_LABEL
+from ..._core.run import Run
+from ..._kube.client import ApiError, Kube
+from ..._kube.kinds import POD, SECRET
+from ..._kube.objects import annotations_of, full_name, labels_of, name_of, secret_texts, token_claims
+from ..._kube.wait import listed
+from ..input.tenant import Tenant
+
+_KAI_NOTES = ("pod-group-name", "received-resource-type")
+_KAI_LABELS = ("runai-gpu-group", "kai.scheduler/subgroup-name")
+
+
+def free_returning_pods(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> None:
+    """Take KAI's marks off pods that waited on the host before a pause, since their groups are gone.
+
+    The syncer copied the marks into the tenant. The host refuses a new pod with them, and KAI would not group it.
+    """
+    pending = inside.find(POD, fields="status.phase=Pending")
+    marked = [pod for pod in pending if any(_without_marks(pod).values())]
+    copies = host.find(POD, tenant.namespace, labels=SYNCED_LABEL) if marked else []
+    on_host = {annotations_of(copy).get("vcluster.loft.sh/object-uid") for copy in copies}
+    stale = [pod for pod in marked if pod["metadata"]["uid"] not in on_host]
+    if stale and run.change("KAI's marks on pods that wait", {"pods": listed(list(map(full_name, stale)))}, None):
+        for pod in stale:
+            with _unless_gone():
+                path, patch = POD.path(pod["metadata"]["namespace"], name_of(pod)), {"metadata": _without_marks(pod)}
+                inside.request("PATCH", path, patch, content_type="application/merge-patch+json")
+
+
+def remove_unused_tokens(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> None:
+    """Delete the token Secrets of pods that the host refused, and that the tenant has deleted since.
+
+    The syncer writes the Secret first, and gives it an owner only once the host has the pod.
+    """
+    secrets = host.find(SECRET, tenant.namespace, labels=f"!{SYNCED_LABEL},!owner")
+    ownerless = [(secret, uid) for secret in secrets if (uid := _ownerless_pod_token(secret))]
+    # Read after the Secrets, so that a new pod is never taken for a deleted one.
+    alive = {pod["metadata"]["uid"] for pod in inside.find(POD)} if ownerless else set()
+    unused = [secret for secret, uid in ownerless if uid not in alive]
+    if unused and run.change("token Secrets of refused pods", {"count": len(unused)}, None):
+        for secret in unused:
+            with _unless_gone():
+                host.delete(SECRET, secret, unchanged=True)
+
+
+def _without_marks(pod: Object) -> Object:
+    return {
+        "annotations": {key: None for key in annotations_of(pod) if key in _KAI_NOTES},
+        "labels": {key: None for key in labels_of(pod) if key.startswith(_KAI_LABELS)},
+    }
+
+
+def _ownerless_pod_token(secret: Object) -> str | None:
+    """Return the UID of the tenant's pod that the Secret's token is bound to."""
+    if "vcluster.loft.sh/skip-backsync" not in annotations_of(secret) or dig(secret, "metadata.ownerReferences"):
+        return None
+    claims = token_claims(next(iter(secret_texts(secret).values()), ""))
+    uid: str | None = dig(claims.get("kubernetes.io"), "pod.uid")
+    return uid
+
+
+@contextlib.contextmanager
+def _unless_gone() -> Iterator[None]:
+    """Skip an object that was deleted or replaced since it was read."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise

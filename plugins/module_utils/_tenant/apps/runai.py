@@ -1,0 +1,146 @@
+"""Internal: Run:ai in a tenant's onboarding and offboarding."""
+
+from __future__ import annotations
+
+import os
+
+from ..._core.data import Object
+from ..._core.errors import Failure
+from ..._core.names import OURS, STATE_NAMESPACE
+from ..._core.run import Deadline, Run
+from ..._helm.program import Helm, helm_for
+from ..._kube.client import Kube
+from ..._kube.ensure import ensure_applied, ensure_deleted
+from ..._kube.kinds import SECRET
+from ..._kube.objects import encoded, secret_data
+from ..._site.runai import environments
+from ..._site.runai.control_plane import check_control_plane
+from ..._site.runai.plane import central_token, require_central
+from ..._site.runai.registry import check_own_token, registry_login, token_in
+from ..._site.runai.settings import OF_A_RUN, Settings
+from ..._site.runai.target import Target, require_gpu_operator
+from ..._state.claim import Claim
+from ..._state.tenant_record import read_record
+from ..input.request import Order
+from ..input.tenant import Tenant
+from ..running_cluster import running_cluster
+
+# The central control plane decides the rest.
+_OF_A_CENTRAL_TENANT = {
+    "cluster_domain",
+    "ingress_class",
+    "ingress_namespace",
+    "min_gpu_nodes",
+    "registry_server",
+    "registry_username",
+    "registry_token",
+    "chart_repositories",
+    "overrides",
+    "adopt",
+    "timeout",
+}
+_LOGIN_KEY = ".dockerconfigjson"
+_PEM_OR_PATH = ("tls_cert", "tls_key", "ca_cert")
+
+
+def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim | None) -> None:
+    """What can be refused before the first write."""
+    mode = tenant.spec["runai"]
+    if held and held.runai != mode:
+        raise Failure(
+            f"tenant_runai is fixed at onboarding and would change from {held.runai or 'none'} to {mode or 'none'}; "
+            "restore it, or offboard the tenant first."
+        )
+    if not mode:
+        return
+    if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec["stacks"]):
+        raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own; rename that stack.")
+    settings, teams = _settings(host, run, order, tenant), tenant.spec["runai_teams"]
+    if mode == "central":
+        _check_central(host, order, tenant, settings)
+    of_the_site = [order.settings["runai_site"].get("registry_token"), os.environ.get("RUNAI_REGISTRY_TOKEN")]
+    check_own_token(settings, [*of_the_site, central_token(host)])
+    # Run:ai is asked only about a dropped team, so that a broken one never holds up a pause or a change of nodes.
+    must_ask = run.check_mode and held is not None and _drops_a_team(host, tenant)
+    if mode == "dedicated":
+        check_control_plane(settings)
+        if must_ask:
+            with running_cluster(host, run, order) as inside, helm_for(inside or host, order.helm_binary) as helm:
+                environments.check_dedicated_teams(Target(inside, helm, run, settings), tenant.name, teams)
+    elif must_ask:
+        environments.check_central_teams(host, run, settings, tenant.name, teams)
+
+
+def _check_central(host: Kube, order: Order, tenant: Tenant, settings: Settings) -> None:
+    for name in sorted(_own_settings(order, tenant).keys() - _OF_A_CENTRAL_TENANT):
+        raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated; remove it.")
+    require_central(host)
+    if not tenant.is_private:
+        for name in sorted(_own_settings(order, tenant).keys() & {"ingress_class", "ingress_namespace"}):
+            raise Failure(f"{settings.prefix}{name} is for private nodes; this tenant uses the host's, so remove it.")
+        require_gpu_operator(host)
+
+
+def ensure_runai(host: Kube, inside: Kube | None, helm: Helm, run: Run, order: Order, tenant: Tenant) -> Object:
+    """Reported like one of the tenant's stacks. Without a client, this plans for a cluster that does not exist yet."""
+    if not tenant.spec["runai"]:
+        return {}
+    changes, name, teams = len(run.changes), tenant.name, tenant.spec["runai_teams"]
+    target = Target(inside, helm, run, _settings(host, run, order, tenant))
+    _keep_login(host, run, name, target.settings)
+    # Auto Nodes may come only when a pod asks for one.
+    least = target.settings["min_gpu_nodes"] if tenant.spec["nodes"] else 0
+    if tenant.spec["runai"] == "dedicated":
+        outputs = environments.ensure_dedicated(target, name, teams, least_nodes=least)
+    else:
+        on_host = not tenant.is_private
+        outputs = environments.ensure_tenant(host, target, name, teams, on_host_nodes=on_host, least_nodes=least)
+    phase = "Pending" if run.check_mode and run.changes[changes:] else "Healthy"
+    return {"runai": {"phase": phase, "outputs": {key: value for key, value in outputs.items() if value}}}
+
+
+def deregister(host: Kube, run: Run, name: str, claim: Claim | None, deadline: Deadline) -> None:
+    """Call this once the tenant's cluster is gone. A dedicated control plane has gone with it."""
+    if claim and claim.runai == "central":
+        environments.remove_registration(host, run, name, deadline.remaining, has_left=True)
+    ensure_deleted(host, run, SECRET, host.get(SECRET, _login_secret(name), STATE_NAMESPACE))
+
+
+def _login_secret(name: str) -> str:
+    return f"runai-registry-{name}"
+
+
+def _keep_login(host: Kube, run: Run, name: str, settings: Settings) -> None:
+    """Keep the tenant's own pull Secret on the host, so that a survey need not bring the token each time."""
+    body: Object = {"metadata": {"labels": OURS}, "data": encoded({_LOGIN_KEY: registry_login(settings)})}
+    secret = SECRET.new(_login_secret(name), STATE_NAMESPACE, type="kubernetes.io/dockerconfigjson", **body)
+    ensure_applied(host, run, SECRET, secret)
+
+
+def _kept_token(host: Kube, name: str) -> str:
+    login = secret_data(host.get(SECRET, _login_secret(name), STATE_NAMESPACE)).get(_LOGIN_KEY, b"")
+    return token_in(SECRET.describe(_login_secret(name), STATE_NAMESPACE), login.decode(errors="replace"))
+
+
+def _drops_a_team(host: Kube, tenant: Tenant) -> bool:
+    stored = read_record(host, tenant.name)
+    former = {team["name"] for team in stored.spec.get("runai_teams", [])} if stored else set()
+    return bool(former - {team["name"] for team in tenant.spec["runai_teams"]})
+
+
+def _own_settings(order: Order, tenant: Tenant) -> Object:
+    return {**tenant.spec["runai_settings"], **order.settings["runai_settings"]}
+
+
+def _settings(host: Kube, run: Run, order: Order, tenant: Tenant) -> Settings:
+    given = {
+        "adopt": order.settings["adopt"],
+        **order.settings["runai_site"],
+        "registry_token": _kept_token(host, tenant.name),
+        **_own_settings(order, tenant),
+        "confirm_delete_teams": order.settings["confirm_delete_teams"],
+    }
+    for name in _PEM_OR_PATH:
+        if isinstance(given.get(name), str) and "-----BEGIN" not in given[name]:
+            given[name] = order.locate(given[name].strip())
+    return Settings(OF_A_RUN, given, run, prefix="tenant_runai_settings.")

@@ -1,0 +1,115 @@
+"""Internal: a tenant's applications. They install in order, and a later one may take an earlier one's outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+
+from ..._core.data import Object, merge, nest
+from ..._core.errors import Failure, suggestion
+from ..._core.operation import secret_values
+from ..._core.run import Deadline, Run
+from ..._helm.program import Helm, helm_for
+from ..._kube.client import Kube
+from ..._kube.connection import connect
+from ..._stack.api import (
+    STACK_OPTIONS,
+    Report,
+    Stack,
+    ensure_stack,
+    instance_names,
+    load_stack,
+    plan_stack,
+    remove_stack,
+)
+from ..._systems.vcluster.access import tenant_connection
+from ..input.request import Order
+from ..input.tenant import Tenant
+
+_LONGEST_REMOVAL_SECONDS = 120
+_PATIENCE_SECONDS = 3
+
+
+def check_stacks(helm: Helm | None, run: Run, order: Order, tenant: Tenant) -> None:
+    """Read every stack before anything is installed; with Helm, render it too."""
+    earlier: dict[str, Report] = {}
+    for entry in tenant.spec["stacks"]:
+        run.conceal(*secret_values(STACK_OPTIONS, entry))
+        with _named(entry):
+            if entry["name"] in earlier:
+                raise Failure("it is listed twice; give each entry its own name.")
+            stack = _load(order, entry, earlier)
+            if helm:
+                plan_stack(helm, run.rehearsal(), stack)
+        sensitive = [name for name, output in stack.published.items() if output.sensitive]
+        earlier[entry["name"]] = Report(entry["name"], "Pending", sensitive=sensitive, unknown=list(stack.published))
+
+
+def ensure_stacks(inside: Kube | None, helm: Helm, run: Run, order: Order, tenant: Tenant) -> Object:
+    """Without a client, this plans for a cluster that does not exist yet."""
+    earlier: dict[str, Report] = {}
+    for entry in tenant.spec["stacks"]:
+        with _named(entry):
+            stack = _load(order, entry, earlier)
+            report = ensure_stack(inside, helm, run, stack) if inside else plan_stack(helm, run, stack)
+        earlier[entry["name"]] = report
+    return {name: {"phase": report.phase, "outputs": report.result()["outputs"]} for name, report in earlier.items()}
+
+
+def remove_stacks(host: Kube, run: Run, order: Order, kubeconfig: Object, listed: list[str]) -> None:
+    """Last first, so that their hooks can clean up elsewhere. Bounded and best-effort: the tenant controls this API."""
+    deadline = Deadline(min(order.settings["timeout"] / 4, _LONGEST_REMOVAL_SECONDS))
+
+    def stop_when_overdue() -> None:
+        if not deadline.remaining:
+            raise Failure(f"the {deadline.seconds:g} s for removing stacks are up.")
+
+    with _best_effort(run, order, "its stacks"), ExitStack() as exits:
+        inside = exits.enter_context(connect(tenant_connection(host, kubeconfig), run))
+        helm = exits.enter_context(helm_for(inside, order.helm_binary))
+        inside.recovery_seconds, inside.before_write = _PATIENCE_SECONDS, stop_when_overdue
+        found = instance_names(inside)
+        for name in [*(name for name in found if name not in listed), *reversed(listed)]:
+            if name in found and deadline.remaining:
+                with _best_effort(run, order, f"stack {name}"):
+                    remove_stack(inside, helm, run, name, deadline)
+
+
+def _load(order: Order, entry: Object, earlier: Mapping[str, Report]) -> Stack:
+    handed, unknown, sensitive = {}, [], []
+    for parameter, source in (entry["parameters_from"] or {}).items():
+        name, __, output = str(source).partition(".")
+        what = f"parameters_from.{parameter} is {source!r}, but"
+        if name not in earlier:
+            raise Failure(f"{what} no earlier stack is named {name}; write STACK.OUTPUT. {suggestion(name, earlier)}")
+        report = earlier[name]
+        if output in report.outputs:
+            handed[parameter] = report.outputs[output]
+        elif output in report.unknown:
+            unknown.append(parameter)
+        else:
+            raise Failure(
+                f"{what} {name} publishes no such output. {suggestion(output, [*report.outputs, *report.unknown])}"
+            )
+        if output in report.sensitive:
+            sensitive.append(parameter)
+    parameters = merge(entry["parameters"] or {}, nest(handed))
+    options = {**entry, "src": [order.locate(path) for path in entry["src"]], "parameters": parameters}
+    return load_stack(options, unknown=unknown, sensitive=sensitive)
+
+
+@contextmanager
+def _named(entry: Object) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise Failure(f"stack {entry['name']} of tenant_stacks: {failure}") from None
+
+
+@contextmanager
+def _best_effort(run: Run, order: Order, what: str) -> Iterator[None]:
+    try:
+        yield
+    # Any error, since the tenant can also corrupt the state that is read here.
+    except Exception as error:
+        run.warn(f"Tenant {order.name}: could not remove {what} first, and goes on without: {error}")

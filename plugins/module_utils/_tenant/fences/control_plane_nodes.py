@@ -1,0 +1,86 @@
+"""Internal: keep tenants' pods off the nodes that run control planes, which hold every tenant's CA key.
+
+The admission policy lets no tenant tolerate the taint or name a node.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ..._core.data import Object, dig
+from ..._core.errors import Failure
+from ..._core.names import CONTROL_PLANES
+from ..._core.run import Run
+from ..._kube.client import Kube, retry_conflicts
+from ..._kube.drain import running_pods
+from ..._kube.kinds import NODE
+from ..._kube.objects import full_name, name_of, namespace_of, selector
+from ..._kube.placement import tolerates
+from ..._kube.wait import listed
+from ..._state.ledger import Ledger
+from ..input.tenant import Tenant
+from .preflight import is_control_plane
+
+TAINT = {"key": CONTROL_PLANES, "value": "true", "effect": "NoSchedule"}
+
+
+def control_plane_nodes(kube: Kube, tenant: Tenant) -> list[Object]:
+    labels = selector(tenant.cluster.control_plane_selector)
+    return kube.find(NODE, labels=labels) if labels else []
+
+
+def close_control_plane_nodes(kube: Kube, run: Run, ledger: Ledger, tenant: Tenant) -> list[str]:
+    """Taint them once a tenant is shared, since no other can reach them, and return those that were open."""
+    names = [name_of(node) for node in control_plane_nodes(kube, tenant) if not is_closed(node)]
+    is_shared = tenant.spec["isolation"] == "shared"
+    if not names or not (is_shared or any(claim.isolation == "shared" for claim in ledger.claims().values())):
+        return []
+    others = (pod for name in names for pod in running_pods(kube, name) if namespace_of(pod) != tenant.namespace)
+    if unready := [full_name(pod) for pod in others if is_control_plane(pod) and not tolerates(pod, TAINT)]:
+        run.warn(
+            f"{listed(names)} stay open to shared tenants' pods, since control plane {listed(unready)} could not "
+            "restart under the taint. Onboard those tenants, and then run again."
+        )
+        return []
+    if is_shared and not any(name_of(node) not in names and _takes_any_pod(node) for node in kube.find(NODE)):
+        raise Failure(
+            f"only {listed(names)} could run its CoreDNS and its other pods without GPUs, and control planes keep "
+            "tenants' keys there; add a node without taints to the shared pool, or take the taints off one."
+        )
+    for name in names:
+        retry_conflicts(partial(_close, kube, run, name))
+    return names
+
+
+def _close(kube: Kube, run: Run, name: str) -> None:
+    node = kube.get(NODE, name)
+    if node is None or is_closed(node):
+        return
+    if not run.check_mode:
+        kube.patch(NODE, node, {"spec": {"taints": [*dig(node, "spec.taints", []), TAINT]}})
+    run.change(NODE.describe(name), {"taints": []}, {"taints": [TAINT]})
+    if tied := [full_name(pod) for pod in running_pods(kube, name) if _may_be_tied(pod) and not tolerates(pod, TAINT)]:
+        run.warn(
+            f"Node {name} is now for control planes only. {listed(tied)} may run on, but cannot start there again. "
+            f"Give the host's pods that belong there a toleration for {CONTROL_PLANES}."
+        )
+
+
+def _may_be_tied(pod: Object) -> bool:
+    """Say whether a pod has a reason to be on its node: a DaemonSet, a volume or a selector."""
+    is_daemon = any(owner["kind"] == "DaemonSet" for owner in dig(pod, "metadata.ownerReferences", []))
+    has_volume = any("persistentVolumeClaim" in volume for volume in dig(pod, "spec.volumes", []))
+    return is_daemon or has_volume or bool(dig(pod, "spec.nodeSelector", {}).keys() - {"kubernetes.io/os"})
+
+
+def is_closed(node: Object) -> bool:
+    return any(taint["key"] == CONTROL_PLANES for taint in _hard_taints(node))
+
+
+def _takes_any_pod(node: Object) -> bool:
+    # Kubernetes' own taints pass with the node's condition.
+    return all(taint["key"].startswith("node.kubernetes.io/") for taint in _hard_taints(node))
+
+
+def _hard_taints(node: Object) -> list[Object]:
+    return [taint for taint in dig(node, "spec.taints", []) if taint["effect"] != "PreferNoSchedule"]

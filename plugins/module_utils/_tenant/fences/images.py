@@ -1,0 +1,64 @@
+"""Internal: make an untrusted tenant's debug containers pull their images, as its other containers do.
+
+Its API server's plugin AlwaysPullImages does not look at them. So the host refuses one that could start from a node's
+cache. The tenant's own API refuses it first, since vCluster stops updating a pod whose edit the host has refused.
+"""
+
+from __future__ import annotations
+
+from ..._core.data import Object
+from ..._core.names import DOMAIN, OURS
+from ..._core.run import Run
+from ..._kube.client import Kube, retry_conflicts
+from ..._kube.ensure import ensure_deleted, ensure_spec
+from ..._kube.kinds import BINDING, NAMESPACE, POLICY
+from ..._kube.objects import is_ours, labels_of
+from ..input.tenant import Tenant
+
+IMAGES_POLICY = f"images.{DOMAIN}"
+_LABEL = f"{DOMAIN}/always-pull"
+_EARLIER = "oldObject.spec.?ephemeralContainers.orValue([])"
+_RULE = {
+    "expression": "object.spec.?ephemeralContainers.orValue([]).all(c, c.imagePullPolicy == 'Always' "
+    f"|| {_EARLIER}.exists(earlier, earlier.name == c.name))",
+    "message": "a debug container must pull its image, since tenant_trusted is false: add --image-pull-policy=Always",
+    "reason": "Forbidden",
+}
+
+
+def ensure_pulls_on_host(kube: Kube, run: Run, tenant: Tenant) -> None:
+    """Put the tenant's namespace under the host's policy, or take it out."""
+    wanted = {_LABEL: "true" if tenant.cluster.always_pulls else None}
+    if tenant.cluster.always_pulls:
+        _ensure_policy(kube, run, {"matchLabels": wanted})
+
+    def attempt() -> None:
+        live = kube.get(NAMESPACE, tenant.namespace)
+        held = {_LABEL: labels_of(live).get(_LABEL)}
+        if held != wanted:
+            if live and not run.check_mode:
+                kube.patch(NAMESPACE, live, {"metadata": {"labels": wanted}})
+            run.change(f"{NAMESPACE.describe(tenant.namespace)}'s rule on images", held, wanted)
+
+    retry_conflicts(attempt)
+
+
+def ensure_pulls_inside(inside: Kube, run: Run, tenant: Tenant) -> None:
+    """Give the tenant's own API the same policy, if it is new enough to have policies."""
+    if not tenant.cluster.always_pulls:
+        for kind in (BINDING, POLICY):
+            live = inside.get(kind, IMAGES_POLICY)
+            ensure_deleted(inside, run, kind, live if live and is_ours(live) else None)
+    elif inside.kind(POLICY.api_version, POLICY.name):
+        _ensure_policy(inside, run, {})
+
+
+def _ensure_policy(kube: Kube, run: Run, namespaces: Object) -> None:
+    # Spelt with the API server's defaults, so that the live spec can be compared exactly.
+    where = {"matchPolicy": "Equivalent", "namespaceSelector": namespaces, "objectSelector": {}}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "scope": "Namespaced"}
+    constraints = {**where, "resourceRules": [{**rule, "resources": ["pods/ephemeralcontainers"]}]}
+    policy = {"failurePolicy": "Fail", "matchConstraints": constraints, "validations": [_RULE]}
+    binding = {"policyName": IMAGES_POLICY, "validationActions": ["Deny"], "matchResources": where}
+    for kind, spec in ((POLICY, policy), (BINDING, binding)):
+        ensure_spec(kube, run, kind, kind.new(IMAGES_POLICY, metadata={"labels": OURS}, spec=spec))

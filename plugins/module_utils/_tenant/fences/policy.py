@@ -1,0 +1,69 @@
+"""Internal: the host's admission policy, which holds every tenant to its queue and its nodes.
+
+It judges what a tenant's syncer writes, and what becomes of the tenant's PodGroups. It reads the tenant's settings
+from the namespace, which no tenant can edit. No user's text becomes CEL.
+"""
+
+from __future__ import annotations
+
+import json
+
+from ..._core.data import Object
+from ..._core.names import DOMAIN, OURS, TENANT_LABEL
+from ..._core.run import Run
+from ..._kube.client import Kube
+from ..._kube.ensure import ensure_spec
+from ..._kube.kinds import BINDING, POLICY
+from .rules import claims, devices, host, placement, queue, spark
+from .rules.rule import VARIABLES
+
+POLICY_NAME = f"tenants.{DOMAIN}"
+
+_VARIABLES = VARIABLES | queue.VARIABLES | spark.VARIABLES | placement.VARIABLES | devices.VARIABLES | claims.VARIABLES
+# Of the rules that an object breaks, the first gives the advice.
+_RULES = (*queue.RULES, *spark.RULES, *placement.RULES, *devices.RULES, *claims.RULES, *host.RULES)
+
+# The status subresource can change labels and annotations too.
+_PODS = ["pods", "pods/ephemeralcontainers", "pods/resize", "pods/status"]
+_JUDGED = (
+    ("", "v1", ["CREATE", "UPDATE"], [*_PODS, "configmaps", "persistentvolumeclaims", "secrets", "services"]),
+    ("", "v1", ["DELETE"], ["pods"]),
+    ("scheduling.run.ai", "v2alpha2", ["UPDATE", "DELETE"], ["podgroups"]),
+)
+
+
+def ensure_policy(kube: Kube, run: Run) -> None:
+    # Spelt with the API server's defaults, so that the live spec can be compared exactly.
+    tenants = {
+        "matchPolicy": "Equivalent",
+        "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]},
+        "objectSelector": {},
+    }
+    resources = [
+        {"apiGroups": [group], "apiVersions": [version], "operations": verbs, "resources": names, "scope": "Namespaced"}
+        for group, version, verbs, names in _JUDGED
+    ]
+    is_syncer = "request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')"
+    policy = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {**tenants, "resourceRules": resources},
+        "matchConditions": [
+            {"name": "written-for-the-tenant", "expression": f"{is_syncer} || request.resource.resource == 'podgroups'"}
+        ],
+        "variables": [{"name": name, "expression": _one_line(value)} for name, value in _VARIABLES.items()],
+        "validations": [_validation(*rule) for rule in _RULES],
+    }
+    binding = {"policyName": POLICY_NAME, "validationActions": ["Deny"], "matchResources": tenants}
+    for kind, spec in ((POLICY, policy), (BINDING, binding)):
+        ensure_spec(kube, run, kind, kind.new(POLICY_NAME, metadata={"labels": OURS}, spec=spec))
+
+
+def _validation(applies: str, holds: str, advice: str) -> Object:
+    # Words in braces are variables.
+    pieces = advice.replace("}", "{").split("{")
+    message = " + ".join(f"variables.{piece}" if index % 2 else json.dumps(piece) for index, piece in enumerate(pieces))
+    return {"expression": _one_line(f"!({applies}) || ({holds})"), "messageExpression": message, "reason": "Forbidden"}
+
+
+def _one_line(expression: str) -> str:
+    return " ".join(expression.replace("$", "variables.").split())

@@ -1,0 +1,1 @@
+"""Internal: the admission policy's rules, one file for each subject."""

@@ -1,0 +1,77 @@
+"""Internal: the rules on which nodes a tenant's pod may reach, and on how much of a shared node it may take."""
+
+from __future__ import annotations
+
+from ...._core.names import TENANT_LABEL
+from ...input.variables import SPEC
+from .rule import Rule, setting, under_kai
+
+
+def _requested(pod: str, resource: str) -> str:
+    """Add a pod's requests up as the scheduler does, where an init container is done before the others start."""
+
+    def of(holder: str) -> str:
+        return f"quantity(string({holder}.?resources.?requests.?{resource}.orValue('0'))).asApproximateFloat()"
+
+    first = f"{pod}.spec.?initContainers.orValue([])"
+    lasting = f"({pod}.spec.containers + {first}.filter(c, has(c.restartPolicy)))"
+    return f"([{lasting}.map(c, {of('c')}).sum(), {of(f'{pod}.spec')}] + {first}.map(c, {of('c')})).max()"
+
+
+def _size_rule(resource: str, most: str) -> Rule:
+    requested = _requested("$new", resource)
+    return Rule(
+        "$sharesNodes && ($newPod || $isResize) && !$wantsGpu",
+        # The margin is for the rounding of a sum.
+        f"""${most} == 'unlimited' || {requested} <= quantity(${most}).asApproximateFloat() + 0.0001
+            || ($isResize && {requested} <= {_requested("$old", resource)})""",
+        f"a pod without a GPU can keep a node's GPUs idle: lower resources.requests.{resource} to {{{most}}} in all, "
+        f"or ask the operator to raise tenant_max_pod_{resource}",
+    )
+
+
+VARIABLES = {
+    "nodes": setting("nodes"),
+    "maxCpu": setting("max-pod-cpu", SPEC["max_pod_cpu"][1]),
+    "maxMemory": setting("max-pod-memory", SPEC["max_pod_memory"][1]),
+    "isResize": "$oldPod && dyn(request).?subResource.orValue('') == 'resize'",
+    "forbiddenTaints": f"""$new.spec.?tolerations.orValue([]).filter(t, has(t.key) && !(
+        t.key.startsWith('node.kubernetes.io/') || t.key == 'nvidia.com/gpu' || t.key.startsWith('nvidia.com/mig-')
+        || t.key in {setting("tolerated-taints")}.split(',')
+        || (t.key == '{TENANT_LABEL}' && t.?operator.orValue('Equal') == 'Equal' && t.?value.orValue('') == $tenant)))
+        .map(t, string(t.key)).join(', ')""",
+}
+
+RULES = (
+    *under_kai(
+        Rule(
+            "$newPod",
+            "$new.spec.?nodeName.orValue('') == ''",
+            "spec.nodeName skips the scheduler: remove it, and select the node by kubernetes.io/hostname instead",
+        ),
+        Rule(
+            "$newSpec",
+            "$new.spec.?tolerations.orValue([]).all(t, has(t.key))",
+            "a toleration has no key, and so opens every node: name the taint, such as nvidia.com/gpu",
+        ),
+        Rule(
+            "$newSpec",
+            "$forbiddenTaints == ''",
+            "the toleration of {forbiddenTaints} opens other nodes: remove it, or ask the operator to add the key to "
+            f"tenant_tolerated_taints. Of the gpufleet.io keys only {TENANT_LABEL}={{tenant}} can be tolerated",
+        ),
+        Rule(
+            "$newPod && !$sharesNodes",
+            f"$new.spec.?nodeSelector[?'{TENANT_LABEL}'].orValue('') == $tenant",
+            f"this cluster runs on its own nodes: set the nodeSelector {TENANT_LABEL}: {{tenant}}",
+        ),
+        _size_rule("cpu", "maxCpu"),
+        _size_rule("memory", "maxMemory"),
+    ),
+    # Such a tenant has whole nodes and no queue, so all that matters is where its pods land.
+    Rule(
+        "$newPod && $ownScheduler",
+        "$new.spec.?nodeName.orValue('') != '' && $new.spec.nodeName in $nodes.split(',')",
+        "this cluster's own scheduler must bind each pod, and only to its nodes: {nodes}",
+    ),
+)

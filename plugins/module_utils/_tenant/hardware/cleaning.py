@@ -1,0 +1,119 @@
+"""Internal: the site's cleaning package, which runs on a node between two owners.
+
+NodeWright runs a package version once on a node, so each cleaning is a resource of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..._core.data import Object, without_nulls
+from ..._core.errors import Failure
+from ..._core.input import options
+from ..._core.names import DOMAIN, OURS
+from ..._core.run import Deadline, Run
+from ..._kube.client import Kube
+from ..._kube.kinds import NODE
+from ..._kube.objects import labels_of, name_of
+from ..._kube.wait import listed
+from ..._systems.nodewright.api import Api, discover, not_installed, operator_namespace
+from ..._systems.nodewright.apply import apply
+from ..._systems.nodewright.fleet import Fleet
+from ..._systems.nodewright.marks import forget_resource
+from ..._systems.nodewright.request import CONTENT_OPTIONS, LONGEST_NAME, Consent, Request, spec_and_policy
+from ..._systems.nodewright.waiting import Watcher
+
+CLEANING_LABEL = f"{DOMAIN}/cleaning"
+
+Cleanings = Mapping[str, str]
+"""Nodes, each with the ID of its cleaning."""
+
+_OPTIONS = {key: CONTENT_OPTIONS[key] for key in ("packages", "drain", "tolerations", "priority", "serial")}
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+def read_cleaning(what: str, value: object) -> Object:
+    """Read tenant_cleaning_package. False, which turns cleaning off, gives an empty mapping."""
+    if value == {} or str(value).strip().lower() == "false":
+        return {}
+    package: Object = without_nulls(options(_OPTIONS)(what, value))
+    try:
+        spec = _spec(package, "any")
+    except Failure as failure:
+        raise Failure(f"{what}: {failure}") from None
+    if any("uninstall" in each for each in spec["packages"].values()):
+        raise Failure(f"{what} has uninstall, which would run when the cleaning is tidied away; remove it.")
+    return package
+
+
+def resource_name(node: str, cleaning_id: str) -> str:
+    return f"clean-{node.replace('.', '-')}"[: LONGEST_NAME - len(cleaning_id) - 1] + f"-{cleaning_id}"
+
+
+def clean(kube: Kube, run: Run, cleanings: Cleanings, package: Object, deadline: Deadline) -> set[str]:
+    """Start or retry each cleaning, wait for all, and return the nodes that were there to be cleaned."""
+    api, resources = discover(kube, CLEANING_LABEL)
+    if api is None:
+        raise not_installed(kube)
+    live, nodes = {name_of(each): each for each in resources}, kube.find(NODE)
+    # A node that has left the cluster has nothing left to run a package.
+    present = {name_of(node): node for node in nodes if name_of(node) in cleanings}
+    names = {node: resource_name(node, cleanings[node]) for node in present}
+    for node, name in names.items():
+        spec = _spec(package, labels_of(present[node]).get(_HOSTNAME, node))
+        _check_reach(Fleet(api, api.kind.new(name, spec=spec), nodes), node)
+        # The node is empty, so a package that was corrected meanwhile can simply run again.
+        consent = Consent(rerun_on_edit=frozenset(spec["packages"]))
+        request = Request(name, spec, labels={**OURS, CLEANING_LABEL: cleanings[node]}, consent=consent, reset="failed")
+        apply(kube, run, api, request, live.get(name), nodes)
+    for node, name in {} if run.check_mode else names.items():
+        _wait(kube, run, api, node, name, deadline)
+    return set(present)
+
+
+def begun_without_package(nodes: list[str]) -> Failure:
+    return Failure(
+        f"the cleaning of {listed(nodes)} has begun, and tenant_cleaning_package is not set; "
+        "set it for this run too, or to false to hand the node on as it is."
+    )
+
+
+def tidy(kube: Kube, run: Run, cleanings: Cleanings, deadline: Deadline) -> None:
+    """Delete the resources, and what the operator noted of them on the nodes."""
+    api, resources = discover(kube, CLEANING_LABEL)
+    if api is None:
+        return
+    live = {name_of(each): each for each in resources}
+    for node, cleaning_id in cleanings.items():
+        name = resource_name(node, cleaning_id)
+        if name in live and run.change(api.kind.describe(name), {"node": node}, None):
+            kube.delete(api.kind, live[name])
+            Watcher(kube, run, api, name, operator_namespace(kube)).until(
+                f"{name} to be deleted", deadline, lambda report: "the operator has not let it go" if report else None
+            )
+        forget_resource(kube, run, api, name, filter(None, [kube.get(NODE, node)]))
+
+
+def _spec(package: Object, hostname: str) -> Object:
+    """First in NodeWright's queue, unless the site says otherwise, so that no stuck rollout holds the node."""
+    content = {"priority": 1, **package, "interruption_budget": "1"}
+    return spec_and_policy("", content, {"matchLabels": {_HOSTNAME: hostname}})[0]
+
+
+def _check_reach(fleet: Fleet, node: str) -> None:
+    if [each.name for each in fleet.nodes] != [node]:
+        raise Failure(f"the cleaning finds {node} by its label {_HOSTNAME}, which is missing or shared; correct it.")
+    if fleet.nodes[0].is_ignored:
+        raise Failure(f"NodeWright ignores {node}, so it cannot be cleaned; run node_package with unignore_nodes.")
+
+
+def _wait(kube: Kube, run: Run, api: Api, node: str, name: str, deadline: Deadline) -> None:
+    watcher = Watcher(kube, run, api, name, operator_namespace(kube))
+    try:
+        watcher.until_finished(deadline)
+    except Failure as failure:
+        cause = str(failure).replace("run with reset: failed", "run again").replace(", or use wait: false", "")
+        raise Failure(f"node {node} stays closed to all until it is cleaned, and {cause}") from None
+    result = watcher.result()
+    if result["nodes"].get(node, {}).get("detail") != "done":
+        raise Failure(f"the cleaning of {node} is {result['status']}; resume {name} with node_package, and run again.")

@@ -1,0 +1,187 @@
+"""Internal: the one path on which a host node changes hands, for onboarding, offboarding and moves alike.
+
+Taint, drain, uninstall, leave the partition, clean or hold, move the claim, join the new partition, label. The ledger
+says how far each node has come, so any later run goes on from there.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Callable
+
+from ..._core.errors import Failure
+from ..._core.run import Deadline, Run
+from ..._kube.client import Kube
+from ..._kube.wait import listed
+from ..._state.claim import Claim
+from ..._state.hold import Hold, Holds
+from ..._state.ledger import Ledger
+from ..fences.namespace import allow_bound_pods
+from ..fences.queues import ensure_department, ensure_tenant_queue
+from ..input.request import Order
+from ..input.tenant import Tenant
+from ..relay import Relay
+from . import cleaning, leaving_packages, nodes
+from . import packages as node_packages
+from .holding import allow_opening, fence_nodes, open_nodes
+from .partition import move_ports
+
+
+@dataclass(frozen=True)
+class Handover:
+    """For the tenant that the order names. Each step takes the claim as it is, and returns it as it becomes."""
+
+    kube: Kube
+    run: Run
+    relay: Relay
+    order: Order
+    ledger: Ledger
+    deadline: Deadline
+
+    def change(self, tenant: Tenant, held: Claim, wanted: Claim, onward: Collection[str] = ()) -> Claim:
+        """Queues and nodes. New nodes come first, so that the pods on the old ones have somewhere to go."""
+        fence_nodes(self.kube, self.run, self.ledger)
+        ensure_department(self.kube, self.run, self.ledger, wanted.department)
+        ensure_tenant_queue(self.kube, self.run, tenant, wanted.gpus)
+        held = self._take(tenant, held)
+        allow_bound_pods(self.kube, self.run, tenant)
+        leaving = nodes.leaving_nodes(self.kube, tenant.name, self.ledger, held, wanted.nodes)
+        in_use = [node for node in leaving if node not in held.leaving]
+        nodes.clear_of_own(self.kube, self.run, tenant, in_use, self.deadline)
+        held = self.give_back(held, leaving, is_trusted=tenant.spec["trusted"], kept=wanted.nodes, onward=onward)
+        if leaving:
+            node_packages.forget_released(self.kube, self.run, tenant.name)
+        return held
+
+    def change_machines(self, held: Claim, kept: Collection[str], reset: Collection[str]) -> Claim:
+        """Hold the machines that a private tenant has given up, and have the fabric follow."""
+        if former := set(reset) - set(held.leaving):
+            held = self.amend(lambda claim: claim.drained(of_own=former), self._holds(former, needs_naming=True))
+        fence_nodes(self.kube, self.run, self.ledger)
+        self._move_ports(held, set(held.nodes) - set(kept))
+        return held
+
+    def give_back(
+        self,
+        held: Claim,
+        leaving: Collection[str],
+        *,
+        is_trusted: bool,
+        kept: Collection[str] = (),
+        onward: Collection[str] = (),
+    ) -> Claim:
+        """Return drained nodes to the pool, or hold them. Those that go onward to another tenant stay closed."""
+        unreturned = [node for node in leaving if node not in held.leaving or node in held.cleaning]
+        nodes.close(self.kube, self.run, self.order.name, unreturned)
+        if former := set(held.nodes) - {*kept, *held.leaving}:
+            # One that never arrived may still run the pool's pods, and is not ours to clean.
+            used, is_private = former - set(held.arriving), held.isolation == "private"
+            if not is_private:
+                leaving_packages.uninstall(self.kube, self.run, self.order.name, self.deadline)
+            must_hold = is_private or (self.package is None and not is_trusted)
+            holds = self._holds(used if must_hold else (), needs_naming=is_private)
+            between = set() if must_hold else used if self.package else used.intersection(onward)
+            held = self.amend(lambda claim: self._start_cleaning(claim.drained(of_own=former), between), holds)
+        held = self._clean(held, held.leaving)
+        if returning := set(held.cleaned).intersection(held.leaving).difference(onward):
+            held = self.amend(lambda claim: claim.out_of_cleaning(returning))
+        if held.leaving:
+            fence_nodes(self.kube, self.run, self.ledger)
+        self._move_ports(held)
+        nodes.free(self.kube, self.run, [node for node in leaving if node not in onward])
+        return held
+
+    def receive(self, claim: Claim, node: str, giver: Handover, givers: Claim) -> Claim:
+        """The taker's claim with the node. One that is not yet empty and clean arrives as one from the pool does."""
+        claim = replace(claim, nodes=sorted([*claim.nodes, node]), arriving=sorted([*claim.arriving, node]))
+        if node not in givers.cleaned:
+            return claim
+        if self.package and self.package != giver.package:
+            return self._start_cleaning(claim, [node])
+        ids = {**claim.cleaning, node: givers.cleaning[node]}
+        return replace(claim, cleaning=ids, cleaned=sorted([*claim.cleaned, node]))
+
+    def release_guarantee(self, held: Claim, wanted: Claim) -> None:
+        """Give back the GPUs that the tenant held only while it changed."""
+        for department in held.former_departments:
+            ensure_department(self.kube, self.run, self.ledger, department)
+        if held.gpus != wanted.gpus:
+            self.amend(lambda claim: replace(claim, gpus=wanted.gpus))
+            ensure_department(self.kube, self.run, self.ledger, wanted.department)
+
+    def settle(self, held: Claim, wanted: Claim) -> Claim:
+        if held == wanted or set(held.nodes) - set(held.leaving) != set(wanted.nodes):
+            return held
+        self.release_guarantee(held, wanted)
+        return self.amend(lambda _claim: wanted)
+
+    def amend(self, change: Callable[[Claim], Claim], holds: Holds | None = None) -> Claim:
+        return self.ledger.amend(self.order.name, change, holds)
+
+    def _take(self, tenant: Tenant, held: Claim) -> Claim:
+        kept = tenant.spec["nodes"]
+        arriving, parting = set(held.arriving).intersection(kept), set(held.nodes) - set(kept)
+        nodes.clear_of_others(self.kube, self.run, tenant, kept, arriving, self.deadline)
+        if self.package and (dirty := arriving - held.cleaning.keys()):
+            held = self.amend(lambda claim: self._start_cleaning(claim, dirty))
+        if arriving:
+            self._clean(held, arriving, parting)
+            # A held node got this far only because this tenant has cleaned it, or does without.
+            if settled := sorted(arriving & self.ledger.holds().keys()):
+                allow_opening(self.ledger, settled)
+                open_nodes(self.kube, self.run, self.ledger, settled)
+            held = self.amend(lambda claim: claim.drained(of_others=arriving).out_of_cleaning(arriving))
+        self._move_ports(held, parting)
+        if kept:
+            leaving_packages.set_aside(self.kube, self.run, tenant.name, parting)
+            # A node that had begun to leave, and stays after all, runs the packages afresh.
+            leaving_packages.uninstall(self.kube, self.run, tenant.name, self.deadline, only=kept)
+            nodes.mark_claimed(self.kube, self.run, tenant, kept, parting)
+            claimed = {nodes.CLAIMED_LABEL: tenant.name}
+            node_packages.ensure(self.kube, self.run, tenant.name, tenant.spec["node_packages"], claimed, self.deadline)
+        nodes.hand_over(self.kube, self.run, tenant, kept)
+        return held
+
+    @property
+    def package(self) -> dict[str, object] | None:
+        """None where the variable is not set, and empty where it is false."""
+        package: dict[str, object] | None = self.order.settings["cleaning_package"]
+        return package
+
+    def _start_cleaning(self, claim: Claim, names: Collection[str]) -> Claim:
+        ids = {name: "new" if self.run.check_mode else secrets.token_hex(4) for name in sorted(names)}
+        cleaned = claim.cleaned if self.package else sorted({*claim.cleaned, *names})
+        return replace(claim, cleaning={**claim.cleaning, **ids}, cleaned=cleaned)
+
+    def _clean(self, held: Claim, names: Collection[str], parting: Collection[str] = ()) -> Claim:
+        """The ledger learns that a cleaning has ended before its resource goes, so none runs twice."""
+        cleanings = {name: held.cleaning[name] for name in sorted(names) if name in held.cleaning}
+        if not cleanings:
+            return held
+        due = {name: each for name, each in cleanings.items() if name not in held.cleaned}
+        if due and self.package is None:
+            raise cleaning.begun_without_package([*due])
+        self._move_ports(held, parting)
+        away: set[str] = set()
+        if due and self.package:
+            away = due.keys() - cleaning.clean(self.kube, self.run, due, self.package, self.deadline)
+        elif due:
+            self.run.warn(f"The cleaning of {listed([*due])} is given up, since tenant_cleaning_package is false.")
+        if gone := sorted(away - set(held.leaving)):
+            raise Failure(f"node {gone[0]} has just left the cluster; take it out of tenant_nodes.")
+        if due:
+            # A node that has left the cluster may come back with all that is on its disks.
+            held = self.amend(
+                lambda claim: replace(claim, cleaned=sorted({*claim.cleaned, *due})).out_of_cleaning(away),
+                self._holds(away),
+            )
+        cleaning.tidy(self.kube, self.run, cleanings, self.deadline)
+        return held
+
+    def _holds(self, names: Collection[str], *, needs_naming: bool = False) -> Holds:
+        return dict.fromkeys(sorted(names), Hold(tenant=self.order.name, needs_naming=needs_naming))
+
+    def _move_ports(self, claim: Claim, parting: Collection[str] = ()) -> None:
+        move_ports(self.relay, self.run, self.order, claim, parting, self.ledger.holds() if claim.leaving else ())

@@ -1,0 +1,99 @@
+"""Internal: make the cluster follow the ledger's holds, and end a hold."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+from ..._core.data import Object, dig
+from ..._core.errors import Failure
+from ..._core.names import HELD_LABEL
+from ..._core.run import Run
+from ..._kube.client import Kube, retry_conflicts
+from ..._kube.kinds import NODE
+from ..._kube.objects import condition, labels_of, name_of
+from ..._state.hold import Hold, Holds, how_to_release
+from ..._state.ledger import Ledger
+from ..._state.node_policy import NOT_READY, ensure_node_policy, node_owners
+
+
+def fence_nodes(kube: Kube, run: Run, ledger: Ledger) -> None:
+    """Store any hold that the ledger lost, update the node policy, and taint every held node."""
+    ledger.store_lost_holds()
+    step = replace(run, changes=[]) if run.check_mode else run
+    ensure_node_policy(kube, step, lambda: node_owners(ledger.claims(), ledger.holds()))
+    if holds := ledger.holds():
+        marked = {name_of(node): _marks(node) for node in kube.find(NODE, labels=HELD_LABEL)}
+        for node, hold in sorted(holds.items()):
+            if marked.get(node) != _marks_for(hold):
+                retry_conflicts(partial(_taint, kube, step, ledger, node))
+    if run.check_mode:
+        # A plan comes here several times, and finds the same differences each time.
+        run.changes += [change for change in step.changes if change not in run.changes]
+
+
+def allow_opening(ledger: Ledger, nodes: Collection[str]) -> None:
+    """Record that nothing more is to be done to these held nodes before they are opened."""
+    ledger.update_holds(
+        lambda _, holds: {node: replace(holds[node], is_ending=True) for node in nodes if node in holds}
+    )
+
+
+def open_nodes(kube: Kube, run: Run, ledger: Ledger, nodes: Collection[str]) -> None:
+    """End holds after `allow_opening`. The ledger goes last, or the other marks would pass for a lost hold."""
+    fence_nodes(kube, run, ledger)
+    for node in nodes:
+        retry_conflicts(partial(_untaint, kube, run, node))
+    ledger.update_holds(lambda _claims, _holds: dict.fromkeys(nodes))
+
+
+def check_may_take(nodes: Collection[str], holds: Holds, own: Collection[str], *, settles_cleaning: bool) -> None:
+    """Refuse a held node, unless it awaits only a cleaning that this tenant runs or waives."""
+    for node in sorted(holds.keys() & set(nodes)):
+        hold, release = holds[node], how_to_release([node])
+        if hold.is_ending and node in own and settles_cleaning:
+            continue
+        if hold.is_ending or hold.cleaning:
+            raise Failure(f"tenant_nodes has {node}, whose release did not finish; run {release} again.")
+        if not (hold.ends_with_cleaning and settles_cleaning):
+            other_way = " For a host node, set tenant_cleaning_package instead." if hold.ends_with_cleaning else ""
+            raise Failure(
+                f"tenant_nodes has {node}, and {hold.describe('it')}; choose another node, "
+                f"or wipe it and run {release}.{other_way}"
+            )
+
+
+def _taint(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
+    # The node is read first, so that this write conflicts with a release that has just opened it.
+    node, hold = kube.get(NODE, name), ledger.holds().get(name)
+    if node and hold and not hold.is_ending:
+        _set_marks(kube, run, node, _marks_for(hold))
+
+
+def _untaint(kube: Kube, run: Run, name: str) -> None:
+    if node := kube.get(NODE, name):
+        _set_marks(kube, run, node, {"label": None, "taints": []})
+
+
+def _marks_for(hold: Hold) -> Object:
+    """Return the label, which lets a run find held nodes, and the taint. Neither names a tenant."""
+    return {"label": hold.reason, "taints": [{"key": HELD_LABEL, "value": hold.reason, "effect": "NoSchedule"}]}
+
+
+def _marks(node: Object) -> Object:
+    taints = [taint for taint in dig(node, "spec.taints", []) if taint["key"] == HELD_LABEL]
+    return {"label": labels_of(node).get(HELD_LABEL), "taints": taints}
+
+
+def _set_marks(kube: Kube, run: Run, node: Object, marks: Object) -> None:
+    if _marks(node) == marks:
+        return
+    dropped = {HELD_LABEL}
+    if marks["taints"] and condition(node, "Ready").get("status") == "True":
+        # The node policy kept this taint on, and Kubernetes may not try to lift it again for minutes.
+        dropped.add(NOT_READY)
+    taints = [*(taint for taint in dig(node, "spec.taints", []) if taint["key"] not in dropped), *marks["taints"]]
+    if not run.check_mode:
+        kube.patch(NODE, node, {"metadata": {"labels": {HELD_LABEL: marks["label"]}}, "spec": {"taints": taints}})
+    run.change(f"the hold's marks on node {name_of(node)}", _marks(node), marks)

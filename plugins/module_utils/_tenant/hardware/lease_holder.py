@@ -1,0 +1,134 @@
+"""Internal: a process that holds a private tenant's Lease while the playbook's next plays change its machines.
+
+Each task runs in a process of its own, so no task could hold the Lease for that long. The keeper ends when the tenant
+module is called again, or when the playbook ends, however that happens.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from ..._core.data import Object
+from ..._core.errors import Failure
+from ..._core.run import Deadline, Run
+from ..._kube.client import Kube
+from ..._kube.connection import CONNECTION_OPTIONS, connect
+from ..._kube.identity import cluster_id
+from ..._kube.lock import locked
+from ..._systems.vcluster.lifecycle import lock_name
+from ..input.request import Order
+
+_HELD = "held"
+_CHECK_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class _Duty:
+    playbook: int
+    marker: str
+    """A file in the playbook's temporary folder. The duty lasts as long as it exists."""
+    connection: Object
+    lock: str | None
+    timeout: int
+    borrowed: str | None
+    """A kubeconfig that is written only for those plays."""
+
+
+def start_keeper(kube: Kube, run: Run, order: Order, connection: Object, *, locks: bool, borrowed: Path | None) -> None:
+    """Return once the keeper holds the Lease. Outside a playbook there are no later plays, and so no keeper."""
+    playbook, marker = multiprocessing.parent_process(), _marker(kube, run, order)
+    if not playbook or not playbook.pid or not marker or not (locks or borrowed):
+        return
+    marker.touch()
+    options = {name: connection.get(name) for name in CONNECTION_OPTIONS}
+    lock = lock_name(order.namespace) if locks else None
+    duty = _Duty(playbook.pid, str(marker), options, lock, order.settings["timeout"], str(borrowed or "") or None)
+    collections = str(Path(__file__).parents[__name__.count(".")])
+    keeper = subprocess.run(
+        [sys.executable, "-P", "-m", __name__],
+        input=json.dumps(asdict(duty)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join([collections, *filter(None, sys.path)])},
+        text=True,
+        start_new_session=True,
+        check=False,
+    )
+    if keeper.stdout != _HELD:
+        raise Failure(keeper.stdout or "the process that holds its lock for the machines did not start; run again.")
+
+
+def dismiss_keeper(kube: Kube, run: Run, order: Order) -> None:
+    """End the keeper that an earlier call started, and wait until it has let go."""
+    marker = _marker(kube, run, order)
+    if marker and marker.exists():
+        with marker.open() as file:
+            marker.unlink()
+            fcntl.flock(file, fcntl.LOCK_EX)
+
+
+def _marker(kube: Kube, run: Run, order: Order) -> Path | None:
+    return run.shared_folder and run.shared_folder / f"keeper-{cluster_id(kube)}-{order.name}"
+
+
+def _keep(duty: _Duty) -> None:
+    marker, run = Path(duty.marker), Run()
+    threading.Thread(target=_end_with_playbook, args=(duty,), daemon=True).start()
+    with contextlib.ExitStack() as exits:
+        fcntl.flock(exits.enter_context(marker.open()), fcntl.LOCK_EX)
+        try:
+            if duty.lock:
+                kube = exits.enter_context(connect(duty.connection, run))
+                exits.enter_context(locked(kube, run, duty.lock, Deadline(duty.timeout)))
+        except Failure as failure:
+            _answer(run.redact(str(failure)))
+            return
+        _answer(_HELD)
+        while marker.exists():
+            time.sleep(_CHECK_SECONDS)
+        _tidy(duty)
+
+
+def _end_with_playbook(duty: _Duty) -> None:
+    """After a kill, leave the Lease to expire, as any killed run does."""
+    with contextlib.suppress(ProcessLookupError):
+        while not _is_zombie(duty.playbook):
+            os.kill(duty.playbook, 0)
+            time.sleep(_CHECK_SECONDS)
+    _tidy(duty)
+    os._exit(0)
+
+
+def _is_zombie(pid: int) -> bool:
+    """Tell whether a process has ended without being reaped, as in a container that has no init."""
+    with contextlib.suppress(OSError):
+        return "\nState:\tZ" in Path(f"/proc/{pid}/status").read_text(encoding="utf-8")
+    return False
+
+
+def _answer(text: str) -> None:
+    """Write the answer and close the pipe, for whose end the module waits."""
+    os.write(1, text.encode())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _tidy(duty: _Duty) -> None:
+    if duty.borrowed:
+        Path(duty.borrowed).unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    _duty = _Duty(**json.load(sys.stdin))
+    # The first process ends at once, so the module need not wait for a child that outlives it.
+    if not os.fork():
+        _keep(_duty)

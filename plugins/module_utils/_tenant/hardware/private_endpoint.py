@@ -1,0 +1,30 @@
+"""Internal: keep a private tenant's API at the address through which its machines have joined."""
+
+from __future__ import annotations
+
+from ..._core.errors import Failure
+from ..._kube.client import Kube
+from ..._kube.wait import listed
+from ..._state.claim import Claim
+from ..._state.tenant_record import Record
+from ..._systems.vcluster.access import published_kubeconfig
+from ..._systems.vcluster.endpoint import planned_endpoint
+from ..input.request import Order
+from ..input.tenant import Tenant
+
+
+def check_endpoint_stays(kube: Kube, order: Order, tenant: Tenant, stored: Record | None, claim: Claim | None) -> None:
+    """Refuse a new address while kubelets know only the old one."""
+    published = published_kubeconfig(kube, tenant.name, tenant.namespace) if tenant.is_private else None
+    if not published or not stored or not claim:
+        return
+    providers = stored.spec.get("auto_nodes", []) if tenant.spec["auto_nodes"] else []
+    pools = [pool["name"] for each in providers for kind in ("static", "dynamic") for pool in each.get(kind) or []]
+    joined = {*pools, *(set(claim.nodes) & set(tenant.spec["nodes"]))} - set(order.settings["abandon_nodes"])
+    current = published["clusters"][0]["cluster"]["server"]
+    if joined and (planned := planned_endpoint(kube, tenant.cluster, current)) != current:
+        raise Failure(
+            f"its API would move from {current} to {planned or 'a new address'}, which would cut "
+            f"{listed(sorted(joined))} off; keep the host and port in tenant_expose, or name those machines and "
+            "pools in tenant_abandon_nodes and join them anew afterwards."
+        )

@@ -1,0 +1,1 @@
+"""Internal: a tenant's variables, read and checked without a cluster."""

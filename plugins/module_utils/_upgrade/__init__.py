@@ -1,1 +1,0 @@
-"""Internal: upgrades of tenants' clusters."""

@@ -1,0 +1,1 @@
+from tests.support.runai_tenants import central, role, spec  # noqa: F401

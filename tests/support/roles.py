@@ -1,0 +1,98 @@
+"""The three tasks of an installing role, without the seconds that Ansible takes; and putting the lab back."""
+
+import yaml
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import merge
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gpu_operator import values as gpu
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.installer.settings import read_settings
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler import values as kai
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.nodewright import steps as nodewright
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.platform import values as platform
+from tests.support.cluster import kubectl, lab_chart
+from tests.support.running import ROOT
+
+ROLES = {"gpu_operator": gpu, "kai_scheduler": kai, "nodewright": nodewright, "vcluster_platform": platform}
+PLATFORM = {"host": "platform.example.com", "admin_password": "correct horse battery"}
+LEFT_BY_CHARTS = {
+    "gpu_operator": ["crd/clusterpolicies.nvidia.com", "namespace/gpu-operator"],
+    "kai_scheduler": [f"crd/{plural}.kai.scheduler" for plural in ("configs", "schedulingshards", "topologies")],
+    "vcluster_platform": ["namespace/vcluster-platform"],
+}
+
+
+def variables_of(role, **given):
+    defaults = yaml.safe_load((ROOT / "roles" / role / "defaults/main.yml").read_text())
+    return defaults | {f"{role}_{name}": value for name, value in given.items()}
+
+
+class Role:
+    def __init__(self, lab, modules, role, kubeconfig=None, **usual):
+        self._modules, self._role, self._release = modules, role, role.replace("_", "-")
+        self._usual = {"chart": lab_chart(lab), "timeout": 120, **usual}
+        self._connection = {"kubeconfig": kubeconfig} if kubeconfig else {}
+
+    def attempt(self, check_mode=False, patience=None, **given):
+        """The tasks' results as one. `patience` shortens only the wait for health."""
+        settings, common = self._usual | given, {"check_mode": check_mode, **self._connection}
+        setup, variables = f"{self._role}_setup", variables_of(self._role, **settings)
+        results = [plan := self._modules.attempt(setup, step="before", variables=variables, **common)]
+        if not plan.get("failed"):
+            override = {
+                "task": "chart",
+                "chart": settings["chart"] | {"version": plan["version"]},
+                "values": merge(plan["helm_values"], settings.get("values", {})),
+                "refresh_crds": plan.get("upgrade_crds", False),
+                "disable_openapi_validation": "upgrade_crds" in plan,
+            }
+            passed = {key: plan[key] for key in ("state", "adopt", "task_timeout")}
+            src = ROOT / "roles" / self._role / "files/stack.yaml"
+            options = {"name": self._release, "src": src, "overrides": [override], **passed, **common}
+            results.append(self._modules.attempt("stack_instance", **options))
+        if not results[-1].get("failed"):
+            variables[f"{self._role}_timeout"] = patience or settings["timeout"]
+            options = {"variables": variables, "stack_changed": results[-1]["changed"], **common}
+            results.append(self._modules.attempt(setup, step="after", **options))
+        joined = {
+            key: [item for each in results for item in each.get(key, [])] for key in ("diff", "warnings", "progress")
+        }
+        return results[-1] | joined | {"changed": any(each["changed"] for each in results)}
+
+    def run(self, **given):
+        result = self.attempt(**given)
+        assert not result.get("failed"), result["msg"]
+        return result
+
+    def failure(self, **given):
+        result = self.attempt(**given)
+        assert result.get("failed"), result
+        return result["msg"]
+
+    def refusal(self, **given):
+        result = self.attempt(**given)
+        assert result.get("failed"), result
+        assert not result["changed"], result
+        return result["msg"]
+
+    def remove(self):
+        return self.run(state="absent", confirm_delete=self._release)
+
+    def erase(self):
+        """Also what a removal keeps."""
+        self.remove()
+        kubectl("delete", "--ignore-not-found", *LEFT_BY_CHARTS[self._role])
+        if self._role == "kai_scheduler":
+            self._modules.run("kai_queue", name="default-queue", gpu={"limit": "unlimited"})
+
+
+def settings_of(role, **given):
+    if role == "nodewright":
+        return nodewright.read_variables(variables_of(role, **given))
+    usual = PLATFORM if role == "vcluster_platform" else {}
+    settings = read_settings(role, ROLES[role].READERS, variables_of(role, **usual | given))
+    if role != "kai_scheduler":
+        ROLES[role].check_settings(settings)
+    return settings
+
+
+def values_of(role, **given):
+    return ROLES[role].helm_values(settings_of(role, **given))
