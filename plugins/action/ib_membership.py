@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.errors import Failure
-from ..module_utils._core.run import Change, Run
+from ..module_utils._core.run import Change, Run, Subject
 from ..module_utils._systems.infiniband.layout import Layout
 from ..module_utils._systems.infiniband.manager import HOST_OPTIONS
 from ..modules.ib_membership import OPERATION, manage
@@ -36,7 +36,9 @@ class ActionModule(InProcessAction):
                 module_args={**options, "layout": asdict(layout), "rehearse": step.check_mode},
                 task_vars=self._task_vars,
             )
-            step.changes += [Change(*change) for change in result.get("changes", [])]
+            step.changes += [
+                Change(**change | {"subject": Subject(**change["subject"])}) for change in result.get("changes", [])
+            ]
             for note in result.get("notes", []):
                 step.warn(note)
             if "pkeys" not in result:

@@ -34,7 +34,7 @@ _raw:
     tenants:
       description:
         - By name, each tenant's C(variables), and the C(search_path) for its relative paths.
-        - A variable that cannot be evaluated is left out and named in the tenant's C(error), which is otherwise blank.
+        - A variable that cannot be evaluated is left out, and C(errors) maps its name to the reason.
         - C(answered) maps each variable that extra variables set to their names.
       type: dict
     others:
@@ -42,7 +42,7 @@ _raw:
       type: dict
     settings:
       description:
-        - The C(variables) that start with O(settings), of the group C(tenants) and of this task, and their C(error).
+        - The C(variables) that start with O(settings), of the group C(tenants) and of this task, and their C(errors).
       returned: with O(settings)
       type: dict
 """
@@ -78,8 +78,8 @@ class LookupModule(LookupBase):
         }
         declared = {"tenants": tenants, "others": self._entry(outsider, mistakes)}
         if prefix := self.get_option("settings"):
-            values, error = self._evaluate({**outsider, **variables}, prefix)
-            declared["settings"] = {"variables": values, "error": error}
+            values, errors = self._evaluate({**outsider, **variables}, prefix)
+            declared["settings"] = {"variables": values, "errors": errors}
         return [declared]
 
     def _outsider(self, variables: dict[str, Any]) -> dict[str, Any]:
@@ -90,24 +90,29 @@ class LookupModule(LookupBase):
         return dict(VariableManager(self._loader, inventory).get_vars(host=inventory.get_host(_OUTSIDER)))
 
     def _entry(self, scope: dict[str, Any], mistakes: Mistakes) -> dict[str, Any]:
-        variables, error = self._evaluate(scope, "tenant_", PIN)
+        variables, errors = self._evaluate(scope, "tenant_", PIN)
         if found := mistakes.of_host(scope):
             variables[MISTAKES] = found
         try:
             variables |= inherited_variables(self._templar.copy_with_new_env(available_variables=scope))
         except AnsibleError as failure:
-            error = f"{error} A runai_* variable cannot be evaluated: {str(failure).rstrip('.')}.".strip()
+            errors["runai_*"] = f"A runai_* variable cannot be evaluated: {str(failure).rstrip('.')}."
         folders = [Path.cwd(), scope.get("inventory_dir"), self._loader.get_basedir()]
         search_path = [str(each) for each in folders if each]
-        return {"variables": variables, "answered": mistakes.answers(scope), "search_path": search_path, "error": error}
+        return {
+            "variables": variables,
+            "answered": mistakes.answers(scope),
+            "search_path": search_path,
+            "errors": errors,
+        }
 
-    def _evaluate(self, scope: dict[str, Any], prefix: str, *others: str) -> tuple[dict[str, Any], str]:
+    def _evaluate(self, scope: dict[str, Any], prefix: str, *others: str) -> tuple[dict[str, Any], dict[str, str]]:
         templar = self._templar.copy_with_new_env(available_variables=scope)
-        values, errors = {}, []
+        values, errors = {}, {}
         for name in [name for name in scope if str(name).startswith(prefix) or name in others]:
             try:
                 with suppress(AnsibleValueOmittedError):
                     values[name] = as_written(self._loader, name, templar.resolve_variable_expression(name))
             except AnsibleError as error:
-                errors.append(f"{name} cannot be evaluated: {str(error).rstrip('.')}.")
-        return values, " ".join(errors)
+                errors[name] = f"{name} cannot be evaluated: {str(error).rstrip('.')}."
+        return values, errors

@@ -51,7 +51,8 @@ notes:
   elements: str
 """
 
-from dataclasses import astuple
+
+from dataclasses import asdict
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.errors import Failure
@@ -67,12 +68,12 @@ def carry_out(params: Object, run: Run) -> Object:
     inner = Run(check_mode=run.check_mode or params["rehearse"], changes=run.changes)
 
     def record() -> Object:
-        return {"changes": [astuple(change) for change in inner.changes], "notes": inner.warnings}
+        return {"changes": [asdict(change) for change in inner.changes], "notes": inner.warnings}
 
     try:
         return {"pkeys": apply_layout(params, Layout.from_data(params["layout"]), inner), **record()}
     except Failure as failure:
-        raise Failure(str(failure), result=record()) from None
+        raise Failure(failure.cause, failure.fix, result=record()) from None
 
 
 OPERATION = Operation(OPTIONS, carry_out, subject="OpenSM", libraries=())

@@ -115,7 +115,7 @@ def plan(params: Object, run: Run) -> Object:
     read_taints(params["taints"])
     is_leaving = params["state"] == "absent"
     if is_leaving and name not in _input.names(lambda _, text: text)("confirm_delete", params["confirm_delete"]):
-        raise Failure(f"removal stops its pods and resets it; to confirm, add {name} to the confirm_delete variable.")
+        raise Failure("removal stops its pods and resets it", f"to confirm, add {name} to the confirm_delete variable.")
     cluster = _find_cluster(params, run, may_be_gone=is_leaving and params["force"])
     if is_leaving:
         step = plan_removal(name, machine, cluster)

@@ -136,7 +136,7 @@ def manage(params: Object, run: Run) -> Object:
                 return {}
             registration = register(api, run, record, name, domain, version or VERSION)
             if domain and (held := registration.cluster["domain"]) not in ("", domain):
-                raise Failure(f"it has the domain {held}, which Run:ai cannot change; keep it, or register it anew.")
+                raise Failure(f"it has the domain {held}, which Run:ai cannot change", "keep it, or register it anew.")
             result = {"cluster": registration.cluster, "record": secret_name}
             secret = {"client_secret": registration.client_secret} if params["return_client_secret"] else {}
             return {**result, "chart_repository": record.chart_repository, **secret}

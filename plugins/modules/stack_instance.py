@@ -298,9 +298,9 @@ OPTIONS = {
 def manage(params: Object, run: Run) -> Object:
     request, on_platform = stack_request(params), params["engine"] == "platform"
     if not on_platform and (params["project"] or params["destination"]):
-        raise Failure("project and destination are for engine: platform; set that, or remove them.")
+        raise Failure("project and destination are for engine: platform", "set that, or remove them.")
     if on_platform and request.confirm_delete:
-        raise Failure("confirm_delete is for engine: native, since the Platform decides what it deletes; remove it.")
+        raise Failure("confirm_delete is for engine: native, since the Platform decides what it deletes", "remove it.")
     with connect(params, run) as kube, helm_for(kube, params["helm_binary"]) as helm:
         if params["state"] == "absent":
             deadline = Deadline(request.timeout or REMOVAL_SECONDS)

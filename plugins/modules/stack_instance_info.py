@@ -96,7 +96,7 @@ def reports(kube: Kube, run: Run, params: Object) -> list[Report]:
 
 def read(params: Object, run: Run) -> Object:
     if params["project"] and params["engine"] != "platform":
-        raise Failure("project is for engine: platform; set that, or remove it.")
+        raise Failure("project is for engine: platform", "set that, or remove it.")
     with connect(params, run) as kube:
         found = reports(kube, run, params)
     return {

@@ -91,7 +91,7 @@ OPTIONS = {
 def read(params: Object, run: Run) -> Object:
     name = params["name"]
     if bool(params["project"]) != (params["engine"] == "platform"):
-        raise Failure("project and engine: platform go together; set both or neither.")
+        raise Failure("project and engine: platform go together", "set both or neither.")
     with connect(params, run) as kube:
         if params["project"]:
             issue = params["return_kubeconfig"] and not run.check_mode

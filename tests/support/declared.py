@@ -9,12 +9,12 @@ def declared(tenants, hosts, settings, **shared):
 
     def entry(variables):
         own = {f"tenant_{key}": value for key, value in {**shared, **variables}.items()}
-        return {"variables": {**tenants.options("unused", started=True)["variables"], **own}, "error": ""}
+        return {"variables": {**tenants.options("unused", started=True)["variables"], **own}}
 
     return {
         "tenants": {name: entry(variables) for name, variables in hosts.items()},
         "others": entry({}),
-        "settings": {"variables": settings, "error": ""},
+        "settings": {"variables": settings},
     }
 
 

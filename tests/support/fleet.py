@@ -58,7 +58,7 @@ class Fleet:
     def _entry(self, variables):
         site = self.tenants.options("unused", started=True)["variables"]
         del site["tenant_trusted"]
-        return {"variables": {**site, **self.shared, **variables}, "search_path": [str(ROOT)], "error": ""}
+        return {"variables": {**site, **self.shared, **variables}, "search_path": [str(ROOT)]}
 
 
 def named(report):

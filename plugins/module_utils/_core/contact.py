@@ -1,4 +1,4 @@
-"""Internal: how long to bear with a server's passing faults."""
+"""Internal: how long to bear with a server's transient faults."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ class Contact:
                 self._mark.touch()
         self.has_answered = True
 
-    def patience(self, recovery_seconds: float) -> float:
+    def retry_budget(self, recovery_seconds: float) -> float:
         return recovery_seconds if self.has_answered else min(recovery_seconds, FIRST_CONTACT_SECONDS)
 
 
-def is_passing(status: int) -> bool:
+def is_transient_status(status: int) -> bool:
     return status in (408, 429) or status >= 500

@@ -26,8 +26,8 @@ def holds_directory_name(what: str, line: str) -> bool:
     )
     if starts_again or not all(kinds) or kinds[-1] not in _OF_A_CONTAINER or line.rstrip().endswith(","):
         raise Failure(
-            f"{what} has {shown(line)}, where a comma may end a name or be part of a directory name; "
-            "write one name on each line, or a list with each name in quotes."
+            f"{what} has {shown(line)}, where a comma may end a name or be part of a directory name",
+            "write one name on each line, or a list with each name in quotes.",
         )
     return True
 
@@ -39,15 +39,15 @@ def check_not_split(what: str, names: Sequence[str]) -> None:
         holds_a_user = (_kind(before), _kind(name)) == ("uid", "cn")
         if "," not in before + name and _kind(before) and (is_container or holds_a_user):
             raise Failure(
-                f"{what} has {shown(before)} and {shown(name)}, which look like pieces of one directory name; "
-                "put the whole name in quotes."
+                f"{what} has {shown(before)} and {shown(name)}, which look like pieces of one directory name",
+                "put the whole name in quotes.",
             )
 
 
 def check_not_joined(what: str, name: str) -> None:
     """Refuse a directory name that another name follows after a semicolon or a space."""
     if _kind(name) in _OF_AN_ENTRY | _OF_A_CONTAINER and _ANOTHER_NAME.search(name):
-        raise Failure(f"{what} has {shown(name)}, which looks like several names; write one name on each line.")
+        raise Failure(f"{what} has {shown(name)}, which looks like several names", "write one name on each line.")
 
 
 def _kind(part: str) -> str:

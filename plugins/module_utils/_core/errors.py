@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 _MOST_LISTED = 20
 
 
 class Failure(Exception):
-    """Ends a task. The message names the object, the cause and the fix."""
+    """Ends a task. Its message is the cause, which names the object, and then the fix."""
 
-    def __init__(self, message: str, *, result: dict[str, Any] | None = None) -> None:
-        super().__init__(message)
-        self.result = result or {}
+    def __init__(self, cause: str, fix: str = "", *, result: dict[str, Any] | None = None) -> None:
+        separator = " " if cause.endswith((".", "?")) else "; "
+        super().__init__(f"{cause}{separator}{fix}".strip() if fix else cause)
+        self.cause, self.fix, self.result = cause, fix.strip(), result or {}
+
+
+@contextlib.contextmanager
+def about(context: str) -> Iterator[None]:
+    """Start the cause of any failure in the block with this context, such as the tenant that it concerns."""
+    try:
+        yield
+    except Failure as failure:
+        raise Failure(f"{context}: {failure.cause}", failure.fix) from None
 
 
 def shown(value: object) -> str:

@@ -33,7 +33,7 @@ def is_blank(value: object) -> bool:
 
 def text(what: str, value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, (str, int)):
-        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}; put it in quotes.")
+        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
     return str(value).strip()
 
 
@@ -41,13 +41,13 @@ def switch(what: str, value: object) -> bool:
     try:
         return bool(boolean(value.strip() if isinstance(value, str) else value))
     except TypeError:
-        raise Failure(f"{what} is {shown(value)}; write true or false.") from None
+        raise Failure(f"{what} is {shown(value)}", "write true or false.") from None
 
 
 def whole_number(what: str, value: object) -> int:
     found = re.fullmatch(r"([0-9]{1,9})(\.0+)?", str(value).strip())
     if not found:
-        raise Failure(f"{what} is {shown(value)}; write a whole number, zero or more.")
+        raise Failure(f"{what} is {shown(value)}", "write a whole number, zero or more.")
     return int(found[1])
 
 
@@ -56,7 +56,7 @@ def one_of(*choices: str) -> Reader:
         choice = str(value).strip().lower()
         if choice not in choices:
             nearest = suggestion(choice, choices, otherwise="")
-            raise Failure(f"{what} is {shown(value)}; write one of {', '.join(choices)}. {nearest}".rstrip())
+            raise Failure(f"{what} is {shown(value)}", f"write one of {', '.join(choices)}. {nearest}")
         return choice
 
     return read
@@ -99,11 +99,11 @@ def options(spec: Object) -> Reader:
     def read(what: str, value: object) -> Object:
         value = _parsed(what, value, as_written=True) if isinstance(value, str) else value
         if not isinstance(value, Mapping):
-            raise Failure(f"{what} must be a mapping, as in {{key: value}}. Its keys are {', '.join(spec)}.")
+            raise Failure(f"{what} must be a mapping, as in {{key: value}}.", f"Its keys are {', '.join(spec)}.")
         given = {key: item for key, item in value.items() if item is not None}
         for key, item in given.items():
             if key not in spec:
-                raise Failure(f"{what} has no key {key}. {suggestion(str(key), spec)}")
+                raise Failure(f"{what} has no key {key}.", suggestion(str(key), spec))
             # Ansible would make Python's own spelling of these into the text, such as "False" of no.
             if spec[key].get("type") == "str" and "choices" not in spec[key] and isinstance(item, (bool, list, dict)):
                 text(f"{what}.{key}", item)
@@ -136,13 +136,13 @@ def certificates(what: str, value: object) -> str:
         pem = "".join(f"{line.strip()}\n" for block in found for line in block.splitlines())
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
     except (OSError, ValueError, TypeError):
-        raise Failure(f"{what} is neither PEM certificates nor a readable file of them; correct it.") from None
+        raise Failure(f"{what} is neither PEM certificates nor a readable file of them", "correct it.") from None
     return pem
 
 
 def seconds(what: str, value: object) -> int:
     if not (count := whole_number(what, value)):
-        raise Failure(f"{what} is 0; write a number of seconds above 0.")
+        raise Failure(f"{what} is 0", "write a number of seconds above 0.")
     return count
 
 
@@ -150,29 +150,29 @@ def check_no_template(what: str, value: object) -> None:
     """Refuse a Helm value that holds a template, for a place where the chart would pass it to tpl."""
     if "{{" in json.dumps(value, default=str):
         raise Failure(
-            f"{what} holds {{{{, which the chart would run as a template that can read the cluster's Secrets; "
-            "write the final text instead."
+            f"{what} holds {{{{, which the chart would run as a template that can read the cluster's Secrets",
+            "write the final text instead.",
         )
 
 
 def _check_length(what: str, source: str) -> None:
     if len(source) > _LONGEST_TEXT:
-        raise Failure(f"{what} is over {_LONGEST_TEXT // 1024} KiB of text; shorten it.")
+        raise Failure(f"{what} is over {_LONGEST_TEXT // 1024} KiB of text", "shorten it.")
 
 
 def _parsed(what: str, source: str, *, as_written: bool = False) -> Any:
     _check_length(what, source)
     try:
         if any(isinstance(event, yaml.AliasEvent) for event in yaml_events(source)):
-            raise Failure(f"{what} is text with a YAML alias, which could expand without bound; write the value out.")
+            raise Failure(f"{what} is text with a YAML alias, which could expand without bound", "write the value out.")
         return load_document(source, as_written=as_written)
     except (yaml.YAMLError, ValueError) as error:
         if getattr(error, "problem", None) == TOO_DEEP:
-            raise Failure(f"{what} is text in which {TOO_DEEP}; correct it.") from None
+            raise Failure(f"{what} is text in which {TOO_DEEP}", "correct it.") from None
         # The parser's own message would quote the text, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         raise Failure(
-            f"{what} is not valid YAML or JSON{f' at line {mark.line + 1}' if mark else ''}; correct it."
+            f"{what} is not valid YAML or JSON{f' at line {mark.line + 1}' if mark else ''}", "correct it."
         ) from None
 
 
@@ -184,7 +184,7 @@ def matching(pattern: str, example: str) -> Reader:
     def check(what: str, value: object) -> str:
         given = "" if value is None else text(what, value)
         if not re.fullmatch(pattern, given):
-            raise Failure(f"{what} is {given[:80]!r}; write it like {example}.")
+            raise Failure(f"{what} is {given[:80]!r}", f"write it like {example}.")
         return given
 
     return check

@@ -45,7 +45,7 @@ def checked_labels(what: str, labels: Mapping[str, object]) -> dict[str, str]:
     checked = {}
     for key, value in labels.items():
         if not isinstance(value, (str, int)):
-            raise Failure(f"{what}.{key} is {value!r}; quote it.")
+            raise Failure(f"{what}.{key} is {value!r}", "quote it.")
         text = str(value).lower() if isinstance(value, bool) else str(value)
         allowed = "letters, digits, and inner hyphens, dots and underscores"
         checked[check_label_key(what, key)] = _check(f"{what}.{key}", text, f"({_LABEL_WORD})?", 63, allowed)
@@ -58,7 +58,7 @@ def host_and_port(host: str, port: int) -> str:
 
 def _check(what: str, name: str, pattern: str, longest: int, allowed: str) -> str:
     if len(name) > longest:
-        raise Failure(f"{what} '{name[:80]}' has {len(name)} characters; shorten it to {longest} or fewer.")
+        raise Failure(f"{what} '{name[:80]}' has {len(name)} characters", f"shorten it to {longest} or fewer.")
     if not re.fullmatch(pattern, name):
-        raise Failure(f"{what} {name!r} is not a valid name; use {allowed}.")
+        raise Failure(f"{what} {name!r} is not a valid name", f"use {allowed}.")
     return name

@@ -33,7 +33,7 @@ def node_list(check: Callable[[str, str], str] = check_dns_name) -> Reader:
 def expand_ranges(what: str, pattern: str) -> list[str]:
     """Return the names that a pattern stands for. A name without brackets stands for itself."""
     if "[" in pattern and len(pattern) > _LONGEST_PATTERN:
-        raise Failure(f"{what} has {shown(pattern)}, which is too long for a range of nodes; split it.")
+        raise Failure(f"{what} has {shown(pattern)}, which is too long for a range of nodes", "split it.")
     names = [""]
     for index, part in enumerate(_BRACKETS.split(pattern)):
         endings = [] if index % 2 else [part]
@@ -48,7 +48,7 @@ def _counted(what: str, pattern: str, span: str) -> list[str]:
     fault = f"{what} has {shown(pattern)}, whose range"
     found = _SPAN.fullmatch(span)
     if not found or found[1].isalpha() != (found[2] or found[1]).isalpha():
-        raise Failure(f"{fault} cannot be read; write it like gpu-[01:08].")
+        raise Failure(f"{fault} cannot be read", "write it like gpu-[01:08].")
     first, last, step = found[1], found[2] or found[1], int(found[3] or 1)
     width = len(first) if first.startswith("0") else 1
     if first.isalpha():
@@ -56,13 +56,13 @@ def _counted(what: str, pattern: str, span: str) -> list[str]:
     elif last == str(int(last)).zfill(width):
         numbers = range(int(first), int(last) + 1, step)
     else:
-        raise Failure(f"{fault} has leading zeros at one end only; give both ends the same width, as in [01:08].")
+        raise Failure(f"{fault} has leading zeros at one end only", "give both ends the same width, as in [01:08].")
     if not numbers:
-        raise Failure(f"{fault} runs backwards; put the lower end first.")
+        raise Failure(f"{fault} runs backwards", "put the lower end first.")
     _check_count(what, len(numbers))
     return [chr(number) if first.isalpha() else str(number).zfill(width) for number in numbers]
 
 
 def _check_count(what: str, count: int) -> None:
     if count > MOST_NODES:
-        raise Failure(f"{what} stands for more than {MOST_NODES} nodes; check its ranges.")
+        raise Failure(f"{what} stands for more than {MOST_NODES} nodes", "check its ranges.")

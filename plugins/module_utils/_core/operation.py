@@ -61,7 +61,7 @@ class Operation:
         missing = [name for name in self.libraries if importlib.util.find_spec(name) is None]
         if missing:
             packages = " ".join("pyyaml" if name == "yaml" else name for name in missing)
-            raise Failure(f"{missing_required_lib(packages)} To install: {sys.executable} -m pip install {packages}")
+            raise Failure(missing_required_lib(packages), f"To install: {sys.executable} -m pip install {packages}")
 
 
 class _DiscreetModule(AnsibleModule):

@@ -59,7 +59,7 @@ def private_key(what: str, value: object) -> str:
         given = given if "-----BEGIN" in given else Path(given).expanduser().read_text(encoding="utf-8-sig")
         return _pem(_load_key("\n".join(line.strip() for line in given.lstrip("\ufeff").splitlines())))
     except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
-        raise Failure(f"{what} is neither a PEM key without a passphrase nor a file of one; correct it.") from None
+        raise Failure(f"{what} is neither a PEM key without a passphrase nor a file of one", "correct it.") from None
 
 
 def check_serves(what: str, cert: str, key: str, hosts: Sequence[str]) -> None:
@@ -67,12 +67,12 @@ def check_serves(what: str, cert: str, key: str, hosts: Sequence[str]) -> None:
     if not cert and not key:
         return
     if not cert or not key or not _fits(Pair(cert, key)):
-        raise Failure(f"{what} and its tls_key are not a pair; give both, with the server's certificate first.")
+        raise Failure(f"{what} and its tls_key are not a pair", "give both, with the server's certificate first.")
     if is_due(cert, 0):
-        raise Failure(f"{what} has expired; renew it.")
+        raise Failure(f"{what} has expired", "renew it.")
     named = _hosts(_load(cert))
     for host in (host for host in hosts if not named & {host, f"*.{host.partition('.')[2]}"}):
-        raise Failure(f"{what} is not for {host}; give a certificate that names it.")
+        raise Failure(f"{what} is not for {host}", "give a certificate that names it.")
 
 
 def _issue(name: str, authority: Pair | None, days: int, extensions: Sequence[x509.ExtensionType]) -> Pair:

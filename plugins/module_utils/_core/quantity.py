@@ -28,4 +28,4 @@ def duration_seconds(what: str, value: object) -> float:
     with contextlib.suppress(ValueError, OverflowError):
         if _DURATION.fullmatch(text):
             return float(durationpy.from_str(text).total_seconds())
-    raise Failure(f"{what} is {shown(value)}, which is not a duration; write it like 90s, 10m or 1h30m.")
+    raise Failure(f"{what} is {shown(value)}, which is not a duration", "write it like 90s, 10m or 1h30m.")

@@ -16,17 +16,36 @@ HIDDEN = "(hidden)"
 
 
 @dataclass(frozen=True)
-class Change:
-    """One difference between what exists and what should. None stands for an object that is absent."""
+class Subject:
+    """Names the thing that a change is about. Code goes by its kind and name, and never by its wording."""
 
-    subject: str
+    kind: str
+    """A Kubernetes kind, or a noun of our own, such as claim."""
+    name: str
+    wording: str = ""
+    """How people read it, where the kind and the name would not be clear."""
+
+    def __str__(self) -> str:
+        return self.wording or f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True)
+class Change:
+    """Holds one difference between what exists and what should. None stands for an object that is absent."""
+
+    subject: Subject
     before: Any
     after: Any
+    disrupts: bool = False
+    """It stops or restarts what is running."""
+    destroys: bool = False
+    """It deletes data."""
+    layer: str = ""
+    """The layer of a tenant that found it, if one did."""
 
     @property
-    def summary(self) -> str:
-        verb = "create" if self.before is None else "delete" if self.after is None else "update"
-        return f"{verb} {self.subject}"
+    def verb(self) -> str:
+        return "create" if self.before is None else "delete" if self.after is None else "update"
 
 
 @dataclass
@@ -35,13 +54,17 @@ class Run:
     show: Callable[[str], None] = lambda line: None
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Each kind of subject that a rehearsal could not compare, with the reason."""
     secrets: set[str] = field(default_factory=set)
     shared_folder: Path | None = None
     """A private folder that the tasks of one playbook run share, and that goes away with it."""
 
-    def change(self, subject: str, before: Any, after: Any) -> bool:
+    def change(
+        self, subject: Subject, before: Any, after: Any, *, disrupts: bool = False, destroys: bool = False
+    ) -> bool:
         """Record a difference, and say whether to make the write that removes it."""
-        self.changes.append(Change(subject, before, after))
+        self.changes.append(Change(subject, before, after, disrupts, destroys))
         return not self.check_mode
 
     def rehearsal(self) -> Run:
@@ -54,6 +77,10 @@ class Run:
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
+
+    def skip(self, kind: str, reason: str) -> None:
+        self.skipped[kind] = reason
+        self.warn(reason)
 
     def conceal(self, *secrets: str | None) -> None:
         """Keep these values out of every message, warning and diff."""
@@ -75,8 +102,9 @@ class Run:
             return "" if side is None else str(self.redact(_readable(self.redact(side))))
 
         return [
-            {"before_header": c.subject, "after_header": c.subject, "before": text(c.before), "after": text(c.after)}
-            for c in self.changes
+            {"before_header": title, "after_header": title, "before": text(change.before), "after": text(change.after)}
+            for change in self.changes
+            for title in [str(change.subject)]
         ]
 
 

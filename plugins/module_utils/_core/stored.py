@@ -18,7 +18,7 @@ class Damaged(Failure):
     """No release could have stored this."""
 
     def __init__(self, where: str, fix: str) -> None:
-        super().__init__(f"{where} is damaged; {fix}.")
+        super().__init__(f"{where} is damaged", f"{fix}.")
         self.where = where
 
 
@@ -66,4 +66,4 @@ def known_fields(where: str, data: Mapping[str, Any], known: Collection[str]) ->
 
 
 def _newer(where: str, sign: str) -> Failure:
-    return Failure(f"{where} was written by a newer release ({sign}); upgrade the collection.")
+    return Failure(f"{where} was written by a newer release ({sign})", "upgrade the collection.")

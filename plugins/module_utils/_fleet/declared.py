@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._core.data import Object, dig
-from .._core.errors import Failure, suggestion
+from .._core.errors import Failure, about, suggestion
 from .._core.input import Reader, is_blank
 from .._core.run import Run
 from .._kube.client import Kube
@@ -37,9 +37,8 @@ class Declared:
         """The value of tenant_name."""
         # The group's other variables may need those of a host, as in tenant_department: "{{ team }}".
         host = {"variables": {key: _value(self._others, key) for key in _HOST}}
-        if any(_is_broken(self._others, key) for key in _HOST):
-            raise Failure(self._others["error"])
-        self.connection = self._read("site", {**self._others, **host, "error": ""}, "survey").connection(params)
+        _check_evaluated(self._others, *_HOST)
+        self.connection = self._read("site", {**self._others, **host, "errors": {}}, "survey").connection(params)
 
     @property
     def is_pinned(self) -> bool:
@@ -48,8 +47,7 @@ class Declared:
     def check_host(self, kube: Kube) -> None:
         """Refuse a cluster other than the one that the group, or any of its tenants, is pinned to."""
         for entry in (self._others, *self.tenants.values()):
-            if _is_broken(entry, PIN):
-                raise Failure(entry["error"])
+            _check_evaluated(entry, PIN)
             check_pin(kube, _value(entry, PIN))
 
     def order(self, name: str) -> Order:
@@ -60,8 +58,7 @@ class Declared:
     def setting(self, tenant: str, name: str) -> Any:
         """Return one setting of a tenant, or of the group for a tenant that the inventory does not have."""
         entry = self.tenants.get(tenant, self._others)
-        if _is_broken(entry, PREFIX + name):
-            raise Failure(entry["error"])
+        _check_evaluated(entry, PREFIX + name)
         return read_given({name: SETTINGS[name]}, dig(entry, "variables", {})).get(name, SETTINGS[name][1])
 
     @property
@@ -76,8 +73,8 @@ class Declared:
         first, second = (self._stored_by_a_move(name) for name in tenants)
         if both := [wording for extra, wording in first.items() if extra in second]:
             raise Failure(
-                f"given as an extra variable, {', '.join(both)} would change both {' and '.join(tenants)}; "
-                f"set it for each in the inventory, or add -e {ALL}=true if that is meant."
+                f"given as an extra variable, {', '.join(both)} would change both {' and '.join(tenants)}",
+                f"set it for each in the inventory, or add -e {ALL}=true if that is meant.",
             )
 
     def _stored_by_a_move(self, name: str) -> dict[str, str]:
@@ -89,14 +86,13 @@ class Declared:
         """The tenants that have this node in tenant_nodes."""
         read, key = SPEC["nodes"][0], f"{PREFIX}nodes"
         for name, entry in self.tenants.items():
-            if _is_broken(entry, key):
-                raise Failure(f"tenant {name}: {entry['error']}")
+            with about(f"tenant {name}"):
+                _check_evaluated(entry, key)
         lists = {name: _value(entry, key) for name, entry in sorted(self.tenants.items())}
         return [name for name, nodes in lists.items() if nodes and node in read(f"{key} of {name}", nodes)]
 
     def _read(self, name: str, entry: Object, origin: str) -> Order:
-        if entry.get("error"):
-            raise Failure(entry["error"])
+        _check_evaluated(entry)
         own = {"name": name, "origin": origin, "state": "present", "answered": None, "machines": None}
         given = {key: entry.get(key) for key in ("variables", "search_path")}
         return read_order({"fabric": None, **self._params, **own, **given}, self._run)
@@ -104,11 +100,10 @@ class Declared:
 
 def read_settings(prefix: str, table: Mapping[str, tuple[Reader, object]], params: Object) -> Object:
     """A playbook's own variables, without their prefix. A blank one has its default."""
-    if error := dig(params, "inventory.settings.error"):
-        raise Failure(error)
+    _check_evaluated(dig(params, "inventory.settings", {}))
     given, known = dig(params, "inventory.settings.variables", {}), [prefix + name for name in table]
     for name in sorted(given.keys() - set(known)):
-        raise Failure(f"{name} is not a known variable. {suggestion(name, known)}")
+        raise Failure(f"{name} is not a known variable.", suggestion(name, known))
     return {
         name: default if is_blank(given.get(prefix + name)) else read(prefix + name, given[prefix + name])
         for name, (read, default) in table.items()
@@ -119,5 +114,8 @@ def _value(entry: Object, variable: str) -> object:
     return dig(entry, f"variables.{variable}") or None
 
 
-def _is_broken(entry: Object, variable: str) -> bool:
-    return f"{variable} cannot be evaluated" in dig(entry, "error", "")
+def _check_evaluated(entry: Object, *variables: str) -> None:
+    """Refuse an entry in which one of these variables, or without names any, could not be evaluated."""
+    errors = dig(entry, "errors", {})
+    if errors.keys() & (variables or errors.keys()):
+        raise Failure(" ".join(errors.values()))

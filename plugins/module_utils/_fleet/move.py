@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from .._core.data import Object
-from .._core.errors import Failure, suggestion
+from .._core.errors import Failure, about, suggestion
 from .._core.input import text
 from .._core.names import TENANT_LABEL, check_dns_name
 from .._core.run import Deadline, Run
@@ -66,7 +65,7 @@ def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str,
     declared.check_reach([move.giver, move.taker])
     orders = {}
     for name in sorted(filter(None, {move.giver, move.taker})):
-        with _about(name):
+        with about(f"tenant {name}"):
             orders[name] = declared.order(name)
     if not orders:
         return replace(move, is_held=node in ledger.holds())
@@ -81,11 +80,11 @@ def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str,
                 locks.enter_context(locked(kube, step_run, lock, deadline))
             ledger = Ledger(kube, step_run)
             if _owner(ledger.claims(), node) != move.giver:
-                raise Failure("another run has just moved it; run again.")
+                raise Failure("another run has just moved it", "run again.")
             for name in orders:
                 follow_handovers(kube, ledger, name)
             if _owner(ledger.claims(), node) != move.giver:
-                raise Failure("the ledger is older than the node's labels; run onboard_tenant, which mends it.")
+                raise Failure("the ledger is older than the node's labels", "run onboard_tenant, which mends it.")
             sides = {name: Handover(kube, step_run, relay, order, ledger, deadline) for name, order in orders.items()}
             _carry_out(move, sides, relay)
             ensure_pool(kube, step_run, ledger)
@@ -112,22 +111,22 @@ def outcome(run: Run, move: Move, giver: str, to: str) -> str:
 def _carry_out(move: Move, sides: dict[str, Handover], relay: Relay) -> None:
     givers_step: Object = {}
     if taker := sides.get(move.taker or ""):
-        with _about(taker.order.name):
+        with about(f"tenant {taker.order.name}"):
             check_enforcement_for_move(taker.kube, taker.run, taker.order, move.node)
     if move.giver and move.giver != move.taker:
-        with _about(move.giver):
+        with about(f"tenant {move.giver}"):
             held, wanted = _change(sides[move.giver], move)
             sides[move.giver].release_guarantee(held, wanted)
         if move.taker and sides[move.taker].package is None and move.node in sides[move.taker].ledger.holds():
             raise Failure(
-                f"tenant {move.giver} is not trusted, so {move.node} must be cleaned before {move.taker} gets it; set "
-                f"tenant_cleaning_package, or set it to false to hand the node on as it is. To wipe it yourself, move "
-                f"it to the {POOL}, where it is held until you run {how_to_release([move.node])}."
+                f"tenant {move.giver} is not trusted, so {move.node} must be cleaned before {move.taker} gets it",
+                "set tenant_cleaning_package, or set it to false to hand the node on as it is. To wipe it yourself, "
+                f"move it to the {POOL}, where it is held until you run {how_to_release([move.node])}.",
             )
         sides[move.giver].ledger.update_together(lambda claims: _passed_on(claims, move, sides, wanted))
         givers_step = dict(relay.pending)
     if move.taker:
-        with _about(move.taker):
+        with about(f"tenant {move.taker}"):
             sides[move.taker].settle(*_change(sides[move.taker], move))
     # In a preview the fabric cannot plan the taker's part, for the ledger still gives the ports to the giver.
     relay.pending |= givers_step
@@ -138,7 +137,7 @@ def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
     kube, run, order = side.kube, side.run, side.order
     stored, claim = read_record(kube, order.name), side.ledger.claims().get(order.name)
     if stored is None or claim is None:
-        raise Failure("its onboarding did not finish, or its record is missing; run onboard_tenant for it first.")
+        raise Failure("its onboarding did not finish, or its record is missing", "run onboard_tenant for it first.")
     check_nothing_is_lost(kube, order, stored)
     record = _edited(order, stored, move)
     tenant = checked_tenant(order, record.spec)
@@ -152,12 +151,14 @@ def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
 
 def _edited(order: Order, stored: Record, move: Move) -> Record:
     if stored.origin == "inventory" and order.origin != "inventory":
-        raise Failure("it was onboarded from an inventory, but is not in this one; run with the inventory that has it.")
+        raise Failure(
+            "it was onboarded from an inventory, but is not in this one", "run with the inventory that has it."
+        )
     nodes = list(stored.spec.get("nodes", []))
     if order.name == move.taker:
         nodes = list(dict.fromkeys([*nodes, move.node]))
     elif not (nodes := [node for node in nodes if node != move.node]):
-        raise Failure(f"{move.node} is its last node; give it another first, or offboard it.")
+        raise Failure(f"{move.node} is its last node", "give it another first, or offboard it.")
     spec = {**stored.spec, "nodes": nodes}
     # The inventory's numbers are meant for the inventory's nodes, and so hold once it has them all.
     if order.origin == "inventory" and set(order.given.get("nodes", ())) <= set(nodes):
@@ -176,24 +177,27 @@ def _passed_on(claims: Claims, move: Move, sides: dict[str, Handover], givers: C
 
 def _checked_move(kube: Kube, claims: Claims, declared: Declared, node: str, to: str) -> Move:
     if to == POOL and POOL in claims and claims[POOL].isolation == "dedicated":
-        raise Failure(f"a tenant is named {POOL} too; edit tenant_nodes and run onboard_tenant instead.")
+        raise Failure(f"a tenant is named {POOL} too", "edit tenant_nodes and run onboard_tenant instead.")
     move = Move(node, _owner(claims, node), None if to == POOL else to)
     if move.taker and move.taker not in claims:
         advice = "onboard the giver without the node, and then this tenant" if to in declared.tenants else "check it"
-        raise Failure(f"move_node_to is {to}, which is not onboarded; {advice}. {suggestion(to, [*claims, POOL])}")
+        raise Failure(f"move_node_to is {to}, which is not onboarded", f"{advice}. {suggestion(to, [*claims, POOL])}")
     for name in filter(None, (move.giver, move.taker)):
         if claims[name].isolation == "private":
             raise Failure(
-                f"tenant {name} is private, so its machines are no nodes of the host; edit tenant_nodes and run "
-                "onboard_tenant, which resets a machine that it gives up and joins a new one."
+                f"tenant {name} is private, so its machines are no nodes of the host",
+                "edit tenant_nodes and run onboard_tenant, which resets a machine that it gives up and joins a new "
+                "one.",
             )
         if claims[name].isolation == "shared":
-            raise Failure(f"tenant {name} is shared and owns no nodes; use move_node_to={POOL}.")
+            raise Failure(f"tenant {name} is shared and owns no nodes", f"use move_node_to={POOL}.")
     live = kube.get(NODE, node)
     if live is None:
-        raise Failure(f"the host has no node {node}. {suggestion(node, map(name_of, kube.find(NODE)))}")
+        raise Failure(f"the host has no node {node}.", suggestion(node, map(name_of, kube.find(NODE))))
     if not move.giver and not move.taker and (label := labels_of(live).get(TENANT_LABEL)):
-        raise Failure(f"no tenant holds {node}, yet it is labelled for {label}; onboard {label}, which repairs that.")
+        raise Failure(
+            f"no tenant holds {node}, yet it is labelled for {label}", f"onboard {label}, which repairs that."
+        )
     _check_inventory(declared, move)
     return move
 
@@ -204,16 +208,8 @@ def _check_inventory(declared: Declared, move: Move) -> None:
     if move.taker in declared.tenants and move.taker not in listing:
         edits.append(f"add {move.node} to tenant_nodes of {move.taker}")
     if edits:
-        raise Failure(f"the inventory says otherwise, so the next onboarding would undo it; {', and '.join(edits)}.")
+        raise Failure("the inventory says otherwise, so the next onboarding would undo it", f"{', and '.join(edits)}.")
 
 
 def _owner(claims: Claims, node: str) -> str | None:
     return next((name for name, claim in claims.items() if node in claim.nodes), None)
-
-
-@contextlib.contextmanager
-def _about(tenant: str) -> Iterator[None]:
-    try:
-        yield
-    except Failure as failure:
-        raise Failure(f"tenant {tenant}: {failure}") from None

@@ -60,12 +60,12 @@ def _check_is_free(kube: Kube, ledger: Ledger, node: str, machines: Collection[s
     for name, claim in ledger.claims().items():
         if node in claim.nodes:
             raise Failure(
-                f"{node} is not held, but belongs to tenant {name}; take it out of tenant_nodes, "
-                "or repeat the run that was handing it over."
+                f"{node} is not held, but belongs to tenant {name}",
+                "take it out of tenant_nodes, or repeat the run that was handing it over.",
             )
     if node not in machines and not kube.get(NODE, node):
         nearest = suggestion(node, ledger.holds() or list(map(name_of, kube.find(NODE))))
-        raise Failure(f"{node} is not held, and is neither a node of the host nor in the inventory. {nearest}")
+        raise Failure(f"{node} is not held, and is neither a node of the host nor in the inventory.", nearest)
 
 
 def _outcome(run: Run, node: str, *, is_held: bool, is_cleaned: bool) -> str:

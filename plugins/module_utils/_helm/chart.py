@@ -85,5 +85,5 @@ class ChartFiles:
                     files = (archive.extractfile(m) for m in archive if m.name.split("/")[1:] == [name])
                     text = next((file.read() for file in files if file), b"")
         except (OSError, tarfile.TarError):
-            raise Failure(f"{self.path} is not a chart folder or archive; correct the path.") from None
+            raise Failure(f"{self.path} is not a chart folder or archive", "correct the path.") from None
         return dict(load_document(text) or {})

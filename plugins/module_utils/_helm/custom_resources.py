@@ -49,7 +49,7 @@ def repairing_custom_resources(
         try:
             retry_conflicts(partial(repair, hasty, manifest))
         except ApiError as error:
-            if not error.passing:
+            if not error.is_transient:
                 raise
             # Its webhook may be down until this very upgrade brings it back.
             postponed.append(manifest)

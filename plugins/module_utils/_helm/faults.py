@@ -11,7 +11,7 @@ from .._core.errors import Failure
 with contextlib.suppress(ImportError):
     import tenacity
 
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     # Go's HTTP client.
     r'\b(Get|Post|Put|Patch|Delete) "https?://[^"]*": (?!tls: |x509: )|connection refused|connection reset'
     r"|i/o timeout|TLS handshake timeout|unexpected EOF|error when reading response body|\b50[234] "
@@ -21,13 +21,21 @@ _PASSING = re.compile(
     r"|failed calling webhook|the object has been modified",
     re.IGNORECASE,
 )
-# What Helm says of a passing fault whose cause it has dropped, but also of a lasting one.
-_DOUBTFUL = re.compile(r"failed to delete release|release: not found|no matches for kind|did not record", re.IGNORECASE)
+# What Helm says of a transient fault whose cause it has dropped, but also of a lasting one.
+_DOUBTFUL = re.compile(r"failed to delete release|release: not found|no matches for kind", re.IGNORECASE)
 _TRIES_IN_DOUBT = 4
 
 
 class HelmError(Failure):
-    pass
+    """Helm failed. Its `output` is all that tells why."""
+
+    def __init__(self, action: str, output: str) -> None:
+        super().__init__(f"{action}. Helm says: {output}")
+        self.output = output
+
+
+class Unrecorded(Failure):
+    """Helm reported success, although its last write failed."""
 
 
 def dropped_fields(log: str) -> list[str]:
@@ -39,12 +47,11 @@ def retrying(seconds: float, is_starting: Callable[[], bool] = lambda: False) ->
     doubts = []
 
     def may_pass(error: BaseException) -> bool:
-        if not isinstance(error, HelmError):
-            return False
-        if _PASSING.search(str(error)) or ("forbidden" in str(error) and is_starting()):
+        output = error.output if isinstance(error, HelmError) else ""
+        if _TRANSIENT.search(output) or ("forbidden" in output and is_starting()):
             return True
         doubts.append(error)
-        return bool(_DOUBTFUL.search(str(error))) and len(doubts) < _TRIES_IN_DOUBT
+        return bool(isinstance(error, Unrecorded) or _DOUBTFUL.search(output)) and len(doubts) < _TRIES_IN_DOUBT
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(may_pass),

@@ -27,7 +27,7 @@ from .._kube.kubeconfig import shell_folder
 from .._kube.wait import listed
 from .chart import Chart, ChartFiles
 from .custom_resources import repairing_custom_resources
-from .faults import HelmError, dropped_fields, retrying
+from .faults import HelmError, Unrecorded, dropped_fields, retrying
 from .kubeconfig import HelmKubeconfig
 from .process import run_watched
 from .release import (
@@ -40,8 +40,6 @@ from .release import (
     rendering_of,
 )
 from .shared import once
-
-__all__ = ["HELM_OPTIONS", "Helm", "HelmError", "helm_for"]
 
 HELM_OPTIONS: Object = {"helm_binary": {"type": "path", "default": "helm"}}
 
@@ -70,7 +68,7 @@ class Helm:
         if chart.path:
             files = ChartFiles(Path(chart.path).absolute())
             if not files.version:
-                raise Failure(f"{files.path} holds no Chart.yaml with a version; correct the chart's path.")
+                raise Failure(f"{files.path} holds no Chart.yaml with a version", "correct the chart's path.")
             return files
         # The credentials count too, so that wrong ones fail whichever tenant comes first.
         return ChartFiles(once(self._shared, astuple(chart), lambda: self._pull(chart)))
@@ -119,7 +117,7 @@ class Helm:
                 # Helm reports success even if its last write failed.
                 release = find_release(self._kube, name, namespace)
                 if not release or release.status != "deployed":
-                    raise HelmError(f"cannot install {name}: Helm did not record that it is deployed; run again.")
+                    raise Unrecorded(f"cannot install {name}: Helm did not record that it is deployed", "run again.")
                 release.prune(self._kube, earlier)
 
     def uninstall(self, name: str, namespace: str, deadline: Deadline) -> None:
@@ -138,7 +136,7 @@ class Helm:
         version = once(self._shared, (self._program, self._program.stat().st_ctime_ns), ask).read_text().strip()
         numbers = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
         if numbers < _OLDEST:
-            raise Failure(f"{self._binary} is Helm {version}; install 3.14 or later, or set helm_binary.")
+            raise Failure(f"{self._binary} is Helm {version}", "install 3.14 or later, or set helm_binary.")
         return numbers[0]
 
     def run(self, arguments: Sequence[str], failure: str, *, stdin: str = "", seconds: float = _LOCAL_SECONDS) -> str:
@@ -154,8 +152,9 @@ class Helm:
         program = shutil.which(self._binary)
         if not program:
             raise Failure(
-                f"cannot find {self._binary}; install Helm or set helm_binary. To install: "
-                "curl -fsSL https://raw.githubusercontent.com/helm/helm/main/scripts/get-helm-3 | bash"
+                f"cannot find {self._binary}",
+                "install Helm or set helm_binary. To install: curl -fsSL "
+                "https://raw.githubusercontent.com/helm/helm/main/scripts/get-helm-3 | bash",
             )
         return Path(program).absolute()
 
@@ -236,9 +235,9 @@ class Helm:
         try:
             done = run_watched([str(self._program), *arguments], stdin, environment, seconds, may_go_on, folder)
         except subprocess.TimeoutExpired:
-            raise Failure(f"{failure}: Helm did not finish in {seconds:g} s; run again.") from None
+            raise Failure(f"{failure}: Helm did not finish in {seconds:g} s", "run again.") from None
         if done.returncode:
-            raise HelmError(f"{failure}. Helm says: {done.stderr.decode(errors='replace').strip()}")
+            raise HelmError(failure, done.stderr.decode(errors="replace").strip())
         return done
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from .._core.data import Object, dig, load_documents, merge, to_quoted_yaml, without_nulls
 from .._core.errors import Failure
 from .._core.names import DOMAIN, MANAGED_BY_LABEL, SYNCED_LABEL
-from .._core.run import Change
+from .._core.run import Change, Subject
 from .._kube.client import ApiError, Kube, retry_conflicts
 from .._kube.compare import drift
 from .._kube.kinds import NAMESPACE, SECRET, Kind
@@ -138,7 +138,8 @@ class Release:
                 yield manifest, self.repair_of(manifest, sides)
 
     def repair_of(self, manifest: Object, sides: tuple[Any, Any]) -> Change:
-        return Change(f"{manifest['kind']} {name_of(manifest)} of release {self.namespace}/{self.name}", *sides)
+        kind, name = manifest["kind"], name_of(manifest)
+        return Change(Subject(kind, name, f"{kind} {name} of release {self.namespace}/{self.name}"), *sides)
 
     def prune(self, kube: Kube, earlier: Sequence[Release]) -> None:
         """Delete what only earlier revisions have. Helm reports success even if it could not."""
@@ -267,5 +268,6 @@ def check_history_is_ours(kube: Kube, name: str, namespace: str) -> None:
     for secret in false_revisions(kube, name, namespace):
         raise Failure(
             f"Secret {namespace}/{name_of(secret)} comes from inside a vCluster, and Helm would take it for a revision "
-            f"of release {name}; delete it, there too, and run again."
+            f"of release {name}",
+            "delete it, there too, and run again.",
         )

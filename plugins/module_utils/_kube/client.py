@@ -1,4 +1,4 @@
-"""Internal: the one Kubernetes client. Objects are plain dictionaries, and passing faults are retried."""
+"""Internal: the one Kubernetes client. Objects are plain dictionaries, and transient faults are retried."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, Callable, TypeVar
 
-from .._core.contact import Contact, is_passing
+from .._core.contact import Contact, is_transient_status
 from .._core.data import Object
 from .._core.errors import Failure
 from .._core.names import MANAGER
@@ -45,13 +45,19 @@ _NO_RIGHT = re.compile(r'forbidden: User ".*" cannot ')
 class ApiError(Failure):
     """The API server refused a request, or could not be reached (status 0)."""
 
-    def __init__(self, message: str, status: int, *, passing: bool) -> None:
-        super().__init__(message)
-        self.status = status
-        self.passing = passing
+    def __init__(self, context: str, reason: str, fix: str, status: int, *, is_transient: bool) -> None:
+        super().__init__(f"{context}: {reason}.", fix)
+        self.reason = reason
+        """The server's own words, or the network's."""
+        self.status, self.is_transient = status, is_transient
         self.retry_after = 0
         self.follows_fault = False
         """An earlier try failed, and may have been carried out all the same."""
+
+    @property
+    def is_untrusted(self) -> bool:
+        """Say whether the server's certificate was refused, which is the one lasting way not to reach it."""
+        return not self.status and not self.is_transient
 
 
 class Kube:
@@ -172,7 +178,7 @@ class Kube:
         try:
             self._send("GET", "/readyz", None, {}, None, _CONNECT_SECONDS).read()
         except DynamicApiError as error:
-            return error.status in (0, 403) or is_passing(error.status)
+            return error.status in (0, 403) or is_transient_status(error.status)
         except urllib3.exceptions.HTTPError:
             return True
         return False
@@ -198,16 +204,16 @@ class Kube:
     ) -> Any:
         """The parsed reply, or its text if it is not JSON."""
 
-        def patience() -> float:
-            return self._contact.patience(self.recovery_seconds) if retry else 0
+        def retry_budget() -> float:
+            return self._contact.retry_budget(self.recovery_seconds) if retry else 0
 
         def pause(state: Any) -> float:
-            backoff = tenacity.wait_random_exponential(multiplier=0.1, max=patience() / 24)(state)
+            backoff = tenacity.wait_random_exponential(multiplier=0.1, max=retry_budget() / 24)(state)
             return float(backoff + min(state.outcome.exception().retry_after, _LONGEST_RETRY_AFTER))
 
         for attempt in tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.passing),
-            stop=lambda state: (state.seconds_since_start or 0) >= patience(),
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_transient),
+            stop=lambda state: (state.seconds_since_start or 0) >= retry_budget(),
             wait=pause,
             before_sleep=self._report_retry,
             reraise=True,
@@ -290,7 +296,7 @@ class Kube:
         fix = "Check ca_cert and the host name." if untrusted else "Check the address, and that the cluster is up."
         cause = " ".join(reason.rpartition("): ")[2].split())
         return ApiError(
-            f"cannot reach the cluster at {self.configuration.host}: {cause}. {fix}", 0, passing=not untrusted
+            f"cannot reach the cluster at {self.configuration.host}", cause, fix, 0, is_transient=not untrusted
         )
 
     def _refusal(self, method: str, path: str, error: Any) -> ApiError:
@@ -299,12 +305,13 @@ class Kube:
             cause = "; ".join([status["message"], *_budget_causes(status)])
         except (ValueError, TypeError, KeyError):
             cause = str(error.reason)
-        fix = {401: " Check the credentials.", 403: " Check this account's rights."}.get(error.status, "")
-        message = f"{self.configuration.host} answered {method} {path} with {error.status}: {cause.rstrip('.')}.{fix}"
+        fix = {401: "Check the credentials.", 403: "Check this account's rights."}.get(error.status, "")
+        context = f"{self.configuration.host} answered {method} {path} with {error.status}"
         is_early = error.status == 403 and (
             "not yet ready to handle request" in cause or (bool(_NO_RIGHT.search(cause)) and self.is_starting())
         )
-        refusal = ApiError(message, error.status, passing=is_passing(error.status) or is_early)
+        may_pass = is_transient_status(error.status) or is_early
+        refusal = ApiError(context, cause.rstrip("."), fix, error.status, is_transient=may_pass)
         retry_after = str((error.headers or {}).get("Retry-After"))
         refusal.retry_after = int(retry_after) if retry_after.isdecimal() else 0
         return refusal

@@ -119,7 +119,7 @@ def _from_environment(environment: Mapping[str, str]) -> Object:
             try:
                 found[name] = boolean(environment[variable])
             except TypeError:
-                raise Failure(f"{variable} is {environment[variable]!r}; set it to true or false.") from None
+                raise Failure(f"{variable} is {environment[variable]!r}", "set it to true or false.") from None
         elif variable:
             found[name] = environment[variable].split(",") if option["type"] == "list" else environment[variable]
     return found
@@ -165,15 +165,15 @@ def _user(found: Object, options: Object, host: str) -> Object:
     for name, key in (("impersonate_user", "as"), ("impersonate_groups", "as-groups")):
         user |= {key: options[name]} if options.get(name) else {}
     if "as-groups" in user and "as" not in user:
-        raise Failure("impersonate_groups has no effect without a user; set impersonate_user too.")
+        raise Failure("impersonate_groups has no effect without a user", "set impersonate_user too.")
     if is_plain and user.keys() & _SENT_TO_THE_SERVER and not is_loopback(urlsplit(host).hostname or ""):
-        raise Failure(f"the token or password would go to {host} unencrypted; set host to its https:// address.")
+        raise Failure(f"the token or password would go to {host} unencrypted", "set host to its https:// address.")
     return user
 
 
 def _with_file(entry: Object, option: str, path: str) -> Object:
     if not Path(path).is_file():
-        raise Failure(f"{option} names {path}, which is not a file; correct the path.")
+        raise Failure(f"{option} names {path}, which is not a file", "correct the path.")
     others = {key: value for key, value in entry.items() if key != f"{_FILES[option]}-data"}
     return {**others, _FILES[option]: str(Path(path).absolute())}
 
@@ -182,11 +182,11 @@ def _allow_unverified(host: str, user: Object, run: Run, *, is_chosen: bool) -> 
     """Warn of an unverified server. Refuse to send it a secret if only a variable says so, as AWX's does unasked."""
     if not is_chosen and user.keys() & _SENT_TO_THE_SERVER:
         raise Failure(
-            f"the token or password would go to {host} without a check of its certificate, because "
-            "K8S_AUTH_VERIFY_SSL or K8S_AUTH_VALIDATE_CERTS is false. AWX sets that whenever its credential has no "
-            "certificate authority: add the cluster's to the credential and tick Verify SSL. Elsewhere, unset the "
-            f"variable and set K8S_AUTH_SSL_CA_CERT. To take the risk for {host}, use a kubeconfig that has "
-            f"{_INSECURE} for it, or set validate_certs to false on the task."
+            f"the token or password would go to {host} without a check of its certificate, because K8S_AUTH_VERIFY_SSL "
+            "or K8S_AUTH_VALIDATE_CERTS is false.",
+            "AWX sets that whenever its credential has no certificate authority: add the cluster's to the credential "
+            "and tick Verify SSL. Elsewhere, unset the variable and set K8S_AUTH_SSL_CA_CERT. To take the risk for "
+            f"{host}, use a kubeconfig that has {_INSECURE} for it, or set validate_certs to false on the task.",
         )
     run.warn(f"The certificate of {host} is not verified; set ca_cert and validate_certs.")
     # Said once above, instead of on stderr for each request.

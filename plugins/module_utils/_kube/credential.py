@@ -28,6 +28,6 @@ def file_or_data(entry: Object, key: str) -> bytes:
             return Path(entry[key]).read_bytes()
         return base64.b64decode("".join(entry.get(f"{key}-data", "").split()), validate=True)
     except OSError as error:
-        raise Failure(f"cannot read the {key} {entry[key]}: {error.strerror}. Correct the path.") from None
+        raise Failure(f"cannot read the {key} {entry[key]}: {error.strerror}.", "Correct the path.") from None
     except ValueError:
-        raise Failure(f"the kubeconfig's {key}-data is not base64; correct it.") from None
+        raise Failure(f"the kubeconfig's {key}-data is not base64", "correct it.") from None

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Callable
 
 from .._core.data import Object, dig
-from .._core.run import Deadline, Run
+from .._core.run import Deadline, Run, Subject
 from .client import ApiError, Kube
 from .kinds import POD
 from .objects import full_name, is_terminating, name_of, namespace_of
@@ -38,7 +38,12 @@ def drain(
         pods = leaving(node)
         if tied := listed(stranded(kube, pods, nodes)):
             run.warn(f"Draining node {node} strands {tied}: no other node that admits the pod can mount its volume.")
-        if pods and run.change(f"pods on node {node}, by eviction", sorted(map(full_name, pods)), None):
+        if pods and run.change(
+            Subject("drain", node, f"pods on node {node}, by eviction"),
+            sorted(map(full_name, pods)),
+            None,
+            disrupts=True,
+        ):
             Wait(run, f"node {node} to drain", deadline, lambda: _ADVICE).poll(partial(evict_all, node))
 
 
@@ -54,8 +59,8 @@ def _evict(kube: Kube, pod: Object) -> str:
         try:
             kube.request("POST", f"{POD.path(namespace_of(pod), name_of(pod))}/eviction", eviction, retry=False)
         except ApiError as error:
-            if error.passing or error.status == 409:
-                return f"is held ({str(error).rpartition(f'{error.status}: ')[2].rstrip('.')})"
+            if error.is_transient or error.status == 409:
+                return f"is held ({error.reason})"
             if error.status != 404:
                 raise
     return "is stopping"

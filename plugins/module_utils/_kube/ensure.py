@@ -8,7 +8,7 @@ from .._core.names import OURS
 from .._core.run import Run
 from .client import Kube, retry_conflicts
 from .compare import drift, printable
-from .kinds import NAMESPACE, Kind
+from .kinds import NAMESPACE, VOLUME_CLAIM, Kind
 from .objects import is_terminating, name_of, namespace_of
 
 
@@ -17,7 +17,7 @@ def ensure_applied(kube: Kube, run: Run, kind: Kind, manifest: Object) -> None:
     name, namespace = name_of(manifest), namespace_of(manifest)
     live = kube.get(kind, name, namespace)
     sides = drift(manifest, live) if live else printable(kind.name, None, manifest)
-    if sides and run.change(kind.describe(name, namespace), *sides):
+    if sides and run.change(kind.subject(name, namespace), *sides):
         kube.apply(kind, manifest)
 
 
@@ -33,15 +33,15 @@ def ensure_spec(kube: Kube, run: Run, kind: Kind, manifest: Object) -> None:
             kube.replace(kind, {**manifest, "metadata": merge(live["metadata"], manifest["metadata"])})
         elif not run.check_mode:
             kube.create(kind, manifest)
-        run.change(kind.describe(name, namespace), live and live["spec"], manifest["spec"])
+        run.change(kind.subject(name, namespace), live and live["spec"], manifest["spec"])
 
     retry_conflicts(attempt)
 
 
 def ensure_deleted(kube: Kube, run: Run, kind: Kind, live: Object | None) -> None:
     if live and not is_terminating(live):
-        subject = kind.describe(name_of(live), namespace_of(live))
-        if run.change(subject, {"name": name_of(live)}, None):
+        subject = kind.subject(name_of(live), namespace_of(live))
+        if run.change(subject, {"name": name_of(live)}, None, destroys=kind in (NAMESPACE, VOLUME_CLAIM)):
             kube.delete(kind, live)
 
 
@@ -49,8 +49,8 @@ def ensure_namespace(kube: Kube, run: Run, name: str, labels: Object | None = No
     """Create a namespace, marked as ours, unless there is one."""
     live = kube.get(NAMESPACE, name)
     if live and is_terminating(live):
-        raise Failure(f"namespace {name} is being deleted; wait until it is gone and run again.")
+        raise Failure(f"namespace {name} is being deleted", "wait until it is gone and run again.")
     manifest = NAMESPACE.new(name, metadata={"labels": {**OURS, **(labels or {})}})
-    is_planned = any(change.subject == NAMESPACE.describe(name) for change in run.changes)
-    if not live and not is_planned and run.change(NAMESPACE.describe(name), None, manifest):
+    is_planned = any(change.subject == NAMESPACE.subject(name) for change in run.changes)
+    if not live and not is_planned and run.change(NAMESPACE.subject(name), None, manifest):
         kube.apply(NAMESPACE, manifest)

@@ -20,7 +20,7 @@ POINT_AT_THE_HOST = "point KUBECONFIG or site_kubeconfig at the host cluster"
 def cluster_id(kube: Kube) -> str:
     found: str = dig(kube.get(NAMESPACE, "kube-system"), "metadata.uid", "")
     if not found:
-        raise Failure(f"{kube.configuration.host} has no namespace kube-system; check that it is a cluster's API.")
+        raise Failure(f"{kube.configuration.host} has no namespace kube-system", "check that it is a cluster's API.")
     return found
 
 
@@ -29,8 +29,9 @@ def check_pin(kube: Kube, pinned: object) -> None:
     if not is_blank(pinned) and str(pinned).strip().lower() != cluster_id(kube):
         raise Failure(
             f"site_cluster_id is {str(pinned).strip()[:80]}, but {kube.configuration.host} is cluster "
-            f"{cluster_id(kube)}; check KUBECONFIG, site_kubeconfig and the context. If the host was rebuilt on "
-            "purpose, change site_cluster_id."
+            f"{cluster_id(kube)}",
+            "check KUBECONFIG, site_kubeconfig and the context. If the host was rebuilt on purpose, change "
+            "site_cluster_id.",
         )
 
 
@@ -44,8 +45,8 @@ def check_is_no_tenant(kube: Kube) -> None:
     """Refuse a tenant's own cluster, whose kubeconfig is probably still exported."""
     if noted_host(kube.configuration.cluster):
         raise Failure(
-            f"{kube.configuration.host} is a tenant's cluster; {POINT_AT_THE_HOST}. "
-            f"If it is to be a host itself, set site_cluster_id: {cluster_id(kube)}."
+            f"{kube.configuration.host} is a tenant's cluster",
+            f"{POINT_AT_THE_HOST}. If it is to be a host itself, set site_cluster_id: {cluster_id(kube)}.",
         )
 
 

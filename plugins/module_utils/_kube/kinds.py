@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from .._core.data import Object
+from .._core.run import Subject
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,11 @@ class Kind:
         parts += [self.plural] if name is None else [self.plural, name]
         return "/".join([group_path(self.api_version), *(quote(part, safe=":") for part in parts)])
 
+    def subject(self, name: str, namespace: str | None = None) -> Subject:
+        return Subject(self.name, f"{namespace}/{name}" if self.namespaced and namespace else name)
+
     def describe(self, name: str, namespace: str | None = None) -> str:
-        return f"{self.name} {namespace}/{name}" if self.namespaced and namespace else f"{self.name} {name}"
+        return str(self.subject(name, namespace))
 
     def new(self, name: str, namespace: str | None = None, *, metadata: Object | None = None, **body: object) -> Object:
         identity = {"name": name, "namespace": namespace} if self.namespaced else {"name": name}

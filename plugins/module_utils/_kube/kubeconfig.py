@@ -79,7 +79,7 @@ def load_context(kubeconfig: Any, name: str | None) -> Context:
         return own
     if not sources:
         raise Failure(
-            f"there is no kubeconfig at {named or _DEFAULT_PATH}; set kubeconfig or KUBECONFIG, or host and api_key."
+            f"there is no kubeconfig at {named or _DEFAULT_PATH}", "set kubeconfig or KUBECONFIG, or host and api_key."
         )
     return _choose(sources, name, f"the kubeconfig {os.pathsep.join(str(source.path) for source in sources)}")
 
@@ -97,7 +97,7 @@ def _read(path: Path) -> _Source | None:
     except FileNotFoundError:
         return None
     except OSError as error:
-        raise Failure(f"cannot read the kubeconfig {path}: {error.strerror}. {_FIX}") from None
+        raise Failure(f"cannot read the kubeconfig {path}: {error.strerror}.", _FIX) from None
 
 
 def _variable_paths(paths: str) -> list[Path]:
@@ -125,15 +125,15 @@ def _parse(content: Any, title: str) -> Object:
         config: Object = _shaped(content if isinstance(content, Mapping) else load_document(content), _CONFIG, "")
     except yaml.YAMLError:
         # The parser's message quotes the file, keys and all.
-        raise Failure(f"{title} is not valid YAML; correct it or choose another.") from None
+        raise Failure(f"{title} is not valid YAML", "correct it or choose another.") from None
     except ValueError as error:
-        raise Failure(f"cannot use {title}: {error}. {_FIX}") from None
+        raise Failure(f"cannot use {title}: {error}.", _FIX) from None
     if (config.get("apiVersion", "v1"), config.get("kind", "Config")) != ("v1", "Config"):
-        raise Failure(f"cannot use {title}: it is not a Config of apiVersion v1. {_FIX}")
+        raise Failure(f"cannot use {title}: it is not a Config of apiVersion v1.", _FIX)
     for kind in _ENTRIES:
         names = [entry.get("name", "") for entry in config.get(f"{kind}s", [])]
         if twice := [name for name in names if names.count(name) > 1]:
-            raise Failure(f"cannot use {title}: it defines {kind} {twice[0]} twice. {_FIX}")
+            raise Failure(f"cannot use {title}: it defines {kind} {twice[0]} twice.", _FIX)
     return config
 
 
@@ -163,16 +163,16 @@ def _choose(sources: list[_Source], name: str | None, title: str) -> Context:
             for entry in source.config.get(f"{kind}s", []):
                 if entry.get("name", "") == wanted:
                     return _with_absolute_paths(entry.get(kind, {}), source.path), source.path
-        raise Failure(f"cannot use {title}: it has no {kind} {wanted!r}. {_FIX}")
+        raise Failure(f"cannot use {title}: it has no {kind} {wanted!r}.", _FIX)
 
     name = name or _current(sources)
     if not name:
-        raise Failure(f"{title} has no current-context; choose one with kubectl config use-context, or set context.")
+        raise Failure(f"{title} has no current-context", "choose one with kubectl config use-context, or set context.")
     context, __ = first("context", name)
     cluster, __ = first("cluster", context.get("cluster", ""))
     user, user_file = first("user", context["user"]) if "user" in context else ({}, None)
     if fault := _contradiction(cluster, user):
-        raise Failure(f"cannot use context {name} of {title}: {fault}. {_FIX}")
+        raise Failure(f"cannot use context {name} of {title}: {fault}.", _FIX)
     return Context(cluster, user, context.get("user", ""), user_file)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._core.data import Object, dig, load_document, to_yaml
 from .._core.files import replacing
-from .._core.run import HIDDEN, Run
+from .._core.run import HIDDEN, Run, Subject
 
 with contextlib.suppress(ImportError):
     import yaml
@@ -21,12 +21,12 @@ def ensure_file(run: Run, path: Path, kubeconfig: Object) -> None:
     if path.exists():
         mode = f"{stat.S_IMODE(path.stat().st_mode):04o}"
         before = {**after, "mode": mode} if path.read_bytes() == content else {"mode": mode, "content": "(outdated)"}
-    if before != after and run.change(f"file {path}", before, after):
+    if before != after and run.change(Subject("file", str(path)), before, after):
         write_private(path, content)
 
 
 def remove_file(run: Run, path: Path) -> None:
-    if path.is_file() and run.change(f"file {path}", {"content": HIDDEN}, None):
+    if path.is_file() and run.change(Subject("file", str(path)), {"content": HIDDEN}, None):
         path.unlink()
 
 

@@ -122,10 +122,10 @@ class _Lock:
         # By the wall clock, since the monotonic one stands still while a machine sleeps.
         while not self._is_lost and not 0 <= time.time() - self._renewed < LEASE_SECONDS * _TRUSTED_SHARE:
             if not deadline.remaining:
-                raise Failure(f"the cluster is too slow to keep lock {STATE_NAMESPACE}/{self._name}; run again.")
+                raise Failure(f"the cluster is too slow to keep lock {STATE_NAMESPACE}/{self._name}", "run again.")
             retry_conflicts(self._renew)
         if self._is_lost:
-            raise Failure(f"another run took over lock {STATE_NAMESPACE}/{self._name}; let it finish and run again.")
+            raise Failure(f"another run took over lock {STATE_NAMESPACE}/{self._name}", "let it finish and run again.")
 
     def release(self) -> None:
         lease = self._read()

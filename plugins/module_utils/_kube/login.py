@@ -43,7 +43,9 @@ class Login:
         self._run.conceal(credential.token)
         # The HTTP library's own complaint would quote the token.
         if not re.fullmatch(r"[ -~]*", credential.token):
-            raise Failure("the cluster's token has line ends or unusual characters; give it exactly as it was issued.")
+            raise Failure(
+                "the cluster's token has line ends or unusual characters", "give it exactly as it was issued."
+            )
         return credential
 
     def _obtain(self) -> Credential:
@@ -72,5 +74,5 @@ class Login:
                 raise
             return last
         if not token:
-            raise Failure(f"the tokenFile {self.user['tokenFile']} is empty; put a token in it.")
+            raise Failure(f"the tokenFile {self.user['tokenFile']} is empty", "put a token in it.")
         return token

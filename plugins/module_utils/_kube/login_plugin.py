@@ -38,18 +38,19 @@ def run_plugin(plugin: Object, cluster: Object) -> Credential:
         # What it printed may hold a token.
         raise Failure(
             f"{title} did not print an ExecCredential of {plugin['apiVersion']} with a token, or with a certificate "
-            "and its key. Try it with kubectl."
+            "and its key.",
+            "Try it with kubectl.",
         ) from None
 
 
 def _check(plugin: Object, title: str) -> None:
     if "command" not in plugin or not all("name" in variable for variable in plugin.get("env", [])):
-        raise Failure(f"{title} needs a command, and a name for each entry of env; complete it.")
+        raise Failure(f"{title} needs a command, and a name for each entry of env", "complete it.")
     if plugin.get("apiVersion") not in (_V1, _V1BETA1):
-        raise Failure(f"{title} has no apiVersion that kubectl knows; set it to {_V1} or {_V1BETA1}.")
+        raise Failure(f"{title} has no apiVersion that kubectl knows", f"set it to {_V1} or {_V1BETA1}.")
     mode = plugin.get("interactiveMode", "IfAvailable" if plugin["apiVersion"] == _V1BETA1 else None)
     if mode not in ("Never", "IfAvailable"):
-        raise Failure(f"{title} cannot have a terminal in Ansible; set its interactiveMode to IfAvailable or Never.")
+        raise Failure(f"{title} cannot have a terminal in Ansible", "set its interactiveMode to IfAvailable or Never.")
 
 
 def _described(cluster: Object) -> Object:
@@ -63,7 +64,7 @@ def _described(cluster: Object) -> Object:
 def _execute(plugin: Object, title: str, environment: dict[str, str]) -> bytes:
     program = shutil.which(plugin["command"])
     if not program:
-        raise Failure(f"cannot find {title}; install it. {plugin.get('installHint', '')}".strip())
+        raise Failure(f"cannot find {title}", f"install it. {plugin.get('installHint', '')}")
     # To a file, because a browser that the plugin opens would hold a pipe open.
     with tempfile.TemporaryFile() as errors:
         try:
@@ -85,7 +86,7 @@ def _execute(plugin: Object, title: str, environment: dict[str, str]) -> bytes:
             fault = f"did not start: {error.strerror}"
         errors.seek(0)
         said = " ".join(errors.read().decode(errors="replace").split())[-1000:]
-    raise Failure(f"{title} {fault}. Log in with kubectl, and run again." + (f" It says: {said}" if said else ""))
+    raise Failure(f"{title} {fault}.", "Log in with kubectl, and run again." + (f" It says: {said}" if said else ""))
 
 
 def _credential_in(reply: Object, api_version: str) -> Credential:

@@ -69,15 +69,15 @@ def tls_context(authority: bytes, certificate: bytes = b"", key: bytes = b"", *,
         elif verify:
             context.load_default_certs()
     except (ssl.SSLError, ValueError):
-        raise Failure("the certificate authority is not PEM; correct ca_cert or the kubeconfig.") from None
+        raise Failure("the certificate authority is not PEM", "correct ca_cert or the kubeconfig.") from None
     if certificate:
         with nameless_file(certificate) as certificate_file, nameless_file(key) as key_file:
             try:
                 context.load_cert_chain(path_of(certificate_file), path_of(key_file), password="")
             except ssl.SSLError:
                 raise Failure(
-                    "the client certificate and its key are not a matching pair of PEM without a passphrase; "
-                    "correct client_cert and client_key, or the kubeconfig."
+                    "the client certificate and its key are not a matching pair of PEM without a passphrase",
+                    "correct client_cert and client_key, or the kubeconfig.",
                 ) from None
     return context
 
@@ -106,10 +106,10 @@ def open_pool(
             return _socks_pool()(f"socks5h://{address}", user or None, password or None, **settings)
     except urllib3.exceptions.LocationValueError:
         pass
-    raise Failure(f"the proxy {scheme}://{address} is not an http, https or socks5 URL; correct it.")
+    raise Failure(f"the proxy {scheme}://{address} is not an http, https or socks5 URL", "correct it.")
 
 
 def _socks_pool() -> Any:
     if importlib.util.find_spec("socks") is None:
-        raise Failure(f"a SOCKS proxy needs PySocks. To install: {sys.executable} -m pip install pysocks")
+        raise Failure("a SOCKS proxy needs PySocks.", f"To install: {sys.executable} -m pip install pysocks")
     return importlib.import_module("urllib3.contrib.socks").SOCKSProxyManager

@@ -32,8 +32,8 @@ def id_token(context: Context, run: Run, *, may_save: bool) -> tuple[str, float]
     provider = context.user["auth-provider"]
     if provider.get("name") != "oidc":
         raise Failure(
-            f"the kubeconfig's auth-provider {provider.get('name')} is not one that kubectl has; "
-            "use your provider's login plugin (exec)."
+            f"the kubeconfig's auth-provider {provider.get('name')} is not one that kubectl has",
+            "use your provider's login plugin (exec).",
         )
     settings = provider.setdefault("config", {})
     if _renewal_time(settings) <= time.time():
@@ -71,14 +71,14 @@ def _shared_with_file(context: Context, settings: Object) -> Iterator[None]:
                 file.truncate(len(content))
     except OSError as error:
         raise Failure(
-            f"cannot save a renewed token in {context.user_file}: {error.strerror}. "
-            "Make it writable, or set persist_config to false."
+            f"cannot save a renewed token in {context.user_file}: {error.strerror}.",
+            "Make it writable, or set persist_config to false.",
         ) from None
 
 
 def _refresh(settings: Object) -> Object:
     if missing := [key for key in ("refresh-token", "idp-issuer-url", "client-id") if not settings.get(key)]:
-        raise Failure(f"the kubeconfig's id-token has expired, and it has no {missing[0]} to renew it with. {_FIX}")
+        raise Failure(f"the kubeconfig's id-token has expired, and it has no {missing[0]} to renew it with.", _FIX)
     tls = tls_context(file_or_data(settings, "idp-certificate-authority"))
     discovery = f"{settings['idp-issuer-url'].rstrip('/')}/.well-known/openid-configuration"
     endpoint = str(_ask(tls, "GET", discovery).get("token_endpoint"))
@@ -93,7 +93,7 @@ def _refresh(settings: Object) -> Object:
         reply = _ask(tls, "POST", endpoint, body=urlencode({**grant, **named}), headers=form)
     if "id_token" not in reply:
         raise Failure(
-            f"{endpoint} did not renew the kubeconfig's id-token ({reply.get('error', 'it sent none')}). {_FIX}"
+            f"{endpoint} did not renew the kubeconfig's id-token ({reply.get('error', 'it sent none')}).", _FIX
         )
     return {"id-token": reply["id_token"], "refresh-token": reply.get("refresh_token") or settings["refresh-token"]}
 
@@ -103,4 +103,4 @@ def _ask(tls: ssl.SSLContext, method: str, url: str, **request: Any) -> Object:
         with open_pool(Proxies().url_for(url), tls) as pool:
             return dict(json.loads(pool.request(method, url, timeout=_REPLY_SECONDS, **request).data))
     except (urllib3.exceptions.HTTPError, ValueError, TypeError) as error:
-        raise Failure(f"cannot renew the kubeconfig's id-token at {url}: {error}. Check idp-issuer-url.") from None
+        raise Failure(f"cannot renew the kubeconfig's id-token at {url}: {error}.", "Check idp-issuer-url.") from None

@@ -9,7 +9,7 @@ from .objects import labels_of, matches, name_of
 
 _COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt}
 # Kubernetes' own taints tell of a state that passes, such as a cordon or a reboot.
-_PASSING_TAINTS = "node.kubernetes.io/"
+_TRANSIENT_TAINTS = "node.kubernetes.io/"
 _REQUIRED_TERMS = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
 
 
@@ -18,7 +18,7 @@ def admits(node: Object, pod: Object) -> bool:
     barring = [
         taint
         for taint in dig(node, "spec.taints", [])
-        if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(_PASSING_TAINTS)
+        if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(_TRANSIENT_TAINTS)
     ]
     return (
         dig(pod, "spec.nodeSelector", {}).items() <= labels_of(node).items()

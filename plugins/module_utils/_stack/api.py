@@ -51,7 +51,7 @@ def load_stack(
         found = [item for kind in TEMPLATE_RESOURCES.values() for item in kube.find(kind)]
         documents = [Document(item, "in the cluster") for item in found]
     else:
-        raise Failure("it has no template; set src to the Stack's file or folder.")
+        raise Failure("it has no template", "set src to the Stack's file or folder.")
     stack = build_stack(request, Library(documents), unknown, sensitive)
     check_references(stack)
     return stack

@@ -88,7 +88,7 @@ def referenced_app(document: Document, version: str) -> App:
     pattern = ".*" if version in ("", "latest") else re.sub(r"\b[xX]\b", r"\\d+", re.escape(version.lstrip("v")))
     matching = [each for each in versions if re.fullmatch(pattern, each.lstrip("v"))]
     if not matching:
-        raise Failure(f"{document} has no version {version}; it has {', '.join(versions) or 'no versions'}.")
+        raise Failure(f"{document} has no version {version}", f"it has {', '.join(versions) or 'no versions'}.")
     return read_app(versions[max(matching, key=_precedence)])
 
 

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from .._core.data import Object, dig, merge
 from .._core.names import OURS
-from .._core.run import Change, Deadline, Run
+from .._core.run import Change, Deadline, Run, Subject
 from .._helm.filled import IsAccepted
 from .._helm.program import Helm
 from .._kube.client import Kube, retry_conflicts
@@ -44,8 +44,8 @@ class ArgoChild:
         return str(dig(self.template, "spec.destination.namespace", "default"))
 
     @property
-    def subject(self) -> str:
-        return APPLICATION.describe(self.name, self.namespace)
+    def subject(self) -> Subject:
+        return APPLICATION.subject(self.name, self.namespace)
 
     @cached_property
     def digest(self) -> str:

@@ -27,7 +27,7 @@ def chart_of(app: App, override: Object, request: Request) -> Chart:
     given = {key: value for key, value in override.items() if value not in (None, "")}
     if "path" in given:
         if not ChartFiles(Path(given["path"])).version:
-            raise Failure(f"{given['path']} holds no Chart.yaml with a version; correct the path in overrides.")
+            raise Failure(f"{given['path']} holds no Chart.yaml with a version", "correct the path in overrides.")
         return Chart(name=chart.name, path=given["path"])
     if "repo_url" in given:
         chart = Chart(chart.name, chart.version)
@@ -35,12 +35,12 @@ def chart_of(app: App, override: Object, request: Request) -> Chart:
         del given["validate_certs"]
     chart = replace(chart, **given)
     if not chart.repo_url:
-        raise Failure(f"{app.where}config.chart has no repoURL; add it, or give the task a chart in overrides.")
+        raise Failure(f"{app.where}config.chart has no repoURL", "add it, or give the task a chart in overrides.")
     chart = _through_repository(chart, request)
     if not chart.password and (app.chart.get("usernameRef") or app.chart.get("passwordRef")):
         fix = f"give {chart.repo_url} a username and password in chart_repositories"
         if chart.repo_url == app.chart["repoURL"]:
-            raise Failure(f"{app.where}config.chart takes its login from a vCluster Platform project; {fix}.")
+            raise Failure(f"{app.where}config.chart takes its login from a vCluster Platform project", f"{fix}.")
     return chart
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Callable, Protocol
 
 from .._core.data import Object
 from .._core.names import DOMAIN
-from .._core.run import Deadline
+from .._core.run import Deadline, Subject
 from .._helm.filled import IsAccepted
 from .._helm.program import Helm
 from .._kube.client import Kube
@@ -52,7 +52,7 @@ class Child(Protocol):
     def digest(self) -> str: ...
 
     @property
-    def subject(self) -> str: ...
+    def subject(self) -> Subject: ...
 
     def view(self, helm: Helm) -> Object:
         """What it should be, for a diff against Installed.view. Refuses a definition that cannot work."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from .._core.data import Object, dig
 from .._core.errors import Failure, suggestion
-from .._core.run import Change
+from .._core.run import Change, Subject
 from .._kube.client import Kube
 from .._kube.kinds import NAMESPACE, STATEFUL_SET, VOLUME, VOLUME_CLAIM, Kind
 from .._kube.objects import is_terminating, namespace_of
@@ -20,7 +20,7 @@ def check_reference(text: str) -> None:
     if kind not in KINDS or not all(names) or len(names) != 1 + KINDS[kind].namespaced:
         forms = "Namespace/NAME, PersistentVolumeClaim/NAMESPACE/NAME or CustomResourceDefinition/NAME"
         hint = "" if kind in KINDS else suggestion(kind, KINDS)
-        raise Failure(f"confirm_delete has {text[:80]!r}; write it as in the result's kept: {forms}. {hint}".strip())
+        raise Failure(f"confirm_delete has {text[:80]!r}", f"write it as in the result's kept: {forms}. {hint}")
 
 
 def reference(kind: Kind, namespace: str, name: str) -> str:
@@ -52,7 +52,7 @@ def holding_data(kube: Kube, references: Iterable[str]) -> dict[str, Object]:
 
 
 def deletion_of(name: str) -> Change:
-    return Change(name.replace("/", " ", 1), {"name": name.rpartition("/")[2]}, None)
+    return Change(Subject(*name.split("/", 1)), {"name": name.rpartition("/")[2]}, None, destroys=True)
 
 
 def group_of(api_version: str) -> str:

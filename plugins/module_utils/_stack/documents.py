@@ -55,7 +55,7 @@ def read_documents(sources: Sequence[str]) -> list[Document]:
         for path, distance in _files(Path(source)):
             files[path] = min(distance, files.get(path, distance))
             if len(files) > MOST_FILES:
-                raise Failure(f"src holds more than {MOST_FILES} YAML files; name the Stack's own folder.")
+                raise Failure(f"src holds more than {MOST_FILES} YAML files", "name the Stack's own folder.")
     return [
         Document(body, f"{path}, line {line}", distance)
         for path, distance in files.items()
@@ -69,7 +69,7 @@ def _files(source: Path) -> Iterator[tuple[Path, int]]:
         yield source, 0
         return
     if not source.is_dir():
-        raise Failure(f"src names {source.absolute()}, which is neither a file nor a folder; correct the path.")
+        raise Failure(f"src names {source.absolute()}, which is neither a file nor a folder", "correct the path.")
     for folder, subfolders, names in os.walk(source):
         # A chart's templates are not YAML until Helm has rendered them.
         subfolders[:] = sorted(n for n in subfolders if n[0] != "." and not Path(folder, n, "Chart.yaml").exists())
@@ -81,7 +81,9 @@ def _files(source: Path) -> Iterator[tuple[Path, int]]:
 def _parse(path: Path) -> Iterator[tuple[Any, int]]:
     try:
         if path.stat().st_size > MOST_BYTES:
-            raise Failure(f"{path} is larger than {MOST_BYTES >> 20} MiB; split it, or move the manifests to a chart.")
+            raise Failure(
+                f"{path} is larger than {MOST_BYTES >> 20} MiB", "split it, or move the manifests to a chart."
+            )
         text = path.read_bytes()
         _check_size(path, text)
         loader = _loader()(text)
@@ -115,7 +117,7 @@ def _check_size(path: Path, text: bytes) -> None:
         where = f"{path}, line {mark.line + 1}"
         if isinstance(event, yaml.AliasEvent):
             if any(anchor == event.anchor for anchor, __, __ in opened):
-                raise Failure(f"{where}: alias *{event.anchor} is inside its own anchor; remove it.")
+                raise Failure(f"{where}: alias *{event.anchor} is inside its own anchor", "remove it.")
             more_nodes, more_size = anchors.get(event.anchor or "", (0, 0))
             nodes, size = nodes + more_nodes, size + more_size
         elif isinstance(event, yaml.ScalarEvent):
@@ -128,10 +130,10 @@ def _check_size(path: Path, text: bytes) -> None:
             anchor, nodes_before, size_before = opened.pop()
             anchors[anchor] = (nodes - nodes_before, size - size_before)
         if len(opened) > MOST_DEPTH:
-            raise Failure(f"{where}: the YAML is nested more than {MOST_DEPTH} deep; flatten it.")
+            raise Failure(f"{where}: the YAML is nested more than {MOST_DEPTH} deep", "flatten it.")
         if nodes > MOST_NODES or size > MOST_EXPANDED:
             limit = f"{MOST_NODES} values or {MOST_EXPANDED >> 20} MiB"
-            raise Failure(f"{where}: with its aliases expanded the file exceeds {limit}; use fewer aliases.")
+            raise Failure(f"{where}: with its aliases expanded the file exceeds {limit}", "use fewer aliases.")
 
 
 def _prepare(path: Path, node: Any, seen: set[int]) -> None:
@@ -147,10 +149,10 @@ def _prepare(path: Path, node: Any, seen: set[int]) -> None:
     for key, value in node.value:
         where = f"{path}, line {key.start_mark.line + 1}"
         if not isinstance(key, yaml.ScalarNode):
-            raise Failure(f"{where}: a key is not text; put quotes around a value that starts with {{{{.")
+            raise Failure(f"{where}: a key is not text", "put quotes around a value that starts with {{.")
         if key.tag != f"{_TAG}merge":
             if key.value in entries:
-                raise Failure(f"{where}: duplicate key {key.value!r}; keep one of the two.")
+                raise Failure(f"{where}: duplicate key {key.value!r}", "keep one of the two.")
             key.tag, entries[key.value] = f"{_TAG}str", value
         _prepare(path, value, seen)
     textual = ["defaultValue", "options"] if "variable" in entries else []
@@ -194,9 +196,9 @@ def _stack_objects(data: Any, origin: str) -> Iterator[Object]:
             yield from _stack_objects(item, origin)
     elif kind in KINDS and version in API_VERSIONS:
         if not isinstance(dig(data, "metadata.name"), str):
-            raise Failure(f"{origin}: this {kind} has no metadata.name; give it one.")
+            raise Failure(f"{origin}: this {kind} has no metadata.name", "give it one.")
         yield data
     elif kind in KINDS and (kind != "App" or "loft" in version or "apiVersion" not in data):
-        raise Failure(f"{origin}: this {kind} has apiVersion {version}. {suggestion(version, API_VERSIONS)}")
+        raise Failure(f"{origin}: this {kind} has apiVersion {version}.", suggestion(version, API_VERSIONS))
     elif version in API_VERSIONS and is_near(kind, KINDS, 0.85):
-        raise Failure(f"{origin}: {kind} is not a known kind. {suggestion(kind, KINDS)}")
+        raise Failure(f"{origin}: {kind} is not a known kind.", suggestion(kind, KINDS))

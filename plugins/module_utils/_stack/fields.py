@@ -17,7 +17,7 @@ class Fields:
 
     def __init__(self, data: Any, where: str) -> None:
         if not isinstance(data, dict) and data is not None:
-            raise Failure(f"{where.rstrip('.: ')} is {_type_of(data)}; it must be a mapping.")
+            raise Failure(f"{where.rstrip('.: ')} is {_type_of(data)}", "it must be a mapping.")
         self.data: Object = data or {}
         self.where = where
 
@@ -91,7 +91,7 @@ def check_unique(where: str, names: Iterable[str]) -> None:
     seen = set()
     for name in names:
         if name in seen:
-            raise Failure(f"{where} has the duplicate name {name}; rename or remove one.")
+            raise Failure(f"{where} has the duplicate name {name}", "rename or remove one.")
         seen.add(name)
 
 

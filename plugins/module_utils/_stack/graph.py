@@ -20,7 +20,7 @@ def in_order(graph: Graph) -> list[str]:
         return list(TopologicalSorter(graph).static_order())
     except CycleError as error:
         path = " -> ".join(reversed(error.args[1]))
-        raise Failure(f"the tasks depend on each other in a cycle: {path}; remove one of these dependsOn.") from None
+        raise Failure(f"the tasks depend on each other in a cycle: {path}", "remove one of these dependsOn.") from None
 
 
 def ancestors(graph: Graph) -> dict[str, set[str]]:

@@ -136,7 +136,7 @@ def _claim_pending(kube: Kube, claim: Object) -> str | None:
 
 def compile_condition(check: Object) -> Any:
     if check.get("name") and check.get("label_selector"):
-        raise Failure(f"a health check of task {check['task']} has both name and label_selector; keep one.")
+        raise Failure(f"a health check of task {check['task']} has both name and label_selector", "keep one.")
     try:
         expression = jmespath.compile(check["condition"])
         # An unknown function shows only when it is called.

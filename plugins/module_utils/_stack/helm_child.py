@@ -12,12 +12,13 @@ from typing import Callable
 
 from .._core.data import Object, dig, load_documents, merge
 from .._core.errors import Failure
-from .._core.run import Deadline
+from .._core.run import Deadline, Subject
 from .._helm.chart import Chart, ChartFiles
 from .._helm.editing import editing_flags
+from .._helm.faults import HelmError
 from .._helm.filled import EMPTY_BUNDLES, IsAccepted, edits_that_keep_values, placeholders
 from .._helm.post_renderer import Edit
-from .._helm.program import Helm, HelmError
+from .._helm.program import Helm
 from .._helm.release import Release, Rendering, base_revision, find_release, objects_in, open_revisions
 from .._kube.client import ApiError, Kube
 from .._kube.fields import field_at, without_fields
@@ -62,8 +63,8 @@ class HelmChild:
         return self.namespace
 
     @property
-    def subject(self) -> str:
-        return f"release {self.namespace}/{self.name}"
+    def subject(self) -> Subject:
+        return Subject("release", f"{self.namespace}/{self.name}")
 
     @cached_property
     def digest(self) -> str:
@@ -87,7 +88,7 @@ class HelmChild:
             objects = objects_in(text)
         except HelmError as error:
             message = f"{where} cannot be rendered: {template_fault(error)}"
-            if "Error: parse error" in str(error):
+            if "Error: parse error" in error.output:
                 raise SyntaxFault(message) from None
             # Without the cluster, a template that asks about it may fail for no fault of its own.
             if re.search(r"\blookup\b|\.Capabilities", text):
@@ -96,7 +97,7 @@ class HelmChild:
         except (yaml.YAMLError, ValueError) as error:
             raise Failure(where + yaml_fault(error)) from None
         if not all(dig(item, key) for item in objects for key in ("apiVersion", "kind", "metadata")):
-            raise Failure(f"{where} holds a document without apiVersion, kind or metadata; complete it.")
+            raise Failure(f"{where} holds a document without apiVersion, kind or metadata", "complete it.")
         return objects
 
     def observe(self, kube: Kube) -> Installed | None:
@@ -248,7 +249,7 @@ class HelmChild:
             kube.delete(SECRET, record)
 
     def _explain_own_namespace(self, error: HelmError) -> Iterator[str]:
-        if f'Namespace "{self.namespace}" in namespace "" exists and cannot be imported' in str(error):
+        if f'Namespace "{self.namespace}" in namespace "" exists and cannot be imported' in error.output:
             fix = "take that Namespace out of the App, or give the release another namespace"
             yield f"A release's namespace is created before it and cannot be one of its objects; {fix}."
 
@@ -285,7 +286,7 @@ def parse_values(where: str, text: str) -> Object:
     except (yaml.YAMLError, ValueError) as error:
         raise Failure(f"{where}, once rendered{yaml_fault(error)}") from None
     if not all(isinstance(document, dict) for document in documents):
-        raise Failure(f"{where} does not render to a mapping; write it as Helm values.")
+        raise Failure(f"{where} does not render to a mapping", "write it as Helm values.")
     return reduce(merge, documents, {})
 
 
@@ -314,8 +315,8 @@ def _replacing_jobs(kube: Kube, jobs: list[Object], install: Callable[[], None])
     try:
         install()
     except HelmError as error:
-        changed = [job for job in jobs if f'Job.batch "{name_of(job)}" is invalid' in str(error)]
-        if not changed or "field is immutable" not in str(error):
+        changed = [job for job in jobs if f'Job.batch "{name_of(job)}" is invalid' in error.output]
+        if not changed or "field is immutable" not in error.output:
             raise
         for job in changed:
             kube.delete(JOB, job)

@@ -49,7 +49,7 @@ class Keeper:
 
 def contested(error: HelmError) -> str:
     """Name the object with data that Helm refused as another owner's, if that is the error."""
-    match = _OWNED_BY_ANOTHER.search(str(error))
+    match = _OWNED_BY_ANOTHER.search(error.output)
     return reference(KINDS[match[1]], match[3], match[2]) if match and match[1] in KINDS else ""
 
 

@@ -72,7 +72,7 @@ def review_kept(
     for name, live in doomed.items():
         for task in (task for task, each in contents.items() if each.goes_with(live)):
             fix = "drop and prune that task first, or take the name out of confirm_delete"
-            raise Failure(f"confirm_delete names {name}, but objects of task {task} would go with it; {fix}.")
+            raise Failure(f"confirm_delete names {name}, but objects of task {task} would go with it", f"{fix}.")
     for name, live in doomed.items():
         run.changes.append(deletion_of(name))
         if not run.check_mode:

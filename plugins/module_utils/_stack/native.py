@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._core.errors import Failure
+from .._core.errors import Failure, about
 from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._kube.client import Kube
@@ -66,10 +66,8 @@ def _fetch_charts(helm: Helm, plan: Plan) -> None:
     for name, resolved in plan.tasks.items():
         child, is_needed = resolved.child, plan.notes[name]["action"] != "unchanged"
         if isinstance(child, HelmChild) and child.chart and is_needed and not resolved.task.chart_follows_outputs:
-            try:
+            with about(f"task {name}"):
                 helm.fetch(child.chart)
-            except Failure as failure:
-                raise Failure(f"task {name}: {failure}") from None
 
 
 class _Rollout:
@@ -150,7 +148,7 @@ class _Rollout:
             resolved = resolve(self._stack, self._renderer, [resolved.task], self._state.outputs)[name]
             conceal(self._run, resolved.secrets)
         if not self._deadline.remaining:
-            raise Timeout(f"the run's {self._deadline.seconds:g} s were over before it began; raise timeout.")
+            raise Timeout(f"the run's {self._deadline.seconds:g} s were over before it began", "raise timeout.")
         deadline = Deadline(min(resolved.seconds, round(self._deadline.remaining, 1)))
         record = self._state.tasks[name]
         step = self._steps.decide(resolved, self._state)
@@ -200,7 +198,7 @@ class _Rollout:
             raise
         installed = child.observe(self._kube)
         if not installed:
-            raise Failure(f"{child.subject} was removed while it was being deployed; run again.")
+            raise Failure(f"{child.subject} was removed while it was being deployed", "run again.")
         self._state.tasks[name].sensitive = resolved.sensitive
         if any(gate.kind == JOB.name for gate in installed.gates):
             with self._store.editing:

@@ -54,9 +54,9 @@ def _value(place: Object, item: Object) -> str | None:
         data = secret_data(item).get(place["key"]) if "key" in place else None
         value = JsonPath(place["jsonPath"]).scalar(item) if "jsonPath" in place else data and data.decode()
     except UnicodeDecodeError:
-        raise Failure(f"key {place['key']} is not UTF-8 text; store it in base64.") from None
+        raise Failure(f"key {place['key']} is not UTF-8 text", "store it in base64.") from None
     if value and len(value.encode()) > MOST_OUTPUT_BYTES:
-        raise Failure(f"the value is larger than {MOST_OUTPUT_BYTES >> 10} KiB; pass on the object's name instead.")
+        raise Failure(f"the value is larger than {MOST_OUTPUT_BYTES >> 10} KiB", "pass on the object's name instead.")
     return None if value is None else value or ""
 
 

@@ -43,7 +43,7 @@ class Parameter:
         text = self._text(given)
         chosen = text or self.default
         if not chosen and (self.required or self.type in ("boolean", "number")):
-            raise Failure(f"parameter {self.variable} is required and has no default; set it.")
+            raise Failure(f"parameter {self.variable} is required and has no default", "set it.")
         if self.type == "boolean":
             if chosen not in _BOOLEANS:
                 raise self._fault(chosen, "write true or false.")
@@ -56,7 +56,7 @@ class Parameter:
 
     def _text(self, given: Any) -> str:
         if isinstance(given, (dict, list)):
-            raise Failure(f"parameter {self.variable} is a {self.type}, not a list or mapping; give one value.")
+            raise Failure(f"parameter {self.variable} is a {self.type}, not a list or mapping", "give one value.")
         if isinstance(given, float) and self.type == "number" and given.is_integer():
             return str(int(given))
         return "" if given is None else str(given).lower() if isinstance(given, bool) else str(given)
@@ -84,7 +84,7 @@ class Parameter:
 
     def _fault(self, text: str, rule: str) -> Failure:
         shown = "not valid" if self.secret else repr(text[:80])
-        return Failure(f"parameter {self.variable} is {shown}; {rule}")
+        return Failure(f"parameter {self.variable} is {shown}", rule)
 
 
 def declared_parameters(holder: Fields) -> list[Parameter]:
@@ -135,10 +135,10 @@ def bind(declared: Sequence[Parameter], given: Object, mentioned: Collection[str
     values = merge(given, nest(dict.fromkeys(unknown, NOT_KNOWN)))
     for path in _leaves(values):
         if not any(f"{path}.".startswith(f"{name}.") or name.startswith(f"{path}.") for name in known):
-            raise Failure(f"parameter {path} is not one of this Stack's. {suggestion(path, variables or known)}")
+            raise Failure(f"parameter {path} is not one of this Stack's.", suggestion(path, variables or known))
         inner = next((name for name in variables if name.startswith(f"{path}.")), None)
         if inner and dig(values, path) not in (None, {}):
-            raise Failure(f"parameter {path} is a group of parameters such as {inner}; give it a mapping.")
+            raise Failure(f"parameter {path} is a group of parameters such as {inner}", "give it a mapping.")
     stand_ins = {"boolean": False, "number": 0}
     typed = {
         each.variable: stand_ins.get(each.type, NOT_KNOWN)

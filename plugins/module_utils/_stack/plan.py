@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from .._core.data import Object
 from .._core.errors import Failure
-from .._core.run import Run
+from .._core.run import Run, Subject
 from .._kube.client import Kube
 from .argo_child import require_argo
 from .graph import in_order, reversed_graph
@@ -173,22 +173,24 @@ def record_outputs(run: Run, resolved: Resolved, before: dict[str, str], after: 
     }
     if changed:
         old, new = ({name: sides[side] for name, sides in changed.items()} for side in (0, 1))
-        run.change(f"outputs of task {resolved.task.name}", old, new)
+        run.change(Subject("outputs", resolved.task.name, f"outputs of task {resolved.task.name}"), old, new)
 
 
 def record_removal(run: Run, task: TaskState) -> bool:
-    return run.change(f"task {task.name}", {task.type: f"{task.namespace}/{task.application_name}"}, None)
+    return run.change(
+        Subject("task", task.name), {task.type: f"{task.namespace}/{task.application_name}"}, None, disrupts=True
+    )
 
 
 def _check_together(kube: Kube | None, tasks: dict[str, Resolved]) -> None:
-    owners: dict[str, str] = {}
+    owners: dict[Subject, str] = {}
     namespaces = {each.child.destination for each in tasks.values()}
     # Argo CD tells where else it deploys only once it has synced.
     certain = all(each.task.type == APP for each in tasks.values()) and NOT_KNOWN not in "".join(namespaces)
     for name, resolved in tasks.items():
         subject = resolved.child.subject
-        if owners.setdefault(subject, name) != name and NOT_KNOWN not in subject:
-            raise Failure(f"tasks {owners[subject]} and {name} both install {subject}; give one another releaseName.")
+        if owners.setdefault(subject, name) != name and NOT_KNOWN not in subject.name:
+            raise Failure(f"tasks {owners[subject]} and {name} both install {subject}", "give one another releaseName.")
         with _about(name):
             if kube and resolved.task.type != APP and not resolved.task.depends_on:
                 require_argo(kube)
@@ -202,4 +204,4 @@ def _about(task: str) -> Iterator[None]:
     try:
         yield
     except TaskFailure as failure:
-        raise Failure(f"task {task} is refused ({failure.reason}): {failure}") from None
+        raise Failure(f"task {task} is refused ({failure.reason}): {failure.cause}", failure.fix) from None

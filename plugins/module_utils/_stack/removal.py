@@ -8,7 +8,7 @@ from functools import partial
 
 from .._core.data import Object, dig
 from .._core.errors import Failure
-from .._core.run import Deadline, Run
+from .._core.run import Deadline, Run, Subject
 from .._helm.program import Helm
 from .._helm.release import Release, find_release, is_kept
 from .._kube.client import Kube
@@ -42,7 +42,7 @@ def remove_instance(
             if tasks[each].application_name:
                 record_removal(run, tasks[each])
         review_kept(kube, run, state, [], {}, confirmed)
-        run.change(f"Stack {name}", {"phase": state.phase}, None)
+        run.change(Subject("Stack", name), {"phase": state.phase}, None)
     elif state:
         with locked(kube, run, state_name(name), deadline):
             state = store.load()
@@ -72,7 +72,7 @@ def _remove_under_lock(
     if state.installed:
         raise report_of(state).failure("What these tasks depend on was kept. Run again to go on.")
     review_kept(kube, run, state, [], {}, confirmed)
-    run.change(f"Stack {state.name}", {"phase": phase}, None)
+    run.change(Subject("Stack", state.name), {"phase": phase}, None)
     store.delete()
 
 

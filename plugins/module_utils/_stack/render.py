@@ -14,7 +14,8 @@ from typing import Any
 
 from .._core.data import Object
 from .._core.errors import Failure
-from .._helm.program import Helm, HelmError
+from .._helm.faults import HelmError
+from .._helm.program import Helm
 from .parameters import NOT_KNOWN
 
 # Helm reads every number as a float, which prints 1048576 as 1.048576e+06 and cannot be compared with 1.
@@ -107,7 +108,7 @@ class Renderer:
                 # Helm does not say which template failed.
                 self._evaluate(jobs[: len(jobs) // 2])
                 self._evaluate(jobs[len(jobs) // 2 :])
-            elif jobs[0].context.provisional and "cannot parse template" not in str(error):
+            elif jobs[0].context.provisional and "cannot parse template" not in error.output:
                 self._known[jobs[0].key] = NOT_KNOWN
             else:
                 raise Failure(f"{jobs[0].where} cannot be rendered: {template_fault(error)}") from None
@@ -128,7 +129,7 @@ class Renderer:
 
 def template_fault(error: HelmError) -> str:
     """The cause in Helm's message, without the quoted template and the path of our scratch chart."""
-    text = str(error).partition("Helm says: ")[2].partition("\n\nUse --debug")[0].removeprefix("Error: ")
+    text = error.output.partition("\n\nUse --debug")[0].removeprefix("Error: ")
     places = list(re.finditer(r"(?:gotpl|manifests\.yaml):(\d+)(?::\d+)?\)?:?\s+(?:executing \S+ )?", text))
     if not places:
         return text

@@ -102,9 +102,9 @@ def stack_request(options: Mapping[str, Any]) -> Request:
     check_dns_label("default_namespace", request.default_namespace)
     check_dns_label("argocd_namespace", request.argocd_namespace)
     if not 1 <= request.parallelism <= MOST_PARALLEL:
-        raise Failure(f"parallelism is {request.parallelism}; write a number from 1 to {MOST_PARALLEL}.")
+        raise Failure(f"parallelism is {request.parallelism}", f"write a number from 1 to {MOST_PARALLEL}.")
     if request.timeout is not None and request.timeout < 1:
-        raise Failure(f"timeout is {request.timeout}; write a number of seconds above 0.")
+        raise Failure(f"timeout is {request.timeout}", "write a number of seconds above 0.")
     if request.task_timeout:
         duration_seconds("task_timeout", request.task_timeout)
     for name in request.confirm_delete:
@@ -112,5 +112,5 @@ def stack_request(options: Mapping[str, Any]) -> Request:
     overridden = [override["task"] for override in request.overrides]
     for task in overridden:
         if overridden.count(task) > 1:
-            raise Failure(f"overrides names task {task} twice; merge the two entries.")
+            raise Failure(f"overrides names task {task} twice", "merge the two entries.")
     return request

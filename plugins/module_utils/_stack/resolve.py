@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from .._core.data import Object, dig, merge, nest, to_quoted_yaml
-from .._core.errors import Failure
+from .._core.errors import Failure, about
 from .._core.names import check_dns_label, check_dns_name
 from .apps import App, app_values, read_app, referenced_app, with_blanks_filled
 from .argo_child import ArgoChild
@@ -146,7 +146,7 @@ class _Resolution:
         script = rendered["bash"]["script"] if script else app.bash.get("script", "")
         manifests = bash_manifests(name, namespace, app.bash, script, self._image) if app.bash else ""
         if "chart" in override and not app.chart:
-            raise Failure(f"overrides gives task {self._task.name} a chart, but its App has none; remove that.")
+            raise Failure(f"overrides gives task {self._task.name} a chart, but its App has none", "remove that.")
         chart = chart_of(app, override.get("chart", {}), self._request) if app.chart else None
         self._secrets += [chart.password] if chart else []
         return HelmChild(
@@ -198,10 +198,8 @@ class _Resolution:
         passwords = [dig(given, each.variable, each.default) for each in declared if each.type == "password"]
         self._secrets += [str(password) for password in passwords if password not in ("", NOT_KNOWN)]
         self._sensitive |= bool(self._secrets)
-        try:
+        with about(f"{body.where}parameters"):
             values = app_values([replace(each, secret=self._sensitive) for each in declared], given, templates)
-        except Failure as failure:
-            raise Failure(f"{body.where}parameters: {failure}") from None
         shared = "loft" in self._stack.values and any(".Values.loft" in text for text in templates)
         return {"loft": self._stack.values["loft"], **values} if shared else values
 

@@ -42,14 +42,14 @@ class Library:
         found = [each for each in self.documents if each.kind == kind and each.name == name]
         for other in found[1:]:
             if other.body.get("spec") != found[0].body.get("spec"):
-                raise Failure(f"{found[0]} is defined again, differently, at {other.origin}; keep one in src.")
+                raise Failure(f"{found[0]} is defined again, differently, at {other.origin}", "keep one in src.")
         return next(iter(found), None)
 
     def require(self, kind: str, name: str, where: str) -> Document:
         document = self.find(kind, name)
         if not document:
             nearest = suggestion(name, self.names(kind))
-            raise Failure(f"{where} names {kind} {name}, which was not found; add its file to src. {nearest}")
+            raise Failure(f"{where} names {kind} {name}, which was not found", f"add its file to src. {nearest}")
         return document
 
 
@@ -135,7 +135,7 @@ def build_stack(
 def _check_spelling(parameters: Sequence[Parameter], options: Object) -> None:
     for each in parameters:
         if each.type not in ("number", "boolean") and isinstance(dig(options, each.variable), float):
-            raise Failure(f"parameter {each.variable} is text, and YAML reads an unquoted 1.10 as 1.1; quote it.")
+            raise Failure(f"parameter {each.variable} is text, and YAML reads an unquoted 1.10 as 1.1", "quote it.")
 
 
 def given_parameters(request: Request, instance: Document | None) -> Object:
@@ -151,7 +151,7 @@ def choose_instance(request: Request, library: Library) -> Document | None:
     if not meant:
         return None
     if any(other != meant[0] for other in meant):
-        raise Failure(f"src holds several instances: {', '.join(map(str, meant))}. Name one, or list only its file.")
+        raise Failure(f"src holds several instances: {', '.join(map(str, meant))}.", "Name one, or list only its file.")
     spec = _spec(meant[0]).only(_INSTANCE_FIELDS, strict=False)
     spec.one_of("template", "templateRef")
     spec.child("parameters")
@@ -181,9 +181,9 @@ def _choose_template(request: Request, library: Library, instance: Document | No
     elif len(names) == 1:
         template = library.require("StackTemplate", names[0], "src")
     elif names:
-        raise Failure(f"src holds several StackTemplates: {', '.join(names)}. Choose one with template_ref.")
+        raise Failure(f"src holds several StackTemplates: {', '.join(names)}.", "Choose one with template_ref.")
     else:
-        raise Failure(f"there is no StackTemplate in {', '.join(request.src)}; check the path and the files' kind.")
+        raise Failure(f"there is no StackTemplate in {', '.join(request.src)}", "check the path and the files' kind.")
     return template, _spec(template).only(_TEMPLATE_FIELDS, strict=False)
 
 
@@ -206,9 +206,9 @@ def _check_options(stack: Stack) -> None:
     for option, names in named.items():
         for name in names:
             if name not in stack.tasks:
-                raise Failure(f"{option} names the unknown task {name}. {suggestion(name, stack.tasks)}")
+                raise Failure(f"{option} names the unknown task {name}.", suggestion(name, stack.tasks))
     for name in named["overrides"]:
         if stack.tasks[name].type != APP:
-            raise Failure(f"overrides names {name}, which Argo CD deploys; change its template instead.")
+            raise Failure(f"overrides names {name}, which Argo CD deploys", "change its template instead.")
     for check in request.health_checks:
         compile_condition(check)

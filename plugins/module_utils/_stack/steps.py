@@ -10,7 +10,7 @@ from typing import Any
 
 from .._core.data import Object
 from .._core.errors import Failure
-from .._core.run import Change, masked
+from .._core.run import Change, Subject, masked
 from .._helm.program import Helm
 from .._kube.client import Kube
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
@@ -55,7 +55,7 @@ class Steps:
         installed = self._observe(resolved, state)
         before = state.installed.get(name)
         hide = resolved.sensitive or bool(before and before.sensitive)
-        subject = f"task {name} ({child.subject})"
+        subject = Subject("task", name, f"task {name} ({child.subject})")
         if not installed:
             changes = [Change(subject, *_sides(None, self._view(resolved), hide))]
             preview = self._preview(resolved) if self.is_upgrade else None
@@ -63,7 +63,7 @@ class Steps:
 
         retry, drift = self._is_retried(resolved, installed, state.retry), installed.drift()
         # A retry runs the Jobs again, which then fill in what they did before.
-        settled = Settled("" if retry else state.settled.get(name, ""))
+        settled = Settled("" if retry else state.settled.get(name, ""), child.subject)
         definition = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
         changes, shows_objects = [], False
         if resolved.unknown or not definition.items() <= installed.labels.items():
@@ -80,7 +80,7 @@ class Steps:
         preview = self._preview(resolved)
         if self.kube and preview and not shows_objects and any(sides := preview.changed_fields(self.kube)):
             # A chart may put a secret value into any field.
-            changes.append(Change(f"objects of {subject}", *discreet(*sides, hide=True)))
+            changes.append(Change(Subject("task", name, f"objects of {subject}"), *discreet(*sides, hide=True)))
         return Step("update", installed, changes + self._replaced_hooks(preview), retry, preview, settled)
 
     def gates(self, resolved: Resolved, installed: Installed) -> list[Gate]:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from .._core.data import Object, dig
-from .._core.errors import Failure, suggestion
+from .._core.errors import Failure, about, suggestion
 from .._core.names import check_dns_label
 from .._core.quantity import duration_seconds
 from .fields import Fields, check_unique, strings
@@ -64,14 +64,14 @@ def read_tasks(template: Fields) -> dict[str, Task]:
     for task in tasks.values():
         for name in task.depends_on:
             if name not in tasks:
-                raise Failure(f"{task.where}dependsOn names the unknown task {name}. {suggestion(name, tasks)}")
+                raise Failure(f"{task.where}dependsOn names the unknown task {name}.", suggestion(name, tasks))
     before = ancestors({name: task.depends_on for name, task in tasks.items()})
     for task in tasks.values():
         for producer, output in sorted(task.consumes):
             where = f"{task.where.rstrip('.')} uses .Outputs.{producer}.{output}"
             _check_declared(where, tasks, producer, output)
             if producer not in before[task.name]:
-                raise Failure(f"{where}, but does not depend on {producer}; add it to dependsOn.")
+                raise Failure(f"{where}, but does not depend on {producer}", "add it to dependsOn.")
     return tasks
 
 
@@ -88,9 +88,9 @@ def read_published(template: Fields, tasks: dict[str, Task]) -> dict[str, Publis
 
 def _check_declared(where: str, tasks: dict[str, Task], task: str, output: str) -> None:
     if task not in tasks:
-        raise Failure(f"{where}, but there is no task {task}. {suggestion(task, tasks)}")
+        raise Failure(f"{where}, but there is no task {task}.", suggestion(task, tasks))
     if output not in tasks[task].outputs:
-        raise Failure(f"{where}, but {task} has no output {output}. {suggestion(output, tasks[task].outputs)}")
+        raise Failure(f"{where}, but {task} has no output {output}.", suggestion(output, tasks[task].outputs))
 
 
 def _task(fields: Fields) -> Task:
@@ -147,8 +147,6 @@ def _output(fields: Fields) -> Object:
 
 def check_resource_source(where: str, source: Object) -> None:
     if (source["apiVersion"], source["kind"]) == ("v1", "Secret"):
-        raise Failure(f"{where} reads a Secret; use fromSecret, which keeps the value hidden.")
-    try:
+        raise Failure(f"{where} reads a Secret", "use fromSecret, which keeps the value hidden.")
+    with about(where):
         JsonPath(source["jsonPath"])
-    except Failure as failure:
-        raise Failure(f"{where}: {failure}") from None

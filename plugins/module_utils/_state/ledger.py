@@ -14,7 +14,7 @@ from typing import Callable, Optional
 from .._core.data import Object, dig
 from .._core.errors import Failure
 from .._core.names import OURS, STATE_NAMESPACE
-from .._core.run import Change, Run
+from .._core.run import Change, Run, Subject
 from .._core.stored import MOST_BYTES, Damaged, Format, reading
 from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP
@@ -84,14 +84,14 @@ class Ledger:
     def check_is_whole(self) -> None:
         """Refuse on behalf of a run that needs every claim exactly, and cannot rebuild one."""
         for name, gap in self.gaps().items():
-            raise Failure(f"{gap.fault}; run onboard-tenant.yml -e tenant_name={name}, which rebuilds it.")
+            raise Failure(f"{gap.fault}", f"run onboard-tenant.yml -e tenant_name={name}, which rebuilds it.")
 
     def fill_gaps(self) -> None:
         """Store the rebuilt claims, or refuse if one of them is in doubt."""
 
         def decide(contents: _Contents) -> Decided:
             if doubts := [gap.refusal for gap in contents.gaps.values() if gap.doubt]:
-                raise Failure(doubts[0])
+                raise doubts[0]
             return {name: gap.claim for name, gap in contents.gaps.items()}
 
         self._update(lambda contents: (decide(contents), {}))
@@ -125,7 +125,7 @@ class Ledger:
 
         claim = self._update(decide)[name]
         if claim is None:
-            raise Failure("its claim has just vanished from the ledger; run again.")
+            raise Failure("its claim has just vanished from the ledger", "run again.")
         return claim
 
     def _update(self, decide: Callable[[_Contents], tuple[Decided, DecidedHolds]]) -> Decided:
@@ -133,8 +133,8 @@ class Ledger:
             contents = self._read()
             decided, holds = decide(contents)
             changes = [
-                *_changes(_KEY, "the claim of tenant", contents.stored, decided),
-                *_changes(_HOLD_KEY, "the hold of node", contents.holds, holds),
+                *_changes(_KEY, "claim", "tenant", contents.stored, decided),
+                *_changes(_HOLD_KEY, "hold", "node", contents.holds, holds),
             ]
             if changes:
                 self._write(contents, {key: change.after for key, change in changes})
@@ -196,7 +196,9 @@ class Ledger:
         size = sum(len(key) + len(value) for key, value in contents.entries.items())
         # A hold must never keep a tenant from leaving.
         if any(key.startswith(_KEY) for key in written.keys() - contents.entries.keys()) and size > MOST_BYTES:
-            raise Failure(f"the ledger has reached {MOST_BYTES} bytes; offboard a tenant, or use another host cluster.")
+            raise Failure(
+                f"the ledger has reached {MOST_BYTES} bytes", "offboard a tenant, or use another host cluster."
+            )
         if self._run.check_mode:
             return
         # After a migration, the entries that did not change are rewritten too.
@@ -209,13 +211,13 @@ class Ledger:
 
 
 def _changes(
-    prefix: str, subject: str, stored: Claims | Holds, decided: Decided | DecidedHolds
+    prefix: str, kind: str, holder: str, stored: Claims | Holds, decided: Decided | DecidedHolds
 ) -> Iterator[tuple[str, Change]]:
     """Yield the key and the change of each entry that differs."""
     for name, after in decided.items():
         if after != stored.get(name):
-            sides = (entry.to_stored() if entry else None for entry in (stored.get(name), after))
-            yield prefix + name, Change(f"{subject} {name}", *sides)
+            old, new = (entry.to_stored() if entry else None for entry in (stored.get(name), after))
+            yield prefix + name, Change(Subject(kind, name, f"the {kind} of {holder} {name}"), old, new)
 
 
 def _hold(key: str, text: str) -> Hold:

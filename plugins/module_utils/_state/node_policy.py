@@ -69,7 +69,7 @@ def _write_policy(kube: Kube, run: Run, read_owners: Callable[[], Owners]) -> bo
     elif not run.check_mode:
         kube.create(POLICY, POLICY.new(NODE_POLICY_NAME, metadata={"labels": OURS}, spec=spec))
     before = live and {"nodes": _listed(live), "rules": "ours" if live["spec"] == _spec(_listed(live)) else "edited"}
-    run.change(POLICY.describe(NODE_POLICY_NAME), before, {"nodes": dict(owners), "rules": "ours"})
+    run.change(POLICY.subject(NODE_POLICY_NAME), before, {"nodes": dict(owners), "rules": "ours"})
     return True
 
 

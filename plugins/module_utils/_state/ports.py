@@ -37,8 +37,9 @@ class Facts:
             for guid in guids:
                 if owners.setdefault(guid, node) != node:
                     raise Failure(
-                        f"port {format_guid(guid)} would belong to both {owners[guid]} and {node}; correct "
-                        "ib_fabric_node_guids. If the adapter has moved, list its old node too, with [] if it is gone."
+                        f"port {format_guid(guid)} would belong to both {owners[guid]} and {node}",
+                        "correct ib_fabric_node_guids. If the adapter has moved, list its old node too, with [] if it "
+                        "is gone.",
                     )
         return Facts(nodes, self.pkeys)
 
@@ -49,7 +50,7 @@ def parse_node_guids(what: str, value: object) -> dict[str, list[int]]:
         guids = parse_guids(f"{what}.{node}", typed)
         # A blank is more often a look-up that failed than a wish.
         if not guids and str(typed).strip() != "[]":
-            raise Failure(f"{what}.{node} is blank; give its port GUIDs or, to forget the node, write [].")
+            raise Failure(f"{what}.{node} is blank", "give its port GUIDs or, to forget the node, write [].")
         nodes[check_dns_name(what, text(what, node), longest=253 - len(_NODE))] = guids
     return nodes
 
@@ -74,9 +75,11 @@ class Store:
         if facts == self.facts:
             return
         if sum(len(key) + len(value) for key, value in data.items()) > MOST_BYTES:
-            raise Failure(f"the nodes' GUIDs would take over {MOST_BYTES} bytes; list only this cluster's nodes.")
+            raise Failure(f"the nodes' GUIDs would take over {MOST_BYTES} bytes", "list only this cluster's nodes.")
         before, after = ({key: side[key] for key in changed if key in side} for side in (self._data, data))
-        if self._run.change(self._where, before if self._data else None, after if data else None):
+        if self._run.change(
+            CONFIG_MAP.subject(_NAME, STATE_NAMESPACE), before if self._data else None, after if data else None
+        ):
             if self._live and data:
                 self._live = self._kube.patch(CONFIG_MAP, self._live, {"data": {key: data.get(key) for key in changed}})
             elif self._live:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.data import Object, dig
+from .._core.errors import Failure
 from .._core.names import HELD_LABEL, SETTING, STATE_NAMESPACE, SYNCED_LABEL, TENANT_LABEL
 from .._core.run import Run
 from .._core.stored import Damaged
@@ -48,15 +49,15 @@ class Gap:
     """The site has partitions, and they were not read."""
 
     @property
-    def refusal(self) -> str:
+    def refusal(self) -> Failure:
         if self.lacks_pkey:
-            fix = "set ib_fabric_backend and the fabric's other variables for this run"
+            fix = "set ib_fabric_backend and the fabric's other variables for this run."
         else:
             fix = (
                 "correct the one that is wrong, restore the entry from a backup, write it by hand as "
-                f"docs/lost-state.md shows, or offboard {self.name}"
+                f"docs/lost-state.md shows, or offboard {self.name}."
             )
-        return f"{self.fault}, and cannot be rebuilt: {self.doubt}; {fix}."
+        return Failure(f"{self.fault}, and cannot be rebuilt: {self.doubt}", fix)
 
 
 def unclaimed_tenants(kube: Kube, claims: Claims) -> set[str]:

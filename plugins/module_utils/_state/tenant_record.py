@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.data import Object
 from .._core.names import OURS, STATE_NAMESPACE, TENANT_LABEL
-from .._core.run import Run, masked
+from .._core.run import Run, Subject, masked
 from .._core.stored import Format, known_fields, reading
 from .._kube.client import Kube
 from .._kube.ensure import ensure_deleted
@@ -57,7 +57,7 @@ def read_record(kube: Kube, name: str) -> Record | None:
 
 
 def write_record(kube: Kube, run: Run, name: str, stored: Record | None, record: Record) -> None:
-    if stored != record and run.change(f"the record of tenant {name}", *printable_records(stored, record)):
+    if stored != record and run.change(_subject(name), *printable_records(stored, record)):
         _store(kube, name, record)
 
 
@@ -65,7 +65,7 @@ def note_progress(kube: Kube, run: Run, name: str, stored: Record, **progress: A
     """Store how far the run has come. That is a change of its own only where the run has made no other."""
     record = replace(stored, **progress)
     if record != stored and not run.changes:
-        run.change(f"the record of tenant {name}", {key: getattr(stored, key) for key in progress}, progress)
+        run.change(_subject(name), {key: getattr(stored, key) for key in progress}, progress)
     if record != stored and not run.check_mode:
         _store(kube, name, record)
     return record
@@ -104,3 +104,7 @@ def _check_shape(origin: str, spec: Object) -> None:
             raise TypeError(name)
     if not all("name" in entry for key in ("stacks", "runai_teams") for entry in map(dict, spec.get(key, []))):
         raise KeyError("name")
+
+
+def _subject(name: str) -> Subject:
+    return Subject("record", name, f"the record of tenant {name}")

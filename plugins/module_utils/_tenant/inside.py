@@ -6,7 +6,7 @@ import contextlib
 
 from .._core.data import Object
 from .._core.errors import Failure
-from .._core.run import Deadline, Run
+from .._core.run import Deadline, Run, Subject
 from .._helm.program import Helm, helm_for
 from .._kube.client import Kube
 from .._state.claim import Claim
@@ -70,7 +70,7 @@ def _ensure_node_packages(inside: Kube | None, run: Run, tenant: Tenant, deadlin
         node_packages.ensure(inside, run, tenant.name, entries, node_packages.ALL_NODES, deadline)
     else:
         for entry in entries:
-            run.change(f"node packages {entry['name']}", None, {"name": entry["name"]})
+            run.change(Subject("node packages", entry["name"]), None, {"name": entry["name"]})
 
 
 def _has_work_inside(tenant: Tenant) -> bool:
@@ -84,8 +84,8 @@ def _grants_access(spec: Object) -> bool:
 
 def _out_of_reach() -> Failure:
     return Failure(
-        "its groups, token, stacks and private nodes are set up and taken back through its own API, "
-        "which a ClusterIP hides from here; "
-        "set tenant_expose.type to node_port, load_balancer, ingress, tls_route or route, "
-        "or run inside the host cluster."
+        "its groups, token, stacks and private nodes are set up and taken back through its own API, which a ClusterIP "
+        "hides from here",
+        "set tenant_expose.type to node_port, load_balancer, ingress, tls_route or route, or run inside the host "
+        "cluster.",
     )

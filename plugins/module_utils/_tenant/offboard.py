@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .._core.data import Object
 from .._core.errors import Failure
-from .._core.run import Change, Deadline, Run
+from .._core.run import Change, Deadline, Run, Subject
 from .._core.stored import Damaged
 from .._helm.program import Helm
 from .._helm.release import find_release
@@ -47,8 +47,8 @@ def check_confirmed(order: Order) -> None:
     confirmed = order.settings["confirm_delete"]
     if confirmed != order.name:
         raise Failure(
-            f"offboarding deletes its cluster and data, and tenant_confirm_delete is {confirmed or 'not set'}; "
-            f"add -e tenant_confirm_delete={order.name} to go ahead."
+            f"offboarding deletes its cluster and data, and tenant_confirm_delete is {confirmed or 'not set'}",
+            f"add -e tenant_confirm_delete={order.name} to go ahead.",
         )
 
 
@@ -69,7 +69,7 @@ def offboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Ob
             proof = run.rehearsal()
             steps(proof)
             if proof.changes:
-                raise Failure(f"{listed([change.subject for change in proof.changes])} came back; run again.")
+                raise Failure(f"{listed([str(change.subject) for change in proof.changes])} came back", "run again.")
             warn_of_retained_volumes(kube, run, order.namespace)
     return described
 
@@ -141,7 +141,7 @@ def _empty_cluster(kube: Kube, run: Run, relay: Relay, order: Order, claim: Clai
         run.warn(f"Tenant {order.name} is paused, so its stacks go with its cluster, and are not uninstalled first.")
     elif endpoint and is_addressable(endpoint) and MACHINES not in relay.done:
         if run.check_mode:
-            run.changes += [Change(f"stack {name}", {"name": name}, None) for name in reversed(stacks)]
+            run.changes += [Change(Subject("stack", name), {"name": name}, None) for name in reversed(stacks)]
         elif admin := exported_kubeconfig(kube, run, order.name, order.namespace, endpoint):
             remove_stacks(kube, run, order, admin, stacks)
     if claim.isolation == "private" and were_reset(relay, order, claim, ()) != claim.nodes:

@@ -82,9 +82,11 @@ def _access(kube: Kube, run: Run, order: Order, fenced: Fenced, deadline: Deadli
     try:
         access = ensure_access(kube, run, cluster, installed, deadline, wait=True)
     except Failure as failure:
-        raise not_revoked(f"its API does not answer; mend that and run again: {failure}") from None
+        raise not_revoked("its API does not answer", f"mend that and run again: {failure}") from None
     if not access.is_reachable and not run.check_mode:
-        raise not_revoked("its API cannot be reached from here; change tenant_expose, or run inside the host cluster.")
+        raise not_revoked(
+            "its API cannot be reached from here", "change tenant_expose, or run inside the host cluster."
+        )
     return access
 
 
@@ -93,7 +95,7 @@ def _check_still_current(kube: Kube, run: Run, fenced: Fenced) -> None:
     name = fenced.tenant.name
     record, claim = read_record(kube, name), Ledger(kube, run).claims().get(name)
     if not record or record.spec != fenced.record.spec or claim != fenced.held:
-        raise Failure("another run has changed it since this one began; run again.")
+        raise Failure("another run has changed it since this one began", "run again.")
 
 
 def _described(fenced: Fenced, access: Access) -> Object:

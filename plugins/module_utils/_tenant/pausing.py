@@ -28,8 +28,9 @@ def choose_pause(run: Run, order: Order, tenant: Tenant, held: Claim | None) -> 
     if asked == "paused":
         if tenant.is_private:
             raise Failure(
-                "tenant_state is paused, but a private tenant's pods would run on without its control plane and "
-                "free no GPU; remove that, and take machines out of tenant_nodes instead."
+                "tenant_state is paused, but a private tenant's pods would run on without its control plane and free "
+                "no GPU",
+                "remove that, and take machines out of tenant_nodes instead.",
             )
         return Pause("survey" if order.is_state_answered else "inventory")
     # A standing "present" in the inventory says nothing about a pause that somebody else has made since.

@@ -233,7 +233,7 @@ class Lane:
         return release and {
             "status": release.status,
             "values": release.values,
-            "drift": [change.subject for change in release.drift(self.site.kube)],
+            "drift": [str(change.subject) for change in release.drift(self.site.kube)],
         }
 
     def _inventory(self, specs, settings):

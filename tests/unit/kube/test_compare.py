@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run, masked
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run, Subject, masked
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.compare import drift
 
 
@@ -59,6 +59,6 @@ def test_concealed_text_reaches_no_diff_or_progress_line():
     lines = []
     run = Run(show=lines.append)
     run.conceal('pa"ss\nword')
-    run.change("it", None, {"key": ['x pa"ss\nword']})
+    run.change(Subject("Secret", "it"), None, {"key": ['x pa"ss\nword']})
     run.progress('got pa"ss\nword')
     assert (run.diff()[0]["after"], lines) == ("key:\n- x ********\n", ["got ********"])

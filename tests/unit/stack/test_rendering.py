@@ -204,7 +204,7 @@ def test_a_disguised_secret_stays_out_of_the_diff(plan):
 def test_the_dynamo_sample(plan):
     __, run = plan(src=str(sample("nvidia-dynamo")), parameters={"namespace": "serving"})
     values = {"global": {"nats": {"install": True}, "etcd": {"install": True}}}
-    assert [(change.subject, change.after) for change in run.changes] == [
+    assert [(str(change.subject), change.after) for change in run.changes] == [
         (
             "task runtime (release serving/demo-runtime)",
             {"chart": "dynamo-platform", "version": "1.6.2", "values": values},

@@ -61,7 +61,7 @@ def drift_results(tenant: str, changes: Iterable[Change], checks: Mapping[str, s
     """One failure for each check that has changes."""
     by_check: dict[str, list[str]] = {}
     for change in changes:
-        if check := next(check for pattern, check in checks.items() if re.match(pattern, change.subject)):
+        if check := next(check for pattern, check in checks.items() if re.match(pattern, str(change.subject))):
             by_check.setdefault(check, []).append(describe(change))
     for check, lines in by_check.items():
         more = [f"And {len(lines) - _MOST_CHANGES} more."] if lines[_MOST_CHANGES:] else []
@@ -69,9 +69,9 @@ def drift_results(tenant: str, changes: Iterable[Change], checks: Mapping[str, s
 
 
 def describe(change: Change) -> str:
-    if change.subject.startswith("pods on node "):
-        return f"{change.subject.partition(',')[0].replace('pods on node', 'Node')} runs {listed(change.before)}."
-    if change.subject.startswith("token of "):
+    if change.subject.kind == "drain":
+        return f"Node {change.subject.name} runs {listed(change.before)}."
+    if change.subject.kind == "token":
         return f"The {change.subject} is due for renewal."
     if change.before is None or change.after is None:
         return sentence(f"{change.subject} {'is missing' if change.before is None else 'should be gone'}")

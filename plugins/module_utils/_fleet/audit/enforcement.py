@@ -63,7 +63,7 @@ def _probe(kube: Kube, run: Run, settings: Object, nodes: Collection[str]) -> st
     except ApiError as error:
         if error.status != 403:
             raise
-        return f"this account may not run pods in {NAMESPACE} ({str(error).partition(' with 403: ')[2]})"
+        return f"this account may not run pods in {NAMESPACE} ({error.reason})"
 
 
 def _is_relied_on(kube: Kube, tenants: Collection[str]) -> bool:

@@ -187,5 +187,5 @@ def _refusal(kube: Kube, body: Object) -> str:
             return ""
         if error.status not in (400, 403, 422):
             raise
-        return str(error).partition(f" with {error.status}: ")[2].removesuffix(" Check this account's rights.")
+        return f"{error.reason}."
     return ""

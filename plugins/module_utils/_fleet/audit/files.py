@@ -25,7 +25,7 @@ _FIX = "set audit_output_dir to a folder that you can write to."
 def check_writable(folder: Path) -> None:
     nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise Failure(f"cannot write in {folder}; {_FIX}")
+        raise Failure(f"cannot write in {folder}", _FIX)
 
 
 def write_reports(folder: Path, report: Object) -> dict[str, str]:
@@ -40,5 +40,5 @@ def write_reports(folder: Path, report: Object) -> dict[str, str]:
             finally:
                 draft.unlink(missing_ok=True)
     except OSError as error:
-        raise Failure(f"cannot write in {folder}: {error.strerror}; {_FIX}") from None
+        raise Failure(f"cannot write in {folder}: {error.strerror}", _FIX) from None
     return {kind: str(folder / name) for kind, (name, _render) in _FILES.items()}

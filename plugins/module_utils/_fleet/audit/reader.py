@@ -21,7 +21,7 @@ _SHARED = {
     *(NAMESPACE, NETWORK_POLICY, NODE, POD, PRIORITY_CLASS, QUEUE),
     *(kind for api in (NODEWRIGHT, SKYHOOK) for kind in (api.kind, api.policy_kind)),
 }
-_PATIENCE_SECONDS = 15
+_RETRY_SECONDS = 15
 
 
 class Reader(Kube):
@@ -30,7 +30,7 @@ class Reader(Kube):
     def __init__(self, kube: Kube, run: Run) -> None:
         super().__init__(kube.configuration, run, kube.as_user, kube.as_groups)
         self.before_write = _refuse
-        self.recovery_seconds = _PATIENCE_SECONDS
+        self.recovery_seconds = _RETRY_SECONDS
         self._known: dict[object, Any] = {}
         self._reading: dict[object, threading.Lock] = {}
 
@@ -94,4 +94,4 @@ def _holds(term: str, value_of: Callable[[str], str | None]) -> bool:
 
 
 def _refuse() -> None:
-    raise Failure("the audit was about to write, and did not; report this as a bug.")
+    raise Failure("the audit was about to write, and did not", "report this as a bug.")

@@ -45,9 +45,9 @@ def read_scope(kube: Kube, run: Run, declared: Declared, limit: Collection[str] 
     if only := declared.chosen:
         if only not in {*origins, *names}:
             nearest = suggestion(only, {*origins, *names})
-            raise Failure(f"tenant_name is {only}, and there is no such tenant. {nearest}")
+            raise Failure(f"tenant_name is {only}, and there is no such tenant.", nearest)
         if limit is not None and only not in limit:
-            raise Failure(f"tenant_name is {only}, which --limit leaves out; remove one of the two.")
+            raise Failure(f"tenant_name is {only}, which --limit leaves out", "remove one of the two.")
         names &= {only}
     elif limit is not None:
         names.intersection_update(limit)

@@ -30,7 +30,7 @@ def check_policy(kube: Kube, claims: Claims) -> Iterator[Result]:
 
 def check_gap(gap: Gap, tenant: str) -> Result:
     if gap.doubt and not gap.lacks_pkey:
-        return failed("ledger", tenant, sentence(gap.refusal), f"Then run {onboarding(gap.name)}.")
+        return failed("ledger", tenant, sentence(str(gap.refusal)), f"Then run {onboarding(gap.name)}.")
     return failed("ledger", tenant, sentence(gap.fault), f"Run {onboarding(gap.name)}, which rebuilds the claim.")
 
 

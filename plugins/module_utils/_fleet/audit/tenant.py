@@ -9,11 +9,10 @@ from typing import Callable
 
 from ..._core.data import Object
 from ..._core.names import STATE_NAMESPACE
-from ..._core.run import Change, Deadline, Run
+from ..._core.run import Change, Deadline, Run, Subject
 from ..._helm.program import helm_for
 from ..._kube.connection import connect
 from ..._kube.rollout import rollout_pending
-from ..._site.runai.environments import TEAMS_NOT_COMPARED
 from ..._state.ledger import Ledger
 from ..._state.tenant_record import printable_records, read_record, record_name
 from ..._systems.vcluster.access import Access, ensure_access, tenant_connection
@@ -123,7 +122,10 @@ class _Examiner:
     def _drift(self, checks: Mapping[str, str]) -> list[Result]:
         """Of what was rehearsed since the last call."""
         # Before any value is cut short, which would leave the start of a secret.
-        changes = [Change(each.subject, *self._run.redact([each.before, each.after])) for each in self._run.changes]
+        changes = [
+            replace(each, before=self._run.redact(each.before), after=self._run.redact(each.after))
+            for each in self._run.changes
+        ]
         self._run.changes.clear()
         return list(drift_results(self._name, changes, checks))
 
@@ -159,8 +161,8 @@ class _Examiner:
         if old == new:
             yield passed("inventory", name, "Its variables are those that it was last onboarded with.")
         else:
-            sides = ({PREFIX + key: value for key, value in side.items()} for side in self._run.redact([old, new]))
-            evidence = describe(Change("Its record is not what the inventory says", *sides))
+            old, new = ({PREFIX + key: value for key, value in side.items()} for side in self._run.redact([old, new]))
+            evidence = describe(Change(Subject("record", name, "Its record is not what the inventory says"), old, new))
             yield failed("inventory", name, evidence, f"Run {onboarding(name)}.")
 
     def _on_host(self) -> Iterator[Result]:
@@ -224,8 +226,8 @@ class _Examiner:
         yield passed("access", name, f"It binds {groups} as declared, and logs in with {logins}.")
         if tenant.is_private:
             yield passed("nodes", name, f"It has joined {counted(len(tenant.spec['nodes']), 'declared machine')}.")
-        if TEAMS_NOT_COMPARED in self._run.warnings:
-            yield not_checked("queue", name, TEAMS_NOT_COMPARED)
+        if why := self._run.skipped.get("Run:ai project"):
+            yield not_checked("queue", name, why)
         elif tenant.spec["runai"]:
             yield passed("queue", name, "It has no KAI queue. Its Run:ai projects are as declared.")
         elif tenant.is_private:

@@ -86,10 +86,10 @@ def _selected(claims: Claims, settings: Settings, only: str, limit: Collection[s
     }
     for variable, names in named.items():
         for name in sorted(set(names) - claims.keys()):
-            raise Failure(f"{variable} has {name}, which is not onboarded. {suggestion(name, claims)}")
+            raise Failure(f"{variable} has {name}, which is not onboarded.", suggestion(name, claims))
     chosen = set([only] if only else claims).intersection(claims if limit is None else limit) - set(settings.skip)
     if not chosen and (only or limit is not None):
-        raise Failure("no onboarded tenant is selected; check tenant_name, upgrade_skip and --limit.")
+        raise Failure("no onboarded tenant is selected", "check tenant_name, upgrade_skip and --limit.")
     return sorted(name for name in chosen if not claims[name].closing)
 
 

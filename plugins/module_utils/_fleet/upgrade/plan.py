@@ -68,7 +68,7 @@ def plan_upgrade(kube: Kube, helm: Helm, order: Order, *, is_paused: bool) -> Pl
     cluster = checked_tenant(order, record.spec).cluster if record else None
     release = find_own_release(kube, cluster) if cluster else None
     if cluster is None or release is None or not release.is_ours:
-        raise Failure("its record or its cluster is missing; run onboard_tenant for it, or name it in upgrade_skip.")
+        raise Failure("its record or its cluster is missing", "run onboard_tenant for it, or name it in upgrade_skip.")
     installed = Versions(release.chart_version, kubernetes_version_of(release.effective_values))
     chart = cluster.chart.version or (helm.fetch(cluster.chart).version if cluster.chart.path else "")
     wanted = Versions(chart or installed.chart_version, cluster.kubernetes_version or installed.kubernetes_version)
@@ -92,7 +92,7 @@ def check_versions(last_good: Versions, installed: Versions, wanted: Versions) -
         check_version_step(what, now, target)
         check_version_step(what, good, target)
         if _in_order(target) < _in_order(good):
-            raise Failure(f"{what} cannot go back from {good} to {target}; ask for {good} or later.")
+            raise Failure(f"{what} cannot go back from {good} to {target}", f"ask for {good} or later.")
 
 
 def _in_order(version: str) -> tuple[list[int], bool, list[int]]:

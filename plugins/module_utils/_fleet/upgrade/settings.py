@@ -43,7 +43,7 @@ class Settings:
 def _budget(what: str, value: object) -> Budget:
     found = re.fullmatch(r"([0-9]{1,6}) *(%?)", str(value).strip())
     if not found or (found[2] and int(found[1]) > 100):
-        raise Failure(f"{what} is {value!r}; write a number of tenants, such as 2, or a share, such as 10%.")
+        raise Failure(f"{what} is {value!r}", "write a number of tenants, such as 2, or a share, such as 10%.")
     return Budget(int(found[1]), bool(found[2]))
 
 
@@ -63,10 +63,12 @@ SETTINGS: Object = {
 def read_upgrade_settings(params: Object, run: Run) -> Settings:
     given = read_settings("upgrade_", SETTINGS, params)
     if not 1 <= given["max_batch"] <= _LARGEST_BATCH:
-        raise Failure(f"upgrade_max_batch is {given['max_batch']}; write a number from 1 to {_LARGEST_BATCH}.")
+        raise Failure(f"upgrade_max_batch is {given['max_batch']}", f"write a number from 1 to {_LARGEST_BATCH}.")
     if given["soak_seconds"] > _LONGEST_SOAK_SECONDS:
-        raise Failure(f"upgrade_soak_seconds is {given['soak_seconds']}; write at most {_LONGEST_SOAK_SECONDS}.")
+        raise Failure(f"upgrade_soak_seconds is {given['soak_seconds']}", f"write at most {_LONGEST_SOAK_SECONDS}.")
     url, options = given.pop("snapshot_url"), given.pop("snapshot_options")
     if options and not url:
-        raise Failure("upgrade_snapshot_options is set, but it has no store to apply to; set upgrade_snapshot_url too.")
+        raise Failure(
+            "upgrade_snapshot_options is set, but it has no store to apply to", "set upgrade_snapshot_url too."
+        )
     return Settings(**given, snapshots=read_store(run, "upgrade_snapshot", url, options) if url else None)

@@ -37,8 +37,8 @@ def choose_store(run: Run, plan: Plan, settings: Settings) -> Store | None:
         return None
     if keeps_its_data_in_the_pod(plan.release):
         raise Failure(
-            "its control plane has no persistent volume, so the upgrade would destroy its data; "
-            f"back that up yourself, and name {name} in upgrade_without_snapshot."
+            "its control plane has no persistent volume, so the upgrade would destroy its data",
+            f"back that up yourself, and name {name} in upgrade_without_snapshot.",
         )
     elsewhere = "an s3:// or oci:// address"
     obstacle, fix = why_unsupported(plan.release), "back its data up yourself"
@@ -49,7 +49,9 @@ def choose_store(run: Run, plan: Plan, settings: Settings) -> Store | None:
     if not obstacle:
         return store
     if settings.snapshots:
-        raise Failure(f"it can get no snapshot there: {obstacle}; {fix}, or name {name} in upgrade_without_snapshot.")
+        raise Failure(
+            f"it can get no snapshot there: {obstacle}", f"{fix}, or name {name} in upgrade_without_snapshot."
+        )
     run.warn(f"Tenant {name} gets no snapshot, since {obstacle}. To have one, {fix}.")
     return None
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..._core.errors import Failure
-from ..._core.run import Deadline, Run
+from ..._core.errors import about
+from ..._core.run import Deadline, Run, Subject
 from ..._helm.program import Helm
 from ..._kube.client import Kube
 from ..._systems.vcluster.install import install
@@ -21,10 +21,8 @@ def check_healthy(kube: Kube, run: Run, plan: Plan, timeout: int) -> list[str]:
     """Its add-ons that are ready."""
     if run.check_mode:
         return []
-    try:
+    with about("it is not healthy, and was left as it is"):
         return wait_until_healthy(kube, run, plan, (), Deadline(min(timeout, _FIRST_LOOK_SECONDS)))
-    except Failure as failure:
-        raise Failure(f"it is not healthy, and was left as it is: {failure}") from None
 
 
 def begin(kube: Kube, run: Run, plan: Plan, settings: Settings, timeout: int) -> Mark:
@@ -42,8 +40,8 @@ def begin(kube: Kube, run: Run, plan: Plan, settings: Settings, timeout: int) ->
 
 def finish(kube: Kube, helm: Helm, run: Run, plan: Plan, mark: Mark, settings: Settings, timeout: int) -> None:
     cluster, deadline = plan.cluster, Deadline(timeout)
-    subject = f"Helm release {cluster.namespace}/{cluster.name}"
-    if plan.needs_helm and run.change(subject, plan.installed._asdict(), plan.wanted._asdict()):
+    subject = Subject("Helm release", f"{cluster.namespace}/{cluster.name}")
+    if plan.needs_helm and run.change(subject, plan.installed._asdict(), plan.wanted._asdict(), disrupts=True):
         install(kube, helm, cluster, plan.chart, plan.values, deadline, may_wake=False)
     if not run.check_mode:
         wait_until_healthy(kube, run, plan, mark.addons, deadline)
@@ -53,4 +51,8 @@ def finish(kube: Kube, helm: Helm, run: Run, plan: Plan, mark: Mark, settings: S
         snapshots.delete_old(kube, run, plan, Deadline(min(timeout, _DELETION_SECONDS)))
         write_mark(kube, cluster.namespace, None)
     if plan.unfinished:
-        run.change(f"the unfinished upgrade of tenant {cluster.name}", mark.before._asdict(), None)
+        run.change(
+            Subject("upgrade", cluster.name, f"the unfinished upgrade of tenant {cluster.name}"),
+            mark.before._asdict(),
+            None,
+        )

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, about
 from ..._core.names import STATE_NAMESPACE
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._helm.program import Helm, helm_for
 from ..._kube.client import Kube
 from ..._kube.connection import connect
@@ -57,7 +56,7 @@ def manage(params: Object, run: Run) -> Object:
         central, regions = reach(params), {}
         for region in settings["regions"]:
             own = {"kubeconfig": region["kubeconfig"] or params["kubeconfig"], "context": region["context"]}
-            with _in_region(region):
+            with about(f"region {region['name']}"):
                 regions[region["name"]] = reach(own) if region["kubeconfig"] or region["context"] else central
         gateway = _Gateway(settings, Path(params["src"]), central, regions)
         steps = gateway.install if settings.is_present else gateway.remove
@@ -94,13 +93,15 @@ class _Gateway:
         self._roll_out(run, keys)
         if keys.is_rotating:
             # Also when every part has the stored stage, as after a run that was stopped between two.
-            run.change("The gateway's CA", {"rotation": "under way"}, {"rotation": "finished"})
+            run.change(
+                Subject("authority", CENTRAL, "The gateway's CA"), {"rotation": "under way"}, {"rotation": "finished"}
+            )
         while keys.is_rotating and not run.check_mode:
             keys = renewed(keys.advanced(), self.settings)
             self._roll_out(run, keys)
         gone = [region for region in self.settings["regions"] if region["state"] == "absent"]
         for region in gone:
-            with _in_region(region):
+            with about(f"region {region['name']}"):
                 self._check_confirmed(region)
                 self._remove_part(run, self.regions[region["name"]], region_name(region))
         left = [name for name in keys.regions.split() if name not in {region["name"] for region in gone}]
@@ -111,7 +112,7 @@ class _Gateway:
         kube = self.central.kube
         self._warn_of_unlisted(run, read_keys(kube))
         for region in self.settings["regions"]:
-            with _in_region(region):
+            with about(f"region {region['name']}"):
                 self._remove_part(run, self.regions[region["name"]], region_name(region))
         self._remove_part(run, self.central, CENTRAL)
         ensure_deleted(kube, run, SECRET, kube.get(SECRET, CENTRAL, STATE_NAMESPACE))
@@ -126,12 +127,12 @@ class _Gateway:
             case = (self.regions[region["name"]], region["network_policy_enforced"])
             if case not in done and not self._is_there(region["name"]):
                 done.append(case)
-                with _in_region(region):
+                with about(f"region {region['name']}"):
                     self._prove(run, *case)
 
     def _prove(self, run: Run, cluster: _Cluster, is_enforced: bool | None) -> None:
         if is_enforced is False:
-            raise Failure(f"{ROLE}_network_policy_enforced is false, so pods could bypass the login; {ENFORCE_FIX}.")
+            raise Failure(f"{ROLE}_network_policy_enforced is false, so pods could bypass the login", f"{ENFORCE_FIX}.")
         if is_enforced is None:
             nodes = most_due(ready_nodes(cluster.kube), read_results(cluster.kube))
             image = mirrored(self.settings["probe_image"], self.settings["image_registry"])
@@ -139,7 +140,7 @@ class _Gateway:
 
     def _is_there(self, name: str) -> bool:
         region = {"name": name}
-        with _in_region(region):
+        with about(f"region {region['name']}"):
             return bool(self.regions[name].kube.get(SECRET, CENTRAL, region_name(region)))
 
     def _roll_out(self, run: Run, keys: Keys) -> None:
@@ -148,7 +149,7 @@ class _Gateway:
         self._ensure_part(run, self.central, central_part(self.central.kube, self.settings, keys))
         for region in present_regions(self.settings):
             cluster = self.regions[region["name"]]
-            with _in_region(region):
+            with about(f"region {region['name']}"):
                 self._ensure_part(run, cluster, regional_part(cluster.kube, run, self.settings, keys, region))
 
     def _ensure_part(self, run: Run, cluster: _Cluster, part: Part) -> None:
@@ -172,7 +173,9 @@ class _Gateway:
             stored = Store(cluster.kube, part.name).load()
             phase = stored.phase if stored and report.phase == "Healthy" else report.phase
             if phase != "Healthy":
-                run.change(f"the health of {part.name}", {"phase": phase}, {"phase": "Healthy"})
+                run.change(
+                    Subject("health", part.name, f"the health of {part.name}"), {"phase": phase}, {"phase": "Healthy"}
+                )
 
     def _remove_part(self, run: Run, cluster: _Cluster, name: str) -> None:
         remove_stack(cluster.kube, cluster.helm, run, name, self.settings.deadline())
@@ -182,7 +185,7 @@ class _Gateway:
     def _check_confirmed(self, region: Object) -> None:
         name = region_name(region)
         if self.settings["confirm_delete"] != name and name in instance_names(self.regions[region["name"]].kube):
-            raise Failure(f"removal needs a confirmation; set {ROLE}_confirm_delete={name}.")
+            raise Failure("removal needs a confirmation", f"set {ROLE}_confirm_delete={name}.")
 
     def _warn_of_unlisted(self, run: Run, keys: Keys) -> None:
         if unlisted := [name for name in keys.regions.split() if name not in self.regions]:
@@ -197,11 +200,3 @@ def _warn(run: Run, settings: Settings) -> None:
         run.warn("The gateway's provider was not checked, since it does not answer this machine.")
     if not all(each["tls_cert"] for each in (settings.values, *present_regions(settings))):
         run.warn(f"Browsers will not trust the gateway's own certificates; set {ROLE}_tls_cert and {ROLE}_tls_key.")
-
-
-@contextlib.contextmanager
-def _in_region(region: Object) -> Iterator[None]:
-    try:
-        yield
-    except Failure as failure:
-        raise Failure(f"region {region['name']}: {failure}") from None

@@ -16,7 +16,7 @@ def host_name(what: str, value: object) -> str:
 
 def port(what: str, value: object) -> int:
     if not 0 < (number := read.whole_number(what, value)) < 2**16:
-        raise Failure(f"{what} is {number}; write a port from 1 to 65535.")
+        raise Failure(f"{what} is {number}", "write a port from 1 to 65535.")
     return number
 
 
@@ -26,9 +26,9 @@ def record(readers: Mapping[str, read.Reader], required: tuple[str, ...] = ()) -
     def check(what: str, value: object) -> Object:
         given = read.mapping(what, value)
         for key in given.keys() - readers.keys():
-            raise Failure(f"{what} has no key {key}. {suggestion(str(key), readers)}")
+            raise Failure(f"{what} has no key {key}.", suggestion(str(key), readers))
         for key in (key for key in required if read.is_blank(given.get(key))):
-            raise Failure(f"{what} lacks {key}; add it.")
+            raise Failure(f"{what} lacks {key}", "add it.")
         return {key: reader(f"{what}.{key}", given.get(key)) for key, reader in readers.items()}
 
     return check

@@ -25,7 +25,9 @@ _LONGEST_CONFIG = 900_000
 def regional_part(kube: Kube, run: Run, settings: Settings, keys: Keys, region: Object) -> Part:
     # With every app counted, so that one that appears later cannot make it too long.
     if len(nginx_config(settings, region, region["routes"])) > _LONGEST_CONFIG:
-        raise Failure(f"its routes take over {_LONGEST_CONFIG:,} bytes of configuration; move some to another region.")
+        raise Failure(
+            f"its routes take over {_LONGEST_CONFIG:,} bytes of configuration", "move some to another region."
+        )
     name = region_name(region)
     gateway = Workload(settings, name, CENTRAL, region["node_selector"])
     fences, fenced = {}, []

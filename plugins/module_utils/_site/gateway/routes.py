@@ -45,38 +45,38 @@ class Route:
 def read_routes(what: str, value: object) -> list[Route]:
     given = read.list_of(lambda what, value: value)(what, value)
     if len(given) > MOST_ROUTES:
-        raise Failure(f"{what} has {len(given)} entries, and the limit is {MOST_ROUTES}; add another region.")
+        raise Failure(f"{what} has {len(given)} entries, and the limit is {MOST_ROUTES}", "add another region.")
     routes: dict[str, Route] = {}
     for index, fields in enumerate(read.list_of(_FIELDS)(what, given)):
         route = Route(**fields)
         # To oauth2-proxy, no group means everyone.
         if not route.groups:
-            raise Failure(f"{what}[{index}].groups is empty; name the groups that may use {route.address}.")
+            raise Failure(f"{what}[{index}].groups is empty", f"name the groups that may use {route.address}.")
         if len(route.encoded_groups) > _LONGEST_QUERY:
-            raise Failure(f"{what}[{index}].groups is over {_LONGEST_QUERY} characters in a URL; use fewer groups.")
+            raise Failure(f"{what}[{index}].groups is over {_LONGEST_QUERY} characters in a URL", "use fewer groups.")
         if routes.setdefault(route.address.lower(), route) is not route:
-            raise Failure(f"{what} has {route.address} twice; keep one.")
+            raise Failure(f"{what} has {route.address} twice", "keep one.")
     return list(routes.values())
 
 
 def _path(what: str, value: object) -> str:
     path = read.text(what, value).rstrip("/")
     if len(path) > 200 or not re.fullmatch(f"(/({_SEGMENT}))*", path):
-        raise Failure(f"{what} is {path[:80]!r}; write it like /team/app, in up to 200 letters, digits and . _ ~ -")
+        raise Failure(f"{what} is {path[:80]!r}", "write it like /team/app, in up to 200 letters, digits and . _ ~ -")
     return path
 
 
 def _group(what: str, group: str) -> str:
     if "," in group or not group.isprintable():
-        raise Failure(f"{what} has {group[:80]!r}; a group's name cannot hold a comma or a control character.")
+        raise Failure(f"{what} has {group[:80]!r}", "a group's name cannot hold a comma or a control character.")
     return group
 
 
 def _header(what: str, header: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,63}", header):
-        raise Failure(f"{what} has {header[:80]!r}; write a header's name in letters, digits and hyphens.")
+        raise Failure(f"{what} has {header[:80]!r}", "write a header's name in letters, digits and hyphens.")
     if _RESERVED_HEADER.fullmatch(header.lower()):
-        raise Failure(f"{what} has {header}, which an app must not take from a visitor; remove it.")
+        raise Failure(f"{what} has {header}, which an app must not take from a visitor", "remove it.")
     return header.title()
 
 

@@ -46,11 +46,11 @@ def read_gateway(variables: Mapping[str, Any]) -> Settings:
     settings.check_confirmed()
     names = [region["name"] for region in settings["regions"]]
     for name in (name for name in names if names.count(name) > 1):
-        raise Failure(f"{ROLE}_regions has {name} twice; give each region its own name.")
+        raise Failure(f"{ROLE}_regions has {name} twice", "give each region its own name.")
     if not settings.is_present:
         return settings
     for name in (name for name in ("domain", "oidc", "client_id", "client_secret") if not settings[name]):
-        raise Failure(f"{ROLE}_{name} has no default; set it.")
+        raise Failure(f"{ROLE}_{name} has no default", "set it.")
     settings.values["host"] = settings["host"] or f"login.{settings['domain']}"
     _check_central(settings)
     for region in settings["regions"]:
@@ -68,15 +68,17 @@ def _check_central(settings: Settings) -> None:
     _check_in_domain(settings, f"{ROLE}_host", settings["host"])
     pki.check_serves(f"{ROLE}_tls_cert", settings["tls_cert"], settings["tls_key"], [settings["host"]])
     if tuple(map(int, re.findall(r"\d+", settings["version"])[:3])) < _OLDEST:
-        raise Failure(f"{ROLE}_version is {settings['version']}, which has known ways in; choose 7.15.3 or later.")
+        raise Failure(f"{ROLE}_version is {settings['version']}, which has known ways in", "choose 7.15.3 or later.")
     if not 0 < settings["refresh_seconds"] < settings["idle_seconds"]:
-        raise Failure(f"{ROLE}_refresh_seconds must be above 0 and below {ROLE}_idle_seconds; correct one of them.")
+        raise Failure(f"{ROLE}_refresh_seconds must be above 0 and below {ROLE}_idle_seconds", "correct one of them.")
     if settings["port"] == settings["userinfo_port"]:
-        raise Failure(f"{ROLE}_port and {ROLE}_userinfo_port are the same; give each its own number.")
+        raise Failure(f"{ROLE}_port and {ROLE}_userinfo_port are the same", "give each its own number.")
     if not settings["replicas"]:
-        raise Failure(f"{ROLE}_replicas is 0; write 1 or more.")
+        raise Failure(f"{ROLE}_replicas is 0", "write 1 or more.")
     if not settings["store_url"] and (settings["store_password"] or settings["store_ca_cert"]):
-        raise Failure(f"{ROLE}_store_password and {ROLE}_store_ca_cert are for your own store; set {ROLE}_store_url.")
+        raise Failure(
+            f"{ROLE}_store_password and {ROLE}_store_ca_cert are for your own store", f"set {ROLE}_store_url."
+        )
 
 
 def _complete_region(settings: Settings, region: Object) -> None:
@@ -92,26 +94,26 @@ def _complete_region(settings: Settings, region: Object) -> None:
     for route in region["routes"]:
         _check_in_domain(settings, f"{what}: host", route.host)
         if route.host == settings["host"]:
-            raise Failure(f"{what} routes {route.host}, which is the login's own host; choose another.")
+            raise Failure(f"{what} routes {route.host}, which is the login's own host", "choose another.")
     hosts = [route.host for route in region["routes"]]
     pki.check_serves(f"{what}: tls_cert", region["tls_cert"], region["tls_key"], hosts)
 
 
 def _check_in_domain(settings: Settings, what: str, host: str) -> None:
     if not host.endswith(f".{settings['domain']}"):
-        raise Failure(f"{what} {host} would never get the login's cookie; choose a name under {settings['domain']}.")
+        raise Failure(f"{what} {host} would never get the login's cookie", f"choose a name under {settings['domain']}.")
 
 
 def _domain(what: str, value: object) -> str:
     domain = host_name(what, read.text(what, value).lstrip("."))
     if "." not in domain or domain.replace(".", "").isdigit():
-        raise Failure(f"{what} is {domain}, for which browsers keep no cookie; write it like apps.example.com.")
+        raise Failure(f"{what} is {domain}, for which browsers keep no cookie", "write it like apps.example.com.")
     return domain
 
 
 def _secret(what: str, value: object) -> str:
     if not isinstance(value, str):
-        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}; put it in quotes.")
+        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
     return value.strip()
 
 
@@ -119,14 +121,16 @@ def _store_url(what: str, value: object) -> str:
     # The message does not quote it, since it may hold a password.
     url = read.text(what, value)
     if not re.fullmatch(r"rediss://([\w.-]+@)?[A-Za-z0-9.-]+(:\d{1,5})?(/\d{1,3})?", url, re.ASCII):
-        raise Failure(f"{what} must be like rediss://USER@HOST:6379/0, with TLS and without the password; correct it.")
+        raise Failure(
+            f"{what} must be like rediss://USER@HOST:6379/0, with TLS and without the password", "correct it."
+        )
     return url
 
 
 def _address(what: str, value: object) -> str:
     host, __, number = read.text(what, value).rpartition(":")
     if not host:
-        raise Failure(f"{what} has no port; write it like login.apps.example.com:9443.")
+        raise Failure(f"{what} has no port", "write it like login.apps.example.com:9443.")
     return f"{host_name(what, host)}:{port(what, number)}"
 
 

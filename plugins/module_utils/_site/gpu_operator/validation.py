@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN, OURS
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube
 from ..._kube.diagnose import diagnose
 from ..._kube.ensure import ensure_deleted
@@ -35,7 +35,7 @@ def validate(kube: Kube, run: Run, settings: Settings, seen: Observed, deadline:
     if not resource:
         run.warn("The CUDA validation did not run, since no node that it tolerates offers a GPU.")
         return
-    if not run.change("CUDA validation", None, {"image": image}):
+    if not run.change(Subject("validation", "CUDA", "CUDA validation"), None, {"image": image}):
         return
     pods = f"job-name={_NAME}"
     wait = Wait(
@@ -51,7 +51,7 @@ def validate(kube: Kube, run: Run, settings: Settings, seen: Observed, deadline:
         for pod in kube.find(POD, NAMESPACE, labels=pods)
     )
     if has_failed(job) or "Test PASSED" not in log:
-        raise Failure(f"the CUDA validation did not pass; check the driver and the toolkit's preset. Its log:\n{log}")
+        raise Failure("the CUDA validation did not pass", f"check the driver and the toolkit's preset. Its log:\n{log}")
     kube.apply(JOB, JOB.new(_NAME, NAMESPACE, metadata={"annotations": {_PASSED: subject}}))
 
 
@@ -61,7 +61,7 @@ def remove_validation(kube: Kube, run: Run) -> None:
 
 def _unfinished(jobs: list[Object]) -> str | None:
     if not jobs:
-        raise Failure(f"someone deleted Job {NAMESPACE}/{_NAME}; run again.")
+        raise Failure(f"someone deleted Job {NAMESPACE}/{_NAME}", "run again.")
     return None if has_failed(jobs[0]) or condition(jobs[0], "Complete").get("status") == "True" else "not finished"
 
 

@@ -88,20 +88,23 @@ READERS: dict[str, read.Reader] = {
 
 def check_settings(settings: Settings) -> None:
     if settings["nri"] and not (settings["cdi"] and settings["toolkit"] == "managed"):
-        raise Failure("gpu_operator_nri needs gpu_operator_cdi and a managed toolkit; turn those on, or it off.")
+        raise Failure("gpu_operator_nri needs gpu_operator_cdi and a managed toolkit", "turn those on, or it off.")
     if settings["rdma"] != "dma_buf" and settings["driver"] != "managed":
         raise Failure(
-            "gpu_operator_rdma loads nvidia-peermem with a managed driver only; load it on the hosts instead."
+            "gpu_operator_rdma loads nvidia-peermem with a managed driver only", "load it on the hosts instead."
         )
     if not settings["time_slicing_replicas"]:
-        raise Failure("gpu_operator_time_slicing_replicas is 0; write 1 for no time-slicing.")
+        raise Failure("gpu_operator_time_slicing_replicas is 0", "write 1 for no time-slicing.")
     strategy, custom = settings["mig_strategy"], settings["mig_layouts"]
     for node, layout in settings["mig_nodes"].items():
         if custom and layout not in {*custom, "all-disabled"}:
-            raise Failure(f"gpu_operator_mig_layouts replaces NVIDIA's layouts and lacks {layout}, for {node}; add it.")
+            raise Failure(
+                f"gpu_operator_mig_layouts replaces NVIDIA's layouts and lacks {layout}, for {node}", "add it."
+            )
         if (strategy == "none" and layout != "all-disabled") or (strategy, layout) == ("single", "all-balanced"):
             raise Failure(
-                f"with gpu_operator_mig_strategy {strategy}, {node} would offer no GPU in layout {layout}; write mixed."
+                f"with gpu_operator_mig_strategy {strategy}, {node} would offer no GPU in layout {layout}",
+                "write mixed.",
             )
 
 

@@ -47,9 +47,7 @@ class Settings:
 
     def check_confirmed(self, loss: str = "") -> None:
         if not self.is_present and self["confirm_delete"] != self.release:
-            raise Failure(
-                f"removal needs a confirmation; set {self.role}_confirm_delete={self.release}. {loss}".strip()
-            )
+            raise Failure("removal needs a confirmation", f"set {self.role}_confirm_delete={self.release}. {loss}")
 
 
 def read_settings(
@@ -58,7 +56,7 @@ def read_settings(
     wanted = {name: reader for name, reader in {**_COMMON, **readers}.items() if name not in without}
     known = {f"{role}_{name}": (name, reader) for name, reader in wanted.items()}
     for variable in sorted(variables.keys() - known.keys()):
-        raise Failure(f"{variable} is not a variable of this role. {suggestion(variable, known)}")
+        raise Failure(f"{variable} is not a variable of this role.", suggestion(variable, known))
     return Settings(role, {name: reader(each, variables.get(each)) for each, (name, reader) in known.items()})
 
 
@@ -89,10 +87,10 @@ def _toleration(what: str, value: object) -> Object:
     given = {key: item for key, item in read.options(_TOLERATION)(what, value).items() if item not in (None, "")}
     if "value" in given:
         if given.get("operator") == "Exists":
-            raise Failure(f"{what} has a value and operator Exists; keep one.")
+            raise Failure(f"{what} has a value and operator Exists", "keep one.")
         given.update(checked_labels(what, {"value": given["value"]}))
     if "key" not in given and given.get("operator") != "Exists":
-        raise Failure(f"{what} has no key; add one, or write operator: Exists for every taint.")
+        raise Failure(f"{what} has no key", "add one, or write operator: Exists for every taint.")
     return given
 
 

@@ -53,7 +53,8 @@ def check_is_of_release(settings: Settings, found: list[Object]) -> None:
         if not ours.items() <= annotations_of(item).items():
             raise Failure(
                 f"{item['kind']} {name_of(item)} belongs to another installation than Helm release "
-                f"{settings.release}/{settings.release}; uninstall that one, or leave this role out."
+                f"{settings.release}/{settings.release}",
+                "uninstall that one, or leave this role out.",
             )
 
 
@@ -67,7 +68,7 @@ def restore_spec(kube: Kube, run: Run, settings: Settings, kind: Kind) -> None:
         if live and sides:
             if not run.check_mode:
                 kube.patch(kind, live, {"spec": manifest["spec"]})
-            run.change(kind.describe(name_of(manifest)), *sides)
+            run.change(kind.subject(name_of(manifest)), *sides)
 
     for manifest in release.manifests if release else []:
         if manifest["kind"] == kind.name:

@@ -7,7 +7,7 @@ from functools import partial
 from ..._core.data import Object, dig
 from ..._core.errors import Failure, suggestion
 from ..._core.names import OURS
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_applied, ensure_deleted
 from ..._kube.kinds import NODE, Kind
@@ -25,11 +25,13 @@ def check_layout(kube: Kube, settings: Settings) -> None:
         for entry in entries:
             live = kube.get(kind, entry["name"])
             if live and not is_ours(live) and not settings["adopt"]:
-                raise Failure(f"{kind.describe(entry['name'])} is someone else's; set kai_scheduler_adopt to take it.")
+                raise Failure(
+                    f"{kind.describe(entry['name'])} is someone else's", "set kai_scheduler_adopt to take it."
+                )
     for name in _pool_of_nodes(settings["node_pools"]):
         if not kube.get(NODE, name):
             nearest = suggestion(name, map(name_of, kube.find(NODE)))
-            raise Failure(f"kai_scheduler_node_pools names {name}, which is not a node of this cluster. {nearest}")
+            raise Failure(f"kai_scheduler_node_pools names {name}, which is not a node of this cluster.", nearest)
 
 
 def ensure_topology(kube: Kube, run: Run, settings: Settings, topology: Object) -> None:
@@ -41,7 +43,11 @@ def ensure_topology(kube: Kube, run: Run, settings: Settings, topology: Object) 
     current = [level["nodeLabel"] for level in dig(live, "spec.levels", [])]
     if not live or current == levels:
         ensure_applied(kube, run, TOPOLOGY, manifest)
-    elif run.change(f"{TOPOLOGY.describe(name)}, by replacing it", {"levels": current}, {"levels": levels}):
+    elif run.change(
+        Subject("Topology", name, f"{TOPOLOGY.describe(name)}, by replacing it"),
+        {"levels": current},
+        {"levels": levels},
+    ):
         # Its levels are immutable.
         kube.delete(TOPOLOGY, live)
         Wait(run, "the old Topology to go", settings.deadline()).watch(kube, TOPOLOGY, None, still_there, name=name)
@@ -83,4 +89,4 @@ def _move(kube: Kube, run: Run, name: str, pool: str | None) -> None:
     if node and current != pool:
         if not run.check_mode:
             kube.patch(NODE, node, {"metadata": {"labels": {POOL_LABEL: pool}}})
-        run.change(f"node pool of {name}", current or "default", pool or "default")
+        run.change(Subject("node pool", name, f"node pool of {name}"), current or "default", pool or "default")

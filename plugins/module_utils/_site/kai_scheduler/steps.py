@@ -74,13 +74,13 @@ def _check_gpu_operator(kube: Kube, run: Run, settings: Settings) -> None:
     if not policy and settings["cdi"] is None:
         problem = "KAI learns from the GPU Operator whether to use CDI, and there is none"
         if not run.check_mode:
-            raise Failure(f"{problem}; run role gpu_operator first, or set kai_scheduler_cdi to true or false.")
+            raise Failure(f"{problem}", "run role gpu_operator first, or set kai_scheduler_cdi to true or false.")
         run.warn(f"{problem} yet; a real run needs role gpu_operator first.")
     is_removed = dig(policy, "spec.cdi.nriPluginEnabled") and settings["runtime_class"] == "nvidia"
     if is_removed and _needs_runtime_class(settings):
         raise Failure(
-            "the GPU Operator's NRI plugin removes RuntimeClass nvidia, which KAI puts on pods that share a GPU; "
-            'set kai_scheduler_runtime_class to "".'
+            "the GPU Operator's NRI plugin removes RuntimeClass nvidia, which KAI puts on pods that share a GPU",
+            'set kai_scheduler_runtime_class to "".',
         )
     if dig(policy, "spec.devicePlugin.config.name", "").startswith(TIME_SLICING):
         run.warn("Time-slicing is on, so KAI's quotas count slices as GPUs. Prefer kai_scheduler_gpu_fractions alone.")

@@ -25,9 +25,9 @@ def _topology(what: str, value: object) -> Object:
     given = read.options({**_ENTRY, "levels": {"type": "raw", "default": []}})(what, value)
     levels = read.names(check_label_key)(f"{what}.levels", given["levels"])
     if given["state"] == "present" and not 1 <= len(levels) <= _MOST_LEVELS:
-        raise Failure(f"{what}.levels has {len(levels)} node labels; list from 1 to {_MOST_LEVELS}, widest first.")
+        raise Failure(f"{what}.levels has {len(levels)} node labels", f"list from 1 to {_MOST_LEVELS}, widest first.")
     if _HOST_NAME in levels[:-1]:
-        raise Failure(f"{what}.levels has {_HOST_NAME} before another label; list them widest first.")
+        raise Failure(f"{what}.levels has {_HOST_NAME} before another label", "list them widest first.")
     return {**given, "name": check_dns_name(f"{what}.name", given["name"]), "levels": levels}
 
 
@@ -35,7 +35,7 @@ def _pool(what: str, value: object) -> Object:
     given = read.options({**_ENTRY, "nodes": {"type": "raw", "default": []}, "placement": {"type": "str"}})(what, value)
     # Its scheduler is a Deployment and a Service named kai-scheduler-NAME.
     if check_dns_label(f"{what}.name", given["name"], longest=49) == "default":
-        raise Failure(f"{what}.name is default, which is the pool of all other nodes; choose another name.")
+        raise Failure(f"{what}.name is default, which is the pool of all other nodes", "choose another name.")
     return {
         **given,
         "nodes": read.names(check_dns_name)(f"{what}.nodes", given["nodes"]),
@@ -50,7 +50,7 @@ def _entries(reader: read.Reader) -> read.Reader:
         for entry in entries:
             for item in [f"the name {entry['name']}", *(f"node {node}" for node in entry.get("nodes", []))]:
                 if item in seen:
-                    raise Failure(f"{what} has {item} twice; keep one.")
+                    raise Failure(f"{what} has {item} twice", "keep one.")
                 seen.add(item)
         return entries
 

@@ -39,7 +39,7 @@ READERS: dict[str, read.Reader] = {
 def read_variables(variables: Mapping[str, Any]) -> Settings:
     settings = read_settings(ROLE, READERS, variables, without=["image_registry"])
     if len(settings["image_pull_secrets"]) > 1:
-        raise Failure("nodewright_image_pull_secrets has several names, and NodeWright's chart takes one; keep one.")
+        raise Failure("nodewright_image_pull_secrets has several names, and NodeWright's chart takes one", "keep one.")
     return settings
 
 
@@ -72,12 +72,12 @@ def _check_upgrade(settings: Settings, operator: Object, rollouts: list[Object])
     if (operator["namespace"], operator["release"]) != (settings["namespace"], settings["release_name"]):
         raise Failure(
             f"it already runs in namespace {operator['namespace']}, as release '{operator['release']}'. node_package "
-            "works with that one, so leave this role out; or set nodewright_namespace, nodewright_release_name and "
-            "nodewright_adopt to take it over."
+            "works with that one, so leave this role out",
+            "or set nodewright_namespace, nodewright_release_name and nodewright_adopt to take it over.",
         )
     running = [each["name"] for each in rollouts if is_running(each)]
     if running and operator["chart_version"].removeprefix("v") != settings["version"]:
-        raise Failure(f"an upgrade now could leave nodes cordoned; let {listed(running)} finish first.")
+        raise Failure("an upgrade now could leave nodes cordoned", f"let {listed(running)} finish first.")
 
 
 def is_running(rollout: Object) -> bool:
@@ -93,7 +93,7 @@ def _check_removal(run: Run, settings: Settings, rollouts: list[Object]) -> None
         "all their nodes at once; otherwise the hosts stay changed."
     )
     if foreign := [each["name"] for each in rollouts if each["owner"] == "aicr"]:
-        raise Failure(f"AI Cluster Runtime owns {listed(foreign)}; remove that with it first. {loss}")
+        raise Failure(f"AI Cluster Runtime owns {listed(foreign)}", f"remove that with it first. {loss}")
     settings.check_confirmed(loss)
     if rollouts:
         run.warn(f"NodeWright: {loss}")

@@ -82,7 +82,7 @@ def sync_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
     if tenant.pkey:
         rehearse_then_apply(kube, run, "fabric", Deadline(_LOCK_SECONDS), steps)
     elif tenant.nodes:
-        raise Failure(f"tenant {tenant.name} has no PKey; onboard it again, so that the ledger gives it one.")
+        raise Failure(f"tenant {tenant.name} has no PKey", "onboard it again, so that the ledger gives it one.")
 
 
 def sync_all(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
@@ -107,13 +107,13 @@ def sync_all(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
 def remove_all(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
     pool = Site.from_options(params).pool
     if not params["confirm_delete"] or parse_pkey("ib_fabric_confirm_delete", params["confirm_delete"]) != pool:
-        raise Failure(f"shared tenants would lose RDMA; to go on, set ib_fabric_confirm_delete: {pool:#x}.")
+        raise Failure("shared tenants would lose RDMA", f"to go on, set ib_fabric_confirm_delete: {pool:#x}.")
 
     def steps(step: Run) -> None:
         ledger = Ledger(kube, step)
         ledger.check_is_whole()
         if tenants := sorted(name for name, claim in ledger.claims().items() if claim.pkey):
-            raise Failure(f"tenant {listed(tenants)} still has a partition; offboard it first.")
+            raise Failure(f"tenant {listed(tenants)} still has a partition", "offboard it first.")
         store = Store(kube, step)
         kube.before_write()
         apply(Layout([Wanted(pkey, []) for pkey in sorted(store.facts.pkeys)]), step)

@@ -30,19 +30,20 @@ class Site:
             parse_pkeys("ib_fabric_shared_pkeys", params["shared_pkeys"]),
         )
         if site.pool in site.shared:
-            raise Failure(f"ib_fabric_shared_pkeys has {site.pool:#x}, which is the pool's; take it out.")
+            raise Failure(f"ib_fabric_shared_pkeys has {site.pool:#x}, which is the pool's", "take it out.")
         for pkey in (site.pool, *site.shared):
             if pkey in site.pkey_range:
                 raise Failure(
                     f"{'ib_fabric_pool_pkey' if pkey == site.pool else 'ib_fabric_shared_pkeys'} has {pkey:#x}, which "
-                    f"a tenant could be given from ib_fabric_pkey_range {format_range(site.pkey_range)}; move either."
+                    f"a tenant could be given from ib_fabric_pkey_range {format_range(site.pkey_range)}",
+                    "move either.",
                 )
         return site
 
     def check_free(self, tenant: str, pkey: int) -> None:
         if pkey == self.pool or pkey in self.shared:
             holder = "the pool's" if pkey == self.pool else "in ib_fabric_shared_pkeys"
-            raise Failure(f"PKey {pkey:#x} of tenant {tenant} is {holder}; choose another for either.")
+            raise Failure(f"PKey {pkey:#x} of tenant {tenant} is {holder}", "choose another for either.")
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,9 @@ class Fleet:
         claim = self.claims.get(tenant.name)
         agrees = claim and claim.pkey == tenant.pkey and set(tenant.nodes) == _held(claim)
         if not tenant.closing and not agrees:
-            raise Failure(f"the ledger does not give tenant {tenant.name} this PKey and these nodes; onboard it again.")
+            raise Failure(
+                f"the ledger does not give tenant {tenant.name} this PKey and these nodes", "onboard it again."
+            )
 
     @property
     def _known(self) -> list[int]:
@@ -139,17 +142,17 @@ class Fleet:
     def _check_known(self, tenant: str, nodes: Collection[str]) -> None:
         if unknown := sorted(node for node in nodes if node not in self.facts.node_guids):
             raise Failure(
-                f"the port GUIDs of {listed(unknown)}, of tenant {tenant}, are not known; "
-                "add them to ib_fabric_node_guids. On the node, ibstat -p lists them."
+                f"the port GUIDs of {listed(unknown)}, of tenant {tenant}, are not known",
+                "add them to ib_fabric_node_guids. On the node, ibstat -p lists them.",
             )
 
     def _check_one_owner(self, tenant: Tenant) -> None:
         for name, claim in self.claims.items():
             if name != tenant.name and tenant.pkey and claim.pkey == tenant.pkey:
-                raise Failure(f"PKey {tenant.pkey:#x} belongs to tenant {name}; choose another for {tenant.name}.")
+                raise Failure(f"PKey {tenant.pkey:#x} belongs to tenant {name}", f"choose another for {tenant.name}.")
             taken = sorted({*tenant.nodes, *tenant.leaving, *tenant.cleaning} & set(claim.nodes))
             if name != tenant.name and taken:
-                raise Failure(f"the ports of {listed(taken)} belong to tenant {name}; choose other nodes.")
+                raise Failure(f"the ports of {listed(taken)} belong to tenant {name}", "choose other nodes.")
 
 
 def _held(claim: Claim) -> set[str]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN, OURS, STATE_NAMESPACE
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube
 from ..._kube.diagnose import diagnose
 from ..._kube.ensure import ensure_applied, ensure_deleted, ensure_namespace
@@ -66,7 +66,11 @@ def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Obje
         host = host or _vendor_host(kube, run, deadline)
         _ensure_site_licence(kube, run, settings, host, deadline)
     elif not site_licence(kube):
-        run.change(f"project {settings['project']} and the tenants' access key", None, {"name": KEY_NAME})
+        run.change(
+            Subject("Project", settings["project"], f"project {settings['project']} and the tenants' access key"),
+            None,
+            {"name": KEY_NAME},
+        )
     return {"healthy": is_healthy, "host": host, "project": settings["project"]}
 
 
@@ -84,7 +88,7 @@ def _check_certificate(kube: Kube, run: Run, settings: Settings) -> None:
     name = settings["tls_secret"]
     if settings["host"] and not kube.get(SECRET, name, NAMESPACE):
         if settings["expose"] != "ingress":
-            raise Failure(f"its pod cannot start without a certificate; create TLS Secret {NAMESPACE}/{name} first.")
+            raise Failure("its pod cannot start without a certificate", f"create TLS Secret {NAMESPACE}/{name} first.")
         run.warn(f"Tenants cannot verify {settings['host']} until TLS Secret {NAMESPACE}/{name} exists.")
 
 
@@ -103,7 +107,7 @@ def _ensure_project(kube: Kube, run: Run, name: str) -> None:
     """Only created: its members and quotas are for the Platform's administrators to set."""
     templates = [{"kind": kind, "name": "*"} for kind in ("VirtualClusterTemplate", "StackTemplate")]
     spec = {"allowedClusters": [{"name": "loft-cluster"}], "allowedTemplates": templates}
-    if not kube.get(PROJECT, name) and run.change(PROJECT.describe(name), None, spec):
+    if not kube.get(PROJECT, name) and run.change(PROJECT.subject(name), None, spec):
         kube.create(PROJECT, PROJECT.new(name, metadata={"labels": OURS}, spec=spec))
 
 
@@ -121,14 +125,14 @@ def _ensure_site_licence(kube: Kube, run: Run, settings: Settings, host: str, de
     """The Platform shows a key only as it creates it, so one that was not stored is replaced."""
     live, stored = kube.get(ACCESS_KEY, KEY_NAME), kube.get(SECRET, SECRET_NAME, STATE_NAMESPACE)
     if dig(live, "spec.disabled"):
-        raise Failure(f"someone disabled access key {KEY_NAME}; enable it, or delete it to have a new one made.")
+        raise Failure(f"someone disabled access key {KEY_NAME}", "enable it, or delete it to have a new one made.")
     key = secret_data(stored).get("accessKey", b"").decode()
     if not (live and key and annotations_of(stored).get(_KEY_UID) == live["metadata"]["uid"]):
         if live or stored:
             run.warn(
                 "The tenants' access key is replaced; onboard the licensed tenants again to give them the new one."
             )
-        if not run.change(ACCESS_KEY.describe(KEY_NAME), live and {"key": "(lost)"}, {"key": "(new)"}):
+        if not run.change(ACCESS_KEY.subject(KEY_NAME), live and {"key": "(lost)"}, {"key": "(new)"}):
             return
         live = _replace_key(kube, run, settings, live, deadline)
         key = live["spec"]["key"]
@@ -153,7 +157,9 @@ def _replace_key(kube: Kube, run: Run, settings: Settings, old: Object | None, d
     spec = {"displayName": "Tenant clusters", "user": owners()[0], "scope": {"roles": [{"role": "vcluster"}]}}
     created = kube.create(ACCESS_KEY, ACCESS_KEY.new(KEY_NAME, metadata={"labels": OURS}, spec=spec))
     if not dig(created, "spec.key"):
-        raise Failure(f"it created access key {KEY_NAME} without returning it; make one in its UI for tenant_licence.")
+        raise Failure(
+            f"it created access key {KEY_NAME} without returning it", "make one in its UI for tenant_licence."
+        )
     return created
 
 

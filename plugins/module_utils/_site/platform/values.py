@@ -21,7 +21,7 @@ _OLDEST = (4, 10)
 
 def _password(what: str, value: object) -> str:
     if not isinstance(value, str):
-        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}; put it in quotes.")
+        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
     return value.strip("\r\n")
 
 
@@ -43,16 +43,17 @@ READERS: dict[str, read.Reader] = {
 def check_settings(settings: Settings) -> None:
     if len(settings["admin_password"]) < _SHORTEST_PASSWORD:
         raise Failure(
-            f"vcluster_platform_admin_password has no default; set it, from Vault, to {_SHORTEST_PASSWORD} characters "
-            "or more."
+            "vcluster_platform_admin_password has no default",
+            f"set it, from Vault, to {_SHORTEST_PASSWORD} characters or more.",
         )
     if bool(settings["host"]) == settings["vendor_address"]:
         raise Failure(
-            "it needs one address; set vcluster_platform_host to your own, or else vcluster_platform_vendor_address "
-            "for a public one that the vendor hosts."
+            "it needs one address",
+            "set vcluster_platform_host to your own, or else vcluster_platform_vendor_address for a public one that "
+            "the vendor hosts.",
         )
     if minor_version(settings["version"]) < _OLDEST:
-        raise Failure(f"vcluster_platform_version is {settings['version']}; choose 4.10.0 or later.")
+        raise Failure(f"vcluster_platform_version is {settings['version']}", "choose 4.10.0 or later.")
 
 
 def helm_values(settings: Settings) -> Object:

@@ -82,7 +82,8 @@ def _with_administrator(target: Target, plane: Plane) -> Plane:
             except Failure as failure:
                 raise Failure(
                     f"{settings.prefix}username or {settings.prefix}password differs from the stored login, which is "
-                    f"kept; change it in Run:ai first. {failure}"
+                    "kept",
+                    f"change it in Run:ai first. {failure}",
                 ) from None
         target.ensure_secret(BACKEND, ADMINISTRATOR, wanted)
     return plane

@@ -9,7 +9,7 @@ from typing import Callable, TypeVar
 from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import STATE_NAMESPACE
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube
 from ..._kube.lock import rehearse_then_apply
 from ..._kube.wait import listed
@@ -30,8 +30,6 @@ from .target import Target, await_gpus
 T = TypeVar("T")
 
 COMPONENTS = "runai"
-
-TEAMS_NOT_COMPARED = "Run:ai's teams were not compared, since its control plane would change first."
 
 
 def ensure_host(host: Kube, target: Target) -> Object:
@@ -62,8 +60,8 @@ def remove_host(host: Kube, target: Target) -> None:
 def refuse_while_registered(names: list[str]) -> None:
     if names:
         raise Failure(
-            f"clusters {listed(names)} are still registered, and would lose their control plane; "
-            "offboard those tenants or remove their registrations first."
+            f"clusters {listed(names)} are still registered, and would lose their control plane",
+            "offboard those tenants or remove their registrations first.",
         )
 
 
@@ -93,7 +91,7 @@ def remove_registration(host: Kube, run: Run, name: str, seconds: float, *, has_
         fix = f"If the control plane is gone for good, delete {record.where} and run again."
         raise Failure(f"its Run:ai registration is not removed: {failure} {fix}") from None
     fix = "offboard it instead" if is_tenant else "remove environment tenant from it first"
-    raise Failure(f"cluster {name} is still {'connected' if is_connected else 'a tenant'}; {fix}.")
+    raise Failure(f"cluster {name} is still {'connected' if is_connected else 'a tenant'}", f"{fix}.")
 
 
 def ensure_tenant(
@@ -160,7 +158,7 @@ def remove_dedicated(kube: Kube, target: Target, name: str) -> None:
 def _refuse_the_host(target: Target) -> None:
     """Both kinds of control plane have the same namespace and release."""
     if target.kube and read_central(target.kube):
-        raise Failure("this cluster has the central control plane; set runai_kubeconfig to the tenant's cluster.")
+        raise Failure("this cluster has the central control plane", "set runai_kubeconfig to the tenant's cluster.")
 
 
 def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: list[Object], more: Object) -> Object:
@@ -169,10 +167,10 @@ def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: l
     if keeper is None:
         known = target.kube and Record(target.kube, run, default_name(name))
         if known and known.uuid:
-            run.warn(TEAMS_NOT_COMPARED)
+            run.skip("Run:ai project", "Run:ai's teams were not compared, since its control plane would change first.")
             _ensure_components(target, plane, known.uuid, known.client_secret, more)
         else:
-            run.change(f"Run:ai cluster {name}", None, {"name": name})
+            run.change(Subject("Run:ai cluster", name), None, {"name": name})
             _ensure_components(target, plane, "", "", more)
             planned_teams(run, teams, name)
         return {"url": plane.url, "cluster_uuid": (known and known.uuid) or None}

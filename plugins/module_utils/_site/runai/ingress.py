@@ -19,9 +19,11 @@ def ensure_ingress(target: Target) -> str:
     given, variable = settings["ingress_class"], f"{settings.prefix}ingress_class"
     live = kube.get(INGRESS_CLASS, given or _OWN_CLASS) if kube else None
     if given and kube and not live:
-        raise Failure(f"{variable} is {given}, and there is no such IngressClass; correct it, or leave it blank.")
+        raise Failure(f"{variable} is {given}, and there is no such IngressClass", "correct it, or leave it blank.")
     if not given and live and annotations_of(live).get("meta.helm.sh/release-name") != _RELEASE:
-        raise Failure(f"the cluster has an IngressClass {_OWN_CLASS} already; set {variable}: {_OWN_CLASS} to use it.")
+        raise Failure(
+            f"the cluster has an IngressClass {_OWN_CLASS} already", f"set {variable}: {_OWN_CLASS} to use it."
+        )
     if not given:
         target.ensure_stack("ingress", ["ingress"], {"namespace": settings["ingress_namespace"]})
     return str(given or _OWN_CLASS)

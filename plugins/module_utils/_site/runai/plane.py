@@ -20,7 +20,7 @@ BACKEND = "runai-backend"
 CENTRAL = "runai-central"
 FORMAT = Format()
 
-_MOST_PATIENCE_SECONDS = 600
+_MOST_RETRY_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Plane:
             "runai_username": self.username,
             "runai_password": self.password,
             "runai_ca_cert": self.authority,
-            "timeout": max(1, round(min(seconds, _MOST_PATIENCE_SECONDS))),
+            "timeout": max(1, round(min(seconds, _MOST_RETRY_SECONDS))),
         }
         return Client(login, run)
 
@@ -78,7 +78,7 @@ def central_token(host: Kube) -> str:
 def require_central(host: Kube) -> Plane:
     plane = read_central(host)
     if not plane:
-        raise Failure("the host has no central Run:ai control plane; run site.yml with runai_enabled: true first.")
+        raise Failure("the host has no central Run:ai control plane", "run site.yml with runai_enabled: true first.")
     return plane
 
 

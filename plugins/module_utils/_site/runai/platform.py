@@ -46,7 +46,7 @@ class OnPlatform:
         self._environment, self._cluster = settings["environment"], settings["cluster_name"]
         self._creates = self._place["create_cluster"]
         if self._creates and self._environment not in CLUSTER_TEMPLATES:
-            raise Failure("runai_platform.create_cluster is for the environments tenant and dedicated; remove it.")
+            raise Failure("runai_platform.create_cluster is for the environments tenant and dedicated", "remove it.")
         self._namespace = project_namespace(kube, self._place["project"])
         self._deadline = Deadline(settings["timeout"])
 
@@ -91,7 +91,7 @@ class OnPlatform:
 
     def _require(self, instance: str, environment: str) -> None:
         if not self._run.check_mode and not self._kube.find(INSTANCE, fields=f"metadata.name={instance}"):
-            raise Failure(f"the Platform has no StackInstance {instance}; install environment {environment} first.")
+            raise Failure(f"the Platform has no StackInstance {instance}", f"install environment {environment} first.")
 
     def _parameters(self) -> Object:
         settings, environment = self._settings, self._environment
@@ -127,7 +127,7 @@ class OnPlatform:
     def _tls(self) -> Object:
         settings = self._settings
         if settings["tls"] == "cert_manager" or (self._creates and settings["tls"] == "provided"):
-            raise Failure(f"the Platform's template has no runai_tls: {settings['tls']}; use engine native.")
+            raise Failure(f"the Platform's template has no runai_tls: {settings['tls']}", "use engine native.")
         check_tls(settings)
         if settings["tls"] == "self_signed":
             return {}
@@ -142,7 +142,7 @@ class OnPlatform:
     def _ensure_cluster(self, parameters: Object) -> None:
         template = CLUSTER_TEMPLATES[self._environment]
         if not self._kube.get(_CLUSTER_TEMPLATE, template):
-            raise Failure(f"the Platform has no VirtualClusterTemplate {template}; upgrade it to 4.12 or later.")
+            raise Failure(f"the Platform has no VirtualClusterTemplate {template}", "upgrade it to 4.12 or later.")
         # The Platform chooses the namespace.
         live = self._kube.get(CLUSTER, self._cluster, self._namespace)
         spec = {
@@ -160,7 +160,9 @@ class OnPlatform:
     def _remove_cluster(self) -> None:
         live = self._kube.get(CLUSTER, self._cluster, self._namespace)
         if live and not is_ours(live):
-            raise Failure(f"{CLUSTER.describe(self._cluster, self._namespace)} is not ours; delete it on the Platform.")
+            raise Failure(
+                f"{CLUSTER.describe(self._cluster, self._namespace)} is not ours", "delete it on the Platform."
+            )
         ensure_deleted(self._kube, self._run, CLUSTER, live)
         if live and not self._run.check_mode:
             self._watch_cluster(still_there)
@@ -183,7 +185,7 @@ class OnPlatform:
         tenant = kube.get(CLUSTER, name, self._namespace)
         is_from_template = dig(tenant, "spec.templateRef.name") == CLUSTER_TEMPLATES["tenant"]
         if is_from_template or kube.get(INSTANCE, f"runai-{name}", self._namespace):
-            raise Failure(f"cluster {name} still runs Run:ai's components; remove environment tenant first.")
+            raise Failure(f"cluster {name} still runs Run:ai's components", "remove environment tenant first.")
         outputs = platform_report(kube, self._run, registration).outputs
         plane = self._plane(outputs)
         if plane and outputs.get("clusterUID"):
@@ -209,5 +211,5 @@ class OnPlatform:
 def _not_ready(found: list[Object]) -> str | None:
     phase = dig(found[0], "status.phase") if found else "deleted"
     if phase in ("Failed", "deleted"):
-        raise Failure(f"the cluster is {state_of(found[0]) if found else phase}; run again once that is mended.")
+        raise Failure(f"the cluster is {state_of(found[0]) if found else phase}", "run again once that is mended.")
     return None if phase in ("Ready", "Sleeping") else state_of(found[0])

@@ -34,5 +34,6 @@ def check_own_token(settings: Settings, of_the_site: Iterable[object]) -> None:
     if not token or is_the_sites:
         raise Failure(
             "Run:ai's images need a registry token, which the cluster's administrators can read, so it cannot be the "
-            f"site's; set {name} to one of its own, or to {ANONYMOUS} if its nodes can pull them without."
+            "site's",
+            f"set {name} to one of its own, or to {ANONYMOUS} if its nodes can pull them without.",
         )

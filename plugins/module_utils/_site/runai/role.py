@@ -25,7 +25,7 @@ def run_role(params: Object, run: Run) -> Object:
             platform.remove()
         return {}
     if settings["platform"]:
-        raise Failure("runai_platform is for runai_engine: platform; set that, or remove it.")
+        raise Failure("runai_platform is for runai_engine: platform", "set that, or remove it.")
     with connect(params, run) as kube, helm_for(kube, params["helm_binary"]) as helm:
         target = Target(kube, helm, run, settings)
         if is_present:
@@ -45,7 +45,7 @@ def _ensure(kube: Kube, target: Target) -> Object:
         return environments.ensure_dedicated(target, name, teams, least_nodes=least)
     with connect({"kubeconfig": settings["host_kubeconfig"], "context": settings["host_context"]}, run) as host:
         if host.configuration.host == kube.configuration.host:
-            raise Failure("the tenant and the host are one cluster; set runai_kubeconfig and runai_host_kubeconfig.")
+            raise Failure("the tenant and the host are one cluster", "set runai_kubeconfig and runai_host_kubeconfig.")
         on_host_nodes = settings["on_host_nodes"]
         return environments.ensure_tenant(host, target, name, teams, on_host_nodes=on_host_nodes, least_nodes=least)
 

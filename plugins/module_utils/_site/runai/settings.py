@@ -52,7 +52,7 @@ def _issuer(what: str, value: object) -> object:
 def _override(what: str, value: object) -> Object:
     override = dict(read.options(STACK_OPTIONS["overrides"]["options"])(what, value))
     for name in filter(override.get, ("namespace", "release_name")):
-        raise Failure(f"{what}.{name} is set, but Run:ai's parts find each other by fixed names; remove it.")
+        raise Failure(f"{what}.{name} is set, but Run:ai's parts find each other by fixed names", "remove it.")
     override["task"] = read.one_of(*TASKS)(f"{what}.task", override["task"])
     return override
 
@@ -118,7 +118,7 @@ class Settings:
         self.prefix = prefix
         for name in sorted(given.keys() - table.keys()):
             nearest = suggestion(prefix + name, [prefix + each for each in table])
-            raise Failure(f"{prefix}{name} is not a known variable. {nearest}")
+            raise Failure(f"{prefix}{name} is not a known variable.", nearest)
         self._values = {
             name: default if read.is_blank(given.get(name)) else reader(prefix + name, given[name])
             for name, (reader, default) in table.items()
@@ -130,7 +130,7 @@ class Settings:
 
     def require(self, name: str, why: str) -> Any:
         if not self[name]:
-            raise Failure(f"{why}; set {self.prefix}{name}.")
+            raise Failure(f"{why}", f"set {self.prefix}{name}.")
         return self[name]
 
 
@@ -140,11 +140,11 @@ def role_settings(variables: Mapping[str, Any], run: Run) -> Settings:
     if environment in ("registration", "tenant") or (environment, settings["engine"]) == ("dedicated", "platform"):
         settings.require("cluster_name", f"environment {environment} is about one cluster")
     if settings["teams"] and (environment in ("host", "registration") or settings["engine"] == "platform"):
-        raise Failure("runai_teams is for the native engine's environments tenant and dedicated; remove it.")
+        raise Failure("runai_teams is for the native engine's environments tenant and dedicated", "remove it.")
     for name in ("chart_repositories", "overrides"):
         if settings[name] and settings["engine"] == "platform":
-            raise Failure(f"runai_{name} is for the native engine; remove it, or edit the Platform's templates.")
+            raise Failure(f"runai_{name} is for the native engine", "remove it, or edit the Platform's templates.")
     target = "runai" if environment == "host" else settings["cluster_name"] or "runai"
     if settings["state"] == "absent" and settings["confirm_delete"] != target:
-        raise Failure(f"removal needs a confirmation; set runai_confirm_delete={target}.")
+        raise Failure("removal needs a confirmation", f"set runai_confirm_delete={target}.")
     return settings

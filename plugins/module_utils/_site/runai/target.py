@@ -41,7 +41,9 @@ class Target:
     ) -> bool:
         """Whether it is healthy as it should be, which only check mode denies. None is a value not known yet."""
         if not FILES.is_dir():
-            raise Failure("role runai's Stack files are out of reach; run with a local connection and without become.")
+            raise Failure(
+                "role runai's Stack files are out of reach", "run with a local connection and without become."
+            )
         options = {
             "name": f"runai-{part}",
             "src": [str(FILES / f"{part}.yaml")],
@@ -89,7 +91,7 @@ class Target:
         if self.kube:
             ensure_applied(self.kube, self.run, SECRET, _secret(namespace, name, data, kind))
         else:
-            self.run.change(SECRET.describe(name, namespace), None, {"keys": sorted(data)})
+            self.run.change(SECRET.subject(name, namespace), None, {"keys": sorted(data)})
 
     def keep_secret(self, namespace: str, name: str, make: Callable[[], dict[str, str]]) -> dict[str, str]:
         """Made once. Of two runs at once, both go on with the same content."""
@@ -100,7 +102,7 @@ class Target:
             data = make()
             if self.kube and not self.run.check_mode:
                 self.kube.create(SECRET, _secret(namespace, name, data, "Opaque"))
-            self.run.change(SECRET.describe(name, namespace), None, {"keys": sorted(data)})
+            self.run.change(SECRET.subject(name, namespace), None, {"keys": sorted(data)})
             return data
 
         return retry_conflicts(attempt)
@@ -124,7 +126,7 @@ def await_gpus(kube: Kube | None, run: Run, settings: Settings, least_nodes: int
 
 def require_gpu_operator(kube: Kube) -> None:
     if not health.active_policy(kube):
-        raise Failure("Run:ai needs the GPU Operator, and there is no ClusterPolicy; run role gpu_operator first.")
+        raise Failure("Run:ai needs the GPU Operator, and there is no ClusterPolicy", "run role gpu_operator first.")
 
 
 def _secret(namespace: str, name: str, data: Mapping[str, str], kind: str) -> Object:

@@ -24,7 +24,7 @@ def check_tls(settings: Settings) -> None:
     prefix = settings.prefix
     for name, mode in _USED_BY.items():
         if settings[name] and settings["tls"] != mode:
-            raise Failure(f"{prefix}{name} is for {prefix}tls: {mode}; set that, or remove it.")
+            raise Failure(f"{prefix}{name} is for {prefix}tls: {mode}", "set that, or remove it.")
     if settings["tls"] == "provided":
         domain = settings.require("domain", "a certificate is for one name")
         cert, key = (settings.require(name, f"{prefix}tls is provided") for name in ("tls_cert", "tls_key"))
@@ -36,8 +36,8 @@ def check_issuer(target: Target) -> None:
     name, kube = _cluster_issuer(target.settings), target.kube
     if name and kube and not (_has_cert_manager(target) and kube.get(_CLUSTER_ISSUER, name)):
         raise Failure(
-            f"{target.settings.prefix}tls_issuer is {name}, and there is no such ClusterIssuer; "
-            "create it first, or give an Issuer's spec."
+            f"{target.settings.prefix}tls_issuer is {name}, and there is no such ClusterIssuer",
+            "create it first, or give an Issuer's spec.",
         )
 
 

@@ -43,7 +43,7 @@ class JsonPath:
         found = [value for value in self._select(item) if value is not None]
         if len(found) > 1 or any(isinstance(value, (dict, list)) for value in found):
             what = f"{len(found)} values" if len(found) > 1 else "a list or mapping"
-            raise Failure(f"jsonPath {self.text} selects {what}; narrow it to one value.")
+            raise Failure(f"jsonPath {self.text} selects {what}", "narrow it to one value.")
         return _printed(found[0]) if found else None
 
 

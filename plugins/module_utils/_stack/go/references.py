@@ -71,19 +71,19 @@ def check_values(
             optional = any(f"{each}.".startswith(f"{walked}.") for each in guarded)
             if key not in holder and (not optional or is_near(key, holder.keys() - also_read, 0.85)):
                 names = [name for name in holder if name != "__image__"]
-                raise Failure(f"{where} refers to .Values{path}, which is not declared. {suggestion(key, names)}")
+                raise Failure(f"{where} refers to .Values{path}, which is not declared.", suggestion(key, names))
             holder = holder.get(key)
 
 
 def output_references(where: str, text: str) -> set[tuple[str, str]]:
     """The task and name of each output that is used, if it is used as the Platform allows."""
     if "<%" in text:
-        raise Failure(f"{where} holds <%, which is reserved in a task; move this text to a referenced App.")
+        raise Failure(f"{where} holds <%, which is reserved in a task", "move this text to a referenced App.")
     found = set()
     for action in actions_of(text):
         if re.search(rf"{_ROOT}\.(Release|Chart|Capabilities)\b", action):
             fix = "move it to a referenced App, or escape it as {{ `{{ .Release.Name }}` }}"
-            raise Failure(f"{where} uses {{{{ {action} }}}}, but a task is rendered before Helm runs; {fix}.")
+            raise Failure(f"{where} uses {{{{ {action} }}}}, but a task is rendered before Helm runs", f"{fix}.")
         for path in _OUTPUT.findall(action):
             problem = _misuse(action, path)
             if problem:

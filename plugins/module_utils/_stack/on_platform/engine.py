@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..._core.data import Object, dig, merge, nest
 from ..._core.errors import Failure
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_deleted
 from ..._kube.objects import annotations_of, is_ours, labels_of, name_of, namespace_of
@@ -76,7 +76,7 @@ def remove_from_platform(kube: Kube, run: Run, request: Request, project: str | 
     namespace = _namespace(kube, project, instance.body if instance else {})
     live = kube.get(INSTANCE, request.name, namespace)
     if live and not is_ours(live) and not request.adopt:
-        raise Failure(f"{INSTANCE.describe(request.name, namespace)} is not ours; set adopt: true to delete it.")
+        raise Failure(f"{INSTANCE.describe(request.name, namespace)} is not ours", "set adopt: true to delete it.")
     ensure_deleted(kube, run, INSTANCE, live)
     if live and not run.check_mode:
         Wait(run, "the Platform to delete it", deadline).watch(
@@ -88,7 +88,7 @@ def remove_from_platform(kube: Kube, run: Run, request: Request, project: str | 
 def _load(kube: Kube, request: Request) -> Stack:
     """What the files refer to, but do not hold, is taken from the Platform, so that it is checked too."""
     if not request.src and not request.template_ref:
-        raise Failure("it has no template; set src to the Stack's file or folder, or set template_ref.")
+        raise Failure("it has no template", "set src to the Stack's file or folder, or set template_ref.")
     library = Library(read_documents(request.src))
 
     def with_stored(kind: str, name: str) -> Library:
@@ -103,7 +103,7 @@ def _load(kube: Kube, request: Request) -> Stack:
     )
     stack = build_stack(request, library)
     if len(stack.tasks) > _MOST_TASKS:
-        raise Failure(f"it has {len(stack.tasks)} tasks, and the Platform takes {_MOST_TASKS}; use engine: native.")
+        raise Failure(f"it has {len(stack.tasks)} tasks, and the Platform takes {_MOST_TASKS}", "use engine: native.")
     for task in stack.tasks.values():
         library = with_stored(TEMPLATE_KINDS[task.type], dig(task.body, "templateRef.name", ""))
     stack = replace(stack, library=library)
@@ -115,7 +115,7 @@ def _namespace(kube: Kube, project: str | None, instance: Object) -> str:
     if project:
         return project_namespace(kube, project)
     if not dig(instance, "metadata.namespace"):
-        raise Failure("engine: platform needs to know the project; set project.")
+        raise Failure("engine: platform needs to know the project", "set project.")
     return str(namespace_of(instance))
 
 
@@ -153,7 +153,7 @@ def _instance(stack: Stack, variant: Variant, namespace: str, destination: Objec
             spec["destination"] = {key: {"name": destination[option]}}
     spec["destination"] = spec.get("destination") or dig(live, "spec.destination")
     if not spec["destination"]:
-        raise Failure("engine: platform needs to know where to deploy; set destination.")
+        raise Failure("engine: platform needs to know where to deploy", "set destination.")
     if request.prune_policy or dig(live, "spec.prunePolicy"):
         spec["prunePolicy"] = "Prune" if stack.prunes else "Retain"
     if request.task_timeout:
@@ -174,7 +174,7 @@ def _tasks_to_retry(run: Run, stack: Stack, live: Object | None) -> list[str]:
         if {name, "all"} & set(asked) and (task.get("type"), task.get("reason")) == (APP, "DeployFailed"):
             run.warn(f"The Platform does not retry failed app task {name}; change its parameters or its App.")
     if asked:
-        run.change(f"retry of Stack {stack.name}", None, {"tasks": asked})
+        run.change(Subject("retry", stack.name, f"retry of Stack {stack.name}"), None, {"tasks": asked})
     return asked
 
 
@@ -201,7 +201,7 @@ def _follow(kube: Kube, run: Run, wait: Wait, name: str, namespace: str) -> tupl
 
     def unsettled(items: list[Object]) -> str | None:
         if not items:
-            raise Failure("someone deleted the instance; run again to create it.")
+            raise Failure("someone deleted the instance", "run again to create it.")
         seen.update(items[0])
         if not is_current(seen) or RETRY_ANNOTATION in annotations_of(seen):
             return "the Platform has not seen the change yet"

@@ -24,14 +24,14 @@ def check_can_check(kube: Kube, run: Run, stack: Stack, project: str | None) -> 
     checked = {check["task"] for check in stack.request.health_checks}
     if checked and not (project and kube.configuration.host.endswith(_MANAGEMENT)):
         raise Failure(
-            "health_checks reach the destination through the Platform; "
-            f"set project, and set host to the Platform's URL with {_MANAGEMENT}."
+            "health_checks reach the destination through the Platform",
+            f"set project, and set host to the Platform's URL with {_MANAGEMENT}.",
         )
     for check in stack.request.health_checks:
         if stack.tasks[check["task"]].type != APP and not check.get("namespace"):
             raise Failure(
-                f"the Platform does not tell where Argo CD task {check['task']} deploys; "
-                "give its health_checks a namespace, which a kind without one ignores."
+                f"the Platform does not tell where Argo CD task {check['task']} deploys",
+                "give its health_checks a namespace, which a kind without one ignores.",
             )
     if early := [name for name, task in stack.tasks.items() if checked & set(task.depends_on)]:
         run.warn(f"The Platform starts {listed(early)} without waiting for health_checks; gate them with a hook Job.")

@@ -9,7 +9,7 @@ from ..._core.data import Object, dig, merge
 from ..._core.errors import Failure
 from ..._core.names import OURS
 from ..._core.quantity import duration_seconds
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import Kind
 from ..._kube.objects import annotations_of, is_ours, is_terminating, labels_of, name_of, namespace_of
@@ -26,12 +26,12 @@ TEMPLATE_RESOURCES = {
 def ensure_object(kube: Kube, run: Run, kind: Kind, wanted: Object, *, adopt: bool, hide: bool = False) -> None:
     """Whole objects are sent, since the Platform merges a patch's tasks and parameters by their position."""
     name, namespace = name_of(wanted), namespace_of(wanted)
-    subject = kind.describe(name, namespace)
+    subject = kind.subject(name, namespace)
 
     def attempt() -> None:
         live = kube.get(kind, name, namespace)
         if live and is_terminating(live):
-            raise Failure(f"{subject} is being deleted; wait until it is gone and run again.")
+            raise Failure(f"{subject} is being deleted", "wait until it is gone and run again.")
         # The Platform fills these in.
         spec = {**{k: v for k, v in dig(live, "spec", {}).items() if k in ("owner", "access")}, **wanted["spec"]}
         marks = {"labels": labels_of(wanted), "annotations": annotations_of(wanted)}
@@ -50,12 +50,12 @@ def ensure_object(kube: Kube, run: Run, kind: Kind, wanted: Object, *, adopt: bo
     retry_conflicts(attempt)
 
 
-def _check_replaceable(subject: str, live: Object, spec: Object, adopt: bool) -> None:
+def _check_replaceable(subject: Subject, live: Object, spec: Object, adopt: bool) -> None:
     if not is_ours(live) and not adopt:
-        raise Failure(f"{subject} exists, differs and is not ours; rename yours, or set adopt: true to replace it.")
+        raise Failure(f"{subject} exists, differs and is not ours", "rename yours, or set adopt: true to replace it.")
     for key in ("destination", "owner") if live["kind"] == INSTANCE.name else ():
         if _canonical(live["spec"].get(key)) != _canonical(spec.get(key)):
-            raise Failure(f"the {key} of {subject} cannot change; put it back, or remove the instance first.")
+            raise Failure(f"the {key} of {subject} cannot change", "put it back, or remove the instance first.")
 
 
 def _canonical(data: Any, key: str = "") -> Any:

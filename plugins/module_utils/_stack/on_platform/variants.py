@@ -116,7 +116,7 @@ def _changed(spec: Object, task: Task, request: Request) -> Object:
     for version in (dig(spec, "versions") or [spec]) if override else []:
         version.update({key: override[option] for option, key in _APP_FIELDS.items() if option in override})
         if chart and not dig(version, "config.chart"):
-            raise Failure(f"overrides gives task {task.name} a chart, but its App has none; remove that.")
+            raise Failure(f"overrides gives task {task.name} a chart, but its App has none", "remove that.")
         if chart:
             version["config"]["chart"].update(chart)
             _drop_login(version["config"]["chart"], "repoURL" in chart)
@@ -136,4 +136,4 @@ def _drop_login(chart: Object, has_moved: bool) -> None:
 
 
 def _refusal(what: str, why: str) -> Failure:
-    return Failure(f"the Platform's controller cannot honour {what}: {why}. Or use engine: native.")
+    return Failure(f"the Platform's controller cannot honour {what}: {why}.", "Or use engine: native.")

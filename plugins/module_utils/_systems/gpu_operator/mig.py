@@ -9,7 +9,7 @@ from functools import partial
 from ..._core.data import Object, dig, load_document
 from ..._core.errors import Failure, suggestion
 from ..._core.quantity import as_quantity
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.drain import running_pods
 from ..._kube.kinds import CONFIG_MAP, NODE
@@ -66,7 +66,7 @@ def ensure_layouts(kube: Kube, run: Run, layouts: Mapping[str, str]) -> list[str
             # The last change's `success` would linger, and pass for this one's.
             kube.patch(NODE, node, {"metadata": {"labels": {LAYOUT: layout, STATE: None}}})
         if node:
-            run.change(f"MIG layout of node {name}", _layout_of(node), layout)
+            run.change(Subject("MIG layout", name, f"MIG layout of node {name}"), _layout_of(node), layout)
             changed.append(name)
 
     for name, layout in layouts.items():
@@ -93,9 +93,9 @@ def refuse_failed_layouts(nodes: list[Object], names: Collection[str]) -> None:
     failed = [name_of(node) for node in nodes if name_of(node) in names and labels_of(node).get(STATE) == "failed"]
     if failed:
         raise Failure(
-            f"the MIG manager could not apply the layout of {listed(failed)}; read the log of its nvidia-mig-manager "
-            "pod. Then choose a layout that the cards support, set gpu_operator_mig_reboot, or delete that pod to have "
-            "it try again."
+            f"the MIG manager could not apply the layout of {listed(failed)}",
+            "read the log of its nvidia-mig-manager pod. Then choose a layout that the cards support, set "
+            "gpu_operator_mig_reboot, or delete that pod to have it try again.",
         )
 
 
@@ -124,7 +124,7 @@ def _node_to_change(kube: Kube, name: str, layout: str) -> Object | None:
     node = kube.get(NODE, name)
     if not node:
         nearest = suggestion(name, map(name_of, kube.find(NODE)))
-        raise Failure(f"gpu_operator_mig_nodes names {name}, which is not a node of this cluster. {nearest}")
+        raise Failure(f"gpu_operator_mig_nodes names {name}, which is not a node of this cluster.", nearest)
     if _layout_of(node) == layout:
         return None
     _check_is_idle(kube, name)
@@ -133,4 +133,4 @@ def _node_to_change(kube: Kube, name: str, layout: str) -> Object | None:
 
 def _check_is_idle(kube: Kube, name: str) -> None:
     if busy := [full_name(pod) for pod in running_pods(kube, name) if uses_gpus(pod)]:
-        raise Failure(f"the MIG layout of {name} cannot change while {listed(busy)} use its GPUs; drain it first.")
+        raise Failure(f"the MIG layout of {name} cannot change while {listed(busy)} use its GPUs", "drain it first.")

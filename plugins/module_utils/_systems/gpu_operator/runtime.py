@@ -30,14 +30,14 @@ def check_values(kube: Kube, values: Object, version: str) -> None:
     """Refuse Helm values that would void the quota."""
     if fault := _fault(kube, values, version):
         raise Failure(
-            f"with these variables {fault[0]}, {EFFECT}; {fault[1]}. "
-            "gpu_operator_cdi sets cdi.enabled, and gpu_operator_toolkit_env sets toolkit.env."
+            f"with these variables {fault[0]}, {EFFECT}",
+            f"{fault[1]}. gpu_operator_cdi sets cdi.enabled, and gpu_operator_toolkit_env sets toolkit.env.",
         )
 
 
 def check_live_policy(kube: Kube) -> None:
     if fault := live_fault(kube):
-        raise Failure(f"{fault[0]}, {EFFECT}; {fault[1]}.")
+        raise Failure(f"{fault[0]}, {EFFECT}", f"{fault[1]}.")
 
 
 def live_fault(kube: Kube) -> tuple[str, str] | None:

@@ -101,7 +101,7 @@ class Configuration:
     def _read(self, path: Path) -> str | None:
         text = files.read(path)
         if text is None and self.is_ufm:
-            raise Failure(f"there is no {path}; run this on the active UFM host, or set config_dir or backend.")
+            raise Failure(f"there is no {path}", "run this on the active UFM host, or set config_dir or backend.")
         return text
 
     def _read_record(self) -> Record:

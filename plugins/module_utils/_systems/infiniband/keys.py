@@ -21,9 +21,10 @@ def check_keys(params: Object, manager: Manager) -> None:
     gaps = _ufm_gaps(manager.settings()) if isinstance(manager, Ufm) else _opensm_gaps(Configuration(params))
     if found := list(gaps):
         raise Failure(
-            f"an untrusted private tenant is root on its machines, and could join any partition, since "
-            f"{', '.join(found)}; run site.yml with ib_fabric_profile: {PROFILES[SECURED]} and let it restart the "
-            "manager, or set tenant_trusted: true for a tenant that you trust."
+            "an untrusted private tenant is root on its machines, and could join any partition, since "
+            f"{', '.join(found)}",
+            f"run site.yml with ib_fabric_profile: {PROFILES[SECURED]} and let it restart the manager, or set "
+            "tenant_trusted: true for a tenant that you trust.",
         )
 
 

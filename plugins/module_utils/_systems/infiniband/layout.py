@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ..._core.data import Object
 from ..._core.errors import Failure
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.wait import listed
 from .base.guids import format_guid, some_guids
 from .base.model import Manager, Member, Partition, Partitions, Port, full_by_exception
@@ -75,7 +75,7 @@ def settle(manager: Manager, run: Run, layout: Layout) -> Partitions:
     for pkey in sorted({*before, *after}):
         old, new = (side.get(pkey, Partition(pkey)) for side in (before, after))
         if (old or new) and old != new:
-            run.change(f"partition {pkey:#x}", _shown(old), _shown(new))
+            run.change(Subject("partition", hex(pkey)), _shown(old), _shown(new))
             changed[pkey] = new
     manager.apply(changed)
     return after
@@ -101,16 +101,16 @@ def plan(manager: Manager, run: Run, layout: Layout) -> Partitions:
 def _check_isolation(manager: Manager, guids: list[int]) -> None:
     membership = manager.default_membership(guids)
     if full := full_by_exception(manager, guids):
-        raise Failure(f"port {some_guids(full)} is a full member of the default partition; {EXCEPTION_FIX}.")
+        raise Failure(f"port {some_guids(full)} is a full member of the default partition", f"{EXCEPTION_FIX}.")
     if membership == "unknown":
         raise Failure(
-            "the manager does not say whether the default partition is limited, so no partition is known to isolate; "
-            "wait until it has started, or upgrade UFM to 6.19 or later."
+            "the manager does not say whether the default partition is limited, so no partition is known to isolate",
+            "wait until it has started, or upgrade UFM to 6.19 or later.",
         )
     if membership != "limited":
         raise Failure(
-            "the default partition is full, so tenants would reach each other whatever their PKeys; run site.yml "
-            "with ib_fabric_profile: bare_metal_cloud, and let it restart the manager."
+            "the default partition is full, so tenants would reach each other whatever their PKeys",
+            "run site.yml with ib_fabric_profile: bare_metal_cloud, and let it restart the manager.",
         )
 
 
@@ -133,12 +133,13 @@ def _after_removals(before: Partitions, layout: Layout) -> dict[int, Partition]:
         if wanted.new and (unknown or live.groups):
             raise Failure(
                 f"partition {wanted.pkey:#x} exists already, with ports that are not ours "
-                f"({some_guids(unknown) or listed([*live.groups])}); choose another PKey or range, or remove it."
+                f"({some_guids(unknown) or listed([*live.groups])})",
+                "choose another PKey or range, or remove it.",
             )
         if taken := strangers.intersection(wanted.rivals):
             raise Failure(
-                f"partition {wanted.pkey:#x} exists already, with another tenant's ports ({some_guids(taken)}); "
-                f"onboard that tenant first, with tenant_ib_pkey: {wanted.pkey:#x}, or choose another PKey."
+                f"partition {wanted.pkey:#x} exists already, with another tenant's ports ({some_guids(taken)})",
+                f"onboard that tenant first, with tenant_ib_pkey: {wanted.pkey:#x}, or choose another PKey.",
             )
         if not wanted.append:
             after[wanted.pkey] = replace(live.without(strangers), groups={})
@@ -155,7 +156,7 @@ def _admitted(
 
     def leave_out(culprits: Collection[int], cause: str, fix: str) -> None:
         if culprits and not wanted.best_effort:
-            raise Failure(f"port {some_guids(culprits)} {cause}; {fix}.")
+            raise Failure(f"port {some_guids(culprits)} {cause}", f"{fix}.")
         if culprits:
             run.warn(f"Port {some_guids(culprits)} {cause}, so it was not put in partition {wanted.pkey:#x}; {fix}.")
             guids.difference_update(culprits)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import re
 import secrets
+from pathlib import Path
 
 from ..._core.data import Object
 from ..._core.errors import Failure
-from ..._core.run import HIDDEN, Run
+from ..._core.run import HIDDEN, Run, Subject
 from .base import files
 from .base.guids import format_guid, format_guids, parse_guids
 from .base.pkeys import DEFAULT_PARTITION
@@ -43,10 +44,10 @@ def apply_profile(config: Configuration, run: Run, params: Object) -> bool:
     after = _view(config)
     edited = [name for name, settings in config.files.items() if settings.text != (config.saved[name] or "")]
     for name in edited:
-        run.change(str(config.paths[name]), *_sides(before[name], after[name]))
+        run.change(_file(config.paths[name]), *_sides(before[name], after[name]))
     config.record.profile = params["profile"]
     if recorded.profile != params["profile"]:
-        run.change("the profile", recorded.profile or None, params["profile"])
+        run.change(Subject("profile", params["profile"], "the profile"), recorded.profile or None, params["profile"])
     if not config.restart_required:
         # The restart has happened, so a later outage must not look like a reason to go back to the backup.
         config.record.outdated = None
@@ -58,10 +59,10 @@ def apply_profile(config: Configuration, run: Run, params: Object) -> bool:
 def restore_backup(config: Configuration, run: Run) -> bool:
     backup = {name: files.read(config.ours / f"{name}.backup") for name in config.paths}
     if None in backup.values() or config.record.outdated is None:
-        raise Failure("there is no backup to go back to, since the manager has run with these files; see its log.")
+        raise Failure("there is no backup to go back to, since the manager has run with these files", "see its log.")
     edited = {name: text or "" for name, text in backup.items() if text != (config.saved[name] or "")}
     for name in edited:
-        run.change(str(config.paths[name]), {"version": "current"}, {"version": "backup"})
+        run.change(_file(config.paths[name]), {"version": "current"}, {"version": "backup"})
     if edited and not run.check_mode:
         config.record.profile, config.record.outdated = config.record.earlier_profile, config.processes
         config.save_record()
@@ -97,13 +98,13 @@ def _current_level(config: Configuration, opensm: OpenSM | None) -> int:
 def _check_request(params: Object, level: int, current: int) -> None:
     if level < current and params["confirm_downgrade"] != params["profile"]:
         raise Failure(
-            f"this is weaker than {PROFILES[current]}, which the fabric has; "
-            f"to go on, set confirm_downgrade: {params['profile']}."
+            f"this is weaker than {PROFILES[current]}, which the fabric has",
+            f"to go on, set confirm_downgrade: {params['profile']}.",
         )
     if params["clear_keys"] and level == SECURED:
-        raise Failure("clear_keys would undo this profile; choose a weaker one, or use rotate_keys.")
+        raise Failure("clear_keys would undo this profile", "choose a weaker one, or use rotate_keys.")
     if params["rotate_keys"] and level < SECURED:
-        raise Failure(f"only {PROFILES[SECURED]} sets keys; choose it, or leave rotate_keys out.")
+        raise Failure(f"only {PROFILES[SECURED]} sets keys", "choose it, or leave rotate_keys out.")
 
 
 def _given_keys(params: Object, config: Configuration) -> dict[str, int]:
@@ -112,10 +113,10 @@ def _given_keys(params: Object, config: Configuration) -> dict[str, int]:
         if typed in (None, ""):
             continue
         if not isinstance(typed, str) or not re.fullmatch(r"(?i)0x[0-9a-f]{1,16}|[0-9a-f]{16}", typed.strip()):
-            raise Failure(f"management_keys.{name} must be 0x and up to 16 hexadecimal digits; quote it.")
+            raise Failure(f"management_keys.{name} must be 0x and up to 16 hexadecimal digits", "quote it.")
         given[name] = int(typed, 16)
         if given[name] in (0, 1) or (given[name] == ALL_ONES and not config.is_ufm):
-            raise Failure(f"management_keys.{name} is a value that everyone knows; give a random one.")
+            raise Failure(f"management_keys.{name} is a value that everyone knows", "give a random one.")
     return given
 
 
@@ -128,13 +129,13 @@ def _harden(config: Configuration, control: Control, given: dict[str, int], rota
     if config.is_randomized(control.key):
         if name in given:
             raise Failure(
-                f"{GV} has randomize_sa_key = true, so UFM chooses the key; leave management_keys.sa_key out."
+                f"{GV} has randomize_sa_key = true, so UFM chooses the key", "leave management_keys.sa_key out."
             )
         return
     if live and given.get(name, live) != live and name not in rotate:
         raise Failure(
-            f"management_keys.{name} is not the key in use, and a change can lock the manager out; "
-            f"correct it, or set rotate_keys: [{name}]."
+            f"management_keys.{name} is not the key in use, and a change can lock the manager out",
+            f"correct it, or set rotate_keys: [{name}].",
         )
     kept = None if name in rotate else live or config.record.keys.get(name)
     config.record.keys[name] = given.get(name) or kept or 2 + secrets.randbelow(ALL_ONES - 2)
@@ -155,8 +156,8 @@ def _set_allowed_sms(config: Configuration, params: Object, level: int) -> None:
     guids = given or config.allowed_sms()
     if (given or level == SECURED) and (not guids or (own and own not in guids)):
         raise Failure(
-            f"allowed_sm_guids must list the port GUID of every UFM, standby too; each is the guid in its {SM}"
-            f"{f', here {format_guid(own)}' if own else ''}."
+            "allowed_sm_guids must list the port GUID of every UFM, standby too",
+            f"each is the guid in its {SM}{f', here {format_guid(own)}' if own else ''}.",
         )
     if guids != config.allowed_sms():
         config.files[SM].set("allowed_sm_guids", ",".join(format_guids(guids)))
@@ -166,7 +167,8 @@ def _set_topology(config: Configuration, wanted: bool | None) -> None:
     if wanted and not config.has_topology():
         raise Failure(
             f"static_topology would leave every link out of the fabric, since {config.folder}/opensm/topoconfig.conf "
-            "lists none; have UFM generate that file first."
+            "lists none",
+            "have UFM generate that file first.",
         )
     if wanted is not None:
         config.set(STATIC_TOPOLOGY.settings[0], str(wanted).lower())
@@ -193,3 +195,7 @@ def _sides(before: Object, after: Object) -> tuple[Object, Object]:
         return {name: secret if name in KEYS else side[name] for name in changed if side[name] is not None}
 
     return shown(before, HIDDEN), shown(after, "(hidden, changed)")
+
+
+def _file(path: Path) -> Subject:
+    return Subject("file", str(path), str(path))

@@ -27,7 +27,7 @@ def queue_request(params: Object) -> QueueRequest:
         if params[option]:
             duration_seconds(option, params[option])
     if abs(params["priority"] or 0) >= 2**31:
-        raise Failure(f"priority is {params['priority']}; write a number of at most nine digits.")
+        raise Failure(f"priority is {params['priority']}", "write a number of at most nine digits.")
     given = {field: params[option] for option, field in _FIELDS.items() if params[option] is not None}
     labels = params["labels"] or {}
     return QueueRequest(

@@ -31,8 +31,8 @@ class QueueRequest:
 def require_kai(kube: Kube) -> None:
     if not kube.kind(QUEUE.api_version, QUEUE.name):
         raise Failure(
-            f"KAI Scheduler is not installed on {kube.configuration.host} (it serves no {QUEUE.api_version} Queue); "
-            "install it, or point the kubeconfig at the host cluster."
+            f"KAI Scheduler is not installed on {kube.configuration.host} (it serves no {QUEUE.api_version} Queue)",
+            "install it, or point the kubeconfig at the host cluster.",
         )
 
 
@@ -64,7 +64,7 @@ def write_queue(kube: Kube, run: Run, request: QueueRequest, live: Object | None
         queue = kube.patch(QUEUE, live, changes)
     elif not run.check_mode:
         queue = kube.create(QUEUE, queue)
-    run.change(QUEUE.describe(request.name), before, after)
+    run.change(QUEUE.subject(request.name), before, after)
     return queue
 
 
@@ -74,10 +74,10 @@ def remove_queue(kube: Kube, run: Run, name: str, *, leaving: str = "") -> None:
     if live is None:
         return
     if children := children_of(kube, name):
-        raise Failure(f"queue {name} still has children ({listed(children)}); delete or move them first.")
+        raise Failure(f"queue {name} still has children ({listed(children)})", "delete or move them first.")
     if workloads := [each for each in workloads_of(kube, name) if not each.startswith(f"{leaving}/")]:
-        raise Failure(f"queue {name} still has workloads ({listed(workloads)}); delete them first.")
-    if run.change(QUEUE.describe(name), live.get("spec", {}), None):
+        raise Failure(f"queue {name} still has workloads ({listed(workloads)})", "delete them first.")
+    if run.change(QUEUE.subject(name), live.get("spec", {}), None):
         kube.delete(QUEUE, live)
 
 
@@ -94,8 +94,8 @@ def check_can_have_children(kube: Kube, name: str) -> None:
     workloads = [] if children_of(kube, name) else workloads_of(kube, name)
     if workloads:
         raise Failure(
-            f"parent queue {name} has workloads ({listed(workloads)}), and KAI runs none from a queue with children; "
-            "move them to another queue or choose another parent."
+            f"parent queue {name} has workloads ({listed(workloads)}), and KAI runs none from a queue with children",
+            "move them to another queue or choose another parent.",
         )
 
 
@@ -130,10 +130,10 @@ def _check_parent(kube: Kube, name: str, parent: str, *, is_moving: bool) -> Non
     ancestor: str | None = parent
     while ancestor:
         if ancestor in line:
-            raise Failure(f"parent {parent} makes a cycle ({' > '.join([*line, ancestor])}); choose another parent.")
+            raise Failure(f"parent {parent} makes a cycle ({' > '.join([*line, ancestor])})", "choose another parent.")
         queue = kube.get(QUEUE, ancestor)
         if queue is None:
-            raise Failure(f"parent queue {ancestor} does not exist, so KAI would ignore {line[-1]}; create it first.")
+            raise Failure(f"parent queue {ancestor} does not exist, so KAI would ignore {line[-1]}", "create it first.")
         line.append(ancestor)
         ancestor = dig(queue, "spec.parentQueue")
     if is_moving:

@@ -28,23 +28,23 @@ def amount(what: str, resource: str, value: object, *, may_be_unlimited: bool = 
     quantity = as_quantity(value)
     if quantity is None or quantity < 0:
         examples = _EXAMPLES[resource] + (", or unlimited" if may_be_unlimited else "")
-        raise Failure(f"{what} is {shown(value)}; write an amount of zero or more, like {examples}.")
+        raise Failure(f"{what} is {shown(value)}", f"write an amount of zero or more, like {examples}.")
     if resource != "memory" and re.search(r"([MGTPE]|[KMGTPE]i)$", str(value).strip()):
-        raise Failure(f"{what} is {shown(value)}, which has a unit of memory; write it like {_EXAMPLES[resource]}.")
+        raise Failure(f"{what} is {shown(value)}, which has a unit of memory", f"write it like {_EXAMPLES[resource]}.")
     if resource == "gpu" and str(value).strip().endswith("m") and 0 < quantity < Decimal("0.01"):
-        raise Failure(f"{what} is {shown(value)}, which means {plain(quantity)} of one GPU; write it like 4 or 0.5.")
+        raise Failure(f"{what} is {shown(value)}, which means {plain(quantity)} of one GPU", "write it like 4 or 0.5.")
     converted = quantity * _PER_UNIT[resource]
     if resource == "memory" and 0 < converted < 1:
-        raise Failure(f"{what} is {shown(value)}, which is under one megabyte; add a unit, as in 64Gi.")
+        raise Failure(f"{what} is {shown(value)}, which is under one megabyte", "add a unit, as in 64Gi.")
     if converted > _LARGEST:
-        raise Failure(f"{what} is {shown(value)}, more than any cluster has; lower it.")
+        raise Failure(f"{what} is {shown(value)}, more than any cluster has", "lower it.")
     return plain(converted)
 
 
 def weight(what: str, value: object) -> float:
     quantity = as_quantity(value)
     if quantity is None or not 0 <= quantity <= _LARGEST:
-        raise Failure(f"{what} is {shown(value)}; write a number, zero or more, like 1.")
+        raise Failure(f"{what} is {shown(value)}", "write a number, zero or more, like 1.")
     return plain(quantity)
 
 
@@ -86,7 +86,9 @@ def exceeds(quota: float, limit: float) -> bool:
 def _check_quota_within_limit(resource: str, share: Object) -> None:
     if exceeds(share["quota"], share["limit"]):
         quota, limit = (_spelt(resource, share[key]) for key in ("quota", "limit"))
-        raise Failure(f"{resource}.quota ({quota}) is above {resource}.limit ({limit}); lower one or raise the other.")
+        raise Failure(
+            f"{resource}.quota ({quota}) is above {resource}.limit ({limit})", "lower one or raise the other."
+        )
 
 
 def _spelt(resource: str, number: float) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._core.data import Object
 from ..._core.errors import Failure
-from ..._core.run import HIDDEN, Deadline, Run, masked
+from ..._core.run import HIDDEN, Deadline, Run, Subject, masked
 from ..._kube.wait import Wait
 from . import files, system, web
 
@@ -72,7 +72,7 @@ def ensure_installed(run: Run, node: Node, join_url: str, token: str, deadline: 
     record = files.read_record()
     before = {key: record[key] for key in ("version", "kubernetes_version")} if node.step == "upgrade" else None
     after = {"version": node.version, "kubernetes_version": node.kubernetes_version}
-    if not run.change(f"control plane of {node.name}", before, after):
+    if not run.change(Subject("control plane", node.name, f"control plane of {node.name}"), before, after):
         return
     if node.step == "upgrade":
         _wait_for_peers(run, node, deadline)
@@ -101,7 +101,12 @@ def ensure_installed(run: Run, node: Node, join_url: str, token: str, deadline: 
 
 def ensure_reset(run: Run, deadline: Deadline) -> None:
     record = files.read_record()
-    if (record or files.HOME.exists()) and run.change("control plane", {"cluster": record.get("cluster")}, None):
+    if (record or files.HOME.exists()) and run.change(
+        Subject("control plane", str(record.get("cluster")), "control plane"),
+        {"cluster": record.get("cluster")},
+        None,
+        destroys=True,
+    ):
         if files.VCLUSTER_UNIT.exists():
             system.systemctl("stop", UNIT)
         if files.VCLUSTER_JOIN_SCRIPT.exists():
@@ -117,11 +122,11 @@ def _ensure_configured(run: Run, node: Node, deadline: Deadline) -> None:
     old = {path: files.read(path) for path in node.settings}
     changed = [path for path, text in node.settings.items() if text != old[path]]
     for path in changed:
-        run.change(f"file {path}", *_sides(path, old[path], node.settings[path]))
+        run.change(Subject("file", str(path)), *_sides(path, old[path], node.settings[path]))
     # The record is written last, so a run that stopped between the files and the restart is finished here.
     must_restart = bool(changed) or files.read_record().get("applied") != node.digest
     if must_restart:
-        run.change(f"service {UNIT}", {"settings": "old"}, {"settings": "new"})
+        run.change(Subject("service", UNIT), {"settings": "old"}, {"settings": "new"}, disrupts=True)
     if run.check_mode:
         return
     if not must_restart:
@@ -137,7 +142,7 @@ def _ensure_configured(run: Run, node: Node, deadline: Deadline) -> None:
         except Failure:
             outcome = "but it is not ready with them either"
         raise Failure(
-            f"the new settings failed. This node has its old ones back, {outcome}. Cause: {failure}"
+            "the new settings failed.", f"This node has its old ones back, {outcome}. Cause: {failure}"
         ) from None
     _record_success(node)
 
@@ -189,7 +194,7 @@ def _wait_until_ready(run: Run, deadline: Deadline, *, as_node: bool = False) ->
     def missing() -> str | None:
         state = system.unit_state(UNIT)
         if state["ActiveState"] == "failed" or int(state["NRestarts"]) - restarts_before >= _MOST_RESTARTS:
-            raise Failure(f"{UNIT} keeps failing. Fix the cause and run again.\n{system.journal(UNIT)}")
+            raise Failure(f"{UNIT} keeps failing.", f"Fix the cause and run again.\n{system.journal(UNIT)}")
         if not files.VCLUSTER_KUBECONFIG.exists():
             return f"there is no {files.VCLUSTER_KUBECONFIG} yet"
         is_joining = as_node and not files.KUBELET_CONFIG.exists()

@@ -78,7 +78,7 @@ def exclusively(run: Run) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Failure("another run is still at work on this machine; wait for it and run again.") from None
+            raise Failure("another run is still at work on this machine", "wait for it and run again.") from None
         yield
 
 

@@ -24,5 +24,5 @@ def read_platform(given: Object | None) -> Object:
         return {}
     for key, value in platform.items():
         if not re.fullmatch(r"[-\w.:/+=\[\]]+", value, re.ASCII):
-            raise Failure(f"vcluster_standalone_platform.{key} is missing or has spaces or quotes in it; correct it.")
+            raise Failure(f"vcluster_standalone_platform.{key} is missing or has spaces or quotes in it", "correct it.")
     return platform

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..._core.errors import Failure
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from . import files
 
 SYSCTL_FILE = Path("/etc/sysctl.d/90-gpufleet.conf")
@@ -34,7 +34,7 @@ def unit_state(unit: str) -> dict[str, str]:
 def ensure_running(run: Run, unit: str) -> None:
     state = unit_state(unit)
     before = {"enabled": state["UnitFileState"] == "enabled", "running": state["ActiveState"].startswith("activ")}
-    if not all(before.values()) and run.change(f"service {unit}", before, dict.fromkeys(before, True)):
+    if not all(before.values()) and run.change(Subject("service", unit), before, dict.fromkeys(before, True)):
         systemctl("enable", "--now", "--no-block", unit)
 
 
@@ -65,7 +65,7 @@ def _run(what: str, command: Sequence[str], stdin: str, seconds: float) -> str:
         text = output.read().decode(errors="replace")
     if fault:
         tail = "\n".join(text.splitlines()[-_TAIL_LINES:])
-        raise Failure(f"{what} {fault}. Fix the cause and run again. Its last lines:\n{tail}")
+        raise Failure(f"{what} {fault}.", f"Fix the cause and run again. Its last lines:\n{tail}")
     return text
 
 
@@ -74,9 +74,11 @@ def ensure_sysctls(run: Run) -> None:
     paths = {name: Path("/proc/sys", *name.split(".")) for name in LEAST_SYSCTLS}
     live = {name: int(path.read_text()) for name, path in paths.items()}
     wanted = {name: max(live[name], least) for name, least in LEAST_SYSCTLS.items()}
-    if live != wanted and run.change("kernel settings", live, wanted):
+    if live != wanted and run.change(Subject("sysctl", "all", "kernel settings"), live, wanted):
         for name, path in paths.items():
             path.write_text(f"{wanted[name]}\n")
     before, after = files.read(SYSCTL_FILE), "".join(f"{name} = {value}\n" for name, value in wanted.items())
-    if before != after and run.change(f"file {SYSCTL_FILE}", before.splitlines() or None, after.splitlines()):
+    if before != after and run.change(
+        Subject("file", str(SYSCTL_FILE)), before.splitlines() or None, after.splitlines()
+    ):
         files.write(SYSCTL_FILE, after, 0o644)

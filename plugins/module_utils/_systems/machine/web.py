@@ -13,13 +13,13 @@ from ansible.module_utils.urls import Request
 
 from ..._core.errors import Failure
 from ..._core.names import host_and_port
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._kube.wait import Wait
 from . import files
 
 API_PORT = 8443
 LARGEST_BYTES = 4 * 1024**3
-_PATIENCE_SECONDS = 30
+_RETRY_SECONDS = 30
 _CHUNK_BYTES = 1024**2
 
 
@@ -31,15 +31,15 @@ def ensure_verified(run: Run, path: Path, url: str, sha256: str, ca: str, deadli
             draft.unlink(missing_ok=True)
         return
     source = _without_secrets(url) if url else "the copy of the local file"
-    if not run.change(f"file {path}", None, {"from": source, "sha256": sha256}):
+    if not run.change(Subject("file", str(path)), None, {"from": source, "sha256": sha256}):
         return
     try:
         if url:
             download(run, url, draft, ca, deadline)
         if (found := _sha256(draft)) != sha256:
             raise Failure(
-                f"{path.name}: {source} has SHA-256 {found}, not {sha256}. It was deleted and nothing ran; "
-                "check the version, the source and the sha256."
+                f"{path.name}: {source} has SHA-256 {found}, not {sha256}. It was deleted and nothing ran",
+                "check the version, the source and the sha256.",
             )
         # The installer may copy the binary with the mode that it has.
         draft.chmod(0o700)
@@ -56,16 +56,16 @@ def download(run: Run, url: str, path: Path, ca: str, deadline: Deadline) -> Non
         try:
             context.load_verify_locations(cadata=ca)
         except (ssl.SSLError, TypeError):
-            raise Failure(f"the CA for {shown} is not a PEM certificate; correct it.") from None
+            raise Failure(f"the CA for {shown} is not a PEM certificate", "correct it.") from None
 
     def attempt() -> str | None:
         files.write(path, "")
         try:
-            with Request(use_netrc=False).open("GET", url, timeout=_PATIENCE_SECONDS, context=context) as response:
+            with Request(use_netrc=False).open("GET", url, timeout=_RETRY_SECONDS, context=context) as response:
                 _save(response, path, shown, deadline)
         except urllib.error.HTTPError as error:
             if error.code != 429 and error.code < 500:
-                raise Failure(f"{shown} answered {error.code}; check the address and the version.") from None
+                raise Failure(f"{shown} answered {error.code}", "check the address and the version.") from None
             return f"it answered {error.code}"
         except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
@@ -75,7 +75,7 @@ def download(run: Run, url: str, path: Path, ca: str, deadline: Deadline) -> Non
         return None
 
     advice = "Check that this machine can reach that address."
-    Wait(run, shown, Deadline(min(_PATIENCE_SECONDS, deadline.remaining)), lambda: advice).poll(attempt)
+    Wait(run, shown, Deadline(min(_RETRY_SECONDS, deadline.remaining)), lambda: advice).poll(attempt)
 
 
 def api_fault(host: str) -> str | None:
@@ -101,9 +101,9 @@ def _save(response: http.client.HTTPResponse, path: Path, shown: str, deadline: 
         while chunk := response.read(_CHUNK_BYTES):
             file.write(chunk)
             if file.tell() + (response.length or 0) > LARGEST_BYTES:
-                raise Failure(f"{shown} is over {LARGEST_BYTES // 1024**3} GiB; check the address.")
+                raise Failure(f"{shown} is over {LARGEST_BYTES // 1024**3} GiB", "check the address.")
             if not deadline.remaining:
-                raise Failure(f"{shown} did not arrive in {deadline.seconds:g} s; raise the timeout.")
+                raise Failure(f"{shown} did not arrive in {deadline.seconds:g} s", "raise the timeout.")
     if response.length:
         raise ConnectionError("the connection broke off")
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..._core.errors import Failure
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from . import files, system, web
 
 _OWN_FLAGS = ("--node-name", "--reset-only", "--skip-join")
@@ -25,10 +25,10 @@ def read_flags(given: Sequence[str]) -> list[str]:
     try:
         flags = [word for item in given for word in (shlex.split(item) if item.lstrip().startswith("-") else [item])]
     except ValueError:
-        raise Failure("a join flag has a quote that is not closed; correct it.") from None
+        raise Failure("a join flag has a quote that is not closed", "correct it.") from None
     for flag in flags:
         if flag.partition("=")[0] in _OWN_FLAGS:
-            raise Failure(f"with {flag} the machine would not join under its inventory name; remove that join flag.")
+            raise Failure(f"with {flag} the machine would not join under its inventory name", "remove that join flag.")
     return list(filter(str.strip, flags))
 
 
@@ -39,7 +39,7 @@ def ensure_joined(
     # The script resets a node before it joins it, so it must never run on a joined one.
     if files.KUBELET_CONFIG.exists():
         system.ensure_running(run, "kubelet.service")
-    elif run.change(f"membership of {name}", None, {"cluster": cluster}):
+    elif run.change(Subject("membership", name, f"membership of {name}"), None, {"cluster": cluster}):
         was_interrupted = bool(files.read_record())
         _fetch_script(run, invitation, deadline)
         files.write_record(role="worker", cluster=cluster)
@@ -51,14 +51,19 @@ def ensure_joined(
 
 def register_again(run: Run) -> None:
     """A kubelet creates its Node only when it starts. Its containers outlive the restart."""
-    if run.change("service kubelet.service", {"registered": False}, {"registered": True}):
+    if run.change(Subject("service", "kubelet.service"), {"registered": False}, {"registered": True}):
         system.systemctl("restart", "kubelet.service")
 
 
 def ensure_reset(run: Run, name: str, cluster: str, invitation: Invitation, deadline: Deadline) -> None:
     if not files.KUBELET_CONFIG.exists() and not files.read_record():
         return
-    if run.change(f"membership of {name}", {"cluster": files.read_record().get("cluster", "")}, None):
+    if run.change(
+        Subject("membership", name, f"membership of {name}"),
+        {"cluster": files.read_record().get("cluster", "")},
+        None,
+        destroys=True,
+    ):
         # The script is kept from the join, so that a reset works when the cluster is gone.
         if not files.JOIN_SCRIPT.exists():
             _fetch_script(run, invitation, deadline)
@@ -66,14 +71,14 @@ def ensure_reset(run: Run, name: str, cluster: str, invitation: Invitation, dead
         files.write_record(role="worker", cluster=cluster, leaving_as=name)
         system.run_script("the join script's reset", files.JOIN_SCRIPT, ["--reset-only"], deadline)
         if files.KUBELET_CONFIG.exists():
-            raise Failure(f"the reset left {files.KUBELET_CONFIG} behind; reinstall the machine.")
+            raise Failure(f"the reset left {files.KUBELET_CONFIG} behind", "reinstall the machine.")
         system.SYSCTL_FILE.unlink(missing_ok=True)
         files.forget()
 
 
 def _fetch_script(run: Run, invitation: Invitation, deadline: Deadline) -> None:
     if not invitation.token or not invitation.url.startswith("https://"):
-        raise Failure("the join script is needed; give a token and the cluster's https:// join_url.")
+        raise Failure("the join script is needed", "give a token and the cluster's https:// join_url.")
     draft = files.JOIN_SCRIPT.with_suffix(".part")
     web.download(run, f"{invitation.url}/node/join?token={invitation.token}", draft, invitation.ca, deadline)
     draft.replace(files.JOIN_SCRIPT)

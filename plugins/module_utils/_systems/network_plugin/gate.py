@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..._core.errors import Failure
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.wait import listed
 from .probe import probe
@@ -18,16 +18,21 @@ def require_enforcement(kube: Kube, run: Run, nodes: Collection[str], image: str
     """Probe the nodes, which a preview only plans. The prefix is that of the caller's variables."""
     word = f"{prefix}network_policy_enforced: true"
     if not nodes:
-        raise Failure(f"{who} relies on network policy, and no node is ready for the probe; wait, or set {word}.")
+        raise Failure(f"{who} relies on network policy, and no node is ready for the probe", f"wait, or set {word}.")
     # A store that cannot be read is refused before any pod starts.
     read_results(kube)
     if not run.check_mode:
         outcome = probe(kube, run, nodes, image)
         if faults := faults_of(outcome.results):
-            raise Failure(f"{who} relies on network policy, which does not work: {on_nodes(faults)}; {ENFORCE_FIX}.")
+            raise Failure(f"{who} relies on network policy, which does not work: {on_nodes(faults)}", f"{ENFORCE_FIX}.")
         if outcome.obstacles:
             raise Failure(
-                f"{who} relies on network policy, which could not be probed: {on_nodes(outcome.obstacles)}; "
-                f"check the node, set {prefix}probe_image to a BusyBox that it can pull, or set {word} to vouch for it."
+                f"{who} relies on network policy, which could not be probed: {on_nodes(outcome.obstacles)}",
+                f"check the node, set {prefix}probe_image to a BusyBox that it can pull, or set {word} to vouch for "
+                "it.",
             )
-    run.change(f"the proof of network policy on {listed(sorted(nodes))}", None, {"image": image})
+    run.change(
+        Subject("probe", ",".join(sorted(nodes)), f"the proof of network policy on {listed(sorted(nodes))}"),
+        None,
+        {"image": image},
+    )

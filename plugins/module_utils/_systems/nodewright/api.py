@@ -51,8 +51,8 @@ def discover(kube: Kube, labels: str = "") -> tuple[Api | None, list[Object]]:
 
 def not_installed(kube: Kube) -> Failure:
     return Failure(
-        f"NodeWright's operator is not installed on {kube.configuration.host}; "
-        "install it with the role gpufleet.tenancy.nodewright."
+        f"NodeWright's operator is not installed on {kube.configuration.host}",
+        "install it with the role gpufleet.tenancy.nodewright.",
     )
 
 
@@ -96,8 +96,8 @@ def check_fields_are_served(kube: Kube, kind: Kind, spec: Object) -> None:
     dropped = [path for each in schemas for path in _dropped(spec, dig(each, "schema.openAPIV3Schema.properties.spec"))]
     if dropped:
         raise Failure(
-            f"this cluster's {kind.name} has no field {listed(dropped)}, so the setting would have no effect; "
-            "upgrade NodeWright, or leave it out."
+            f"this cluster's {kind.name} has no field {listed(dropped)}, so the setting would have no effect",
+            "upgrade NodeWright, or leave it out.",
         )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from ..._core.data import Object, dig, merge
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_deleted, ensure_spec
 from ..._kube.objects import annotations_of, is_ours, is_terminating, labels_of, name_of
@@ -74,7 +74,11 @@ def apply(kube: Kube, run: Run, api: Api, request: Request, live: Object | None,
         forget_resource(kube, run, api, name, nodes)
     _record(run, new, request, live, switches, is_edited=is_edited)
     if live and (edit.restarted or edit.retries or edit.recounts or cut_short):
-        if run.change(f"the progress of {name}", {}, {"run": sorted(edit.restarted) or "what is unfinished"}):
+        if run.change(
+            Subject("rollout", name, f"the progress of {name}"),
+            {},
+            {"run": sorted(edit.restarted) or "what is unfinished"},
+        ):
             marker = json.dumps({"packages": sorted(edit.restarted), "paused": switches["pause"]})
             _write(kube, api, request, spec, {**annotations, api.key("pause"): "true", RESTARTING: marker})
             start_over(kube, api, name, edit.restarted, namespace, policy)
@@ -107,14 +111,14 @@ def remove_policy(kube: Kube, run: Run, api: Api, name: str) -> None:
 def _checked_spec(request: Request, live: Object | None) -> Object:
     if live is None:
         if request.spec is None:
-            raise Failure("it does not exist; give packages and a node_selector to create it.")
+            raise Failure("it does not exist", "give packages and a node_selector to create it.")
         return request.spec
     if request.spec is None:
         check_may_touch(live, adopt=request.adopt)
         return dict(dig(live, "spec", {}))
     check_may_rewrite(live, request.labels, adopt=request.adopt)
     if is_terminating(live):
-        raise Failure(f"{live['kind']} {request.name} is being deleted; finish that with state: absent first.")
+        raise Failure(f"{live['kind']} {request.name} is being deleted", "finish that with state: absent first.")
     return request.spec
 
 
@@ -123,21 +127,23 @@ def _checked_policy(kube: Kube, api: Api, request: Request, spec: Object) -> Obj
         existing = kube.get(api.policy_kind, request.name)
         if existing and not is_ours(existing):
             raise Failure(
-                f"DeploymentPolicy {request.name} exists, and others' resources may depend on it; "
-                f"choose another name, or use it as it is with deployment_policy: {request.name}."
+                f"DeploymentPolicy {request.name} exists, and others' resources may depend on it",
+                f"choose another name, or use it as it is with deployment_policy: {request.name}.",
             )
         return request.policy
     policy = policy_of(kube, api, spec)
     if policy is None:
-        raise Failure(f"DeploymentPolicy {spec['deploymentPolicy']} does not exist; create it, or use rollout instead.")
+        raise Failure(
+            f"DeploymentPolicy {spec['deploymentPolicy']} does not exist", "create it, or use rollout instead."
+        )
     return policy
 
 
 def _check_reach(kube: Kube, run: Run, request: Request, new: Fleet, *, is_edited: bool) -> None:
     if not new.nodes and request.spec and not request.allow_no_nodes:
         raise Failure(
-            f"no node matches {json.dumps(new.spec.get('nodeSelectors', {}))}, which NodeWright would call complete; "
-            "correct the selector, or set allow_no_nodes: true for nodes that are yet to join."
+            f"no node matches {json.dumps(new.spec.get('nodeSelectors', {}))}, which NodeWright would call complete",
+            "correct the selector, or set allow_no_nodes: true for nodes that are yet to join.",
         )
     if not is_edited:
         return
@@ -179,8 +185,9 @@ def _check_failed_uninstalls(run: Run, old: Fleet, new: Fleet, abandoned: Collec
     half_removed = [node.name for node in old.failed if any(map(is_given_up, node.failures))]
     if unnamed := [node for node in half_removed if node not in abandoned]:
         raise Failure(
-            f"an uninstall failed on {listed(unnamed)}, and going on would give it up, not repeat it; clean those "
-            f"hosts yourself and set abandon_nodes: [{', '.join(half_removed)}], or take uninstall.apply back."
+            f"an uninstall failed on {listed(unnamed)}, and going on would give it up, not repeat it",
+            f"clean those hosts yourself and set abandon_nodes: [{', '.join(half_removed)}], or take uninstall.apply "
+            "back.",
         )
     if half_removed:
         run.warn(f"A failed uninstall is given up, not repeated; check {listed(half_removed)}.")
@@ -215,7 +222,7 @@ def _record(
     }
     after = {"labels": labels, **switches, "spec": new_spec}
     if is_edited or before != after:
-        run.change(new.api.kind.describe(new.name), before, after)
+        run.change(new.api.kind.subject(new.name), before, after)
 
 
 def _write(kube: Kube, api: Api, request: Request, spec: Object, annotations: Object) -> None:

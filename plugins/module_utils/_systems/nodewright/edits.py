@@ -93,14 +93,15 @@ def _keep_to_batches(edit: Edit, new: Fleet) -> None:
     for name in list(edit.in_place):
         if new.is_leaving(name):
             raise Failure(
-                f"NodeWright would uninstall {name}, with any drains and other changes, {everywhere}; use "
-                "state: uninstalled (for a tenant, remove the entry), which removes every package in batches, "
-                "or set all_at_once: true."
+                f"NodeWright would uninstall {name}, with any drains and other changes, {everywhere}",
+                "use state: uninstalled (for a tenant, remove the entry), which removes every package in batches, or "
+                "set all_at_once: true.",
             )
         if not has_other_work:
             raise Failure(
-                f"NodeWright would apply the edited files of {name} {everywhere}, without a drain; name them in "
-                f"packages.{name}.configInterrupts to drain the nodes in batches, or set all_at_once: true."
+                f"NodeWright would apply the edited files of {name} {everywhere}, without a drain",
+                f"name them in packages.{name}.configInterrupts to drain the nodes in batches, or set all_at_once: "
+                "true.",
             )
         del edit.in_place[name]
         edit.restarted.add(name)
@@ -120,8 +121,9 @@ def _decide_on_finished_nodes(run: Run, edit: Edit, old: Fleet, new: Fleet, name
         run.warn(f"The {what} does not run on {listed(finished)}, where the package has finished.")
     else:
         raise Failure(
-            f"the {what} would not run on {listed(finished)}, where the package has finished; raise its version, "
-            f"set rerun_on_edit: [{name}] to run it again in batches, or set future_nodes_only: [{name}]."
+            f"the {what} would not run on {listed(finished)}, where the package has finished",
+            f"raise its version, set rerun_on_edit: [{name}] to run it again in batches, or set future_nodes_only: "
+            f"[{name}].",
         )
 
 
@@ -189,13 +191,14 @@ def _check_dropped(run: Run, old: Fleet, new: Fleet, consent: Consent, *, may_go
             if old.api == SKYHOOK and not may_go_at_once and any(node.has_run(name) for node in new.nodes):
                 raise Failure(
                     f"Skyhook up to v0.15 uninstalls a dropped package, and would do so with {name} on all "
-                    f"{len(new.nodes)} nodes at once; keep it, or set all_at_once: true."
+                    f"{len(new.nodes)} nodes at once",
+                    "keep it, or set all_at_once: true.",
                 )
             warn_hosts_stay_changed(run, [name])
             if old.api == SKYHOOK:
                 run.warn(f"Skyhook up to v0.15 is an exception: it uninstalls {name}, on all nodes at once.")
         elif any(node.entry(name) for node in old.nodes):
-            raise Failure(f"package {name} is still installed; {_uninstall_first(name)}, then drop it.")
+            raise Failure(f"package {name} is still installed", f"{_uninstall_first(name)}, then drop it.")
         elif not old.is_leaving(name):
             check_no_node_is_skipped(run, old, old, [name], consent.abandon_nodes)
 
@@ -204,7 +207,7 @@ def _check_downgrade(old: Fleet, name: str, version: str) -> None:
     before = old.packages[name]
     is_guarded = precedence(version) < precedence(before["version"]) and dig(before, "uninstall.enabled")
     if is_guarded and (not old.is_leaving(name) or any(node.entry(name) for node in old.nodes)):
-        raise Failure(f"package {name} cannot go from {before['version']} to {version}; {_uninstall_first(name)}.")
+        raise Failure(f"package {name} cannot go from {before['version']} to {version}", f"{_uninstall_first(name)}.")
 
 
 def _uninstall_first(name: str) -> str:

@@ -114,7 +114,9 @@ class Node:
         try:
             return dict(json.loads(annotations_of(self.object).get(self.key("nodeState")) or "{}") or {})
         except (ValueError, TypeError):
-            raise Failure(f"node {self.name} has a malformed annotation {self.key('nodeState')}; remove it.") from None
+            raise Failure(
+                f"node {self.name} has a malformed annotation {self.key('nodeState')}", "remove it."
+            ) from None
 
     def entry(self, package: str) -> Object:
         return self.entries.get(f"{package}|{self.fleet.packages[package]['version']}", {})

@@ -8,7 +8,7 @@ from typing import Callable
 
 from ..._core.data import Object, dig
 from ..._core.errors import Failure, suggestion
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import CONFIG_MAP, NODE
 from ..._kube.objects import annotations_of, labels_of, name_of
@@ -97,7 +97,9 @@ def forget_resource(kube: Kube, run: Run, api: Api, name: str, nodes: Iterable[O
         return {"metadata": {"annotations": dict.fromkeys(keys), "labels": labels}, **spec} if keys else {}
 
     nodes = remembering(api, name, nodes)
-    if nodes and run.change(f"the record of {name} on nodes", sorted(map(name_of, nodes)), None):
+    if nodes and run.change(
+        Subject("rollout", name, f"the record of {name} on nodes"), sorted(map(name_of, nodes)), None
+    ):
         for node in nodes:
             _edit_node(kube, node, forget)
             if conditions := [{"type": each, "$patch": "delete"} for each in _conditions_of(api, name, node)]:
@@ -108,7 +110,7 @@ def forget_resource(kube: Kube, run: Run, api: Api, name: str, nodes: Iterable[O
 def with_ignored(api: Api, nodes: list[Object], ignored: Mapping[str, bool]) -> list[Object]:
     """The nodes as they will be once these are ignored, or no longer."""
     for name in ignored.keys() - set(map(name_of, nodes)):
-        raise Failure(f"there is no node {name}. {suggestion(name, map(name_of, nodes))}")
+        raise Failure(f"there is no node {name}.", suggestion(name, map(name_of, nodes)))
 
     def relabelled(node: Object) -> Object:
         labels = {**labels_of(node), api.key("ignore"): str(ignored[name_of(node)]).lower()}
@@ -122,7 +124,7 @@ def set_ignored(kube: Kube, run: Run, api: Api, nodes: list[Object], ignored: Ma
     for node in nodes:
         before = labels_of(node).get(key) == "true"
         after = ignored.get(name_of(node), before)
-        if before != after and run.change(NODE.describe(name_of(node)), {key: before}, {key: after}):
+        if before != after and run.change(NODE.subject(name_of(node)), {key: before}, {key: after}):
             changes = {"metadata": {"labels": {key: "true" if after else None}}}
             kube.request("PATCH", NODE.path(None, name_of(node)), changes, content_type=_MERGE)
 
@@ -131,7 +133,9 @@ def unpick_ignored(kube: Kube, run: Run, fleet: Fleet) -> None:
     """Older operators keep an ignored node in its batch, and so never start the next."""
     picked = dig(fleet.resource, "status.nodePriority", {})
     stuck = [node.name for node in fleet.nodes if node.is_ignored and node.name in picked]
-    if stuck and run.change(f"the batch of {fleet.name}", sorted(picked), sorted(picked.keys() - stuck)):
+    if stuck and run.change(
+        Subject("rollout", fleet.name, f"the batch of {fleet.name}"), sorted(picked), sorted(picked.keys() - stuck)
+    ):
         patch_resource(kube, fleet.api, fleet.name, {"status": {"nodePriority": dict.fromkeys(stuck)}}, "/status")
 
 

@@ -15,9 +15,9 @@ def is_aicr(item: Object) -> bool:
 def check_may_touch(item: Object, *, adopt: bool) -> None:
     subject = f"{item['kind']} {name_of(item)}"
     if is_aicr(item):
-        raise Failure(f"{subject} belongs to AI Cluster Runtime, which would undo any change; choose another name.")
+        raise Failure(f"{subject} belongs to AI Cluster Runtime, which would undo any change", "choose another name.")
     if not is_ours(item) and not adopt:
-        raise Failure(f"{subject} was not made by this collection; choose another name, or set adopt: true.")
+        raise Failure(f"{subject} was not made by this collection", "choose another name, or set adopt: true.")
 
 
 def check_may_rewrite(item: Object, labels: Object, *, adopt: bool) -> None:
@@ -25,4 +25,4 @@ def check_may_rewrite(item: Object, labels: Object, *, adopt: bool) -> None:
     owner = labels_of(item).get(TENANT_LABEL)
     if owner != labels.get(TENANT_LABEL):
         whose = f"belongs to tenant {owner}" if owner else "exists and is not this tenant's"
-        raise Failure(f"{item['kind']} {name_of(item)} {whose}; choose another name.")
+        raise Failure(f"{item['kind']} {name_of(item)} {whose}", "choose another name.")

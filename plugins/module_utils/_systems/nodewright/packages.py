@@ -27,11 +27,11 @@ _RESOURCES = ("cpuRequest", "cpuLimit", "memoryRequest", "memoryLimit")
 
 def read_packages(given: Object) -> Object:
     if not given:
-        raise Failure("packages is empty; name at least one package, or a preset.")
+        raise Failure("packages is empty", "name at least one package, or a preset.")
     if len(given) > MOST_PACKAGES or len(json.dumps(given, default=str)) > MOST_BYTES:
         raise Failure(
-            f"packages has over {MOST_PACKAGES} entries or {MOST_BYTES // 1024} KiB; "
-            "split it, or put large files in the package's image."
+            f"packages has over {MOST_PACKAGES} entries or {MOST_BYTES // 1024} KiB",
+            "split it, or put large files in the package's image.",
         )
     packages = {_name(name): _package(f"packages.{name}", package) for name, package in given.items()}
     for name, package in packages.items():
@@ -40,7 +40,7 @@ def read_packages(given: Object) -> Object:
     try:
         TopologicalSorter({name: package.get("dependsOn", {}) for name, package in packages.items()}).prepare()
     except CycleError as error:
-        raise Failure(f"dependsOn makes a cycle ({' > '.join(error.args[1])}); remove one of its links.") from None
+        raise Failure(f"dependsOn makes a cycle ({' > '.join(error.args[1])})", "remove one of its links.") from None
     return packages
 
 
@@ -62,8 +62,8 @@ def precedence(version: str) -> tuple[Any, ...]:
 def _name(name: object) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][-a-z0-9]{0,41}[a-z]", name):
         raise Failure(
-            f"package name {str(name)[:80]!r} is not valid; use 2 to 43 lower-case letters, digits and hyphens, "
-            "with a letter first and last, as in cve-31431-fix."
+            f"package name {str(name)[:80]!r} is not valid",
+            "use 2 to 43 lower-case letters, digits and hyphens, with a letter first and last, as in cve-31431-fix.",
         )
     return name
 
@@ -74,7 +74,7 @@ def _package(what: str, given: object) -> Object:
         files = package.get("configMap", {})
         if pattern not in files and not ("*" in pattern and any(fnmatchcase(file, pattern) for file in files)):
             raise Failure(
-                f"{what}.configInterrupts names {pattern}, which is not in configMap. {suggestion(pattern, files)}"
+                f"{what}.configInterrupts names {pattern}, which is not in configMap.", suggestion(pattern, files)
             )
     return package
 
@@ -82,52 +82,52 @@ def _package(what: str, given: object) -> Object:
 def _fields(what: str, given: object, readers: dict[str, Reader], required: Collection[str] = ()) -> Object:
     fields = {key: value for key, value in mapping(what, given).items() if value is not None}
     for key in fields.keys() - readers.keys():
-        raise Failure(f"{what} has no key {key}. {suggestion(str(key), readers)}")
+        raise Failure(f"{what} has no key {key}.", suggestion(str(key), readers))
     for key in required:
         if key not in fields:
-            raise Failure(f"{what} has no {key}; add it.")
+            raise Failure(f"{what} has no {key}", "add it.")
     return {key: readers[key](f"{what}.{key}", value) for key, value in fields.items()}
 
 
 def _verbatim(what: str, value: object) -> str:
     """Not even a whole number, since YAML reads 0644 as 420."""
     if not isinstance(value, str):
-        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}; put it in quotes.")
+        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
     return value
 
 
 def _version(what: str, value: object) -> str:
     if isinstance(value, (int, float)):
-        raise Failure(f'{what} was read as the number {value}, and 1.10 would be 1.1; put it in quotes, as "1.10.0".')
+        raise Failure(f"{what} was read as the number {value}, and 1.10 would be 1.1", 'put it in quotes, as "1.10.0".')
     version = text(what, value)
     if len(version) > 64 or not re.fullmatch(_VERSION, version):
-        raise Failure(f'{what} is {version[:80]!r}; write a semantic version that is the image\'s tag, as "1.2.3".')
+        raise Failure(f"{what} is {version[:80]!r}", 'write a semantic version that is the image\'s tag, as "1.2.3".')
     return version
 
 
 def _image(what: str, value: object) -> str:
     image = text(what, value)
     if "@" in image or ":" in image.rpartition("/")[2]:
-        raise Failure(f"{what} has a tag or a digest; remove it, and give version and containerSHA instead.")
+        raise Failure(f"{what} has a tag or a digest", "remove it, and give version and containerSHA instead.")
     return _reference(what, image)
 
 
 def _agent_image(what: str, value: object) -> str:
     image = _reference(what, text(what, value))
     if ":" not in image.rpartition("/")[2]:
-        raise Failure(f"{what} has no tag; add one, as in {image}:v7.0.0.")
+        raise Failure(f"{what} has no tag", f"add one, as in {image}:v7.0.0.")
     return image
 
 
 def _reference(what: str, image: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][-A-Za-z0-9_.:/@]*", image) or "//" in image:
-        raise Failure(f"{what} is not an image; write it as registry.example.com/path/name.")
+        raise Failure(f"{what} is not an image", "write it as registry.example.com/path/name.")
     return image
 
 
 def _digest(what: str, value: object) -> str:
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest := text(what, value)):
-        raise Failure(f"{what} is not a digest; write sha256: and 64 lower-case hexadecimal digits.")
+        raise Failure(f"{what} is not a digest", "write sha256: and 64 lower-case hexadecimal digits.")
     return digest
 
 
@@ -136,9 +136,9 @@ def _interrupt(what: str, value: object) -> Object:
     kind = interrupt["type"]
     if kind not in INTERRUPTS:
         nearest = suggestion(kind, INTERRUPTS, otherwise="")
-        raise Failure(f"{what}.type is {kind!r}; write one of {', '.join(INTERRUPTS)}. {nearest}".rstrip())
+        raise Failure(f"{what}.type is {kind!r}", f"write one of {', '.join(INTERRUPTS)}. {nearest}")
     if (kind == "service") != bool(interrupt.get("services")):
-        raise Failure(f"{what}: type service and a list of services go together; give both or neither.")
+        raise Failure(f"{what}: type service and a list of services go together", "give both or neither.")
     return {key: item for key, item in interrupt.items() if item}
 
 
@@ -150,7 +150,7 @@ def _files(what: str, value: object) -> Object:
     files = mapping(what, value)
     for name in files:
         if not isinstance(name, str) or not re.fullmatch(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}", name):
-            raise Failure(f"{what} has the file name {str(name)[:80]!r}; use only letters, digits and - _ . in it.")
+            raise Failure(f"{what} has the file name {str(name)[:80]!r}", "use only letters, digits and - _ . in it.")
     return {name: _verbatim(f"{what}.{name}", content) for name, content in files.items()}
 
 
@@ -163,22 +163,22 @@ def _dependencies(what: str, value: object) -> Object:
 def _resolved(what: str, dependencies: Object, packages: Object) -> Object:
     for name, version in dependencies.items():
         if name not in packages:
-            raise Failure(f"{what} names {name}, which is not in packages. {suggestion(str(name), packages)}")
+            raise Failure(f"{what} names {name}, which is not in packages.", suggestion(str(name), packages))
         if version not in (None, packages[name]["version"]):
-            raise Failure(f"{what} wants {name} {version}, but it is {packages[name]['version']}; make them equal.")
+            raise Failure(f"{what} wants {name} {version}, but it is {packages[name]['version']}", "make them equal.")
     return {name: packages[name]["version"] for name in dependencies}
 
 
 def _variable(what: str, value: object) -> Object:
     variable = _fields(what, value, {"name": text, "value": _verbatim, "valueFrom": mapping}, required=["name"])
     if variable.get("value") and "valueFrom" in variable:
-        raise Failure(f"{what} has both value and valueFrom; keep one.")
+        raise Failure(f"{what} has both value and valueFrom", "keep one.")
     return {key: item for key, item in variable.items() if item}
 
 
 def _amount(what: str, value: object) -> str:
     if (as_quantity(value) or 0) <= 0:
-        raise Failure(f"{what} is {value!r}; write a quantity above zero, as 500m or 2Gi.")
+        raise Failure(f"{what} is {value!r}", "write a quantity above zero, as 500m or 2Gi.")
     return str(value).strip()
 
 
@@ -186,7 +186,7 @@ def _resources(what: str, value: object) -> Object:
     resources = _fields(what, value, dict.fromkeys(_RESOURCES, _amount), required=_RESOURCES)
     for request, limit in (_RESOURCES[:2], _RESOURCES[2:]):
         if (as_quantity(resources[limit]) or 0) < (as_quantity(resources[request]) or 0):
-            raise Failure(f"{what}.{limit} is below {request}; raise it.")
+            raise Failure(f"{what}.{limit} is below {request}", "raise it.")
     return resources
 
 
@@ -198,7 +198,7 @@ def duration(what: str, value: object) -> str:
 def _uninstall(what: str, value: object) -> Object:
     uninstall = _fields(what, value, {"enabled": switch, "apply": switch})
     if uninstall.get("apply") and not uninstall.get("enabled"):
-        raise Failure(f"{what}.apply needs enabled; set enabled: true as well.")
+        raise Failure(f"{what}.apply needs enabled", "set enabled: true as well.")
     return uninstall
 
 

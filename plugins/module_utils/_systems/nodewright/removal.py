@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..._core.data import Object, dig, merge
 from ..._core.errors import Failure
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import annotations_of, is_terminating, labels_of
@@ -61,8 +61,9 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
     }
     if ignored := [node.name for node in fleet.nodes if node.is_ignored and node.name in work]:
         raise Failure(
-            f"NodeWright ignores {listed(ignored)}, so the uninstall would never end; first run with unignore_nodes, "
-            f"or give up on those hosts by removing their annotation {api.key(f'nodeState_{fleet.name}')}."
+            f"NodeWright ignores {listed(ignored)}, so the uninstall would never end",
+            "first run with unignore_nodes, or give up on those hosts by removing their annotation "
+            f"{api.key(f'nodeState_{fleet.name}')}.",
         )
     policy = policy_of(kube, api, fleet.spec) or _ONE_BY_ONE
     groups = _groups(fleet, policy, list(work), how)
@@ -75,10 +76,14 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
         run.warn(f"Without uninstall.enabled, {listed(undeclared)} may have no removal steps; check the hosts.")
 
     if not is_terminating(live):
-        run.change(api.kind.describe(fleet.name), *printable(live["spec"], None))
+        run.change(api.kind.subject(fleet.name), *printable(live["spec"], None))
     is_stuck = bool(work and (fleet.has_failed or fleet.hold))
     if is_stuck:
-        run.change(f"the progress of {fleet.name}", {"held": fleet.hold or "failed"}, {"held": None})
+        run.change(
+            Subject("rollout", fleet.name, f"the progress of {fleet.name}"),
+            {"held": fleet.hold or "failed"},
+            {"held": None},
+        )
     if not run.check_mode:
         watcher = Watcher(kube, run, api, fleet.name, namespace)
         if is_stuck:
@@ -109,7 +114,8 @@ def _groups(fleet: Fleet, policy: Object, nodes: list[str], how: Removal) -> lis
     if len(groups) > 1 and not how.wait:
         raise Failure(
             f"NodeWright would uninstall on all {len(nodes)} nodes at once, so the task itself leads the batches and "
-            "must wait; set wait: true, or all_at_once: true."
+            "must wait",
+            "set wait: true, or all_at_once: true.",
         )
     return groups
 
@@ -120,7 +126,7 @@ def _check_failed(run: Run, fleet: Fleet, leaving: list[str], how: Removal) -> N
         for entry in node.failures if node.has_failed else []:
             failure = f"{entry['name']} failed on {node.name} at stage {entry['stage']}"
             if entry["name"] in leaving and "uninstall" in entry["stage"] and not how.give_up_failed:
-                raise Failure(f"{failure}; clean the host yourself, then remove {fleet.name} with reset: failed.")
+                raise Failure(f"{failure}", f"clean the host yourself, then remove {fleet.name} with reset: failed.")
             run.warn(f"{failure} and is not uninstalled there. The node is uncordoned; check it.")
 
 

@@ -111,16 +111,16 @@ def check_name(name: str) -> str:
 def read_consent(options: Object) -> Consent:
     consent = Consent(**{key: frozenset(name.strip() for name in options.get(key) or ()) for key in CONSENT_OPTIONS})
     if both := consent.rerun_on_edit & consent.future_nodes_only:
-        raise Failure(f"{min(both)} is in both rerun_on_edit and future_nodes_only; keep it in one.")
+        raise Failure(f"{min(both)} is in both rerun_on_edit and future_nodes_only", "keep it in one.")
     return consent
 
 
 def node_selector(options: Object) -> Object:
     selector = label_selector(options, "node_selector", "node_expressions")
     if not selector and not options.get("all_nodes"):
-        raise Failure("no nodes are named; give a node_selector, or set all_nodes: true for the whole cluster.")
+        raise Failure("no nodes are named", "give a node_selector, or set all_nodes: true for the whole cluster.")
     if selector and options.get("all_nodes"):
-        raise Failure("all_nodes contradicts the selector; keep one.")
+        raise Failure("all_nodes contradicts the selector", "keep one.")
     return selector
 
 
@@ -129,10 +129,10 @@ def spec_and_policy(name: str, options: Object, selector: Object) -> tuple[Objec
     preset = preset_packages(options["preset"]) if options.get("preset") else {}
     pace, policy = _pace(name, options)
     if options.get("priority") is not None and not 1 <= options["priority"] < 2**31:
-        raise Failure(f"priority is {options['priority']}; write a number from 1 up, of at most nine digits.")
+        raise Failure(f"priority is {options['priority']}", "write a number from 1 up, of at most nine digits.")
     for option in ("auto_taint_new_nodes", "runtime_required_cordon_after"):
         if options.get(option) and not options.get("runtime_required"):
-            raise Failure(f"{option} has no effect alone; set runtime_required: true as well.")
+            raise Failure(f"{option} has no effect alone", "set runtime_required: true as well.")
     ours = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in OUR_TAINTS]
     resets = options.get("reset_batches_on_completion")
     spec = {
@@ -151,13 +151,13 @@ def spec_and_policy(name: str, options: Object, selector: Object) -> tuple[Objec
 def _pace(name: str, options: Object) -> tuple[Object, Object | None]:
     given = [option for option in ("rollout", "interruption_budget", "deployment_policy") if options.get(option)]
     if len(given) > 1:
-        raise Failure(f"{' and '.join(given)} each set the size of the batches; keep one.")
+        raise Failure(f"{' and '.join(given)} each set the size of the batches", "keep one.")
     if given == ["deployment_policy"]:
         return {"deploymentPolicy": options["deployment_policy"].strip()}, None
     if given == ["interruption_budget"]:
         found = re.fullmatch(r"([1-9][0-9]{0,5}) *(%?)", options["interruption_budget"].strip())
         if not found or (found[2] and int(found[1]) > 100):
-            raise Failure(f"interruption_budget is {options['interruption_budget']!r}; write it as 2 or as 25%.")
+            raise Failure(f"interruption_budget is {options['interruption_budget']!r}", "write it as 2 or as 25%.")
         return {"interruptionBudget": {"percent" if found[2] else "count": int(found[1])}}, None
     return {"deploymentPolicy": name}, policy_spec(options.get("rollout") or {})
 
@@ -172,9 +172,9 @@ def _toleration(given: Object) -> Object:
     value = given.get("value")
     value = None if value is None else checked_labels("tolerations", {"value": value})["value"]
     if given.get("operator") == "Exists" and value:
-        raise Failure("tolerations: operator Exists takes no value; remove it.")
+        raise Failure("tolerations: operator Exists takes no value", "remove it.")
     if given.get("operator") != "Exists" and not key:
-        raise Failure("tolerations: an entry has no key; add one, or tolerate every taint with operator: Exists.")
+        raise Failure("tolerations: an entry has no key", "add one, or tolerate every taint with operator: Exists.")
     if given.get("toleration_seconds") is not None and given.get("effect") != "NoExecute":
         raise Failure("tolerations: toleration_seconds needs effect: NoExecute.")
     fields = {

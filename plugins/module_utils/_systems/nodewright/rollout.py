@@ -47,10 +47,10 @@ def policy_spec(rollout: Object) -> Object:
         where = f"rollout.compartments.{name}."
         selector = label_selector(given, "node_selector", "node_expressions", where)
         if not selector:
-            raise Failure(f"compartment {name} selects every node; give it a node_selector.")
+            raise Failure(f"compartment {name} selects every node", "give it a node_selector.")
         for other in compartments:
             if name == other["name"] or selector == other["selector"]:
-                raise Failure(f"compartments {other['name']} and {name} share a name or a selector; merge them.")
+                raise Failure(f"compartments {other['name']} and {name} share a name or a selector", "merge them.")
         compartments.append({"name": name, "selector": selector, **_pace(where, given, rollout)})
     spec = {"default": _pace("rollout.", rollout, {}), "resetBatchStateOnCompletion": True}
     return {**spec, "compartments": compartments} if compartments else spec
@@ -62,10 +62,10 @@ def _pace(where: str, given: Object, inherited: Object) -> Object:
     for option, (field, default, least, most) in _NUMBERS.items():
         value = next(each for each in (given.get(option), inherited.get(option), default) if each is not None)
         if not least <= value <= most:
-            raise Failure(f"{where}{option} is {value}; write a number from {least} to {most}.")
+            raise Failure(f"{where}{option} is {value}", f"write a number from {least} to {most}.")
         if _ONLY_FOR.get(option, strategy) != strategy:
             if given.get(option) is not None:
-                raise Failure(f"{where}{option} has no effect on strategy {strategy}; use {_ONLY_FOR[option]}.")
+                raise Failure(f"{where}{option} has no effect on strategy {strategy}", f"use {_ONLY_FOR[option]}.")
         elif value:
             settings[field] = value
     return {"budget": {"count": settings["initialBatch"]}, "strategy": {strategy: settings}}

@@ -23,8 +23,9 @@ def check_no_node_is_skipped(
             everyone = ", ".join(sorted({node for each in skipped.values() for node in each}))
             raise Failure(
                 f"{package} would not be uninstalled on {listed(unnamed)}, which may still have it: NodeWright skips "
-                "nodes that are unselected, ignored, failed or not at the present version. Let the package finish "
-                f"there first, or {how_to_consent} abandon_nodes: [{everyone}] to leave those hosts as they are."
+                "nodes that are unselected, ignored, failed or not at the present version.",
+                f"Let the package finish there first, or {how_to_consent} abandon_nodes: [{everyone}] to leave those "
+                "hosts as they are.",
             )
         if nodes:
             run.warn(f"{package} is not uninstalled on {listed(nodes)}; check those hosts.")

@@ -29,19 +29,19 @@ def read_request(params: Object) -> Request:
     """All that can be refused without a cluster."""
     name = check_name(params["name"].strip())
     if params["timeout"] < 1:
-        raise Failure(f"timeout is {params['timeout']}; write a number of seconds above 0.")
+        raise Failure(f"timeout is {params['timeout']}", "write a number of seconds above 0.")
     if params["state"] != "present":
         if (params["confirm_delete"] or "").strip() != name:
-            raise Failure(f"state {params['state']} deletes it; confirm that with confirm_delete: {name}.")
+            raise Failure(f"state {params['state']} deletes it", f"confirm that with confirm_delete: {name}.")
         return Request(name, consent=read_consent(params))
     spec = policy = None
     if params["packages"] is not None or params["preset"]:
         spec, policy = spec_and_policy(name, params, node_selector(params))
     elif given := [option for option in (*SELECTOR_OPTIONS, *CONTENT_OPTIONS) if not is_blank(params[option])]:
-        raise Failure(f"{given[0]} is given without packages; a task that edits the resource describes all of it.")
+        raise Failure(f"{given[0]} is given without packages", "a task that edits the resource describes all of it.")
     ignore, unignore = ({node.strip() for node in params[key] or []} for key in ("ignore_nodes", "unignore_nodes"))
     if ignore & unignore:
-        raise Failure(f"{min(ignore & unignore)} is in both ignore_nodes and unignore_nodes; keep it in one.")
+        raise Failure(f"{min(ignore & unignore)} is in both ignore_nodes and unignore_nodes", "keep it in one.")
     controls = ("all_at_once", "allow_no_nodes", "adopt", "paused", "disabled", "reset")
     ignored = {**dict.fromkeys(ignore, True), **dict.fromkeys(unignore, False)}
     chosen = {option: params[option] for option in controls}

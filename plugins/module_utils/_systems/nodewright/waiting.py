@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Callable
+from typing import Callable, NamedTuple
 
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
@@ -20,12 +20,19 @@ from .marks import config_maps, stale_packages
 from .rollout import tolerates_failures
 
 
+class Advice(NamedTuple):
+    """What the user of one caller can do about a rollout that has failed, or that is still running."""
+
+    to_retry: str = "run with reset: failed"
+    to_wait: str = "run again to keep waiting, or use wait: false"
+
+
 class Watcher:
     """Polls, since the answer is spread over ConfigMaps, the resource, nodes and pods."""
 
-    def __init__(self, kube: Kube, run: Run, api: Api, name: str, namespace: str) -> None:
+    def __init__(self, kube: Kube, run: Run, api: Api, name: str, namespace: str, advice: Advice | None = None) -> None:
         self._kube, self._run, self._api, self._name = kube, run, api, name
-        self._namespace = namespace
+        self._namespace, self._advice = namespace, advice or Advice()
         self._stale: list[str] = []
         self._report: Report | None = None
 
@@ -63,7 +70,7 @@ class Watcher:
         try:
             Wait(self._run, goal, deadline, self._explain).poll(lambda: missing(self.look()))
         except Timeout as timeout:
-            raise Timeout(str(timeout), result=self.result()) from None
+            raise Timeout(timeout.cause, timeout.fix, result=self.result()) from None
 
     def state(self, report: Report) -> str:
         fleet = report.fleet
@@ -82,11 +89,13 @@ class Watcher:
         others_can_go_on = not fleet.stopped and any(not n.has_failed and not n.is_ignored for n in fleet.unfinished)
         if others_can_go_on and (policy := policy_of(self._kube, self._api, fleet.spec)) and tolerates_failures(policy):
             return
-        message = (
+        raise Failure(
             f"the rollout of {self._name} {'has stopped' if fleet.stopped else 'failed'} at {report.progress}. "
-            "A node that was drained stays cordoned. Correct the package, or mend the node and run with reset: failed."
+            "A node that was drained stays cordoned.",
+            f"Correct the package, or mend the node and {self._advice.to_retry}.\n"
+            + report.failure_logs(self._namespace),
+            result=self.result(),
         )
-        raise Failure(f"{message}\n{report.failure_logs(self._namespace)}".strip(), result=self.result())
 
     def _ahead(self, fleet: Fleet) -> list[str]:
         """The resources that must finish on these nodes first."""
@@ -102,7 +111,7 @@ class Watcher:
         return [name_of(each) for each in self._kube.find(self._api.kind) if holds_us(Fleet(self._api, each, nodes))]
 
     def _explain(self) -> str:
-        advice = "The rollout goes on in the cluster; run again to keep waiting, or use wait: false."
+        advice = f"The rollout goes on in the cluster; {self._advice.to_wait}."
         if self._report and self._report.fleet.is_acknowledged:
             return advice
         return f"{advice}\n{diagnose(self._kube, self._namespace, '', OPERATOR_LABEL)}"

@@ -9,7 +9,7 @@ from functools import partial
 from ..._core.data import Object, dig, merge, to_quoted_yaml, without_nulls
 from ..._core.errors import Failure
 from ..._core.names import OURS
-from ..._core.run import Deadline, Run, masked
+from ..._core.run import Deadline, Run, Subject, masked
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import Kind
@@ -55,8 +55,8 @@ class Instance:
         return self.request.cluster.name
 
     @property
-    def subject(self) -> str:
-        return INSTANCE.describe(self.name, self.namespace)
+    def subject(self) -> Subject:
+        return INSTANCE.subject(self.name, self.namespace)
 
     def ensure_present(self, deadline: Deadline, *, wait: bool, with_kubeconfig: bool) -> Object:
         live = retry_conflicts(self._write)
@@ -74,7 +74,7 @@ class Instance:
         def attempt() -> Object:
             live = self._own()
             if not live:
-                raise Failure(f"there is no {self.subject} to pause; create it first.")
+                raise Failure(f"there is no {self.subject} to pause", "create it first.")
             if annotations_of(live).get(f"{SLEEP}force-duration") == "0":
                 return live
             if not self.run.check_mode:
@@ -98,15 +98,15 @@ class Instance:
     def _own(self) -> Object | None:
         live = self.kube.get(INSTANCE, self.name, self.namespace)
         if dig(live, "spec.external"):
-            raise Failure(f"{self.subject} only registers a cluster that Helm installed; use engine: helm.")
+            raise Failure(f"{self.subject} only registers a cluster that Helm installed", "use engine: helm.")
         if live and not is_ours(live) and not self.request.cluster.adopt:
-            raise Failure(f"{self.subject} was created by someone else; turn on adopt to take it over.")
+            raise Failure(f"{self.subject} was created by someone else", "turn on adopt to take it over.")
         return live
 
     def _write(self) -> Object | None:
         live = self._own()
         if live and is_terminating(live):
-            raise Failure(f"{self.subject} is being deleted; wait until it is gone and run again.")
+            raise Failure(f"{self.subject} is being deleted", "wait until it is gone and run again.")
         spec = self._spec(live)
         after = _view(merge(dig(live, "spec", {}), spec), paused=False)
         before = live and _view(live["spec"], paused=is_paused(live))
@@ -114,7 +114,7 @@ class Instance:
             return live
         reference = self.request.template_ref
         if reference and not self.kube.get(_TEMPLATE, reference["name"]):
-            raise Failure(f"the Platform has no VirtualClusterTemplate {reference['name']}; correct template_ref.")
+            raise Failure(f"the Platform has no VirtualClusterTemplate {reference['name']}", "correct template_ref.")
         if live and not self.run.check_mode:
             metadata = {"labels": OURS, "annotations": _waking() if is_paused(live) else {}}
             live = self.kube.patch(INSTANCE, live, {"metadata": metadata, "spec": spec})
@@ -131,9 +131,11 @@ class Instance:
         for key, wanted in place.items():
             if dig(live, f"spec.clusterRef.{key}", wanted) != wanted:
                 current = dig(live, f"spec.clusterRef.{key}")
-                raise Failure(f"it is in {key} {current} and cannot move to {wanted}; ask for {current}, or delete it.")
+                raise Failure(
+                    f"it is in {key} {current} and cannot move to {wanted}", f"ask for {current}, or delete it."
+                )
         if live and bool(dig(live, "spec.templateRef")) != bool(request.template_ref):
-            raise Failure("it cannot change between template_ref and its own values; put that back, or delete it.")
+            raise Failure("it cannot change between template_ref and its own values", "put that back, or delete it.")
         spec: Object = {"clusterRef": place}
         if request.owner:
             spec["owner"] = {key: request.owner.get(key) for key in ("user", "team")}
@@ -148,7 +150,7 @@ class Instance:
         old_values, old_version = parsed(dig(installed, "values")), dig(installed, "chart.version", "")
         if not old_values and "{{" in installed.get("values", ""):
             raise Failure(
-                "its values are a Go template, so a change cannot be checked; write them out on the Platform."
+                "its values are a Go template, so a change cannot be checked", "write them out on the Platform."
             )
         version = cluster.chart.version or old_version or DEFAULT_CHART_VERSION
         kubernetes = cluster.kubernetes_version or kubernetes_version_of(old_values)
@@ -172,17 +174,17 @@ class Instance:
         return {"chart": {"name": name, "repo": repository, "version": version}, "values": to_quoted_yaml(values)}
 
     def _await_phase(self, written: Object, phase: str, deadline: Deadline) -> Object:
-        wait = Wait(self.run, self.subject, deadline)
+        wait = Wait(self.run, str(self.subject), deadline)
         if self.run.changes:
             notice = Deadline(min(_NOTICE_SECONDS, deadline.remaining / 2))
             wait.poll(partial(self._unnoticed, written, notice), longest_pause=0.5)
 
         def missing(items: list[Object]) -> str | None:
             if not items:
-                raise Failure(f"someone deleted {self.subject}; run again to create it.")
+                raise Failure(f"someone deleted {self.subject}", "run again to create it.")
             state = state_of(items[0])
             if dig(items[0], "status.phase") == "Failed":
-                raise Failure(f"{self.subject} is {state}. The Platform keeps trying; run again once that is mended.")
+                raise Failure(f"{self.subject} is {state}. The Platform keeps trying", "run again once that is mended.")
             dozes = dig(items[0], "status.phase") == "Sleeping" and not self.run.changes
             return None if dig(items[0], "status.phase") == phase or dozes else state
 

@@ -43,16 +43,16 @@ class InstanceRequest:
 
 def refuse_instance_options(params: Mapping[str, Any]) -> None:
     if given := [name for name in INSTANCE_OPTIONS if params[name]]:
-        raise Failure(f"{given[0]} is for engine: platform; set that, or remove it.")
+        raise Failure(f"{given[0]} is for engine: platform", "set that, or remove it.")
 
 
 def instance_request(params: Mapping[str, Any]) -> InstanceRequest:
     if not params["project"]:
-        raise Failure("engine: platform needs to know the project; set project.")
+        raise Failure("engine: platform needs to know the project", "set project.")
     if params["service_account"]:
         raise Failure(
-            "the Platform issues kubeconfigs with the rights of api_key's user, whatever service_account says; "
-            "remove it, or use engine: helm."
+            "the Platform issues kubeconfigs with the rights of api_key's user, whatever service_account says",
+            "remove it, or use engine: helm.",
         )
     if params["template_ref"]:
         check_dns_name("template_ref.name", params["template_ref"]["name"])
@@ -61,20 +61,20 @@ def instance_request(params: Mapping[str, Any]) -> InstanceRequest:
             name for name, usual in (("isolation", "shared"), ("pod_security", "baseline")) if params[name] != usual
         ]
         if given:
-            raise Failure(f"the template decides {given[0]}; remove that option, or remove template_ref.")
+            raise Failure(f"the template decides {given[0]}", "remove that option, or remove template_ref.")
     elif params["parameters"]:
-        raise Failure("parameters are for a template; set template_ref, or use values.")
+        raise Failure("parameters are for a template", "set template_ref, or use values.")
     for key in ("path", "username", "password", "ca_cert"):
         if (params["chart"] or {}).get(key):
             raise Failure(
-                f"the Platform fetches the chart itself, without chart.{key}; remove it, or use engine: helm."
+                f"the Platform fetches the chart itself, without chart.{key}", "remove it, or use engine: helm."
             )
     # The Platform's proxy is the way in, unless another is asked for.
     cluster = vcluster_request({**params, "expose": params["expose"] or {"type": "cluster_ip"}})
     if cluster.expose.type == "route":
-        raise Failure("the Platform creates no OpenShift Route; choose another expose.type, or use engine: helm.")
+        raise Failure("the Platform creates no OpenShift Route", "choose another expose.type, or use engine: helm.")
     if params["kubeconfig_ttl"] is not None and not 0 < params["kubeconfig_ttl"] < 2**31:
-        raise Failure(f"kubeconfig_ttl is {params['kubeconfig_ttl']}; write a number of seconds above 0.")
+        raise Failure(f"kubeconfig_ttl is {params['kubeconfig_ttl']}", "write a number of seconds above 0.")
     return InstanceRequest(
         cluster=cluster,
         project=check_dns_label("project", params["project"]),

@@ -71,7 +71,7 @@ def issue_kubeconfig(kube: Kube, instance: Object, seconds: int | None = None) -
     }
     answer = kube.request("POST", f"{INSTANCE.path(namespace_of(instance), name_of(instance))}/kubeconfig", body)
     if not dig(answer, "status.kubeConfig"):
-        raise Failure(f"the Platform returned no kubeconfig for {name_of(instance)}; run again once it is ready.")
+        raise Failure(f"the Platform returned no kubeconfig for {name_of(instance)}", "run again once it is ready.")
     return str(answer["status"]["kubeConfig"])
 
 

@@ -41,14 +41,14 @@ def ensure_licence(kube: Kube, run: Run, namespace: str, licence: Mapping[str, A
     complete = {"project": "default", **({} if is_elsewhere else site), **given}
     if live and not given and not site:
         raise Failure(
-            f"{what} needs a vCluster Platform licence, and none is given any more, so it would keep the former key; "
-            "set tenant_licence again, install the Platform, or take out what needs the licence."
+            f"{what} needs a vCluster Platform licence, and none is given any more, so it would keep the former key",
+            "set tenant_licence again, install the Platform, or take out what needs the licence.",
         )
     for name in ("host", "access_key"):
         if not complete.get(name):
             raise Failure(
-                f"{what} needs a vCluster Platform licence, and no {name} is known; "
-                "install the Platform with role vcluster_platform, or give the licence's host and access_key."
+                f"{what} needs a vCluster Platform licence, and no {name} is known",
+                "install the Platform with role vcluster_platform, or give the licence's host and access_key.",
             )
     run.conceal(complete["access_key"])
     ensure_applied(kube, run, SECRET, licence_secret(namespace, complete))
@@ -84,7 +84,7 @@ def platform_host(what: str, value: object) -> str:
     """As vCluster wants it: without a scheme."""
     host = read.text(what, value).lower().removeprefix("https://").rstrip("/")
     if not re.fullmatch(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?|\[[0-9a-f:]+\])(:\d{1,5})?", host):
-        raise Failure(f"{what} must be a host name with an optional port, like platform.example.com; correct it.")
+        raise Failure(f"{what} must be a host name with an optional port, like platform.example.com", "correct it.")
     return host
 
 

@@ -23,5 +23,5 @@ def project_namespace(kube: Kube, project: str) -> str:
         me = None
     if not isinstance(me, dict):
         fix = "set host to https://PLATFORM/kubernetes/management, or leave engine out"
-        raise Failure(f"{kube.configuration.host} is not the management API of a vCluster Platform; {fix}.")
+        raise Failure(f"{kube.configuration.host} is not the management API of a vCluster Platform", f"{fix}.")
     return str(dig(me, "status.projectNamespacePrefix", "loft-p-")) + check_dns_label("project", project)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..._core.data import Object
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from .organization import RULES, Organization, Scope
 
 SUBJECTS = {"user": "user", "group": "group", "service_account": "service-account"}
@@ -78,6 +78,6 @@ def _subject_type(rule: Object) -> str:
     )
 
 
-def _subject(org: Organization, scope: Scope, rule: Object) -> str:
+def _subject(org: Organization, scope: Scope, rule: Object) -> Subject:
     where = org.cluster if scope.type == "cluster" else f"{org.cluster}/{scope.name}"
-    return f"Run:ai access rule for {rule['subjectId']} as {rule['roleName']} in {scope.type} {where}"
+    return Subject("Run:ai access rule", f"for {rule['subjectId']} as {rule['roleName']} in {scope.type} {where}")

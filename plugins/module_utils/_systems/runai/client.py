@@ -69,7 +69,9 @@ class Client:
             if not goes_on or not found:
                 return [item for item in items.values() if all(str(item.get(f)) == v for f, v in filters.items())]
             if len(items) == known:
-                raise Failure(f"{self.url} sends the same page of {_ROOT}{path} again; check any cache in front of it.")
+                raise Failure(
+                    f"{self.url} sends the same page of {_ROOT}{path} again", "check any cache in front of it."
+                )
 
     def create(self, path: str, body: Object, find: Callable[[], Object | None]) -> Object:
         """A POST that may have been carried out is repeated only if `find` then does not see its result."""
@@ -104,7 +106,7 @@ class Client:
         try:
             return retrying(attempt)
         except Unavailable as error:
-            raise Failure(f"gave up after {self.timeout:g} s: {error}") from None
+            raise Failure(f"gave up after {self.timeout:g} s: {error.cause}", error.fix) from None
 
     def _report_retry(self, state: tenacity.RetryCallState) -> None:
         if state.outcome and state.attempt_number % 10 == 1:
@@ -146,7 +148,7 @@ class Client:
         return str(self._grant.get("username") or self._grant["clientID"])
 
     def _refusal(self, method: str, path: str, reply: Reply, fix: str) -> Refused:
-        return Refused(f"{self._transport.describe(method, _ROOT + path, reply)}. {fix}")
+        return Refused(f"{self._transport.describe(method, _ROOT + path, reply)}.", fix)
 
     def _shaped(self, path: str, body: object, shape: type[T]) -> T:
         if not isinstance(body, shape) or (isinstance(body, list) and not all(isinstance(x, dict) for x in body)):
@@ -154,7 +156,7 @@ class Client:
         return body
 
     def _unexpected(self, path: str) -> Failure:
-        return Failure(f"{self.url} answered {_ROOT}{path} with something that Run:ai would not; check runai_url.")
+        return Failure(f"{self.url} answered {_ROOT}{path} with something that Run:ai would not", "check runai_url.")
 
 
 def log_in(params: Object, run: Run) -> Client:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..._core.data import Object, dig
 from ..._core.errors import Failure, suggestion
-from ..._core.run import HIDDEN, Run
+from ..._core.run import HIDDEN, Run, Subject
 from .client import Client
 from .record import Record
 
@@ -36,7 +36,7 @@ def find_cluster(api: Client, name_or_uuid: str) -> Object | None:
     found = [each for each in list_clusters(api) if name_or_uuid in (each["name"], each["uuid"])]
     if len(found) > 1:
         uuids = ", ".join(each["uuid"] for each in found)
-        raise Failure(f"{len(found)} clusters are called {name_or_uuid}; give the UUID of one: {uuids}.")
+        raise Failure(f"{len(found)} clusters are called {name_or_uuid}", f"give the UUID of one: {uuids}.")
     return found[0] if found else None
 
 
@@ -44,7 +44,9 @@ def require_cluster(api: Client, name_or_uuid: str) -> Object:
     cluster = find_cluster(api, name_or_uuid)
     if not cluster:
         known = [each["name"] for each in list_clusters(api)]
-        raise Failure(f"{api.url} has no cluster {name_or_uuid}; register it first. {suggestion(name_or_uuid, known)}")
+        raise Failure(
+            f"{api.url} has no cluster {name_or_uuid}", f"register it first. {suggestion(name_or_uuid, known)}"
+        )
     return cluster
 
 
@@ -55,7 +57,8 @@ def register(
     if namesakes and not any(each["name"] == name for each in ours):
         raise Failure(
             f"{api.url} already has a cluster {name} ({namesakes[0]['uuid']}) that {record.where} does not record as "
-            "ours. Choose another name, restore that Secret, or delete the cluster in Run:ai."
+            "ours.",
+            "Choose another name, restore that Secret, or delete the cluster in Run:ai.",
         )
     if not ours:
         wanted = {"name": name, "domain": domain, "version": version}
@@ -101,13 +104,13 @@ def wait_connected(api: Client, run: Run, uuid: str) -> Object:
 def _sorted_out(api: Client, record: Record, name: str) -> tuple[list[Object], list[Object]]:
     """Our clusters, the recorded one first, and others' of the same name."""
     if record.exists and record.name != name:
-        raise Failure(f"{record.where} is the record of cluster {record.name}; name another Secret for {name}.")
+        raise Failure(f"{record.where} is the record of cluster {record.name}", f"name another Secret for {name}.")
     clusters = list_clusters(api)
     ours = [each for each in clusters if each["uuid"] == record.uuid or each["name"] == record.provisional_name]
     if record.exists and not ours and record.url != api.url:
         raise Failure(
-            f"cluster {name} is registered with {record.url}, not with {api.url}. Remove it there first; "
-            f"if that control plane is gone, delete {record.where}."
+            f"cluster {name} is registered with {record.url}, not with {api.url}. Remove it there first",
+            f"if that control plane is gone, delete {record.where}.",
         )
     namesakes = [each for each in clusters if each["name"] == name and each not in ours]
     return sorted(ours, key=lambda each: each["uuid"] != record.uuid), namesakes
@@ -129,7 +132,7 @@ def _create(api: Client, record: Record, wanted: Object) -> Object:
 def _resume(api: Client, run: Run, record: Record, name: str, cluster: Object) -> None:
     """Report what an interrupted run left undone, and what has drifted."""
     if cluster["deleting"]:
-        raise Failure(f"Run:ai is deleting cluster {name}; wait until it is gone, or finish that with state: absent.")
+        raise Failure(f"Run:ai is deleting cluster {name}", "wait until it is gone, or finish that with state: absent.")
     has_secret = record.client_secret and record.uuid == cluster["uuid"]
     before = {"name": cluster["name"], "url": record.url, "client_secret": HIDDEN if has_secret else ""}
     after = {"name": name, "url": api.url, "client_secret": HIDDEN}
@@ -151,7 +154,9 @@ def _complete(api: Client, run: Run, record: Record, name: str, cluster: Object,
     if not record.client_secret:
         install = api.get(f"clusters/{uuid}/cluster-install-info", dict, version=version)
         if not install.get("clientSecret"):
-            raise Failure(f"{api.url} gives no client secret for version {version}; use Run:ai 2, such as {VERSION}.")
+            raise Failure(
+                f"{api.url} gives no client secret for version {version}", f"use Run:ai 2, such as {VERSION}."
+            )
         record.client_secret, record.chart_repository = install["clientSecret"], install.get("chartRepoURL") or ""
         run.conceal(record.client_secret)
         record.save()
@@ -169,8 +174,8 @@ def delete_cluster(api: Client, run: Run, cluster: Object) -> None:
         api.wait(f"Run:ai to delete cluster {cluster['name']}", missing, "It is still registered; run again.")
 
 
-def _subject(name: str) -> str:
-    return f"Run:ai cluster {name}"
+def _subject(name: str) -> Subject:
+    return Subject("Run:ai cluster", name)
 
 
 def _describe(cluster: Object) -> Object:

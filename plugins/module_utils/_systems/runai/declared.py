@@ -20,14 +20,14 @@ _LONGEST_TEXT = 250
 def read_teams(what: str, value: object) -> list[Object]:
     entries = list_of(mapping)(what, value)
     if len(entries) > MOST_TEAMS:
-        raise Failure(f"{what} has {len(entries)} teams; declare at most {MOST_TEAMS}.")
+        raise Failure(f"{what} has {len(entries)} teams", f"declare at most {MOST_TEAMS}.")
     teams = [_team(f"{what}[{index}]", entry) for index, entry in enumerate(entries)]
     if sum(len(team.get("members", ())) for team in teams) > MOST_MEMBERS:
-        raise Failure(f"{what} has over {MOST_MEMBERS} members in all; name groups rather than users.")
+        raise Failure(f"{what} has over {MOST_MEMBERS} members in all", "name groups rather than users.")
     for key in ("name", "namespace"):
         for repeated, count in Counter(team[key] for team in teams if key in team).items():
             if count > 1:
-                raise Failure(f"{what} has {count} teams with the {key} {repeated}; give each its own.")
+                raise Failure(f"{what} has {count} teams with the {key} {repeated}", "give each its own.")
     return teams
 
 
@@ -37,8 +37,8 @@ def read_share(what: str, given: Mapping[str, object]) -> dict[str, float]:
     share = {key: read(what + key, given[key]) for key, read in readers.items() if not is_blank(given.get(key))}
     if exceeds(share.get("gpus", 0), share.get("gpu_limit", UNLIMITED)):
         raise Failure(
-            f"{what}gpus ({share['gpus']}) is above {what}gpu_limit ({share['gpu_limit']}); "
-            "lower one or raise the other."
+            f"{what}gpus ({share['gpus']}) is above {what}gpu_limit ({share['gpu_limit']})",
+            "lower one or raise the other.",
         )
     return share
 
@@ -60,7 +60,7 @@ def read_name(what: str, value: object) -> str:
 def read_line(what: str, value: object) -> str:
     line = text(what, value)
     if len(line) > _LONGEST_TEXT or not line.isprintable():
-        raise Failure(f"{what} must be one line of at most {_LONGEST_TEXT} characters; shorten it.")
+        raise Failure(f"{what} must be one line of at most {_LONGEST_TEXT} characters", "shorten it.")
     return line
 
 
@@ -73,7 +73,7 @@ def _team(what: str, value: object) -> Object:
     }
     team = _fields(what, value, readers)
     if "name" not in team:
-        raise Failure(f"{what} has no name; give it one, as in {{name: nlp, gpus: 4}}.")
+        raise Failure(f"{what} has no name", "give it one, as in {name: nlp, gpus: 4}.")
     team.update(read_share(f"{what}.", team))
     return {key: item for key, item in team.items() if (key, item) != ("gpu_limit", UNLIMITED)}
 
@@ -81,7 +81,7 @@ def _team(what: str, value: object) -> Object:
 def _fields(what: str, value: object, readers: Mapping[str, Reader]) -> Object:
     given = mapping(what, value)
     for key in given.keys() - readers.keys():
-        raise Failure(f"{what} has no key {key}. {suggestion(str(key), readers)}")
+        raise Failure(f"{what} has no key {key}.", suggestion(str(key), readers))
     return {key: read(f"{what}.{key}", given[key]) for key, read in readers.items() if not is_blank(given.get(key))}
 
 

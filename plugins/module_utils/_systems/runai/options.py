@@ -56,7 +56,7 @@ def dialled_origin(url: str, address: str) -> str:
     """Where to connect for this origin. An address without a port keeps the origin's."""
     found = re.fullmatch(_HOST, address.strip().lower())
     if not found or int(found[2] or 0) > 65535:
-        raise Failure("runai_address must be HOST or HOST:PORT, as in 192.0.2.10:443; correct it or leave it out.")
+        raise Failure("runai_address must be HOST or HOST:PORT, as in 192.0.2.10:443", "correct it or leave it out.")
     own_port = re.search(r":([0-9]+)$", url)
     return f"https://{found[1]}:{found[2] or (own_port[1] if own_port else 443)}"
 

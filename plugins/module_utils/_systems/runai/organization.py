@@ -56,7 +56,7 @@ class Organization:
     def require(self, kind: str, name: str) -> Object:
         units = self.units(kind)
         if name not in units:
-            raise Failure(f"cluster {self.cluster} has no {kind} {name}; create it first. {suggestion(name, units)}")
+            raise Failure(f"cluster {self.cluster} has no {kind} {name}", f"create it first. {suggestion(name, units)}")
         return units[name]
 
     def scope(self, kind: str, name: str = "") -> Scope:
@@ -87,8 +87,8 @@ class Organization:
             self._pools = {pool["name"]: pool for pool in pools}
         if name not in self._pools:
             raise Failure(
-                f"cluster {self.cluster} has no node pool {name}; connect the cluster and create the pool first. "
-                f"{suggestion(name, self._pools)}"
+                f"cluster {self.cluster} has no node pool {name}",
+                f"connect the cluster and create the pool first. {suggestion(name, self._pools)}",
             )
         return self._pools[name]
 
@@ -97,7 +97,7 @@ class Organization:
         roles = {role["name"]: role for role in self._roles if not role.get("deletedAt")}
         alike = [role for known, role in roles.items() if known.casefold() == name.casefold()]
         if name not in roles and len(alike) != 1:
-            raise Failure(f"Run:ai has no role {name!r}. {suggestion(name, roles)}")
+            raise Failure(f"Run:ai has no role {name!r}.", suggestion(name, roles))
         return roles.get(name) or alike[0]
 
 

@@ -30,10 +30,11 @@ class Record:
         self, kube: Kube, run: Run, secret_name: str, namespace: str = STATE_NAMESPACE, live: Object | None = None
     ) -> None:
         self._kube, self._run, self.secret_name, self.namespace = kube, run, secret_name, namespace
-        self.where = SECRET.describe(secret_name, namespace)
+        self.subject = SECRET.subject(secret_name, namespace)
+        self.where = str(self.subject)
         self._live = live or kube.get(SECRET, secret_name, namespace)
         if self._live and _LABEL not in labels_of(self._live):
-            raise Failure(f"{self.where} is not the record of a Run:ai cluster; move it away.")
+            raise Failure(f"{self.where} is not the record of a Run:ai cluster", "move it away.")
         with reading(self.where, "restore it from a backup"):
             data = FORMAT.migrated(self.where, secret_texts(self._live)) if self._live else {}
             made = dict(json.loads(known_fields(self.where, data, [*_TEXTS, "made"]).get("made", "{}")))

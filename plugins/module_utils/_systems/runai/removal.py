@@ -16,7 +16,7 @@ def remove_department(org: Organization, run: Run, name: str) -> None:
     if not live:
         return
     if projects := projects_of(org, live):
-        raise Failure(f"department {name} still has projects ({listed(projects)}); delete them first.")
+        raise Failure(f"department {name} still has projects ({listed(projects)})", "delete them first.")
     if run.change(subject_of(org, "department", name), settings_of(org, "department", live), None):
         org.api.delete(f"org-unit/departments/{live['id']}")
         _wait_until_gone(org, "department", live)
@@ -30,7 +30,7 @@ def remove_project(org: Organization, run: Run, name: str, *, is_confirmed: bool
         return
     contents = check_may_remove(org, live, is_confirmed=is_confirmed, consent=consent)
     before = {**settings_of(org, "project", live), **({"contents": contents} if contents else {})}
-    if run.change(subject_of(org, "project", name), before, None):
+    if run.change(subject_of(org, "project", name), before, None, destroys=True):
         try:
             # Run:ai's default would leave the workloads running, with no project to own them.
             org.api.delete(f"org-unit/projects/{live['id']}", deleteType="Cascade" if contents else "IfEmpty")
@@ -49,8 +49,8 @@ def check_may_remove(org: Organization, project: Object, *, is_confirmed: bool, 
     contents = [] if _is_deleting(project) else org.read_contents(project)
     if contents and not is_confirmed:
         raise Failure(
-            f"{subject_of(org, 'project', project['name'])} still has {listed(contents)}; "
-            f"delete those in Run:ai first, or let them be deleted with it by {consent}."
+            f"{subject_of(org, 'project', project['name'])} still has {listed(contents)}",
+            f"delete those in Run:ai first, or let them be deleted with it by {consent}.",
         )
     return contents
 

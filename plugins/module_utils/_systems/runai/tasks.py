@@ -116,11 +116,11 @@ def _confirmation(params: Object, name: str) -> tuple[bool, str]:
 def _scope(params: Object) -> tuple[str, str]:
     named = [(kind, name) for kind in SCOPE_OPTIONS if (name := _name(params, kind))]
     if len(named) > 1:
-        raise Failure("give department or project, not both; with neither, the scope is the whole cluster.")
+        raise Failure("give department or project, not both", "with neither, the scope is the whole cluster.")
     # A variable that came out empty must not widen a rule to the cluster.
     for kind in SCOPE_OPTIONS if not named else ():
         if params[kind] is not None:
-            raise Failure(f"{kind} is empty; name one, or leave the option out to mean the whole cluster.")
+            raise Failure(f"{kind} is empty", "name one, or leave the option out to mean the whole cluster.")
     return named[0] if named else ("cluster", "")
 
 

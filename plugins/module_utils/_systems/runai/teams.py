@@ -18,7 +18,7 @@ from .client import Client, Refused
 from .organization import Organization, PlannedOrganization, Scope
 from .record import Record
 from .removal import check_may_remove, remove_department, remove_project
-from .units import DEFAULT, UnitRequest, ensure_unit, projects_of, quotas_of
+from .units import DEFAULT, UnitRequest, ensure_unit, projects_of, quotas_of, subject_of
 
 DEPARTMENT = "teams"
 """Of teams that name none. Run:ai's own default department is not ours, so its quota could not follow theirs."""
@@ -97,7 +97,7 @@ class _Made:
         """Forget all that was not kept."""
         if self._record and self._record.made != self._kept:
             if len(self._run.changes) == self._changes:
-                self._run.change(self._record.where, self._record.made, self._kept)
+                self._run.change(self._record.subject, self._record.made, self._kept)
             self._save(self._kept)
 
     def _save(self, made: dict[str, str]) -> None:
@@ -137,10 +137,10 @@ class _Teams:
         for name in sorted(self._teams.keys() & live.keys() - set(self._ours("project"))):
             if not self._adopt:
                 raise Failure(
-                    f"Run:ai cluster {self._org.cluster} already has a project {name} that was not made for a team; "
-                    "rename the team, or take the project over with tenant_adopt (in role runai, runai_adopt)."
+                    f"Run:ai cluster {self._org.cluster} already has a project {name} that was not made for a team",
+                    "rename the team, or take the project over with tenant_adopt (in role runai, runai_adopt).",
                 )
-            self._run.change(f"Run:ai project {self._org.cluster}/{name}", {"ours": False}, {"ours": True})
+            self._run.change(subject_of(self._org, "project", name), {"ours": False}, {"ours": True})
             self._made.keep(f"project/{name}", live[name])
 
     def _project(self, team: Object) -> UnitRequest:
@@ -178,7 +178,8 @@ class _Teams:
                 raise Failure(
                     f"Run:ai department {self._org.cluster}/{department['name']} is not ours, and has "
                     f"{quota['gpus']:g} GPUs in node pool {pool}, but its teams are guaranteed "
-                    f"{shares[pool]['gpus']:g}; raise its quota with runai_department, or lower theirs."
+                    f"{shares[pool]['gpus']:g}",
+                    "raise its quota with runai_department, or lower theirs.",
                 )
 
     def _exactly(self, kind: str, name: str, shares: Object) -> Object:

@@ -77,7 +77,7 @@ class Transport:
         except ValueError:
             raise self._not_the_api(f"{method} {path}", status, response.text) from None
         if status == 429 or status >= 500:
-            raise Unavailable(f"{self.describe(method, path, reply)}. See the pods in namespace runai-backend.")
+            raise Unavailable(f"{self.describe(method, path, reply)}.", "See the pods in namespace runai-backend.")
         return reply
 
     def describe(self, method: str, path: str, reply: Reply) -> str:
@@ -90,11 +90,11 @@ class Transport:
         distrust = re.search(r"certificate verify failed: ([^(]*)|(hostname .* doesn't match[^\")]*)", text)
         if distrust:
             return Untrusted(
-                f"the certificate of {self.url} is not trusted: {self._quote(distrust[1] or distrust[2])}. "
-                "Set runai_ca_cert to the authority that signed it, and runai_url to a name that it holds."
+                f"the certificate of {self.url} is not trusted: {self._quote(distrust[1] or distrust[2])}.",
+                "Set runai_ca_cert to the authority that signed it, and runai_url to a name that it holds.",
             )
         cause = self._quote(re.sub(r"<[^>]*>[:,]? ?", "", text))
-        return Unavailable(f"no reply from Run:ai at {self.url}: {cause}. Check runai_url and that it is up.")
+        return Unavailable(f"no reply from Run:ai at {self.url}: {cause}.", "Check runai_url and that it is up.")
 
     def _not_the_api(self, request: str, status: int, text: str) -> Failure:
         title = re.search(r"(?i)<title>([^<]*)", text[:4096])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..._core.data import Object, dig, merge
 from ..._core.errors import Failure
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..kai.shares import UNLIMITED, exceeds
 from .organization import Organization
 
@@ -123,7 +123,8 @@ def _with_valid_weight(org: Organization, request: UnitRequest, pool: str, held:
         if share.pop("gpu_weight") != gpus:
             raise Failure(
                 f"{request.kind} {request.name} has a gpu_weight, but node pool {pool} has no adjustable weights, so "
-                "its weight follows its gpus; leave gpu_weight out, or turn over-quota weights on in Run:ai."
+                "its weight follows its gpus",
+                "leave gpu_weight out, or turn over-quota weights on in Run:ai.",
             )
     follows_gpus = held.get("overQuotaWeight") in (old_gpus, old_gpus or _WEIGHT_WITHOUT_GPUS)
     if gpus != old_gpus and follows_gpus and not org.has_adjustable_weights(pool):
@@ -147,12 +148,13 @@ def _update(org: Organization, request: UnitRequest, listed: Object) -> Object:
 def _check_can_change(org: Organization, request: UnitRequest, live: Object) -> None:
     subject, settings = f"{request.kind} {request.name}", settings_of(org, request.kind, live)
     if dig(live, "status.phase") == "Deleting":
-        raise Failure(f"Run:ai is deleting {subject}; wait until it is gone and run again.")
+        raise Failure(f"Run:ai is deleting {subject}", "wait until it is gone and run again.")
     for option, value in (("department", request.department), ("namespace", request.namespace)):
         if value and value != settings[option]:
             raise Failure(
-                f"{subject} has the {option} {settings[option] or 'that Run:ai chose'}, and Run:ai cannot change "
-                f"that to {value}. Keep it, or delete the project, which ends its workloads, and create it again."
+                f"{subject} has the {option} {settings[option] or 'that Run:ai chose'}, and Run:ai cannot change that "
+                f"to {value}.",
+                "Keep it, or delete the project, which ends its workloads, and create it again.",
             )
 
 
@@ -161,8 +163,9 @@ def _check_limits(request: UnitRequest, quotas: Mapping[str, Object]) -> None:
         gpus, limit = quotas[pool]["gpus"], quotas[pool]["gpu_limit"]
         if exceeds(gpus, limit):
             raise Failure(
-                f"{request.kind} {request.name} would have gpus ({gpus:g}) above gpu_limit ({limit:g}) "
-                f"in node pool {pool}; lower one or raise the other."
+                f"{request.kind} {request.name} would have gpus ({gpus:g}) above gpu_limit ({limit:g}) in node pool "
+                f"{pool}",
+                "lower one or raise the other.",
             )
 
 
@@ -170,5 +173,5 @@ def _pool_of(entry: Object) -> str:
     return str(dig(entry, "nodePool.name", DEFAULT))
 
 
-def subject_of(org: Organization, kind: str, name: str) -> str:
-    return f"Run:ai {kind} {org.cluster}/{name}"
+def subject_of(org: Organization, kind: str, name: str) -> Subject:
+    return Subject(f"Run:ai {kind}", f"{org.cluster}/{name}")

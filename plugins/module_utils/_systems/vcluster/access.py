@@ -136,7 +136,7 @@ class _Probe:
                 # Unlike /readyz, this needs the credentials.
                 tenant.request("GET", "/api", retry=False)
         except ApiError as error:
-            ends_tls = "CERTIFICATE_VERIFY_FAILED" in str(error) and self._cluster.expose.type in ROUTED_TYPES
+            ends_tls = error.is_untrusted and self._cluster.expose.type in ROUTED_TYPES
             return f"{error} The router in front must pass TLS through." if ends_tls else str(error)
         return None
 

@@ -40,7 +40,9 @@ class Server:
                 return cls(parts.hostname, parts.port or (80 if parts.scheme == "http" else HTTPS))
         except ValueError:
             pass
-        raise Failure("a repository or store that its control plane calls has no valid host and port; correct its URL.")
+        raise Failure(
+            "a repository or store that its control plane calls has no valid host and port", "correct its URL."
+        )
 
 
 def ports(*numbers: int | str, protocols: Iterable[str] = ("TCP",)) -> list[Object]:
@@ -77,7 +79,8 @@ class HostNetwork:
         if not numbers or not self._api_addresses:
             raise Failure(
                 "the host's Service default/kubernetes has no endpoints, so no control plane could reach the host's "
-                "API; check the host's API servers."
+                "API",
+                "check the host's API servers.",
             )
         # API servers come and go between runs, and Cilium matches no node by address. Only 443 is worth that risk.
         if own_ports := [number for number in numbers if number != HTTPS]:
@@ -126,7 +129,8 @@ class HostNetwork:
         if cilium and "nodes" not in dig(cilium, "data.policy-cidr-match-mode", ""):
             raise Failure(
                 "the host's API is on port 443 of its nodes, which Cilium does not match by address, so its control "
-                "plane would be cut off; set Cilium's policy-cidr-match-mode to nodes."
+                "plane would be cut off",
+                "set Cilium's policy-cidr-match-mode to nodes.",
             )
 
     @cached_property
@@ -167,7 +171,7 @@ def _network(text: object) -> Any:
         return ip_network(str(text), strict=False)
     except ValueError:
         raise Failure(
-            f"policies.networkPolicy.workload.publicEgress has {str(text)[:80]!r}; write a range like 192.0.2.0/24."
+            f"policies.networkPolicy.workload.publicEgress has {str(text)[:80]!r}", "write a range like 192.0.2.0/24."
         ) from None
 
 

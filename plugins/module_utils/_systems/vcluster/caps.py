@@ -68,7 +68,7 @@ def _check_key(kube: Kube, key: str) -> None:
     elif not (meant := _nearest(key, _KNOWN, 0.93)) or _is_on_a_node(kube, key.removeprefix("requests.")):
         return
     fix = f"write {meant}" if meant else "write a key such as requests.cpu, requests.storage or count/pods"
-    raise Failure(f"quota key {key} names nothing that Kubernetes counts, so it would cap nothing; {fix}.")
+    raise Failure(f"quota key {key} names nothing that Kubernetes counts, so it would cap nothing", f"{fix}.")
 
 
 def _of_its_storage_class(key: str) -> list[str]:
@@ -89,10 +89,10 @@ def _check_amount(key: str, value: object, amount: Decimal) -> None:
     if is_in_bytes(key):
         if 0 < amount < _FEWEST_BYTES:
             raise Failure(
-                f"quota entry {key} is {value}, which means {amount.normalize():f} bytes; give a unit, as in 64Gi."
+                f"quota entry {key} is {value}, which means {amount.normalize():f} bytes", "give a unit, as in 64Gi."
             )
     elif key in _IN_CORES:
         if amount >= _MOST_CORES or str(value).endswith("i"):
-            raise Failure(f"quota entry {key} is {value}, which means {amount:.0f} cores; write it like 64 or 500m.")
+            raise Failure(f"quota entry {key} is {value}, which means {amount:.0f} cores", "write it like 64 or 500m.")
     elif amount != amount.to_integral_value():
-        raise Failure(f"quota entry {key} is {value}, but it counts whole things; write a whole number.")
+        raise Failure(f"quota entry {key} is {value}, but it counts whole things", "write a whole number.")

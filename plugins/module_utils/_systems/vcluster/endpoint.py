@@ -38,7 +38,7 @@ def choose_host(kube: Kube, cluster: VCluster, in_use: Sequence[str]) -> str:
     ]
     if not addresses:
         raise Failure(
-            "no node for the control plane has an address for its NodePort; check the selector, or set a host."
+            "no node for the control plane has an address for its NodePort", "check the selector, or set a host."
         )
     # A new address would restart the control plane and outdate every kubeconfig.
     return next((address for address in in_use if address in addresses), addresses[0])
@@ -71,7 +71,7 @@ def check_exposure_is_served(kube: Kube, cluster: VCluster) -> None:
             dig(cluster.values, "controlPlane.tlsRoute.apiVersion", api_version) if kind == "TLSRoute" else api_version
         )
         if not kube.kind(api_version, kind):
-            raise Failure(f"the host serves no {api_version} {kind}; install it, or choose another type of exposure.")
+            raise Failure(f"the host serves no {api_version} {kind}", "install it, or choose another type of exposure.")
 
 
 def ensure_route(kube: Kube, run: Run, cluster: VCluster, installed_values: Object) -> None:

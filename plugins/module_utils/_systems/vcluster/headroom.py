@@ -48,7 +48,8 @@ def check_chart_admits_itself(manifests: list[Object], objects: usage.Usage) -> 
         if hard[key] < share[key]:
             raise Failure(
                 f"{CHART_QUOTA} allows {spelt(key, hard[key])} of {key}, and the tenant's own API needs "
-                f"{spelt(key, share[key])}; leave that key out of the Helm values, and set it in {_WHERE_CAPS_GO}."
+                f"{spelt(key, share[key])}",
+                f"leave that key out of the Helm values, and set it in {_WHERE_CAPS_GO}.",
             )
     limit_range = usage.container_limits_in(manifests)
     for workload in usage.workloads_in(manifests):
@@ -56,8 +57,8 @@ def check_chart_admits_itself(manifests: list[Object], objects: usage.Usage) -> 
         for container in [*dig(spec, "initContainers", []), *spec["containers"]]:
             for fault in _faults(usage.container_usage(container, limit_range), limit_range, hard):
                 raise Failure(
-                    f"container {container['name']} of its control plane {fault}, so the host would refuse its pod; "
-                    "change that container's resources in the Helm values, or policies.limitRange."
+                    f"container {container['name']} of its control plane {fault}, so the host would refuse its pod",
+                    "change that container's resources in the Helm values, or policies.limitRange.",
                 )
 
 
@@ -73,7 +74,8 @@ def check_pods_fit(kube: Kube, cluster: VCluster, manifests: list[Object], quota
             other_way = f", or set it in {_WHERE_CAPS_GO}" if key in SCOPED_KEYS else ""
             raise Failure(
                 f"its pods use {spelt(key, used[key])} of {key}, so under the new cap its control plane could not "
-                f"restart; lower the cap once it uses less or while it is paused{other_way}."
+                "restart",
+                f"lower the cap once it uses less or while it is paused{other_way}.",
             )
 
 
@@ -86,7 +88,8 @@ def check_can_restart(kube: Kube, release: Release) -> None:
             if key in own and used.get(key, 0) > cap:
                 raise Failure(
                     f"it uses {spelt(key, used[key])} of {key}, and ResourceQuota {full_name(quota)} allows "
-                    f"{spelt(key, cap)}, so its control plane could not restart; onboard it first, or raise that cap."
+                    f"{spelt(key, cap)}, so its control plane could not restart",
+                    "onboard it first, or raise that cap.",
                 )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..._core.data import Object, dig, load_documents, merge
 from ..._core.errors import Failure
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._helm.chart import Chart
 from ..._helm.program import Helm
 from ..._helm.release import Release, find_release
@@ -66,8 +66,10 @@ def ensure_release(
     if is_outdated:
         before, after = printable_values(release and release.values, values, defaults)
         before = release and {"chart": release.chart_version, "status": release.status, "values": before}
-        subject = f"Helm release {cluster.namespace}/{cluster.name}"
-        run.change(subject, before, {"chart": chart.version, "status": "deployed", "values": after})
+        subject = Subject("Helm release", f"{cluster.namespace}/{cluster.name}")
+        run.change(
+            subject, before, {"chart": chart.version, "status": "deployed", "values": after}, disrupts=bool(release)
+        )
     if (is_outdated or drift) and not run.check_mode:
         install(kube, helm, cluster, chart, values, deadline, may_wake=may_wake)
     return wanted
@@ -77,7 +79,7 @@ def install(
     kube: Kube, helm: Helm, cluster: VCluster, chart: Chart, values: Object, deadline: Deadline, *, may_wake: bool
 ) -> None:
     if not may_wake and is_stopped(find_workload(kube, cluster.name, cluster.namespace)):
-        raise Failure("its cluster has just been paused, and Helm would wake it; run again.")
+        raise Failure("its cluster has just been paused, and Helm would wake it", "run again.")
     # That validation only downloads the cluster's schemas, to learn that the server validates by itself.
     flags = (f"--history-max={HELM_HISTORY}", "--disable-openapi-validation")
     with room_for_our_writes(kube, cluster.name, cluster.namespace, deadline):
@@ -132,12 +134,12 @@ def find_own_release(kube: Kube, cluster: VCluster) -> Release | None:
     if release and not release.is_ours:
         if release.chart_name != "vcluster":
             raise Failure(
-                f"Helm release {where} is of chart {release.chart_name}, not a vCluster; choose another name."
+                f"Helm release {where} is of chart {release.chart_name}, not a vCluster", "choose another name."
             )
         if not cluster.adopt:
-            raise Failure(f"Helm release {where} was installed by someone else; turn on adopt to take it over.")
+            raise Failure(f"Helm release {where} was installed by someone else", "turn on adopt to take it over.")
     if not release and not cluster.adopt and find_workload(kube, cluster.name, cluster.namespace):
-        raise Failure(f"vCluster {where} exists without a Helm release; turn on adopt to take it over.")
+        raise Failure(f"vCluster {where} exists without a Helm release", "turn on adopt to take it over.")
     return release
 
 
@@ -194,5 +196,5 @@ def _check(
 def check_chart(helm: Helm, cluster: VCluster, chart: Chart, values: Object) -> None:
     found = helm.fetch(chart).version
     if found != chart.version:
-        raise Failure(f"chart {chart} is version {found}, but this cluster takes {chart.version}; give that chart.")
+        raise Failure(f"chart {chart} is version {found}, but this cluster takes {chart.version}", "give that chart.")
     helm.check(cluster.name, cluster.namespace, chart, values)

@@ -40,7 +40,7 @@ def ensure_present(
 
 def ensure_paused(kube: Kube, run: Run, cluster: VCluster, deadline: Deadline) -> Object:
     if not find_own_release(kube, cluster) or not find_workload(kube, cluster.name, cluster.namespace):
-        raise Failure(f"there is no such cluster in namespace {cluster.namespace} to pause; create it first.")
+        raise Failure(f"there is no such cluster in namespace {cluster.namespace} to pause", "create it first.")
     rehearse_then_apply(
         kube,
         run,

@@ -82,8 +82,8 @@ def _wanted(kube: Kube, run: Run, cluster: VCluster, live: Mapping[str, Object])
         return {}
     if dig(settings, "fallbackDns"):
         raise Failure(
-            f"{_SETTINGS}.fallbackDns has no effect, since its DNS asks the nodes' own resolvers; "
-            "remove it, and name any other resolver in controlPlane.coredns.overwriteConfig."
+            f"{_SETTINGS}.fallbackDns has no effect, since its DNS asks the nodes' own resolvers",
+            "remove it, and name any other resolver in controlPlane.coredns.overwriteConfig.",
         )
     platform = _platform(kube, cluster)
     wanted = {f"{name}-control-plane": _of_control_plane(host, name, settings, has_platform=bool(platform))}

@@ -54,8 +54,8 @@ def read_provider(
     found = _URL.fullmatch(issuer)
     if not found or int((found[2] or ":443")[1:]) >= 2**16:
         raise Failure(
-            f"{what}.issuer_url must be an https:// address without a login, query or fragment; "
-            "copy the issuer from the provider's /.well-known/openid-configuration."
+            f"{what}.issuer_url must be an https:// address without a login, query or fragment",
+            "copy the issuer from the provider's /.well-known/openid-configuration.",
         )
     is_path = ca_cert and "-----BEGIN" not in ca_cert
     return Provider(
@@ -70,7 +70,7 @@ def read_provider(
 
 def word(what: str, value: object) -> str:
     if not _WORD.fullmatch(found := text(what, value)):
-        raise Failure(f"{what} is {found[:80]!r}; write it as the provider does, without spaces, quotes or commas.")
+        raise Failure(f"{what} is {found[:80]!r}", "write it as the provider does, without spaces, quotes or commas.")
     return found
 
 
@@ -107,7 +107,7 @@ def config_files(provider: Provider, groups: Collection[str]) -> dict[str, str]:
 def helm_values(cluster: str, kubernetes: tuple[int, int] | None) -> Object:
     """By dotted path. The API server reloads the file, so a change of groups does not restart it."""
     if kubernetes and kubernetes < (1, 30):
-        raise Failure("tenant_oidc needs Kubernetes 1.30 or later in the tenant; upgrade it, or remove tenant_oidc.")
+        raise Failure("tenant_oidc needs Kubernetes 1.30 or later in the tenant", "upgrade it, or remove tenant_oidc.")
     return {
         _FLAGS: [_config_flag(kubernetes)],
         "controlPlane.statefulSet.persistence": {
@@ -132,7 +132,7 @@ def check_own_flags(what: str, values: Object) -> None:
     flags = dig(values, _FLAGS, [])
     for flag in (str(flag).partition("=")[0] for flag in (flags if isinstance(flags, list) else ())):
         if flag.startswith(("--oidc-", "--authentication-config")):
-            raise Failure(f"{what} gives the API server {flag}, and it would not start with both; keep one.")
+            raise Failure(f"{what} gives the API server {flag}, and it would not start with both", "keep one.")
 
 
 def kubelogin_user(provider: Provider) -> Object:
@@ -168,11 +168,11 @@ def is_confirmed(what: str, provider: Provider) -> bool:
         if not (cause := getattr(error.args[0], "verify_message", None)):
             return False
         raise Failure(
-            f"{provider.issuer_url} has a certificate that is not trusted ({cause.rstrip('.')}); "
-            f"correct that, or {what}.ca_cert."
+            f"{provider.issuer_url} has a certificate that is not trusted ({cause.rstrip('.')})",
+            f"correct that, or {what}.ca_cert.",
         ) from None
     except (urllib3.exceptions.HTTPError, ValueError, KeyError, TypeError):
         return False
     if named not in (None, provider.issuer_url):
-        raise Failure(f"the provider calls itself {str(named)[:200]!r}; write exactly that as {what}.issuer_url.")
+        raise Failure(f"the provider calls itself {str(named)[:200]!r}", f"write exactly that as {what}.issuer_url.")
     return named is not None

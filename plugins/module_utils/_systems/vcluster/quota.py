@@ -122,7 +122,8 @@ def _classes_to_exempt(kube: Kube, manifests: list[Object], values: Object) -> l
         ):
             raise Failure(
                 f"the tenant's pods can have the same priority class as its control plane ({name or 'none'}), so its "
-                "quota could not leave the control plane out; remove scheduling.priorityClassName from its values."
+                "quota could not leave the control plane out",
+                "remove scheduling.priorityClassName from its values.",
             )
     return sorted(classes)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..._core.data import Object, dig
 from ..._core.names import OURS, SYNCED_LABEL, TENANT_LABEL
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._helm.program import Helm
 from ..._helm.release import false_revisions
 from ..._kube import kinds
@@ -47,7 +47,9 @@ def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline
     release = find_own_release(kube, cluster)
     # The pods go before their network policies do.
     pause(kube, run, name, namespace, deadline, _GRACE_SECONDS)
-    if release and run.change(f"Helm release {namespace}/{name}", {"chart": release.chart_version}, None):
+    if release and run.change(
+        Subject("Helm release", f"{namespace}/{name}"), {"chart": release.chart_version}, None, destroys=True
+    ):
         for secret in false_revisions(kube, name, namespace):
             kube.delete(SECRET, secret)
         helm.uninstall(name, namespace, deadline)
@@ -64,7 +66,7 @@ def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline
         ensure_deleted(kube, run, kind, item)
     if live and owns_namespace:
         if is_terminating(live):
-            run.change(NAMESPACE.describe(namespace), {"phase": "Terminating"}, None)
+            run.change(NAMESPACE.subject(namespace), {"phase": "Terminating"}, None)
         ensure_deleted(kube, run, NAMESPACE, live)
     if not run.check_mode:
         waiting = Wait(run, "the cluster's objects to go", deadline, lambda: _held_up_by(kube, namespace))

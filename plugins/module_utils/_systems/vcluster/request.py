@@ -126,10 +126,10 @@ def check_name(what: str, name: str, values: Object | None = None) -> str:
     # A StatefulSet's name may have 52 characters, and deployed etcd adds "-etcd".
     longest = 47 if dig(values, "controlPlane.backingStore.etcd.deploy.enabled") else 52
     if not check_dns_label(what, name, longest=longest)[0].isalpha():
-        raise Failure(f"{what} {name!r} starts with a digit, which a Service's name may not; start it with a letter.")
+        raise Failure(f"{what} {name!r} starts with a digit, which a Service's name may not", "start it with a letter.")
     if name == "loft":
         raise Failure(
-            f"{what} 'loft' is taken: the chart reads a Service of that name as vCluster Platform; pick another."
+            f"{what} 'loft' is taken: the chart reads a Service of that name as vCluster Platform", "pick another."
         )
     return name
 
@@ -146,15 +146,15 @@ def _check_shapes(what: str, values: Object) -> None:
             raise Failure(f"{path} in {what} must be a mapping, as in {{key: value}}.")
     if dig(values, "exportKubeConfig.serviceAccount"):
         raise Failure(
-            f"exportKubeConfig.serviceAccount in {what} would replace the administrator's kubeconfig; "
-            f"set {'service_account' if what == 'values' else 'tenant_token_lifetime'} instead."
+            f"exportKubeConfig.serviceAccount in {what} would replace the administrator's kubeconfig",
+            f"set {'service_account' if what == 'values' else 'tenant_token_lifetime'} instead.",
         )
 
 
 def _registry(what: str, registry: str) -> str:
     # The chart writes it into its YAML without escaping it.
     if not re.fullmatch(r"[-\w.:/\[\]]*", registry):
-        raise Failure(f"{what} is {shown(registry)}; write it like registry.example.com/mirror.")
+        raise Failure(f"{what} is {shown(registry)}", "write it like registry.example.com/mirror.")
     return registry
 
 
@@ -166,13 +166,13 @@ def exact_version(what: str, version: object, example: str) -> str:
     """The version without its "v"."""
     found = re.fullmatch(r"v?([0-9]+\.[0-9]+\.[0-9]+(?:[-+][-+.\w]+)?)", str(version).strip())
     if not found:
-        raise Failure(f"{what} is {version!r}; pin an exact version, like {example}.")
+        raise Failure(f"{what} is {version!r}", f"pin an exact version, like {example}.")
     return found[1]
 
 
 def _chart(prefix: str, source: Object, version: str | None) -> Chart:
     if "path" in source and "repo_url" in source:
-        raise Failure(f"{prefix}chart has both a path and a repo_url; keep one.")
+        raise Failure(f"{prefix}chart has both a path and a repo_url", "keep one.")
     chart = Chart(**{"name": "vcluster", "repo_url": DEFAULT_REPOSITORY, **source})
     url = urlsplit(chart.repo_url)
     if url.scheme not in ("https", "http", "oci") or url.username:
@@ -189,15 +189,16 @@ def _kubernetes_version(prefix: str, option: str | None, values: Object) -> str:
         given[f"{path} in {prefix}values"] = dig(values, path)
     versions = {what: "v" + exact_version(what, version, "v1.36.0") for what, version in given.items() if version}
     if len(set(versions.values())) > 1:
-        raise Failure(f"{' and '.join(versions)} name different Kubernetes versions; keep one.")
+        raise Failure(f"{' and '.join(versions)} name different Kubernetes versions", "keep one.")
     return next(iter(versions.values()), "")
 
 
 def _exposure(what: str, given: Object, server: object) -> Exposure:
     if server:
         raise Failure(
-            "exportKubeConfig.server would change vCluster's own Secret and not the certificate; "
-            f"set {what}.host and {what}.port instead, and use exportKubeConfig.additionalSecrets for a second address."
+            "exportKubeConfig.server would change vCluster's own Secret and not the certificate",
+            f"set {what}.host and {what}.port instead, and use exportKubeConfig.additionalSecrets for a second "
+            "address.",
         )
     annotations = _annotations(f"{what}.annotations", given.get("annotations", {}))
     expose = Exposure(**{**given, "host": given.get("host", "").strip().lower(), "annotations": annotations})
@@ -209,14 +210,16 @@ def _exposure(what: str, given: Object, server: object) -> Exposure:
     if expose.ingress_class:
         check_dns_name(f"{what}.ingress_class", expose.ingress_class)
     if not 0 <= expose.port < 2**16:
-        raise Failure(f"{what}.port is {expose.port}; write a port from 1 to 65535.")
+        raise Failure(f"{what}.port is {expose.port}", "write a port from 1 to 65535.")
     if expose.type in ROUTED_TYPES and not expose.host:
-        raise Failure(f"{what}.type {expose.type} routes by host name; set {what}.host.")
+        raise Failure(f"{what}.type {expose.type} routes by host name", f"set {what}.host.")
     if expose.type == "tls_route" and not expose.parent_refs:
-        raise Failure(f"{what}.type tls_route needs a Gateway with a passthrough listener; set {what}.parent_refs.")
+        raise Failure(f"{what}.type tls_route needs a Gateway with a passthrough listener", f"set {what}.parent_refs.")
     for option, only_for in (("ingress_class", "ingress"), ("parent_refs", "tls_route")):
         if given.get(option) and expose.type != only_for:
-            raise Failure(f"{what}.{option} has no effect with type {expose.type}; remove it or set type {only_for}.")
+            raise Failure(
+                f"{what}.{option} has no effect with type {expose.type}", f"remove it or set type {only_for}."
+            )
     return expose
 
 
@@ -225,7 +228,7 @@ def _annotations(what: str, given: Object) -> dict[str, str]:
         check_label_key(what, str(key))
         if not isinstance(value, (str, int, float)):
             cause = "has no value" if value is None else f"is a {type(value).__name__}, and an annotation is text"
-            raise Failure(f"{what}.{key} {cause}; write the text in quotes, or remove it.")
+            raise Failure(f"{what}.{key} {cause}", "write the text in quotes, or remove it.")
     return {str(key): str(value).lower() if isinstance(value, bool) else str(value) for key, value in given.items()}
 
 
@@ -233,5 +236,5 @@ def _quota(what: str, quota: Object) -> Object:
     for key, value in quota.items():
         quantity = as_quantity(value)
         if value is not None and (quantity is None or quantity < 0):
-            raise Failure(f"{what}.{key} is {value!r}; write a quantity like 100 or 2Ti, or null for no cap.")
+            raise Failure(f"{what}.{key} is {value!r}", "write a quantity like 100 or 2Ti, or null for no cap.")
     return {key: None if value is None else str(value).strip() for key, value in quota.items()}

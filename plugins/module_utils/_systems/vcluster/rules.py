@@ -66,27 +66,27 @@ _PASSTHROUGH = "nginx.ingress.kubernetes.io/ssl-passthrough"
 def check_values(cluster: VCluster, values: Object) -> None:
     level = dig(values, "policies.podSecurityStandard")
     if level and level not in POD_SECURITY_LEVELS:
-        raise Failure(f"policies.podSecurityStandard is {level!r}; write one of {', '.join(POD_SECURITY_LEVELS)}.")
+        raise Failure(f"policies.podSecurityStandard is {level!r}", f"write one of {', '.join(POD_SECURITY_LEVELS)}.")
     _check_caps_apply(cluster)
     replicas = as_quantity(dig(values, "controlPlane.statefulSet.highAvailability.replicas", 1))
     if replicas and replicas > 1 and _store(values) == _SQLITE:
         raise Failure(
-            "the default SQLite store takes one control-plane replica; "
-            "set controlPlane.backingStore.etcd.deploy.enabled, or lower the replicas."
+            "the default SQLite store takes one control-plane replica",
+            "set controlPlane.backingStore.etcd.deploy.enabled, or lower the replicas.",
         )
     if bool(dig(values, "privateNodes.enabled")) != (cluster.isolation == "private"):
         raise Failure(
-            f"privateNodes.enabled contradicts isolation {cluster.isolation}; remove it and set the isolation."
+            f"privateNodes.enabled contradicts isolation {cluster.isolation}", "remove it and set the isolation."
         )
     if dig(values, "exportKubeConfig.insecure"):
         raise Failure(
-            "exportKubeConfig.insecure turns off certificate checks; remove it and expose with TLS passthrough."
+            "exportKubeConfig.insecure turns off certificate checks", "remove it and expose with TLS passthrough."
         )
     passthrough = dig(values, "controlPlane.ingress.annotations", {}).get(_PASSTHROUGH, "true")
     if cluster.expose.type == "ingress" and str(passthrough).lower() != "true":
         raise Failure(
-            "an Ingress that ends TLS drops the client's certificate and shows another CA's; "
-            f"leave {_PASSTHROUGH} on, or choose another type of exposure."
+            "an Ingress that ends TLS drops the client's certificate and shows another CA's",
+            f"leave {_PASSTHROUGH} on, or choose another type of exposure.",
         )
 
 
@@ -94,8 +94,8 @@ def _check_caps_apply(cluster: VCluster) -> None:
     asked = [key for key, cap in cluster.quota.items() if cap is not None and cluster.isolation != "private"]
     if lifted := [key for key in asked if key not in tenant_caps(cluster)]:
         raise Failure(
-            f"policies.resourceQuota in the Helm values would lift the quota's cap on {', '.join(lifted)}; "
-            "set each cap in the quota alone, and leave the chart's quota enabled."
+            f"policies.resourceQuota in the Helm values would lift the quota's cap on {', '.join(lifted)}",
+            "set each cap in the quota alone, and leave the chart's quota enabled.",
         )
 
 
@@ -104,8 +104,8 @@ def check_licence(kube: Kube, cluster: VCluster, values: Object) -> None:
     name, namespace = licence_secret_of(cluster, values)
     if features and not cluster.gets_licence and not kube.get(SECRET, name, namespace):
         raise Failure(
-            f"{', '.join(features)} needs a vCluster Platform licence, and there is no Secret {namespace}/{name}; "
-            "create it with the Platform's access key (the role does, given tenant_licence), or turn the feature off."
+            f"{', '.join(features)} needs a vCluster Platform licence, and there is no Secret {namespace}/{name}",
+            "create it with the Platform's access key (the role does, given tenant_licence), or turn the feature off.",
         )
 
 
@@ -122,7 +122,8 @@ def check_image_flags(cluster: VCluster) -> None:
     if cluster.always_pulls and not (naming and all(str(flag).startswith("--enable-") for flag in naming)):
         raise Failure(
             f"tenant_values turns {ALWAYS_PULL} off in {API_FLAGS}, which lets it start other tenants' images from a "
-            "node's cache; remove that."
+            "node's cache",
+            "remove that.",
         )
 
 
@@ -135,17 +136,18 @@ def check_synced_secrets(cluster: VCluster) -> None:
         is_beside_licence = (namespace or cluster.namespace) in (cluster.namespace, licence_namespace)
         if namespace in _OF_THE_SITE or (is_beside_licence and name in ("", "*", licence)):
             raise Failure(
-                f"{_SYNCED_SECRETS} in tenant_values has {source!r}, which would copy the site's credentials into "
-                "its cluster; name single Secrets that are meant for it, in another namespace."
+                f"{_SYNCED_SECRETS} in tenant_values has {source!r}, which would copy the site's credentials into its "
+                "cluster",
+                "name single Secrets that are meant for it, in another namespace.",
             )
 
 
 def check_namespace_is_free(kube: Kube, cluster: VCluster) -> None:
     others = [name_of(item) for item in control_planes(kube, cluster.namespace) if name_of(item) != cluster.name]
     if others:
-        raise Failure(f"namespace {cluster.namespace} holds vCluster {others[0]} and can hold one; choose another.")
+        raise Failure(f"namespace {cluster.namespace} holds vCluster {others[0]} and can hold one", "choose another.")
     if kube.get(SERVICE, "loft", cluster.namespace):
-        raise Failure(f"namespace {cluster.namespace} holds vCluster Platform; choose another.")
+        raise Failure(f"namespace {cluster.namespace} holds vCluster Platform", "choose another.")
 
 
 def check_fixed_settings(installed: Object, wanted: Object) -> None:
@@ -154,27 +156,28 @@ def check_fixed_settings(installed: Object, wanted: Object) -> None:
     for path in _FIXED:
         before, after = (dig(values, path) or None for values in (installed, wanted))
         if before != after and (as_quantity(before) is None or as_quantity(before) != as_quantity(after)):
-            raise Failure(f"{path} is fixed at creation and would change from {before} to {after}; {fix}.")
+            raise Failure(f"{path} is fixed at creation and would change from {before} to {after}", f"{fix}.")
     for path in (f"{storage}.volumeClaim.enabled" for storage in _STORAGE):
         was_off, is_off = (str(dig(values, path)).lower() == "false" for values in (installed, wanted))
         if was_off != is_off:
-            raise Failure(f"{path} is fixed at creation, since a change would lose the data; {fix}.")
+            raise Failure(f"{path} is fixed at creation, since a change would lose the data", f"{fix}.")
     before, after = _store(installed), _store(wanted)
     is_migration = after == "etcd.embedded" and (
         before == _SQLITE
         or (before == "etcd.deploy" and dig(wanted, "controlPlane.backingStore.etcd.embedded.migrateFromDeployedEtcd"))
     )
     if before != after and not is_migration:
-        raise Failure(f"controlPlane.backingStore would change from {before} to {after} and lose the data; {fix}.")
+        raise Failure(f"controlPlane.backingStore would change from {before} to {after} and lose the data", f"{fix}.")
 
 
 def check_version_step(what: str, installed: str, wanted: str) -> None:
     (major, minor), target = minor_version(installed), minor_version(wanted)
     if target < (major, minor):
-        raise Failure(f"{what} cannot go back from {installed} to {wanted}; ask for {installed} or later.")
+        raise Failure(f"{what} cannot go back from {installed} to {wanted}", f"ask for {installed} or later.")
     if target > (major, minor + 1):
         raise Failure(
-            f"{what} moves one minor version at a time, not {installed} to {wanted}; go to {major}.{minor + 1} first."
+            f"{what} moves one minor version at a time, not {installed} to {wanted}",
+            f"go to {major}.{minor + 1} first.",
         )
 
 

@@ -13,7 +13,7 @@ from datetime import datetime, timezone
 from ..._core.data import Object, dig, to_quoted_yaml
 from ..._core.errors import Failure
 from ..._core.input import options
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._helm.release import Release
 from ..._kube.client import Kube
 from ..._kube.kinds import CONFIG_MAP, SECRET
@@ -72,8 +72,8 @@ def read_store(run: Run, what: str, url: str, given: Object) -> Store:
     found = _URL.fullmatch(url)
     if not found:
         raise Failure(
-            f"{what}_url must be s3://BUCKET/FOLDER, oci://REGISTRY/FOLDER or container:///FOLDER; "
-            f"credentials and other settings go in {what}_options."
+            f"{what}_url must be s3://BUCKET/FOLDER, oci://REGISTRY/FOLDER or container:///FOLDER",
+            f"credentials and other settings go in {what}_options.",
         )
     store = found[1].partition(":")[0]
     known = _STORE_OPTIONS[store]
@@ -99,13 +99,13 @@ def new_stamp(run: Run) -> str:
 def take_snapshot(kube: Kube, run: Run, release: Release, store: Store, stamp: str, deadline: Deadline) -> str:
     """Return the snapshot's URL, once vCluster reports it complete."""
     url, where = store.locate(release.name, stamp)
-    if run.change(f"a snapshot of tenant {release.name}", None, {"url": url}):
+    if run.change(Subject("snapshot", url, f"a snapshot of tenant {release.name}"), None, {"url": url}):
         request, options = {"spec": {"url": url}}, {**where, "release": _described(release)}
         with way_to(kube, release.name, release.namespace, store.server):
             status = _ask(kube, release, f"snapshot-request-{stamp}", request, options, deadline)
         if status["phase"] != "Completed":
             fix = "the free space on its volume" if store.type == "container" else "the address and credentials"
-            raise SnapshotError(f"the snapshot to {url} ended as {status['phase']}: {_cause(status)}. Check {fix}.")
+            raise SnapshotError(f"the snapshot to {url} ended as {status['phase']}: {_cause(status)}.", f"Check {fix}.")
     return url
 
 
@@ -115,7 +115,9 @@ def delete_snapshot(kube: Kube, run: Run, release: Release, store: Store, stamp:
     request = {"spec": {"url": url}, "status": {"phase": "Deleting"}}
     status = _ask(kube, release, f"snapshot-delete-{stamp}", request, where, deadline)
     if status["phase"] == "Deleted":
-        run.change(f"an old snapshot of tenant {release.name}", {"url": url}, None)
+        run.change(
+            Subject("snapshot", url, f"an old snapshot of tenant {release.name}"), {"url": url}, None, destroys=True
+        )
     elif "no such file" not in _cause(status):
         raise SnapshotError(f"the deletion of {url} ended as {status['phase']}: {_cause(status)}.")
     return bool(status["phase"] == "Deleted")
@@ -161,6 +163,6 @@ def _status(config_map: Object) -> Object:
 
 def _not_ended(found: list[Object]) -> str | None:
     if not found:
-        raise Failure("the snapshot request was deleted before it ended; run again.")
+        raise Failure("the snapshot request was deleted before it ended", "run again.")
     phase = _status(found[0]).get("phase")
     return None if phase in _ENDED else f"it is at {phase}" if phase else "the control plane has not taken it up"

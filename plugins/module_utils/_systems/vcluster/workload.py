@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 
 from ..._core.data import Object, dig
 from ..._core.names import SYNCED_LABEL
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import DEPLOYMENT, POD, STATEFUL_SET, Kind
 from ..._kube.objects import annotations_of, full_name, is_terminating
@@ -82,7 +82,12 @@ def _scale(kube: Kube, run: Run, workload: Object, replicas: int, annotations: O
             kind_of(workload), workload, {"metadata": {"annotations": annotations}, "spec": {"replicas": replicas}}
         )
     before = {"paused": is_paused(workload), "replicas": workload["spec"]["replicas"]}
-    run.change(f"{workload['kind']} {full_name(workload)}", before, {"paused": not replicas, "replicas": replicas})
+    run.change(
+        Subject("control plane", full_name(workload), f"{workload['kind']} {full_name(workload)}"),
+        before,
+        {"paused": not replicas, "replicas": replicas},
+        disrupts=not replicas,
+    )
 
 
 def _stop_pods(
@@ -92,7 +97,7 @@ def _stop_pods(
     if not pods:
         return
     states = {full_name(pod): "Terminating" if is_terminating(pod) else dig(pod, "status.phase") for pod in pods}
-    if run.change(f"the tenant's pods in {namespace}", states, None):
+    if run.change(Subject("pods", namespace, f"the tenant's pods in {namespace}"), states, None, disrupts=True):
         options = {"gracePeriodSeconds": grace_seconds}
         kube.request("DELETE", POD.path(namespace), options, query={"labelSelector": labels})
         Wait(run, "the tenant's pods to stop", deadline).watch(kube, POD, namespace, still_there, labels=labels)

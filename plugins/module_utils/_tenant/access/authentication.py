@@ -49,5 +49,6 @@ def _check_own_audience(kube: Kube, tenant: Tenant, audience: str, client_id: st
         if namespace_of(other) != tenant.namespace:
             raise Failure(
                 f"tenant {labels_of(other).get(TENANT_LABEL)} has the client {client_id} too, and could replay its "
-                "visitors' tokens here; give each tenant its own tenant_oidc_client_id."
+                "visitors' tokens here",
+                "give each tenant its own tenant_oidc_client_id.",
             )

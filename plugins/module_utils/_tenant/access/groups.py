@@ -61,7 +61,7 @@ def _bind(inside: Kube | None, run: Run, variable: str, groups: list[str]) -> No
     elif inside:
         ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, inside.get(CLUSTER_ROLE_BINDING, name))
     elif groups:
-        run.change(CLUSTER_ROLE_BINDING.describe(name), None, binding)
+        run.change(CLUSTER_ROLE_BINDING.subject(name), None, binding)
 
 
 def _binding_name(variable: str) -> str:

@@ -25,12 +25,12 @@ def check_can_deliver(kube: Kube, order: Order, *, is_needed: bool) -> None:
     """`is_needed` says that the role borrows a file even where none is kept."""
     path = order.kubeconfig_path
     if _opens(path, kube.configuration.host):
-        raise Failure(f"{path} is the host cluster's kubeconfig; choose another name or tenant_kubeconfig_dir.")
+        raise Failure(f"{path} is the host cluster's kubeconfig", "choose another name or tenant_kubeconfig_dir.")
     if not keeps_files(order) and not is_needed:
         return
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK) or path.is_dir():
-        raise Failure(f"cannot write {path}; set tenant_kubeconfig_dir to a folder that you can write to.")
+        raise Failure(f"cannot write {path}", "set tenant_kubeconfig_dir to a folder that you can write to.")
     for each in (path, login_path(order)):
         _check_is_own(kube, order, each)
 
@@ -78,8 +78,8 @@ def login_command(login: Object, namespace: str, file: str) -> str:
 def _check_is_own(kube: Kube, order: Order, path: Path) -> None:
     if server := foreign_server(kube, order, path):
         raise Failure(
-            f"{path} opens {server}, which is not this host's tenant {order.name}, and would be lost; "
-            "give each host its own tenant_kubeconfig_dir, or delete the file if that cluster is gone."
+            f"{path} opens {server}, which is not this host's tenant {order.name}, and would be lost",
+            "give each host its own tenant_kubeconfig_dir, or delete the file if that cluster is gone.",
         )
 
 

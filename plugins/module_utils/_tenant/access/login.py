@@ -49,7 +49,7 @@ def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Acc
             ensure_applied(kube, run, SECRET, SECRET.new(name, tenant.namespace, metadata={"labels": OURS}, data=data))
         deliver_file(kube, run, order, path, kubeconfig)
     elif run.check_mode and not published and order.settings["wait"]:
-        run.change(SECRET.describe(name, tenant.namespace), None, {"config": HIDDEN})
+        run.change(SECRET.subject(name, tenant.namespace), None, {"config": HIDDEN})
     expires = token_claims(dig(user, "token", "")).get("exp")
     return {
         "method": "oidc" if provider else "token",

@@ -76,12 +76,12 @@ def revoke_first(kube: Kube, run: Run, tenant: Tenant) -> bool:
     return False
 
 
-def not_revoked(cause: str) -> Failure:
-    return Failure(f"access that was taken from a group, token or team is still in force, since {cause}")
+def not_revoked(cause: str, fix: str) -> Failure:
+    return Failure(f"access that was taken from a group, token or team is still in force, since {cause}", fix)
 
 
 def not_revoked_while_paused(name: str) -> Failure:
-    return not_revoked(f"its cluster is paused; resume it, which revokes, and pause it again. {how_to_resume(name)}")
+    return not_revoked("its cluster is paused", f"resume it, which revokes, and pause it again. {how_to_resume(name)}")
 
 
 def _loses_access(kube: Kube, tenant: Tenant, before: Object) -> bool:

@@ -8,7 +8,7 @@ import time
 from ..._core.data import Object, dig
 from ..._core.errors import Failure, shown
 from ..._core.names import DOMAIN, OURS
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_deleted
 from ..._kube.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE_ACCOUNT
@@ -27,7 +27,7 @@ def read_lifetime(what: str, value: object) -> str:
     if lifetime in ("none", "0", "false"):
         return "none"
     if not re.fullmatch(r"[0-9]{1,9}[mhd]", lifetime) or not _SHORTEST <= _seconds(lifetime) <= _LONGEST:
-        raise Failure(f"{what} is {shown(value)}; write from 10m to 365d, like 12h or 30d, or none.")
+        raise Failure(f"{what} is {shown(value)}", "write from 10m to 365d, like 12h or 30d, or none.")
     return lifetime
 
 
@@ -53,7 +53,7 @@ def ensure_token(inside: Kube, run: Run, spec: Object, issued: str) -> str | Non
     """The issued token while it has a third of its life left, or else a new one. Check mode makes none."""
     if not inside.get(CLUSTER_ROLE, spec["token_role"]) and not run.check_mode:
         raise Failure(
-            f"tenant_token_role is {spec['token_role']}, and its cluster has no such ClusterRole; correct it."
+            f"tenant_token_role is {spec['token_role']}, and its cluster has no such ClusterRole", "correct it."
         )
     metadata = {"labels": OURS, "annotations": {_TERMS: terms(spec)}}
     ensure_applied(inside, run, SERVICE_ACCOUNT, SERVICE_ACCOUNT.new(_NAME, _NAMESPACE, metadata=metadata))
@@ -68,7 +68,9 @@ def ensure_token(inside: Kube, run: Run, spec: Object, issued: str) -> str | Non
     account = inside.get(SERVICE_ACCOUNT, _NAME, _NAMESPACE)
     if annotations_of(account).get(_TERMS) == terms(spec) and is_fresh(issued, dig(account, "metadata.uid")):
         return issued
-    if not run.change(f"token of {SERVICE_ACCOUNT.describe(_NAME, _NAMESPACE)}", None, {"terms": terms(spec)}):
+    if not run.change(
+        Subject("token", _NAME, f"token of {SERVICE_ACCOUNT.describe(_NAME, _NAMESPACE)}"), None, {"terms": terms(spec)}
+    ):
         return None
     request = {"spec": {"expirationSeconds": _seconds(_lifetime(spec))}}
     token: str = inside.request("POST", f"{SERVICE_ACCOUNT.path(_NAMESPACE, _NAME)}/token", request)["status"]["token"]

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from ..._core.data import Object
 from ..._core.names import DOMAIN, OURS
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.compare import drift
 from ..._kube.kinds import BINDING, POLICY, Kind
 from ..fences.rules.devices import DEVICES
 
-SUBJECT = "the policy on debug containers"
 _NAME = f"debug-containers.{DOMAIN}"
 _GROUP = "admissionregistration.k8s.io"
 
@@ -50,7 +49,7 @@ def ensure_debug_policy(inside: Kube, run: Run) -> None:
 
 def note_debug_policy(run: Run) -> bool:
     """Record the change, and say whether to make it."""
-    return run.change(SUBJECT, None, {"name": _NAME})
+    return run.change(Subject("policy", _NAME, "the policy on debug containers"), None, {"name": _NAME})
 
 
 def _mutating(inside: Kube) -> list[tuple[Kind, Object]]:

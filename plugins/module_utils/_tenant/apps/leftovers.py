@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..._core.data import Object, dig
 from ..._core.names import SYNCED_LABEL
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import ApiError, Kube
 from ..._kube.kinds import POD, SECRET
 from ..._kube.objects import annotations_of, full_name, labels_of, name_of, secret_texts, token_claims
@@ -28,7 +28,11 @@ def free_returning_pods(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> N
     copies = host.find(POD, tenant.namespace, labels=SYNCED_LABEL) if marked else []
     on_host = {annotations_of(copy).get("vcluster.loft.sh/object-uid") for copy in copies}
     stale = [pod for pod in marked if pod["metadata"]["uid"] not in on_host]
-    if stale and run.change("KAI's marks on pods that wait", {"pods": listed(list(map(full_name, stale)))}, None):
+    if stale and run.change(
+        Subject("pods", tenant.name, "KAI's marks on pods that wait"),
+        {"pods": listed(list(map(full_name, stale)))},
+        None,
+    ):
         for pod in stale:
             with _unless_gone():
                 path, patch = POD.path(pod["metadata"]["namespace"], name_of(pod)), {"metadata": _without_marks(pod)}
@@ -45,7 +49,9 @@ def remove_unused_tokens(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> 
     # Read after the Secrets, so that a new pod is never taken for a deleted one.
     alive = {pod["metadata"]["uid"] for pod in inside.find(POD)} if ownerless else set()
     unused = [secret for secret, uid in ownerless if uid not in alive]
-    if unused and run.change("token Secrets of refused pods", {"count": len(unused)}, None):
+    if unused and run.change(
+        Subject("Secret", tenant.namespace, "token Secrets of refused pods"), {"count": len(unused)}, None
+    ):
         for secret in unused:
             with _unless_gone():
                 host.delete(SECRET, secret, unchanged=True)

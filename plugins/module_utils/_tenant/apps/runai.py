@@ -48,13 +48,13 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
     mode = tenant.spec["runai"]
     if held and held.runai != mode:
         raise Failure(
-            f"tenant_runai is fixed at onboarding and would change from {held.runai or 'none'} to {mode or 'none'}; "
-            "restore it, or offboard the tenant first."
+            f"tenant_runai is fixed at onboarding and would change from {held.runai or 'none'} to {mode or 'none'}",
+            "restore it, or offboard the tenant first.",
         )
     if not mode:
         return
     if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec["stacks"]):
-        raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own; rename that stack.")
+        raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own", "rename that stack.")
     settings, teams = _settings(host, run, order, tenant), tenant.spec["runai_teams"]
     if mode == "central":
         _check_central(host, order, tenant, settings)
@@ -73,11 +73,11 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
 
 def _check_central(host: Kube, order: Order, tenant: Tenant, settings: Settings) -> None:
     for name in sorted(_own_settings(order, tenant).keys() - _OF_A_CENTRAL_TENANT):
-        raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated; remove it.")
+        raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated", "remove it.")
     require_central(host)
     if not tenant.is_private:
         for name in sorted(_own_settings(order, tenant).keys() & {"ingress_class", "ingress_namespace"}):
-            raise Failure(f"{settings.prefix}{name} is for private nodes; this tenant uses the host's, so remove it.")
+            raise Failure(f"{settings.prefix}{name} is for private nodes", "this tenant uses the host's, so remove it.")
         require_gpu_operator(host)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from ..._core.data import Object, merge, nest
-from ..._core.errors import Failure, suggestion
+from ..._core.errors import Failure, about, suggestion
 from ..._core.operation import secret_values
 from ..._core.run import Deadline, Run
 from ..._helm.program import Helm, helm_for
@@ -27,7 +27,7 @@ from ..input.request import Order
 from ..input.tenant import Tenant
 
 _LONGEST_REMOVAL_SECONDS = 120
-_PATIENCE_SECONDS = 3
+_RETRY_SECONDS = 3
 
 
 def check_stacks(helm: Helm | None, run: Run, order: Order, tenant: Tenant) -> None:
@@ -35,9 +35,9 @@ def check_stacks(helm: Helm | None, run: Run, order: Order, tenant: Tenant) -> N
     earlier: dict[str, Report] = {}
     for entry in tenant.spec["stacks"]:
         run.conceal(*secret_values(STACK_OPTIONS, entry))
-        with _named(entry):
+        with about(f"stack {entry['name']} of tenant_stacks"):
             if entry["name"] in earlier:
-                raise Failure("it is listed twice; give each entry its own name.")
+                raise Failure("it is listed twice", "give each entry its own name.")
             stack = _load(order, entry, earlier)
             if helm:
                 plan_stack(helm, run.rehearsal(), stack)
@@ -49,7 +49,7 @@ def ensure_stacks(inside: Kube | None, helm: Helm, run: Run, order: Order, tenan
     """Without a client, this plans for a cluster that does not exist yet."""
     earlier: dict[str, Report] = {}
     for entry in tenant.spec["stacks"]:
-        with _named(entry):
+        with about(f"stack {entry['name']} of tenant_stacks"):
             stack = _load(order, entry, earlier)
             report = ensure_stack(inside, helm, run, stack) if inside else plan_stack(helm, run, stack)
         earlier[entry["name"]] = report
@@ -67,7 +67,7 @@ def remove_stacks(host: Kube, run: Run, order: Order, kubeconfig: Object, listed
     with _best_effort(run, order, "its stacks"), ExitStack() as exits:
         inside = exits.enter_context(connect(tenant_connection(host, kubeconfig), run))
         helm = exits.enter_context(helm_for(inside, order.helm_binary))
-        inside.recovery_seconds, inside.before_write = _PATIENCE_SECONDS, stop_when_overdue
+        inside.recovery_seconds, inside.before_write = _RETRY_SECONDS, stop_when_overdue
         found = instance_names(inside)
         for name in [*(name for name in found if name not in listed), *reversed(listed)]:
             if name in found and deadline.remaining:
@@ -81,7 +81,9 @@ def _load(order: Order, entry: Object, earlier: Mapping[str, Report]) -> Stack:
         name, __, output = str(source).partition(".")
         what = f"parameters_from.{parameter} is {source!r}, but"
         if name not in earlier:
-            raise Failure(f"{what} no earlier stack is named {name}; write STACK.OUTPUT. {suggestion(name, earlier)}")
+            raise Failure(
+                f"{what} no earlier stack is named {name}", f"write STACK.OUTPUT. {suggestion(name, earlier)}"
+            )
         report = earlier[name]
         if output in report.outputs:
             handed[parameter] = report.outputs[output]
@@ -89,21 +91,13 @@ def _load(order: Order, entry: Object, earlier: Mapping[str, Report]) -> Stack:
             unknown.append(parameter)
         else:
             raise Failure(
-                f"{what} {name} publishes no such output. {suggestion(output, [*report.outputs, *report.unknown])}"
+                f"{what} {name} publishes no such output.", suggestion(output, [*report.outputs, *report.unknown])
             )
         if output in report.sensitive:
             sensitive.append(parameter)
     parameters = merge(entry["parameters"] or {}, nest(handed))
     options = {**entry, "src": [order.locate(path) for path in entry["src"]], "parameters": parameters}
     return load_stack(options, unknown=unknown, sensitive=sensitive)
-
-
-@contextmanager
-def _named(entry: Object) -> Iterator[None]:
-    try:
-        yield
-    except Failure as failure:
-        raise Failure(f"stack {entry['name']} of tenant_stacks: {failure}") from None
 
 
 @contextmanager

@@ -45,7 +45,8 @@ def close_control_plane_nodes(kube: Kube, run: Run, ledger: Ledger, tenant: Tena
     if is_shared and not any(name_of(node) not in names and _takes_any_pod(node) for node in kube.find(NODE)):
         raise Failure(
             f"only {listed(names)} could run its CoreDNS and its other pods without GPUs, and control planes keep "
-            "tenants' keys there; add a node without taints to the shared pool, or take the taints off one."
+            "tenants' keys there",
+            "add a node without taints to the shared pool, or take the taints off one.",
         )
     for name in names:
         retry_conflicts(partial(_close, kube, run, name))
@@ -58,7 +59,7 @@ def _close(kube: Kube, run: Run, name: str) -> None:
         return
     if not run.check_mode:
         kube.patch(NODE, node, {"spec": {"taints": [*dig(node, "spec.taints", []), TAINT]}})
-    run.change(NODE.describe(name), {"taints": []}, {"taints": [TAINT]})
+    run.change(NODE.subject(name), {"taints": []}, {"taints": [TAINT]})
     if tied := [full_name(pod) for pod in running_pods(kube, name) if _may_be_tied(pod) and not tolerates(pod, TAINT)]:
         run.warn(
             f"Node {name} is now for control planes only. {listed(tied)} may run on, but cannot start there again. "

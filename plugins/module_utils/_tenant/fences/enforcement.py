@@ -39,7 +39,7 @@ def _prove(kube: Kube, run: Run, order: Order, own: Collection[str], *, control_
     settings = order.settings
     if settings["network_policy_enforced"] is False:
         raise Failure(
-            f"tenant_trusted and tenant_network_policy_enforced are both false; {ENFORCE_FIX}, and remove the latter."
+            "tenant_trusted and tenant_network_policy_enforced are both false", f"{ENFORCE_FIX}, and remove the latter."
         )
     if settings["network_policy_enforced"]:
         return

@@ -32,8 +32,9 @@ def with_fractions_decided(kube: Kube, tenant: Tenant, *, may_refuse: bool) -> T
     names = [name_of(pod) for pod in live if _is_fraction(pod) and not is_terminating(pod)]
     if names and may_refuse:
         raise Failure(
-            f"tenant_gpu_fractions is not set, which turns fractions off on shared nodes, but {listed(names)} asks "
-            "for one; set it to true, which lets such pods see a node's other GPUs, or to false to refuse new ones."
+            f"tenant_gpu_fractions is not set, which turns fractions off on shared nodes, but {listed(names)} asks for "
+            "one",
+            "set it to true, which lets such pods see a node's other GPUs, or to false to refuse new ones.",
         )
     return replace(tenant, spec={**tenant.spec, "gpu_fractions": True}) if names else tenant
 

@@ -18,11 +18,11 @@ def grant(name: str, wanted: Claim, claims: Claims, count: Callable[[], Capacity
     if held == wanted:
         return wanted
     if held and held.closing:
-        raise Failure("its offboarding did not finish; run offboard_tenant for it again, then onboard it anew.")
+        raise Failure("its offboarding did not finish", "run offboard_tenant for it again, then onboard it anew.")
     if held and held.isolation != wanted.isolation:
         raise Failure(
-            f"tenant_isolation is fixed at onboarding and would change from {held.isolation} to {wanted.isolation}; "
-            "restore it, or offboard the tenant first."
+            f"tenant_isolation is fixed at onboarding and would change from {held.isolation} to {wanted.isolation}",
+            "restore it, or offboard the tenant first.",
         )
     others = {other: claim for other, claim in claims.items() if other != name}
     _check_one_owner(name, wanted, others)
@@ -44,15 +44,15 @@ def grant(name: str, wanted: Claim, claims: Claims, count: Callable[[], Capacity
 def _check_one_owner(name: str, wanted: Claim, others: Claims) -> None:
     if wanted.department and wanted.department in others:
         raise Failure(
-            f"tenant_department {wanted.department} is a tenant's name, and each needs a queue; choose another."
+            f"tenant_department {wanted.department} is a tenant's name, and each needs a queue", "choose another."
         )
     for other, claim in others.items():
         if name in claim.departments:
-            raise Failure(f"{name} is the department of tenant {other}, and each needs a queue; choose another name.")
+            raise Failure(f"{name} is the department of tenant {other}, and each needs a queue", "choose another name.")
         if taken := sorted(set(wanted.nodes) & set(claim.nodes)):
             raise Failure(
-                f"tenant_nodes has {', '.join(taken)}, which tenant {other} owns; "
-                f"choose other nodes, move them with move_node, or first onboard {other} without them."
+                f"tenant_nodes has {', '.join(taken)}, which tenant {other} owns",
+                f"choose other nodes, move them with move_node, or first onboard {other} without them.",
             )
 
 
@@ -60,8 +60,9 @@ def _check_department(wanted: Claim, others: Claims) -> None:
     if unlike := unlike_members(wanted, others):
         raise Failure(
             f"tenant_department {wanted.department} has {others[unlike[0]].isolation} tenants ({listed(unlike)}), and "
-            f"this one is {wanted.isolation}. KAI would let the shared ones hold the dedicated ones' idle guarantee "
-            "in the pool; give each kind its own tenant_department."
+            f"this one is {wanted.isolation}. KAI would let the shared ones hold the dedicated ones' idle guarantee in "
+            "the pool",
+            "give each kind its own tenant_department.",
         )
 
 
@@ -69,8 +70,8 @@ def _check_own_nodes(wanted: Claim, capacity: Capacity) -> None:
     own = sum(capacity.get(node, 0) for node in wanted.nodes)
     if wanted.gpus > own:
         raise Failure(
-            f"tenant_gpus is {wanted.gpus}, but its nodes have {own} GPUs; "
-            "lower it, add nodes, or set tenant_overcommit: true for GPUs yet to come."
+            f"tenant_gpus is {wanted.gpus}, but its nodes have {own} GPUs",
+            "lower it, add nodes, or set tenant_overcommit: true for GPUs yet to come.",
         )
 
 
@@ -80,11 +81,12 @@ def _check_pool(claim: Claim, others: list[Claim], capacity: Capacity) -> None:
     promised = total_gpus([each for each in others if each.isolation == "shared"])
     if claim.nodes and promised > pool:
         raise Failure(
-            f"tenant_nodes would leave {pool} shared GPUs, and {promised} are guaranteed to shared tenants; "
-            "take fewer nodes, lower those guarantees, or set tenant_overcommit: true for nodes yet to come."
+            f"tenant_nodes would leave {pool} shared GPUs, and {promised} are guaranteed to shared tenants",
+            "take fewer nodes, lower those guarantees, or set tenant_overcommit: true for nodes yet to come.",
         )
     if not claim.nodes and total_gpus([claim, *(each for each in others if each.isolation == "shared")]) > pool:
         raise Failure(
             f"tenant_gpus is {claim.gpus}, but only {max(0, pool - promised):g} of the {pool} shared GPUs are not yet "
-            "guaranteed; lower it, or set tenant_overcommit: true for nodes yet to come."
+            "guaranteed",
+            "lower it, or set tenant_overcommit: true for nodes yet to come.",
         )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ..._core.data import Object
 from ..._core.names import DOMAIN, OURS
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_deleted, ensure_spec
 from ..._kube.kinds import BINDING, NAMESPACE, POLICY
@@ -38,7 +38,11 @@ def ensure_pulls_on_host(kube: Kube, run: Run, tenant: Tenant) -> None:
         if held != wanted:
             if live and not run.check_mode:
                 kube.patch(NAMESPACE, live, {"metadata": {"labels": wanted}})
-            run.change(f"{NAMESPACE.describe(tenant.namespace)}'s rule on images", held, wanted)
+            run.change(
+                Subject("Namespace", tenant.namespace, f"{NAMESPACE.describe(tenant.namespace)}'s rule on images"),
+                held,
+                wanted,
+            )
 
     retry_conflicts(attempt)
 

@@ -43,7 +43,7 @@ def ledger_for_removal(kube: Kube, run: Run, relay: Relay, order: Order) -> Ledg
         if order.pkey_range and gap.claim.nodes:
             relay.reads(PARTITIONS)
         if gap.lacks_pkey:
-            raise Failure(gap.refusal)
+            raise gap.refusal
         run.warn(f"The {gap.fault}, so the tenant is removed by what the cluster shows of it.")
     return ledger
 
@@ -83,16 +83,17 @@ def check_nothing_is_lost(kube: Kube, order: Order, stored: Record | None) -> No
     record = SECRET.describe(record_name(name), STATE_NAMESPACE)
     if stored is None and order.origin == "survey" and is_onboarded(kube, name, namespace):
         raise Failure(
-            f"its cluster exists, but its record ({record}) is missing, so every variable that is not answered "
-            "would go back to its default; restore that Secret from a backup, or put the tenant in the inventory "
-            "with all its variables and onboard it from there."
+            f"its cluster exists, but its record ({record}) is missing, so every variable that is not answered would "
+            "go back to its default",
+            "restore that Secret from a backup, or put the tenant in the inventory with all its variables and onboard "
+            "it from there.",
         )
     if stored and stored.has_cluster is not False and not _has_data(kube, name, namespace):
         raise Failure(
-            f"it has a record ({record}), but its cluster is gone from namespace {namespace}, and this run would "
-            "make an empty one with a new CA; restore that namespace and its volumes from a backup. To start "
-            f"afresh, note its variables with tenant_info, offboard it with -e tenant_confirm_delete={name}, "
-            "and onboard it again."
+            f"it has a record ({record}), but its cluster is gone from namespace {namespace}, and this run would make "
+            "an empty one with a new CA",
+            "restore that namespace and its volumes from a backup. To start afresh, note its variables with "
+            f"tenant_info, offboard it with -e tenant_confirm_delete={name}, and onboard it again.",
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import OURS, SETTING, TENANT_LABEL
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_applied
 from ..._kube.kinds import NAMESPACE, PRIORITY_CLASS
@@ -25,11 +25,11 @@ def is_tenants(namespace: Object | None, name: str, *, is_claimed: bool) -> bool
 def check_namespace(kube: Kube, tenant: Tenant, *, is_claimed: bool) -> None:
     live = kube.get(NAMESPACE, tenant.namespace)
     if live and is_terminating(live):
-        raise Failure(f"namespace {tenant.namespace} is being deleted; wait until it is gone and run again.")
+        raise Failure(f"namespace {tenant.namespace} is being deleted", "wait until it is gone and run again.")
     if live and not is_tenants(live, tenant.name, is_claimed=is_claimed) and not tenant.cluster.adopt:
         raise Failure(
-            f"namespace {tenant.namespace} exists and is not a tenant's; choose another name, or set "
-            "tenant_adopt: true to take it over. Offboarding will then delete it."
+            f"namespace {tenant.namespace} exists and is not a tenant's",
+            "choose another name, or set tenant_adopt: true to take it over. Offboarding will then delete it.",
         )
 
 
@@ -81,6 +81,10 @@ def allow_bound_pods(kube: Kube, run: Run, tenant: Tenant) -> None:
         if held != wanted:
             if live and not run.check_mode:
                 kube.patch(NAMESPACE, live, {"metadata": {"annotations": wanted}})
-            run.change(f"the nodes that admit tenant {tenant.name}'s pods", held, wanted)
+            run.change(
+                Subject("Namespace", tenant.namespace, f"the nodes that admit tenant {tenant.name}'s pods"),
+                held,
+                wanted,
+            )
 
     retry_conflicts(attempt)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from ..._core.data import Object
 from ..._core.names import SHARED_LABEL, SYNCED_LABEL, TENANT_LABEL
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.drain import running_pods
 from ..._kube.kinds import NODE
@@ -15,7 +15,7 @@ from ..._state.ledger import Ledger
 from ..._systems.vcluster.request import default_namespace
 from .control_plane_nodes import is_closed
 
-SUBJECT = "the nodes of the shared pool"
+_SUBJECT = Subject("pool", "shared", "the nodes of the shared pool")
 
 
 def ensure_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = ()) -> None:
@@ -38,7 +38,7 @@ def ensure_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = 
 
     retry_conflicts(attempt)
     if before or after:
-        run.change(SUBJECT, {"nodes": sorted(before)}, {"nodes": sorted(after)})
+        run.change(_SUBJECT, {"nodes": sorted(before)}, {"nodes": sorted(after)})
 
 
 def _pool(kube: Kube, ledger: Ledger, nodes: list[Object], closed: Collection[str]) -> set[str] | None:

@@ -31,7 +31,7 @@ def check_host(kube: Kube, run: Run, order: Order, tenant: Tenant, stored: Recor
         require_kai(kube)
     if not kube.kind(POLICY.api_version, POLICY.name):
         raise Failure(
-            "the host has no ValidatingAdmissionPolicy, which enforces the quota; upgrade it to 1.30 or later."
+            "the host has no ValidatingAdmissionPolicy, which enforces the quota", "upgrade it to 1.30 or later."
         )
     _check_control_plane_nodes(kube, run, tenant)
     check_enforcement(kube, run, order, tenant, stored)
@@ -49,7 +49,9 @@ def wanted_nodes(kube: Kube, tenant: Tenant) -> list[Object]:
         node = kube.get(NODE, name)
         if node is None:
             nearest = suggestion(name, map(name_of, kube.find(NODE)))
-            raise Failure(f"tenant_nodes has {name}, which is not a node of the host; join it or remove it. {nearest}")
+            raise Failure(
+                f"tenant_nodes has {name}, which is not a node of the host", f"join it or remove it. {nearest}"
+            )
         nodes.append(node)
     return nodes
 
@@ -61,7 +63,7 @@ def check_claimable(kube: Kube, tenant: Tenant, nodes: Collection[Object]) -> No
         name, owner = name_of(node), labels_of(node).get(TENANT_LABEL, tenant.name)
         if owner != tenant.name and not tenant.cluster.adopt:
             raise Failure(
-                f"tenant_nodes has {name}, which is labelled for {owner}; choose another, or set tenant_adopt: true."
+                f"tenant_nodes has {name}, which is labelled for {owner}", "choose another, or set tenant_adopt: true."
             )
         reasons = [f"runs control plane {full_name(pod)}" for pod in running_pods(kube, name) if is_control_plane(pod)]
         reasons += [f"holds the control-plane volume {claim}" for claim, hosts in volumes if hosts & _names_of(node)]
@@ -70,7 +72,7 @@ def check_claimable(kube: Kube, tenant: Tenant, nodes: Collection[Object]) -> No
             reasons.append("is for control planes (tenant_control_plane_selector)")
         if reasons:
             raise Failure(
-                f"tenant_nodes has {name}, which {reasons[0]}, and those hold tenants' keys; choose another node."
+                f"tenant_nodes has {name}, which {reasons[0]}, and those hold tenants' keys", "choose another node."
             )
 
 
@@ -81,7 +83,8 @@ def check_host_pods_can_move(kube: Kube, tenant: Tenant, nodes: Collection[str])
         if tied := listed(stranded(kube, (pod for pod in host_pods if is_foreign(pod, tenant)), tenant.spec["nodes"])):
             raise Failure(
                 f"tenant_nodes has {node}, which runs {tied}. No other node that admits the pod can mount its volume, "
-                "so it could not start again; choose another node, or first move the pod and its data."
+                "so it could not start again",
+                "choose another node, or first move the pod and its data.",
             )
 
 
@@ -93,13 +96,13 @@ def _check_control_plane_nodes(kube: Kube, run: Run, tenant: Tenant) -> None:
     nodes = kube.find(NODE, labels=labels)
     if not nodes:
         raise Failure(
-            f"no node matches tenant_control_plane_selector ({labels}); "
-            f"mark a CPU-only node with: kubectl label node NODE {labels.replace(',', ' ')}"
+            f"no node matches tenant_control_plane_selector ({labels})",
+            f"mark a CPU-only node with: kubectl label node NODE {labels.replace(',', ' ')}",
         )
     if unfit := [name_of(node) for node in nodes if gpus_of(node) or TENANT_LABEL in labels_of(node)]:
         raise Failure(
-            f"tenant_control_plane_selector ({labels}) matches {listed(unfit)}, with GPUs or an owner; "
-            "control planes hold tenants' keys, so select CPU-only nodes of the host's own."
+            f"tenant_control_plane_selector ({labels}) matches {listed(unfit)}, with GPUs or an owner",
+            "control planes hold tenants' keys, so select CPU-only nodes of the host's own.",
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.objects import labels_of
 from ..._kube.wait import listed
@@ -25,12 +25,12 @@ def check_queues_are_free(kube: Kube, tenant: Tenant) -> None:
         if live is None or labels_of(live).get(label) == name:
             continue
         if not tenant.cluster.adopt:
-            raise Failure(f"queue {name} exists and is not ours; choose another name, or set tenant_adopt: true.")
+            raise Failure(f"queue {name} exists and is not ours", "choose another name, or set tenant_adopt: true.")
         if name == department:
             check_can_have_children(kube, name)
         elif children := children_of(kube, name):
             raise Failure(
-                f"queue {name} has children ({listed(children)}), so it can run no jobs; choose another name."
+                f"queue {name} has children ({listed(children)}), so it can run no jobs", "choose another name."
             )
 
 
@@ -59,7 +59,9 @@ def ensure_own_queues(inside: Kube | None, run: Run, tenant: Tenant) -> None:
         return
     gpus = amount("tenant_gpu_limit", "gpu", spec["gpu_limit"]) if spec["gpus"] is None else spec["gpus"]
     if inside is None or (run.check_mode and not inside.kind(QUEUE.api_version, QUEUE.name)):
-        run.change(f"{QUEUE.describe(tenant.name)} in its own cluster", None, {"gpus": gpus})
+        run.change(
+            Subject("Queue", tenant.name, f"{QUEUE.describe(tenant.name)} in its own cluster"), None, {"gpus": gpus}
+        )
         return
     parent = QueueRequest(spec["department"], shares={name: _share(UNLIMITED) for name in RESOURCES}, labels=OURS)
     retry_conflicts(lambda: write_queue(inside, run, parent, inside.get(QUEUE, parent.name)))
@@ -89,7 +91,7 @@ def ensure_department(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
         if live and is_ours and not members and not _keeps_children(kube, run, ledger, name):
             if not run.check_mode:
                 kube.delete(QUEUE, live, unchanged=True)
-            run.change(QUEUE.describe(name), live["spec"], None)
+            run.change(QUEUE.subject(name), live["spec"], None)
         elif members or is_ours:
             shares = {"gpu": _share(total_gpus(members)), "cpu": _share(UNLIMITED), "memory": _share(UNLIMITED)}
             request = QueueRequest(name, {"parentQueue": None}, shares, {**OURS, DEPARTMENT_LABEL: name})

@@ -12,8 +12,8 @@ def check_has_tenants(kube: Kube, ledger: Ledger, *, is_pinned: bool) -> None:
     """Stop a run about existing tenants, which would otherwise report that there is nothing to do."""
     if not is_pinned and not ledger.exists():
         raise Failure(
-            f"{kube.configuration.host} is no host of ours, since it has no ledger and no tenant; "
-            f"{POINT_AT_THE_HOST}. If it is the host, set site_cluster_id: {cluster_id(kube)}."
+            f"{kube.configuration.host} is no host of ours, since it has no ledger and no tenant",
+            f"{POINT_AT_THE_HOST}. If it is the host, set site_cluster_id: {cluster_id(kube)}.",
         )
 
 

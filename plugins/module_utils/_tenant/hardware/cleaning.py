@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..._core.data import Object, without_nulls
-from ..._core.errors import Failure
+from ..._core.errors import Failure, about
 from ..._core.input import options
 from ..._core.names import DOMAIN, OURS
 from ..._core.run import Deadline, Run
@@ -21,7 +21,7 @@ from ..._systems.nodewright.apply import apply
 from ..._systems.nodewright.fleet import Fleet
 from ..._systems.nodewright.marks import forget_resource
 from ..._systems.nodewright.request import CONTENT_OPTIONS, LONGEST_NAME, Consent, Request, spec_and_policy
-from ..._systems.nodewright.waiting import Watcher
+from ..._systems.nodewright.waiting import Advice, Watcher
 
 CLEANING_LABEL = f"{DOMAIN}/cleaning"
 
@@ -37,12 +37,10 @@ def read_cleaning(what: str, value: object) -> Object:
     if value == {} or str(value).strip().lower() == "false":
         return {}
     package: Object = without_nulls(options(_OPTIONS)(what, value))
-    try:
+    with about(what):
         spec = _spec(package, "any")
-    except Failure as failure:
-        raise Failure(f"{what}: {failure}") from None
     if any("uninstall" in each for each in spec["packages"].values()):
-        raise Failure(f"{what} has uninstall, which would run when the cleaning is tidied away; remove it.")
+        raise Failure(f"{what} has uninstall, which would run when the cleaning is tidied away", "remove it.")
     return package
 
 
@@ -73,8 +71,8 @@ def clean(kube: Kube, run: Run, cleanings: Cleanings, package: Object, deadline:
 
 def begun_without_package(nodes: list[str]) -> Failure:
     return Failure(
-        f"the cleaning of {listed(nodes)} has begun, and tenant_cleaning_package is not set; "
-        "set it for this run too, or to false to hand the node on as it is."
+        f"the cleaning of {listed(nodes)} has begun, and tenant_cleaning_package is not set",
+        "set it for this run too, or to false to hand the node on as it is.",
     )
 
 
@@ -86,7 +84,7 @@ def tidy(kube: Kube, run: Run, cleanings: Cleanings, deadline: Deadline) -> None
     live = {name_of(each): each for each in resources}
     for node, cleaning_id in cleanings.items():
         name = resource_name(node, cleaning_id)
-        if name in live and run.change(api.kind.describe(name), {"node": node}, None):
+        if name in live and run.change(api.kind.subject(name), {"node": node}, None):
             kube.delete(api.kind, live[name])
             Watcher(kube, run, api, name, operator_namespace(kube)).until(
                 f"{name} to be deleted", deadline, lambda report: "the operator has not let it go" if report else None
@@ -102,18 +100,20 @@ def _spec(package: Object, hostname: str) -> Object:
 
 def _check_reach(fleet: Fleet, node: str) -> None:
     if [each.name for each in fleet.nodes] != [node]:
-        raise Failure(f"the cleaning finds {node} by its label {_HOSTNAME}, which is missing or shared; correct it.")
+        raise Failure(f"the cleaning finds {node} by its label {_HOSTNAME}, which is missing or shared", "correct it.")
     if fleet.nodes[0].is_ignored:
-        raise Failure(f"NodeWright ignores {node}, so it cannot be cleaned; run node_package with unignore_nodes.")
+        raise Failure(f"NodeWright ignores {node}, so it cannot be cleaned", "run node_package with unignore_nodes.")
 
 
 def _wait(kube: Kube, run: Run, api: Api, node: str, name: str, deadline: Deadline) -> None:
-    watcher = Watcher(kube, run, api, name, operator_namespace(kube))
+    watcher = Watcher(kube, run, api, name, operator_namespace(kube), Advice("run again", "run again to keep waiting"))
     try:
         watcher.until_finished(deadline)
     except Failure as failure:
-        cause = str(failure).replace("run with reset: failed", "run again").replace(", or use wait: false", "")
-        raise Failure(f"node {node} stays closed to all until it is cleaned, and {cause}") from None
+        cause = f"node {node} stays closed to all until it is cleaned, and {failure.cause}"
+        raise Failure(cause, failure.fix) from None
     result = watcher.result()
     if result["nodes"].get(node, {}).get("detail") != "done":
-        raise Failure(f"the cleaning of {node} is {result['status']}; resume {name} with node_package, and run again.")
+        raise Failure(
+            f"the cleaning of {node} is {result['status']}", f"resume {name} with node_package, and run again."
+        )

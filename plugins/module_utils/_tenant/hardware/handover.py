@@ -170,7 +170,7 @@ class Handover:
         elif due:
             self.run.warn(f"The cleaning of {listed([*due])} is given up, since tenant_cleaning_package is false.")
         if gone := sorted(away - set(held.leaving)):
-            raise Failure(f"node {gone[0]} has just left the cluster; take it out of tenant_nodes.")
+            raise Failure(f"node {gone[0]} has just left the cluster", "take it out of tenant_nodes.")
         if due:
             # A node that has left the cluster may come back with all that is on its disks.
             held = self.amend(

@@ -9,7 +9,7 @@ from functools import partial
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import HELD_LABEL
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import NODE
 from ..._kube.objects import condition, labels_of, name_of
@@ -55,12 +55,12 @@ def check_may_take(nodes: Collection[str], holds: Holds, own: Collection[str], *
         if hold.is_ending and node in own and settles_cleaning:
             continue
         if hold.is_ending or hold.cleaning:
-            raise Failure(f"tenant_nodes has {node}, whose release did not finish; run {release} again.")
+            raise Failure(f"tenant_nodes has {node}, whose release did not finish", f"run {release} again.")
         if not (hold.ends_with_cleaning and settles_cleaning):
             other_way = " For a host node, set tenant_cleaning_package instead." if hold.ends_with_cleaning else ""
             raise Failure(
-                f"tenant_nodes has {node}, and {hold.describe('it')}; choose another node, "
-                f"or wipe it and run {release}.{other_way}"
+                f"tenant_nodes has {node}, and {hold.describe('it')}",
+                f"choose another node, or wipe it and run {release}.{other_way}",
             )
 
 
@@ -96,4 +96,4 @@ def _set_marks(kube: Kube, run: Run, node: Object, marks: Object) -> None:
     taints = [*(taint for taint in dig(node, "spec.taints", []) if taint["key"] not in dropped), *marks["taints"]]
     if not run.check_mode:
         kube.patch(NODE, node, {"metadata": {"labels": {HELD_LABEL: marks["label"]}}, "spec": {"taints": taints}})
-    run.change(f"the hold's marks on node {name_of(node)}", _marks(node), marks)
+    run.change(Subject("hold", name_of(node), f"the hold's marks on node {name_of(node)}"), _marks(node), marks)

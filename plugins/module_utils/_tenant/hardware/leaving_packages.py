@@ -72,7 +72,7 @@ def _copy(kube: Kube, run: Run, tenant: str, node: Node) -> None:
     name = f"uninstall-{node.name.replace('.', '-')}"[: LONGEST_NAME - len(digest) - 1] + f"-{digest}"
     if not going or kube.get(api.kind, name):
         return
-    if not run.change(api.kind.describe(name), None, {"node": node.name, "uninstall": going}):
+    if not run.change(api.kind.subject(name), None, {"node": node.name, "uninstall": going}):
         return
     record = {key: entry for key, entry in node.entries.items() if entry in map(node.entry, going)}
     annotations = {

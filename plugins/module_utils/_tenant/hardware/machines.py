@@ -7,7 +7,7 @@ from collections.abc import Collection
 from ..._core.data import Object
 from ..._core.errors import Failure, suggestion
 from ..._core.names import CORDONED
-from ..._core.run import Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import annotations_of, name_of
@@ -25,11 +25,13 @@ def check_machines(kube: Kube, order: Order, names: Collection[str]) -> None:
     for name in names:
         if name not in order.machines:
             raise Failure(
-                f"tenant_nodes has {name}, which is no free server of the inventory; add it as a host, outside the "
-                f"groups control_plane and workers. {suggestion(name, order.machines)}"
+                f"tenant_nodes has {name}, which is no free server of the inventory",
+                f"add it as a host, outside the groups control_plane and workers. {suggestion(name, order.machines)}",
             )
         if kube.get(NODE, name):
-            raise Failure(f"tenant_nodes has {name}, which is a node of the host cluster; remove it from there first.")
+            raise Failure(
+                f"tenant_nodes has {name}, which is a node of the host cluster", "remove it from there first."
+            )
 
 
 def machine_tasks(relay: Relay, order: Order, *, is_closing: bool) -> list[Object]:
@@ -55,7 +57,7 @@ def guard_machines(kube: Kube, run: Run, relay: Relay, order: Order, connection:
         record = read_record(kube, order.name) if claim and not claim.closing else None
         kept = set(record.spec.get("nodes", ())) if record else set()
         if not claim or not join <= kept or not reset <= set(claim.nodes) - kept:
-            raise Failure("another run has changed its machines since this one began; run again.")
+            raise Failure("another run has changed its machines since this one began", "run again.")
 
 
 def were_reset(relay: Relay, order: Order, claim: Claim, kept: Collection[str]) -> list[str]:
@@ -75,16 +77,21 @@ def change_machines(
     reset = sorted(set(claim.nodes) - {*kept, *were_reset(relay, order, claim, kept)})
     if MACHINES in relay.done:
         if join or reset:
-            raise Failure(f"machines {listed([*join, *reset])} changed while the playbook ran; run again.")
+            raise Failure(f"machines {listed([*join, *reset])} changed while the playbook ran", "run again.")
         return
     if unknown := [name for name in (*join, *reset) if name not in order.machines]:
         raise Failure(
-            f"its machines {listed(unknown)} are not in the inventory, so they cannot be joined or reset; "
-            "put them back, or name those that are gone for good in tenant_abandon_nodes."
+            f"its machines {listed(unknown)} are not in the inventory, so they cannot be joined or reset",
+            "put them back, or name those that are gone for good in tenant_abandon_nodes.",
         )
     relay.pending[MACHINES] = {"join": join, "reset": reset}
     if not run.check_mode:
         raise Handoff
     for verb, names in (("join", join), ("reset", reset)):
         for name in names:
-            run.change(f"machine {name}", {"joined": verb == "reset"}, {"joined": verb == "join"})
+            run.change(
+                Subject("machine", name),
+                {"joined": verb == "reset"},
+                {"joined": verb == "join"},
+                destroys=verb == "reset",
+            )

@@ -98,7 +98,7 @@ def _mark(kube: Kube, run: Run, name: str, *, taints: list[Object] | None = None
     def attempt() -> None:
         node = kube.get(NODE, name)
         if node is None:
-            raise Failure(f"node {name} has just left the cluster; take it out of tenant_nodes.")
+            raise Failure(f"node {name} has just left the cluster", "take it out of tenant_nodes.")
         before: Object = {key: labels_of(node).get(key) for key in labels or {}}
         after = dict(labels or {})
         changes: Object = {"metadata": {"labels": labels or {}}}
@@ -110,6 +110,6 @@ def _mark(kube: Kube, run: Run, name: str, *, taints: list[Object] | None = None
         if before != after:
             if not run.check_mode:
                 kube.patch(NODE, node, changes)
-            run.change(NODE.describe(name), before, after)
+            run.change(NODE.subject(name), before, after)
 
     retry_conflicts(attempt)

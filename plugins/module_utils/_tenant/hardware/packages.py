@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..._core.data import Object, dig, without_nulls
-from ..._core.errors import Failure
+from ..._core.errors import Failure, about
 from ..._core.input import options
 from ..._core.names import OURS, TENANT_LABEL, check_dns_label
 from ..._core.run import Deadline, Run
@@ -27,7 +27,7 @@ from ..._systems.nodewright.request import (
     spec_and_policy,
 )
 from ..._systems.nodewright.spec import comparable
-from ..._systems.nodewright.waiting import Watcher, warn_of_gaps
+from ..._systems.nodewright.waiting import Advice, Watcher, warn_of_gaps
 
 ENTRY_OPTIONS: Object = {
     "name": {"type": "str", "required": True},
@@ -41,11 +41,9 @@ ALL_NODES: Mapping[str, str] = {}
 def check_entry(what: str, entry: object) -> Object:
     """Read one entry of tenant_node_packages. It needs no cluster."""
     checked: Object = options(ENTRY_OPTIONS)(what, entry)
-    try:
+    with about(what):
         spec_and_policy(check_dns_label("name", checked["name"], longest=LONGEST_NAME), checked, {})
         read_consent(checked)
-    except Failure as failure:
-        raise Failure(f"{what}: {failure}") from None
     # Ansible fills in null for a suboption that is left out, and then refuses it as a choice.
     return dict(without_nulls(checked))
 
@@ -65,7 +63,7 @@ def ensure(
         if requests and (node_labels or not run.check_mode):
             raise not_installed(kube)
         for request in requests:  # A tenant's own operator is only installed by the run that is being previewed.
-            run.change(NODEWRIGHT.kind.describe(request.name), None, {"packages": list(dig(request.spec, "packages"))})
+            run.change(NODEWRIGHT.kind.subject(request.name), None, {"packages": list(dig(request.spec, "packages"))})
         return
     live = {name_of(resource): resource for resource in resources}
     for name in sorted(live.keys() - {request.name for request in requests}):
@@ -126,7 +124,7 @@ def _requests(tenant: str, entries: Sequence[Object], node_labels: Mapping[str, 
         entry = check_entry(what, given)
         name = check_dns_label(f"{what}: the joined name", f"{tenant}-{entry['name']}", longest=LONGEST_NAME)
         if name in requests:
-            raise Failure(f"tenant_node_packages has two entries named {entry['name']}; rename or merge them.")
+            raise Failure(f"tenant_node_packages has two entries named {entry['name']}", "rename or merge them.")
         spec, policy = spec_and_policy(name, entry, {"matchLabels": dict(node_labels)} if node_labels else {})
         labels = {**OURS, TENANT_LABEL: tenant}
         requests[name] = Request(
@@ -163,12 +161,13 @@ def _forget_unselected(kube: Kube, run: Run, api: Api, resources: list[Object], 
 
 
 def _wait(kube: Kube, run: Run, api: Api, name: str, deadline: Deadline) -> None:
-    watcher = Watcher(kube, run, api, name, operator_namespace(kube))
+    watcher = Watcher(kube, run, api, name, operator_namespace(kube), Advice(to_retry="run again"))
     try:
         watcher.until_finished(deadline)
     except Failure as failure:
-        raise Failure(str(failure).replace("run with reset: failed", "run again")) from None
+        # Without the rollout's result, which is not a tenant's.
+        raise Failure(failure.cause, failure.fix) from None
     result = watcher.result()
     warn_of_gaps(run, result)
     if result["status"] in ("paused", "disabled") and any(n["detail"] != "done" for n in result["nodes"].values()):
-        raise Failure(f"{name} is {result['status']} at {result['summary']}; resume it with node_package.")
+        raise Failure(f"{name} is {result['status']} at {result['summary']}", "resume it with node_package.")

@@ -19,28 +19,28 @@ def choose_pkey(order: Order, wanted: int | None, claims: Claims) -> int:
     held = claims[order.name].pkey if order.name in claims else 0
     if held and wanted not in (None, held):
         raise Failure(
-            f"tenant_ib_pkey is fixed once given, and would change from {held:#x} to {wanted:#x}; restore it."
+            f"tenant_ib_pkey is fixed once given, and would change from {held:#x} to {wanted:#x}", "restore it."
         )
     if held:
         return held
     if order.pkey_range is None:
         if wanted:
-            raise Failure("tenant_ib_pkey is set but there is no fabric; set ib_fabric_backend, or remove it.")
+            raise Failure("tenant_ib_pkey is set but there is no fabric", "set ib_fabric_backend, or remove it.")
         return 0
     owners = {claim.pkey: name for name, claim in claims.items()}
     if wanted in owners:
-        raise Failure(f"tenant_ib_pkey is {wanted:#x}, which tenant {owners[wanted]} owns; choose another.")
+        raise Failure(f"tenant_ib_pkey is {wanted:#x}, which tenant {owners[wanted]} owns", "choose another.")
     free = wanted or next((pkey for pkey in order.pkey_range if pkey not in owners), None)
     if free is None:
-        raise Failure(f"every PKey of {format_range(order.pkey_range)} is taken; widen ib_fabric_pkey_range.")
+        raise Failure(f"every PKey of {format_range(order.pkey_range)} is taken", "widen ib_fabric_pkey_range.")
     return free
 
 
 def require_fabric(order: Order, claim: Claim) -> None:
     if claim.pkey and order.pkey_range is None:
         raise Failure(
-            f"its nodes are in InfiniBand partition {claim.pkey:#x}, and cannot change hands without their ports; "
-            "set ib_fabric_backend and the fabric's other variables for this run."
+            f"its nodes are in InfiniBand partition {claim.pkey:#x}, and cannot change hands without their ports",
+            "set ib_fabric_backend and the fabric's other variables for this run.",
         )
 
 
@@ -48,8 +48,8 @@ def check_there_is_no_fabric(kube: Kube, run: Run) -> None:
     """For a run without the fabric's variables, which would hand over nodes that are still in the pool's partition."""
     if Store(kube, run).facts.pkeys:
         raise Failure(
-            "this site has InfiniBand partitions, so its new nodes need one too; "
-            "set ib_fabric_backend and the fabric's other variables for group all."
+            "this site has InfiniBand partitions, so its new nodes need one too",
+            "set ib_fabric_backend and the fabric's other variables for group all.",
         )
 
 

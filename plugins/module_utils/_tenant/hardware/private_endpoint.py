@@ -25,6 +25,7 @@ def check_endpoint_stays(kube: Kube, order: Order, tenant: Tenant, stored: Recor
     if joined and (planned := planned_endpoint(kube, tenant.cluster, current)) != current:
         raise Failure(
             f"its API would move from {current} to {planned or 'a new address'}, which would cut "
-            f"{listed(sorted(joined))} off; keep the host and port in tenant_expose, or name those machines and "
-            "pools in tenant_abandon_nodes and join them anew afterwards."
+            f"{listed(sorted(joined))} off",
+            "keep the host and port in tenant_expose, or name those machines and pools in tenant_abandon_nodes and "
+            "join them anew afterwards.",
         )

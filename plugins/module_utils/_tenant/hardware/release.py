@@ -57,8 +57,8 @@ class Release:
         with_ports = [node for node in nodes if facts.pkeys and node in facts.node_guids]
         if with_ports and not self.has_fabric:
             raise Failure(
-                f"the InfiniBand ports of {with_ports[0]} must join the pool's partition; "
-                "set ib_fabric_backend and the fabric's other variables for group all."
+                f"the InfiniBand ports of {with_ports[0]} must join the pool's partition",
+                "set ib_fabric_backend and the fabric's other variables for group all.",
             )
         if with_ports:
             self.ledger.check_is_whole()
@@ -85,8 +85,8 @@ class Release:
             drain(self.kube, self.run, own, lambda pod: SYNCED_LABEL in labels_of(pod), self.deadline)
             if gone := sorted(own.keys() - cleaning.clean(self.kube, self.run, own, package, self.deadline)):
                 raise Failure(
-                    f"{gone[0]} left the cluster during its cleaning; run again when it is back, "
-                    "or with -e tenant_cleaning_package=false."
+                    f"{gone[0]} left the cluster during its cleaning",
+                    "run again when it is back, or with -e tenant_cleaning_package=false.",
                 )
 
 

@@ -48,8 +48,8 @@ def check_no_volume_is_cut_off(kube: Kube, order: Order, claims: Claims, wanted:
         names = sorted({*order.settings["abandon_volumes"], *[*lost.values()][:_MOST_NAMED]})
         raise Failure(
             f"tenant_nodes would cut off {listed([*lost], _MOST_NAMED)}: no other node of that owner can mount the "
-            "volume. Move the data or leave the node where it is; to give the data up, add "
-            f"-e tenant_abandon_volumes={','.join(names)}."
+            "volume. Move the data or leave the node where it is",
+            f"to give the data up, add -e tenant_abandon_volumes={','.join(names)}.",
         )
 
 

@@ -34,12 +34,14 @@ def auto_nodes_values(providers: list[Object]) -> list[Object]:
     names = [pool["name"] for pool in pools]
     for pool in pools:
         if names.count(pool["name"]) > 1:
-            raise Failure(f"tenant_auto_nodes has two pools named {pool['name']}; rename one.")
+            raise Failure(f"tenant_auto_nodes has two pools named {pool['name']}", "rename one.")
         if pool.get("quantity", 0) < 0 or pool.get("limits") == {}:
-            raise Failure(f"pool {pool['name']} of tenant_auto_nodes needs a quantity of 0 or more, or limits; set it.")
+            raise Failure(
+                f"pool {pool['name']} of tenant_auto_nodes needs a quantity of 0 or more, or limits", "set it."
+            )
     for provider in providers:
         if not provider["static"] and not provider["dynamic"]:
-            raise Failure(f"provider {provider['provider']} of tenant_auto_nodes has no pool; add static or dynamic.")
+            raise Failure(f"provider {provider['provider']} of tenant_auto_nodes has no pool", "add static or dynamic.")
     return [_as_helm_values(provider) for provider in providers]
 
 

@@ -36,21 +36,21 @@ def with_own_scheduler(cluster: VCluster, spec: Object, settings: Object) -> VCl
 def _check(spec: Object) -> None:
     if not spec["runai"]:
         for name in filter(spec.get, ("runai_teams", "runai_settings")):
-            raise Failure(f"tenant_{name} is set but tenant_runai is not; set that to central or dedicated.")
+            raise Failure(f"tenant_{name} is set but tenant_runai is not", "set that to central or dedicated.")
         return
     if spec["isolation"] == "shared":
         raise Failure(
-            "tenant_runai brings a scheduler of its own, which cannot share nodes with another; "
-            "set tenant_isolation to dedicated or private, with tenant_nodes."
+            "tenant_runai brings a scheduler of its own, which cannot share nodes with another",
+            "set tenant_isolation to dedicated or private, with tenant_nodes.",
         )
     if spec["runai"] == "dedicated" and spec["isolation"] != "private":
         raise Failure(
-            "tenant_runai: dedicated brings its own privileged GPU Operator; "
-            "set tenant_isolation: private, or tenant_runai: central."
+            "tenant_runai: dedicated brings its own privileged GPU Operator",
+            "set tenant_isolation: private, or tenant_runai: central.",
         )
     for name in ("gpu_limit", "cpu_limit", "memory_limit"):
         if spec[name] != "unlimited":
             raise Failure(
-                f"tenant_{name} needs a KAI queue, and a tenant with tenant_runai has none; set it to unlimited. "
-                "Its nodes are its quota, and tenant_runai_teams shares them out."
+                f"tenant_{name} needs a KAI queue, and a tenant with tenant_runai has none",
+                "set it to unlimited. Its nodes are its quota, and tenant_runai_teams shares them out.",
             )

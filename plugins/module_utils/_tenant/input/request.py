@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, about
 from ..._core.input import is_blank
 from ..._core.operation import secret_values
 from ..._core.run import Run
@@ -73,8 +73,8 @@ class Order:
             run.warn(f"Tenant {self.name} is in the inventory, so its next plain run undoes {_spelt(answers)}.")
         if blank and not stored:
             raise Failure(
-                f"the blank {_spelt(blank)} would hide what the inventory says of this new tenant; "
-                "leave blank answers out, or onboard it once without the survey."
+                f"the blank {_spelt(blank)} would hide what the inventory says of this new tenant",
+                "leave blank answers out, or onboard it once without the survey.",
             )
         kept = _still_valid(stored.spec, blank) if stored else {}
         return Record(self.origin, {**kept, **self.given})
@@ -112,10 +112,8 @@ def _still_valid(stored: Object, names: Collection[str]) -> Object:
     """Return these stored values, and refuse one that an earlier release let through by mistake."""
     kept = {name: value for name, value in stored.items() if name in names}
     for name, value in kept.items():
-        try:
+        with about(f"a stored value is refused today, so answer {PREFIX}{name} again"):
             read_given(SPEC, {PREFIX + name: value})
-        except Failure as failure:
-            raise Failure(f"a stored value is refused today, so answer {PREFIX}{name} again: {failure}") from None
     return kept
 
 

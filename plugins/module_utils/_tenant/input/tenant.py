@@ -62,7 +62,7 @@ def checked_tenant(order: Order, given: Object) -> Tenant:
     _check_isolation(spec)
     spec["department"] = spec["department"] or default_department(spec["isolation"])
     if spec["department"] == order.name:
-        raise Failure(f"tenant_department is also {order.name}, and each needs a queue of its name; rename one.")
+        raise Failure(f"tenant_department is also {order.name}, and each needs a queue of its name", "rename one.")
     _check_within_limit(spec["gpus"] or 0, spec)
     node_packages.check_entries(order.name, spec["node_packages"])
     files = {key: order.locate(settings["chart"][key]) for key in ("path", "ca_cert") if settings["chart"].get(key)}
@@ -94,10 +94,12 @@ def warn_of_idle_variables(run: Run, given: Object) -> None:
 def _provider(order: Order, spec: Object) -> oidc.Provider | None:
     if not order.settings["oidc"]:
         for name in filter(spec.get, ("oidc_client_id", "member_groups")):
-            raise Failure(f"tenant_{name} needs an identity provider; set tenant_oidc for this run too, or remove it.")
+            raise Failure(
+                f"tenant_{name} needs an identity provider", "set tenant_oidc for this run too, or remove it."
+            )
         return None
     if demands_token(spec):
-        raise Failure("tenant_oidc and tenant_token_lifetime are two ways to log in; remove tenant_token_lifetime.")
+        raise Failure("tenant_oidc and tenant_token_lifetime are two ways to log in", "remove tenant_token_lifetime.")
     oidc.check_own_flags("tenant_oidc is set, but tenant_values", spec["values"])
     return oidc.read_provider("tenant_oidc", order.settings["oidc"], order.name, spec["oidc_client_id"], order.locate)
 
@@ -105,27 +107,29 @@ def _provider(order: Order, spec: Object) -> oidc.Provider | None:
 def _check_within_limit(gpus: float, spec: Object) -> None:
     if exceeds(gpus, amount("tenant_gpu_limit", "gpu", spec["gpu_limit"])):
         raise Failure(
-            f"tenant_gpus ({gpus}) is above tenant_gpu_limit ({spec['gpu_limit']}); lower one or raise the other."
+            f"tenant_gpus ({gpus}) is above tenant_gpu_limit ({spec['gpu_limit']})", "lower one or raise the other."
         )
 
 
 def _check_isolation(spec: Object) -> None:
     if spec["isolation"] == "dedicated" and not spec["nodes"]:
-        raise Failure("tenant_isolation is dedicated but tenant_nodes is empty; list the nodes that it gets.")
+        raise Failure("tenant_isolation is dedicated but tenant_nodes is empty", "list the nodes that it gets.")
     if spec["isolation"] == "private" and not spec["nodes"] and not spec["auto_nodes"]:
-        raise Failure("tenant_isolation is private but it has no nodes; set tenant_nodes or tenant_auto_nodes.")
+        raise Failure("tenant_isolation is private but it has no nodes", "set tenant_nodes or tenant_auto_nodes.")
     if spec["isolation"] != "private" and spec["auto_nodes"]:
-        raise Failure("tenant_auto_nodes makes private nodes; set tenant_isolation: private, or remove it.")
+        raise Failure("tenant_auto_nodes makes private nodes", "set tenant_isolation: private, or remove it.")
     for name in ("nodes", "ib_pkey", "node_packages"):
         if spec["isolation"] == "shared" and spec[name]:
-            raise Failure(f"tenant_{name} is set but tenant_isolation is shared; set that to dedicated, or remove it.")
+            raise Failure(
+                f"tenant_{name} is set but tenant_isolation is shared", "set that to dedicated, or remove it."
+            )
     if spec["isolation"] == "shared" and not spec["trusted"] and not spec["runai"]:
         raise Failure(
-            "tenant_trusted is false, and shared nodes share a kernel with other tenants; "
-            "set tenant_isolation: dedicated with tenant_nodes, or tenant_trusted: true for a team that you trust."
+            "tenant_trusted is false, and shared nodes share a kernel with other tenants",
+            "set tenant_isolation: dedicated with tenant_nodes, or tenant_trusted: true for a team that you trust.",
         )
     if spec["pod_security"] == "privileged" and not spec["trusted"] and spec["isolation"] != "private":
-        raise Failure("tenant_pod_security privileged gives root on the host's nodes; it needs tenant_trusted: true.")
+        raise Failure("tenant_pod_security privileged gives root on the host's nodes", "it needs tenant_trusted: true.")
 
 
 def _check_values(spec: Object, cluster: VCluster) -> None:
@@ -134,9 +138,9 @@ def _check_values(spec: Object, cluster: VCluster) -> None:
     values = with_user_values(ours, cluster.values)
     for path, (safe, effect) in {**_FENCES, **({} if spec["trusted"] else _FENCES_IF_UNTRUSTED)}.items():
         if dig(values, path) not in (safe, dig(ours, path)):
-            raise Failure(f"tenant_values changes {path}, which {effect}; remove that.")
+            raise Failure(f"tenant_values changes {path}, which {effect}", "remove that.")
     closed = "policies.networkPolicy.workload.publicEgress.except"
     if not spec["trusted"] and not isinstance(dig(values, closed), list):
-        raise Failure(f"tenant_values removes {closed}, which opens private and link-local addresses; remove that.")
+        raise Failure(f"tenant_values removes {closed}, which opens private and link-local addresses", "remove that.")
     if dig(values, "policies.podSecurityStandard") != spec["pod_security"]:
-        raise Failure("tenant_values changes policies.podSecurityStandard; remove that, and set tenant_pod_security.")
+        raise Failure("tenant_values changes policies.podSecurityStandard", "remove that, and set tenant_pod_security.")

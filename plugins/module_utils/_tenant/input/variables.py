@@ -47,7 +47,7 @@ MISTAKES = "mistakes"
 def _gpus(what: str, value: object) -> float:
     gpus = amount(what, "gpu", value, may_be_unlimited=False)
     if 0 < gpus < 0.001:
-        raise Failure(f"{what} is {shown(value)}; write 0, or 0.001 or more.")
+        raise Failure(f"{what} is {shown(value)}", "write 0, or 0.001 or more.")
     return gpus
 
 
@@ -61,13 +61,13 @@ def _limit(resource: str) -> Reader:
 
 def _taint_key(what: str, key: str) -> str:
     if key.startswith(f"{DOMAIN}/"):
-        raise Failure(f"{what} has {shown(key)}, which would open other tenants' nodes; remove it.")
+        raise Failure(f"{what} has {shown(key)}, which would open other tenants' nodes", "remove it.")
     return check_label_key(what, key)
 
 
 def _priority_class(what: str, name: str) -> str:
     if name == CONTROL_PLANE_CLASS:
-        raise Failure(f"{what} has {name}, with which the tenant's pods would escape tenant_quota; remove it.")
+        raise Failure(f"{what} has {name}, with which the tenant's pods would escape tenant_quota", "remove it.")
     return check_dns_name(what, name)
 
 
@@ -77,11 +77,11 @@ def _as_given(_what: str, value: Any) -> Any:
 
 def _group(what: str, group: str) -> str:
     if not group.isprintable() or len(group) > 512:
-        raise Failure(f"{what} has {group[:80]!r}; a group's name is one line of at most 512 characters.")
+        raise Failure(f"{what} has {group[:80]!r}", "a group's name is one line of at most 512 characters.")
     if group.startswith("system:") and not group.startswith("system:serviceaccounts:"):
         raise Failure(
-            f"{what} has {shown(group)}, one of Kubernetes' own groups, which may include every pod of the tenant; "
-            "name a group of people, or system:serviceaccounts:NAMESPACE."
+            f"{what} has {shown(group)}, one of Kubernetes' own groups, which may include every pod of the tenant",
+            "name a group of people, or system:serviceaccounts:NAMESPACE.",
         )
     return group
 
@@ -89,7 +89,7 @@ def _group(what: str, group: str) -> str:
 def _volume_claim(what: str, claim: str) -> str:
     namespace, slash, name = claim.partition("/")
     if not slash:
-        raise Failure(f"{what} has {claim[:80]!r}; write NAMESPACE/CLAIM, as the tenant sees it, like default/data.")
+        raise Failure(f"{what} has {claim[:80]!r}", "write NAMESPACE/CLAIM, as the tenant sees it, like default/data.")
     return f"{check_dns_label(what, namespace)}/{check_dns_name(what, name)}"
 
 

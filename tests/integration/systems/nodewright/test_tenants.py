@@ -102,7 +102,7 @@ def test_a_hand_edit_of_the_policy_is_repaired(site, kube, name):
     policy = kube.get(site.policies, resource)["spec"]
     edit(kube, site.policies, resource, {"spec": {"default": {"strategy": {"fixed": {"initialBatch": 50}}}}})
     for check_mode in (True, False):
-        assert [c.subject for c in ensure(kube, name, check_mode=check_mode).changes] == [
+        assert [str(c.subject) for c in ensure(kube, name, check_mode=check_mode).changes] == [
             f"DeploymentPolicy {resource}"
         ]
     assert kube.get(site.policies, resource)["spec"] == policy

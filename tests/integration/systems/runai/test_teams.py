@@ -37,7 +37,7 @@ def rules(runai):
 
 
 def subjects(run):
-    return [change.subject for change in run.changes]
+    return [str(change.subject) for change in run.changes]
 
 
 def test_teams_from_preview_to_removal(runai, declare, audit, name):

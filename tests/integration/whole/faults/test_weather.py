@@ -1,4 +1,4 @@
-"""Onboarding, a move and offboarding each succeed at the first try, whatever passing faults come their way."""
+"""Onboarding, a move and offboarding each succeed at the first try, whatever transient faults come their way."""
 
 import itertools
 import math

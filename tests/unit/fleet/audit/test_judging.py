@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Change, Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Change, Run, Subject
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.checks import (
     CHECKS,
     failed,
@@ -77,7 +77,9 @@ def test_owners_that_reach_each_other_in_a_shared_partition_are_a_finding(keeps_
 
 
 def test_a_private_tenants_stopped_rollout_is_no_fault_of_its_stacks():
-    results = drift_results("a", [Change("the progress of tuning", {"failed": 1}, {"failed": 0})], INSIDE)
+    results = drift_results(
+        "a", [Change(Subject("rollout", "tuning", "the progress of tuning"), {"failed": 1}, {"failed": 0})], INSIDE
+    )
     assert [each.check for each in results] == ["rollouts"]
 
 

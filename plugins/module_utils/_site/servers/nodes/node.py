@@ -10,7 +10,7 @@ from typing import Callable
 from ...._core.data import Object, dig
 from ...._core.errors import Failure
 from ...._core.names import CONTROL_PLANES, CORDONED, DOMAIN, checked_labels
-from ...._core.run import Deadline, Run
+from ...._core.run import Deadline, Run, Subject
 from ...._kube.client import ApiError, Kube, retry_conflicts
 from ...._kube.drain import belongs_to_node, drain, running_pods
 from ...._kube.ensure import ensure_deleted
@@ -28,7 +28,7 @@ def read_taints(texts: Sequence[str]) -> list[Object]:
     for text in texts:
         found = re.fullmatch(r"([^=:]+)(?:=([^:]*))?:(NoSchedule|PreferNoSchedule|NoExecute)", text.strip())
         if not found:
-            raise Failure(f"taint {text!r} is not valid; write KEY=VALUE:NoSchedule, PreferNoSchedule or NoExecute.")
+            raise Failure(f"taint {text!r} is not valid", "write KEY=VALUE:NoSchedule, PreferNoSchedule or NoExecute.")
         key, value, effect = found.groups("")
         checked_labels("taints", {key: value})
         taints[key, effect] = _plain({"key": key, "value": value, "effect": effect})
@@ -57,7 +57,7 @@ def ensure_node(
         if node:
             _ensure_marks(kube, run, node, labels, taints)
         else:
-            run.change(NODE.describe(name), None, {"labels": labels, "taints": taints})
+            run.change(NODE.subject(name), None, {"labels": labels, "taints": taints})
 
     wait = Wait(run, f"Node {name}", deadline, lambda: "See journalctl -u kubelet on the machine, then run again.")
     if not run.check_mode:
@@ -99,7 +99,7 @@ def _ensure_marks(kube: Kube, run: Run, node: Object, labels: Mapping[str, str],
         if CORDONED in annotations:
             spec["unschedulable"] = None
         kube.patch(NODE, node, {"metadata": metadata, "spec": spec})
-    run.change(NODE.describe(name), before, after)
+    run.change(NODE.subject(name), before, after)
 
 
 def _owned_keys(text: str) -> dict[str, list[str]]:
@@ -142,7 +142,7 @@ def _cordon(kube: Kube, run: Run, name: str) -> None:
     if node and not dig(node, "spec.unschedulable"):
         if not run.check_mode:
             kube.patch(NODE, node, {"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": True}})
-        run.change(NODE.describe(name), {"unschedulable": False}, {"unschedulable": True})
+        run.change(NODE.subject(name), {"unschedulable": False}, {"unschedulable": True})
 
 
 def _delete_pods(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:
@@ -152,7 +152,12 @@ def _delete_pods(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:
         return [pod for pod in running_pods(kube, name) if not belongs_to_node(pod)]
 
     pods = leaving()
-    if pods and run.change(f"pods on node {name}, despite their budgets", sorted(map(full_name, pods)), None):
+    if pods and run.change(
+        Subject("drain", name, f"pods on node {name}, despite their budgets"),
+        sorted(map(full_name, pods)),
+        None,
+        disrupts=True,
+    ):
         for pod in pods:
             kube.delete(POD, pod)
         Wait(run, f"node {name} to drain", deadline).poll(lambda: still_there(leaving()))

@@ -43,14 +43,15 @@ def read_cluster(kube: Kube, run: Run, name: str, node: str, deadline: Deadline)
 def plan_join(run: Run, name: str, machine: Object, cluster: Cluster, least_gib: int) -> str:
     """`join`, `keep`, or `register` for a joined machine whose Node was deleted."""
     if machine["is_joined"] and _was_leaving(name, machine, cluster):
-        raise Failure("its reset did not finish; remove it again, and then join it.")
+        raise Failure("its reset did not finish", "remove it again, and then join it.")
     _check_membership(name, machine, cluster)
     if machine["is_joined"]:
         return "register" if cluster.is_reachable and not cluster.node else "keep"
     if cluster.node and condition(cluster.node, "Ready").get("status") == "True":
         raise Failure(
-            f"cluster {cluster.name} has a Ready Node {name}, but this machine is not joined. If another machine has "
-            f"that name, rename the host. If this one was reinstalled, run kubectl delete node {name}."
+            f"cluster {cluster.name} has a Ready Node {name}, but this machine is not joined.",
+            "If another machine has that name, rename the host. If this one was reinstalled, run kubectl delete node "
+            f"{name}.",
         )
     # What an interrupted join left on the port is ours.
     check_machine(run, name, machine, [] if machine["record"] else [KUBELET_PORT], least_gib)
@@ -64,8 +65,8 @@ def plan_removal(name: str, machine: Object, cluster: Cluster) -> str:
         return "reset" if machine["record"].get("cluster") == cluster.name else "keep"
     if not machine["has_join_script"] and not cluster.is_reachable:
         raise Failure(
-            "it was joined by other means, so it holds no join script, and the cluster cannot give one; "
-            "run any vCluster join script on it with --reset-only."
+            "it was joined by other means, so it holds no join script, and the cluster cannot give one",
+            "run any vCluster join script on it with --reset-only.",
         )
     return "reset"
 
@@ -83,11 +84,11 @@ def _has_our_ca(machine: Object, cluster: Cluster) -> bool:
 def _check_membership(name: str, machine: Object, cluster: Cluster) -> None:
     record = machine["record"]
     if machine["has_control_plane"] or record.get("role") == "control-plane":
-        raise Failure("it is a control-plane node; reset it with the vcluster_standalone role first.")
+        raise Failure("it is a control-plane node", "reset it with the vcluster_standalone role first.")
     if not machine["is_joined"] or _was_leaving(name, machine, cluster):
         return
     if not _has_our_ca(machine, cluster) and (cluster.is_reachable or record.get("cluster") != cluster.name):
         which = f" (recorded as {record['cluster']})" if record.get("cluster") else ""
-        raise Failure(f"it is joined to another cluster{which}, and was not changed; remove it from that one first.")
+        raise Failure(f"it is joined to another cluster{which}, and was not changed", "remove it from that one first.")
     if machine["node_name"] != name:
-        raise Failure(f"it is joined as Node {machine['node_name']}; give the inventory host that name.")
+        raise Failure(f"it is joined as Node {machine['node_name']}", "give the inventory host that name.")

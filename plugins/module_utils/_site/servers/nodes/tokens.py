@@ -23,13 +23,13 @@ _JOIN_ENDPOINT = "vcluster.loft.sh/join-script-endpoint"
 
 def ensure_token(kube: Kube, run: Run, token: str, node_type: str, seconds: int) -> None:
     if not 0 < seconds <= LONGEST_SECONDS:
-        raise Failure(f"a token cannot last {seconds} s; ask for 1 to {LONGEST_SECONDS}.")
+        raise Failure(f"a token cannot last {seconds} s", f"ask for 1 to {LONGEST_SECONDS}.")
     identifier, password = _parts(run, token)
     name = f"bootstrap-token-{identifier}"
     if kube.get(SECRET, name, SYSTEM):
         return
     expiration = (datetime.now(timezone.utc) + timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
-    if run.change(SECRET.describe(name, SYSTEM), None, {"node_type": node_type, "expiration": expiration}):
+    if run.change(SECRET.subject(name, SYSTEM), None, {"node_type": node_type, "expiration": expiration}):
         labels = {**OURS, "vcluster.loft.sh/token": "true", "vcluster.loft.sh/token-node-type": node_type}
         data = {
             "token-id": identifier,
@@ -57,7 +57,7 @@ def join_url(kube: Kube, run: Run, deadline: Deadline) -> str:
     endpoint = settings.get("controlPlaneEndpoint", "")
     url = annotations_of(config).get(_JOIN_ENDPOINT) or f"https://{endpoint}"
     if not re.fullmatch(r"https://[^\s?#@]+", url):
-        raise Failure(f"the cluster's join address {url!r} is not an https:// URL; set controlPlane.endpoint.")
+        raise Failure(f"the cluster's join address {url!r} is not an https:// URL", "set controlPlane.endpoint.")
     return url.rstrip("/")
 
 

@@ -26,9 +26,9 @@ def check_former_endpoints(
         if host_of(endpoint) not in kept_names:
             raise Failure(
                 f"the endpoint is to be {request.endpoint}, but nodes that have joined go on calling {endpoint} and "
-                f"would be cut off. Restore {PREFIX}endpoint; or keep the old one working, and list "
-                f"{host_of(endpoint)} in controlPlane.proxy.extraSANs of {PREFIX}config; or, if no node calls it any "
-                f"more, set {PREFIX}abandon_endpoints={endpoint}."
+                f"would be cut off. Restore {PREFIX}endpoint",
+                f"or keep the old one working, and list {host_of(endpoint)} in controlPlane.proxy.extraSANs of "
+                f"{PREFIX}config; or, if no node calls it any more, set {PREFIX}abandon_endpoints={endpoint}.",
             )
         run.warn(f"Nodes that joined at {endpoint} go on calling it. Keep it working until each has joined again.")
     return former

@@ -29,9 +29,9 @@ _BALANCER_SECONDS = 60
 def check_replaceable(path: Path, name: str) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise Failure(f"cannot write the kubeconfig to {path}; choose a file in a folder that you can write to.")
+        raise Failure(f"cannot write the kubeconfig to {path}", "choose a file in a folder that you can write to.")
     if path.exists() and not _is_ours(path, name):
-        raise Failure(f"{path} is not the kubeconfig of cluster {name} alone and would be lost; choose another file.")
+        raise Failure(f"{path} is not the kubeconfig of cluster {name} alone and would be lost", "choose another file.")
 
 
 def check_same_site(path: Path, authorities: Collection[str], hosts: Collection[str]) -> None:
@@ -40,8 +40,8 @@ def check_same_site(path: Path, authorities: Collection[str], hosts: Collection[
         server = str(cluster.get("server"))
         if urlsplit(server).hostname not in hosts and set(authorities).isdisjoint(_authorities(cluster)):
             raise Failure(
-                f"{path} opens {server}, which is another site's cluster, and would be lost; "
-                "give each site its own site_kubeconfig, or delete the file if that cluster is gone."
+                f"{path} opens {server}, which is another site's cluster, and would be lost",
+                "give each site its own site_kubeconfig, or delete the file if that cluster is gone.",
             )
 
 
@@ -52,7 +52,7 @@ def ensure_kubeconfig(run: Run, path: Path, name: str, endpoint: str, exported: 
         source = load_document(exported)
         user, ca = source["users"][0]["user"], source["clusters"][0]["cluster"]["certificate-authority-data"]
     except (yaml.YAMLError, LookupError, TypeError):
-        raise Failure("the control plane's kubeconfig has no user or CA; restart vcluster.service.") from None
+        raise Failure("the control plane's kubeconfig has no user or CA", "restart vcluster.service.") from None
     check_same_site(path, _authorities(source["clusters"][0]["cluster"]), [host_of(endpoint)])
     run.conceal(user.get("client-key-data"), user.get("token"))
     kubeconfig: Object = {
@@ -88,7 +88,7 @@ def _silence(kube: Kube) -> str | None:
     try:
         kube.request("GET", "/api", retry=False)
     except ApiError as error:
-        if not error.passing:
+        if not error.is_transient:
             raise
         return str(error)
     return None

@@ -30,10 +30,10 @@ def plan_install(params: Object, run: Run) -> Object:
         why = (
             "An even number survives no more failures than one fewer" if len(machines) % 2 == 0 else "It takes no more"
         )
-        raise Failure(f"the inventory has {len(machines)} control-plane nodes. {why}; list one or three.")
+        raise Failure(f"the inventory has {len(machines)} control-plane nodes. {why}", "list one or three.")
     addresses = {name: read_address(f"the address of {name}", each["address"]) for name, each in machines.items()}
     if len(set(addresses.values())) < len(addresses):
-        raise Failure(f"two control-plane nodes have one address; give each its own {PREFIX}address.")
+        raise Failure("two control-plane nodes have one address", f"give each its own {PREFIX}address.")
     request = standalone_request(params, next(iter(addresses.values())))
     advertised = addresses[host] if machines[host].get("advertise") else ""
     config = request.config(list(addresses.values()), advertised, licensed=bool(read_platform(params["platform"])))
@@ -80,7 +80,7 @@ def check_reset(params: Object) -> None:
     name = check_dns_label(f"{PREFIX}name", params["name"].strip())
     if params["confirm_delete"].strip() != name:
         raise Failure(
-            f"a reset destroys cluster {name} and all its tenants; to confirm, set {PREFIX}confirm_delete={name}."
+            f"a reset destroys cluster {name} and all its tenants", f"to confirm, set {PREFIX}confirm_delete={name}."
         )
     _check_one_cluster(name, {host: machine["survey"] for host, machine in params["machines"].items()})
     _check_own_kubeconfig(params)
@@ -120,13 +120,13 @@ def _step(request: Request, params: Object, survey: Object, *, is_first: bool) -
         check_version_step(f"{PREFIX}{key}", version, versions[key])
     if begun and not params["upgrade"]:
         settings = " and ".join(f"{PREFIX}{key}={value}" for key, value in begun.items())
-        raise Failure(f"an upgrade of this node has begun; finish it with {settings}, and {PREFIX}upgrade=true.")
+        raise Failure("an upgrade of this node has begun", f"finish it with {settings}, and {PREFIX}upgrade=true.")
     for key, wanted in moves.items():
         check_version_step(f"{PREFIX}{key}", record[key], wanted)
         if not params["upgrade"]:
             raise Failure(
-                f"{PREFIX}{key} would change from {record[key]} to {wanted}, and vCluster documents no way to upgrade. "
-                f"Restore it, or take a snapshot and set {PREFIX}upgrade=true to rerun the installer node by node."
+                f"{PREFIX}{key} would change from {record[key]} to {wanted}, and vCluster documents no way to upgrade.",
+                f"Restore it, or take a snapshot and set {PREFIX}upgrade=true to rerun the installer node by node.",
             )
     return "upgrade" if moves or begun else "keep"
 
@@ -135,14 +135,14 @@ def _check_one_cluster(name: str, surveys: Surveys) -> None:
     for host, survey in surveys.items():
         record = survey["record"]
         if record.get("role") != "control-plane" and (record or survey["is_joined"]):
-            raise Failure(f"{host} is a node of a cluster already; remove it from that one first.")
+            raise Failure(f"{host} is a node of a cluster already", "remove it from that one first.")
         if not record and (survey["has_control_plane"] or survey["control_plane_ca"]):
-            raise Failure(f"{host} holds a vCluster that this role did not install; use its kubeconfig, or reset it.")
+            raise Failure(f"{host} holds a vCluster that this role did not install", "use its kubeconfig, or reset it.")
         if record and record["cluster"] != name:
-            raise Failure(f"{host} belongs to cluster {record['cluster']}; correct {PREFIX}name or the inventory.")
+            raise Failure(f"{host} belongs to cluster {record['cluster']}", f"correct {PREFIX}name or the inventory.")
     holders = {host: set(survey["control_plane_ca"]) for host, survey in surveys.items() if survey["control_plane_ca"]}
     if holders and not set.intersection(*holders.values()):
-        raise Failure(f"{', '.join(holders)} hold different clusters of one name; list the nodes of one only.")
+        raise Failure(f"{', '.join(holders)} hold different clusters of one name", "list the nodes of one only.")
 
 
 def _check_node_names(surveys: Surveys) -> None:
@@ -151,13 +151,13 @@ def _check_node_names(surveys: Surveys) -> None:
     for host, survey in surveys.items():
         name = check_dns_name(f"the host name of {host}", survey["node_name"])
         if hosts.setdefault(name, host) != host:
-            raise Failure(f"{hosts[name]} and {host} both have the host name {name}; change one with hostnamectl.")
+            raise Failure(f"{hosts[name]} and {host} both have the host name {name}", "change one with hostnamectl.")
 
 
 def _check_fixed(installed: Object, wanted: Object) -> None:
     for what, value in wanted.items():
         if installed.get(what, value) != value:
             raise Failure(
-                f"{what} is fixed at the first start and would change from {installed[what]} to {value}; restore the "
-                "settings and the number of control-plane nodes, or reset the cluster."
+                f"{what} is fixed at the first start and would change from {installed[what]} to {value}",
+                "restore the settings and the number of control-plane nodes, or reset the cluster.",
             )

@@ -67,14 +67,15 @@ class Request:
         # A key left empty, such as `deploy:`, must not take the role's settings under it away.
         config = merge(config, nest({**{path: flat[path] for path in flat if dig(config, path) is None}, _SANS: names}))
         if len(addresses) > 1 and store_of(config) == "SQLite":
-            raise Failure(f"three control-plane nodes cannot share SQLite; remove {ETCD} from {PREFIX}config.")
+            raise Failure("three control-plane nodes cannot share SQLite", f"remove {ETCD} from {PREFIX}config.")
         always_on = ("controlPlane.standalone.enabled", "privateNodes.enabled")
         features = [path for path in licensed_features(config) if path not in always_on]
         if features and not licensed:
             reason = " (three control-plane nodes need embedded etcd)" if ETCD in flat and ETCD in features else ""
             raise Failure(
-                f"{', '.join(features)} needs a vCluster Platform licence{reason}; set {PREFIX}platform to the host "
-                "and access key of a Platform outside this cluster, or do without the feature."
+                f"{', '.join(features)} needs a vCluster Platform licence{reason}",
+                f"set {PREFIX}platform to the host and access key of a Platform outside this cluster, or do without "
+                "the feature.",
             )
         return merge(config, nest(dict.fromkeys(always_on, True)))
 
@@ -82,7 +83,9 @@ class Request:
         for address in filter(_is_ip, [*addresses, host_of(self.endpoint)]):
             for name, network in (("pod_cidr", self.pod_cidr), ("service_cidr", self.service_cidr)):
                 if ipaddress.ip_address(address) in ipaddress.ip_network(network):
-                    raise Failure(f"{PREFIX}{name} {network} holds the servers' own {address}; choose another network.")
+                    raise Failure(
+                        f"{PREFIX}{name} {network} holds the servers' own {address}", "choose another network."
+                    )
 
     @property
     def extra_names(self) -> list[str]:
@@ -106,10 +109,10 @@ def standalone_request(params: Object, first_address: str) -> Request:
     values = {} if _input.is_blank(params["config"]) else _input.mapping(f"{PREFIX}config", params["config"])
     for path, fix in _RESERVED.items():
         if dig(values, path) is not None:
-            raise Failure(f"{PREFIX}config sets {path}; remove it ({fix}).")
+            raise Failure(f"{PREFIX}config sets {path}", f"remove it ({fix}).")
     pods, services = (_network(f"{PREFIX}{name}", params[name]) for name in ("pod_cidr", "service_cidr"))
     if pods.overlaps(services):
-        raise Failure(f"{PREFIX}pod_cidr {pods} overlaps {PREFIX}service_cidr {services}; move one.")
+        raise Failure(f"{PREFIX}pod_cidr {pods} overlaps {PREFIX}service_cidr {services}", "move one.")
     return Request(
         name=check_dns_label(f"{PREFIX}name", params["name"].strip()),
         version=exact_version(f"{PREFIX}version", params["version"], "0.36.1"),
@@ -137,7 +140,7 @@ def read_endpoint(text: str, what: str = f"{PREFIX}endpoint") -> str:
     found = None if _is_ip(bare) else re.fullmatch(r"(.+):([0-9]{1,5})", bare)
     host, port = (found[1], int(found[2])) if found else (bare, API_PORT)
     if not 0 < port < 65536:
-        raise Failure(f"{what} has port {port}; write one from 1 to 65535.")
+        raise Failure(f"{what} has port {port}", "write one from 1 to 65535.")
     return host_and_port(read_address(what, host), port)
 
 
@@ -151,15 +154,16 @@ def read_artifacts(params: Object, version: str, architecture: str) -> list[Obje
         if asset and not url and not given["src"]:
             url = f"{params['release_url'].strip().rstrip('/')}/v{version}/{asset.format(architecture=architecture)}"
         if bool(url) == bool(given["src"]):
-            raise Failure(f"{PREFIX}{name} needs either url or src; give exactly one.")
+            raise Failure(f"{PREFIX}{name} needs either url or src", "give exactly one.")
         if url and not re.fullmatch(r"https?://[^\s@]+", url):
-            raise Failure(f"{PREFIX}{name} needs an https:// or http:// URL without a login; for a file, use src.")
+            raise Failure(f"{PREFIX}{name} needs an https:// or http:// URL without a login", "for a file, use src.")
         # Also as sha256sum prints it, and as get_url takes it.
         checksum = re.fullmatch(r"(?:sha256:)?([0-9a-f]{64})(\s+\S+)?", given["sha256"].lower())
         if not checksum:
             raise Failure(
                 f"{PREFIX}{name}.sha256 must be the 64 hexadecimal digits of the file's SHA-256, because it runs as "
-                f"root; get {url.partition('?')[0] or given['src']}, check it and run sha256sum on it."
+                "root",
+                f"get {url.partition('?')[0] or given['src']}, check it and run sha256sum on it.",
             )
         artifacts.append(
             {"name": name, "path": str(HOME / name), "url": url, "src": given["src"], "sha256": checksum[1]}
@@ -176,7 +180,7 @@ def _network(what: str, text: str) -> Any:
     try:
         return ipaddress.ip_network(text.strip())
     except ValueError as error:
-        raise Failure(f"{what}: {error}; write a network such as 10.244.0.0/16.") from None
+        raise Failure(f"{what}: {error}", "write a network such as 10.244.0.0/16.") from None
 
 
 def _is_ip(text: str) -> bool:

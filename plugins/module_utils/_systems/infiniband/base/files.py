@@ -49,9 +49,9 @@ def read(path: Path) -> str | None:
     with _explained("read", path), contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES or b"\0" in content:
-            raise Failure(f"{path} is over {MOST_BYTES // 2**20} MiB, or is not plain text; save it as UTF-8.")
+            raise Failure(f"{path} is over {MOST_BYTES // 2**20} MiB, or is not plain text", "save it as UTF-8.")
         if content.count(b"\r") > content.count(b"\r\n"):
-            raise Failure(f"{path} has lines that end in a carriage return alone; save it with Unix line ends.")
+            raise Failure(f"{path} has lines that end in a carriage return alone", "save it with Unix line ends.")
         return content.decode(errors="surrogateescape")
     return None
 
@@ -86,6 +86,6 @@ def _explained(action: str, path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise Failure(
-            f"cannot {action} {path}: {error.strerror}. Run this on the active fabric manager's host, with become, "
-            "and check config_dir."
+            f"cannot {action} {path}: {error.strerror}.",
+            "Run this on the active fabric manager's host, with become, and check config_dir.",
         ) from None

@@ -21,13 +21,13 @@ def parse_guid(what: str, value: object) -> int:
     if isinstance(value, int) and 0 < value < 2**64 and value not in _OCTAL_OR_BASE_60 and value not in _DECIMAL:
         return int(value)
     if isinstance(value, (int, float)):
-        raise Failure(f"{what} has a GUID that YAML turned into the number {value}; quote it.")
+        raise Failure(f"{what} has a GUID that YAML turned into the number {value}", "quote it.")
     typed = str(value).strip().lower()
     guid = int(typed.replace(":", ""), 16) if re.fullmatch(_FORMS, typed) else 0
     if not guid:
         raise Failure(
-            f"{what} has {str(value)[:40]!r}, which is not a GUID; write 16 hexadecimal digits, "
-            'as in "0x0002c90300a1b2c3".'
+            f"{what} has {str(value)[:40]!r}, which is not a GUID",
+            'write 16 hexadecimal digits, as in "0x0002c90300a1b2c3".',
         )
     return guid
 
@@ -35,7 +35,7 @@ def parse_guid(what: str, value: object) -> int:
 def parse_guids(what: str, value: object) -> list[int]:
     typed = items(value)
     if len(typed) > MOST_GUIDS:
-        raise Failure(f"{what} has {len(typed)} GUIDs; give at most {MOST_GUIDS}.")
+        raise Failure(f"{what} has {len(typed)} GUIDs", f"give at most {MOST_GUIDS}.")
     return sorted({parse_guid(what, item) for item in typed})
 
 

@@ -84,11 +84,11 @@ def guids_of_hosts(names: Collection[str], ports: Mapping[int, Port]) -> set[int
         found = by_host.get(name.lower())
         if not found:
             raise Failure(
-                f"no host on the fabric is called {name}. {suggestion(name, by_host)} "
-                "If it is down or restarting, wait for it or give its GUIDs."
+                f"no host on the fabric is called {name}.",
+                f"{suggestion(name, by_host)} If it is down or restarting, wait for it or give its GUIDs.",
             )
         # One host cannot have the same device twice, and every host without a name calls itself localhost.
         if max(Counter(port.device for port in found.values()).values()) > 1 or name.lower().startswith("localhost"):
-            raise Failure(f"more than one host on the fabric may be called {name}; give its GUIDs instead.")
+            raise Failure(f"more than one host on the fabric may be called {name}", "give its GUIDs instead.")
         guids.update(found)
     return guids

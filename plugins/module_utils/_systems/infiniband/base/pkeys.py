@@ -17,13 +17,15 @@ def parse_pkey(what: str, value: object) -> int:
     typed = str(value).strip().lower()
     # 010 could be meant as hexadecimal, decimal or octal.
     if not re.fullmatch(r"0x[0-9a-f]{1,16}|0|[1-9][0-9]{0,18}", typed):
-        raise Failure(f"{what} is {str(value)[:40]!r}; write a PKey in hexadecimal, as in 0x10, or decimal, as in 16.")
+        raise Failure(
+            f"{what} is {str(value)[:40]!r}", "write a PKey in hexadecimal, as in 0x10, or decimal, as in 16."
+        )
     number = int(typed, 0)
     pkey = number & ~FULL_MEMBER_BIT
     if pkey == DEFAULT_PARTITION:
-        raise Failure(f"{what} is {number:#x}, the default partition, which no tenant may have; choose another.")
+        raise Failure(f"{what} is {number:#x}, the default partition, which no tenant may have", "choose another.")
     if not 0 < pkey < DEFAULT_PARTITION:
-        raise Failure(f"{what} is {number:#x}, which is out of range; choose a PKey from 0x1 to 0x7ffe.")
+        raise Failure(f"{what} is {number:#x}, which is out of range", "choose a PKey from 0x1 to 0x7ffe.")
     return pkey
 
 
@@ -33,10 +35,10 @@ def parse_range(what: str, value: object) -> range:
         return value
     ends = value if isinstance(value, (list, tuple)) else re.split(r"\.\.|[-\u2013,]", str(value).strip(" []"))
     if len(ends) != 2:
-        raise Failure(f"{what} is {str(value)[:40]!r}; write the first and the last PKey, as in {DEFAULT_RANGE}.")
+        raise Failure(f"{what} is {str(value)[:40]!r}", f"write the first and the last PKey, as in {DEFAULT_RANGE}.")
     first, last = (parse_pkey(what, end) for end in ends)
     if first > last:
-        raise Failure(f"{what} runs backwards, from {first:#x} to {last:#x}; put the lower PKey first.")
+        raise Failure(f"{what} runs backwards, from {first:#x} to {last:#x}", "put the lower PKey first.")
     return range(first, last + 1)
 
 

@@ -64,7 +64,7 @@ class Diags:
     def _run(self, name: str, *arguments: str, whole_fabric: bool = False) -> str:
         program = shutil.which(name, path=self._path)
         if not program:
-            raise Failure(f"cannot find {name}; install infiniband-diags on the manager's host, or set diags_dir.")
+            raise Failure(f"cannot find {name}", "install infiniband-diags on the manager's host, or set diags_dir.")
         seconds = self._seconds if whole_fabric else _QUERY_SECONDS
         # Protected ports answer only to the M_Key, which must not be on a command line.
         with nameless_file(f"m_key={self._m_key:#x}\n".encode() if self._m_key else b"") as config:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...._core.data import Object
 from ...._core.errors import Failure
-from ...._core.run import Deadline, Run
+from ...._core.run import Deadline, Run, Subject
 from ...._kube.wait import Wait, listed
 from ..base import files
 from ..base.conf_file import Settings, number
@@ -44,8 +44,8 @@ class OpenSM:
     def check_file_is_not_lost(self) -> None:
         if self._text is None and self.is_running and self.mismatches(self.rules):
             raise Failure(
-                f"there is no {self._path}, yet the ports have partitions, which a reload would drop; "
-                f"check config_dir, or put the file back. {self._path.name}.previous has it as before our last change."
+                f"there is no {self._path}, yet the ports have partitions, which a reload would drop",
+                f"check config_dir, or put the file back. {self._path.name}.previous has it as before our last change.",
             )
 
     def partitions(self) -> Partitions:
@@ -83,7 +83,11 @@ class OpenSM:
         rules = self.rules.with_default(membership)
         if rules is not self.rules:
             before = self.rules.table(0)[DEFAULT_PARTITION].membership
-            self._run.change("the default partition", {"membership": before}, {"membership": membership})
+            self._run.change(
+                Subject("partition", "default", "the default partition"),
+                {"membership": before},
+                {"membership": membership},
+            )
         if self.is_running:
             self._install(rules, (), announced=rules is not self.rules)
         elif rules is not self.rules and not self._run.check_mode:
@@ -110,14 +114,20 @@ class OpenSM:
     def _install(self, rules: Rules, touched: Collection[int], *, announced: bool) -> None:
         repaired = self._text not in (None, self.rules.text)
         if repaired:
-            self._run.change(str(self._path), {"saved as": "Windows text"}, {"saved as": "Unix text"})
+            self._run.change(
+                Subject("file", str(self._path), str(self._path)),
+                {"saved as": "Windows text"},
+                {"saved as": "Unix text"},
+            )
         rewrite = announced or repaired
         if not rewrite:
             stale = self.mismatches(rules)
             if not stale:
                 return
             self._run.change(
-                "the ports' PKey tables", {format_guid(guid): stale[guid] for guid in stale}, "as in the file"
+                Subject("PKey tables", "all", "the ports' PKey tables"),
+                {format_guid(guid): stale[guid] for guid in stale},
+                "as in the file",
             )
         if self._run.check_mode:
             return
@@ -165,19 +175,21 @@ class OpenSM:
             try:
                 os.kill(pid, signal.SIGHUP)
             except OSError as error:
-                raise Failure(f"cannot tell OpenSM (process {pid}) to reload: {error.strerror}. Use become.") from None
+                raise Failure(
+                    f"cannot tell OpenSM (process {pid}) to reload: {error.strerror}.", "Use become."
+                ) from None
 
     @cached_property
     def _master(self) -> int:
         if not self.is_running:
-            raise Failure("OpenSM is not running on this host; start it, or check pid_file and the task's host.")
+            raise Failure("OpenSM is not running on this host", "start it, or check pid_file and the task's host.")
         return self._diags.master()
 
     @cached_property
     def _seen(self) -> dict[int, Seen]:
         seen = self._diags.ports() if self._master else {}
         if not seen:
-            raise Failure("ibnetdiscover finds no host's port; check this host's InfiniBand link.")
+            raise Failure("ibnetdiscover finds no host's port", "check this host's InfiniBand link.")
         return seen
 
     def _read_tables(self, guids: Collection[int]) -> dict[int, list[int] | None]:

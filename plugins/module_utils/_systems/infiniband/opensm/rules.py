@@ -134,12 +134,12 @@ class Rules:
                     rule = self._read_piece(rule, piece[0], offset + piece.start())
             except ValueError as error:
                 raise Failure(
-                    f"line {line_number} of {self._where} {error}. When OpenSM loads such a file, it drops all "
-                    "partitions and every port reaches every other."
+                    f"line {line_number} of {self._where} {error}.",
+                    "When OpenSM loads such a file, it drops all partitions and every port reaches every other.",
                 ) from None
             offset += len(line) + 1
         if not self._rules:
-            raise Failure(f"{self._where} has no rule, so every port reaches every other; add: {_LIMITED}")
+            raise Failure(f"{self._where} has no rule, so every port reaches every other", f"add: {_LIMITED}")
 
     def _read_piece(self, rule: Rule | None, piece: str, start: int) -> Rule | None:
         """Read one line's share of one rule, and return the rule unless it has ended."""

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from ...._core.contact import Contact, is_passing
+from ...._core.contact import Contact, is_transient_status
 from ...._core.data import Object
 from ...._core.errors import Failure
 from ...._core.run import Run
@@ -26,14 +26,14 @@ _CONNECT_SECONDS = 5
 _LONGEST_PAUSE = 5
 
 
-class _PassingFailure(Failure):
+class _Transient(Failure):
     pass
 
 
 class Client:
     def __init__(self, params: Object, run: Run, before_write: Callable[[], None] = lambda: None) -> None:
         if importlib.util.find_spec("requests") is None:
-            raise Failure(f"UFM's REST API needs requests. To install: {sys.executable} -m pip install requests")
+            raise Failure("UFM's REST API needs requests.", f"To install: {sys.executable} -m pip install requests")
         given = {key: value for key, value in params.items() if key.startswith("ufm_") and value not in (None, "")}
         _check_login(given)
         self.url = _origin(given.get("ufm_url", ""))
@@ -56,7 +56,7 @@ class Client:
             reply = shape() if response.status_code in tolerate else response.json()
             if isinstance(reply, shape):
                 return reply
-        raise Failure(f"{self.url} answered GET {path} with something that UFM would not; check ufm_url.")
+        raise Failure(f"{self.url} answered GET {path} with something that UFM would not", "check ufm_url.")
 
     def write(self, method: str, path: str, body: Object | None = None, *, tolerate: Collection[int] = ()) -> bool:
         """Whether it was accepted. Releases differ in the status and the body of a success."""
@@ -68,13 +68,13 @@ class Client:
         while True:
             try:
                 return self._send_once(method, path, body, tolerate)
-            except _PassingFailure as failure:
-                patience, number = self._contact.patience(self._recovery_seconds), next(tries)
-                if time.monotonic() - start >= patience:
+            except _Transient as failure:
+                retry_budget, number = self._contact.retry_budget(self._recovery_seconds), next(tries)
+                if time.monotonic() - start >= retry_budget:
                     raise
                 if number % 5 == 0 and self._contact.has_answered:
                     self._run.progress(f"trying again: {failure}")
-                time.sleep(random.uniform(0.5, 1) * min(0.1 * 2 ** min(number, 10), patience / 4, _LONGEST_PAUSE))
+                time.sleep(random.uniform(0.5, 1) * min(0.1 * 2 ** min(number, 10), retry_budget / 4, _LONGEST_PAUSE))
 
     def _send_once(self, method: str, path: str, body: Object | None, tolerate: Collection[int]) -> Any:
         if method != "GET":
@@ -95,7 +95,7 @@ class Client:
                 "Check ufm_ca_cert, the host name and any client certificate." if untrusted else "Check that it is up."
             )
             # A handshake that is cut short is a dropped connection like any other.
-            kind = Failure if untrusted and "EOF" not in cause else _PassingFailure
+            kind = Failure if untrusted and "EOF" not in cause else _Transient
             raise kind(f"cannot reach UFM at {self.url}: {cause}. {fix}") from None
         self._contact.note_answer()
         status = response.status_code
@@ -105,7 +105,7 @@ class Client:
         # A reply about the manager's settings may hold its keys.
         detail = "" if refused or path.startswith("/app/") else f" {' '.join(response.text.split())[:200]}"
         fix = "Check the login and its rights." if refused else "See UFM's log."
-        kind = _PassingFailure if is_passing(status) else Failure
+        kind = _Transient if is_transient_status(status) else Failure
         raise kind(f"UFM at {self.url} answered {method} {path[:80]} with {status}{detail}. {fix}")
 
 
@@ -121,10 +121,10 @@ def _check_login(given: Object) -> None:
     if len(logins) != 1 or ("ufm_username" in given) != ("ufm_password" in given):
         raise Failure("give exactly one login: ufm_username with ufm_password, ufm_token, or ufm_client_cert.")
     if not re.fullmatch(r"[!-~]+", given.get("ufm_token", "-").strip()):
-        raise Failure("ufm_token has spaces or unusual characters; give the access_token exactly as UFM issued it.")
+        raise Failure("ufm_token has spaces or unusual characters", "give the access_token exactly as UFM issued it.")
     for name in ("ufm_ca_cert", "ufm_client_cert", "ufm_client_key"):
         if name in given and not Path(given[name]).is_file():
-            raise Failure(f"{name} does not name a file on the machine that calls UFM; correct the path.")
+            raise Failure(f"{name} does not name a file on the machine that calls UFM", "correct the path.")
 
 
 def _session(given: Object, run: Run) -> Any:

@@ -139,7 +139,8 @@ class Ufm:
             yield
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise Failure(
-                f"a reply from {self._client.url} is not as UFM 6.19 and later give it ({error!r}); check its version."
+                f"a reply from {self._client.url} is not as UFM 6.19 and later give it ({error!r})",
+                "check its version.",
             ) from None
 
 
