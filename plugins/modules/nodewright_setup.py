@@ -38,13 +38,13 @@ from ..module_utils._core.data import Object
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._site.nodewright.steps import prepare, read_variables
+from ..module_utils._site.nodewright.steps import prepare, read_nodewright
 
 OPTIONS = {**CONNECTION_OPTIONS, "variables": {"type": "dict", "required": True}}
 
 
 def check(params: Object, run: Run) -> Object:
-    settings = read_variables(params["variables"])
+    settings = read_nodewright(params["variables"])
     with connect(params, run) as kube:
         return prepare(kube, run, settings)
 

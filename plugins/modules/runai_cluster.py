@@ -147,7 +147,9 @@ def manage(params: Object, run: Run) -> Object:
         return result
 
 
-OPERATION = Operation(OPTIONS, manage, subject="Run:ai cluster {name}", libraries=("kubernetes", *LIBRARIES))
+OPERATION = Operation(
+    OPTIONS, manage, subject="Run:ai cluster {name}", libraries=("kubernetes", "tenacity", *LIBRARIES)
+)
 
 
 def main() -> None:

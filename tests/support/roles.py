@@ -4,7 +4,7 @@ import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gpu_operator import values as gpu
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.installer.settings import read_settings
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.installer.variables import read_role_variables
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler import values as kai
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.nodewright import steps as nodewright
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.platform import values as platform
@@ -86,9 +86,9 @@ class Role:
 
 def settings_of(role, **given):
     if role == "nodewright":
-        return nodewright.read_variables(variables_of(role, **given))
+        return nodewright.read_nodewright(variables_of(role, **given))
     usual = PLATFORM if role == "vcluster_platform" else {}
-    settings = read_settings(role, ROLES[role].READERS, variables_of(role, **usual | given))
+    settings = read_role_variables(role, ROLES[role].READERS, variables_of(role, **usual | given))
     if role != "kai_scheduler":
         ROLES[role].check_settings(settings)
     return settings

@@ -13,15 +13,23 @@ from .lifeline import if_killed
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yield a draft of mode 0600 that becomes the file when the block ends. Not even a kill leaves the draft behind."""
+def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
+    """Yield a draft that becomes the file when the block ends. Not even a kill leaves the draft behind."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     with if_killed('rm -f -- "$1"', str(draft)):
         try:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """Write a whole file with exactly this mode. A folder that is made for a private file is private too."""
+    path.parent.mkdir(mode=0o755 if mode & 0o044 else 0o700, parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(content)
+        os.fchmod(file.fileno(), mode)

@@ -6,7 +6,7 @@ import contextlib
 import json
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Callable
 
@@ -16,7 +16,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from .data import TOO_DEEP, Object, load_document, yaml_events
 from .directory_names import check_not_joined, check_not_split, holds_directory_name
 from .errors import Failure, shown, suggestion
-from .names import check_dns_name, checked_labels
+from .names import check_dns_label, check_dns_name, checked_labels
 
 with contextlib.suppress(ImportError):
     import yaml
@@ -35,6 +35,17 @@ def text(what: str, value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, (str, int)):
         raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
     return str(value).strip()
+
+
+def verbatim(what: str, value: object) -> str:
+    """Read text as it is. Not even a whole number passes, since YAML reads 0644 as 420."""
+    if not isinstance(value, str):
+        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
+    return value
+
+
+def as_given(_what: str, value: Any) -> Any:
+    return value
 
 
 def switch(what: str, value: object) -> bool:
@@ -93,6 +104,29 @@ def mapping(what: str, value: object) -> Object:
     return dict(value)
 
 
+def check_keys(what: str, given: Iterable[Any], known: Collection[str]) -> None:
+    for key in given:
+        if key not in known:
+            raise Failure(f"{what} has no key {key}.", suggestion(str(key), known))
+
+
+def record(
+    readers: Mapping[str, Reader], required: Collection[str] = (), *, complete: bool = False
+) -> Callable[[str, Any], Object]:
+    """Make a reader for a mapping that has a reader for each key. With `complete`, missing keys are read as None."""
+
+    def read(what: str, value: object) -> Object:
+        given = mapping(what, value)
+        present = {key: item for key, item in given.items() if item is not None}
+        check_keys(what, given if complete else present, readers)
+        for key in required:
+            if is_blank(given.get(key)) if complete else key not in present:
+                raise Failure(f"{what} has no {key}", "add it.")
+        return {key: readers[key](f"{what}.{key}", given.get(key)) for key in (readers if complete else present)}
+
+    return read
+
+
 def options(spec: Object) -> Reader:
     """A mapping that follows an Ansible argument spec, with its defaults filled in."""
 
@@ -101,9 +135,8 @@ def options(spec: Object) -> Reader:
         if not isinstance(value, Mapping):
             raise Failure(f"{what} must be a mapping, as in {{key: value}}.", f"Its keys are {', '.join(spec)}.")
         given = {key: item for key, item in value.items() if item is not None}
+        check_keys(what, given, spec)
         for key, item in given.items():
-            if key not in spec:
-                raise Failure(f"{what} has no key {key}.", suggestion(str(key), spec))
             # Ansible would make Python's own spelling of these into the text, such as "False" of no.
             if spec[key].get("type") == "str" and "choices" not in spec[key] and isinstance(item, (bool, list, dict)):
                 text(f"{what}.{key}", item)
@@ -192,6 +225,10 @@ def matching(pattern: str, example: str) -> Reader:
 
 def dns_name(what: str, value: object) -> str:
     return check_dns_name(what, text(what, value))
+
+
+def dns_label(what: str, value: object) -> str:
+    return check_dns_label(what, text(what, value))
 
 
 def labels(what: str, value: object) -> dict[str, str]:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from .._core.data import Object, dig
-from .._core.errors import Failure, about, suggestion
-from .._core.input import Reader, is_blank
+from .._core.errors import Failure, about
+from .._core.input import is_blank
 from .._core.run import Run
+from .._core.variables import Table, read_given, read_variables
 from .._kube.client import Kube
 from .._kube.identity import check_pin
 from .._tenant.input.reach import ALL, changing
 from .._tenant.input.request import Order, read_order
-from .._tenant.input.variables import PIN, PREFIX, SETTINGS, SPEC, read_given
+from .._tenant.input.variables import PIN, PREFIX, SETTINGS, SPEC
 
 DECLARED_OPTIONS: Object = {"inventory": {"type": "dict", "required": True}}
 _HOST = (f"{PREFIX}host_kubeconfig", f"{PREFIX}host_context")
@@ -59,7 +60,7 @@ class Declared:
         """Return one setting of a tenant, or of the group for a tenant that the inventory does not have."""
         entry = self.tenants.get(tenant, self._others)
         _check_evaluated(entry, PREFIX + name)
-        return read_given({name: SETTINGS[name]}, dig(entry, "variables", {})).get(name, SETTINGS[name][1])
+        return read_given(PREFIX, {name: SETTINGS[name]}, dig(entry, "variables", {})).get(name, SETTINGS[name][1])
 
     @property
     def has_fabric(self) -> bool:
@@ -98,16 +99,10 @@ class Declared:
         return read_order({"fabric": None, **self._params, **own, **given}, self._run)
 
 
-def read_settings(prefix: str, table: Mapping[str, tuple[Reader, object]], params: Object) -> Object:
-    """A playbook's own variables, without their prefix. A blank one has its default."""
+def playbook_variables(prefix: str, table: Table, params: Object) -> Object:
+    """Read a playbook's own variables, and return them without their prefix."""
     _check_evaluated(dig(params, "inventory.settings", {}))
-    given, known = dig(params, "inventory.settings.variables", {}), [prefix + name for name in table]
-    for name in sorted(given.keys() - set(known)):
-        raise Failure(f"{name} is not a known variable.", suggestion(name, known))
-    return {
-        name: default if is_blank(given.get(prefix + name)) else read(prefix + name, given[prefix + name])
-        for name, (read, default) in table.items()
-    }
+    return read_variables(prefix, table, dig(params, "inventory.settings.variables", {})).values
 
 
 def _value(entry: Object, variable: str) -> object:

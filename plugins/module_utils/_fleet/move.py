@@ -29,7 +29,7 @@ from .._tenant.input.request import Order
 from .._tenant.input.tenant import checked_tenant
 from .._tenant.pausing import without_gpus
 from .._tenant.relay import Handoff, Relay
-from .declared import Declared, read_settings
+from .declared import Declared, playbook_variables
 
 POOL = "pool"
 
@@ -49,7 +49,7 @@ class Move:
 
 
 def read_move(params: Object) -> tuple[str, str]:
-    settings = read_settings("move_node_", SETTINGS, params)
+    settings = playbook_variables("move_node_", SETTINGS, params)
     if not settings["name"] or not settings["to"]:
         raise Failure(
             f"name the node and its next owner, with -e move_node_name=NODE -e move_node_to=TENANT or {POOL}."

@@ -17,7 +17,7 @@ from .._state.ledger import Ledger
 from .._tenant.fences.right_host import check_has_tenants
 from .._tenant.hardware.release import Release
 from .._tenant.relay import Handoff, Relay
-from .declared import Declared, read_settings
+from .declared import Declared, playbook_variables
 
 SETTINGS: Object = {"name": (node_list(), [])}
 
@@ -26,7 +26,7 @@ _LOCK = "held-nodes"
 
 
 def read_release(params: Object) -> list[str]:
-    nodes: list[str] = read_settings("release_node_", SETTINGS, params)["name"]
+    nodes: list[str] = playbook_variables("release_node_", SETTINGS, params)["name"]
     if not nodes:
         raise Failure("name the node, with -e release_node_name=NODE.")
     return sorted(nodes)

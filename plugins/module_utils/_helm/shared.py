@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from .._core.files import write_file
+
 # A question may hold a password, and a killed run leaves its folder. Ansible's forks inherit the key.
 _KEY = os.urandom(32)
 
@@ -18,6 +20,5 @@ def once(folder: Path, question: object, answer: Callable[[], bytes]) -> Path:
     with file.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not file.exists():
-            file.with_suffix(".part").write_bytes(answer())
-            file.with_suffix(".part").rename(file)
+            write_file(file, answer())
     return file

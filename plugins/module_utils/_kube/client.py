@@ -163,6 +163,18 @@ class Kube:
         query = _WRITE if strict else {**_WRITE, "fieldValidation": "Ignore"}
         return self._write_once(kind, item, lambda live: is_patched(live, changes), "PATCH", body, merge_patch, query)
 
+    def edit(
+        self, kind: Kind, name: str, namespace: str | None, changes_for: Callable[[Object], Object | None]
+    ) -> Object | None:
+        """Read an object and patch it, again after a conflict. Return None if it is missing or needs no change."""
+
+        def attempt() -> Object | None:
+            live = self.get(kind, name, namespace)
+            changes = live and changes_for(live)
+            return self.patch(kind, live, changes) if live and changes else None
+
+        return retry_conflicts(attempt)
+
     def delete(self, kind: Kind, item: Object, *, unchanged: bool = False) -> None:
         """Delete an object if it is still there; with `unchanged`, a conflict if it has changed since it was read."""
         options: Object = {"propagationPolicy": "Background"}

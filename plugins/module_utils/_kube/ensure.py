@@ -2,14 +2,48 @@
 
 from __future__ import annotations
 
-from .._core.data import Object, merge
+from typing import Any, Callable, NamedTuple
+
+from .._core.data import Object, dig, merge
 from .._core.errors import Failure
 from .._core.names import OURS
-from .._core.run import Run
+from .._core.run import Run, Subject
 from .client import Kube, retry_conflicts
 from .compare import drift, printable
 from .kinds import NAMESPACE, VOLUME_CLAIM, Kind
 from .objects import is_terminating, name_of, namespace_of
+
+
+class Patch(NamedTuple):
+    """Holds the two sides of a diff, and the merge patch that leads from one to the other."""
+
+    before: Any
+    after: Any
+    body: Object
+
+
+def ensure_patched(
+    kube: Kube, run: Run, kind: Kind, name: str, plan: Callable[[Object], Patch | None], subject: Subject | None = None
+) -> bool:
+    """Edit a cluster-wide object, and say whether it differed. One that is missing is planned for as `{}`."""
+    patches = []
+
+    def changes_for(live: Object) -> Object | None:
+        patches.append(patch := plan(live))
+        return patch.body if patch and patch.before != patch.after and not run.check_mode else None
+
+    kube.edit(kind, name, None, changes_for)
+    patch = patches[-1] if patches else plan({})
+    if not patch or patch.before == patch.after:
+        return False
+    run.change(subject or kind.subject(name), patch.before, patch.after)
+    return True
+
+
+def metadata_patch(live: Object, section: str, wanted: Object) -> Patch:
+    """Plan to set some labels or annotations. None removes one."""
+    found = dig(live, f"metadata.{section}", {})
+    return Patch({key: found.get(key) for key in wanted}, wanted, {"metadata": {section: wanted}})
 
 
 def ensure_applied(kube: Kube, run: Run, kind: Kind, manifest: Object) -> None:

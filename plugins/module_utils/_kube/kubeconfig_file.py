@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 
 from .._core.data import Object, dig, load_document, to_yaml
-from .._core.files import replacing
+from .._core.files import write_file
 from .._core.run import HIDDEN, Run, Subject
 
 with contextlib.suppress(ImportError):
@@ -22,18 +22,12 @@ def ensure_file(run: Run, path: Path, kubeconfig: Object) -> None:
         mode = f"{stat.S_IMODE(path.stat().st_mode):04o}"
         before = {**after, "mode": mode} if path.read_bytes() == content else {"mode": mode, "content": "(outdated)"}
     if before != after and run.change(Subject("file", str(path)), before, after):
-        write_private(path, content)
+        write_file(path, content)
 
 
 def remove_file(run: Run, path: Path) -> None:
     if path.is_file() and run.change(Subject("file", str(path)), {"content": HIDDEN}, None):
         path.unlink()
-
-
-def write_private(path: Path, content: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(content)
 
 
 def clusters_in(path: Path) -> list[Object]:

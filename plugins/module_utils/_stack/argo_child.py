@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 from .._core.data import Object, dig, merge
 from .._core.names import OURS
 from .._core.run import Change, Deadline, Run, Subject
 from .._helm.filled import IsAccepted
 from .._helm.program import Helm
-from .._kube.client import Kube, retry_conflicts
+from .._kube.client import Kube
 from .._kube.compare import drift
 from .._kube.kinds import Kind
-from .._kube.objects import annotations_of, labels_of
+from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
 from .._kube.wait import Wait, still_there
 from .child import OWNER_LABEL, Installed
 from .data_objects import KINDS, holding_data, references_of
@@ -102,15 +102,15 @@ class ArgoChild:
         kube.apply(APPLICATION, merge(self._manifest, {"metadata": metadata}))
         policy = dig(self._manifest, "spec.syncPolicy", {})
 
-        def sync() -> None:
-            live = kube.get(APPLICATION, self.name, self.namespace)
+        def sync(live: Object) -> Object | None:
             failed = dig(live, "status.operationState.phase") in ("Failed", "Error")
             # An automated sync is not tried again for a revision on which it has failed.
-            if live and "operation" not in live and (retry or failed or policy.get("automated") is None):
+            if "operation" not in live and (retry or failed or policy.get("automated") is None):
                 operation = {"sync": {"syncOptions": policy["syncOptions"]} if policy.get("syncOptions") else {}}
-                kube.patch(APPLICATION, live, {"metadata": {"annotations": {_REFRESH: "hard"}}, "operation": operation})
+                return {"metadata": {"annotations": {_REFRESH: "hard"}}, "operation": operation}
+            return None
 
-        retry_conflicts(sync)
+        kube.edit(APPLICATION, self.name, self.namespace, sync)
 
 
 def resources_of(app: Object, *, dropped: bool | None = None) -> list[Object]:
@@ -129,16 +129,14 @@ def resources_of(app: Object, *, dropped: bool | None = None) -> list[Object]:
 def add_options(kube: Kube, references: Iterable[str], options: Mapping[str, str]) -> None:
     """Annotate objects with Argo CD's options, beside those that they have."""
 
-    def attempt(name: str) -> None:
-        for live in holding_data(kube, [name]).values():
-            marks = annotations_of(live)
-            missing = {key: option for key, option in options.items() if option not in marks.get(key, "")}
-            joined = {key: ",".join(filter(None, [marks.get(key), option])) for key, option in missing.items()}
-            if joined:
-                kube.patch(KINDS[live["kind"]], live, {"metadata": {"annotations": joined}})
+    def changes_for(live: Object) -> Object:
+        marks = annotations_of(live)
+        missing = {key: option for key, option in options.items() if option not in marks.get(key, "")}
+        joined = {key: ",".join(filter(None, [marks.get(key), option])) for key, option in missing.items()}
+        return joined and {"metadata": {"annotations": joined}}
 
-    for name in references:
-        retry_conflicts(partial(attempt, name))
+    for live in holding_data(kube, references).values():
+        kube.edit(KINDS[live["kind"]], name_of(live), namespace_of(live), changes_for)
 
 
 def require_argo(kube: Kube) -> None:

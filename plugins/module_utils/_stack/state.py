@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 
 from .._core.data import Object
 from .._core.names import OURS, STATE_NAMESPACE
-from .._core.stored import Format, known_fields, reading
-from .._kube.client import Kube, retry_conflicts
+from .._core.stored import Format, known_fields
+from .._kube.client import Kube
 from .._kube.kinds import CONFIG_MAP, SECRET
 from .._kube.objects import annotations_of, labels_of, secret_data
+from .._kube.stored_object import StoredObject
 from .child import OWNER_LABEL
 from .stack import RETRY_ANNOTATION, retry_names
 
@@ -102,18 +103,18 @@ class Store:
 
     def __init__(self, kube: Kube, instance: str) -> None:
         self._kube, self._instance, self._name = kube, instance, state_name(instance)
+        fix = "restore it and its Secret, or delete both and run with state: present, which finds the releases"
+        self._public = StoredObject(CONFIG_MAP, self._name, fix, FORMAT, labels={OWNER_LABEL: instance})
         self._written: dict[str, object] = {}
         self.editing = threading.RLock()
 
     def load(self) -> State | None:
-        public = self._kube.get(CONFIG_MAP, self._name, STATE_NAMESPACE)
+        public = self._public.get(self._kube)
         if not public:
             return None
-        where = CONFIG_MAP.describe(self._name, STATE_NAMESPACE)
+        where = str(self._public.subject)
         packed = secret_data(self._kube.get(SECRET, self._name, STATE_NAMESPACE))
-        fix = "restore it and its Secret, or delete both and run with state: present, which finds the releases"
-        with reading(where, fix):
-            data = known_fields(where, FORMAT.migrated(where, public["data"]), ("phase", "status"))
+        with self._public.opened(public, ("phase", "status")) as data:
             status = known_fields(where, json.loads(data["status"]), ("tasks", "orphans", "published", "kept"))
             private = {key: json.loads(gzip.decompress(each)) for key, each in packed.items()}
             return State(
@@ -130,7 +131,7 @@ class Store:
     def save(self, state: State) -> None:
         with self.editing:
             private = {key: json.dumps(getattr(state, key)) for key in _PRIVATE}
-            public = FORMAT.stamped({"phase": state.phase, "status": json.dumps(state.public())})
+            public = {"phase": state.phase, "status": json.dumps(state.public())}
             metadata = {"labels": {**OURS, OWNER_LABEL: self._instance}}
             # The Secret goes first, so that no task is Healthy without its outputs.
             if self._written.get("private") != private:
@@ -138,18 +139,12 @@ class Store:
                     SECRET, SECRET.new(self._name, STATE_NAMESPACE, metadata=metadata, data=_packed(private))
                 )
             if self._written.get("public") != public:
-                self._kube.apply(
-                    CONFIG_MAP, CONFIG_MAP.new(self._name, STATE_NAMESPACE, metadata=metadata, data=public)
-                )
+                self._public.save(self._kube, public)
             self._written = {"private": private, "public": public}
 
     def clear_retry(self) -> None:
-        def attempt() -> None:
-            live = self._kube.get(CONFIG_MAP, self._name, STATE_NAMESPACE)
-            if live:
-                self._kube.patch(CONFIG_MAP, live, {"metadata": {"annotations": {RETRY_ANNOTATION: None}}})
-
-        retry_conflicts(attempt)
+        changes = {"metadata": {"annotations": {RETRY_ANNOTATION: None}}}
+        self._kube.edit(CONFIG_MAP, self._name, STATE_NAMESPACE, lambda _live: changes)
 
     def delete(self) -> None:
         for kind in (SECRET, CONFIG_MAP):

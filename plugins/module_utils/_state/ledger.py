@@ -13,23 +13,23 @@ from typing import Callable, Optional
 
 from .._core.data import Object, dig
 from .._core.errors import Failure
-from .._core.names import OURS, STATE_NAMESPACE
 from .._core.run import Change, Run, Subject
 from .._core.stored import MOST_BYTES, Damaged, Format, reading
 from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP
+from .._kube.stored_object import StoredObject
 from .._kube.wait import listed
 from .claim import Claim, Claims
 from .hold import Hold, Holds, rebuilt_hold
 from .rebuild import Gap, rebuild_claims, shown_holds, unclaimed_tenants
 
+_FIX = "restore it from a backup, or delete it, and the next run rebuilds its claims"
 # Format 2 adds holds, which an earlier release would overlook.
-FORMAT = Format(lambda entries: entries)
+_STORED = StoredObject(CONFIG_MAP, "ledger", _FIX, Format(lambda entries: entries))
 
-_NAME = "ledger"
 _KEY = "tenant."
 _HOLD_KEY = "hold."
-_WHERE = CONFIG_MAP.describe(_NAME, STATE_NAMESPACE)
+_WHERE = _STORED.subject
 
 Decided = Mapping[str, Optional[Claim]]
 DecidedHolds = Mapping[str, Optional[Hold]]
@@ -180,11 +180,11 @@ class Ledger:
         return replace(contents, gaps={name: gap for name, gap in gaps.items() if name not in contents.stored})
 
     def _read_stored(self) -> _Contents:
-        live = self._kube.get(CONFIG_MAP, _NAME, STATE_NAMESPACE)
-        with reading(_WHERE, "restore it from a backup, or delete it, and the next run rebuilds its claims"):
-            entries = FORMAT.migrated(_WHERE, {"format": 1, **dig(live, "data", {})})
+        live = _STORED.get(self._kube)
+        with _STORED.opened({"data": {"format": 1, **dig(live, "data", {})}}) as entries:
+            claim_keys = [key for key in entries if key.startswith(_KEY)]
         stored = {}
-        for key in filter(lambda key: key.startswith(_KEY), entries):
+        for key in claim_keys:
             where = f"entry {key} of {_WHERE}"
             with contextlib.suppress(Damaged), reading(where, "rebuild it"):
                 stored[key.removeprefix(_KEY)] = Claim.from_stored(where, json.loads(entries[key]))
@@ -199,15 +199,9 @@ class Ledger:
             raise Failure(
                 f"the ledger has reached {MOST_BYTES} bytes", "offboard a tenant, or use another host cluster."
             )
-        if self._run.check_mode:
-            return
-        # After a migration, the entries that did not change are rewritten too.
-        before, after = dig(contents.live, "data", {}), FORMAT.stamped({**contents.entries, **written})
-        data = {key: after.get(key) for key in {**before, **after} if after.get(key) != before.get(key)}
-        if contents.live:
-            self._kube.patch(CONFIG_MAP, contents.live, {"data": data})
-        else:
-            self._kube.create(CONFIG_MAP, CONFIG_MAP.new(_NAME, STATE_NAMESPACE, metadata={"labels": OURS}, data=data))
+        if not self._run.check_mode:
+            data = {key: entry for key, entry in {**contents.entries, **written}.items() if entry is not None}
+            _STORED.swap(self._kube, contents.live, data)
 
 
 def _changes(

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from .._core.data import dig
 from .._core.errors import Failure
 from .._core.input import mapping, text
-from .._core.names import OURS, STATE_NAMESPACE, check_dns_name
+from .._core.names import check_dns_name
 from .._core.run import Run
-from .._core.stored import MOST_BYTES, Format, known_fields, reading
+from .._core.stored import MOST_BYTES, known_fields
 from .._kube.client import Kube
 from .._kube.kinds import CONFIG_MAP
+from .._kube.stored_object import StoredObject
 from .._systems.infiniband.base.guids import format_guid, format_guids, parse_guids
 from .._systems.infiniband.base.pkeys import parse_pkeys
 
-FORMAT = Format()
-_NAME = "fabric"
+_STORED = StoredObject(CONFIG_MAP, "fabric", "restore it from a backup, or delete it and run site.yml")
 _NODE = "node."
 
 
@@ -60,11 +60,11 @@ class Store:
 
     def __init__(self, kube: Kube, run: Run) -> None:
         self._kube, self._run = kube, run
-        self._live = kube.get(CONFIG_MAP, _NAME, STATE_NAMESPACE)
+        self._live, where, data = _STORED.get(kube), str(_STORED.subject), {}
         self._data = dig(self._live, "data", {})
-        self._where = where = CONFIG_MAP.describe(_NAME, STATE_NAMESPACE)
-        with reading(where, "restore it from a backup, or delete it and run site.yml"):
-            data = FORMAT.migrated(where, self._data) if self._live else {}
+        if self._live:
+            with _STORED.opened(self._live) as stored:
+                data = stored
         known_fields(where, {key: data[key] for key in data if not key.startswith(_NODE)}, ["pkeys"])
         nodes = {key.removeprefix(_NODE): value for key, value in data.items() if key.startswith(_NODE)}
         self.facts = Facts(parse_node_guids(where, nodes), frozenset(parse_pkeys(where, data.get("pkeys"))))
@@ -77,21 +77,16 @@ class Store:
         if sum(len(key) + len(value) for key, value in data.items()) > MOST_BYTES:
             raise Failure(f"the nodes' GUIDs would take over {MOST_BYTES} bytes", "list only this cluster's nodes.")
         before, after = ({key: side[key] for key in changed if key in side} for side in (self._data, data))
-        if self._run.change(
-            CONFIG_MAP.subject(_NAME, STATE_NAMESPACE), before if self._data else None, after if data else None
-        ):
-            if self._live and data:
-                self._live = self._kube.patch(CONFIG_MAP, self._live, {"data": {key: data.get(key) for key in changed}})
+        if self._run.change(_STORED.subject, before if self._data else None, after if data else None):
+            if data:
+                self._live = _STORED.swap(self._kube, self._live, data)
             elif self._live:
                 self._kube.delete(CONFIG_MAP, self._live, unchanged=True)
                 self._live = None
-            else:
-                new = CONFIG_MAP.new(_NAME, STATE_NAMESPACE, metadata={"labels": OURS}, data=data)
-                self._live = self._kube.create(CONFIG_MAP, new)
         self._data, self.facts = data, facts
 
 
 def _as_data(facts: Facts) -> dict[str, str]:
     data = {_NODE + node: " ".join(format_guids(guids)) for node, guids in facts.node_guids.items()}
     data |= {"pkeys": " ".join(map(hex, sorted(facts.pkeys)))} if facts.pkeys else {}
-    return FORMAT.stamped(data) if data else {}
+    return _STORED.format.stamped(data) if data else {}

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._core.data import Object
-from .._core.names import OURS, STATE_NAMESPACE, TENANT_LABEL
+from .._core.names import TENANT_LABEL
 from .._core.run import Run, Subject, masked
-from .._core.stored import Format, known_fields, reading
+from .._core.stored import Format, known_fields
 from .._kube.client import Kube
-from .._kube.ensure import ensure_deleted
 from .._kube.kinds import SECRET
-from .._kube.objects import encoded, secret_texts
+from .._kube.stored_object import StoredObject
 from .._tenant.input.variables import SPEC
 
 _FREE_FORM = ("values", "stacks", "node_packages", "auto_nodes", "runai_settings")
@@ -44,13 +43,10 @@ def record_name(tenant: str) -> str:
 
 
 def read_record(kube: Kube, name: str) -> Record | None:
-    secret, where = _secret(kube, name), SECRET.describe(record_name(name), STATE_NAMESPACE)
+    secret, where = _stored(name).get(kube), str(_stored(name).subject)
     if secret is None:
         return None
-    fix = "restore it from a backup, delete it and onboard the tenant from the inventory, or offboard the tenant"
-    with reading(where, fix):
-        data = FORMAT.migrated(where, secret_texts(secret))
-        known_fields(where, data, Record.__annotations__)
+    with _stored(name).opened(secret, Record.__annotations__) as data:
         spec = known_fields(where, json.loads(data["spec"]), SPEC)
         _check_shape(data["origin"], spec)
         return Record(data["origin"], spec, json.loads(data["has_cluster"]), json.loads(data["is_revoking"]))
@@ -72,7 +68,7 @@ def note_progress(kube: Kube, run: Run, name: str, stored: Record, **progress: A
 
 
 def remove_record(kube: Kube, run: Run, name: str) -> None:
-    ensure_deleted(kube, run, SECRET, _secret(kube, name))
+    _stored(name).remove(kube, run)
 
 
 def printable_records(before: Record | None, after: Record) -> tuple[Object | None, Object]:
@@ -85,15 +81,14 @@ def printable_records(before: Record | None, after: Record) -> tuple[Object | No
     }
 
 
-def _secret(kube: Kube, name: str) -> Object | None:
-    return kube.get(SECRET, record_name(name), STATE_NAMESPACE)
+def _stored(name: str) -> StoredObject:
+    fix = "restore it from a backup, delete it and onboard the tenant from the inventory, or offboard the tenant"
+    return StoredObject(SECRET, record_name(name), fix, FORMAT, labels={TENANT_LABEL: name})
 
 
 def _store(kube: Kube, name: str, record: Record) -> None:
     data = {key: value if key == "origin" else json.dumps(value) for key, value in vars(record).items()}
-    metadata = {"labels": {**OURS, TENANT_LABEL: name}}
-    secret = SECRET.new(record_name(name), STATE_NAMESPACE, metadata=metadata, data=encoded(FORMAT.stamped(data)))
-    kube.apply(SECRET, secret)
+    _stored(name).save(kube, data)
 
 
 def _check_shape(origin: str, spec: Object) -> None:

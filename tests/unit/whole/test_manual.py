@@ -6,7 +6,8 @@ import re
 import pytest
 import yaml
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import SETTINGS, SPEC, read_given
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.variables import read_given
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS, SPEC
 from tests.frozen.interface import promised
 from tests.support.running import ROOT
 
@@ -61,8 +62,8 @@ def test_examples_are_accepted(page):
         literal = {
             name: value for name, value in data.items() if "{{" not in str(value) and "ca_cert" not in str(value)
         }
-        read_given(SPEC, literal)
-        read_given(SETTINGS, literal)
+        read_given(PREFIX, SPEC, literal)
+        read_given(PREFIX, SETTINGS, literal)
         for name in (key for key in data if str(key).startswith("gpufleet.tenancy.")):
             module = f"ansible_collections.gpufleet.tenancy.plugins.modules.{name.rpartition('.')[2]}"
             assert set(data[name] or {}) <= set(importlib.import_module(module).OPERATION.options)

@@ -6,11 +6,9 @@ from collections.abc import Collection, Iterator
 
 from ..._core.data import Object
 from ..._core.errors import Failure
-from ..._core.names import STATE_NAMESPACE
 from ..._core.run import Run
 from ..._kube.client import ApiError, Kube
-from ..._kube.kinds import SECRET
-from ..._site.gateway.settings import CENTRAL
+from ..._site.gateway.keys import STORED_KEYS
 from ..._state.tenant_record import read_record
 from ..._systems.network_plugin.gate import ENFORCE_FIX
 from ..._systems.network_plugin.objects import NAMESPACE, mirrored
@@ -73,4 +71,4 @@ def _is_relied_on(kube: Kube, tenants: Collection[str]) -> bool:
     except Failure:
         return True
     is_trusted = all(record and record.spec.get("trusted") for record in records)
-    return not is_trusted or bool(kube.get(SECRET, CENTRAL, STATE_NAMESPACE))
+    return not is_trusted or bool(STORED_KEYS.get(kube))

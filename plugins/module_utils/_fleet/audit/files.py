@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import uuid
 from pathlib import Path
 
 from ..._core.data import Object
 from ..._core.errors import Failure
+from ..._core.files import replacing
 from .formats import as_csv, as_json, as_junit, as_prometheus, as_table
 from .page import as_html
 
@@ -33,12 +33,8 @@ def write_reports(folder: Path, report: Object) -> dict[str, str]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, render in _FILES.values():
-            draft = folder / f".{uuid.uuid4().hex}.tmp"
-            try:
-                draft.write_text(render(report), encoding="utf-8")
-                draft.replace(folder / name)
-            finally:
-                draft.unlink(missing_ok=True)
+            with replacing(folder / name, 0o666) as file:
+                file.write(render(report).encode())
     except OSError as error:
         raise Failure(f"cannot write in {folder}: {error.strerror}", _FIX) from None
     return {kind: str(folder / name) for kind, (name, _render) in _FILES.items()}

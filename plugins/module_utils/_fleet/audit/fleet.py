@@ -25,7 +25,7 @@ from .orphans import check_orphans
 from .reader import Reader
 from .runtime import check_default_runtime
 from .scope import Scope, read_scope
-from .settings import Settings
+from .settings import AuditSettings
 from .shares import check_capacity, check_departments, check_gap, check_policy, shared_guarantees
 from .tenant import Examined, Site, examine_tenant
 from .usage import HOST, Usage, read_queues, read_usage, tidy
@@ -35,7 +35,7 @@ FORMAT = 1
 _TENANTS_AT_ONCE = 6
 
 
-def audit_fleet(client: Kube, run: Run, declared: Declared, settings: Settings, params: Object) -> Object:
+def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSettings, params: Object) -> Object:
     now, writing, run = datetime.now(timezone.utc), run, run.rehearsal()
     with Reader(client, run) as kube:
         scope = read_scope(kube, run, declared, params["limit"], is_whole=settings.whole_inventory)

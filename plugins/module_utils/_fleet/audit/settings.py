@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..._core.data import Object, dig
 from ..._core.input import Reader, one_of, switch, text, whole_number
-from ..declared import read_settings
+from ..declared import playbook_variables
 from .checks import SEVERITIES
 
 PREFIX = "audit_"
@@ -22,14 +22,14 @@ _MOST_DAYS = 36500
 
 
 @dataclass(frozen=True)
-class Settings:
+class AuditSettings:
     fail_on: str
     output_dir: Path
     certificate_days: int
     whole_inventory: bool
 
 
-def read_audit_settings(params: Object) -> Settings:
+def read_audit_settings(params: Object) -> AuditSettings:
     # Other roles use this prefix too, as for auditd, so only what looks like a slip is refused.
     given = {
         name: value
@@ -37,9 +37,9 @@ def read_audit_settings(params: Object) -> Settings:
         if difflib.get_close_matches(name.removeprefix(PREFIX), SETTINGS, cutoff=0.75)
     }
     own = {**dig(params, "inventory.settings", {}), "variables": given}
-    values = read_settings(PREFIX, SETTINGS, {"inventory": {"settings": own}})
+    values = playbook_variables(PREFIX, SETTINGS, {"inventory": {"settings": own}})
     started_in = Path(next(iter(dig(params, "inventory.others.search_path", [])), Path.cwd()))
-    return Settings(
+    return AuditSettings(
         values["fail_on"],
         started_in / Path(values["output_dir"]).expanduser(),
         min(values["certificate_days"], _MOST_DAYS),

@@ -23,13 +23,13 @@ from ..._tenant.fences.right_host import check_has_tenants
 from ..declared import Declared
 from .batches import plan_batches, roll_out
 from .plan import Plan, check_plan, plan_upgrade
-from .settings import Settings
+from .settings import UpgradeSettings
 from .snapshots import choose_store
 from .tenant import begin, check_healthy, finish
 
 
 def upgrade_fleet(
-    kube: Kube, run: Run, declared: Declared, settings: Settings, limit: Collection[str] | None
+    kube: Kube, run: Run, declared: Declared, settings: UpgradeSettings, limit: Collection[str] | None
 ) -> Object:
     """The report. A failure after the first write carries it too."""
     declared.check_host(kube)
@@ -77,7 +77,7 @@ def upgrade_fleet(
     return report
 
 
-def _selected(claims: Claims, settings: Settings, only: str, limit: Collection[str] | None) -> list[str]:
+def _selected(claims: Claims, settings: UpgradeSettings, only: str, limit: Collection[str] | None) -> list[str]:
     named = {
         "tenant_name": [only] if only else [],
         "upgrade_canaries": settings.canaries,
@@ -100,7 +100,7 @@ def _is_of_another_inventory(kube: Kube, declared: Declared, name: str) -> bool:
 
 
 def _checked_plans(
-    kube: Kube, declared: Declared, settings: Settings, claims: Claims, names: list[str]
+    kube: Kube, declared: Declared, settings: UpgradeSettings, claims: Claims, names: list[str]
 ) -> dict[str, Plan]:
     plans, refusals = {}, []
     with contextlib.ExitStack() as exits:
@@ -123,7 +123,7 @@ def _checked_plans(
     return plans
 
 
-def _upgrade(run: Run, declared: Declared, settings: Settings, plan: Plan, entry: Object) -> None:
+def _upgrade(run: Run, declared: Declared, settings: UpgradeSettings, plan: Plan, entry: Object) -> None:
     """With a client of its own, since a lock guards every write of the client that took it."""
     order = declared.order(plan.cluster.name)
     timeout = order.settings["timeout"]

@@ -11,7 +11,7 @@ from ..._core.input import mapping, names, text, whole_number
 from ..._core.names import check_dns_label
 from ..._core.run import Run
 from ..._systems.vcluster.snapshot import Store, read_store
-from ..declared import read_settings
+from ..declared import playbook_variables
 
 _LARGEST_BATCH = 64
 _LONGEST_SOAK_SECONDS = 24 * 3600
@@ -29,7 +29,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Settings:
+class UpgradeSettings:
     canaries: list[str]
     skip: list[str]
     max_batch: int
@@ -60,8 +60,8 @@ SETTINGS: Object = {
 }
 
 
-def read_upgrade_settings(params: Object, run: Run) -> Settings:
-    given = read_settings("upgrade_", SETTINGS, params)
+def read_upgrade_settings(params: Object, run: Run) -> UpgradeSettings:
+    given = playbook_variables("upgrade_", SETTINGS, params)
     if not 1 <= given["max_batch"] <= _LARGEST_BATCH:
         raise Failure(f"upgrade_max_batch is {given['max_batch']}", f"write a number from 1 to {_LARGEST_BATCH}.")
     if given["soak_seconds"] > _LONGEST_SOAK_SECONDS:
@@ -71,4 +71,4 @@ def read_upgrade_settings(params: Object, run: Run) -> Settings:
         raise Failure(
             "upgrade_snapshot_options is set, but it has no store to apply to", "set upgrade_snapshot_url too."
         )
-    return Settings(**given, snapshots=read_store(run, "upgrade_snapshot", url, options) if url else None)
+    return UpgradeSettings(**given, snapshots=read_store(run, "upgrade_snapshot", url, options) if url else None)

@@ -20,7 +20,7 @@ from ..._systems.vcluster.snapshot import (
 )
 from ..._systems.vcluster.volumes import has_several_volumes, keeps_its_data_in_the_pod, outlives_the_pod
 from .plan import Plan
-from .settings import Settings
+from .settings import UpgradeSettings
 
 DEFAULT_STORE = Store("container", "data/upgrade-snapshots", {})
 # vCluster deletes its own record of a snapshot after a day.
@@ -30,7 +30,7 @@ _KEPT = 2
 _STAMP = re.compile(r"[0-9]{8}-[0-9]{6}")
 
 
-def choose_store(run: Run, plan: Plan, settings: Settings) -> Store | None:
+def choose_store(run: Run, plan: Plan, settings: UpgradeSettings) -> Store | None:
     """Return where the tenant's snapshot goes, if it gets one, and refuse a place that would not keep it."""
     name, store = plan.cluster.name, settings.snapshots or DEFAULT_STORE
     if name in settings.without_snapshot:

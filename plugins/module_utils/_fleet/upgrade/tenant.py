@@ -11,7 +11,7 @@ from . import snapshots
 from .gate import soak, wait_until_healthy
 from .mark import Mark, write_mark
 from .plan import Plan
-from .settings import Settings
+from .settings import UpgradeSettings
 
 _FIRST_LOOK_SECONDS = 60
 _DELETION_SECONDS = 120
@@ -25,7 +25,7 @@ def check_healthy(kube: Kube, run: Run, plan: Plan, timeout: int) -> list[str]:
         return wait_until_healthy(kube, run, plan, (), Deadline(min(timeout, _FIRST_LOOK_SECONDS)))
 
 
-def begin(kube: Kube, run: Run, plan: Plan, settings: Settings, timeout: int) -> Mark:
+def begin(kube: Kube, run: Run, plan: Plan, settings: UpgradeSettings, timeout: int) -> Mark:
     """An upgrade that is taken up again keeps its first snapshot, which alone predates it."""
     if plan.resumed:
         return plan.resumed
@@ -38,7 +38,7 @@ def begin(kube: Kube, run: Run, plan: Plan, settings: Settings, timeout: int) ->
     return mark
 
 
-def finish(kube: Kube, helm: Helm, run: Run, plan: Plan, mark: Mark, settings: Settings, timeout: int) -> None:
+def finish(kube: Kube, helm: Helm, run: Run, plan: Plan, mark: Mark, settings: UpgradeSettings, timeout: int) -> None:
     cluster, deadline = plan.cluster, Deadline(timeout)
     subject = Subject("Helm release", f"{cluster.namespace}/{cluster.name}")
     if plan.needs_helm and run.change(subject, plan.installed._asdict(), plan.wanted._asdict(), disrupts=True):

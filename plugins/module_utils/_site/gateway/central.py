@@ -8,7 +8,7 @@ from ..._core.names import CONTROL_PLANES
 from ..._kube.client import Kube
 from ..._kube.kinds import VOLUME_CLAIM
 from ..._systems.gpu_operator.health import PRESENT
-from ..installer.settings import Settings
+from ..installer.variables import RoleVariables
 from .central_config import STORE, STORE_DATA, STORE_HOST, STORE_PORT, nginx_config, proxy_config, store_config
 from .keys import Keys, read_secret
 from .nginx import CONFIG, PUBLIC_PORT, SECRETS, USERINFO_NAME, USERINFO_PORT
@@ -24,7 +24,7 @@ _AWAY_FROM_TENANTS = [
 ]
 
 
-def central_part(kube: Kube, settings: Settings, keys: Keys) -> Part:
+def central_part(kube: Kube, settings: RoleVariables, keys: Keys) -> Part:
     gateway = Workload(settings, CENTRAL, CENTRAL, settings["node_selector"])
     is_bundled = not settings["store_url"]
     store_secret = _store_secret(kube, keys) if is_bundled else {}

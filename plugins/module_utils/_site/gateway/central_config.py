@@ -6,7 +6,7 @@ import hashlib
 import json
 
 from ..._core.data import Object
-from ..installer.settings import Settings
+from ..installer.variables import RoleVariables
 from . import cookies
 from .nginx import PUBLIC_PORT, SECRETS, USERINFO_PORT, answer, block, certificate, configuration, mapped, set_headers
 from .settings import CENTRAL, login_url, present_regions, provider_of
@@ -23,7 +23,7 @@ _STORE_TIMEOUTS = "dial_timeout=1s&read_timeout=1s&max_retries=-1&conn_max_idle_
 _STORE_COMMANDS = "@connection get set del eval evalsha pttl pexpire getrange msetnx mset mget"
 
 
-def nginx_config(settings: Settings) -> str:
+def nginx_config(settings: RoleVariables) -> str:
     def passed(path: str, cookie: str = "$http_cookie", **headers: str) -> list[str]:
         fixed = {"Host": settings["host"], "Connection": "", "Content-Length": "", "Cookie": cookie}
         extra = {name.replace("_", "-"): value for name, value in headers.items()}
@@ -90,7 +90,7 @@ def nginx_config(settings: Settings) -> str:
     )
 
 
-def proxy_config(settings: Settings) -> str:
+def proxy_config(settings: RoleVariables) -> str:
     provider = provider_of(settings)
     store_url = settings["store_url"] or f"rediss://{_STORE_USER}@{STORE_HOST}:{STORE_PORT}/0"
     has_store_ca = settings["store_ca_cert"] or not settings["store_url"]

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ..._core.data import Object
 from ..._core.errors import Failure, about
-from ..._core.names import STATE_NAMESPACE
 from ..._core.run import Run, Subject
 from ..._helm.program import Helm, helm_for
 from ..._kube.client import Kube
@@ -24,10 +23,10 @@ from ..._systems.network_plugin.objects import mirrored
 from ..._systems.network_plugin.probe import most_due, ready_nodes
 from ..._systems.network_plugin.results import read_results
 from ..._systems.vcluster.oidc import is_confirmed
-from ..installer.settings import Settings
+from ..installer.variables import RoleVariables
 from .central import central_part
 from .central_config import STORE
-from .keys import Keys, read_keys, renewed, write_keys, write_secret
+from .keys import STORED_KEYS, Keys, read_keys, renewed, write_keys, write_secret
 from .objects import as_manifests
 from .part import Part
 from .regional import regional_part
@@ -71,7 +70,7 @@ _ADDRESSES = {"redirect_url": "callback", "sign_out_url": "sign_out"}
 
 @dataclass(frozen=True)
 class _Gateway:
-    settings: Settings
+    settings: RoleVariables
     templates: Path
     central: _Cluster
     regions: dict[str, _Cluster]
@@ -115,7 +114,7 @@ class _Gateway:
             with about(f"region {region['name']}"):
                 self._remove_part(run, self.regions[region["name"]], region_name(region))
         self._remove_part(run, self.central, CENTRAL)
-        ensure_deleted(kube, run, SECRET, kube.get(SECRET, CENTRAL, STATE_NAMESPACE))
+        STORED_KEYS.remove(kube, run)
 
     def _prove_networks(self, run: Run) -> None:
         """Probe each cluster that is about to get a part, since only network policy keeps its pods from the apps."""
@@ -195,7 +194,7 @@ class _Gateway:
             )
 
 
-def _warn(run: Run, settings: Settings) -> None:
+def _warn(run: Run, settings: RoleVariables) -> None:
     if not is_confirmed(f"{ROLE}_oidc", provider_of(settings)):
         run.warn("The gateway's provider was not checked, since it does not answer this machine.")
     if not all(each["tls_cert"] for each in (settings.values, *present_regions(settings))):

@@ -8,15 +8,16 @@ from dataclasses import asdict, dataclass, replace
 from ..._core import pki
 from ..._core.names import OURS, STATE_NAMESPACE
 from ..._core.run import Run
-from ..._core.stored import Format, known_fields, reading
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_namespace
 from ..._kube.kinds import SECRET
 from ..._kube.objects import encoded, secret_data
-from ..installer.settings import Settings
+from ..._kube.stored_object import StoredObject
+from ..installer.variables import RoleVariables
 from .settings import CENTRAL
 
-FORMAT = Format()
+_FIX = "restore it from a backup, or delete it, which makes new keys and logs everybody out"
+STORED_KEYS = StoredObject(SECRET, CENTRAL, _FIX)
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +57,7 @@ class Keys:
         return replace(signing, next_ca_cert="", next_ca_key="")
 
 
-def renewed(keys: Keys, settings: Settings, *, needs_new_ca: bool = False) -> Keys:
+def renewed(keys: Keys, settings: RoleVariables, *, needs_new_ca: bool = False) -> Keys:
     """Only a higher serial counts, so one that was given for a single run does not cause a second rotation."""
 
     def serial(name: str) -> str:
@@ -80,13 +81,12 @@ def _outlived_by_leaves(keys: Keys) -> bool:
 
 
 def read_keys(kube: Kube) -> Keys:
-    data, where = read_secret(kube, STATE_NAMESPACE, CENTRAL), SECRET.describe(CENTRAL, STATE_NAMESPACE)
-    with reading(where, "restore it from a backup, or delete it, which makes new keys and logs everybody out"):
-        return Keys(**known_fields(where, FORMAT.migrated(where, data), Keys.__annotations__)) if data else Keys()
+    return STORED_KEYS.load(kube, Keys) or Keys()
 
 
 def write_keys(kube: Kube, run: Run, keys: Keys) -> None:
-    write_secret(kube, run, STATE_NAMESPACE, CENTRAL, FORMAT.stamped(asdict(keys)))
+    ensure_namespace(kube, run, STATE_NAMESPACE)
+    ensure_applied(kube, run, SECRET, STORED_KEYS.manifest(asdict(keys)))
 
 
 def read_secret(kube: Kube, namespace: str, name: str) -> dict[str, str]:

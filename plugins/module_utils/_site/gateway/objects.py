@@ -10,7 +10,7 @@ from ..._core.names import CONTROL_PLANES, DOMAIN
 from ..._kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, NETWORK_POLICY, SERVICE
 from ..._stack.render import digest_of
 from ..._systems.vcluster.request import SERVICE_TYPES
-from ..installer.settings import Settings, tolerating
+from ..installer.variables import RoleVariables, tolerating
 from .nginx import CONFIG, HEALTH_PORT, SCRATCH, SECRETS
 
 _NODE_PORTS = range(30000, 32768)
@@ -23,7 +23,7 @@ DRAINING: Object = {"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}
 class Workload:
     """A Deployment, with a ConfigMap, a Secret and a Service of the same name."""
 
-    settings: Settings
+    settings: RoleVariables
     namespace: str
     name: str
     node_selector: Mapping[str, str]

@@ -9,7 +9,7 @@ from ..._kube.client import Kube
 from ..._kube.kinds import NETWORK_POLICY, SERVICE
 from ..._kube.objects import is_terminating, name_of
 from ..._kube.wait import listed
-from ..installer.settings import Settings
+from ..installer.variables import RoleVariables
 from .keys import Keys
 from .nginx import PUBLIC_PORT
 from .objects import Workload
@@ -22,7 +22,7 @@ from .settings import CENTRAL, region_name
 _LONGEST_CONFIG = 900_000
 
 
-def regional_part(kube: Kube, run: Run, settings: Settings, keys: Keys, region: Object) -> Part:
+def regional_part(kube: Kube, run: Run, settings: RoleVariables, keys: Keys, region: Object) -> Part:
     # With every app counted, so that one that appears later cannot make it too long.
     if len(nginx_config(settings, region, region["routes"])) > _LONGEST_CONFIG:
         raise Failure(

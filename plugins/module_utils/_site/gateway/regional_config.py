@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 
 from ..._core.data import Object
-from ..installer.settings import Settings
+from ..installer.variables import RoleVariables
 from . import cookies
 from .nginx import PUBLIC_PORT, SECRETS, USERINFO_NAME, answer, block, certificate, configuration, mapped, set_headers
 from .routes import Route
@@ -25,7 +25,7 @@ _HIDDEN_HEADERS = ("Set-Cookie2", "Clear-Site-Data", "Alt-Svc")
 _DOT_SEGMENT = r"(?:/|%2f|%5c)(?:\.|%2e){1,2}(?:[/;?#]|%2f|%5c|%3b|$)"
 
 
-def nginx_config(settings: Settings, region: Object, fenced: Collection[Route]) -> str:
+def nginx_config(settings: RoleVariables, region: Object, fenced: Collection[Route]) -> str:
     """Only the routes whose apps are fenced lead anywhere."""
     routes: list[Route] = region["routes"]
     apps = {_upstream(route): _upstream_block(region, route) for route in fenced}
@@ -109,7 +109,7 @@ def _app_headers(extra: list[str]) -> list[str]:
     )
 
 
-def _server(settings: Settings, host: str, routes: list[Route], fenced: Collection[Route]) -> str:
+def _server(settings: RoleVariables, host: str, routes: list[Route], fenced: Collection[Route]) -> str:
     check = block(
         f"location = {_CHECK}",
         "internal",

@@ -8,9 +8,8 @@ from urllib.parse import quote
 
 from ..._core import input as read
 from ..._core.errors import Failure
-from ..._core.input import optional
-from ..._core.names import check_dns_label
-from .fields import host_name, port, record
+from ..._core.input import dns_label, optional, record
+from .fields import host_name, port
 
 MOST_ROUTES = 200
 # nginx reads no word above 4096 bytes.
@@ -80,19 +79,16 @@ def _header(what: str, header: str) -> str:
     return header.title()
 
 
-def _label(what: str, value: object) -> str:
-    return check_dns_label(what, read.text(what, value))
-
-
 _FIELDS = record(
     {
         "host": host_name,
         "path": optional(_path),
-        "namespace": _label,
-        "service": _label,
+        "namespace": dns_label,
+        "service": dns_label,
         "port": optional(port, 80),
         "groups": read.names(_group, separators=","),
         "headers": optional(read.names(_header), []),
     },
     required=("host", "namespace", "service", "groups"),
+    complete=True,
 )

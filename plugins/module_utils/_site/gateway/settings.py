@@ -10,12 +10,12 @@ from ..._core import input as read
 from ..._core import pki
 from ..._core.data import Object
 from ..._core.errors import Failure
-from ..._core.input import dns_name, labels, matching, optional
+from ..._core.input import dns_name, labels, matching, optional, record, verbatim
 from ..._core.names import check_dns_label, check_label_key
 from ..._systems.vcluster.oidc import OIDC_OPTIONS, Provider, read_provider, word
 from ..._systems.vcluster.request import SERVICE_TYPES
-from ..installer.settings import Settings, read_settings
-from .fields import host_name, port, record
+from ..installer.variables import RoleVariables, read_role_variables
+from .fields import host_name, port
 from .routes import read_routes
 
 ROLE = "identity_gateway"
@@ -33,16 +33,16 @@ def region_name(region: Object) -> str:
     return f"{CENTRAL}-{region['name']}"
 
 
-def present_regions(settings: Settings) -> list[Object]:
+def present_regions(settings: RoleVariables) -> list[Object]:
     return [region for region in settings["regions"] if region["state"] == "present"]
 
 
-def login_url(settings: Settings) -> str:
+def login_url(settings: RoleVariables) -> str:
     return f"https://{settings['host']}" + ("" if settings["port"] == 443 else f":{settings['port']}")
 
 
-def read_gateway(variables: Mapping[str, Any]) -> Settings:
-    settings = read_settings(ROLE, _READERS, variables, without=("adopt", "chart", "values"))
+def read_gateway(variables: Mapping[str, Any]) -> RoleVariables:
+    settings = read_role_variables(ROLE, _READERS, variables, without=("adopt", "chart", "values"))
     settings.check_confirmed()
     names = [region["name"] for region in settings["regions"]]
     for name in (name for name in names if names.count(name) > 1):
@@ -59,11 +59,11 @@ def read_gateway(variables: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def provider_of(settings: Settings) -> Provider:
+def provider_of(settings: RoleVariables) -> Provider:
     return read_provider(f"{ROLE}_oidc", settings["oidc"], "", settings["client_id"], str)
 
 
-def _check_central(settings: Settings) -> None:
+def _check_central(settings: RoleVariables) -> None:
     provider_of(settings)
     _check_in_domain(settings, f"{ROLE}_host", settings["host"])
     pki.check_serves(f"{ROLE}_tls_cert", settings["tls_cert"], settings["tls_key"], [settings["host"]])
@@ -81,7 +81,7 @@ def _check_central(settings: Settings) -> None:
         )
 
 
-def _complete_region(settings: Settings, region: Object) -> None:
+def _complete_region(settings: RoleVariables, region: Object) -> None:
     what = f"region {region['name']}"
     region.update({name: settings[name] for name in _INHERITED if region[name] is None})
     if not region["tls_cert"] and not region["tls_key"]:
@@ -99,7 +99,7 @@ def _complete_region(settings: Settings, region: Object) -> None:
     pki.check_serves(f"{what}: tls_cert", region["tls_cert"], region["tls_key"], hosts)
 
 
-def _check_in_domain(settings: Settings, what: str, host: str) -> None:
+def _check_in_domain(settings: RoleVariables, what: str, host: str) -> None:
     if not host.endswith(f".{settings['domain']}"):
         raise Failure(f"{what} {host} would never get the login's cookie", f"choose a name under {settings['domain']}.")
 
@@ -112,9 +112,7 @@ def _domain(what: str, value: object) -> str:
 
 
 def _secret(what: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
-    return value.strip()
+    return verbatim(what, value).strip()
 
 
 def _store_url(what: str, value: object) -> str:
@@ -192,5 +190,5 @@ _READERS: dict[str, read.Reader] = {
     "certificate_serial": read.whole_number,
     "cookie_secret_serial": read.whole_number,
     "store_serial": read.whole_number,
-    "regions": optional(read.list_of(record(_REGION)), []),
+    "regions": optional(read.list_of(record(_REGION, complete=True)), []),
 }

@@ -10,8 +10,8 @@ from ..._kube.kinds import NAMESPACE, NODE, POD
 from ..._kube.objects import full_name
 from ..._kube.wait import Wait, listed
 from ..._systems.gpu_operator import health, mig, runtime
-from ..installer.settings import Settings, plan
 from ..installer.steps import await_health, check_is_of_release, restore_spec
+from ..installer.variables import RoleVariables, plan
 from .validation import remove_validation, validate
 from .values import check_settings, helm_values
 
@@ -26,7 +26,7 @@ _DRIVER_POD = (
 )
 
 
-def before(kube: Kube, run: Run, settings: Settings) -> Object:
+def before(kube: Kube, run: Run, settings: RoleVariables) -> Object:
     if settings.is_present:
         check_settings(settings)
         values = merge(helm_values(settings), settings["values"])
@@ -43,7 +43,7 @@ def before(kube: Kube, run: Run, settings: Settings) -> Object:
     return {**plan(settings, helm_values(settings), prefix="v"), "upgrade_crds": settings["upgrade_crds"]}
 
 
-def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Object:
+def after(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
     if not settings.is_present:
         return {}
     # An old CRD would refuse the fields that it has dropped.

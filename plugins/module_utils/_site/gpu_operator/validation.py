@@ -18,14 +18,14 @@ from ..._kube.wait import Wait, still_there
 from ..._stack.health import JOB, has_failed
 from ..._systems.gpu_operator.health import NAMESPACE, Observed
 from ..._systems.gpu_operator.mig import GPU
-from ..installer.settings import Settings, tolerating
+from ..installer.variables import RoleVariables, tolerating
 from .values import validation_image
 
 _NAME = "cuda-validation"
 _PASSED = f"{DOMAIN}/passed-for"
 
 
-def validate(kube: Kube, run: Run, settings: Settings, seen: Observed, deadline: Deadline) -> None:
+def validate(kube: Kube, run: Run, settings: RoleVariables, seen: Observed, deadline: Deadline) -> None:
     image = validation_image(settings)
     subject = f"{image} {dig(seen.policy, 'metadata.uid')} {dig(seen.policy, 'metadata.generation')}"
     live = kube.get(JOB, _NAME, NAMESPACE)
@@ -65,12 +65,12 @@ def _unfinished(jobs: list[Object]) -> str | None:
     return None if has_failed(jobs[0]) or condition(jobs[0], "Complete").get("status") == "True" else "not finished"
 
 
-def _tolerations(settings: Settings) -> list[Object]:
+def _tolerations(settings: RoleVariables) -> list[Object]:
     """Not our taints: a tenant's nodes are no place for it."""
     return [*tolerating(GPU), *settings["tolerations"]]
 
 
-def _within_reach(settings: Settings, seen: Observed) -> Iterator[str]:
+def _within_reach(settings: RoleVariables, seen: Observed) -> Iterator[str]:
     """The GPU resources of the nodes that the Job may run on."""
     pod, offers = {"spec": {"tolerations": _tolerations(settings)}}, seen.offers
     for node in seen.nodes:
@@ -79,7 +79,7 @@ def _within_reach(settings: Settings, seen: Observed) -> Iterator[str]:
             yield from offers.get(name_of(node), {})
 
 
-def _job(settings: Settings, image: str, resource: str) -> Object:
+def _job(settings: RoleVariables, image: str, resource: str) -> Object:
     pod = {
         "restartPolicy": "Never",
         "tolerations": _tolerations(settings),

@@ -11,7 +11,7 @@ from ..._core.input import dns_name, labels, matching, optional
 from ..._core.names import CONTROL_PLANES, RELEASING_TAINT, TENANT_LABEL
 from ..._systems.gpu_operator.health import TIME_SLICING
 from ..._systems.gpu_operator.mig import GPU, OWN_LAYOUTS
-from ..installer.settings import Settings, tolerating
+from ..installer.variables import RoleVariables, tolerating
 
 _RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
 _MICROK8S = "/var/snap/microk8s/current/args"
@@ -86,7 +86,7 @@ READERS: dict[str, read.Reader] = {
 }
 
 
-def check_settings(settings: Settings) -> None:
+def check_settings(settings: RoleVariables) -> None:
     if settings["nri"] and not (settings["cdi"] and settings["toolkit"] == "managed"):
         raise Failure("gpu_operator_nri needs gpu_operator_cdi and a managed toolkit", "turn those on, or it off.")
     if settings["rdma"] != "dma_buf" and settings["driver"] != "managed":
@@ -108,7 +108,7 @@ def check_settings(settings: Settings) -> None:
             )
 
 
-def helm_values(settings: Settings) -> Object:
+def helm_values(settings: RoleVariables) -> Object:
     environment = {**_PRESETS[settings["toolkit_preset"]], **settings["toolkit_env"]}
     flat: Object = {
         "driver.enabled": settings["driver"] == "managed",
@@ -128,13 +128,13 @@ def helm_values(settings: Settings) -> Object:
     return nest({**flat, **_tolerations(settings), **_images(settings), **_mig(settings), **_time_slicing(settings)})
 
 
-def validation_image(settings: Settings) -> str:
+def validation_image(settings: RoleVariables) -> str:
     image = str(settings["validation_image"])
     is_mirrored = settings["image_registry"] and image.startswith("nvcr.io/")
     return settings["image_registry"] + image.removeprefix("nvcr.io") if is_mirrored else image
 
 
-def _tolerations(settings: Settings) -> Object:
+def _tolerations(settings: RoleVariables) -> Object:
     """Each list replaces the chart's own. Only DaemonSets may enter a tenant's nodes."""
     daemons = tolerating(GPU, TENANT_LABEL, RELEASING_TAINT, CONTROL_PLANES) + settings["tolerations"]
     services = tolerating(_CONTROL_PLANE, CONTROL_PLANES) + settings["tolerations"]
@@ -145,7 +145,7 @@ def _tolerations(settings: Settings) -> Object:
     }
 
 
-def _images(settings: Settings) -> Object:
+def _images(settings: RoleVariables) -> Object:
     registry, secrets = settings["image_registry"], settings["image_pull_secrets"]
     components = {name: path for path, names in _REPOSITORIES.items() for name in names.split()}
     flat: Object = {}
@@ -158,7 +158,7 @@ def _images(settings: Settings) -> Object:
     return flat
 
 
-def _mig(settings: Settings) -> Object:
+def _mig(settings: RoleVariables) -> Object:
     flat: Object = {"mig.strategy": settings["mig_strategy"]}
     if settings["mig_reboot"]:
         flat["migManager.env"] = [{"name": "WITH_REBOOT", "value": "true"}]
@@ -172,7 +172,7 @@ def _mig(settings: Settings) -> Object:
     return flat
 
 
-def _time_slicing(settings: Settings) -> Object:
+def _time_slicing(settings: RoleVariables) -> Object:
     replicas = settings["time_slicing_replicas"]
     if replicas == 1:
         return {}

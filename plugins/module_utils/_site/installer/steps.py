@@ -12,13 +12,14 @@ from ..._core.input import Reader
 from ..._core.operation import Operation
 from ..._core.run import Deadline, Run
 from ..._helm.release import find_release
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
 from ..._kube.compare import drift
 from ..._kube.connection import CONNECTION_OPTIONS, connect
+from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import Kind
 from ..._kube.objects import annotations_of, name_of
 from ..._kube.wait import Wait
-from .settings import Settings, read_settings
+from .variables import RoleVariables, read_role_variables
 
 STEP_OPTIONS: Object = {
     **CONNECTION_OPTIONS,
@@ -32,11 +33,11 @@ def install_operation(
     role: str,
     subject: str,
     readers: Mapping[str, Reader],
-    before: Callable[[Kube, Run, Settings], Object],
-    after: Callable[[Kube, Run, Settings, bool], Object],
+    before: Callable[[Kube, Run, RoleVariables], Object],
+    after: Callable[[Kube, Run, RoleVariables, bool], Object],
 ) -> Operation:
     def perform(params: Object, run: Run) -> Object:
-        settings = read_settings(role, readers, params["variables"])
+        settings = read_role_variables(role, readers, params["variables"])
         settings.check_confirmed()
         with connect(params, run) as kube:
             if params["step"] == "before":
@@ -46,7 +47,7 @@ def install_operation(
     return Operation(STEP_OPTIONS, perform, subject=subject)
 
 
-def check_is_of_release(settings: Settings, found: list[Object]) -> None:
+def check_is_of_release(settings: RoleVariables, found: list[Object]) -> None:
     """A second operator beside someone else's would fight it over the same objects."""
     ours = {f"meta.helm.sh/release-{key}": settings.release for key in ("name", "namespace")}
     for item in found:
@@ -58,21 +59,17 @@ def check_is_of_release(settings: Settings, found: list[Object]) -> None:
             )
 
 
-def restore_spec(kube: Kube, run: Run, settings: Settings, kind: Kind) -> None:
+def restore_spec(kube: Kube, run: Run, settings: RoleVariables, kind: Kind) -> None:
     """Also after a Stack that changed nothing: it accepts a field that was edited or dropped while it came up."""
     release = find_release(kube, settings.release, settings.release)
 
-    def attempt(manifest: Object) -> None:
-        live = kube.get(kind, name_of(manifest))
+    def plan(manifest: Object, live: Object) -> Patch | None:
         sides = live and drift(kind.new(name_of(manifest), spec=manifest["spec"]), live)
-        if live and sides:
-            if not run.check_mode:
-                kube.patch(kind, live, {"spec": manifest["spec"]})
-            run.change(kind.subject(name_of(manifest)), *sides)
+        return Patch(*sides, {"spec": manifest["spec"]}) if sides else None
 
     for manifest in release.manifests if release else []:
         if manifest["kind"] == kind.name:
-            retry_conflicts(partial(attempt, manifest))
+            ensure_patched(kube, run, kind, name_of(manifest), partial(plan, manifest))
 
 
 def await_health(

@@ -8,19 +8,19 @@ from ..._core.data import Object, dig
 from ..._core.errors import Failure, suggestion
 from ..._core.names import OURS
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
-from ..._kube.ensure import ensure_applied, ensure_deleted
+from ..._kube.client import Kube
+from ..._kube.ensure import Patch, ensure_applied, ensure_deleted, ensure_patched
 from ..._kube.kinds import NODE, Kind
 from ..._kube.objects import is_ours, labels_of, name_of
 from ..._kube.wait import Wait, still_there
 from ..._systems.kai.capacity import POOL_LABEL
-from ..installer.settings import Settings
+from ..installer.variables import RoleVariables
 from .health import SHARD
 
 TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology", "topologies", namespaced=False)
 
 
-def check_layout(kube: Kube, settings: Settings) -> None:
+def check_layout(kube: Kube, settings: RoleVariables) -> None:
     for kind, entries in ((TOPOLOGY, settings["topologies"]), (SHARD, settings["node_pools"])):
         for entry in entries:
             live = kube.get(kind, entry["name"])
@@ -34,7 +34,7 @@ def check_layout(kube: Kube, settings: Settings) -> None:
             raise Failure(f"kai_scheduler_node_pools names {name}, which is not a node of this cluster.", nearest)
 
 
-def ensure_topology(kube: Kube, run: Run, settings: Settings, topology: Object) -> None:
+def ensure_topology(kube: Kube, run: Run, settings: RoleVariables, topology: Object) -> None:
     name, levels, live = topology["name"], topology["levels"], kube.get(TOPOLOGY, topology["name"])
     if topology["state"] == "absent":
         ensure_deleted(kube, run, TOPOLOGY, live)
@@ -54,7 +54,7 @@ def ensure_topology(kube: Kube, run: Run, settings: Settings, topology: Object) 
         kube.apply(TOPOLOGY, manifest)
 
 
-def ensure_shard(kube: Kube, run: Run, settings: Settings, pool: Object) -> None:
+def ensure_shard(kube: Kube, run: Run, settings: RoleVariables, pool: Object) -> None:
     placement = dict.fromkeys(("gpu", "cpu"), pool["placement"] or settings["placement"])
     spec = {"partitionLabelValue": pool["name"], "placementStrategy": placement}
     ensure_applied(kube, run, SHARD, SHARD.new(pool["name"], metadata={"labels": OURS}, spec=spec))
@@ -65,7 +65,8 @@ def ensure_members(kube: Kube, run: Run, pools: list[Object]) -> None:
     wanted, names = _pool_of_nodes(pools), {pool["name"] for pool in pools}
     labelled = kube.find(NODE, labels=POOL_LABEL) if pools else []
     for name in sorted({*wanted, *(name_of(node) for node in labelled if labels_of(node)[POOL_LABEL] in names)}):
-        retry_conflicts(partial(_move, kube, run, name, wanted.get(name)))
+        subject = Subject("node pool", name, f"node pool of {name}")
+        ensure_patched(kube, run, NODE, name, partial(_moving, wanted.get(name)), subject)
     for pool in pools:
         if pool["state"] == "absent":
             ensure_deleted(kube, run, SHARD, kube.get(SHARD, pool["name"]))
@@ -83,10 +84,6 @@ def _pool_of_nodes(pools: list[Object]) -> dict[str, str]:
     return {node: pool["name"] for pool in pools if pool["state"] == "present" for node in pool["nodes"]}
 
 
-def _move(kube: Kube, run: Run, name: str, pool: str | None) -> None:
-    node = kube.get(NODE, name)
-    current = labels_of(node).get(POOL_LABEL)
-    if node and current != pool:
-        if not run.check_mode:
-            kube.patch(NODE, node, {"metadata": {"labels": {POOL_LABEL: pool}}})
-        run.change(Subject("node pool", name, f"node pool of {name}"), current or "default", pool or "default")
+def _moving(pool: str | None, node: Object) -> Patch | None:
+    current, body = labels_of(node).get(POOL_LABEL, "default"), {"metadata": {"labels": {POOL_LABEL: pool}}}
+    return Patch(current, pool or "default", body) if node else None

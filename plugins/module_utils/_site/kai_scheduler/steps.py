@@ -12,15 +12,15 @@ from ..._kube.wait import listed
 from ..._systems.gpu_operator.health import TIME_SLICING, active_policy
 from ..._systems.kai.queue import POD_GROUP, QUEUE, QueueRequest, ensure_queue, workloads_of
 from ..._systems.kai.shares import exceeds
-from ..installer.settings import Settings, plan
 from ..installer.steps import await_health, check_is_of_release, restore_spec
+from ..installer.variables import RoleVariables, plan
 from . import health, layout
 from .values import DEFAULT_QUEUE, helm_values
 
 _RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 
 
-def before(kube: Kube, run: Run, settings: Settings) -> Object:
+def before(kube: Kube, run: Run, settings: RoleVariables) -> Object:
     if settings.is_present:
         check_is_of_release(settings, kube.find(DEPLOYMENT, fields="metadata.name=kai-operator"))
         _check_gpu_operator(kube, run, settings)
@@ -32,7 +32,7 @@ def before(kube: Kube, run: Run, settings: Settings) -> Object:
     return plan(settings, helm_values(settings), prefix="v")
 
 
-def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Object:
+def after(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
     if not settings.is_present:
         return {}
     restore_spec(kube, run, settings, health.SHARD)
@@ -51,7 +51,7 @@ def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Obje
     return {"healthy": is_healthy}
 
 
-def _await_health(kube: Kube, run: Run, settings: Settings, *, is_changing: bool) -> bool:
+def _await_health(kube: Kube, run: Run, settings: RoleVariables, *, is_changing: bool) -> bool:
     if not kube.find(NODE):
         run.warn("KAI Scheduler's health was not checked, since the cluster has no node to run it on yet.")
         return False
@@ -65,11 +65,11 @@ def _await_health(kube: Kube, run: Run, settings: Settings, *, is_changing: bool
     )
 
 
-def _needs_runtime_class(settings: Settings) -> bool:
+def _needs_runtime_class(settings: RoleVariables) -> bool:
     return bool(settings["gpu_fractions"] and settings["runtime_class"])
 
 
-def _check_gpu_operator(kube: Kube, run: Run, settings: Settings) -> None:
+def _check_gpu_operator(kube: Kube, run: Run, settings: RoleVariables) -> None:
     policy = active_policy(kube)
     if not policy and settings["cdi"] is None:
         problem = "KAI learns from the GPU Operator whether to use CDI, and there is none"

@@ -8,7 +8,7 @@ from ..._core.errors import Failure
 from ..._core.input import dns_name, labels, optional
 from ..._core.names import CONTROL_PLANES, check_dns_label, check_dns_name, check_label_key
 from ..._systems.kai.shares import amount
-from ..installer.settings import Settings, tolerating
+from ..installer.variables import RoleVariables, tolerating
 
 DEFAULT_QUEUE = "default-queue"
 
@@ -74,7 +74,7 @@ READERS: dict[str, read.Reader] = {
 }
 
 
-def helm_values(settings: Settings) -> Object:
+def helm_values(settings: RoleVariables) -> Object:
     flat: Object = {
         "global.gpuSharing": settings["gpu_fractions"],
         # Later charts read only this key, and share by default.

@@ -8,14 +8,14 @@ from typing import Any
 from ..._core import input as read
 from ..._core.data import Object, nest
 from ..._core.errors import Failure
-from ..._core.input import labels, matching
-from ..._core.names import check_dns_label, check_dns_name
+from ..._core.input import dns_label, labels, matching
+from ..._core.names import check_dns_name
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.wait import listed
 from ..._systems.nodewright.api import describe_operator, find_operator
 from ..._systems.nodewright.waiting import read_rollouts
-from ..installer.settings import Settings, plan, read_settings
+from ..installer.variables import RoleVariables, plan, read_role_variables
 
 ROLE = "nodewright"
 
@@ -25,7 +25,7 @@ _image = matching(_REPOSITORY, "registry.example.com/nodewright/operator, withou
 READERS: dict[str, read.Reader] = {
     # site.yml reads this one.
     "enabled": lambda what, value: None,
-    "namespace": lambda what, value: check_dns_label(what, read.text(what, value)),
+    "namespace": dns_label,
     "release_name": lambda what, value: check_dns_name(what, read.text(what, value), longest=53),
     "operator_image": _image,
     "agent_image": _image,
@@ -36,14 +36,14 @@ READERS: dict[str, read.Reader] = {
 }
 
 
-def read_variables(variables: Mapping[str, Any]) -> Settings:
-    settings = read_settings(ROLE, READERS, variables, without=["image_registry"])
+def read_nodewright(variables: Mapping[str, Any]) -> RoleVariables:
+    settings = read_role_variables(ROLE, READERS, variables, without=["image_registry"])
     if len(settings["image_pull_secrets"]) > 1:
         raise Failure("nodewright_image_pull_secrets has several names, and NodeWright's chart takes one", "keep one.")
     return settings
 
 
-def prepare(kube: Kube, run: Run, settings: Settings) -> Object:
+def prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
     operator = describe_operator(find_operator(kube))
     rollouts = read_rollouts(kube, run, operator.get("namespace", ""))[1] if operator else []
     if not settings.is_present:
@@ -54,7 +54,7 @@ def prepare(kube: Kube, run: Run, settings: Settings) -> Object:
     return {**plan(settings, helm_values(settings), prefix="v"), **passed_on}
 
 
-def helm_values(settings: Settings) -> Object:
+def helm_values(settings: RoleVariables) -> Object:
     return nest(
         {
             "imagePullSecret": "".join(settings["image_pull_secrets"]),
@@ -68,7 +68,7 @@ def helm_values(settings: Settings) -> Object:
     )
 
 
-def _check_upgrade(settings: Settings, operator: Object, rollouts: list[Object]) -> None:
+def _check_upgrade(settings: RoleVariables, operator: Object, rollouts: list[Object]) -> None:
     if (operator["namespace"], operator["release"]) != (settings["namespace"], settings["release_name"]):
         raise Failure(
             f"it already runs in namespace {operator['namespace']}, as release '{operator['release']}'. node_package "
@@ -86,7 +86,7 @@ def is_running(rollout: Object) -> bool:
     return rollout["status"] in ("in_progress", "blocked") or (rollout["status"] == "erroring" and is_at_work)
 
 
-def _check_removal(run: Run, settings: Settings, rollouts: list[Object]) -> None:
+def _check_removal(run: Run, settings: RoleVariables, rollouts: list[Object]) -> None:
     names = listed([each["name"] for each in rollouts]) if rollouts else "none at present"
     loss = (
         f"Removing it deletes every resource and policy ({names}). Packages with uninstall.enabled are uninstalled on "

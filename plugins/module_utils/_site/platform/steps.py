@@ -18,8 +18,8 @@ from ..._kube.rollout import rollout_pending
 from ..._kube.wait import Wait, listed
 from ..._systems.platform.licence import SECRET_NAME, licence_secret, platform_host, site_licence
 from ..._systems.platform.project import API
-from ..installer.settings import Settings, plan
 from ..installer.steps import await_health, check_is_of_release
+from ..installer.variables import RoleVariables, plan
 from .values import CREDENTIALS, check_settings, helm_values
 
 NAMESPACE = "vcluster-platform"
@@ -33,7 +33,7 @@ _API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices", na
 _KEY_UID = f"{DOMAIN}/access-key-uid"
 
 
-def before(kube: Kube, run: Run, settings: Settings) -> Object:
+def before(kube: Kube, run: Run, settings: RoleVariables) -> Object:
     run.conceal(settings["admin_password"], settings["licence_key"])
     values = helm_values(settings)
     if settings.is_present:
@@ -47,7 +47,7 @@ def before(kube: Kube, run: Run, settings: Settings) -> Object:
     return plan(settings, values)
 
 
-def after(kube: Kube, run: Run, settings: Settings, stack_changed: bool) -> Object:
+def after(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
     if not settings.is_present:
         ensure_deleted(kube, run, SECRET, kube.get(SECRET, CREDENTIALS, NAMESPACE))
         return {}
@@ -84,7 +84,7 @@ def problems(kube: Kube) -> list[str]:
     return []
 
 
-def _check_certificate(kube: Kube, run: Run, settings: Settings) -> None:
+def _check_certificate(kube: Kube, run: Run, settings: RoleVariables) -> None:
     name = settings["tls_secret"]
     if settings["host"] and not kube.get(SECRET, name, NAMESPACE):
         if settings["expose"] != "ingress":
@@ -92,7 +92,7 @@ def _check_certificate(kube: Kube, run: Run, settings: Settings) -> None:
         run.warn(f"Tenants cannot verify {settings['host']} until TLS Secret {NAMESPACE}/{name} exists.")
 
 
-def _ensure_credentials(kube: Kube, run: Run, settings: Settings) -> None:
+def _ensure_credentials(kube: Kube, run: Run, settings: RoleVariables) -> None:
     """In a Secret, since the chart would put a hash of the password, and the licence itself, in the Deployment."""
     data = {"password": settings["admin_password"], "licenseKey": settings["licence_key"]}
     stored = secret_data(kube.get(SECRET, CREDENTIALS, NAMESPACE))
@@ -121,7 +121,7 @@ def _vendor_host(kube: Kube, run: Run, deadline: Deadline) -> str:
     return host and platform_host("the address that the Platform reports", host)
 
 
-def _ensure_site_licence(kube: Kube, run: Run, settings: Settings, host: str, deadline: Deadline) -> None:
+def _ensure_site_licence(kube: Kube, run: Run, settings: RoleVariables, host: str, deadline: Deadline) -> None:
     """The Platform shows a key only as it creates it, so one that was not stored is replaced."""
     live, stored = kube.get(ACCESS_KEY, KEY_NAME), kube.get(SECRET, SECRET_NAME, STATE_NAMESPACE)
     if dig(live, "spec.disabled"):
@@ -143,7 +143,7 @@ def _ensure_site_licence(kube: Kube, run: Run, settings: Settings, host: str, de
         ensure_applied(kube, run, SECRET, licence_secret(STATE_NAMESPACE, licence, {_KEY_UID: live["metadata"]["uid"]}))
 
 
-def _replace_key(kube: Kube, run: Run, settings: Settings, old: Object | None, deadline: Deadline) -> Object:
+def _replace_key(kube: Kube, run: Run, settings: RoleVariables, old: Object | None, deadline: Deadline) -> Object:
     username = settings["admin_username"]
 
     def owners() -> list[str]:

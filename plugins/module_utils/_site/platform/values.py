@@ -5,11 +5,11 @@ from __future__ import annotations
 from ..._core import input as read
 from ..._core.data import Object, nest
 from ..._core.errors import Failure
-from ..._core.input import dns_name, labels, optional
-from ..._core.names import CONTROL_PLANES, check_dns_label, check_dns_name
+from ..._core.input import dns_label, dns_name, labels, optional, verbatim
+from ..._core.names import CONTROL_PLANES, check_dns_name
 from ..._systems.platform.licence import platform_host, port_of
 from ..._systems.vcluster.request import SERVICE_TYPES, minor_version
-from ..installer.settings import Settings, tolerating
+from ..installer.variables import RoleVariables, tolerating
 
 CREDENTIALS = "vcluster-platform-credentials"
 
@@ -20,9 +20,7 @@ _OLDEST = (4, 10)
 
 
 def _password(what: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
-    return value.strip("\r\n")
+    return verbatim(what, value).strip("\r\n")
 
 
 READERS: dict[str, read.Reader] = {
@@ -36,11 +34,11 @@ READERS: dict[str, read.Reader] = {
     "tls_secret": dns_name,
     "ca_cert": read.certificates,
     "node_selector": labels,
-    "project": lambda what, value: check_dns_label(what, read.text(what, value)),
+    "project": dns_label,
 }
 
 
-def check_settings(settings: Settings) -> None:
+def check_settings(settings: RoleVariables) -> None:
     if len(settings["admin_password"]) < _SHORTEST_PASSWORD:
         raise Failure(
             "vcluster_platform_admin_password has no default",
@@ -56,7 +54,7 @@ def check_settings(settings: Settings) -> None:
         raise Failure(f"vcluster_platform_version is {settings['version']}", "choose 4.10.0 or later.")
 
 
-def helm_values(settings: Settings) -> Object:
+def helm_values(settings: RoleVariables) -> Object:
     flat: Object = {
         "admin.username": settings["admin_username"],
         "admin.password": "",
@@ -74,7 +72,7 @@ def helm_values(settings: Settings) -> Object:
     return nest(flat)
 
 
-def _exposure(settings: Settings) -> Object:
+def _exposure(settings: RoleVariables) -> Object:
     if settings["expose"] != "ingress":
         port = port_of(settings["host"])
         # Kubernetes would pick another port than the address has.

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from ..._core.errors import Failure
 from ..._core.run import Deadline
+from ..._core.variables import Variables
 from ..._helm.release import find_release
 from ..._kube.wait import Wait
 from ..._systems.runai.clusters import list_clusters
-from ..._systems.runai.transport import Untrusted
+from ..._systems.runai.replies import Untrusted
 from .ingress import ensure_ingress, find_domain
 from .plane import BACKEND, Plane
 from .registry import registry_login
-from .settings import Settings
 from .target import Target
 from .tls import check_issuer, check_tls, ensure_certificate
 
@@ -22,7 +22,7 @@ ADMINISTRATOR = "runai-control-plane-admin"
 _RELOAD_SECONDS = 60
 
 
-def check_control_plane(settings: Settings) -> None:
+def check_control_plane(settings: Variables) -> None:
     settings.require("registry_token", "Run:ai's images need a registry token from NVIDIA")
     if settings["ingress_class"]:
         settings.require("domain", "only you know the address of your own ingress controller")

@@ -10,6 +10,7 @@ from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import STATE_NAMESPACE
 from ..._core.run import Deadline, Run, Subject
+from ..._core.variables import Variables
 from ..._kube.client import Kube
 from ..._kube.lock import rehearse_then_apply
 from ..._kube.wait import listed
@@ -23,7 +24,6 @@ from .control_plane import check_control_plane, ensure_control_plane, remove_con
 from .ingress import ensure_ingress
 from .plane import CENTRAL, Plane, central_token, publish_central, read_central, require_central, withdraw_central
 from .registry import check_own_token, registry_login
-from .settings import Settings
 from .synced import await_copies
 from .target import Target, await_gpus
 
@@ -65,7 +65,7 @@ def refuse_while_registered(names: list[str]) -> None:
         )
 
 
-def ensure_registration(host: Kube, run: Run, settings: Settings, name: str) -> Object:
+def ensure_registration(host: Kube, run: Run, settings: Variables, name: str) -> Object:
     plane = require_central(host)
     with plane.client(run, settings["timeout"]) as api:
         registered = _register(host, api, run, name, _domain(settings, plane, name), plane.version)
@@ -88,7 +88,7 @@ def remove_registration(host: Kube, run: Run, name: str, seconds: float, *, has_
                 clusters.deregister(api, run, record, name)
                 return
     except Failure as failure:
-        fix = f"If the control plane is gone for good, delete {record.where} and run again."
+        fix = f"If the control plane is gone for good, delete {record.subject} and run again."
         raise Failure(f"its Run:ai registration is not removed: {failure} {fix}") from None
     fix = "offboard it instead" if is_tenant else "remove environment tenant from it first"
     raise Failure(f"cluster {name} is still {'connected' if is_connected else 'a tenant'}", f"{fix}.")
@@ -114,7 +114,7 @@ def ensure_tenant(
     return _join(target, plane, host, name, teams, parameters)
 
 
-def check_central_teams(host: Kube, run: Run, settings: Settings, name: str, teams: list[Object]) -> None:
+def check_central_teams(host: Kube, run: Run, settings: Variables, name: str, teams: list[Object]) -> None:
     """Refuse, before anything is written, to remove a team of the central control plane that is still in use."""
     record = Record(host, run, default_name(name))
     if removals := unconfirmed_removals(record, teams, settings["confirm_delete_teams"]):
@@ -216,7 +216,7 @@ def _remove_components(target: Target) -> None:
     target.remove_namespace(COMPONENTS)
 
 
-def _domain(settings: Settings, plane: Plane, name: str) -> str:
+def _domain(settings: Variables, plane: Plane, name: str) -> str:
     return str(settings["cluster_domain"] or f"{name}.{plane.domain}")
 
 

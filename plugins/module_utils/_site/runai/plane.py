@@ -7,18 +7,16 @@ from dataclasses import asdict, dataclass, field
 from ..._core.errors import Failure
 from ..._core.names import STATE_NAMESPACE
 from ..._core.run import Run
-from ..._core.stored import Format, known_fields, reading
 from ..._kube.client import Kube
-from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import SECRET
-from ..._kube.objects import secret_texts
+from ..._kube.stored_object import StoredObject
 from ..._systems.runai.client import Client
 from .registry import token_in
 from .target import Target
 
 BACKEND = "runai-backend"
 CENTRAL = "runai-central"
-FORMAT = Format()
+_STORED = StoredObject(SECRET, CENTRAL, "restore it from a backup")
 
 _MOST_RETRY_SECONDS = 600
 
@@ -63,16 +61,13 @@ class Plane:
 
 
 def read_central(host: Kube) -> Plane | None:
-    secret, where = host.get(SECRET, CENTRAL, STATE_NAMESPACE), SECRET.describe(CENTRAL, STATE_NAMESPACE)
-    with reading(where, "restore it from a backup"):
-        data = secret_texts(secret)
-        return Plane(**known_fields(where, FORMAT.migrated(where, data), Plane.__annotations__)) if data else None
+    return _STORED.load(host, Plane)
 
 
 def central_token(host: Kube) -> str:
     """Return the central control plane's registry token, or nothing."""
     plane = read_central(host)
-    return token_in(SECRET.describe(CENTRAL, STATE_NAMESPACE), plane.registry_login) if plane else ""
+    return token_in(str(_STORED.subject), plane.registry_login) if plane else ""
 
 
 def require_central(host: Kube) -> Plane:
@@ -83,8 +78,8 @@ def require_central(host: Kube) -> Plane:
 
 
 def publish_central(host: Target, plane: Plane) -> None:
-    host.ensure_secret(STATE_NAMESPACE, CENTRAL, FORMAT.stamped(asdict(plane)))
+    host.ensure_secret(STATE_NAMESPACE, CENTRAL, _STORED.format.stamped(asdict(plane)))
 
 
 def withdraw_central(host: Kube, run: Run) -> None:
-    ensure_deleted(host, run, SECRET, host.get(SECRET, CENTRAL, STATE_NAMESPACE))
+    _STORED.remove(host, run)

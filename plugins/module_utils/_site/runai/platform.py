@@ -8,6 +8,7 @@ from ..._core import input as read
 from ..._core.data import Object, dig, to_quoted_yaml
 from ..._core.errors import Failure
 from ..._core.run import Deadline, Run
+from ..._core.variables import Variables
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import Kind
@@ -24,7 +25,6 @@ from ..._systems.platform.project import API, project_namespace
 from ..._systems.runai import clusters
 from .environments import refuse_while_registered
 from .plane import Plane
-from .settings import Settings
 from .tls import check_tls
 
 STACK_TEMPLATES = {
@@ -40,7 +40,7 @@ _REGISTRATION = "runai-reg-"
 
 
 class OnPlatform:
-    def __init__(self, kube: Kube, run: Run, settings: Settings) -> None:
+    def __init__(self, kube: Kube, run: Run, settings: Variables) -> None:
         self._kube, self._run, self._settings = kube, run, settings
         self._place = settings.require("platform", "engine platform needs to know the project")
         self._environment, self._cluster = settings["environment"], settings["cluster_name"]

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 
 from ..._core.errors import Failure
 from ..._core.stored import reading
-from .settings import Settings
+from ..._core.variables import Variables
 
 ANONYMOUS = "anonymous"
 """In place of a token, where a mirror needs no login or the nodes bring their own."""
 
 
-def registry_login(settings: Settings) -> str:
+def registry_login(settings: Variables) -> str:
     """Return the content of the pull Secret."""
     username, token = settings["registry_username"], settings["registry_token"]
     login = {"username": username, "password": token, "auth": base64.b64encode(f"{username}:{token}".encode()).decode()}
@@ -27,7 +27,7 @@ def token_in(where: str, login: str) -> str:
         return next((str(each["password"]) for each in json.loads(login)["auths"].values()), ANONYMOUS) if login else ""
 
 
-def check_own_token(settings: Settings, of_the_site: Iterable[object]) -> None:
+def check_own_token(settings: Variables, of_the_site: Iterable[object]) -> None:
     """Refuse to go on without a token, or with one of the site's."""
     token, name = settings["registry_token"], f"{settings.prefix}registry_token"
     is_the_sites = token != ANONYMOUS and token in (str(each).strip() for each in of_the_site)

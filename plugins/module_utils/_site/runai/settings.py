@@ -7,12 +7,13 @@ from typing import Any
 
 from ..._core import input as read
 from ..._core.data import Object
-from ..._core.errors import Failure, suggestion
-from ..._core.input import dns_name, matching
+from ..._core.errors import Failure
+from ..._core.input import as_given, dns_name, matching
 from ..._core.names import check_dns_label
 from ..._core.operation import secret_values
 from ..._core.pki import private_key
 from ..._core.run import Run
+from ..._core.variables import Table, Variables, read_variables
 from ..._stack.api import STACK_OPTIONS
 from ..._systems.runai.declared import read_teams
 
@@ -57,12 +58,6 @@ def _override(what: str, value: object) -> Object:
     return override
 
 
-def _as_given(_what: str, value: Any) -> Any:
-    return value
-
-
-Table = Mapping[str, tuple[read.Reader, Any]]
-
 OF_A_CLUSTER: Table = {
     "version": (_version, "2.26"),
     "domain": (_domain, ""),
@@ -101,41 +96,24 @@ OF_THE_ROLE: Table = {
     "cluster_name": (_label, ""),
     "teams": (read_teams, []),
     "on_host_nodes": (read.switch, False),
-    "host_kubeconfig": (_as_given, None),
+    "host_kubeconfig": (as_given, None),
     "host_context": (read.text, None),
     "platform": (read.options(_PLATFORM), {}),
     # The connection, the playbook's switch, and the options of the REST modules.
     **dict.fromkeys(
-        ("kubeconfig", "context", "enabled", "url", "client_id", "client_secret", "validate_certs"), (_as_given, None)
+        ("kubeconfig", "context", "enabled", "url", "client_id", "client_secret", "validate_certs"), (as_given, None)
     ),
 }
 
 
-class Settings:
-    """Values by their names without the prefix, which is kept for messages."""
-
-    def __init__(self, table: Table, given: Mapping[str, Any], run: Run, prefix: str = PREFIX) -> None:
-        self.prefix = prefix
-        for name in sorted(given.keys() - table.keys()):
-            nearest = suggestion(prefix + name, [prefix + each for each in table])
-            raise Failure(f"{prefix}{name} is not a known variable.", nearest)
-        self._values = {
-            name: default if read.is_blank(given.get(name)) else reader(prefix + name, given[name])
-            for name, (reader, default) in table.items()
-        }
-        run.conceal(*(self[name] for name in SECRETS), *secret_values(STACK_OPTIONS, self._values))
-
-    def __getitem__(self, name: str) -> Any:
-        return self._values[name]
-
-    def require(self, name: str, why: str) -> Any:
-        if not self[name]:
-            raise Failure(f"{why}", f"set {self.prefix}{name}.")
-        return self[name]
+def read_runai(table: Table, variables: Mapping[str, Any], run: Run, prefix: str = PREFIX) -> Variables:
+    settings = read_variables(prefix, table, variables)
+    run.conceal(*(settings[name] for name in SECRETS), *secret_values(STACK_OPTIONS, settings.values))
+    return settings
 
 
-def role_settings(variables: Mapping[str, Any], run: Run) -> Settings:
-    settings = Settings(OF_THE_ROLE, {name.removeprefix(PREFIX): value for name, value in variables.items()}, run)
+def role_settings(variables: Mapping[str, Any], run: Run) -> Variables:
+    settings = read_runai(OF_THE_ROLE, variables, run)
     environment = settings["environment"]
     if environment in ("registration", "tenant") or (environment, settings["engine"]) == ("dedicated", "platform"):
         settings.require("cluster_name", f"environment {environment} is about one cluster")

@@ -12,6 +12,7 @@ from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import OURS
 from ..._core.run import Deadline, Run
+from ..._core.variables import Variables
 from ..._helm.program import Helm
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_applied, ensure_deleted, ensure_namespace
@@ -21,7 +22,6 @@ from ..._kube.wait import Wait, still_there
 from ..._stack.api import STACK_OPTIONS, ensure_stack, load_stack, plan_stack, remove_stack
 from ..._systems.gpu_operator import health
 from ..installer.steps import await_health
-from .settings import Settings
 
 FILES = Path(__file__).parents[4] / "roles" / "runai" / "files"
 
@@ -31,7 +31,7 @@ class Target:
     kube: Kube | None
     helm: Helm
     run: Run
-    settings: Settings
+    settings: Variables
 
     def deadline(self) -> Deadline:
         return Deadline(self.settings["timeout"])
@@ -108,7 +108,7 @@ class Target:
         return retry_conflicts(attempt)
 
 
-def await_gpus(kube: Kube | None, run: Run, settings: Settings, least_nodes: int) -> None:
+def await_gpus(kube: Kube | None, run: Run, settings: Variables, least_nodes: int) -> None:
     """Run:ai checks for the GPU Operator's parts as it starts, so nothing of it is installed before they work."""
     if kube is None or (run.check_mode and not health.active_policy(kube)):
         run.warn("A real run installs Run:ai only once the GPU Operator is there and healthy.")

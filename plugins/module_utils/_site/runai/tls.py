@@ -6,10 +6,10 @@ import json
 
 from ..._core import pki
 from ..._core.errors import Failure
+from ..._core.variables import Variables
 from ..._kube.kinds import Kind
 from ..._stack.state import Store
 from .plane import BACKEND
-from .settings import Settings
 from .target import Target
 
 SERVED, _AUTHORITY = "runai-backend-tls", "runai-authority"
@@ -20,7 +20,7 @@ _USED_BY = {"tls_cert": "provided", "tls_key": "provided", "tls_issuer": "cert_m
 _WARNING_DAYS = 30
 
 
-def check_tls(settings: Settings) -> None:
+def check_tls(settings: Variables) -> None:
     prefix = settings.prefix
     for name, mode in _USED_BY.items():
         if settings[name] and settings["tls"] != mode:
@@ -83,7 +83,7 @@ def _has_cert_manager(target: Target) -> bool:
     return bool(target.kube and target.kube.kind(_CERTIFICATE.api_version, _CERTIFICATE.name))
 
 
-def _cluster_issuer(settings: Settings) -> str:
+def _cluster_issuer(settings: Variables) -> str:
     issuer = settings["tls_issuer"]
     return issuer if isinstance(issuer, str) else ""
 

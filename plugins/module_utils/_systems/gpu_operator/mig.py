@@ -10,8 +10,9 @@ from ..._core.data import Object, dig, load_document
 from ..._core.errors import Failure, suggestion
 from ..._core.quantity import as_quantity
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
 from ..._kube.drain import running_pods
+from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import CONFIG_MAP, NODE
 from ..._kube.objects import annotations_of, full_name, labels_of, name_of
 from ..._kube.wait import listed
@@ -39,7 +40,7 @@ def uses_gpus(pod: Object) -> bool:
 
 def check_layouts(kube: Kube, layouts: Mapping[str, str]) -> None:
     for name, layout in layouts.items():
-        _node_to_change(kube, name, layout)
+        _check_can_change(kube, name, kube.get(NODE, name), layout)
 
 
 def check_definitions(kube: Kube, policy: Object | None, definitions: Object) -> None:
@@ -57,21 +58,15 @@ def check_definitions(kube: Kube, policy: Object | None, definitions: Object) ->
 
 
 def ensure_layouts(kube: Kube, run: Run, layouts: Mapping[str, str]) -> list[str]:
-    """Returns the nodes that get another layout."""
-    changed = []
+    """Ask for each node's layout, and return the nodes that get another."""
 
-    def attempt(name: str, layout: str) -> None:
-        node = _node_to_change(kube, name, layout)
-        if node and not run.check_mode:
-            # The last change's `success` would linger, and pass for this one's.
-            kube.patch(NODE, node, {"metadata": {"labels": {LAYOUT: layout, STATE: None}}})
-        if node:
-            run.change(Subject("MIG layout", name, f"MIG layout of node {name}"), _layout_of(node), layout)
-            changed.append(name)
+    def plan(name: str, node: Object) -> Patch:
+        _check_can_change(kube, name, node, layouts[name])
+        # The last change's `success` would linger, and pass for this one's.
+        return Patch(_layout_of(node), layouts[name], {"metadata": {"labels": {LAYOUT: layouts[name], STATE: None}}})
 
-    for name, layout in layouts.items():
-        retry_conflicts(partial(attempt, name, layout))
-    return changed
+    subjects = {name: Subject("MIG layout", name, f"MIG layout of node {name}") for name in layouts}
+    return [name for name in layouts if ensure_patched(kube, run, NODE, name, partial(plan, name), subjects[name])]
 
 
 def layout_problem(node: Object, strategy: str) -> str | None:
@@ -120,15 +115,12 @@ def _is_offered(node: Object, layout: str, strategy: str) -> bool:
     return bool(offered(node)) and (layout != "all-balanced" or _has_slices(node))
 
 
-def _node_to_change(kube: Kube, name: str, layout: str) -> Object | None:
-    node = kube.get(NODE, name)
+def _check_can_change(kube: Kube, name: str, node: Object | None, layout: str) -> None:
     if not node:
         nearest = suggestion(name, map(name_of, kube.find(NODE)))
         raise Failure(f"gpu_operator_mig_nodes names {name}, which is not a node of this cluster.", nearest)
-    if _layout_of(node) == layout:
-        return None
-    _check_is_idle(kube, name)
-    return node
+    if _layout_of(node) != layout:
+        _check_is_idle(kube, name)
 
 
 def _check_is_idle(kube: Kube, name: str) -> None:

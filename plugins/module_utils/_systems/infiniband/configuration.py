@@ -11,7 +11,7 @@ from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.stored import Format, known_fields, reading
 from .base import files
-from .base.conf_file import IniSettings, Settings, number
+from .base.conf_file import ConfFile, IniSettings, number
 from .controls import GV, PROFILES, SM, Key, Setting
 from .opensm import process
 
@@ -37,7 +37,7 @@ class Configuration:
         self.ours = self.folder / ".gpufleet"
         self.paths = {GV: self.folder / GV, SM: self.folder / "opensm" / SM} if self.is_ufm else {SM: self.folder / SM}
         self.saved = {name: self._read(path) for name, path in self.paths.items()}
-        self.files = {name: (IniSettings if name == GV else Settings)(text or "") for name, text in self.saved.items()}
+        self.files = {name: (IniSettings if name == GV else ConfFile)(text or "") for name, text in self.saved.items()}
         self.record = self._read_record()
 
     @property

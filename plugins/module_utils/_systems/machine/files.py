@@ -6,7 +6,6 @@ import contextlib
 import fcntl
 import hashlib
 import json
-import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from ..._core.data import Object
 from ..._core.errors import Failure
-from ..._core.files import replacing
+from ..._core.files import write_file
 from ..._core.run import Run
 from ..._core.stored import Format, reading
 
@@ -44,11 +43,7 @@ def read(path: Path) -> str:
 
 
 def write(path: Path, text: str, mode: int = 0o600) -> None:
-    """Never half written, and never readable by others on the way."""
-    path.parent.mkdir(mode=0o755 if mode & 0o044 else 0o700, parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(text.encode())
-        os.fchmod(file.fileno(), mode)
+    write_file(path, text.encode(), mode)
 
 
 def read_record() -> Object:

@@ -7,16 +7,15 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from ..._core.data import Object
-from ..._core.names import OURS
-from ..._core.stored import Format, known_fields, reading
+from ..._core.stored import known_fields
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import CONFIG_MAP, NODE
 from ..._kube.objects import name_of
+from ..._kube.stored_object import StoredObject
 from ..._kube.wait import listed
 from .objects import NAMESPACE
 
-FORMAT = Format()
-_NAME = "results"
+_STORED = StoredObject(CONFIG_MAP, "results", "delete it, and the next probe writes it again", namespace=NAMESPACE)
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Result:
 
 
 def read_results(kube: Kube) -> dict[str, Result]:
-    return _parsed(kube.get(CONFIG_MAP, _NAME, NAMESPACE))
+    return _parsed(_STORED.get(kube))
 
 
 def store_results(kube: Kube, results: Mapping[str, Result]) -> None:
@@ -35,13 +34,9 @@ def store_results(kube: Kube, results: Mapping[str, Result]) -> None:
     nodes = set(map(name_of, kube.find(NODE)))
 
     def attempt() -> None:
-        live = kube.get(CONFIG_MAP, _NAME, NAMESPACE)
+        live = _STORED.get(kube)
         kept = {node: asdict(result) for node, result in {**_parsed(live), **results}.items() if node in nodes}
-        data = FORMAT.stamped({"nodes": json.dumps(kept, sort_keys=True)})
-        if live:
-            kube.patch(CONFIG_MAP, live, {"data": data})
-        else:
-            kube.create(CONFIG_MAP, CONFIG_MAP.new(_NAME, NAMESPACE, metadata={"labels": OURS}, data=data))
+        _STORED.swap(kube, live, {"nodes": json.dumps(kept, sort_keys=True)})
 
     retry_conflicts(attempt)
 
@@ -61,9 +56,8 @@ def on_nodes(texts: Mapping[str, str]) -> str:
 def _parsed(live: Object | None) -> dict[str, Result]:
     if live is None:
         return {}
-    where = CONFIG_MAP.describe(_NAME, NAMESPACE)
-    with reading(where, "delete it, and the next probe writes it again"):
-        data = known_fields(where, FORMAT.migrated(where, live["data"]), ["nodes"])
+    where = str(_STORED.subject)
+    with _STORED.opened(live, ["nodes"]) as data:
         return {
             node: Result(**{key: str(text) for key, text in known_fields(where, each, Result.__annotations__).items()})
             for node, each in json.loads(data["nodes"]).items()

@@ -9,7 +9,7 @@ from typing import Callable
 from ..._core.data import Object, dig
 from ..._core.errors import Failure, suggestion
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
 from ..._kube.kinds import CONFIG_MAP, NODE
 from ..._kube.objects import annotations_of, labels_of, name_of
 from .api import Api
@@ -149,9 +149,7 @@ def _conditions_of(api: Api, name: str, node: Object) -> list[str]:
 
 
 def _edit_node(kube: Kube, node: Object, changes_for: Callable[[Object], Object]) -> Object:
-    def attempt() -> Object:
-        current = kube.get(NODE, name_of(node))
-        changes = current and changes_for(current)
-        return kube.patch(NODE, current, changes) if current and changes else current or node
-
-    return retry_conflicts(attempt) if changes_for(node) else node
+    """Return the node as it is afterwards. One that needs no change as it was last seen is not read again."""
+    if not changes_for(node):
+        return node
+    return kube.edit(NODE, name_of(node), None, changes_for) or kube.get(NODE, name_of(node)) or node

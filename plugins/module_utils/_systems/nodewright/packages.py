@@ -11,7 +11,7 @@ from typing import Any
 
 from ..._core.data import Object
 from ..._core.errors import Failure, suggestion
-from ..._core.input import Reader, list_of, mapping, names, switch, text
+from ..._core.input import Reader, list_of, mapping, names, record, switch, text, verbatim
 from ..._core.quantity import as_quantity, duration_seconds
 
 MOST_PACKAGES = 100
@@ -69,7 +69,7 @@ def _name(name: object) -> str:
 
 
 def _package(what: str, given: object) -> Object:
-    package = _fields(what, given, _READERS, required=("image", "version"))
+    package = record(_READERS, required=("image", "version"))(what, given)
     for pattern in package.get("configInterrupts", {}):
         files = package.get("configMap", {})
         if pattern not in files and not ("*" in pattern and any(fnmatchcase(file, pattern) for file in files)):
@@ -77,23 +77,6 @@ def _package(what: str, given: object) -> Object:
                 f"{what}.configInterrupts names {pattern}, which is not in configMap.", suggestion(pattern, files)
             )
     return package
-
-
-def _fields(what: str, given: object, readers: dict[str, Reader], required: Collection[str] = ()) -> Object:
-    fields = {key: value for key, value in mapping(what, given).items() if value is not None}
-    for key in fields.keys() - readers.keys():
-        raise Failure(f"{what} has no key {key}.", suggestion(str(key), readers))
-    for key in required:
-        if key not in fields:
-            raise Failure(f"{what} has no {key}", "add it.")
-    return {key: readers[key](f"{what}.{key}", value) for key, value in fields.items()}
-
-
-def _verbatim(what: str, value: object) -> str:
-    """Not even a whole number, since YAML reads 0644 as 420."""
-    if not isinstance(value, str):
-        raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
-    return value
 
 
 def _version(what: str, value: object) -> str:
@@ -132,7 +115,7 @@ def _digest(what: str, value: object) -> str:
 
 
 def _interrupt(what: str, value: object) -> Object:
-    interrupt = _fields(what, value, {"type": text, "services": names(lambda _, name: name)}, required=["type"])
+    interrupt = record({"type": text, "services": names(lambda _, name: name)}, required=["type"])(what, value)
     kind = interrupt["type"]
     if kind not in INTERRUPTS:
         nearest = suggestion(kind, INTERRUPTS, otherwise="")
@@ -151,7 +134,7 @@ def _files(what: str, value: object) -> Object:
     for name in files:
         if not isinstance(name, str) or not re.fullmatch(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}", name):
             raise Failure(f"{what} has the file name {str(name)[:80]!r}", "use only letters, digits and - _ . in it.")
-    return {name: _verbatim(f"{what}.{name}", content) for name, content in files.items()}
+    return {name: verbatim(f"{what}.{name}", content) for name, content in files.items()}
 
 
 def _dependencies(what: str, value: object) -> Object:
@@ -170,7 +153,7 @@ def _resolved(what: str, dependencies: Object, packages: Object) -> Object:
 
 
 def _variable(what: str, value: object) -> Object:
-    variable = _fields(what, value, {"name": text, "value": _verbatim, "valueFrom": mapping}, required=["name"])
+    variable = record({"name": text, "value": verbatim, "valueFrom": mapping}, required=["name"])(what, value)
     if variable.get("value") and "valueFrom" in variable:
         raise Failure(f"{what} has both value and valueFrom", "keep one.")
     return {key: item for key, item in variable.items() if item}
@@ -183,7 +166,7 @@ def _amount(what: str, value: object) -> str:
 
 
 def _resources(what: str, value: object) -> Object:
-    resources = _fields(what, value, dict.fromkeys(_RESOURCES, _amount), required=_RESOURCES)
+    resources = record(dict.fromkeys(_RESOURCES, _amount), required=_RESOURCES)(what, value)
     for request, limit in (_RESOURCES[:2], _RESOURCES[2:]):
         if (as_quantity(resources[limit]) or 0) < (as_quantity(resources[request]) or 0):
             raise Failure(f"{what}.{limit} is below {request}", "raise it.")
@@ -196,7 +179,7 @@ def duration(what: str, value: object) -> str:
 
 
 def _uninstall(what: str, value: object) -> Object:
-    uninstall = _fields(what, value, {"enabled": switch, "apply": switch})
+    uninstall = record({"enabled": switch, "apply": switch})(what, value)
     if uninstall.get("apply") and not uninstall.get("enabled"):
         raise Failure(f"{what}.apply needs enabled", "set enabled: true as well.")
     return uninstall

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections.abc import Collection
 from typing import Any, Callable, TypeVar
@@ -10,13 +9,11 @@ from typing import Any, Callable, TypeVar
 from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.input import is_blank
+from ..._core.rest import Transient, retry_transient
 from ..._core.run import Deadline, Run
 from ..._kube.wait import Wait
 from .options import grant, with_environment
-from .transport import Reply, Transport, Unavailable
-
-with contextlib.suppress(ImportError):
-    import tenacity
+from .replies import Exchange, Reply
 
 T = TypeVar("T")
 
@@ -37,20 +34,20 @@ class Client:
         self._run, self._grant, self._token = run, grant(given), ""
         run.conceal(self._grant.get("password"), self._grant.get("clientSecret"))
         self.timeout = given.get("timeout", 600)
-        self._transport = Transport(given, run)
-        self.url = self._transport.url
+        self._exchange = Exchange(given, run)
+        self.url = self._exchange.url
 
     def __enter__(self) -> Client:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._transport.close()
+        self._exchange.close()
 
     def drop_token(self) -> None:
         self._token = ""
 
     def get(self, path: str, shape: type[T], **query: object) -> T:
-        return self._shaped(path, self._patiently(lambda: self._request("GET", path, query=query)), shape)
+        return self._shaped(path, self._retrying(lambda: self._request("GET", path, query=query)), shape)
 
     def pages(self, path: str, key: str, more_query: Object | None = None, /, **filters: str) -> list[Object]:
         """Every item of a paged list whose fields equal the filters."""
@@ -84,40 +81,29 @@ class Client:
             was_sent = True
             return self._shaped(path, self._request("POST", path, body), dict)
 
-        return self._patiently(attempt)
+        return self._retrying(attempt)
 
     def update(self, method: str, path: str, body: Any) -> None:
-        self._patiently(lambda: self._request(method, path, body))
+        self._retrying(lambda: self._request(method, path, body))
 
     def delete(self, path: str, **query: object) -> None:
-        self._patiently(lambda: self._request("DELETE", path, query=query, tolerate=(404, 410)))
+        self._retrying(lambda: self._request("DELETE", path, query=query, tolerate=(404, 410)))
 
     def wait(self, goal: str, missing: Callable[[], str | None], advice: str) -> None:
         Wait(self._run, goal, Deadline(self.timeout), lambda: advice).poll(missing)
 
-    def _patiently(self, attempt: Callable[[], T]) -> T:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Unavailable),
-            stop=tenacity.stop_after_delay(self.timeout),
-            wait=tenacity.wait_random_exponential(multiplier=0.1, max=min(5, self.timeout / 10)),
-            before_sleep=self._report_retry,
-            reraise=True,
-        )
+    def _retrying(self, attempt: Callable[[], T]) -> T:
         try:
-            return retrying(attempt)
-        except Unavailable as error:
+            return retry_transient(self._run, attempt, lambda: self.timeout)
+        except Transient as error:
             raise Failure(f"gave up after {self.timeout:g} s: {error.cause}", error.fix) from None
-
-    def _report_retry(self, state: tenacity.RetryCallState) -> None:
-        if state.outcome and state.attempt_number % 10 == 1:
-            self._run.progress(f"trying again: {state.outcome.exception()}")
 
     def _request(
         self, method: str, path: str, body: Any = None, *, query: Object | None = None, tolerate: Collection[int] = ()
     ) -> Any:
         for __ in range(_LOGINS_PER_REQUEST):
             self._token = self._token or self._log_in()
-            reply = self._transport.send(method, _ROOT + path, body, query, self._token)
+            reply = self._exchange.send(method, _ROOT + path, body, query, self._token)
             if reply.status != 401:
                 break
             self.drop_token()
@@ -130,7 +116,7 @@ class Client:
         raise self._refusal(method, path, reply, fix)
 
     def _log_in(self) -> str:
-        reply = self._transport.send("POST", f"{_ROOT}token", self._grant)
+        reply = self._exchange.send("POST", f"{_ROOT}token", self._grant)
         # Never repeated: wrong passwords lock an account.
         if reply.status in (400, 401, 403):
             options = "runai_username and runai_password"
@@ -148,7 +134,7 @@ class Client:
         return str(self._grant.get("username") or self._grant["clientID"])
 
     def _refusal(self, method: str, path: str, reply: Reply, fix: str) -> Refused:
-        return Refused(f"{self._transport.describe(method, _ROOT + path, reply)}.", fix)
+        return Refused(f"{self._exchange.describe(method, _ROOT + path, reply)}.", fix)
 
     def _shaped(self, path: str, body: object, shape: type[T]) -> T:
         if not isinstance(body, shape) or (isinstance(body, list) and not all(isinstance(x, dict) for x in body)):

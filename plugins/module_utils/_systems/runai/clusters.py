@@ -56,7 +56,7 @@ def register(
     ours, namesakes = _sorted_out(api, record, name)
     if namesakes and not any(each["name"] == name for each in ours):
         raise Failure(
-            f"{api.url} already has a cluster {name} ({namesakes[0]['uuid']}) that {record.where} does not record as "
+            f"{api.url} already has a cluster {name} ({namesakes[0]['uuid']}) that {record.subject} does not record as "
             "ours.",
             "Choose another name, restore that Secret, or delete the cluster in Run:ai.",
         )
@@ -82,7 +82,7 @@ def deregister(api: Client, run: Run, record: Record, name: str) -> None:
     api.drop_token()
     ours, namesakes = _sorted_out(api, record, name)
     for namesake in namesakes:
-        run.warn(f"Run:ai cluster {name} ({namesake['uuid']}) stays: {record.where} does not record it as ours.")
+        run.warn(f"Run:ai cluster {name} ({namesake['uuid']}) stays: {record.subject} does not record it as ours.")
     for cluster in ours:
         delete_cluster(api, run, cluster)
     record.forget()
@@ -104,13 +104,13 @@ def wait_connected(api: Client, run: Run, uuid: str) -> Object:
 def _sorted_out(api: Client, record: Record, name: str) -> tuple[list[Object], list[Object]]:
     """Our clusters, the recorded one first, and others' of the same name."""
     if record.exists and record.name != name:
-        raise Failure(f"{record.where} is the record of cluster {record.name}", f"name another Secret for {name}.")
+        raise Failure(f"{record.subject} is the record of cluster {record.name}", f"name another Secret for {name}.")
     clusters = list_clusters(api)
     ours = [each for each in clusters if each["uuid"] == record.uuid or each["name"] == record.provisional_name]
     if record.exists and not ours and record.url != api.url:
         raise Failure(
             f"cluster {name} is registered with {record.url}, not with {api.url}. Remove it there first",
-            f"if that control plane is gone, delete {record.where}.",
+            f"if that control plane is gone, delete {record.subject}.",
         )
     namesakes = [each for each in clusters if each["name"] == name and each not in ours]
     return sorted(ours, key=lambda each: each["uuid"] != record.uuid), namesakes

@@ -20,7 +20,7 @@ LOGIN_OPTIONS: Object = {
     "runai_validate_certs": {"type": "bool"},
     "timeout": {"type": "int", "default": 120},
 }
-LIBRARIES = ("requests", "tenacity", "yaml")
+LIBRARIES = ("requests", "yaml")
 
 _USER = ("runai_username", "runai_password")
 _SERVICE_ACCOUNT = ("runai_client_id", "runai_client_secret")

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 
 from ..._core.data import Object
 from ..._core.errors import Failure
-from ..._core.names import DOMAIN, OURS, STATE_NAMESPACE
+from ..._core.names import DOMAIN, STATE_NAMESPACE
 from ..._core.run import Run
-from ..._core.stored import Format, known_fields, reading
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_deleted, ensure_namespace
 from ..._kube.kinds import SECRET
-from ..._kube.objects import encoded, labels_of, name_of, secret_texts
+from ..._kube.objects import labels_of, name_of
+from ..._kube.stored_object import StoredObject
 
-FORMAT = Format()
 _TEXTS = ("name", "url", "provisional_name", "uuid", "client_secret", "chart_repository")
 _LABEL = f"{DOMAIN}/runai-cluster"
 
@@ -30,14 +30,12 @@ class Record:
         self, kube: Kube, run: Run, secret_name: str, namespace: str = STATE_NAMESPACE, live: Object | None = None
     ) -> None:
         self._kube, self._run, self.secret_name, self.namespace = kube, run, secret_name, namespace
-        self.subject = SECRET.subject(secret_name, namespace)
-        self.where = str(self.subject)
-        self._live = live or kube.get(SECRET, secret_name, namespace)
+        self._stored = StoredObject(SECRET, secret_name, "restore it from a backup", namespace=namespace)
+        self.subject, self._live = self._stored.subject, live or self._stored.get(kube)
         if self._live and _LABEL not in labels_of(self._live):
-            raise Failure(f"{self.where} is not the record of a Run:ai cluster", "move it away.")
-        with reading(self.where, "restore it from a backup"):
-            data = FORMAT.migrated(self.where, secret_texts(self._live)) if self._live else {}
-            made = dict(json.loads(known_fields(self.where, data, [*_TEXTS, "made"]).get("made", "{}")))
+            raise Failure(f"{self.subject} is not the record of a Run:ai cluster", "move it away.")
+        with self._stored.opened(self._live or self._stored.manifest({}), [*_TEXTS, "made"]) as data:
+            made = dict(json.loads(data.get("made", "{}")))
         self.name = data.get("name", "")
         self.url = data.get("url", "")
         self.provisional_name = data.get("provisional_name", "")
@@ -56,10 +54,8 @@ class Record:
     def save(self) -> None:
         if not self._live:
             ensure_namespace(self._kube, Run(), self.namespace)
-        data = FORMAT.stamped({**{field: getattr(self, field) for field in _TEXTS}, "made": json.dumps(self.made)})
-        metadata = {"labels": {**OURS, _LABEL: self.name}}
-        secret = SECRET.new(self.secret_name, self.namespace, metadata=metadata, data=encoded(data))
-        self._live = self._kube.apply(SECRET, secret)
+        data = {**{field: getattr(self, field) for field in _TEXTS}, "made": json.dumps(self.made)}
+        self._live = replace(self._stored, labels={_LABEL: self.name}).save(self._kube, data)
 
     def forget(self) -> None:
         ensure_deleted(self._kube, self._run, SECRET, self._live)

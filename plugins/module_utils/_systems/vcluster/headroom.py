@@ -12,7 +12,7 @@ from ..._core.errors import Failure
 from ..._core.names import SYNCED_LABEL
 from ..._core.run import Deadline
 from ..._helm.release import Release
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
 from ..._kube.kinds import POD, RESOURCE_QUOTA
 from ..._kube.objects import full_name, name_of, namespace_of
 from ..._kube.wait import Wait
@@ -122,13 +122,11 @@ def wait_until_enforced(kube: Kube, quota: Object, deadline: Deadline) -> None:
 def _swap_caps(kube: Kube, quota: Object, old: Object, new: Object) -> None:
     """Give the caps that still have their old amount the new one. Helm may have set others meanwhile."""
 
-    def attempt() -> None:
-        live = kube.get(RESOURCE_QUOTA, name_of(quota), namespace_of(quota))
+    def changes_for(live: Object) -> Object:
         changes = {key: new[key] for key, cap in usage.amounts(old).items() if _hard(live).get(key) == cap}
-        if live and changes:
-            kube.patch(RESOURCE_QUOTA, live, {"spec": {"hard": changes}})
+        return changes and {"spec": {"hard": changes}}
 
-    retry_conflicts(attempt)
+    kube.edit(RESOURCE_QUOTA, name_of(quota), namespace_of(quota), changes_for)
 
 
 def _covers_all(item: Object) -> bool:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from ..._core.data import Object, to_yaml
 from ..._core.errors import Failure
+from ..._core.files import write_file
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._kube.kubeconfig_file import ensure_file, remove_file, write_private
+from ..._kube.kubeconfig_file import ensure_file, remove_file
 from ..._systems.vcluster.access import published_kubeconfig
 from ..input.request import Order
 from ..relay import MACHINES, Relay
@@ -56,7 +57,7 @@ def settle_files(kube: Kube, run: Run, order: Order, relay: Relay, tenant: Objec
         return tenant
     if relay.pending and not run.check_mode:
         if MACHINES in relay.pending and (kubeconfig := published_kubeconfig(kube, order.name, order.namespace)):
-            write_private(order.kubeconfig_path, to_yaml(with_host(kube, kubeconfig)).encode())
+            write_file(order.kubeconfig_path, to_yaml(with_host(kube, kubeconfig)).encode())
         return tenant
     if MACHINES in relay.done and not run.check_mode:
         remove_own_file(kube, Run(), order, order.kubeconfig_path)

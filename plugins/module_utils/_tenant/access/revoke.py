@@ -7,6 +7,7 @@ import contextlib
 from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.run import Run
+from ..._core.variables import with_defaults
 from ..._kube.client import ApiError, Kube
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import SECRET
@@ -14,7 +15,7 @@ from ..._state.tenant_record import Record
 from ..._systems.vcluster.access import exported_kubeconfig, is_addressable, may_reach, published_kubeconfig
 from ..._systems.vcluster.workload import find_workload, is_stopped
 from ..input.tenant import Tenant
-from ..input.variables import SPEC, with_defaults
+from ..input.variables import SPEC
 from ..lease import connect_inside
 from ..pausing import how_to_resume
 from .groups import bound_groups, revoke_groups

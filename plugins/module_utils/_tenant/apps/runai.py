@@ -8,6 +8,7 @@ from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import OURS, STATE_NAMESPACE
 from ..._core.run import Deadline, Run
+from ..._core.variables import Variables
 from ..._helm.program import Helm, helm_for
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_deleted
@@ -17,7 +18,7 @@ from ..._site.runai import environments
 from ..._site.runai.control_plane import check_control_plane
 from ..._site.runai.plane import central_token, require_central
 from ..._site.runai.registry import check_own_token, registry_login, token_in
-from ..._site.runai.settings import OF_A_RUN, Settings
+from ..._site.runai.settings import OF_A_RUN, read_runai
 from ..._site.runai.target import Target, require_gpu_operator
 from ..._state.claim import Claim
 from ..._state.tenant_record import read_record
@@ -71,7 +72,7 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         environments.check_central_teams(host, run, settings, tenant.name, teams)
 
 
-def _check_central(host: Kube, order: Order, tenant: Tenant, settings: Settings) -> None:
+def _check_central(host: Kube, order: Order, tenant: Tenant, settings: Variables) -> None:
     for name in sorted(_own_settings(order, tenant).keys() - _OF_A_CENTRAL_TENANT):
         raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated", "remove it.")
     require_central(host)
@@ -110,7 +111,7 @@ def _login_secret(name: str) -> str:
     return f"runai-registry-{name}"
 
 
-def _keep_login(host: Kube, run: Run, name: str, settings: Settings) -> None:
+def _keep_login(host: Kube, run: Run, name: str, settings: Variables) -> None:
     """Keep the tenant's own pull Secret on the host, so that a survey need not bring the token each time."""
     body: Object = {"metadata": {"labels": OURS}, "data": encoded({_LOGIN_KEY: registry_login(settings)})}
     secret = SECRET.new(_login_secret(name), STATE_NAMESPACE, type="kubernetes.io/dockerconfigjson", **body)
@@ -132,7 +133,7 @@ def _own_settings(order: Order, tenant: Tenant) -> Object:
     return {**tenant.spec["runai_settings"], **order.settings["runai_settings"]}
 
 
-def _settings(host: Kube, run: Run, order: Order, tenant: Tenant) -> Settings:
+def _settings(host: Kube, run: Run, order: Order, tenant: Tenant) -> Variables:
     given = {
         "adopt": order.settings["adopt"],
         **order.settings["runai_site"],
@@ -143,4 +144,5 @@ def _settings(host: Kube, run: Run, order: Order, tenant: Tenant) -> Settings:
     for name in _PEM_OR_PATH:
         if isinstance(given.get(name), str) and "-----BEGIN" not in given[name]:
             given[name] = order.locate(given[name].strip())
-    return Settings(OF_A_RUN, given, run, prefix="tenant_runai_settings.")
+    prefix = "tenant_runai_settings."
+    return read_runai(OF_A_RUN, {prefix + name: value for name, value in given.items()}, run, prefix)

@@ -5,14 +5,13 @@ The admission policy lets no tenant tolerate the taint or name a node.
 
 from __future__ import annotations
 
-from functools import partial
-
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import CONTROL_PLANES
 from ..._core.run import Run
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
 from ..._kube.drain import running_pods
+from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import NODE
 from ..._kube.objects import full_name, name_of, namespace_of, selector
 from ..._kube.placement import tolerates
@@ -49,17 +48,18 @@ def close_control_plane_nodes(kube: Kube, run: Run, ledger: Ledger, tenant: Tena
             "add a node without taints to the shared pool, or take the taints off one.",
         )
     for name in names:
-        retry_conflicts(partial(_close, kube, run, name))
+        _close(kube, run, name)
     return names
 
 
 def _close(kube: Kube, run: Run, name: str) -> None:
-    node = kube.get(NODE, name)
-    if node is None or is_closed(node):
+    def plan(node: Object) -> Patch | None:
+        taints = [*dig(node, "spec.taints", []), TAINT]
+        patch = Patch({"taints": []}, {"taints": [TAINT]}, {"spec": {"taints": taints}})
+        return patch if node and not is_closed(node) else None
+
+    if not ensure_patched(kube, run, NODE, name, plan):
         return
-    if not run.check_mode:
-        kube.patch(NODE, node, {"spec": {"taints": [*dig(node, "spec.taints", []), TAINT]}})
-    run.change(NODE.subject(name), {"taints": []}, {"taints": [TAINT]})
     if tied := [full_name(pod) for pod in running_pods(kube, name) if _may_be_tied(pod) and not tolerates(pod, TAINT)]:
         run.warn(
             f"Node {name} is now for control planes only. {listed(tied)} may run on, but cannot start there again. "

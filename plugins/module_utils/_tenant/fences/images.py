@@ -9,10 +9,10 @@ from __future__ import annotations
 from ..._core.data import Object
 from ..._core.names import DOMAIN, OURS
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
-from ..._kube.ensure import ensure_deleted, ensure_spec
+from ..._kube.client import Kube
+from ..._kube.ensure import ensure_deleted, ensure_patched, ensure_spec, metadata_patch
 from ..._kube.kinds import BINDING, NAMESPACE, POLICY
-from ..._kube.objects import is_ours, labels_of
+from ..._kube.objects import is_ours
 from ..input.tenant import Tenant
 
 IMAGES_POLICY = f"images.{DOMAIN}"
@@ -31,20 +31,8 @@ def ensure_pulls_on_host(kube: Kube, run: Run, tenant: Tenant) -> None:
     wanted = {_LABEL: "true" if tenant.cluster.always_pulls else None}
     if tenant.cluster.always_pulls:
         _ensure_policy(kube, run, {"matchLabels": wanted})
-
-    def attempt() -> None:
-        live = kube.get(NAMESPACE, tenant.namespace)
-        held = {_LABEL: labels_of(live).get(_LABEL)}
-        if held != wanted:
-            if live and not run.check_mode:
-                kube.patch(NAMESPACE, live, {"metadata": {"labels": wanted}})
-            run.change(
-                Subject("Namespace", tenant.namespace, f"{NAMESPACE.describe(tenant.namespace)}'s rule on images"),
-                held,
-                wanted,
-            )
-
-    retry_conflicts(attempt)
+    subject = Subject(NAMESPACE.name, tenant.namespace, f"Namespace {tenant.namespace}'s rule on images")
+    ensure_patched(kube, run, NAMESPACE, tenant.namespace, lambda live: metadata_patch(live, "labels", wanted), subject)
 
 
 def ensure_pulls_inside(inside: Kube, run: Run, tenant: Tenant) -> None:

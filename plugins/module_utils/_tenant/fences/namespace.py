@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import OURS, SETTING, TENANT_LABEL
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
-from ..._kube.ensure import ensure_applied
+from ..._kube.client import Kube
+from ..._kube.ensure import ensure_applied, ensure_patched, metadata_patch
 from ..._kube.kinds import NAMESPACE, PRIORITY_CLASS
-from ..._kube.objects import annotations_of, is_terminating, labels_of, name_of
+from ..._kube.objects import is_terminating, labels_of, name_of
 from ..._systems.vcluster.removal import belongs_to
 from ..._systems.vcluster.request import OWNER_LABEL
 from ..._systems.vcluster.values import hosts_image
@@ -74,17 +76,6 @@ def allow_bound_pods(kube: Kube, run: Run, tenant: Tenant) -> None:
     if not tenant.spec["runai"]:
         return
     wanted = {SETTING + "nodes": ",".join(sorted(tenant.spec["nodes"]))}
-
-    def attempt() -> None:
-        live = kube.get(NAMESPACE, tenant.namespace)
-        held = {key: annotations_of(live).get(key) for key in wanted}
-        if held != wanted:
-            if live and not run.check_mode:
-                kube.patch(NAMESPACE, live, {"metadata": {"annotations": wanted}})
-            run.change(
-                Subject("Namespace", tenant.namespace, f"the nodes that admit tenant {tenant.name}'s pods"),
-                held,
-                wanted,
-            )
-
-    retry_conflicts(attempt)
+    subject = Subject(NAMESPACE.name, tenant.namespace, f"the nodes that admit tenant {tenant.name}'s pods")
+    plan = partial(metadata_patch, section="annotations", wanted=wanted)
+    ensure_patched(kube, run, NAMESPACE, tenant.namespace, plan, subject)

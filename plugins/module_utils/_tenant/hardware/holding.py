@@ -10,7 +10,8 @@ from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import HELD_LABEL
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import NODE
 from ..._kube.objects import condition, labels_of, name_of
 from ..._state.hold import Hold, Holds, how_to_release
@@ -27,7 +28,7 @@ def fence_nodes(kube: Kube, run: Run, ledger: Ledger) -> None:
         marked = {name_of(node): _marks(node) for node in kube.find(NODE, labels=HELD_LABEL)}
         for node, hold in sorted(holds.items()):
             if marked.get(node) != _marks_for(hold):
-                retry_conflicts(partial(_taint, kube, step, ledger, node))
+                ensure_patched(kube, step, NODE, node, partial(_tainting, ledger, node), _subject(node))
     if run.check_mode:
         # A plan comes here several times, and finds the same differences each time.
         run.changes += [change for change in step.changes if change not in run.changes]
@@ -44,7 +45,7 @@ def open_nodes(kube: Kube, run: Run, ledger: Ledger, nodes: Collection[str]) -> 
     """End holds after `allow_opening`. The ledger goes last, or the other marks would pass for a lost hold."""
     fence_nodes(kube, run, ledger)
     for node in nodes:
-        retry_conflicts(partial(_untaint, kube, run, node))
+        ensure_patched(kube, run, NODE, node, partial(_marking, {"label": None, "taints": []}), _subject(node))
     ledger.update_holds(lambda _claims, _holds: dict.fromkeys(nodes))
 
 
@@ -64,16 +65,14 @@ def check_may_take(nodes: Collection[str], holds: Holds, own: Collection[str], *
             )
 
 
-def _taint(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
-    # The node is read first, so that this write conflicts with a release that has just opened it.
-    node, hold = kube.get(NODE, name), ledger.holds().get(name)
-    if node and hold and not hold.is_ending:
-        _set_marks(kube, run, node, _marks_for(hold))
+def _tainting(ledger: Ledger, name: str, node: Object) -> Patch | None:
+    # The ledger is read after the node, so that this write conflicts with a release that has just opened it.
+    hold = ledger.holds().get(name)
+    return _marking(_marks_for(hold), node) if hold and not hold.is_ending else None
 
 
-def _untaint(kube: Kube, run: Run, name: str) -> None:
-    if node := kube.get(NODE, name):
-        _set_marks(kube, run, node, {"label": None, "taints": []})
+def _subject(node: str) -> Subject:
+    return Subject("hold", node, f"the hold's marks on node {node}")
 
 
 def _marks_for(hold: Hold) -> Object:
@@ -86,14 +85,11 @@ def _marks(node: Object) -> Object:
     return {"label": labels_of(node).get(HELD_LABEL), "taints": taints}
 
 
-def _set_marks(kube: Kube, run: Run, node: Object, marks: Object) -> None:
-    if _marks(node) == marks:
-        return
+def _marking(marks: Object, node: Object) -> Patch | None:
     dropped = {HELD_LABEL}
     if marks["taints"] and condition(node, "Ready").get("status") == "True":
         # The node policy kept this taint on, and Kubernetes may not try to lift it again for minutes.
         dropped.add(NOT_READY)
     taints = [*(taint for taint in dig(node, "spec.taints", []) if taint["key"] not in dropped), *marks["taints"]]
-    if not run.check_mode:
-        kube.patch(NODE, node, {"metadata": {"labels": {HELD_LABEL: marks["label"]}}, "spec": {"taints": taints}})
-    run.change(Subject("hold", name_of(node), f"the hold's marks on node {name_of(node)}"), _marks(node), marks)
+    body = {"metadata": {"labels": {HELD_LABEL: marks["label"]}}, "spec": {"taints": taints}}
+    return Patch(_marks(node), marks, body) if node else None

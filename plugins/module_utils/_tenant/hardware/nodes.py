@@ -11,8 +11,9 @@ from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN, RELEASING_TAINT, SHARED_LABEL, SYNCED_LABEL, TENANT_LABEL
 from ..._core.run import Deadline, Run
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
 from ..._kube.drain import belongs_to_node, drain
+from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of, namespace_of
 from ..._kube.placement import tolerates
@@ -95,9 +96,8 @@ def _taint(key: str, tenant: str) -> Object:
 def _mark(kube: Kube, run: Run, name: str, *, taints: list[Object] | None = None, labels: Object | None = None) -> None:
     """Set our taints, some of our labels, or both."""
 
-    def attempt() -> None:
-        node = kube.get(NODE, name)
-        if node is None:
+    def plan(node: Object) -> Patch:
+        if not node:
             raise Failure(f"node {name} has just left the cluster", "take it out of tenant_nodes.")
         before: Object = {key: labels_of(node).get(key) for key in labels or {}}
         after = dict(labels or {})
@@ -107,9 +107,6 @@ def _mark(kube: Kube, run: Run, name: str, *, taints: list[Object] | None = None
             others = [taint for taint in live if taint["key"] not in (TENANT_LABEL, RELEASING_TAINT)]
             before["taints"], after["taints"] = [taint for taint in live if taint not in others], taints
             changes["spec"] = {"taints": [*others, *taints]}
-        if before != after:
-            if not run.check_mode:
-                kube.patch(NODE, node, changes)
-            run.change(NODE.subject(name), before, after)
+        return Patch(before, after, changes)
 
-    retry_conflicts(attempt)
+    ensure_patched(kube, run, NODE, name, plan)

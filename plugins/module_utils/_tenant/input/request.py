@@ -11,12 +11,13 @@ from ..._core.errors import Failure, about
 from ..._core.input import is_blank
 from ..._core.operation import secret_values
 from ..._core.run import Run
+from ..._core.variables import read_given, with_defaults
 from ..._state.tenant_record import Record
 from ..._systems.infiniband.base.pkeys import DEFAULT_RANGE, parse_range
 from ..._systems.platform.licence import LICENCE_OPTIONS
 from ..._systems.vcluster.request import check_name, default_namespace
 from .runai_variables import inherited
-from .variables import PIN, PREFIX, SETTINGS, SPEC, complaints, read_given, with_defaults
+from .variables import PIN, PREFIX, SETTINGS, SPEC, complaints
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,9 @@ def read_order(params: Object, run: Run) -> Order:
         if not is_removal:
             raise Failure(complaint)
         run.warn(complaint)
-    settings = {**with_defaults(SETTINGS, read_given(SETTINGS, variables)), "runai_site": inherited(variables)}
+    settings = {**with_defaults(SETTINGS, read_given(PREFIX, SETTINGS, variables)), "runai_site": inherited(variables)}
     settings["cluster_id"] = variables.get(PIN)
-    given = {} if is_removal else read_given(SPEC, variables)
+    given = {} if is_removal else read_given(PREFIX, SPEC, variables)
     # An answer that only brings a credential must not replace the stored settings.
     if not given.get("runai_settings"):
         given.pop("runai_settings", None)
@@ -113,7 +114,7 @@ def _still_valid(stored: Object, names: Collection[str]) -> Object:
     kept = {name: value for name, value in stored.items() if name in names}
     for name, value in kept.items():
         with about(f"a stored value is refused today, so answer {PREFIX}{name} again"):
-            read_given(SPEC, {PREFIX + name: value})
+            read_given(PREFIX, SPEC, {PREFIX + name: value})
     return kept
 
 

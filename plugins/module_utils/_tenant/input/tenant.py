@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ..._core.data import Object, dig, merge
 from ..._core.errors import Failure
 from ..._core.run import Run
+from ..._core.variables import with_defaults
 from ..._state.claim import default_department
 from ..._systems.kai.shares import amount, exceeds
 from ..._systems.vcluster import oidc
@@ -18,7 +19,7 @@ from ..hardware import packages as node_packages
 from .auto_nodes import auto_nodes_values
 from .own_scheduler import with_own_scheduler
 from .request import Order
-from .variables import PREFIX, SPEC, with_defaults
+from .variables import PREFIX, SPEC
 
 # Helm values that keep a fence up, with what the opposite would do.
 _FENCES = {

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..._core.data import Object
 from ..._core.errors import Failure, shown, suggestion
 from ..._core.input import (
     Reader,
-    is_blank,
+    as_given,
+    dns_label,
     list_of,
     mapping,
     names,
@@ -71,10 +71,6 @@ def _priority_class(what: str, name: str) -> str:
     return check_dns_name(what, name)
 
 
-def _as_given(_what: str, value: Any) -> Any:
-    return value
-
-
 def _group(what: str, group: str) -> str:
     if not group.isprintable() or len(group) > 512:
         raise Failure(f"{what} has {group[:80]!r}", "a group's name is one line of at most 512 characters.")
@@ -100,7 +96,7 @@ _STACK = {**STACK_OPTIONS, "src": {**STACK_OPTIONS["src"], "required": True}, "p
 SPEC: dict[str, tuple[Reader, Any]] = {
     "isolation": (one_of("shared", "dedicated", "private"), "shared"),
     "trusted": (switch, False),
-    "department": (lambda what, value: check_dns_label(what, text(what, value)), None),
+    "department": (dns_label, None),
     "nodes": (node_list(), []),
     "auto_nodes": (list_of(options(AUTO_NODES_OPTIONS)), []),
     "ib_pkey": (parse_pkey, None),
@@ -136,11 +132,11 @@ SPEC: dict[str, tuple[Reader, Any]] = {
 """What a tenant is. Its record keeps these."""
 
 SETTINGS: dict[str, tuple[Reader, Any]] = {
-    "name": (_as_given, None),
+    "name": (as_given, None),
     "all": (switch, False),
     "state": (one_of("present", "paused"), None),
     "confirm_delete": (text, ""),
-    "host_kubeconfig": (_as_given, None),
+    "host_kubeconfig": (as_given, None),
     "host_context": (text, None),
     "kubeconfig_dir": (text, "kubeconfigs"),
     "kubeconfig_delivery": (one_of("file", "secret"), "file"),
@@ -154,14 +150,14 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "adopt": (switch, False),
     "abandon_nodes": (node_list(), []),
     "abandon_volumes": (names(_volume_claim), []),
-    "confirm_delete_teams": (names(_as_given, separators=r"[,\n]"), []),
+    "confirm_delete_teams": (names(as_given, separators=r"[,\n]"), []),
     "cleaning_package": (read_cleaning, None),
     "oidc": (options(OIDC_OPTIONS), {}),
     "licence": (options(LICENCE_OPTIONS), {}),
     "runai_settings": (read_run_settings, {}),
     "chart": (options(CHART_OPTIONS), {}),
-    "chart_version": (_as_given, None),
-    "kubernetes_version": (_as_given, None),
+    "chart_version": (as_given, None),
+    "kubernetes_version": (as_given, None),
     "image_registry": (text, ""),
     "helm_binary": (text, "helm"),
     "wait": (switch, True),
@@ -188,16 +184,3 @@ def complaints(variables: Mapping[str, Any]) -> str:
         for name in sorted(variables.keys() - {*known, *INHERITED, PIN, MISTAKES})
     ]
     return " ".join([*unknown, *variables.get(MISTAKES, ())])
-
-
-def read_given(table: Mapping[str, tuple[Reader, Any]], variables: Mapping[str, Any]) -> Object:
-    """The table's variables that have a value, without their prefix."""
-    return {
-        name: read(PREFIX + name, variables[PREFIX + name])
-        for name, (read, _default) in table.items()
-        if not is_blank(variables.get(PREFIX + name))
-    }
-
-
-def with_defaults(table: Mapping[str, tuple[Reader, Any]], given: Object) -> Object:
-    return {name: given.get(name, default) for name, (_read, default) in table.items()}

@@ -15,8 +15,9 @@ from awxkit.api.pages.api import EXPORTABLE_RESOURCES
 from awxkit.api.utils import freeze
 from awxkit.yaml_file import Loader
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.variables import read_given
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.runai.options import with_environment
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import SETTINGS, SPEC, read_given
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS, SPEC
 from tests.support.awx import DEFINITIONS, inject, questions
 from tests.support.running import ROOT, call
 
@@ -71,7 +72,7 @@ def test_every_tenant_question_and_choice_is_one_that_the_role_takes():
     for variable, question in questions(TEMPLATES["Onboard a tenant"]).items():
         assert variable.removeprefix("tenant_") in table
         for choice in question.get("choices", []):
-            assert len(read_given(table, {variable: choice})) == 1
+            assert len(read_given(PREFIX, table, {variable: choice})) == 1
 
 
 @pytest.mark.parametrize("name", DEFINITIONS["credential_types"])

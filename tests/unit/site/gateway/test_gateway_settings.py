@@ -119,7 +119,7 @@ def test_a_certificate_and_key_may_be_files_from_windows(tmp_path):
         ({"region": {"routes": [ROUTE] * 201}}, "the limit is 200"),
         ({"route": {"host": "login.gw.test"}}, "the login's own host"),
         ({"route": {"host": "app.example.com"}}, "would never get the login's cookie"),
-        ({"route": {"groups": None}}, "lacks groups"),
+        ({"route": {"groups": None}}, "has no groups"),
         ({"route": {"groups": [" "]}}, "groups is empty"),
         ({"route": {"groups": ["a,b"]}}, "cannot hold a comma"),
         ({"route": {"groups": ["a\nb"]}}, "control character"),

@@ -69,4 +69,4 @@ def test_the_environments_login_goes_only_to_its_own_control_plane():
 )
 def test_a_setting_that_could_not_be_honoured_is_refused(variables, expected):
     with pytest.raises(Failure, match=expected):
-        role_settings(variables, Run())
+        role_settings({f"runai_{name}": value for name, value in variables.items()}, Run())

@@ -6,13 +6,9 @@ import yaml
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import load_document, load_documents, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure, without_long_words
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.quantity import duration_seconds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.variables import read_given, with_defaults
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.request import vcluster_request
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import (
-    SETTINGS,
-    SPEC,
-    read_given,
-    with_defaults,
-)
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS, SPEC
 from tests.support.running import ROOT
 
 ALL = {**SPEC, **SETTINGS}
@@ -20,7 +16,7 @@ LEADS = "CN=leads,OU=Groups,DC=example"
 
 
 def read(name, value):
-    return read_given({**SETTINGS, **SPEC}, {f"tenant_{name}": value}).get(name)
+    return read_given(PREFIX, {**SETTINGS, **SPEC}, {f"tenant_{name}": value}).get(name)
 
 
 @pytest.mark.parametrize(

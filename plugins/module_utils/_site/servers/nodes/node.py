@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Callable
 
 from ...._core.data import Object, dig
 from ...._core.errors import Failure
 from ...._core.names import CONTROL_PLANES, CORDONED, DOMAIN, checked_labels
 from ...._core.run import Deadline, Run, Subject
-from ...._kube.client import ApiError, Kube, retry_conflicts
+from ...._kube.client import ApiError, Kube
 from ...._kube.drain import belongs_to_node, drain, running_pods
-from ...._kube.ensure import ensure_deleted
+from ...._kube.ensure import Patch, ensure_deleted, ensure_patched
 from ...._kube.kinds import NODE, POD
 from ...._kube.objects import annotations_of, condition, full_name, labels_of
 from ...._kube.wait import Wait, still_there
@@ -52,22 +53,17 @@ def ensure_node(
         is_done = not must_be_ready or state.get("status") == "True"
         return None if is_done else f"not Ready: {state.get('message', 'no report yet')}"
 
-    def mark() -> None:
-        node = kube.get(NODE, name)
-        if node:
-            _ensure_marks(kube, run, node, labels, taints)
-        else:
-            run.change(NODE.subject(name), None, {"labels": labels, "taints": taints})
-
     wait = Wait(run, f"Node {name}", deadline, lambda: "See journalctl -u kubelet on the machine, then run again.")
     if not run.check_mode:
         wait.watch(kube, NODE, None, lambda nodes: missing(nodes, False), name=name)
-    retry_conflicts(mark)
+    ensure_patched(kube, run, NODE, name, partial(_marking, run, labels, taints))
     if wait_ready and not run.check_mode:
         wait.watch(kube, NODE, None, lambda nodes: missing(nodes, True), name=name)
 
 
-def _ensure_marks(kube: Kube, run: Run, node: Object, labels: Mapping[str, str], taints: Sequence[Object]) -> None:
+def _marking(run: Run, labels: Mapping[str, str], taints: Sequence[Object], node: Object) -> Patch:
+    if not node:
+        return Patch(None, {"labels": labels, "taints": taints}, {})
     name, annotations = node["metadata"]["name"], annotations_of(node)
     keys = {"labels": sorted(labels), "taints": sorted({taint["key"] for taint in taints})}
     owned = _owned_keys(annotations.get(_OWNED, ""))
@@ -88,18 +84,14 @@ def _ensure_marks(kube: Kube, run: Run, node: Object, labels: Mapping[str, str],
     }
     if CONTROL_PLANES in labels and dig(node, "status.capacity", {}).get("nvidia.com/gpu", "0") != "0":
         run.warn(f"Node {name} has GPUs and is marked for tenant control planes, which belong on CPU-only nodes.")
-    if before == after:
-        return
-    if not run.check_mode:
-        metadata = {
-            "labels": {**dict.fromkeys(label_keys), **labels},
-            "annotations": {_OWNED: json.dumps(keys), CORDONED: None},
-        }
-        spec: Object = {"taints": [*(taint for taint in live_taints if taint["key"] not in taint_keys), *taints]}
-        if CORDONED in annotations:
-            spec["unschedulable"] = None
-        kube.patch(NODE, node, {"metadata": metadata, "spec": spec})
-    run.change(NODE.subject(name), before, after)
+    metadata = {
+        "labels": {**dict.fromkeys(label_keys), **labels},
+        "annotations": {_OWNED: json.dumps(keys), CORDONED: None},
+    }
+    spec: Object = {"taints": [*(taint for taint in live_taints if taint["key"] not in taint_keys), *taints]}
+    if CORDONED in annotations:
+        spec["unschedulable"] = None
+    return Patch(before, after, {"metadata": metadata, "spec": spec})
 
 
 def _owned_keys(text: str) -> dict[str, list[str]]:
@@ -116,7 +108,7 @@ def _plain(taint: Object) -> Object:
 
 def remove_node(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:
     if kube.get(NODE, name):
-        retry_conflicts(lambda: _cordon(kube, run, name))
+        _cordon(kube, run, name)
         drain(kube, run, [name], lambda pod: not belongs_to_node(pod), deadline)
         ensure_deleted(kube, run, NODE, kube.get(NODE, name))
 
@@ -124,7 +116,7 @@ def remove_node(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:
 def force_out_node(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:
     """A tenant can refuse any of these steps by admission, and must not keep the machine that way."""
     steps: dict[str, Callable[[], None]] = {
-        "cordoned": lambda: retry_conflicts(lambda: _cordon(kube, run, name)),
+        "cordoned": lambda: _cordon(kube, run, name),
         "drained": lambda: _delete_pods(kube, run, name, Deadline(min(_FORCED_DRAIN_SECONDS, deadline.remaining))),
         "deleted": lambda: ensure_deleted(kube, run, NODE, kube.get(NODE, name)),
     }
@@ -138,11 +130,9 @@ def force_out_node(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:
 
 
 def _cordon(kube: Kube, run: Run, name: str) -> None:
-    node = kube.get(NODE, name)
-    if node and not dig(node, "spec.unschedulable"):
-        if not run.check_mode:
-            kube.patch(NODE, node, {"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": True}})
-        run.change(NODE.subject(name), {"unschedulable": False}, {"unschedulable": True})
+    body = {"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": True}}
+    patch = Patch({"unschedulable": False}, {"unschedulable": True}, body)
+    ensure_patched(kube, run, NODE, name, lambda node: patch if node and not dig(node, "spec.unschedulable") else None)
 
 
 def _delete_pods(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:

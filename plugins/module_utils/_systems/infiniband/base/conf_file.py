@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 
-class Settings:
+class ConfFile:
     """Lines of `key value`, as in opensm.conf. The last of several lines for one key counts."""
 
     _SEPARATOR = " "
@@ -56,7 +56,7 @@ class Settings:
         self._lines.insert(index, line + self._newline)
 
 
-class IniSettings(Settings):
+class IniSettings(ConfFile):
     """Lines of `key = value` in sections, as in gv.cfg. Without a section, a key is looked for in all."""
 
     _SEPARATOR = " = "

@@ -13,7 +13,7 @@ from ...._core.errors import Failure
 from ...._core.run import Deadline, Run, Subject
 from ...._kube.wait import Wait, listed
 from ..base import files
-from ..base.conf_file import Settings, number
+from ..base.conf_file import ConfFile, number
 from ..base.guids import format_guid, some_guids
 from ..base.model import Partitions, Port
 from ..base.pkeys import DEFAULT_PARTITION, FULL_MEMBER_BIT
@@ -27,7 +27,7 @@ class OpenSM:
 
     def __init__(self, folder: Path, params: Object, run: Run) -> None:
         self._run, self._seconds, self._pid_file = run, params["timeout"], params.get("pid_file")
-        self._settings = Settings(files.read(folder / "opensm.conf") or "")
+        self._settings = ConfFile(files.read(folder / "opensm.conf") or "")
         self._path = folder / (self._settings.get("partition_config_file") or "partitions.conf")
         self._text = files.read(self._path)
         self._diags = Diags(params.get("diags_dir"), number(self._settings.get("m_key")) or 0, self._seconds)

@@ -4,45 +4,31 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import importlib.util
-import itertools
-import random
 import re
-import sys
-import time
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...._core.contact import Contact, is_transient_status
 from ...._core.data import Object
 from ...._core.errors import Failure
+from ...._core.rest import NoReply, Session, Transient, retry_transient
 from ...._core.run import Run
-
-with contextlib.suppress(ImportError):
-    import requests
-
-_CONNECT_SECONDS = 5
-_LONGEST_PAUSE = 5
-
-
-class _Transient(Failure):
-    pass
 
 
 class Client:
     def __init__(self, params: Object, run: Run, before_write: Callable[[], None] = lambda: None) -> None:
-        if importlib.util.find_spec("requests") is None:
-            raise Failure("UFM's REST API needs requests.", f"To install: {sys.executable} -m pip install requests")
         given = {key: value for key, value in params.items() if key.startswith("ufm_") and value not in (None, "")}
         _check_login(given)
         self.url = _origin(given.get("ufm_url", ""))
-        self._base = self.url + ("/ufmRestV3" if "ufm_token" in given else "/ufmRest")
-        self._seconds = max(params["timeout"], 30)
-        self._verify = given.get("ufm_ca_cert", True) if given["ufm_validate_certs"] else False
-        if not self._verify:
+        self._root = "/ufmRestV3" if "ufm_token" in given else "/ufmRest"
+        verify = given.get("ufm_ca_cert", True) if given["ufm_validate_certs"] else False
+        if not verify:
             run.warn(f"The certificate of {self.url} is not verified; set ufm_ca_cert and ufm_validate_certs.")
-        self._session = _session(given, run)
+        cert = given.get("ufm_client_cert")
+        pair = (cert, given.get("ufm_client_key", cert)) if cert else None
+        self._session, self._login = Session(self.url, verify, max(params["timeout"], 30), pair), _login(given, run)
         self._run, self._before_write = run, before_write
         self._contact, self._recovery_seconds = Contact(run, self.url), params["timeout"]
 
@@ -64,39 +50,20 @@ class Client:
 
     def _send(self, method: str, path: str, body: Object | None, tolerate: Collection[int]) -> Any:
         """Every call states a result, not a step, so each can be repeated."""
-        start, tries = time.monotonic(), itertools.count(1)
-        while True:
-            try:
-                return self._send_once(method, path, body, tolerate)
-            except _Transient as failure:
-                retry_budget, number = self._contact.retry_budget(self._recovery_seconds), next(tries)
-                if time.monotonic() - start >= retry_budget:
-                    raise
-                if number % 5 == 0 and self._contact.has_answered:
-                    self._run.progress(f"trying again: {failure}")
-                time.sleep(random.uniform(0.5, 1) * min(0.1 * 2 ** min(number, 10), retry_budget / 4, _LONGEST_PAUSE))
+        attempt = partial(self._send_once, method, path, body, tolerate)
+        return retry_transient(self._run, attempt, lambda: self._contact.retry_budget(self._recovery_seconds))
 
     def _send_once(self, method: str, path: str, body: Object | None, tolerate: Collection[int]) -> Any:
         if method != "GET":
             self._before_write()
         try:
-            response = self._session.request(
-                method,
-                self._base + path,
-                json=body,
-                verify=self._verify,
-                timeout=(_CONNECT_SECONDS, self._seconds),
-                allow_redirects=False,
-            )
-        except OSError as error:
-            cause = " ".join(str(error).rpartition("Caused by ")[2].split())[:300]
-            untrusted = isinstance(error, requests.exceptions.SSLError)
-            fix = (
-                "Check ufm_ca_cert, the host name and any client certificate." if untrusted else "Check that it is up."
-            )
+            response = self._session.send(method, self._root + path, body, {"Authorization": self._login})
+        except NoReply as error:
+            trust = "Check ufm_ca_cert, the host name and any client certificate."
             # A handshake that is cut short is a dropped connection like any other.
-            kind = Failure if untrusted and "EOF" not in cause else _Transient
-            raise kind(f"cannot reach UFM at {self.url}: {cause}. {fix}") from None
+            kind = Failure if error.is_tls_error and "EOF" not in str(error) else Transient
+            fix = trust if error.is_tls_error else "Check that it is up."
+            raise kind(f"cannot reach UFM at {self.url}: {str(error)[:300]}.", fix) from None
         self._contact.note_answer()
         status = response.status_code
         if status // 100 == 2 or status in tolerate:
@@ -105,8 +72,8 @@ class Client:
         # A reply about the manager's settings may hold its keys.
         detail = "" if refused or path.startswith("/app/") else f" {' '.join(response.text.split())[:200]}"
         fix = "Check the login and its rights." if refused else "See UFM's log."
-        kind = _Transient if is_transient_status(status) else Failure
-        raise kind(f"UFM at {self.url} answered {method} {path[:80]} with {status}{detail}. {fix}")
+        kind = Transient if is_transient_status(status) else Failure
+        raise kind(f"UFM at {self.url} answered {method} {path[:80]} with {status}{detail}.", fix)
 
 
 def _origin(url: str) -> str:
@@ -127,20 +94,10 @@ def _check_login(given: Object) -> None:
             raise Failure(f"{name} does not name a file on the machine that calls UFM", "correct the path.")
 
 
-def _session(given: Object, run: Run) -> Any:
-    session = requests.Session()
+def _login(given: Object, run: Run) -> str | None:
+    """Return the Authorization header. UFM takes a token as it is, under Basic."""
     credential = given.get("ufm_token", "").strip()
     if "ufm_username" in given:
-        login = f"{given['ufm_username']}:{given['ufm_password']}".encode()
-        credential = base64.b64encode(login).decode()
-    if "ufm_client_cert" in given:
-        session.cert = (given["ufm_client_cert"], given.get("ufm_client_key", given["ufm_client_cert"]))
+        credential = base64.b64encode(f"{given['ufm_username']}:{given['ufm_password']}".encode()).decode()
     run.conceal(credential)
-
-    def authorize(request: Any) -> Any:
-        # A token goes as it is, under Basic. Without this hook, requests would send a login from ~/.netrc.
-        request.headers.update({"Authorization": f"Basic {credential}"} if credential else {})
-        return request
-
-    session.auth = authorize
-    return session
+    return f"Basic {credential}" if credential else None

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..._core import input as read
 from ..._core.data import Object
-from ..._core.errors import Failure, suggestion
+from ..._core.errors import Failure
 from ..._core.input import matching, optional
 from ..._core.names import check_dns_name, checked_labels
 from ..._core.run import Deadline
+from ..._core.variables import Variables, read_variables
 from ..._helm.chart import CHART_OPTIONS
 
 _TOLERATION = {
@@ -24,19 +25,13 @@ _TOLERATION = {
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A role's variables by their names without its prefix."""
-
-    role: str
-    values: Object = field(repr=False)
-
-    def __getitem__(self, name: str) -> Any:
-        return self.values[name]
+class RoleVariables(Variables):
+    """Adds what every role that installs a chart has: a name, a state and a timeout."""
 
     @property
     def release(self) -> str:
-        """Also the name of its namespace and its Stack."""
-        return self.role.replace("_", "-")
+        """Return the name of its Helm release, which is also that of its namespace and its Stack."""
+        return self.prefix.removesuffix("_").replace("_", "-")
 
     @property
     def is_present(self) -> bool:
@@ -47,24 +42,21 @@ class Settings:
 
     def check_confirmed(self, loss: str = "") -> None:
         if not self.is_present and self["confirm_delete"] != self.release:
-            raise Failure("removal needs a confirmation", f"set {self.role}_confirm_delete={self.release}. {loss}")
+            raise Failure("removal needs a confirmation", f"set {self.prefix}confirm_delete={self.release}. {loss}")
 
 
-def read_settings(
+def read_role_variables(
     role: str, readers: Mapping[str, read.Reader], variables: Mapping[str, Any], *, without: Collection[str] = ()
-) -> Settings:
+) -> RoleVariables:
     wanted = {name: reader for name, reader in {**_COMMON, **readers}.items() if name not in without}
-    known = {f"{role}_{name}": (name, reader) for name, reader in wanted.items()}
-    for variable in sorted(variables.keys() - known.keys()):
-        raise Failure(f"{variable} is not a variable of this role.", suggestion(variable, known))
-    return Settings(role, {name: reader(each, variables.get(each)) for each, (name, reader) in known.items()})
+    return RoleVariables(f"{role}_", read_variables(f"{role}_", wanted, variables).values)
 
 
 def tolerating(*keys: str) -> list[Object]:
     return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in dict.fromkeys(keys)]
 
 
-def plan(settings: Settings, helm_values: Object, *, prefix: str = "") -> Object:
+def plan(settings: RoleVariables, helm_values: Object, *, prefix: str = "") -> Object:
     """What the role passes on to stack_instance. The user's values and the chart's login go round it, unseen."""
     return {
         "state": settings["state"],

@@ -1,4 +1,4 @@
-"""Internal: one HTTPS exchange with a Run:ai control plane, and whether its failure may pass."""
+"""Internal: tell Run:ai's own replies from a proxy's, and transient failures from lasting ones."""
 
 from __future__ import annotations
 
@@ -6,24 +6,16 @@ import contextlib
 import re
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.input import certificates
+from ..._core.rest import NoReply, Session, Transient
 from ..._core.run import Run
 from ..._core.scratch import scratch_folder
 from .options import dialled_origin, origin
 
-with contextlib.suppress(ImportError):
-    import requests
-
-_CONNECT_SECONDS = 10
 _REPLY_SECONDS = 60
-
-
-class Unavailable(Failure):
-    """The request may or may not have been carried out, and a later one may succeed."""
 
 
 class Untrusted(Failure):
@@ -38,46 +30,34 @@ class Reply:
     body: Any
 
 
-class Transport:
+class Exchange:
     def __init__(self, given: Object, run: Run) -> None:
-        self._run = run
-        self.url = self._base = origin(given.get("runai_url", ""))
-        self._exits = contextlib.ExitStack()
-        self._verify: str | bool = given.get("runai_validate_certs", True)
-        if not self._verify:
+        self._run, self._exits = run, contextlib.ExitStack()
+        self.url, verify = origin(given.get("runai_url", "")), given.get("runai_validate_certs", True)
+        if not verify:
             run.warn(f"The certificate of {self.url} is not verified; set runai_ca_cert and runai_validate_certs.")
         elif "runai_ca_cert" in given:
-            self._verify = self._as_file(certificates("runai_ca_cert", given["runai_ca_cert"]))
-        self._session = self._exits.enter_context(requests.Session())
-        # Without this hook, requests would replace the token with a login from ~/.netrc.
-        self._session.auth = lambda request: request
+            verify = self._as_file(certificates("runai_ca_cert", given["runai_ca_cert"]))
+        self._session = self._exits.enter_context(Session(self.url, verify, _REPLY_SECONDS))
         if "runai_address" in given:
-            self._dial(given["runai_address"])
+            self._session.dial(dialled_origin(self.url, given["runai_address"]))
 
     def close(self) -> None:
         self._exits.close()
 
     def send(self, method: str, path: str, body: Any = None, query: Object | None = None, token: str = "") -> Reply:
+        headers = {"Accept": "application/json", "Authorization": f"Bearer {token}" if token else None}
         try:
-            response = self._session.request(
-                method,
-                self._base + path,
-                json=body,
-                params=query,
-                headers={"Accept": "application/json", "Authorization": f"Bearer {token}" if token else None},
-                verify=self._verify,
-                timeout=(_CONNECT_SECONDS, _REPLY_SECONDS),
-                allow_redirects=False,
-            )
-        except OSError as error:
-            raise self._unreachable(error) from None
+            response = self._session.send(method, path, body, headers, query)
+        except NoReply as error:
+            raise self._unreachable(str(error)) from None
         status = response.status_code
         try:
             reply = Reply(status, response.json() if response.content or status not in (202, 204, 401) else None)
         except ValueError:
             raise self._not_the_api(f"{method} {path}", status, response.text) from None
         if status == 429 or status >= 500:
-            raise Unavailable(f"{self.describe(method, path, reply)}.", "See the pods in namespace runai-backend.")
+            raise Transient(f"{self.describe(method, path, reply)}.", "See the pods in namespace runai-backend.")
         return reply
 
     def describe(self, method: str, path: str, reply: Reply) -> str:
@@ -85,8 +65,7 @@ class Transport:
         reason = self._quote(" ".join(str(body[key]) for key in ("message", "details") if body.get(key)))
         return f"Run:ai at {self.url} answered {method} {path} with {reply.status}" + (f" ({reason})" if reason else "")
 
-    def _unreachable(self, error: OSError) -> Failure:
-        text = str(error).rpartition("Caused by ")[2]
+    def _unreachable(self, text: str) -> Failure:
         distrust = re.search(r"certificate verify failed: ([^(]*)|(hostname .* doesn't match[^\")]*)", text)
         if distrust:
             return Untrusted(
@@ -94,16 +73,16 @@ class Transport:
                 "Set runai_ca_cert to the authority that signed it, and runai_url to a name that it holds.",
             )
         cause = self._quote(re.sub(r"<[^>]*>[:,]? ?", "", text))
-        return Unavailable(f"no reply from Run:ai at {self.url}: {cause}.", "Check runai_url and that it is up.")
+        return Transient(f"no reply from Run:ai at {self.url}: {cause}.", "Check runai_url and that it is up.")
 
     def _not_the_api(self, request: str, status: int, text: str) -> Failure:
         title = re.search(r"(?i)<title>([^<]*)", text[:4096])
         page = f"the page '{self._quote(title[1])}'" if title else "something else"
         # An ingress controller sends such pages until the API is up. A redirect or a refusal will stay.
-        kind = Unavailable if status // 100 in (2, 5) or status in (404, 408, 429) else Failure
+        kind = Transient if status // 100 in (2, 5) or status in (404, 408, 429) else Failure
         return kind(
-            f"{self.url} answered {request} with {status} and {page}, not with Run:ai's JSON. "
-            "Check runai_url, and any ingress or proxy in front of the control plane."
+            f"{self.url} answered {request} with {status} and {page}, not with Run:ai's JSON.",
+            "Check runai_url, and any ingress or proxy in front of the control plane.",
         )
 
     def _quote(self, text: str) -> str:
@@ -114,10 +93,3 @@ class Transport:
         path = self._exits.enter_context(scratch_folder()) / "ca.pem"
         path.write_text(pem)
         return str(path)
-
-    def _dial(self, address: str) -> None:
-        """Connect there, with no proxy, but ask for and verify the URL's own name."""
-        self._base, own = dialled_origin(self.url, address), urlsplit(self.url)
-        self._session.trust_env = False
-        self._session.headers["Host"] = own.netloc
-        self._session.get_adapter(self._base).poolmanager.connection_pool_kw["server_hostname"] = own.hostname
