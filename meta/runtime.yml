@@ -3,24 +3,20 @@ action_groups:
   kube:
     - cluster_node
     - gpu_operator_info
-    - gpu_operator_setup
     - host_cluster_info
     - ib_membership
     - ib_membership_info
-    - identity_gateway_setup
     - kai_queue
     - kai_queue_info
     - kai_scheduler_info
-    - kai_scheduler_setup
     - node_move
     - node_package
     - node_package_info
     - node_plan_info
     - node_release
     - node_token
-    - nodewright_setup
     - runai_cluster
-    - runai_setup
+    - site_install
     - stack_instance
     - stack_instance_info
     - tenant
@@ -28,7 +24,6 @@ action_groups:
     - tenant_info
     - tenant_upgrade
     - vcluster_platform_info
-    - vcluster_platform_setup
     - vcluster_tenant
     - vcluster_tenant_info
   runai:

@@ -49,7 +49,6 @@ attributes:
 requirements:
   - pyyaml
   - requests
-  - tenacity
 notes:
   - Each C(runai_) option falls back to the variable of its name in capitals, such as E(RUNAI_URL). A task whose
     O(runai_url) differs from E(RUNAI_URL) takes nothing from those variables.

@@ -279,11 +279,10 @@ from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Deadline, Run
 from ..module_utils._helm.program import HELM_OPTIONS, helm_for
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._stack.api import STACK_OPTIONS, ensure_stack, load_stack, remove_stack
+from ..module_utils._stack.api import REMOVAL_SECONDS, ensure_stack, load_stack, remove_stack, warn_of_leftovers
 from ..module_utils._stack.on_platform.engine import PLATFORM_OPTIONS, ensure_on_platform, remove_from_platform
-from ..module_utils._stack.request import stack_request
+from ..module_utils._stack.request import STACK_OPTIONS, stack_request
 
-REMOVAL_SECONDS = 1800
 OPTIONS = {
     **CONNECTION_OPTIONS,
     **HELM_OPTIONS,
@@ -308,8 +307,7 @@ def manage(params: Object, run: Run) -> Object:
                 remove_from_platform(kube, run, request, params["project"], deadline)
                 return {}
             kept = remove_stack(kube, helm, run, request.name, deadline, request.parallelism, request.confirm_delete)
-            if kept:
-                run.warn(f"Stack {request.name} leaves {', '.join(kept)}, which an upgrade kept; delete each by hand.")
+            warn_of_leftovers(run, request.name, kept)
             return {"kept": kept}
         if on_platform:
             report = ensure_on_platform(kube, run, request, params["project"], params["destination"] or {})

@@ -1,10 +1,14 @@
-"""The three tasks of an installing role, without the seconds that Ansible takes; and putting the lab back."""
+"""An installing role's task, without the seconds that Ansible takes; and putting the lab back."""
 
+import pytest
 import yaml
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import merge
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Deadline
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gpu_operator import values as gpu
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.installer.variables import read_role_variables
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.installer.variables import (
+    RoleVariables,
+    read_role_variables,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler import values as kai
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.nodewright import steps as nodewright
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.platform import values as platform
@@ -13,6 +17,7 @@ from tests.support.running import ROOT
 
 ROLES = {"gpu_operator": gpu, "kai_scheduler": kai, "nodewright": nodewright, "vcluster_platform": platform}
 PLATFORM = {"host": "platform.example.com", "admin_password": "correct horse battery"}
+PARTS = {"gpu_operator": "GPU Operator", "kai_scheduler": "KAI Scheduler", "vcluster_platform": "vCluster Platform"}
 LEFT_BY_CHARTS = {
     "gpu_operator": ["crd/clusterpolicies.nvidia.com", "namespace/gpu-operator"],
     "kai_scheduler": [f"crd/{plural}.kai.scheduler" for plural in ("configs", "schedulingshards", "topologies")],
@@ -31,31 +36,14 @@ class Role:
         self._usual = {"chart": lab_chart(lab), "timeout": 120, **usual}
         self._connection = {"kubeconfig": kubeconfig} if kubeconfig else {}
 
-    def attempt(self, check_mode=False, patience=None, **given):
-        """The tasks' results as one. `patience` shortens only the wait for health."""
-        settings, common = self._usual | given, {"check_mode": check_mode, **self._connection}
-        setup, variables = f"{self._role}_setup", variables_of(self._role, **settings)
-        results = [plan := self._modules.attempt(setup, step="before", variables=variables, **common)]
-        if not plan.get("failed"):
-            override = {
-                "task": "chart",
-                "chart": settings["chart"] | {"version": plan["version"]},
-                "values": merge(plan["helm_values"], settings.get("values", {})),
-                "refresh_crds": plan.get("upgrade_crds", False),
-                "disable_openapi_validation": "upgrade_crds" in plan,
-            }
-            passed = {key: plan[key] for key in ("state", "adopt", "task_timeout")}
-            src = ROOT / "roles" / self._role / "files/stack.yaml"
-            options = {"name": self._release, "src": src, "overrides": [override], **passed, **common}
-            results.append(self._modules.attempt("stack_instance", **options))
-        if not results[-1].get("failed"):
-            variables[f"{self._role}_timeout"] = patience or settings["timeout"]
-            options = {"variables": variables, "stack_changed": results[-1]["changed"], **common}
-            results.append(self._modules.attempt(setup, step="after", **options))
-        joined = {
-            key: [item for each in results for item in each.get(key, [])] for key in ("diff", "warnings", "progress")
-        }
-        return results[-1] | joined | {"changed": any(each["changed"] for each in results)}
+    def attempt(self, check_mode=False, health_seconds=None, **given):
+        """`health_seconds` shortens only the wait for health."""
+        variables = variables_of(self._role, **self._usual | given)
+        options = {"part": PARTS[self._role], "src": ROOT / "roles" / self._role / "files", "variables": variables}
+        with pytest.MonkeyPatch.context() as patch:
+            if health_seconds:
+                patch.setattr(RoleVariables, "deadline", lambda _self: Deadline(health_seconds))
+            return self._modules.attempt("site_install", check_mode=check_mode, **options, **self._connection)
 
     def run(self, **given):
         result = self.attempt(**given)

@@ -5,6 +5,7 @@ import json
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import SECRET
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import secret_data
 from tests.support.runai import Runai
+from tests.support.running import ROOT
 
 PASSWORD, TOKEN = "Central-password-1", "the-registry-token"
 REPOSITORIES = (
@@ -46,7 +47,14 @@ class RunaiRole:
 
     def _call(self, how, check_mode=False, kubeconfig=None, **given):
         connection = {"kubeconfig": kubeconfig} if kubeconfig else {}
-        return how("runai_setup", check_mode=check_mode, variables=self.variables(**given), **connection)
+        return how(
+            "site_install",
+            part="Run:ai",
+            src=ROOT / "roles/runai/files",
+            check_mode=check_mode,
+            variables=self.variables(**given),
+            **connection,
+        )
 
     def attempt(self, **given):
         return self._call(self._modules.attempt, **given)

@@ -103,7 +103,9 @@ def to_quoted_yaml(data: Any) -> str:
     """YAML for Go programs, whose parser would read unquoted text such as 1e3 or y as another type."""
 
     class Dumper(yaml.SafeDumper):
-        pass
+        # Equal data must give equal text, since a Stack's digest hashes it.
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
 
     Dumper.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"'))
     return yaml.dump(data, Dumper=Dumper)

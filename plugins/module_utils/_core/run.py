@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable
@@ -66,6 +67,15 @@ class Run:
         """Record a difference, and say whether to make the write that removes it."""
         self.changes.append(Change(subject, before, after, disrupts, destroys))
         return not self.check_mode
+
+    @contextlib.contextmanager
+    def part(self) -> Iterator[Run]:
+        """Yield a run for a step that must tell its own changes from earlier ones."""
+        own = replace(self, changes=[])
+        try:
+            yield own
+        finally:
+            self.changes += own.changes
 
     def rehearsal(self) -> Run:
         """A run that finds the same changes and refusals, and writes nothing."""

@@ -1,12 +1,14 @@
-"""Internal: the way in to Stacks, for the modules and for onboarding. All of it uses the native engine."""
+"""Internal: the one way in to the native engine, for modules, roles and tenants alike."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from .._core import input as read
 from .._core.errors import Failure
 from .._core.names import check_dns_label
+from .._core.operation import secret_values
 from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._kube.client import Kube
@@ -17,18 +19,8 @@ from .removal import remove_instance
 from .report import Report
 from .request import STACK_OPTIONS, stack_request
 from .stack import Library, Stack, build_stack, check_references
-from .state import instance_names
 
-__all__ = [
-    "STACK_OPTIONS",
-    "Report",
-    "Stack",
-    "ensure_stack",
-    "instance_names",
-    "load_stack",
-    "plan_stack",
-    "remove_stack",
-]
+REMOVAL_SECONDS = 1800
 
 
 def load_stack(
@@ -38,13 +30,14 @@ def load_stack(
     sensitive: Collection[str] = (),
     kube: Kube | None = None,
 ) -> Stack:
-    """Read and check a Stack from options that have passed STACK_OPTIONS, without Helm or a cluster.
+    """Read and check a Stack from the options of stack_instance, without Helm or a cluster.
 
     `unknown` names parameters whose values are not known yet; such a Stack can be planned, but not installed.
     `sensitive` names parameters to hide like passwords. With `kube`, a template_ref without src is read from there.
     The Stack has `parameters` (each with a `variable`) and `published` (by name, each with `sensitive`).
     """
-    request = stack_request(options)
+    given = {name: value for name, value in options.items() if name in STACK_OPTIONS}
+    request = stack_request(read.options(STACK_OPTIONS)("the Stack", given))
     if request.src:
         documents = read_documents(request.src)
     elif request.template_ref and kube:
@@ -57,20 +50,14 @@ def load_stack(
     return stack
 
 
-def plan_stack(helm: Helm, run: Run, stack: Stack) -> Report:
-    """The plan for a cluster that does not exist yet, with every refusal that rendering can find.
+def ensure_stack(kube: Kube | None, helm: Helm, run: Run, stack: Stack) -> Report:
+    """Bring an instance to Healthy, or raise. In check mode, plan that.
 
-    Helm only renders, so any cluster's will do. The changes are recorded only in check mode.
+    Without a client, it plans for a cluster that does not exist yet, and any cluster's Helm will do.
     """
-    return native.plan_new(helm, run, stack)
-
-
-def ensure_stack(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
-    """Bring the instance to Healthy or raise; in check mode, plan that.
-
-    The report has `outputs` (all that are known), and the names of the `sensitive` and the `unknown` ones.
-    Its `result()` is safe to show.
-    """
+    run.conceal(*secret_values(STACK_OPTIONS, vars(stack.request)))
+    if kube is None:
+        return native.plan_new(helm, run, stack)
     if stack.unknown and not run.check_mode:
         raise Failure(f"parameters {', '.join(sorted(stack.unknown))} have no value yet.")
     return native.ensure(kube, helm, run, stack)
@@ -90,3 +77,8 @@ def remove_stack(
     Of the objects that upgrades kept, only the confirmed ones go. The names of the others are returned.
     """
     return remove_instance(kube, helm, run, check_dns_label("name", name), deadline, parallelism, confirmed)
+
+
+def warn_of_leftovers(run: Run, name: str, kept: list[str]) -> None:
+    if kept:
+        run.warn(f"Stack {name} leaves {', '.join(kept)}, which an upgrade kept; delete each by hand.")

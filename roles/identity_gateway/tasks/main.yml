@@ -1,5 +1,6 @@
 - name: Install or remove the central gateway and its regions
-  gpufleet.tenancy.identity_gateway_setup:
+  gpufleet.tenancy.site_install:
+    part: Identity gateway
     kubeconfig: "{{ identity_gateway_kubeconfig | default(omit, true) }}"
     context: "{{ identity_gateway_context | default(omit, true) }}"
     src: "{{ role_path }}/files"

@@ -1,7 +1,9 @@
 - name: Install or remove the Run:ai environment
-  gpufleet.tenancy.runai_setup:
+  gpufleet.tenancy.site_install:
+    part: Run:ai
     kubeconfig: "{{ runai_kubeconfig | default(omit, true) }}"
     context: "{{ runai_context | default(omit, true) }}"
+    src: "{{ role_path }}/files"
     variables: "{{ __runai_variables }}"
   register: __runai_result
 

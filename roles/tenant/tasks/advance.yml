@@ -10,9 +10,7 @@
     search_path: ["{{ '.' | realpath }}", "{{ inventory_dir | default('', true) }}", "{{ playbook_dir }}"]
     machines: >-
       {{ groups.all | difference(groups.get('tenants', []) + groups.get('control_plane', []) + groups.get('workers', [])) }}
-    fabric:
-      backend: "{{ ib_fabric_backend | default(none) }}"
-      pkey_range: "{{ ib_fabric_pkey_range | default(none) }}"
+    fabric: "{{ __tenant_fabric }}"
     resume: "{{ __tenant_resume }}"
   register: __tenant_result
   # A tenant is no machine, whatever the inventory says of all hosts.

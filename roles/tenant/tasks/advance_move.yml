@@ -3,9 +3,7 @@
   gpufleet.tenancy.node_move:
     inventory: "{{ __tenant_inventory }}"
     kubeconfig: "{{ __tenant_host_kubeconfig or omit }}"
-    fabric:
-      backend: "{{ ib_fabric_backend | default(none) }}"
-      pkey_range: "{{ ib_fabric_pkey_range | default(none) }}"
+    fabric: "{{ __tenant_fabric }}"
     resume: "{{ __tenant_resume }}"
   register: __tenant_result
   vars:

@@ -4,9 +4,7 @@
     inventory: "{{ __tenant_inventory }}"
     kubeconfig: "{{ __tenant_host_kubeconfig or omit }}"
     machines: "{{ groups.all }}"
-    fabric:
-      backend: "{{ ib_fabric_backend | default(none) }}"
-      pkey_range: "{{ ib_fabric_pkey_range | default(none) }}"
+    fabric: "{{ __tenant_fabric }}"
     resume: "{{ __tenant_resume }}"
   register: __tenant_result
   vars:

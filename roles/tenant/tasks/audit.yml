@@ -4,9 +4,6 @@
   no_log: true
 
 - name: Audit the fabric and the tenants
-  vars:
-    __tenant_site: "{{ __tenant_inventory.others.variables }}"
-    __tenant_fleet_kubeconfig: "{{ __tenant_site.tenant_host_kubeconfig | default(__tenant_site_kubeconfig, true) }}"
   block:
     - name: Read the fabric, if there is one
       when: ib_fabric_backend | default('', true) | length > 0
@@ -19,7 +16,7 @@
             tasks_from: audit
           vars:
             ib_fabric_kubeconfig: "{{ __tenant_fleet_kubeconfig }}"
-            ib_fabric_context: "{{ __tenant_site.tenant_host_context | default(none) }}"
+            ib_fabric_context: "{{ __tenant_fleet.tenant_host_context | default(none) }}"
       rescue:
         - name: Keep the error for the report
           ansible.builtin.set_fact:
@@ -33,9 +30,7 @@
         answered: "{{ lookup('gpufleet.tenancy.tenant_variables', extra_only=true) | list }}"
         # AWX's slices are jobs of a workflow, and nothing else tells them apart.
         may_be_sliced: "{{ awx_workflow_job_id is defined }}"
-        fabric:
-          backend: "{{ ib_fabric_backend | default(none) }}"
-          pkey_range: "{{ ib_fabric_pkey_range | default(none) }}"
+        fabric: "{{ __tenant_fabric }}"
         fabric_audit: "{{ __tenant_fabric_error | default(ib_fabric_audit) | default(omit) }}"
       register: __tenant_audit
       vars:

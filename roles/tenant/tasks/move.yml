@@ -6,7 +6,7 @@
 - name: Move the node
   ansible.builtin.import_tasks: advance_move.yml
   vars:
-    __tenant_host_kubeconfig: "{{ __tenant_inventory.others.variables.tenant_host_kubeconfig | default(__tenant_site_kubeconfig, true) }}"
-    __tenant_host_context: "{{ __tenant_inventory.others.variables.tenant_host_context | default(none) }}"
+    __tenant_host_kubeconfig: "{{ __tenant_fleet_kubeconfig }}"
+    __tenant_host_context: "{{ __tenant_fleet.tenant_host_context | default(none) }}"
     __tenant_caller: advance_move.yml
     __tenant_resume: {}

@@ -8,7 +8,7 @@
     - name: Upgrade the canaries, and then batch after batch
       gpufleet.tenancy.tenant_upgrade:
         inventory: "{{ __tenant_inventory }}"
-        kubeconfig: "{{ __tenant_inventory.others.variables.tenant_host_kubeconfig | default(__tenant_site_kubeconfig, true) or omit }}"
+        kubeconfig: "{{ __tenant_fleet_kubeconfig or omit }}"
         limit: "{{ ansible_play_hosts_all if ansible_limit is defined else omit }}"
       register: __tenant_upgrade
       vars:

@@ -124,14 +124,14 @@ def test_another_installation_is_left_alone(gpu, kube):
 
 
 def test_ready_without_node_feature_discovery_is_not_healthy(gpu, seen):
-    assert "gave up waiting for working GPUs after 1 s" in gpu.failure(nfd=False, patience=1, min_gpu_nodes=9)
+    assert "gave up waiting for working GPUs after 1 s" in gpu.failure(nfd=False, health_seconds=1, min_gpu_nodes=9)
     assert seen("no node has Node Feature Discovery's labels")["state"] == "ready"
 
 
 def test_ready_without_gpu_nodes_passes_only_where_none_is_required(gpu, kube, seen):
     with steered(kube, CLUSTER_POLICY, "cluster-policy", "no-gpus", "true"):
         assert seen("no node with an NVIDIA GPU")["state"] == "ready"
-        assert "it says ready, but" in gpu.failure(patience=1)
+        assert "it says ready, but" in gpu.failure(health_seconds=1)
         with marked(kube, NODE, NODES, "labels", "nvidia.com/gpu.present", "false"):
             assert gpu.run(min_gpu_nodes=0)["healthy"]
 
@@ -142,12 +142,12 @@ def test_ready_with_daemon_sets_that_want_no_pod_is_not_healthy(gpu, kube, seen)
 
 
 def test_too_few_nodes_is_not_healthy(gpu):
-    assert "8 nodes offer GPUs, and min_gpu_nodes is 9" in gpu.failure(min_gpu_nodes=9, patience=1)
+    assert "8 nodes offer GPUs, and min_gpu_nodes is 9" in gpu.failure(min_gpu_nodes=9, health_seconds=1)
 
 
 def test_the_ready_of_the_previous_spec_does_not_count(gpu, kube):
     with steered(kube, CLUSTER_POLICY, "cluster-policy", "observe-seconds", "9999"):
-        message = gpu.failure(driver_version="600.1.2", patience=1)
+        message = gpu.failure(driver_version="600.1.2", health_seconds=1)
         assert kube.get(CLUSTER_POLICY, "cluster-policy")["status"]["state"] == "ready"
         assert "does not have the new image nvcr.io/nvidia/driver:600.1.2 yet" in message
         result = gpu.run(settle_seconds=3)
@@ -156,7 +156,7 @@ def test_the_ready_of_the_previous_spec_does_not_count(gpu, kube):
 
 def test_ready_halfway_through_a_driver_upgrade_is_not_healthy_and_a_rerun_continues(gpu, kube, seen):
     with steered(kube, NODE, "gpu-03", "driver-upgrade", "upgrade-failed"):
-        gpu.failure(driver_version="600.1.2", patience=1)
+        gpu.failure(driver_version="600.1.2", health_seconds=1)
         eventually(lambda: seen("nvidia-driver-daemonset: 1 pods are not updated")["state"] == "ready")
         seen("the driver upgrade is not done on gpu-03 (upgrade-failed)")
     assert not gpu.run(driver_version="600.1.2")["changed"]
@@ -172,8 +172,8 @@ def test_without_automatic_upgrades_old_drivers_are_reported(gpu):
 
 def test_an_operator_that_never_gets_ready_shows_its_log(gpu):
     broken = {"operator": {"annotations": {"lab.gpufleet.io/fail": "cannot list nodes"}}}
-    eventually(lambda: "| cannot list nodes" in gpu.failure(values=broken, patience=1))
-    assert "Deployment gpu-operator: 0/1 pods ready" in gpu.failure(values=broken, patience=1)
+    eventually(lambda: "| cannot list nodes" in gpu.failure(values=broken, health_seconds=1))
+    assert "Deployment gpu-operator: 0/1 pods ready" in gpu.failure(values=broken, health_seconds=1)
 
 
 def test_the_toolkit_gets_its_preset_and_overrides(gpu, kube):
@@ -226,7 +226,7 @@ def test_mig_layouts_are_confirmed_by_what_the_node_offers(gpu, mig_node):
 )
 def test_mig_faults_are_named(gpu, kube, mig_node, fault, text):
     with steered(kube, NODE, mig_node, "mig", fault):
-        eventually(lambda: text in gpu.failure(mig_nodes={mig_node: "all-1g.10gb"}, patience=1))
+        eventually(lambda: text in gpu.failure(mig_nodes={mig_node: "all-1g.10gb"}, health_seconds=1))
 
 
 def test_mig_does_not_change_under_a_gpu_pod(gpu, kube, mig_node, name):
@@ -275,7 +275,7 @@ def test_an_old_crd_that_drops_fields_is_caught_or_upgraded(gpu, kube, seen):
     patch = [{"op": "replace", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec", "value": spec}]
     kubectl("patch", "crd", "clusterpolicies.nvidia.com", "--type=json", "--patch-file=/dev/stdin", stdin=patch)
 
-    gpu.failure(upgrade_crds=False, patience=1)
+    gpu.failure(upgrade_crds=False, health_seconds=1)
     eventually(lambda: seen("ClusterPolicy has no devicePlugin, as under an old CRD")["state"] == "ready")
     seen("0 nodes offer GPUs")
     assert gpu.run()["nodes"] == WHOLE

@@ -90,7 +90,7 @@ def test_it_heeds_how_the_gpu_operator_is_set_up(kai, lab, modules):
 def test_the_ready_of_an_earlier_generation_does_not_count(kai, kube):
     edit(kube, SHARD, "default", {"metadata": {"annotations": {"lab.gpufleet.io/ignored": "true"}}})
     try:
-        message = kai.failure(placement="spread", patience=1)
+        message = kai.failure(placement="spread", health_seconds=1)
         assert "SchedulingShard default has a change that the operator has not seen" in message
     finally:
         edit(kube, SHARD, "default", {"metadata": {"annotations": {"lab.gpufleet.io/ignored": None}}})
@@ -99,8 +99,8 @@ def test_the_ready_of_an_earlier_generation_does_not_count(kai, kube):
 def test_a_scheduler_that_never_starts_shows_its_log_and_leaves_the_release_alone(kai, kube):
     edit(kube, SHARD, "default", {"metadata": {"annotations": {"lab.gpufleet.io/fail": "unknown plugin"}}})
     try:
-        eventually(lambda: "| unknown plugin" in kai.attempt(patience=1).get("msg", ""))
-        assert "not available: kai-scheduler-default" in kai.failure(patience=1)
+        eventually(lambda: "| unknown plugin" in kai.attempt(health_seconds=1).get("msg", ""))
+        assert "not available: kai-scheduler-default" in kai.failure(health_seconds=1)
     finally:
         edit(kube, SHARD, "default", {"metadata": {"annotations": {"lab.gpufleet.io/fail": None}}})
     assert not kai.run()["changed"]

@@ -121,7 +121,7 @@ def test_a_disabled_key_is_not_brought_back(platform, kube):
 
 def test_a_platform_that_never_starts_shows_its_log(platform):
     broken = {"podAnnotations": {"lab.gpufleet.io/fail": "cannot reach the licence server"}}
-    eventually(lambda: "| cannot reach the licence server" in platform.failure(values=broken, patience=1))
+    eventually(lambda: "| cannot reach the licence server" in platform.failure(values=broken, health_seconds=1))
 
 
 def test_a_tenant_gets_the_sites_licence_without_being_told_it(platform, lab, kube, audit, namespace):

@@ -65,7 +65,9 @@ class Site:
     def attempt(self, check_mode=False, **given):
         variables = variables_of("identity_gateway", **self.variables | given)
         src = ROOT / "roles/identity_gateway/files"
-        return self._modules.attempt("identity_gateway_setup", variables=variables, src=src, check_mode=check_mode)
+        return self._modules.attempt(
+            "site_install", part="Identity gateway", variables=variables, src=src, check_mode=check_mode
+        )
 
     def run(self, **given):
         result = self.attempt(**given)

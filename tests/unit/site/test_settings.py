@@ -46,7 +46,7 @@ def test_values_as_people_type_them_give_the_same(role, clean, typed):
         ("gpu_operator", {"mig_nodes": {"a": "all-balanced"}}, "would offer no GPU"),
         ("gpu_operator", {"mig_nodes": {"a": "all-1g.10gb"}, "mig_layouts": {"own": []}}, "lacks all-1g.10gb"),
         ("gpu_operator", {"tolerations": [{"effect": "NoSchedule"}]}, "has no key"),
-        ("gpu_operator", {"values": "driver: {}"}, "must be a mapping"),
+        ("gpu_operator", {"values": "text"}, "must be a mapping"),
         ("gpu_operator", {"chart": {"repo": "https://x"}}, "Did you mean repo_url"),
         ("gpu_operator", {"image_registry": "https://mirror.test"}, "registry.example.com"),
         ("nodewright", {"image_pull_secrets": "a, b"}, "takes one; keep one"),

@@ -60,7 +60,7 @@ def after(monkeypatch):
         monkeypatch.setattr(mig, "ensure_layouts", lambda *_: labelled.append(len(states)) or [])
         monkeypatch.setattr(steps.runtime, "check_live_policy", lambda kube: None)
         settings = settings_of("gpu_operator", mig_nodes={"gpu-01": "own"}, upgrade_crds=False, settle_seconds=0)
-        assert steps.after(None, Run(), settings, stack_changed=True)["healthy"]
+        assert steps.INSTALLER.finish(None, Run(), settings, stack_changed=True)["healthy"]
         return labelled
 
     return after

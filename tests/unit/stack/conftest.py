@@ -38,7 +38,7 @@ def plan(load, helm):
 
     def plan(*documents, **options):
         run = Run(check_mode=True)
-        return api.plan_stack(helm, run, load(*documents, **options)), run
+        return api.ensure_stack(None, helm, run, load(*documents, **options)), run
 
     return plan
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.program import helm_for
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.api import plan_stack
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.api import ensure_stack
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.plan import carried_over
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.render import Renderer
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.resolve import child_name, resolve
@@ -339,7 +339,7 @@ def test_a_password_that_yaml_reads_as_syntax_is_not_shown(load, helm, config, p
     task = referring("a", "app", parameters={"pw": "{{ .Values.pw }}"})
     app = document("App", "app", parameters=declared, config=config)
     try:
-        plan_stack(helm, run, load(template(task, parameters=declared), app, parameters={"pw": password}))
+        ensure_stack(None, helm, run, load(template(task, parameters=declared), app, parameters={"pw": password}))
         shown = str(run.diff())
     except Failure as failure:
         shown = run.redact(str(failure))

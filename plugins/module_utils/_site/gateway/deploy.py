@@ -16,8 +16,8 @@ from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import SECRET
 from ..._kube.lock import rehearse_then_apply
 from ..._kube.wait import listed
-from ..._stack.api import ensure_stack, instance_names, load_stack, remove_stack
-from ..._stack.state import Store
+from ..._stack.api import ensure_stack, load_stack, remove_stack
+from ..._stack.state import Store, instance_names
 from ..._systems.network_plugin.gate import ENFORCE_FIX, require_enforcement
 from ..._systems.network_plugin.objects import mirrored
 from ..._systems.network_plugin.probe import most_due, ready_nodes
@@ -41,7 +41,7 @@ class _Cluster:
     helm: Helm
 
 
-def manage(params: Object, run: Run) -> Object:
+def install_gateway(params: Object, run: Run) -> Object:
     settings = read_gateway(params["variables"])
     run.conceal(settings["client_secret"], settings["store_password"])
     if settings.is_present:

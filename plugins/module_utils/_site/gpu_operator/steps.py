@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..._core.data import Object, dig, merge
 from ..._core.run import Run
 from ..._kube.client import Kube
@@ -10,10 +12,10 @@ from ..._kube.kinds import NAMESPACE, NODE, POD
 from ..._kube.objects import full_name
 from ..._kube.wait import Wait, listed
 from ..._systems.gpu_operator import health, mig, runtime
-from ..installer.steps import await_health, check_is_of_release, restore_spec
-from ..installer.variables import RoleVariables, plan
+from ..installer.steps import Installer, await_health, check_is_of_release, restore_spec
+from ..installer.variables import RoleVariables, read_role_variables
 from .validation import remove_validation, validate
-from .values import check_settings, helm_values
+from .values import READERS, check_settings, helm_values
 
 _PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
 # The operator takes any change to the driver's pods for an upgrade. Each has one path in the values and the spec.
@@ -26,7 +28,8 @@ _DRIVER_POD = (
 )
 
 
-def before(kube: Kube, run: Run, settings: RoleVariables) -> Object:
+def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
+    settings.check_confirmed()
     if settings.is_present:
         check_settings(settings)
         values = merge(helm_values(settings), settings["values"])
@@ -40,10 +43,12 @@ def before(kube: Kube, run: Run, settings: RoleVariables) -> Object:
     else:
         _warn_of_workloads(kube, run)
         remove_validation(kube, run)
-    return {**plan(settings, helm_values(settings), prefix="v"), "upgrade_crds": settings["upgrade_crds"]}
+    # The chart's hook upgrades the CRDs only after Helm has checked against the old ones.
+    flags = {"refresh_crds": settings["upgrade_crds"], "disable_openapi_validation": True}
+    return {"values": helm_values(settings), **flags}
 
 
-def after(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
+def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
     if not settings.is_present:
         return {}
     # An old CRD would refuse the fields that it has dropped.
@@ -107,3 +112,6 @@ def _warn_of_workloads(kube: Kube, run: Run) -> None:
     pods = kube.find(POD, fields="status.phase=Running") if health.active_policy(kube) else []
     if busy := [full_name(pod) for pod in pods if mig.uses_gpus(pod)]:
         run.warn(f"Pods {listed(busy)} use GPUs, and lose them with the operator.")
+
+
+INSTALLER = Installer(partial(read_role_variables, "gpu_operator", READERS), _prepare, _finish)

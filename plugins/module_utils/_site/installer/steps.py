@@ -1,50 +1,66 @@
-"""Internal: the module behind a role that installs a chart. It runs before the role's Stack, and again after it."""
+"""Internal: install or remove a role's chart, between the role's own steps."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import Callable
+from pathlib import Path
+from typing import Any, Callable
 
-from ..._core.data import Object
+from ..._core.data import Object, merge
 from ..._core.errors import Failure
-from ..._core.input import Reader
-from ..._core.operation import Operation
 from ..._core.run import Deadline, Run
+from ..._helm.program import helm_for
 from ..._helm.release import find_release
 from ..._kube.client import Kube
 from ..._kube.compare import drift
-from ..._kube.connection import CONNECTION_OPTIONS, connect
+from ..._kube.connection import connect
 from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import Kind
 from ..._kube.objects import annotations_of, name_of
 from ..._kube.wait import Wait
-from .variables import RoleVariables, read_role_variables
-
-STEP_OPTIONS: Object = {
-    **CONNECTION_OPTIONS,
-    "step": {"type": "str", "choices": ["before", "after"], "required": True},
-    "variables": {"type": "dict", "required": True},
-    "stack_changed": {"type": "bool", "default": False},
-}
+from ..._stack.api import REMOVAL_SECONDS, ensure_stack, load_stack, remove_stack, warn_of_leftovers
+from ..._stack.stack import Stack
+from .variables import RoleVariables
 
 
-def install_operation(
-    role: str,
-    subject: str,
-    readers: Mapping[str, Reader],
-    before: Callable[[Kube, Run, RoleVariables], Object],
-    after: Callable[[Kube, Run, RoleVariables, bool], Object],
-) -> Operation:
-    def perform(params: Object, run: Run) -> Object:
-        settings = read_role_variables(role, readers, params["variables"])
-        settings.check_confirmed()
-        with connect(params, run) as kube:
-            if params["step"] == "before":
-                return before(kube, run, settings)
-            return after(kube, run, settings, params["stack_changed"])
+@dataclass(frozen=True)
+class Installer:
+    """Describes a role whose Stack has one chart."""
 
-    return Operation(STEP_OPTIONS, perform, subject=subject)
+    read: Callable[[Mapping[str, Any]], RoleVariables]
+    prepare: Callable[[Kube, Run, RoleVariables], Object]
+    """Checks and prepares the cluster, and returns the Stack's override for the chart."""
+    finish: Callable[[Kube, Run, RoleVariables, bool], Object] = lambda kube, run, settings, has_changed: {}
+    """Is told whether the Stack changed, and returns the task's result."""
+    version_prefix: str = "v"
+
+    def __call__(self, params: Object, run: Run) -> Object:
+        settings = self.read(params["variables"])
+        run.conceal(settings["chart"].get("password"))
+        with connect(params, run) as kube, helm_for(kube, params["helm_binary"]) as helm:
+            override = self.prepare(kube, run, settings)
+            with run.part() as stack_run:
+                if settings.is_present:
+                    ensure_stack(kube, helm, stack_run, self._stack(settings, Path(params["src"]), override))
+                else:
+                    kept = remove_stack(kube, helm, stack_run, settings.release, Deadline(REMOVAL_SECONDS))
+                    warn_of_leftovers(run, settings.release, kept)
+            with run.part() as last_run:
+                return self.finish(kube, last_run, settings, bool(stack_run.changes))
+
+    def _stack(self, settings: RoleVariables, folder: Path, override: Object) -> Stack:
+        chart = {**settings["chart"], "version": self.version_prefix + settings["version"]}
+        values = merge(override["values"], settings["values"])
+        options = {
+            "name": settings.release,
+            "src": [str(folder / "stack.yaml")],
+            "adopt": settings["adopt"],
+            "task_timeout": f"{settings['timeout']}s",
+            "overrides": [{"task": "chart", **override, "chart": chart, "values": values}],
+        }
+        return load_stack(options)
 
 
 def check_is_of_release(settings: RoleVariables, found: list[Object]) -> None:

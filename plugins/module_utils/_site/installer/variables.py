@@ -56,17 +56,6 @@ def tolerating(*keys: str) -> list[Object]:
     return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in dict.fromkeys(keys)]
 
 
-def plan(settings: RoleVariables, helm_values: Object, *, prefix: str = "") -> Object:
-    """What the role passes on to stack_instance. The user's values and the chart's login go round it, unseen."""
-    return {
-        "state": settings["state"],
-        "adopt": settings["adopt"],
-        "task_timeout": f"{settings['timeout']}s",
-        "version": prefix + settings["version"],
-        "helm_values": helm_values,
-    }
-
-
 def _version(what: str, value: object) -> str:
     return str(matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "1.2.3, an exact version")(what, value).removeprefix("v"))
 
@@ -86,18 +75,6 @@ def _toleration(what: str, value: object) -> Object:
     return given
 
 
-def _passed_on(spec: Object | None = None) -> read.Reader:
-    """These reach stack_instance as they were written, so text will not do."""
-
-    def check(what: str, value: object) -> Object:
-        if not isinstance(value, Mapping) and not read.is_blank(value):
-            raise Failure(f"{what} must be a mapping, as in {{key: value}}, and not text.")
-        given = dict(value) if isinstance(value, Mapping) else {}
-        return dict(read.options(spec)(what, given)) if spec else given
-
-    return check
-
-
 _COMMON: dict[str, read.Reader] = {
     # The role passes these two as connection options.
     "kubeconfig": lambda what, value: None,
@@ -106,9 +83,9 @@ _COMMON: dict[str, read.Reader] = {
     "confirm_delete": optional(read.text),
     "adopt": read.switch,
     "timeout": read.seconds,
-    "chart": _passed_on(CHART_OPTIONS),
+    "chart": optional(read.options(CHART_OPTIONS), {}),
     "version": _version,
-    "values": _passed_on(),
+    "values": optional(read.mapping, {}),
     "image_registry": optional(_registry),
     "image_pull_secrets": optional(read.names(check_dns_name), []),
     "tolerations": optional(read.list_of(_toleration), []),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.run import Run
@@ -12,15 +14,16 @@ from ..._kube.wait import listed
 from ..._systems.gpu_operator.health import TIME_SLICING, active_policy
 from ..._systems.kai.queue import POD_GROUP, QUEUE, QueueRequest, ensure_queue, workloads_of
 from ..._systems.kai.shares import exceeds
-from ..installer.steps import await_health, check_is_of_release, restore_spec
-from ..installer.variables import RoleVariables, plan
+from ..installer.steps import Installer, await_health, check_is_of_release, restore_spec
+from ..installer.variables import RoleVariables, read_role_variables
 from . import health, layout
-from .values import DEFAULT_QUEUE, helm_values
+from .values import DEFAULT_QUEUE, READERS, helm_values
 
 _RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 
 
-def before(kube: Kube, run: Run, settings: RoleVariables) -> Object:
+def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
+    settings.check_confirmed()
     if settings.is_present:
         check_is_of_release(settings, kube.find(DEPLOYMENT, fields="metadata.name=kai-operator"))
         _check_gpu_operator(kube, run, settings)
@@ -29,10 +32,10 @@ def before(kube: Kube, run: Run, settings: RoleVariables) -> Object:
         if kube.get(health.CONFIG, "kai-config") and (groups := kube.find(POD_GROUP)):
             run.warn(f"Nothing will schedule new pods of {listed([full_name(group) for group in groups])}.")
         layout.remove_layout(kube, run)
-    return plan(settings, helm_values(settings), prefix="v")
+    return {"values": helm_values(settings)}
 
 
-def after(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
+def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
     if not settings.is_present:
         return {}
     restore_spec(kube, run, settings, health.SHARD)
@@ -96,3 +99,6 @@ def _cap_default_queue(kube: Kube, run: Run, limit: float) -> None:
     quota = dig(live, "spec.resources.gpu.quota", 0)
     share = {"limit": limit, "quota": limit if exceeds(quota, limit) else quota}
     ensure_queue(kube, run, QueueRequest(DEFAULT_QUEUE, shares={"gpu": share}))
+
+
+INSTALLER = Installer(partial(read_role_variables, "kai_scheduler", READERS), _prepare, _finish)

@@ -15,7 +15,8 @@ from ..._kube.client import Kube
 from ..._kube.wait import listed
 from ..._systems.nodewright.api import describe_operator, find_operator
 from ..._systems.nodewright.waiting import read_rollouts
-from ..installer.variables import RoleVariables, plan, read_role_variables
+from ..installer.steps import Installer
+from ..installer.variables import RoleVariables, read_role_variables
 
 ROLE = "nodewright"
 
@@ -43,7 +44,7 @@ def read_nodewright(variables: Mapping[str, Any]) -> RoleVariables:
     return settings
 
 
-def prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
+def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
     operator = describe_operator(find_operator(kube))
     rollouts = read_rollouts(kube, run, operator.get("namespace", ""))[1] if operator else []
     if not settings.is_present:
@@ -51,7 +52,7 @@ def prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
     elif operator:
         _check_upgrade(settings, operator, rollouts)
     passed_on = {name: settings[name] for name in ("namespace", "release_name", "wait")}
-    return {**plan(settings, helm_values(settings), prefix="v"), **passed_on}
+    return {"task": "operator", "values": helm_values(settings), **passed_on}
 
 
 def helm_values(settings: RoleVariables) -> Object:
@@ -97,3 +98,6 @@ def _check_removal(run: Run, settings: RoleVariables, rollouts: list[Object]) ->
     settings.check_confirmed(loss)
     if rollouts:
         run.warn(f"NodeWright: {loss}")
+
+
+INSTALLER = Installer(read_nodewright, _prepare)

@@ -5,6 +5,8 @@ It reaches the management API through the cluster that runs the Platform, so it 
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN, OURS, STATE_NAMESPACE
@@ -18,9 +20,9 @@ from ..._kube.rollout import rollout_pending
 from ..._kube.wait import Wait, listed
 from ..._systems.platform.licence import SECRET_NAME, licence_secret, platform_host, site_licence
 from ..._systems.platform.project import API
-from ..installer.steps import await_health, check_is_of_release
-from ..installer.variables import RoleVariables, plan
-from .values import CREDENTIALS, check_settings, helm_values
+from ..installer.steps import Installer, await_health, check_is_of_release
+from ..installer.variables import RoleVariables, read_role_variables
+from .values import CREDENTIALS, READERS, check_settings, helm_values
 
 NAMESPACE = "vcluster-platform"
 PROJECT = Kind(API, "Project", "projects", namespaced=False)
@@ -33,7 +35,8 @@ _API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices", na
 _KEY_UID = f"{DOMAIN}/access-key-uid"
 
 
-def before(kube: Kube, run: Run, settings: RoleVariables) -> Object:
+def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
+    settings.check_confirmed()
     run.conceal(settings["admin_password"], settings["licence_key"])
     values = helm_values(settings)
     if settings.is_present:
@@ -44,10 +47,10 @@ def before(kube: Kube, run: Run, settings: RoleVariables) -> Object:
         _ensure_credentials(kube, run, settings)
     else:
         _withdraw_licence(kube, run)
-    return plan(settings, values)
+    return {"values": values}
 
 
-def after(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
+def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
     if not settings.is_present:
         ensure_deleted(kube, run, SECRET, kube.get(SECRET, CREDENTIALS, NAMESPACE))
         return {}
@@ -171,3 +174,6 @@ def _withdraw_licence(kube: Kube, run: Run) -> None:
     if stored and not problems(kube):
         ensure_deleted(kube, run, ACCESS_KEY, kube.get(ACCESS_KEY, KEY_NAME))
     ensure_deleted(kube, run, SECRET, stored)
+
+
+INSTALLER = Installer(partial(read_role_variables, "vcluster_platform", READERS), _prepare, _finish, version_prefix="")

@@ -14,11 +14,10 @@ from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import Kind
 from ..._kube.objects import is_ours, name_of
 from ..._kube.wait import Wait, still_there
-from ..._stack.api import STACK_OPTIONS
 from ..._stack.on_platform.engine import ensure_on_platform, remove_from_platform
 from ..._stack.on_platform.objects import INSTANCE, ensure_object
 from ..._stack.on_platform.status import platform_report
-from ..._stack.request import Request, stack_request
+from ..._stack.request import STACK_OPTIONS, Request, stack_request
 from ..._systems.platform.instance_status import INSTANCE as CLUSTER
 from ..._systems.platform.instance_status import state_of
 from ..._systems.platform.project import API, project_namespace

@@ -14,7 +14,7 @@ from .settings import role_settings
 from .target import Target
 
 
-def run_role(params: Object, run: Run) -> Object:
+def install_runai(params: Object, run: Run) -> Object:
     settings = role_settings(params["variables"], run)
     is_present = settings["state"] == "present"
     if settings["engine"] == "platform":

@@ -14,7 +14,7 @@ from ..._core.operation import secret_values
 from ..._core.pki import private_key
 from ..._core.run import Run
 from ..._core.variables import Table, Variables, read_variables
-from ..._stack.api import STACK_OPTIONS
+from ..._stack.request import STACK_OPTIONS
 from ..._systems.runai.declared import read_teams
 
 PREFIX = "runai_"

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
-from ..._core import input as read
 from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import OURS
@@ -19,7 +18,7 @@ from ..._kube.ensure import ensure_applied, ensure_deleted, ensure_namespace
 from ..._kube.kinds import NAMESPACE, SECRET
 from ..._kube.objects import encoded, is_ours, secret_data
 from ..._kube.wait import Wait, still_there
-from ..._stack.api import STACK_OPTIONS, ensure_stack, load_stack, plan_stack, remove_stack
+from ..._stack.api import ensure_stack, load_stack, remove_stack
 from ..._systems.gpu_operator import health
 from ..installer.steps import await_health
 
@@ -51,17 +50,11 @@ class Target:
             "health_checks": list(checks),
             "adopt": self.settings["adopt"],
             "task_timeout": f"{self.settings['timeout']}s",
-        }
-        options = {
-            **read.options(STACK_OPTIONS)("the Stack", options),
             "chart_repositories": self.settings["chart_repositories"],
             "overrides": [each for each in self.settings["overrides"] if each["task"] in tasks],
         }
         stack = load_stack(options, unknown=[name for name, value in parameters.items() if value is None])
-        if self.kube:
-            return ensure_stack(self.kube, self.helm, self.run, stack).phase == "Healthy"
-        plan_stack(self.helm, self.run, stack)
-        return False
+        return ensure_stack(self.kube, self.helm, self.run, stack).phase == "Healthy"
 
     def remove_stacks(self, *parts: str) -> None:
         for part in parts:

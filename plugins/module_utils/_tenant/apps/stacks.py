@@ -12,16 +12,11 @@ from ..._core.run import Deadline, Run
 from ..._helm.program import Helm, helm_for
 from ..._kube.client import Kube
 from ..._kube.connection import connect
-from ..._stack.api import (
-    STACK_OPTIONS,
-    Report,
-    Stack,
-    ensure_stack,
-    instance_names,
-    load_stack,
-    plan_stack,
-    remove_stack,
-)
+from ..._stack.api import ensure_stack, load_stack, remove_stack
+from ..._stack.report import Report
+from ..._stack.request import STACK_OPTIONS
+from ..._stack.stack import Stack
+from ..._stack.state import instance_names
 from ..._systems.vcluster.access import tenant_connection
 from ..input.request import Order
 from ..input.tenant import Tenant
@@ -40,7 +35,7 @@ def check_stacks(helm: Helm | None, run: Run, order: Order, tenant: Tenant) -> N
                 raise Failure("it is listed twice", "give each entry its own name.")
             stack = _load(order, entry, earlier)
             if helm:
-                plan_stack(helm, run.rehearsal(), stack)
+                ensure_stack(None, helm, run.rehearsal(), stack)
         sensitive = [name for name, output in stack.published.items() if output.sensitive]
         earlier[entry["name"]] = Report(entry["name"], "Pending", sensitive=sensitive, unknown=list(stack.published))
 
@@ -50,9 +45,7 @@ def ensure_stacks(inside: Kube | None, helm: Helm, run: Run, order: Order, tenan
     earlier: dict[str, Report] = {}
     for entry in tenant.spec["stacks"]:
         with about(f"stack {entry['name']} of tenant_stacks"):
-            stack = _load(order, entry, earlier)
-            report = ensure_stack(inside, helm, run, stack) if inside else plan_stack(helm, run, stack)
-        earlier[entry["name"]] = report
+            earlier[entry["name"]] = ensure_stack(inside, helm, run, _load(order, entry, earlier))
     return {name: {"phase": report.phase, "outputs": report.result()["outputs"]} for name, report in earlier.items()}
 
 

@@ -23,7 +23,7 @@ from ..._core.input import (
 from ..._core.names import DOMAIN, check_dns_label, check_dns_name, check_label_key, checked_labels
 from ..._core.node_ranges import node_list
 from ..._helm.chart import CHART_OPTIONS
-from ..._stack.api import STACK_OPTIONS
+from ..._stack.request import STACK_OPTIONS
 from ..._systems.infiniband.base.pkeys import parse_pkey
 from ..._systems.kai.shares import UNLIMITED, amount, weight
 from ..._systems.network_plugin.objects import DEFAULT_IMAGE, read_image

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from ..modules.kai_scheduler_setup import OPERATION
+from ..modules.site_install import OPERATION
 from ..plugin_utils._in_process import InProcessAction
 
 

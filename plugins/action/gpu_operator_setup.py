@@ -1,8 +1,0 @@
-from __future__ import annotations
-
-from ..modules.gpu_operator_setup import OPERATION
-from ..plugin_utils._in_process import InProcessAction
-
-
-class ActionModule(InProcessAction):
-    operation = OPERATION
