@@ -112,7 +112,7 @@ others:
 from ..module_utils._core.data import Object
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._systems.infiniband.layout import settle
+from ..module_utils._systems.infiniband.layout import ensure_layout
 from ..module_utils._systems.infiniband.manager import MANAGER_OPTIONS, open_manager
 from ..module_utils._systems.infiniband.request import partition_layout
 
@@ -140,7 +140,7 @@ OPTIONS = {
 def manage(params: Object, run: Run) -> Object:
     with open_manager(params, run) as manager:
         layout = partition_layout(params, manager)
-        partitions = dict(settle(manager, run, layout))
+        partitions = dict(ensure_layout(manager, run, layout))
     partition = partitions.pop(layout.wanted[0].pkey, None)
     others = [hex(pkey) for pkey in sorted(partitions)]
     return {"others": others, **({"partition": partition.describe()} if partition else {})}

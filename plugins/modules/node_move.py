@@ -70,21 +70,21 @@ from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
 from ..module_utils._fleet.move import POOL, move_node, outcome, read_move
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import host_line
-from ..module_utils._tenant.relay import RELAY_OPTIONS, Relay
+from ..module_utils._tenant.remote_steps import REMOTE_OPTIONS, RemoteSteps
 
-OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, **RELAY_OPTIONS}
+OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, **REMOTE_OPTIONS}
 
 
 def manage(params: Object, run: Run) -> Object:
     node, to = read_move(params)
-    declared, relay = Declared(params, run), Relay(params["resume"] or {})
+    declared, remote = Declared(params, run), RemoteSteps(params["resume"] or {})
     with connect(declared.connection, run) as kube:
         declared.check_host(kube)
-        move, host = move_node(kube, run, relay, declared, node, to), host_line(kube)
+        move, host = move_node(kube, run, remote, declared, node, to), host_line(kube)
     # Once the claim has been passed on, only the first call knows where it came from.
-    giver = relay.done.setdefault("from", move.giver or POOL)
-    summary = [] if relay.pending and not run.check_mode else [outcome(run, move, giver, to), host]
-    return {"move": {"node": node, "from": giver, "to": to}, "summary": summary, **relay.result()}
+    giver = remote.done.setdefault("from", move.giver or POOL)
+    summary = [] if remote.pending and not run.check_mode else [outcome(run, move, giver, to), host]
+    return {"move": {"node": node, "from": giver, "to": to}, "summary": summary, **remote.result()}
 
 
 OPERATION = Operation(OPTIONS, manage, subject="Cannot move the node")

@@ -69,17 +69,17 @@ from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
 from ..module_utils._fleet.release import read_release, release_nodes
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import host_line
-from ..module_utils._tenant.relay import RELAY_OPTIONS, Relay
+from ..module_utils._tenant.remote_steps import REMOTE_OPTIONS, RemoteSteps
 
-OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, "machines": {"type": "list", "elements": "str"}, **RELAY_OPTIONS}
+OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, "machines": {"type": "list", "elements": "str"}, **REMOTE_OPTIONS}
 
 
 def manage(params: Object, run: Run) -> Object:
-    nodes, declared, relay = read_release(params), Declared(params, run), Relay(params["resume"] or {})
+    nodes, declared, remote = read_release(params), Declared(params, run), RemoteSteps(params["resume"] or {})
     with connect(declared.connection, run) as kube:
         declared.check_host(kube)
-        lines = release_nodes(kube, run, relay, declared, nodes, params["machines"] or ())
-        return {"summary": [*lines, host_line(kube)] if lines else [], **relay.result()}
+        lines = release_nodes(kube, run, remote, declared, nodes, params["machines"] or ())
+        return {"summary": [*lines, host_line(kube)] if lines else [], **remote.result()}
 
 
 OPERATION = Operation(OPTIONS, manage, subject="Cannot release the node")

@@ -142,13 +142,13 @@ from ..module_utils._helm.program import helm_for
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import check_pin
 from ..module_utils._tenant import summary
-from ..module_utils._tenant.access.kubeconfig_file import settle_files
-from ..module_utils._tenant.hardware.lease_holder import dismiss_keeper
+from ..module_utils._tenant.access.kubeconfig_file import with_lasting_paths
+from ..module_utils._tenant.hardware.lease_holder import dismiss_lease_holder
 from ..module_utils._tenant.hardware.machines import guard_machines, machine_tasks
-from ..module_utils._tenant.input.request import read_order
+from ..module_utils._tenant.input.request import read_request
 from ..module_utils._tenant.offboard import check_confirmed, offboard
 from ..module_utils._tenant.onboard import onboard
-from ..module_utils._tenant.relay import RELAY_OPTIONS, Relay
+from ..module_utils._tenant.remote_steps import REMOTE_OPTIONS, RemoteSteps
 
 OPTIONS = {
     **CONNECTION_OPTIONS,
@@ -159,27 +159,27 @@ OPTIONS = {
     "answered": {"type": "list", "elements": "str"},
     "search_path": {"type": "list", "elements": "path"},
     "machines": {"type": "list", "elements": "str"},
-    **RELAY_OPTIONS,
+    **REMOTE_OPTIONS,
 }
 
 
 def manage(params: Object, run: Run) -> Object:
-    order, state, relay = read_order(params, run), params["state"], Relay(params["resume"] or {})
+    request, state, remote = read_request(params, run), params["state"], RemoteSteps(params["resume"] or {})
     if state == "absent":
-        check_confirmed(order)
-    connection = order.connection(params)
-    with connect(connection, run) as kube, helm_for(kube, order.helm_binary) as helm:
-        check_pin(kube, order.settings["cluster_id"])
-        dismiss_keeper(kube, run, order)
-        tenant = (onboard if state == "present" else offboard)(kube, helm, run, relay, order)
-        guard_machines(kube, run, relay, order, connection)
-        tenant = settle_files(kube, run, order, relay, tenant)
-        lines = summary.lines(kube, tenant, state, run, relay)
+        check_confirmed(request)
+    connection = request.connection(params)
+    with connect(connection, run) as kube, helm_for(kube, request.helm_binary) as helm:
+        check_pin(kube, request.settings["cluster_id"])
+        dismiss_lease_holder(kube, run, request)
+        tenant = (onboard if state == "present" else offboard)(kube, helm, run, remote, request)
+        guard_machines(kube, run, remote, request, connection)
+        tenant = with_lasting_paths(kube, run, request, remote, tenant)
+        lines = summary.lines(kube, tenant, state, run, remote)
     return {
         "tenant": {"state": state, **tenant},
         "summary": lines,
-        "machines": machine_tasks(relay, order, is_closing=state == "absent"),
-        **relay.result(),
+        "machines": machine_tasks(remote, request, is_closing=state == "absent"),
+        **remote.result(),
     }
 
 

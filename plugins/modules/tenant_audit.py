@@ -102,7 +102,7 @@ from ..module_utils._fleet.audit.settings import read_audit_settings
 from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import host_line
-from ..module_utils._tenant.relay import RELAY_OPTIONS
+from ..module_utils._tenant.remote_steps import REMOTE_OPTIONS
 
 OPTIONS = {
     **CONNECTION_OPTIONS,
@@ -110,7 +110,7 @@ OPTIONS = {
     "limit": {"type": "list", "elements": "str"},
     "answered": {"type": "list", "elements": "str"},
     "may_be_sliced": {"type": "bool", "default": False},
-    "fabric": RELAY_OPTIONS["fabric"],
+    "fabric": REMOTE_OPTIONS["fabric"],
     "fabric_audit": {"type": "dict"},
 }
 

@@ -98,7 +98,7 @@ def test_a_stacks_state(version, kept):
     assert holds(vars(state.tasks["db"]), {"application_name": "tools-db", "namespace": "data", "phase": "Healthy"})
     assert holds(vars(state.tasks["web"]), {"depends_on": ["db"], "reason": "Timeout", "message": "0 of 1 ready"})
     assert state.orphans["old"].leaving == [["v1", "ConfigMap", "data", "old", "9b2e"]]
-    assert (state.outputs["db"]["host"], state.settled, state.rendered) == ("db.data", {"db": "d1"}, {"k1": "text"})
+    assert (state.outputs["db"]["host"], state.accepted, state.rendered) == ("db.data", {"db": "d1"}, {"k1": "text"})
     assert state.published == {"host": {"task": "db", "output": "host", "sensitive": False}}
 
 

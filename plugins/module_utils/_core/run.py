@@ -25,6 +25,8 @@ class Subject:
     name: str
     wording: str = ""
     """How people read it, where the kind and the name would not be clear."""
+    release: str = ""
+    """The Helm release that has the object, as NAMESPACE/NAME."""
 
     def __str__(self) -> str:
         return self.wording or f"{self.kind} {self.name}"

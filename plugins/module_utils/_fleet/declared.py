@@ -13,7 +13,7 @@ from .._core.variables import Table, read_given, read_variables
 from .._kube.client import Kube
 from .._kube.identity import check_pin
 from .._tenant.input.reach import ALL, changing
-from .._tenant.input.request import Order, read_order
+from .._tenant.input.request import TenantRequest, read_request
 from .._tenant.input.variables import PIN, PREFIX, SETTINGS, SPEC
 
 DECLARED_OPTIONS: Object = {"inventory": {"type": "dict", "required": True}}
@@ -51,7 +51,7 @@ class Declared:
             _check_evaluated(entry, PIN)
             check_pin(kube, _value(entry, PIN))
 
-    def order(self, name: str) -> Order:
+    def request(self, name: str) -> TenantRequest:
         """A survey's tenant has the variables of the group."""
         origin = "inventory" if name in self.tenants else "survey"
         return self._read(name, self.tenants.get(name, self._others), origin)
@@ -92,11 +92,11 @@ class Declared:
         lists = {name: _value(entry, key) for name, entry in sorted(self.tenants.items())}
         return [name for name, nodes in lists.items() if nodes and node in read(f"{key} of {name}", nodes)]
 
-    def _read(self, name: str, entry: Object, origin: str) -> Order:
+    def _read(self, name: str, entry: Object, origin: str) -> TenantRequest:
         _check_evaluated(entry)
         own = {"name": name, "origin": origin, "state": "present", "answered": None, "machines": None}
         given = {key: entry.get(key) for key in ("variables", "search_path")}
-        return read_order({"fabric": None, **self._params, **own, **given}, self._run)
+        return read_request({"fabric": None, **self._params, **own, **given}, self._run)
 
 
 def playbook_variables(prefix: str, table: Table, params: Object) -> Object:

@@ -25,10 +25,10 @@ from .._tenant.fences.pool import ensure_pool
 from .._tenant.fences.reserve import reserve
 from .._tenant.fences.right_host import check_has_tenants
 from .._tenant.hardware.handover import Handover
-from .._tenant.input.request import Order
+from .._tenant.input.request import TenantRequest
 from .._tenant.input.tenant import checked_tenant
 from .._tenant.pausing import without_gpus
-from .._tenant.relay import Handoff, Relay
+from .._tenant.remote_steps import RemoteSteps, StepPending
 from .declared import Declared, playbook_variables
 
 POOL = "pool"
@@ -57,42 +57,44 @@ def read_move(params: Object) -> tuple[str, str]:
     return settings["name"], settings["to"]
 
 
-def move_node(kube: Kube, run: Run, relay: Relay, declared: Declared, node: str, to: str) -> Move:
+def move_node(kube: Kube, run: Run, remote: RemoteSteps, declared: Declared, node: str, to: str) -> Move:
     ledger = Ledger(kube, run)
     check_has_tenants(kube, ledger, is_pinned=declared.is_pinned)
     ledger.check_is_whole()
     move = _checked_move(kube, ledger.claims(), declared, node, to)
     declared.check_reach([move.giver, move.taker])
-    orders = {}
+    requests = {}
     for name in sorted(filter(None, {move.giver, move.taker})):
         with about(f"tenant {name}"):
-            orders[name] = declared.order(name)
-    if not orders:
+            requests[name] = declared.request(name)
+    if not requests:
         return replace(move, is_held=node in ledger.holds())
-    deadline = Deadline(max(order.settings["timeout"] for order in orders.values()))
+    deadline = Deadline(max(request.settings["timeout"] for request in requests.values()))
     # Always in the order of their names, so that two opposite moves cannot wait for each other.
-    first, *others = (lock_name(order.namespace) for order in orders.values())
+    first, *others = (lock_name(request.namespace) for request in requests.values())
 
     def steps(step_run: Run) -> Move:
-        relay.pending = {}
+        remote.pending = {}
         with contextlib.ExitStack() as locks:
             for lock in () if step_run.check_mode else others:
                 locks.enter_context(locked(kube, step_run, lock, deadline))
             ledger = Ledger(kube, step_run)
             if _owner(ledger.claims(), node) != move.giver:
                 raise Failure("another run has just moved it", "run again.")
-            for name in orders:
+            for name in requests:
                 follow_handovers(kube, ledger, name)
             if _owner(ledger.claims(), node) != move.giver:
                 raise Failure("the ledger is older than the node's labels", "run onboard_tenant, which mends it.")
-            sides = {name: Handover(kube, step_run, relay, order, ledger, deadline) for name, order in orders.items()}
-            _carry_out(move, sides, relay)
+            sides = {
+                name: Handover(kube, step_run, remote, request, ledger, deadline) for name, request in requests.items()
+            }
+            _carry_out(move, sides, remote)
             ensure_pool(kube, step_run, ledger)
         if not run.check_mode:
-            relay.check_fabric_first()
+            remote.check_fabric_first()
         return replace(move, is_held=node in ledger.holds())
 
-    with contextlib.suppress(Handoff):
+    with contextlib.suppress(StepPending):
         return rehearse_then_apply(kube, run, first, deadline, steps)
     return move
 
@@ -108,11 +110,11 @@ def outcome(run: Run, move: Move, giver: str, to: str) -> str:
     return f"Node {node} belongs to {new}." if giver == to else f"Node {node} has gone from {old} to {new}."
 
 
-def _carry_out(move: Move, sides: dict[str, Handover], relay: Relay) -> None:
+def _carry_out(move: Move, sides: dict[str, Handover], remote: RemoteSteps) -> None:
     givers_step: Object = {}
     if taker := sides.get(move.taker or ""):
-        with about(f"tenant {taker.order.name}"):
-            check_enforcement_for_move(taker.kube, taker.run, taker.order, move.node)
+        with about(f"tenant {taker.request.name}"):
+            check_enforcement_for_move(taker.kube, taker.run, taker.request, move.node)
     if move.giver and move.giver != move.taker:
         with about(f"tenant {move.giver}"):
             held, wanted = _change(sides[move.giver], move)
@@ -124,47 +126,47 @@ def _carry_out(move: Move, sides: dict[str, Handover], relay: Relay) -> None:
                 f"move it to the {POOL}, where it is held until you run {how_to_release([move.node])}.",
             )
         sides[move.giver].ledger.update_together(lambda claims: _passed_on(claims, move, sides, wanted))
-        givers_step = dict(relay.pending)
+        givers_step = dict(remote.pending)
     if move.taker:
         with about(f"tenant {move.taker}"):
-            sides[move.taker].settle(*_change(sides[move.taker], move))
+            sides[move.taker].finish(*_change(sides[move.taker], move))
     # In a preview the fabric cannot plan the taker's part, for the ledger still gives the ports to the giver.
-    relay.pending |= givers_step
+    remote.pending |= givers_step
 
 
 def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
     """Give the tenant its stored spec with or without the node, so that no other edit of the inventory slips in."""
-    kube, run, order = side.kube, side.run, side.order
-    stored, claim = read_record(kube, order.name), side.ledger.claims().get(order.name)
+    kube, run, request = side.kube, side.run, side.request
+    stored, claim = read_record(kube, request.name), side.ledger.claims().get(request.name)
     if stored is None or claim is None:
         raise Failure("its onboarding did not finish, or its record is missing", "run onboard_tenant for it first.")
-    check_nothing_is_lost(kube, order, stored)
-    record = _edited(order, stored, move)
-    tenant = checked_tenant(order, record.spec)
+    check_nothing_is_lost(kube, request, stored)
+    record = _edited(request, stored, move)
+    tenant = checked_tenant(request, record.spec)
     tenant = without_gpus(tenant) if claim.paused else tenant
-    held, wanted = reserve(kube, run, side.ledger, side.relay, order, tenant)
+    held, wanted = reserve(kube, run, side.ledger, side.remote, request, tenant)
     wanted = replace(wanted, paused=claim.paused)
-    write_record(kube, run, order.name, stored, record)
-    onward = [move.node] if move.taker not in (None, order.name) else []
+    write_record(kube, run, request.name, stored, record)
+    onward = [move.node] if move.taker not in (None, request.name) else []
     return side.change(tenant, held, wanted, onward), wanted
 
 
-def _edited(order: Order, stored: Record, move: Move) -> Record:
-    if stored.origin == "inventory" and order.origin != "inventory":
+def _edited(request: TenantRequest, stored: Record, move: Move) -> Record:
+    if stored.origin == "inventory" and request.origin != "inventory":
         raise Failure(
             "it was onboarded from an inventory, but is not in this one", "run with the inventory that has it."
         )
     nodes = list(stored.spec.get("nodes", []))
-    if order.name == move.taker:
+    if request.name == move.taker:
         nodes = list(dict.fromkeys([*nodes, move.node]))
     elif not (nodes := [node for node in nodes if node != move.node]):
         raise Failure(f"{move.node} is its last node", "give it another first, or offboard it.")
     spec = {**stored.spec, "nodes": nodes}
     # The inventory's numbers are meant for the inventory's nodes, and so hold once it has them all.
-    if order.origin == "inventory" and set(order.given.get("nodes", ())) <= set(nodes):
+    if request.origin == "inventory" and set(request.given.get("nodes", ())) <= set(nodes):
         spec = {key: value for key, value in spec.items() if key not in _FOLLOWS_NODES}
-        spec |= {key: order.given[key] for key in _FOLLOWS_NODES if key in order.given}
-        spec["nodes"] = order.given["nodes"] if set(order.given.get("nodes", ())) == set(nodes) else nodes
+        spec |= {key: request.given[key] for key in _FOLLOWS_NODES if key in request.given}
+        spec["nodes"] = request.given["nodes"] if set(request.given.get("nodes", ())) == set(nodes) else nodes
     return replace(stored, spec=spec)
 
 

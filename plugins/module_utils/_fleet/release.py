@@ -16,7 +16,7 @@ from .._kube.objects import name_of
 from .._state.ledger import Ledger
 from .._tenant.fences.right_host import check_has_tenants
 from .._tenant.hardware.release import Release
-from .._tenant.relay import Handoff, Relay
+from .._tenant.remote_steps import RemoteSteps, StepPending
 from .declared import Declared, playbook_variables
 
 SETTINGS: Object = {"name": (node_list(), [])}
@@ -33,7 +33,7 @@ def read_release(params: Object) -> list[str]:
 
 
 def release_nodes(
-    kube: Kube, run: Run, relay: Relay, declared: Declared, nodes: list[str], machines: Collection[str]
+    kube: Kube, run: Run, remote: RemoteSteps, declared: Declared, nodes: list[str], machines: Collection[str]
 ) -> list[str]:
     """Return a sentence on each node, or nothing while the fabric has a step to take."""
     ledger = Ledger(kube, run)
@@ -46,10 +46,12 @@ def release_nodes(
     deadline = Deadline(declared.setting("", "timeout"))
 
     def steps(step_run: Run) -> list[str]:
-        relay.pending = {}
-        return Release(kube, step_run, relay, Ledger(kube, step_run), deadline, declared.has_fabric).carry_out(packages)
+        remote.pending = {}
+        return Release(kube, step_run, remote, Ledger(kube, step_run), deadline, declared.has_fabric).carry_out(
+            packages
+        )
 
-    with contextlib.suppress(Handoff):
+    with contextlib.suppress(StepPending):
         cleaned = rehearse_then_apply(kube, run, _LOCK, deadline, steps) if packages else []
         return [_outcome(run, node, is_held=node in holds, is_cleaned=node in cleaned) for node in nodes]
     return []

@@ -138,8 +138,8 @@ class Release:
                 yield manifest, self.repair_of(manifest, sides)
 
     def repair_of(self, manifest: Object, sides: tuple[Any, Any]) -> Change:
-        kind, name = manifest["kind"], name_of(manifest)
-        return Change(Subject(kind, name, f"{kind} {name} of release {self.namespace}/{self.name}"), *sides)
+        kind, name, release = manifest["kind"], name_of(manifest), f"{self.namespace}/{self.name}"
+        return Change(Subject(kind, name, f"{kind} {name} of release {release}", release), *sides)
 
     def prune(self, kube: Kube, earlier: Sequence[Release]) -> None:
         """Delete what only earlier revisions have. Helm reports success even if it could not."""

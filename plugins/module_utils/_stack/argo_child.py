@@ -16,12 +16,12 @@ from .._kube.compare import drift
 from .._kube.kinds import Kind
 from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
 from .._kube.wait import Wait, still_there
+from .accepted import Drift
 from .child import OWNER_LABEL, Installed
 from .data_objects import KINDS, holding_data, references_of
 from .health import Gate, TaskFailure
 from .keeper import Keeper
 from .render import digest_of
-from .settled import Drift
 
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications")
 _THIS_CLUSTER = "https://kubernetes.default.svc"

@@ -11,9 +11,9 @@ from .._core.run import Deadline, Subject
 from .._helm.filled import IsAccepted
 from .._helm.program import Helm
 from .._kube.client import Kube
+from .accepted import Drift
 from .health import Gate
 from .preview import Preview
-from .settled import Drift
 
 if TYPE_CHECKING:
     from .keeper import Keeper

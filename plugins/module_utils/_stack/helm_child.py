@@ -24,6 +24,7 @@ from .._kube.client import ApiError, Kube
 from .._kube.fields import field_at, without_fields
 from .._kube.kinds import NAMESPACE, POD, SECRET, VOLUME_CLAIM
 from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
+from .accepted import Drift
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .data_objects import holding_data, reference_of, references_of
 from .documents import yaml_fault
@@ -31,7 +32,6 @@ from .health import JOB, TaskFailure, explain, has_failed, object_gates
 from .keeper import Keeper, contested
 from .preview import Preview
 from .render import SyntaxFault, digest_of, template_fault, write_chart
-from .settled import Drift
 
 with contextlib.suppress(ImportError):
     import yaml

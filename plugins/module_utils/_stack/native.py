@@ -8,6 +8,7 @@ from .._helm.program import Helm
 from .._kube.client import Kube
 from .._kube.lock import clear_abandoned, locked
 from .._kube.wait import Timeout, listed
+from .accepted import JOBS_RUNNING, digests_of
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .graph import run_graph
 from .health import JOB, TaskFailure
@@ -20,7 +21,6 @@ from .removal import remove_tasks
 from .render import Renderer
 from .report import Report, describe_task, overall_phase, report_of
 from .resolve import Resolved, resolve
-from .settled import UNSETTLED, digests_of
 from .stack import RETRY_ANNOTATION, Stack
 from .state import State, Store, state_name
 from .steps import Step, Steps
@@ -168,18 +168,18 @@ class _Rollout:
             self._report(name, "Progressing", "WaitingForHealth")
             for gate in gates:
                 gate.wait(self._kube, self._run, f"task {name}", deadline)
-        if (is_waiting and step.action != "unchanged") or self._state.settled.get(name) == UNSETTLED:
-            self._settle(name, installed)
+        if (is_waiting and step.action != "unchanged") or self._state.accepted.get(name) == JOBS_RUNNING:
+            self._accept_drift(name, installed)
         self._capture(resolved, deadline, is_news=step.action == "unchanged")
 
     def _deploy(self, resolved: Resolved, step: Step, deadline: Deadline) -> Installed:
         child, name = resolved.child, resolved.task.name
         labels = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
-        if step.installed and step.settled.digests:
+        if step.installed and step.accepted.digests:
             # A deployment that fails halfway must not end the acceptance of the fields that it left alone.
-            digests = step.settled.narrowed_to(step.installed.drift())
+            digests = step.accepted.narrowed_to(step.installed.drift())
             with self._store.editing:
-                self._state.settled[name] = digests
+                self._state.accepted[name] = digests
                 self._store.save(self._state)
         try:
             child.deploy(
@@ -188,7 +188,7 @@ class _Rollout:
                 labels,
                 deadline,
                 retry=step.retry,
-                is_accepted=step.settled.accepts,
+                is_accepted=step.accepted.accepts,
                 keeper=self._keeper,
             )
         except Failure:
@@ -202,17 +202,17 @@ class _Rollout:
         self._state.tasks[name].sensitive = resolved.sensitive
         if any(gate.kind == JOB.name for gate in installed.gates):
             with self._store.editing:
-                self._state.settled[name] = UNSETTLED
+                self._state.accepted[name] = JOBS_RUNNING
         else:
-            self._settle(name, installed)
+            self._accept_drift(name, installed)
         return installed
 
-    def _settle(self, name: str, installed: Installed) -> None:
+    def _accept_drift(self, name: str, installed: Installed) -> None:
         """What a task's own Jobs, or webhooks, make of its objects is not drift, or every run would deploy again."""
         drift = installed.drift()
         with self._store.editing:
-            self._state.settled.pop(name, None)
-            self._state.settled.update({name: digests_of(drift)} if drift else {})
+            self._state.accepted.pop(name, None)
+            self._state.accepted.update({name: digests_of(drift)} if drift else {})
 
     def _capture(self, resolved: Resolved, deadline: Deadline, *, is_news: bool) -> None:
         name, captured = resolved.task.name, dict[str, str]()

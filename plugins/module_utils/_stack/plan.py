@@ -148,7 +148,7 @@ def carried_over(stack: Stack, stored: State, resolved: dict[str, Resolved]) -> 
         stored,
         tasks=tasks,
         orphans=orphans,
-        settled={new_names.get(name, name): digest for name, digest in stored.settled.items()},
+        accepted={new_names.get(name, name): digest for name, digest in stored.accepted.items()},
         published={name: asdict(each) for name, each in stack.published.items()},
         outputs={
             name: _without_former_secrets(values, stored.installed.get(name), tasks[name])

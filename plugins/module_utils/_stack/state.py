@@ -21,7 +21,8 @@ from .stack import RETRY_ANNOTATION, retry_names
 # An object holds 1 MiB.
 _MOST_REMEMBERED_BYTES = 512 * 1024
 _MOST_MESSAGE_CHARACTERS = 400_000
-_PRIVATE = ("outputs", "rendered", "settled")
+_PRIVATE = {"outputs": "outputs", "rendered": "rendered", "settled": "accepted"}
+"""Each key of the Secret, with its field of the state."""
 
 
 def _with_kept(data: Object) -> Object:
@@ -59,7 +60,7 @@ class State:
     published: dict[str, Object] = field(default_factory=dict)
     outputs: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
     rendered: dict[str, str] = field(default_factory=dict, repr=False)
-    settled: dict[str, str] = field(default_factory=dict)
+    accepted: dict[str, str] = field(default_factory=dict)
     """For each task, digests of how its objects differed from their manifests just after they were deployed."""
     retry: list[str] = field(default_factory=list)
     kept: dict[str, str] = field(default_factory=dict)
@@ -86,7 +87,7 @@ class State:
         return {"tasks": tasks, "orphans": orphans, "published": self.published, "kept": self.kept}
 
     def forget(self, task: str) -> None:
-        for by_task in (self.tasks, self.orphans, self.outputs, self.settled):
+        for by_task in (self.tasks, self.orphans, self.outputs, self.accepted):
             by_task.pop(task, None)
 
 
@@ -125,12 +126,12 @@ class Store:
                 dict(status["published"]),
                 retry=retry_names(annotations_of(public).get(RETRY_ANNOTATION)),
                 kept=dict(status["kept"]),
-                **known_fields(where, private, _PRIVATE),
+                **{_PRIVATE[key]: value for key, value in known_fields(where, private, _PRIVATE).items()},
             )
 
     def save(self, state: State) -> None:
         with self.editing:
-            private = {key: json.dumps(getattr(state, key)) for key in _PRIVATE}
+            private = {key: json.dumps(getattr(state, name)) for key, name in _PRIVATE.items()}
             public = {"phase": state.phase, "status": json.dumps(state.public())}
             metadata = {"labels": {**OURS, OWNER_LABEL: self._instance}}
             # The Secret goes first, so that no task is Healthy without its outputs.

@@ -13,6 +13,7 @@ from .._core.errors import Failure
 from .._core.run import Change, Subject, masked
 from .._helm.program import Helm
 from .._kube.client import Kube
+from .accepted import Accepted
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .data_objects import deletion_of
 from .health import Gate, TaskFailure, check_gate
@@ -20,7 +21,6 @@ from .parameters import NOT_KNOWN
 from .preview import Preview
 from .render import SyntaxFault
 from .resolve import Resolved
-from .settled import Settled
 from .stack import Stack
 from .state import State
 
@@ -35,7 +35,7 @@ class Step:
     changes: list[Change] = field(default_factory=list)
     retry: bool = False
     preview: Preview | None = None
-    settled: Settled = field(default_factory=Settled)
+    accepted: Accepted = field(default_factory=Accepted)
 
 
 class Steps:
@@ -63,7 +63,7 @@ class Steps:
 
         retry, drift = self._is_retried(resolved, installed, state.retry), installed.drift()
         # A retry runs the Jobs again, which then fill in what they did before.
-        settled = Settled("" if retry else state.settled.get(name, ""), child.subject)
+        accepted = Accepted("" if retry else state.accepted.get(name, ""))
         definition = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
         changes, shows_objects = [], False
         if resolved.unknown or not definition.items() <= installed.labels.items():
@@ -74,14 +74,14 @@ class Steps:
             changes, shows_objects = [Change(subject, old, new)], bool(new.get("objects"))
         elif retry or installed.fault:
             changes = [Change(subject, {}, {"redeployed because": installed.fault or "a retry was asked for"})]
-        elif not settled.needs_repair(drift):
+        elif not accepted.needs_repair(drift):
             return Step("unchanged", installed)
-        changes += [Change(c.subject, *discreet(c.before, c.after, hide)) for c in settled.undone(drift)]
+        changes += [Change(c.subject, *discreet(c.before, c.after, hide)) for c in accepted.undone(drift)]
         preview = self._preview(resolved)
         if self.kube and preview and not shows_objects and any(sides := preview.changed_fields(self.kube)):
             # A chart may put a secret value into any field.
             changes.append(Change(Subject("task", name, f"objects of {subject}"), *discreet(*sides, hide=True)))
-        return Step("update", installed, changes + self._replaced_hooks(preview), retry, preview, settled)
+        return Step("update", installed, changes + self._replaced_hooks(preview), retry, preview, accepted)
 
     def gates(self, resolved: Resolved, installed: Installed) -> list[Gate]:
         checks = [check for check in self._stack.request.health_checks if check["task"] == resolved.task.name]

@@ -29,11 +29,11 @@ from .hardware.handover import Handover
 from .hardware.machines import were_reset
 from .hardware.own_packages import check_own_packages
 from .hardware.private_endpoint import check_endpoint_stays
-from .input.request import Order
+from .input.request import TenantRequest
 from .input.tenant import Tenant, checked_tenant, warn_of_idle_variables
 from .inside import check_inside
 from .pausing import GRACE_SECONDS, Pause, choose_pause, how_to_resume, without_gpus
-from .relay import Relay
+from .remote_steps import RemoteSteps
 
 
 @dataclass(frozen=True)
@@ -46,26 +46,26 @@ class Fenced:
 
 
 def ensure_on_host(
-    kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, ledger: Ledger, deadline: Deadline
+    kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: TenantRequest, ledger: Ledger, deadline: Deadline
 ) -> Fenced:
-    name, stored = order.name, read_record(kube, order.name)
-    check_nothing_is_lost(kube, order, stored)
-    record = order.decide(run, stored)
-    tenant = checked_tenant(order, record.spec)
+    name, stored = request.name, read_record(kube, request.name)
+    check_nothing_is_lost(kube, request, stored)
+    record = request.decide(run, stored)
+    tenant = checked_tenant(request, record.spec)
     warn_of_idle_variables(run, record.spec)
-    check_host(kube, run, order, tenant, stored)
-    check_endpoint_stays(kube, order, tenant, stored, ledger.claims().get(name))
+    check_host(kube, run, request, tenant, stored)
+    check_endpoint_stays(kube, request, tenant, stored, ledger.claims().get(name))
     if run.check_mode:
-        check_inside(helm, run, order, tenant, stored)
-        check_own_packages(kube, run, order, tenant, stored)
+        check_inside(helm, run, request, tenant, stored)
+        check_own_packages(kube, run, request, tenant, stored)
 
-    handover = Handover(kube, run, relay, order, ledger, deadline)
-    paused = choose_pause(run, order, tenant, ledger.claims().get(name))
+    handover = Handover(kube, run, remote, request, ledger, deadline)
+    paused = choose_pause(run, request, tenant, ledger.claims().get(name))
     tenant = without_gpus(tenant) if paused.by else tenant
     is_revoking = has_to_revoke(kube, tenant, stored, may_wake=paused.may_wake)
     tenant = with_fractions_decided(kube, tenant, may_refuse=not is_revoking and not paused.by)
     record = replace(record, has_cluster=stored.has_cluster if stored else False, is_revoking=is_revoking)
-    held, wanted = reserve(kube, run, ledger, relay, order, tenant)
+    held, wanted = reserve(kube, run, ledger, remote, request, tenant)
     wanted = replace(wanted, paused=paused.by)
     write_record(kube, run, name, stored, record)
     # Access goes before any step that can fail or wait.
@@ -83,16 +83,16 @@ def ensure_on_host(
     ensure_pulls_on_host(kube, run, tenant)
     ensure_authentication(kube, run, tenant)
     if tenant.is_private:
-        held = handover.change_machines(held, wanted.nodes, were_reset(relay, order, held, wanted.nodes))
+        held = handover.change_machines(held, wanted.nodes, were_reset(remote, request, held, wanted.nodes))
     else:
         held = handover.change(tenant, held, wanted)
     # The claim stays paused until the cluster is awake, so that a run stopped before that leaves no pause "by hand".
-    held = handover.settle(held, replace(wanted, paused=held.paused))
+    held = handover.finish(held, replace(wanted, paused=held.paused))
     ensure_pool(kube, run, ledger, closed)
 
     if tenant.cluster.gets_licence:
         feature = next(licensed_features(tenant.cluster.values), "it")
-        platform = ensure_licence(kube, run, tenant.namespace, order.settings["licence"], feature)
+        platform = ensure_licence(kube, run, tenant.namespace, request.settings["licence"], feature)
         tenant = replace(tenant, cluster=replace(tenant.cluster, platform_host=platform))
     installed = _ensure_cluster(kube, helm, run, tenant, paused, deadline)
     record = note_progress(kube, run, name, record, has_cluster=True)

@@ -22,22 +22,29 @@ from .fences.images import ensure_pulls_inside
 from .fences.queues import ensure_own_queues
 from .hardware import packages as node_packages
 from .hardware.machines import change_machines
-from .input.request import Order
+from .input.request import TenantRequest
 from .input.tenant import Tenant
 from .lease import connect_inside
-from .relay import Relay
+from .remote_steps import RemoteSteps
 
 
-def check_inside(helm: Helm, run: Run, order: Order, tenant: Tenant, stored: Record | None) -> None:
+def check_inside(helm: Helm, run: Run, request: TenantRequest, tenant: Tenant, stored: Record | None) -> None:
     """What can be refused before the first write."""
     # Access that was granted is taken back through that API too.
     if (_has_work_inside(tenant) or (stored and _grants_access(stored.spec))) and not may_reach(tenant.cluster):
         raise _out_of_reach()
-    check_stacks(None if stored else helm, run, order, tenant)
+    check_stacks(None if stored else helm, run, request, tenant)
 
 
 def ensure_inside(
-    kube: Kube, run: Run, relay: Relay, order: Order, tenant: Tenant, held: Claim, access: Access, deadline: Deadline
+    kube: Kube,
+    run: Run,
+    remote: RemoteSteps,
+    request: TenantRequest,
+    tenant: Tenant,
+    held: Claim,
+    access: Access,
+    deadline: Deadline,
 ) -> Object:
     """The phase and outputs of each stack. In check mode, a cluster that is not up is planned for as an empty one."""
     if not access.is_reachable:
@@ -52,13 +59,13 @@ def ensure_inside(
             revoke_access(inside, run, tenant)
             ensure_pulls_inside(inside, run, tenant)
         if tenant.is_private:
-            change_machines(inside, run, relay, order, held, tenant.spec["nodes"])
+            change_machines(inside, run, remote, request, held, tenant.spec["nodes"])
             ensure_own_queues(inside, run, tenant)
             _ensure_node_packages(inside, run, tenant, deadline)
-        ensure_syncer_repairs(kube, inside, run, order, tenant)
-        helm = stack.enter_context(helm_for(inside or kube, order.helm_binary))
-        runai = ensure_runai(kube, inside, helm, run, order, tenant)
-        stacks = ensure_stacks(inside, helm, run, order, tenant)
+        ensure_syncer_repairs(kube, inside, run, request, tenant)
+        helm = stack.enter_context(helm_for(inside or kube, request.helm_binary))
+        runai = ensure_runai(kube, inside, helm, run, request, tenant)
+        stacks = ensure_stacks(inside, helm, run, request, tenant)
         # People are shut out before anything can fail, and let in only after all has worked.
         ensure_groups(inside, run, tenant)
     return {**runai, **stacks}

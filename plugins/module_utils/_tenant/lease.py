@@ -15,15 +15,15 @@ from .._kube.connection import connect
 from .._kube.lock import clear_abandoned, locked
 from .._systems.vcluster.access import tenant_connection
 from .._systems.vcluster.lifecycle import lock_name
-from .input.request import Order
+from .input.request import TenantRequest
 
 
 class Lease:
     """Taken at most once and held to the run's end, so that a run with nothing to do writes nothing."""
 
-    def __init__(self, kube: Kube, run: Run, order: Order) -> None:
-        self._kube, self._run, self._order = kube, run, order
-        self._name = lock_name(order.namespace)
+    def __init__(self, kube: Kube, run: Run, request: TenantRequest) -> None:
+        self._kube, self._run, self._request = kube, run, request
+        self._name = lock_name(request.namespace)
         # The Lease's own writes must not ask for the Lease.
         self._holder = copy.copy(kube)
         self._exits = contextlib.ExitStack()
@@ -57,7 +57,7 @@ class Lease:
 
     def _hold(self) -> None:
         if not self._is_held:
-            deadline = Deadline(self._order.settings["timeout"])
+            deadline = Deadline(self._request.settings["timeout"])
             self._exits.enter_context(locked(self._holder, self._run, self._name, deadline))
             self._is_held = True
 

@@ -39,54 +39,56 @@ from .hardware.machines import change_machines, were_reset
 from .hardware.nodes import CLAIMED_LABEL, free, leaving_nodes
 from .hardware.partition import require_fabric
 from .hardware.release import release_former_nodes
-from .input.request import Order
-from .relay import MACHINES, Handoff, Relay
+from .input.request import TenantRequest
+from .remote_steps import MACHINES, RemoteSteps, StepPending
 
 
-def check_confirmed(order: Order) -> None:
-    confirmed = order.settings["confirm_delete"]
-    if confirmed != order.name:
+def check_confirmed(request: TenantRequest) -> None:
+    confirmed = request.settings["confirm_delete"]
+    if confirmed != request.name:
         raise Failure(
             f"offboarding deletes its cluster and data, and tenant_confirm_delete is {confirmed or 'not set'}",
-            f"add -e tenant_confirm_delete={order.name} to go ahead.",
+            f"add -e tenant_confirm_delete={request.name} to go ahead.",
         )
 
 
-def offboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Object:
-    deadline = Deadline(order.settings["timeout"])
-    described: Object = {"name": order.name, "kubeconfig_path": str(order.kubeconfig_path)}
+def offboard(kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: TenantRequest) -> Object:
+    deadline = Deadline(request.settings["timeout"])
+    described: Object = {"name": request.name, "kubeconfig_path": str(request.kubeconfig_path)}
 
     def steps(step_run: Run) -> None:
-        relay.pending = {}
-        ledger = ledger_for_removal(kube, step_run, relay, order)
-        _remove(kube, helm, step_run, relay, order, ledger, deadline)
-        described["held"] = release_former_nodes(kube, step_run, relay, order, ledger, deadline)
+        remote.pending = {}
+        ledger = ledger_for_removal(kube, step_run, remote, request)
+        _remove(kube, helm, step_run, remote, request, ledger, deadline)
+        described["held"] = release_former_nodes(kube, step_run, remote, request, ledger, deadline)
 
-    with contextlib.suppress(Handoff):
-        rehearse_then_apply(kube, run, lock_name(order.namespace), deadline, steps)
+    with contextlib.suppress(StepPending):
+        rehearse_then_apply(kube, run, lock_name(request.namespace), deadline, steps)
         if run.changes and not run.check_mode:
             # The proof that nothing remains: another removal finds nothing to do.
             proof = run.rehearsal()
             steps(proof)
             if proof.changes:
                 raise Failure(f"{listed([str(change.subject) for change in proof.changes])} came back", "run again.")
-            warn_of_retained_volumes(kube, run, order.namespace)
+            warn_of_retained_volumes(kube, run, request.namespace)
     return described
 
 
-def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, ledger: Ledger, deadline: Deadline) -> None:
-    name, namespace = order.name, order.namespace
-    check_has_tenants(kube, ledger, is_pinned=bool(order.settings["cluster_id"]))
+def _remove(
+    kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: TenantRequest, ledger: Ledger, deadline: Deadline
+) -> None:
+    name, namespace = request.name, request.namespace
+    check_has_tenants(kube, ledger, is_pinned=bool(request.settings["cluster_id"]))
     follow_handovers(kube, ledger, name)
     claim = ledger.update(name, lambda claims: replace(claims[name], closing=True) if name in claims else None)
     live = kube.get(NAMESPACE, namespace)
     is_ours = is_tenants(live, name, is_claimed=claim is not None)
     if claim:
-        require_fabric(order, claim)
-        _empty_cluster(kube, run, relay, order, claim)
+        require_fabric(request, claim)
+        _empty_cluster(kube, run, remote, request, claim)
     # While the cluster's CA still shows that the files are this host's.
-    for path in (order.kubeconfig_path, login_path(order)) if claim or is_ours else ():
-        remove_own_file(kube, run, order, path)
+    for path in (request.kubeconfig_path, login_path(request)) if claim or is_ours else ():
+        remove_own_file(kube, run, request, path)
 
     # Whatever became of the labels, no fence comes down while a cluster of ours runs there.
     release = find_release(kube, name, namespace) if claim else None
@@ -102,11 +104,11 @@ def _remove(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order, ledger
         node_packages.remove(kube, run, name, deadline)
     leaving = leaving_nodes(kube, name, ledger, claim if claim and claim.isolation != "private" else None, ())
     if claim:
-        Handover(kube, run, relay, order, ledger, deadline).give_back(
+        Handover(kube, run, remote, request, ledger, deadline).give_back(
             claim, leaving, is_trusted=_is_trusted(kube, name)
         )
     else:
-        _give_back_unclaimed(kube, run, order, ledger, leaving)
+        _give_back_unclaimed(kube, run, request, ledger, leaving)
     remove_record(kube, run, name)
     ledger.update(name, lambda _claims: None)
     if leaving:
@@ -121,34 +123,34 @@ def _is_trusted(kube: Kube, name: str) -> bool:
     return False
 
 
-def _give_back_unclaimed(kube: Kube, run: Run, order: Order, ledger: Ledger, nodes: list[str]) -> None:
+def _give_back_unclaimed(kube: Kube, run: Run, request: TenantRequest, ledger: Ledger, nodes: list[str]) -> None:
     """Take the labels off. A node that was really handed over, by a claim that is lost, is held."""
     labels = {node: labels_of(kube.get(NODE, node)) for node in nodes}
-    used = [node for node in nodes if labels[node].get(CLAIMED_LABEL) == order.name]
-    if used and order.settings["cleaning_package"] != {}:
-        ledger.update_holds(lambda _, holds: {node: holds.get(node, Hold(tenant=order.name)) for node in used})
+    used = [node for node in nodes if labels[node].get(CLAIMED_LABEL) == request.name]
+    if used and request.settings["cleaning_package"] != {}:
+        ledger.update_holds(lambda _, holds: {node: holds.get(node, Hold(tenant=request.name)) for node in used})
     if nodes:
         fence_nodes(kube, run, ledger)
     free(kube, run, nodes)
 
 
-def _empty_cluster(kube: Kube, run: Run, relay: Relay, order: Order, claim: Claim) -> None:
+def _empty_cluster(kube: Kube, run: Run, remote: RemoteSteps, request: TenantRequest, claim: Claim) -> None:
     """The steps that need the tenant's API, and so come while it still runs."""
-    kubeconfig = published_kubeconfig(kube, order.name, order.namespace)
-    stacks = _stack_names(kube, run, order.name)
+    kubeconfig = published_kubeconfig(kube, request.name, request.namespace)
+    stacks = _stack_names(kube, run, request.name)
     endpoint = kubeconfig and kubeconfig["clusters"][0]["cluster"]["server"]
     if claim.paused and stacks:
-        run.warn(f"Tenant {order.name} is paused, so its stacks go with its cluster, and are not uninstalled first.")
-    elif endpoint and is_addressable(endpoint) and MACHINES not in relay.done:
+        run.warn(f"Tenant {request.name} is paused, so its stacks go with its cluster, and are not uninstalled first.")
+    elif endpoint and is_addressable(endpoint) and MACHINES not in remote.done:
         if run.check_mode:
             run.changes += [Change(Subject("stack", name), {"name": name}, None) for name in reversed(stacks)]
-        elif admin := exported_kubeconfig(kube, run, order.name, order.namespace, endpoint):
-            remove_stacks(kube, run, order, admin, stacks)
-    if claim.isolation == "private" and were_reset(relay, order, claim, ()) != claim.nodes:
-        check_can_deliver(kube, order, is_needed=True)
+        elif admin := exported_kubeconfig(kube, run, request.name, request.namespace, endpoint):
+            remove_stacks(kube, run, request, admin, stacks)
+    if claim.isolation == "private" and were_reset(remote, request, claim, ()) != claim.nodes:
+        check_can_deliver(kube, request, is_needed=True)
         if kubeconfig:
-            deliver_file(kube, run, order, order.kubeconfig_path, kubeconfig)
-        change_machines(None, run, relay, order, claim, ())
+            deliver_file(kube, run, request, request.kubeconfig_path, kubeconfig)
+        change_machines(None, run, remote, request, claim, ())
 
 
 def _stack_names(kube: Kube, run: Run, name: str) -> list[str]:

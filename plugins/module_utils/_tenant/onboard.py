@@ -23,62 +23,62 @@ from .fences.preflight import check_quota_holds
 from .fences.right_host import check_can_be_a_host
 from .hardware.release import release_former_nodes
 from .host import Fenced, ensure_on_host
-from .input.request import Order
+from .input.request import TenantRequest
 from .inside import ensure_inside
 from .lease import Lease
-from .relay import Handoff, Relay
+from .remote_steps import RemoteSteps, StepPending
 
 
-def onboard(kube: Kube, helm: Helm, run: Run, relay: Relay, order: Order) -> Object:
+def onboard(kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: TenantRequest) -> Object:
     """The tenant, as far as it is known when the run ends or hands a step to the role."""
-    deadline = Deadline(order.settings["timeout"])
-    described: Object = {"name": order.name, "kubeconfig_path": str(order.kubeconfig_path)}
+    deadline = Deadline(request.settings["timeout"])
+    described: Object = {"name": request.name, "kubeconfig_path": str(request.kubeconfig_path)}
 
     def on_host(step_run: Run) -> Fenced:
-        relay.pending = {}
-        ledger = whole_ledger(kube, step_run, relay, order)
-        check_can_be_a_host(kube, ledger, is_pinned=bool(order.settings["cluster_id"]))
-        follow_handovers(kube, ledger, order.name)
-        fenced = ensure_on_host(kube, helm, step_run, relay, order, ledger, deadline)
-        described["held"] = release_former_nodes(kube, step_run, relay, order, ledger, deadline)
+        remote.pending = {}
+        ledger = whole_ledger(kube, step_run, remote, request)
+        check_can_be_a_host(kube, ledger, is_pinned=bool(request.settings["cluster_id"]))
+        follow_handovers(kube, ledger, request.name)
+        fenced = ensure_on_host(kube, helm, step_run, remote, request, ledger, deadline)
+        described["held"] = release_former_nodes(kube, step_run, remote, request, ledger, deadline)
         return fenced
 
-    with contextlib.suppress(Handoff), Lease(kube, run, order) as lease:
+    with contextlib.suppress(StepPending), Lease(kube, run, request) as lease:
         fenced = on_host(rehearsal := run.rehearsal())
         check_quota_holds(kube, fenced.tenant, is_taking_away=fenced.record.is_revoking or bool(fenced.wanted.paused))
-        check_can_deliver(kube, order, is_needed=fenced.tenant.is_private)
+        check_can_deliver(kube, request, is_needed=fenced.tenant.is_private)
         if run.check_mode:
             run.changes += rehearsal.changes
         else:
-            relay.check_fabric_first()
+            remote.check_fabric_first()
             if rehearsal.changes:
                 lease.take()
                 fenced = on_host(run)
             else:
                 lease.take_at_first_write(partial(_check_still_current, kube, run, fenced))
-            if relay.pending:
-                raise Handoff
-        tenant, access = fenced.tenant, _access(kube, run, order, fenced, deadline)
+            if remote.pending:
+                raise StepPending
+        tenant, access = fenced.tenant, _access(kube, run, request, fenced, deadline)
         if access.kubeconfig:
-            deliver_file(kube, run, order, order.kubeconfig_path, access.kubeconfig)
+            deliver_file(kube, run, request, request.kubeconfig_path, access.kubeconfig)
         described.update(_described(fenced, access))
         if fenced.installed.is_paused:
             return {**described, "state": "paused", "stacks": {}, "login": None}
-        described["stacks"] = ensure_inside(kube, run, relay, order, tenant, fenced.held, access, deadline)
-        note_progress(kube, run, order.name, fenced.record, is_revoking=False)
-        described["login"] = ensure_login(kube, run, order, tenant, access)
+        described["stacks"] = ensure_inside(kube, run, remote, request, tenant, fenced.held, access, deadline)
+        note_progress(kube, run, request.name, fenced.record, is_revoking=False)
+        described["login"] = ensure_login(kube, run, request, tenant, access)
     return described
 
 
-def _access(kube: Kube, run: Run, order: Order, fenced: Fenced, deadline: Deadline) -> Access:
+def _access(kube: Kube, run: Run, request: TenantRequest, fenced: Fenced, deadline: Deadline) -> Access:
     """Reach the tenant's API. Where access is still to be revoked through it, wait whatever tenant_wait says."""
     cluster, installed, is_revoking = fenced.tenant.cluster, fenced.installed, fenced.record.is_revoking
     if installed.is_paused and is_revoking:
-        raise not_revoked_while_paused(order.name)
+        raise not_revoked_while_paused(request.name)
     if installed.is_paused:
         return Access(find_endpoint(kube, cluster, installed.host))
     if not is_revoking:
-        return ensure_access(kube, run, cluster, installed, deadline, wait=order.settings["wait"])
+        return ensure_access(kube, run, cluster, installed, deadline, wait=request.settings["wait"])
     try:
         access = ensure_access(kube, run, cluster, installed, deadline, wait=True)
     except Failure as failure:

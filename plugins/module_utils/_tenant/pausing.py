@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from .._core.errors import Failure
 from .._core.run import Run
 from .._state.claim import Claim
-from .input.request import Order
+from .input.request import TenantRequest
 from .input.tenant import Tenant
 
 # Enough for a checkpoint, while no grace period lets a tenant keep its GPUs.
@@ -21,10 +21,12 @@ class Pause:
     may_wake: bool = False
 
 
-def choose_pause(run: Run, order: Order, tenant: Tenant, held: Claim | None) -> Pause:
+def choose_pause(run: Run, request: TenantRequest, tenant: Tenant, held: Claim | None) -> Pause:
     by = held.paused if held else ""
     # The group's variables are only the first defaults of a survey's tenant.
-    asked = order.settings["state"] if order.is_state_answered or order.origin == "inventory" or not held else None
+    asked = (
+        request.settings["state"] if request.is_state_answered or request.origin == "inventory" or not held else None
+    )
     if asked == "paused":
         if tenant.is_private:
             raise Failure(
@@ -32,12 +34,14 @@ def choose_pause(run: Run, order: Order, tenant: Tenant, held: Claim | None) -> 
                 "no GPU",
                 "remove that, and take machines out of tenant_nodes instead.",
             )
-        return Pause("survey" if order.is_state_answered else "inventory")
+        return Pause("survey" if request.is_state_answered else "inventory")
     # A standing "present" in the inventory says nothing about a pause that somebody else has made since.
-    if asked == "present" and (order.is_state_answered or by == "inventory"):
+    if asked == "present" and (request.is_state_answered or by == "inventory"):
         return Pause(may_wake=True)
     if asked == "present" and by:
-        run.warn(f"Tenant {order.name} was paused by a survey or with -e, and stays so. {how_to_resume(order.name)}")
+        run.warn(
+            f"Tenant {request.name} was paused by a survey or with -e, and stays so. {how_to_resume(request.name)}"
+        )
     return Pause(by)
 
 

@@ -10,13 +10,13 @@ from .._kube.client import ApiError, Kube
 from .._kube.connection import connect
 from .._systems.vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig, tenant_connection
 from .._systems.vcluster.workload import find_workload, is_stopped
-from .input.request import Order
+from .input.request import TenantRequest
 
 
 @contextlib.contextmanager
-def running_cluster(host: Kube, run: Run, order: Order) -> Iterator[Kube | None]:
+def running_cluster(host: Kube, run: Run, request: TenantRequest) -> Iterator[Kube | None]:
     """Give a client for the tenant's API, or None if it does not answer, since this very run may be its repair."""
-    name, namespace = order.name, order.namespace
+    name, namespace = request.name, request.namespace
     workload, published = find_workload(host, name, namespace), published_kubeconfig(host, name, namespace)
     endpoint = published["clusters"][0]["cluster"]["server"] if published else ""
     is_up = workload and not is_stopped(workload) and endpoint and is_addressable(endpoint)

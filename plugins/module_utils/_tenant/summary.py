@@ -9,12 +9,12 @@ from .._kube.identity import host_line
 from .._state.hold import how_to_release
 from .access.login import login_lines
 from .pausing import how_to_resume
-from .relay import MACHINES, Relay
+from .remote_steps import MACHINES, RemoteSteps
 
 
-def lines(kube: Kube, tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
+def lines(kube: Kube, tenant: Object, state: str, run: Run, remote: RemoteSteps) -> list[str]:
     """Return nothing while the role has steps left to take for the tenant."""
-    outcome = _outcome(tenant, state, run, relay)
+    outcome = _outcome(tenant, state, run, remote)
     return [outcome[0], host_line(kube), *outcome[1:], *_held(tenant)] if outcome else []
 
 
@@ -23,10 +23,10 @@ def _held(tenant: Object) -> list[str]:
     return [f"Held until cleaned or released: {', '.join(nodes)}. Run {how_to_release(nodes)}"] if nodes else []
 
 
-def _outcome(tenant: Object, state: str, run: Run, relay: Relay) -> list[str]:
-    if MACHINES in relay.pending and not run.check_mode:
+def _outcome(tenant: Object, state: str, run: Run, remote: RemoteSteps) -> list[str]:
+    if MACHINES in remote.pending and not run.check_mode:
         return [f"Tenant {tenant['name']} is not done: the playbook's next plays see to its machines and the rest."]
-    if relay.is_underway(run):
+    if remote.is_underway(run):
         return []
     is_preview = run.check_mode and bool(run.changes)
     if tenant.get("state") == "paused":

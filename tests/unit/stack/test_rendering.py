@@ -349,6 +349,6 @@ def test_a_password_that_yaml_reads_as_syntax_is_not_shown(load, helm, config, p
 def test_a_renamed_task_keeps_what_is_known_of_its_release(load, helm):
     stack = load(template(inline("new", spec={"releaseName": "db"})))
     old, client = TaskState("old", "app", [], "db", "demo"), TaskState("client", "app", ["old"], "client", "demo")
-    stored = State("demo", tasks={"old": old}, orphans={"client": client}, settled={"old": "digest"})
+    stored = State("demo", tasks={"old": old}, orphans={"client": client}, accepted={"old": "digest"})
     state = carried_over(stack, stored, resolve(stack, Renderer(helm, {}), list(stack.tasks.values()), {}))
-    assert (state.settled, state.orphans["client"].depends_on) == ({"new": "digest"}, ["new"])
+    assert (state.accepted, state.orphans["client"].depends_on) == ({"new": "digest"}, ["new"])

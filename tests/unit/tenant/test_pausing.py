@@ -11,8 +11,8 @@ WAKES = Pause(may_wake=True)
 
 
 def chosen(origin, state, is_answer, paused_by, *, is_private=False):
-    order = SimpleNamespace(name="nlp", origin=origin, settings={"state": state}, is_state_answered=is_answer)
-    return choose_pause(Run(), order, SimpleNamespace(is_private=is_private), Claim("shared", paused=paused_by))
+    request = SimpleNamespace(name="nlp", origin=origin, settings={"state": state}, is_state_answered=is_answer)
+    return choose_pause(Run(), request, SimpleNamespace(is_private=is_private), Claim("shared", paused=paused_by))
 
 
 @pytest.mark.parametrize(

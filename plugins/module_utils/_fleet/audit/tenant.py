@@ -19,12 +19,12 @@ from ..._systems.vcluster.access import Access, ensure_access, tenant_connection
 from ..._systems.vcluster.workload import find_workload, is_stopped
 from ..._tenant.access.login import ensure_login
 from ..._tenant.host import Fenced, ensure_on_host
-from ..._tenant.input.request import Order
+from ..._tenant.input.request import TenantRequest
 from ..._tenant.input.tenant import Tenant, checked_tenant
 from ..._tenant.input.variables import PREFIX
 from ..._tenant.inside import ensure_inside
 from ..._tenant.pausing import choose_pause
-from ..._tenant.relay import Relay
+from ..._tenant.remote_steps import RemoteSteps
 from ..declared import Declared
 from ..upgrade.mark import read_mark
 from .checks import Result, counted, failed, guarded, not_checked, passed
@@ -84,7 +84,7 @@ class _Examiner:
         self._claim = site.scope.claims.get(name)
         self._examined = Examined(name)
         # Each is known once the step that finds it has worked.
-        self._order: Order
+        self._request: TenantRequest
         self._tenant: Tenant | None = None
         self._fenced: Fenced | None = None
         self._access: Access | None = None
@@ -143,20 +143,20 @@ class _Examiner:
                 fix = "Restore that Secret from a backup, or put the tenant in the inventory with all its variables."
                 yield failed("inventory", name, evidence, fix, "high")
             return
-        order = self._site.declared.order(name)
+        request = self._site.declared.request(name)
         # As a survey without answers, onboarding keeps to the record, so an edit of the inventory is one finding.
         machines = {*stored.spec.get("nodes", ()), *(claim.nodes if claim else ())}
-        self._order = replace(order, origin="survey", machines=machines)
-        self._tenant = checked_tenant(order, stored.spec)
-        if order.origin == "survey":
+        self._request = replace(request, origin="survey", machines=machines)
+        self._tenant = checked_tenant(request, stored.spec)
+        if request.origin == "survey":
             if stored.origin == "survey":
                 yield passed("inventory", name, "A survey made it, so its record decides.")
             return
 
         answered = frozenset(each.removeprefix(PREFIX) for each in self._site.answered)
-        old, new = printable_records(stored, replace(order, answered=answered).decide(self._run, stored))
+        old, new = printable_records(stored, replace(request, answered=answered).decide(self._run, stored))
         if claim and old:
-            wanted = choose_pause(self._run, order, self._tenant, claim).by
+            wanted = choose_pause(self._run, request, self._tenant, claim).by
             old["state"], new["state"] = ("paused" if by else "present" for by in (claim.paused, wanted))
         if old == new:
             yield passed("inventory", name, "Its variables are those that it was last onboarded with.")
@@ -166,17 +166,17 @@ class _Examiner:
             yield failed("inventory", name, evidence, f"Run {onboarding(name)}.")
 
     def _on_host(self) -> Iterator[Result]:
-        name, order = self._name, self._order
+        name, request = self._name, self._request
         try:
-            with helm_for(self._kube, order.helm_binary) as helm:
+            with helm_for(self._kube, request.helm_binary) as helm:
                 ledger = Ledger(self._kube, self._run)
-                fenced = ensure_on_host(self._kube, helm, self._run, Relay({}), order, ledger, self._deadline())
+                fenced = ensure_on_host(self._kube, helm, self._run, RemoteSteps({}), request, ledger, self._deadline())
         finally:
             yield from self._drift(on_host(name, has_claim=name not in self._site.scope.gaps))
         self._fenced = fenced
         yield from (passed(check, name, evidence) for check, evidence in _agreements(fenced).items())
         yield from _versions(fenced)
-        if mark := read_mark(self._kube, order.namespace):
+        if mark := read_mark(self._kube, request.namespace):
             evidence = f"Its upgrade from vCluster {mark.before.chart_version} has not passed its health gate."
             yield failed("release", name, evidence, "Run upgrade-tenants.yml.", "medium")
         if fenced.installed.is_paused:
@@ -215,10 +215,12 @@ class _Examiner:
         self._skip((*_THROUGH_ITS_API, *(("nodes", "queue") if tenant.is_private else ())), why)
 
     def _inside(self, fenced: Fenced, access: Access) -> Iterator[Result]:
-        name, tenant, order = self._name, fenced.tenant, self._order
+        name, tenant, request = self._name, fenced.tenant, self._request
         try:
-            ensure_inside(self._kube, self._run, Relay({}), order, tenant, fenced.held, access, self._deadline())
-            login = ensure_login(self._kube, self._run, order, tenant, access)
+            ensure_inside(
+                self._kube, self._run, RemoteSteps({}), request, tenant, fenced.held, access, self._deadline()
+            )
+            login = ensure_login(self._kube, self._run, request, tenant, access)
         finally:
             yield from self._drift(INSIDE)
         groups = counted(len({*tenant.spec["admin_groups"], *tenant.spec["viewer_groups"]}), "group")
@@ -245,7 +247,7 @@ class _Examiner:
                 examined.refused = list(refused_pods(self._kube, inside, name, tenant.namespace))
 
     def _deadline(self) -> Deadline:
-        return Deadline(self._order.settings["timeout"])
+        return Deadline(self._request.settings["timeout"])
 
 
 def _agreements(fenced: Fenced) -> dict[str, str]:

@@ -107,11 +107,11 @@ def _checked_plans(
         helms: dict[str, Helm] = {}
         for name in names:
             try:
-                order = declared.order(name)
-                if order.helm_binary not in helms:
-                    helms[order.helm_binary] = exits.enter_context(helm_for(kube, order.helm_binary))
-                helm = helms[order.helm_binary]
-                plans[name] = plan_upgrade(kube, helm, order, is_paused=bool(claims[name].paused))
+                request = declared.request(name)
+                if request.helm_binary not in helms:
+                    helms[request.helm_binary] = exits.enter_context(helm_for(kube, request.helm_binary))
+                helm = helms[request.helm_binary]
+                plans[name] = plan_upgrade(kube, helm, request, is_paused=bool(claims[name].paused))
                 if plans[name].is_due:
                     check_plan(kube, helm, plans[name])
                     if not plans[name].resumed:
@@ -125,19 +125,19 @@ def _checked_plans(
 
 def _upgrade(run: Run, declared: Declared, settings: UpgradeSettings, plan: Plan, entry: Object) -> None:
     """With a client of its own, since a lock guards every write of the client that took it."""
-    order = declared.order(plan.cluster.name)
-    timeout = order.settings["timeout"]
+    request = declared.request(plan.cluster.name)
+    timeout = request.settings["timeout"]
     with contextlib.ExitStack() as exits:
         kube = exits.enter_context(connect(declared.connection, run))
-        helm = exits.enter_context(helm_for(kube, order.helm_binary))
+        helm = exits.enter_context(helm_for(kube, request.helm_binary))
         if not plan.is_due:
             check_healthy(kube, run, plan, timeout)
             return
         if not run.check_mode:
-            exits.enter_context(locked(kube, run, lock_name(order.namespace), Deadline(timeout)))
+            exits.enter_context(locked(kube, run, lock_name(request.namespace), Deadline(timeout)))
             # Hours may have passed since the plan was made.
-            claim = Ledger(kube, run).claims().get(order.name)
-            planned, plan = plan, plan_upgrade(kube, helm, order, is_paused=bool(claim and claim.paused))
+            claim = Ledger(kube, run).claims().get(request.name)
+            planned, plan = plan, plan_upgrade(kube, helm, request, is_paused=bool(claim and claim.paused))
             if not claim or claim.closing or plan.is_paused or plan.installed != planned.installed:
                 raise Failure("it was paused, removed or upgraded while this run waited, and was left as it is.")
         mark = begin(kube, run, plan, settings, timeout)

@@ -19,7 +19,7 @@ from ..._systems.vcluster.request import VCluster, minor_version
 from ..._systems.vcluster.rules import check_fixed_settings, check_version_step
 from ..._systems.vcluster.startup import check_startup
 from ..._systems.vcluster.workload import find_workload, is_stopped
-from ..._tenant.input.request import Order
+from ..._tenant.input.request import TenantRequest
 from ..._tenant.input.tenant import checked_tenant
 from .mark import Mark, Versions, read_mark
 
@@ -63,9 +63,9 @@ class Plan:
         return oidc.fitted_to(values, minor_version(version)) if version else values
 
 
-def plan_upgrade(kube: Kube, helm: Helm, order: Order, *, is_paused: bool) -> Plan:
-    record = read_record(kube, order.name)
-    cluster = checked_tenant(order, record.spec).cluster if record else None
+def plan_upgrade(kube: Kube, helm: Helm, request: TenantRequest, *, is_paused: bool) -> Plan:
+    record = read_record(kube, request.name)
+    cluster = checked_tenant(request, record.spec).cluster if record else None
     release = find_own_release(kube, cluster) if cluster else None
     if cluster is None or release is None or not release.is_ours:
         raise Failure("its record or its cluster is missing", "run onboard_tenant for it, or name it in upgrade_skip.")

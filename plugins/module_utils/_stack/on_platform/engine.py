@@ -199,7 +199,7 @@ def _follow(kube: Kube, run: Run, wait: Wait, name: str, namespace: str) -> tupl
     seen: Object = {}
     phases: dict[str, str] = {}
 
-    def unsettled(items: list[Object]) -> str | None:
+    def unfinished(items: list[Object]) -> str | None:
         if not items:
             raise Failure("someone deleted the instance", "run again to create it.")
         seen.update(items[0])
@@ -214,7 +214,7 @@ def _follow(kube: Kube, run: Run, wait: Wait, name: str, namespace: str) -> tupl
         return _still_moving(seen)
 
     try:
-        wait.watch(kube, INSTANCE, namespace, unsettled, name=name)
+        wait.watch(kube, INSTANCE, namespace, unfinished, name=name)
     except Timeout as timeout:
         raise platform_report(kube, run, seen).failure(str(timeout)) from None
     report = platform_report(kube, run, seen)

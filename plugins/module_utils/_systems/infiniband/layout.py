@@ -65,7 +65,7 @@ class Layout:
         return pkey in (*self.shared, *self.keep, *self.take_from) or any(each.pkey == pkey for each in self.wanted)
 
 
-def settle(manager: Manager, run: Run, layout: Layout) -> Partitions:
+def ensure_layout(manager: Manager, run: Run, layout: Layout) -> Partitions:
     """Give the fabric this layout, and return all its partitions."""
     before = manager.partitions()
     after = plan(manager, run, layout)

@@ -12,7 +12,7 @@ from ..._kube.wait import Wait
 from .base.files import config_dir, locked_folder
 from .base.model import Manager
 from .keys import check_keys
-from .layout import Layout, settle
+from .layout import Layout, ensure_layout
 from .opensm.manager import OpenSM
 from .ufm.client import Client
 from .ufm.manager import Ufm
@@ -68,4 +68,4 @@ def apply_layout(
     with open_manager(params, run, before_write) as manager:
         if layout.needs_keys:
             check_keys(params, manager)
-        return sorted(settle(manager, run, layout))
+        return sorted(ensure_layout(manager, run, layout))

@@ -47,10 +47,10 @@ def server(probe: str, name: str, node: str, image: str) -> Object:
     return _pod(probe, "server", name, node, containers=containers)
 
 
-def client(probe: str, name: str, node: str, image: str, address: str, settle_seconds: int) -> Object:
+def client(probe: str, name: str, node: str, image: str, address: str, delay_seconds: int) -> Object:
     """Return a pod with a container for each connection. It tries the denied ones only if the allowed one worked."""
     tries = {each: _container(each, image, "nc", "-w", 3, address, port) for each, port in _PORTS.items()}
-    first = [_container("settle", image, "sleep", settle_seconds), tries[ALLOWED]]
+    first = [_container("delay", image, "sleep", delay_seconds), tries[ALLOWED]]
     return _pod(probe, "client", name, node, initContainers=first, containers=[tries[each] for each in DENIED])
 
 

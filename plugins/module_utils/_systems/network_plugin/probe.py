@@ -23,7 +23,7 @@ from .results import Result, faults_of, store_results
 _MOST_NODES = 32
 _WAIT_SECONDS = 120
 # A plugin may apply policies a moment after a pod starts, so a node that fails gets a second, slower try.
-_SETTLE_SECONDS = (2, 15)
+_DELAY_SECONDS = (2, 15)
 _STARTING = ("ContainerCreating", "PodInitializing")
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
@@ -57,7 +57,7 @@ def probe(kube: Kube, run: Run, nodes: Collection[str], image: str) -> Outcome:
     attempt = _Probe(kube, run, image)
     try:
         addresses = attempt.start_servers(nodes)
-        for seconds in _SETTLE_SECONDS:
+        for seconds in _DELAY_SECONDS:
             attempt.connect(addresses, seconds)
             addresses = {node: addresses[node] for node in faults_of(attempt.outcome.results)}
     finally:
@@ -93,9 +93,9 @@ class _Probe:
         pods = [self._create(objects.server(self._id, self._next_name(), node, self._image)) for node in nodes]
         return {node: pod["status"]["podIP"] for node, pod in self._await("servers", pods, _is_ready)}
 
-    def connect(self, addresses: Mapping[str, str], settle_seconds: int) -> None:
+    def connect(self, addresses: Mapping[str, str], delay_seconds: int) -> None:
         pods = [
-            self._create(objects.client(self._id, self._next_name(), node, self._image, address, settle_seconds))
+            self._create(objects.client(self._id, self._next_name(), node, self._image, address, delay_seconds))
             for node, address in addresses.items()
         ]
         for node, pod in self._await("clients", pods, lambda pod: _fault(pod) is not None):

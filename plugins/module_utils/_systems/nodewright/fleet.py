@@ -88,8 +88,8 @@ class Fleet:
         if not self.is_acknowledged or any(not node.is_ignored for node in self.unfinished):
             return False
         is_ready = condition(self.resource, "Ready").get("status", "True") == "True"
-        is_settled = is_ready and dig(self.resource, "status.status") == "complete"
-        return bool(self.unfinished) or (is_settled and not any(node.is_cordoned for node in self.nodes))
+        is_complete = is_ready and dig(self.resource, "status.status") == "complete"
+        return bool(self.unfinished) or (is_complete and not any(node.is_cordoned for node in self.nodes))
 
 
 @dataclass(frozen=True)

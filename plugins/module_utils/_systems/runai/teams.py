@@ -37,7 +37,7 @@ def converge_teams(
     def converge(each: Run) -> None:
         made = _Made(each, record)
         _Teams(Organization(api, record.name, record.uuid), each, made, teams, adopt).converge(confirmed)
-        made.settle()
+        made.save()
 
     rehearsal = run.rehearsal()
     converge(rehearsal)
@@ -93,7 +93,7 @@ class _Made:
             self._save(self._noted)
             raise
 
-    def settle(self) -> None:
+    def save(self) -> None:
         """Forget all that was not kept."""
         if self._record and self._record.made != self._kept:
             if len(self._run.changes) == self._changes:

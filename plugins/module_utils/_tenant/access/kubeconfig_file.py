@@ -13,55 +13,55 @@ from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.kubeconfig_file import ensure_file, remove_file
 from ..._systems.vcluster.access import published_kubeconfig
-from ..input.request import Order
-from ..relay import MACHINES, Relay
+from ..input.request import TenantRequest
+from ..remote_steps import MACHINES, RemoteSteps
 from .kubeconfig_owner import foreign_server, with_host
 
 
-def login_path(order: Order) -> Path:
-    return order.kubeconfig_path.with_suffix(".login.yaml")
+def login_path(request: TenantRequest) -> Path:
+    return request.kubeconfig_path.with_suffix(".login.yaml")
 
 
-def check_can_deliver(kube: Kube, order: Order, *, is_needed: bool) -> None:
+def check_can_deliver(kube: Kube, request: TenantRequest, *, is_needed: bool) -> None:
     """`is_needed` says that the role borrows a file even where none is kept."""
-    path = order.kubeconfig_path
+    path = request.kubeconfig_path
     if _opens(path, kube.configuration.host):
         raise Failure(f"{path} is the host cluster's kubeconfig", "choose another name or tenant_kubeconfig_dir.")
-    if not keeps_files(order) and not is_needed:
+    if not keeps_files(request) and not is_needed:
         return
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK) or path.is_dir():
         raise Failure(f"cannot write {path}", "set tenant_kubeconfig_dir to a folder that you can write to.")
-    for each in (path, login_path(order)):
-        _check_is_own(kube, order, each)
+    for each in (path, login_path(request)):
+        _check_is_own(kube, request, each)
 
 
-def deliver_file(kube: Kube, run: Run, order: Order, path: Path, kubeconfig: Object) -> None:
-    if keeps_files(order):
+def deliver_file(kube: Kube, run: Run, request: TenantRequest, path: Path, kubeconfig: Object) -> None:
+    if keeps_files(request):
         if not run.check_mode:
             # Another host's run may have written it since this one began.
-            _check_is_own(kube, order, path)
+            _check_is_own(kube, request, path)
         ensure_file(run, path, with_host(kube, kubeconfig))
 
 
-def remove_own_file(kube: Kube, run: Run, order: Order, path: Path) -> None:
-    if server := foreign_server(kube, order, path):
-        run.warn(f"{path} opens {server}, which is not this host's tenant {order.name}, so the file stays.")
+def remove_own_file(kube: Kube, run: Run, request: TenantRequest, path: Path) -> None:
+    if server := foreign_server(kube, request, path):
+        run.warn(f"{path} opens {server}, which is not this host's tenant {request.name}, so the file stays.")
     else:
         remove_file(run, path)
 
 
-def settle_files(kube: Kube, run: Run, order: Order, relay: Relay, tenant: Object) -> Object:
+def with_lasting_paths(kube: Kube, run: Run, request: TenantRequest, remote: RemoteSteps, tenant: Object) -> Object:
     """The tenant with only the paths that hold. Where no file is kept, the role borrows one for the machines."""
-    if keeps_files(order):
+    if keeps_files(request):
         return tenant
-    if relay.pending and not run.check_mode:
-        if MACHINES in relay.pending and (kubeconfig := published_kubeconfig(kube, order.name, order.namespace)):
-            write_file(order.kubeconfig_path, to_yaml(with_host(kube, kubeconfig)).encode())
+    if remote.pending and not run.check_mode:
+        if MACHINES in remote.pending and (kubeconfig := published_kubeconfig(kube, request.name, request.namespace)):
+            write_file(request.kubeconfig_path, to_yaml(with_host(kube, kubeconfig)).encode())
         return tenant
-    if MACHINES in relay.done and not run.check_mode:
-        remove_own_file(kube, Run(), order, order.kubeconfig_path)
-    for path in filter(Path.is_file, (order.kubeconfig_path, login_path(order))):
+    if MACHINES in remote.done and not run.check_mode:
+        remove_own_file(kube, Run(), request, request.kubeconfig_path)
+    for path in filter(Path.is_file, (request.kubeconfig_path, login_path(request))):
         run.warn(f"{path} is no longer kept up to date, but may still open the cluster; delete it.")
     login = {"login": {**tenant["login"], "kubeconfig_path": None}} if tenant.get("login") else {}
     return {**tenant, "kubeconfig_path": None, **login}
@@ -76,10 +76,10 @@ def login_command(login: Object, namespace: str, file: str) -> str:
     return f"(umask 077; {fetch} > {file}) && export KUBECONFIG={file}"
 
 
-def _check_is_own(kube: Kube, order: Order, path: Path) -> None:
-    if server := foreign_server(kube, order, path):
+def _check_is_own(kube: Kube, request: TenantRequest, path: Path) -> None:
+    if server := foreign_server(kube, request, path):
         raise Failure(
-            f"{path} opens {server}, which is not this host's tenant {order.name}, and would be lost",
+            f"{path} opens {server}, which is not this host's tenant {request.name}, and would be lost",
             "give each host its own tenant_kubeconfig_dir, or delete the file if that cluster is gone.",
         )
 
@@ -88,5 +88,5 @@ def _opens(path: Path, server: str) -> bool:
     return path.is_file() and server in path.read_text(errors="replace").split()
 
 
-def keeps_files(order: Order) -> bool:
-    return bool(order.settings["kubeconfig_delivery"] == "file")
+def keeps_files(request: TenantRequest) -> bool:
+    return bool(request.settings["kubeconfig_delivery"] == "file")

@@ -10,7 +10,7 @@ from ..._kube.identity import HOST_NOTE, cluster_id, noted_host
 from ..._kube.kinds import SECRET
 from ..._kube.kubeconfig_file import clusters_in
 from ..._systems.vcluster.access import config_in, kubeconfig_secret
-from ..input.request import Order
+from ..input.request import TenantRequest
 
 _AUTHORITY = "certificate-authority-data"
 
@@ -21,10 +21,10 @@ def with_host(kube: Kube, kubeconfig: Object) -> Object:
     return {**kubeconfig, "clusters": [{**each, "cluster": each["cluster"] | note} for each in kubeconfig["clusters"]]}
 
 
-def foreign_server(kube: Kube, order: Order, path: Path) -> str | None:
+def foreign_server(kube: Kube, request: TenantRequest, path: Path) -> str | None:
     """Return the address of a cluster in the file that is neither noted as this host's nor has this tenant's CA."""
     unnoted = [cluster for cluster in clusters_in(path) if noted_host(cluster) != cluster_id(kube)]
-    secrets = (kubeconfig_secret(order.name), f"vc-{order.name}") if unnoted else ()
-    configs = (config_in(kube.get(SECRET, name, order.namespace)) for name in secrets)
+    secrets = (kubeconfig_secret(request.name), f"vc-{request.name}") if unnoted else ()
+    configs = (config_in(kube.get(SECRET, name, request.namespace)) for name in secrets)
     own = [dig(each, f"cluster.{_AUTHORITY}", "") for config in configs for each in dig(config, "clusters", [])]
     return next((str(each.get("server")) for each in unnoted if each.get(_AUTHORITY) not in own), None)

@@ -15,7 +15,7 @@ from ..._kube.objects import encoded, token_claims
 from ..._systems.vcluster.access import Access, config_in, may_reach
 from ..._systems.vcluster.headroom import room_for_our_writes
 from ..._systems.vcluster.oidc import kubelogin_user
-from ..input.request import Order
+from ..input.request import TenantRequest
 from ..input.tenant import Tenant
 from ..lease import connect_inside
 from .authentication import remove_authentication
@@ -27,14 +27,14 @@ def login_secret(name: str) -> str:
     return f"{name}-login"
 
 
-def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Access) -> Object | None:
+def ensure_login(kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, access: Access) -> Object | None:
     """How its people log in, if there is a way."""
-    provider, name, path = tenant.cluster.oidc, login_secret(tenant.name), login_path(order)
+    provider, name, path = tenant.cluster.oidc, login_secret(tenant.name), login_path(request)
     published = kube.get(SECRET, name, tenant.namespace)
     if not provider and access.is_ready:
         remove_authentication(kube, run, tenant)
     if not provider and not wants_token(tenant.spec):
-        remove_own_file(kube, run, order, path)
+        remove_own_file(kube, run, request, path)
         ensure_deleted(kube, run, SECRET, published)
         return None
     if not provider and not access.is_reachable and (access.is_ready or not may_reach(tenant.cluster)):
@@ -44,11 +44,11 @@ def ensure_login(kube: Kube, run: Run, order: Order, tenant: Tenant, access: Acc
     if user and access.kubeconfig:
         kubeconfig = {**access.kubeconfig, "users": [{"name": tenant.name, "user": user}]}
         data = encoded({"config": to_yaml(kubeconfig)})
-        room = room_for_our_writes(kube, tenant.name, tenant.namespace, Deadline(order.settings["timeout"]))
+        room = room_for_our_writes(kube, tenant.name, tenant.namespace, Deadline(request.settings["timeout"]))
         with contextlib.nullcontext() if published or run.check_mode else room:
             ensure_applied(kube, run, SECRET, SECRET.new(name, tenant.namespace, metadata={"labels": OURS}, data=data))
-        deliver_file(kube, run, order, path, kubeconfig)
-    elif run.check_mode and not published and order.settings["wait"]:
+        deliver_file(kube, run, request, path, kubeconfig)
+    elif run.check_mode and not published and request.settings["wait"]:
         run.change(SECRET.subject(name, tenant.namespace), None, {"config": HIDDEN})
     expires = token_claims(dig(user, "token", "")).get("exp")
     return {

@@ -22,7 +22,7 @@ from ..._site.runai.settings import OF_A_RUN, read_runai
 from ..._site.runai.target import Target, require_gpu_operator
 from ..._state.claim import Claim
 from ..._state.tenant_record import read_record
-from ..input.request import Order
+from ..input.request import TenantRequest
 from ..input.tenant import Tenant
 from ..running_cluster import running_cluster
 
@@ -44,7 +44,7 @@ _LOGIN_KEY = ".dockerconfigjson"
 _PEM_OR_PATH = ("tls_cert", "tls_key", "ca_cert")
 
 
-def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim | None) -> None:
+def check_runai(host: Kube, run: Run, request: TenantRequest, tenant: Tenant, held: Claim | None) -> None:
     """What can be refused before the first write."""
     mode = tenant.spec["runai"]
     if held and held.runai != mode:
@@ -56,38 +56,40 @@ def check_runai(host: Kube, run: Run, order: Order, tenant: Tenant, held: Claim 
         return
     if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec["stacks"]):
         raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own", "rename that stack.")
-    settings, teams = _settings(host, run, order, tenant), tenant.spec["runai_teams"]
+    settings, teams = _settings(host, run, request, tenant), tenant.spec["runai_teams"]
     if mode == "central":
-        _check_central(host, order, tenant, settings)
-    of_the_site = [order.settings["runai_site"].get("registry_token"), os.environ.get("RUNAI_REGISTRY_TOKEN")]
+        _check_central(host, request, tenant, settings)
+    of_the_site = [request.settings["runai_site"].get("registry_token"), os.environ.get("RUNAI_REGISTRY_TOKEN")]
     check_own_token(settings, [*of_the_site, central_token(host)])
     # Run:ai is asked only about a dropped team, so that a broken one never holds up a pause or a change of nodes.
     must_ask = run.check_mode and held is not None and _drops_a_team(host, tenant)
     if mode == "dedicated":
         check_control_plane(settings)
         if must_ask:
-            with running_cluster(host, run, order) as inside, helm_for(inside or host, order.helm_binary) as helm:
+            with running_cluster(host, run, request) as inside, helm_for(inside or host, request.helm_binary) as helm:
                 environments.check_dedicated_teams(Target(inside, helm, run, settings), tenant.name, teams)
     elif must_ask:
         environments.check_central_teams(host, run, settings, tenant.name, teams)
 
 
-def _check_central(host: Kube, order: Order, tenant: Tenant, settings: Variables) -> None:
-    for name in sorted(_own_settings(order, tenant).keys() - _OF_A_CENTRAL_TENANT):
+def _check_central(host: Kube, request: TenantRequest, tenant: Tenant, settings: Variables) -> None:
+    for name in sorted(_own_settings(request, tenant).keys() - _OF_A_CENTRAL_TENANT):
         raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated", "remove it.")
     require_central(host)
     if not tenant.is_private:
-        for name in sorted(_own_settings(order, tenant).keys() & {"ingress_class", "ingress_namespace"}):
+        for name in sorted(_own_settings(request, tenant).keys() & {"ingress_class", "ingress_namespace"}):
             raise Failure(f"{settings.prefix}{name} is for private nodes", "this tenant uses the host's, so remove it.")
         require_gpu_operator(host)
 
 
-def ensure_runai(host: Kube, inside: Kube | None, helm: Helm, run: Run, order: Order, tenant: Tenant) -> Object:
+def ensure_runai(
+    host: Kube, inside: Kube | None, helm: Helm, run: Run, request: TenantRequest, tenant: Tenant
+) -> Object:
     """Reported like one of the tenant's stacks. Without a client, this plans for a cluster that does not exist yet."""
     if not tenant.spec["runai"]:
         return {}
     changes, name, teams = len(run.changes), tenant.name, tenant.spec["runai_teams"]
-    target = Target(inside, helm, run, _settings(host, run, order, tenant))
+    target = Target(inside, helm, run, _settings(host, run, request, tenant))
     _keep_login(host, run, name, target.settings)
     # Auto Nodes may come only when a pod asks for one.
     least = target.settings["min_gpu_nodes"] if tenant.spec["nodes"] else 0
@@ -129,20 +131,20 @@ def _drops_a_team(host: Kube, tenant: Tenant) -> bool:
     return bool(former - {team["name"] for team in tenant.spec["runai_teams"]})
 
 
-def _own_settings(order: Order, tenant: Tenant) -> Object:
-    return {**tenant.spec["runai_settings"], **order.settings["runai_settings"]}
+def _own_settings(request: TenantRequest, tenant: Tenant) -> Object:
+    return {**tenant.spec["runai_settings"], **request.settings["runai_settings"]}
 
 
-def _settings(host: Kube, run: Run, order: Order, tenant: Tenant) -> Variables:
+def _settings(host: Kube, run: Run, request: TenantRequest, tenant: Tenant) -> Variables:
     given = {
-        "adopt": order.settings["adopt"],
-        **order.settings["runai_site"],
+        "adopt": request.settings["adopt"],
+        **request.settings["runai_site"],
         "registry_token": _kept_token(host, tenant.name),
-        **_own_settings(order, tenant),
-        "confirm_delete_teams": order.settings["confirm_delete_teams"],
+        **_own_settings(request, tenant),
+        "confirm_delete_teams": request.settings["confirm_delete_teams"],
     }
     for name in _PEM_OR_PATH:
         if isinstance(given.get(name), str) and "-----BEGIN" not in given[name]:
-            given[name] = order.locate(given[name].strip())
+            given[name] = request.locate(given[name].strip())
     prefix = "tenant_runai_settings."
     return read_runai(OF_A_RUN, {prefix + name: value for name, value in given.items()}, run, prefix)

@@ -18,14 +18,14 @@ from ..._stack.request import STACK_OPTIONS
 from ..._stack.stack import Stack
 from ..._stack.state import instance_names
 from ..._systems.vcluster.access import tenant_connection
-from ..input.request import Order
+from ..input.request import TenantRequest
 from ..input.tenant import Tenant
 
 _LONGEST_REMOVAL_SECONDS = 120
 _RETRY_SECONDS = 3
 
 
-def check_stacks(helm: Helm | None, run: Run, order: Order, tenant: Tenant) -> None:
+def check_stacks(helm: Helm | None, run: Run, request: TenantRequest, tenant: Tenant) -> None:
     """Read every stack before anything is installed; with Helm, render it too."""
     earlier: dict[str, Report] = {}
     for entry in tenant.spec["stacks"]:
@@ -33,42 +33,42 @@ def check_stacks(helm: Helm | None, run: Run, order: Order, tenant: Tenant) -> N
         with about(f"stack {entry['name']} of tenant_stacks"):
             if entry["name"] in earlier:
                 raise Failure("it is listed twice", "give each entry its own name.")
-            stack = _load(order, entry, earlier)
+            stack = _load(request, entry, earlier)
             if helm:
                 ensure_stack(None, helm, run.rehearsal(), stack)
         sensitive = [name for name, output in stack.published.items() if output.sensitive]
         earlier[entry["name"]] = Report(entry["name"], "Pending", sensitive=sensitive, unknown=list(stack.published))
 
 
-def ensure_stacks(inside: Kube | None, helm: Helm, run: Run, order: Order, tenant: Tenant) -> Object:
+def ensure_stacks(inside: Kube | None, helm: Helm, run: Run, request: TenantRequest, tenant: Tenant) -> Object:
     """Without a client, this plans for a cluster that does not exist yet."""
     earlier: dict[str, Report] = {}
     for entry in tenant.spec["stacks"]:
         with about(f"stack {entry['name']} of tenant_stacks"):
-            earlier[entry["name"]] = ensure_stack(inside, helm, run, _load(order, entry, earlier))
+            earlier[entry["name"]] = ensure_stack(inside, helm, run, _load(request, entry, earlier))
     return {name: {"phase": report.phase, "outputs": report.result()["outputs"]} for name, report in earlier.items()}
 
 
-def remove_stacks(host: Kube, run: Run, order: Order, kubeconfig: Object, listed: list[str]) -> None:
+def remove_stacks(host: Kube, run: Run, request: TenantRequest, kubeconfig: Object, listed: list[str]) -> None:
     """Last first, so that their hooks can clean up elsewhere. Bounded and best-effort: the tenant controls this API."""
-    deadline = Deadline(min(order.settings["timeout"] / 4, _LONGEST_REMOVAL_SECONDS))
+    deadline = Deadline(min(request.settings["timeout"] / 4, _LONGEST_REMOVAL_SECONDS))
 
     def stop_when_overdue() -> None:
         if not deadline.remaining:
             raise Failure(f"the {deadline.seconds:g} s for removing stacks are up.")
 
-    with _best_effort(run, order, "its stacks"), ExitStack() as exits:
+    with _best_effort(run, request, "its stacks"), ExitStack() as exits:
         inside = exits.enter_context(connect(tenant_connection(host, kubeconfig), run))
-        helm = exits.enter_context(helm_for(inside, order.helm_binary))
+        helm = exits.enter_context(helm_for(inside, request.helm_binary))
         inside.recovery_seconds, inside.before_write = _RETRY_SECONDS, stop_when_overdue
         found = instance_names(inside)
         for name in [*(name for name in found if name not in listed), *reversed(listed)]:
             if name in found and deadline.remaining:
-                with _best_effort(run, order, f"stack {name}"):
+                with _best_effort(run, request, f"stack {name}"):
                     remove_stack(inside, helm, run, name, deadline)
 
 
-def _load(order: Order, entry: Object, earlier: Mapping[str, Report]) -> Stack:
+def _load(request: TenantRequest, entry: Object, earlier: Mapping[str, Report]) -> Stack:
     handed, unknown, sensitive = {}, [], []
     for parameter, source in (entry["parameters_from"] or {}).items():
         name, __, output = str(source).partition(".")
@@ -89,14 +89,14 @@ def _load(order: Order, entry: Object, earlier: Mapping[str, Report]) -> Stack:
         if output in report.sensitive:
             sensitive.append(parameter)
     parameters = merge(entry["parameters"] or {}, nest(handed))
-    options = {**entry, "src": [order.locate(path) for path in entry["src"]], "parameters": parameters}
+    options = {**entry, "src": [request.locate(path) for path in entry["src"]], "parameters": parameters}
     return load_stack(options, unknown=unknown, sensitive=sensitive)
 
 
 @contextmanager
-def _best_effort(run: Run, order: Order, what: str) -> Iterator[None]:
+def _best_effort(run: Run, request: TenantRequest, what: str) -> Iterator[None]:
     try:
         yield
     # Any error, since the tenant can also corrupt the state that is read here.
     except Exception as error:
-        run.warn(f"Tenant {order.name}: could not remove {what} first, and goes on without: {error}")
+        run.warn(f"Tenant {request.name}: could not remove {what} first, and goes on without: {error}")

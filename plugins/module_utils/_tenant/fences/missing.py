@@ -20,28 +20,28 @@ from ..._systems.vcluster.request import default_namespace
 from ..._systems.vcluster.workload import find_workload
 from ..hardware.nodes import CLAIMED_LABEL
 from ..hardware.volumes import namespaces_using
-from ..input.request import Order
-from ..relay import PARTITIONS, Relay
+from ..input.request import TenantRequest
+from ..remote_steps import PARTITIONS, RemoteSteps
 
 
-def whole_ledger(kube: Kube, run: Run, relay: Relay, order: Order) -> Ledger:
+def whole_ledger(kube: Kube, run: Run, remote: RemoteSteps, request: TenantRequest) -> Ledger:
     """Return the ledger with every lost claim stored again."""
-    ledger = Ledger(kube, run, relay.done.get(PARTITIONS) or None)
+    ledger = Ledger(kube, run, remote.done.get(PARTITIONS) or None)
     if gaps := ledger.gaps():
-        if order.pkey_range and any(gap.claim.nodes for gap in gaps.values()):
-            relay.reads(PARTITIONS)
+        if request.pkey_range and any(gap.claim.nodes for gap in gaps.values()):
+            remote.reads(PARTITIONS)
         ledger.fill_gaps()
         for gap in gaps.values():
             run.warn(f"The {gap.fault}, so the claim is rebuilt from what the cluster shows.")
     return ledger
 
 
-def ledger_for_removal(kube: Kube, run: Run, relay: Relay, order: Order) -> Ledger:
+def ledger_for_removal(kube: Kube, run: Run, remote: RemoteSteps, request: TenantRequest) -> Ledger:
     """Return the ledger as it is. No claim that is in doubt stands in the way of a removal."""
-    ledger = Ledger(kube, run, relay.done.get(PARTITIONS) or None)
-    if gap := ledger.gaps().get(order.name):
-        if order.pkey_range and gap.claim.nodes:
-            relay.reads(PARTITIONS)
+    ledger = Ledger(kube, run, remote.done.get(PARTITIONS) or None)
+    if gap := ledger.gaps().get(request.name):
+        if request.pkey_range and gap.claim.nodes:
+            remote.reads(PARTITIONS)
         if gap.lacks_pkey:
             raise gap.refusal
         run.warn(f"The {gap.fault}, so the tenant is removed by what the cluster shows of it.")
@@ -77,11 +77,11 @@ def _is_passed_on(kube: Kube, node: Object, name: str) -> bool:
     return bool(users) and default_namespace(name) not in users
 
 
-def check_nothing_is_lost(kube: Kube, order: Order, stored: Record | None) -> None:
+def check_nothing_is_lost(kube: Kube, request: TenantRequest, stored: Record | None) -> None:
     """Refuse to make an empty cluster in a lost one's place, or to give a live tenant default settings."""
-    name, namespace = order.name, order.namespace
+    name, namespace = request.name, request.namespace
     record = SECRET.describe(record_name(name), STATE_NAMESPACE)
-    if stored is None and order.origin == "survey" and is_onboarded(kube, name, namespace):
+    if stored is None and request.origin == "survey" and is_onboarded(kube, name, namespace):
         raise Failure(
             f"its cluster exists, but its record ({record}) is missing, so every variable that is not answered would "
             "go back to its default",

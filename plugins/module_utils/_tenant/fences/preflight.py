@@ -19,14 +19,14 @@ from ..._systems.gpu_operator.runtime import check_live_policy
 from ..._systems.kai.capacity import gpus_of
 from ..._systems.kai.queue import require_kai
 from ..hardware.nodes import is_foreign
-from ..input.request import Order
+from ..input.request import TenantRequest
 from ..input.tenant import Tenant
 from .enforcement import check_enforcement
 
 _CONTROL_PLANE_APPS = ("vcluster", "vcluster-etcd")
 
 
-def check_host(kube: Kube, run: Run, order: Order, tenant: Tenant, stored: Record | None) -> None:
+def check_host(kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, stored: Record | None) -> None:
     if not tenant.is_private and not tenant.spec["runai"]:
         require_kai(kube)
     if not kube.kind(POLICY.api_version, POLICY.name):
@@ -34,7 +34,7 @@ def check_host(kube: Kube, run: Run, order: Order, tenant: Tenant, stored: Recor
             "the host has no ValidatingAdmissionPolicy, which enforces the quota", "upgrade it to 1.30 or later."
         )
     _check_control_plane_nodes(kube, run, tenant)
-    check_enforcement(kube, run, order, tenant, stored)
+    check_enforcement(kube, run, request, tenant, stored)
 
 
 def check_quota_holds(kube: Kube, tenant: Tenant, *, is_taking_away: bool) -> None:

@@ -21,20 +21,22 @@ from ..hardware.holding import check_may_take
 from ..hardware.machines import check_machines
 from ..hardware.partition import check_there_is_no_fabric, choose_pkey, require_fabric
 from ..hardware.volumes import check_no_volume_is_cut_off
-from ..input.request import Order
+from ..input.request import TenantRequest
 from ..input.tenant import Tenant
-from ..relay import FABRIC_CHECK, Relay
+from ..remote_steps import FABRIC_CHECK, RemoteSteps
 from . import preflight
 from .grant import Capacity, grant
 from .namespace import check_namespace
 from .queues import check_queues_are_free
 
 
-def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, tenant: Tenant) -> tuple[Claim, Claim]:
+def reserve(
+    kube: Kube, run: Run, ledger: Ledger, remote: RemoteSteps, request: TenantRequest, tenant: Tenant
+) -> tuple[Claim, Claim]:
     """What the tenant holds now, old and new together, and what it is to hold in the end."""
     nodes = [] if tenant.is_private else preflight.wanted_nodes(kube, tenant)
     wanted = _wanted(tenant, _own_gpus(run, ledger, tenant, nodes))
-    is_counted = not order.settings["overcommit"] and not tenant.is_private
+    is_counted = not request.settings["overcommit"] and not tenant.is_private
 
     def count() -> Capacity:
         # The hold of a node that the tenant takes ends as that node arrives.
@@ -42,32 +44,32 @@ def reserve(kube: Kube, run: Run, ledger: Ledger, relay: Relay, order: Order, te
 
     def decide(claims: Claims) -> Claim:
         held = claims.get(tenant.name)
-        check_runai(kube, run, order, tenant, held)
-        pkey = 0 if wanted.isolation == "shared" else choose_pkey(order, tenant.spec["ib_pkey"], claims)
+        check_runai(kube, run, request, tenant, held)
+        pkey = 0 if wanted.isolation == "shared" else choose_pkey(request, tenant.spec["ib_pkey"], claims)
         granted = grant(tenant.name, replace(wanted, pkey=pkey), claims, count if is_counted else None)
         new = [node for node in wanted.nodes if not held or node not in held.nodes]
         if taken := wanted.nodes if tenant.is_private else set(granted.arriving).intersection(wanted.nodes):
-            settles = not tenant.is_private and order.settings["cleaning_package"] is not None
-            check_may_take(taken, ledger.holds(), held.nodes if held else (), settles_cleaning=settles)
+            decides = not tenant.is_private and request.settings["cleaning_package"] is not None
+            check_may_take(taken, ledger.holds(), held.nodes if held else (), decides_cleaning=decides)
         if tenant.is_private:
-            check_machines(kube, order, new)
+            check_machines(kube, request, new)
         preflight.check_claimable(kube, tenant, [node for node in nodes if name_of(node) in new])
         # A move puts its node into the taker's claim before this runs.
         arriving = {*new, *(held.arriving if held else ())}
         preflight.check_host_pods_can_move(kube, tenant, [name for name in map(name_of, nodes) if name in arriving])
         if not tenant.is_private:
-            check_no_volume_is_cut_off(kube, order, claims, wanted)
+            check_no_volume_is_cut_off(kube, request, claims, wanted)
         check_namespace(kube, tenant, is_claimed=held is not None)
         if wanted.department and (not held or held.department != wanted.department):
             check_queues_are_free(kube, tenant)
         if held and (held.nodes != wanted.nodes or held.arriving or held.leaving):
-            require_fabric(order, held)
+            require_fabric(request, held)
         if new and not pkey:
             check_there_is_no_fabric(kube, run)
         if pkey and (new or not held or not held.pkey or comes_to_need_keys(kube, tenant)):
             known_pkey = held.pkey if held and held.pkey else tenant.spec["ib_pkey"] or 0
             detail = {"name": tenant.name, "nodes": wanted.nodes, "pkey": known_pkey, "needs_keys": needs_keys(tenant)}
-            relay.needs(run, FABRIC_CHECK, detail)
+            remote.needs(run, FABRIC_CHECK, detail)
         return granted
 
     granted = ledger.update(tenant.name, decide) or wanted

@@ -20,9 +20,9 @@ from ..._state.hold import Hold, Holds
 from ..._state.ledger import Ledger
 from ..fences.namespace import allow_bound_pods
 from ..fences.queues import ensure_department, ensure_tenant_queue
-from ..input.request import Order
+from ..input.request import TenantRequest
 from ..input.tenant import Tenant
-from ..relay import Relay
+from ..remote_steps import RemoteSteps
 from . import cleaning, leaving_packages, nodes
 from . import packages as node_packages
 from .holding import allow_opening, fence_nodes, open_nodes
@@ -35,8 +35,8 @@ class Handover:
 
     kube: Kube
     run: Run
-    relay: Relay
-    order: Order
+    remote: RemoteSteps
+    request: TenantRequest
     ledger: Ledger
     deadline: Deadline
 
@@ -74,12 +74,12 @@ class Handover:
     ) -> Claim:
         """Return drained nodes to the pool, or hold them. Those that go onward to another tenant stay closed."""
         unreturned = [node for node in leaving if node not in held.leaving or node in held.cleaning]
-        nodes.close(self.kube, self.run, self.order.name, unreturned)
+        nodes.close(self.kube, self.run, self.request.name, unreturned)
         if former := set(held.nodes) - {*kept, *held.leaving}:
             # One that never arrived may still run the pool's pods, and is not ours to clean.
             used, is_private = former - set(held.arriving), held.isolation == "private"
             if not is_private:
-                leaving_packages.uninstall(self.kube, self.run, self.order.name, self.deadline)
+                leaving_packages.uninstall(self.kube, self.run, self.request.name, self.deadline)
             must_hold = is_private or (self.package is None and not is_trusted)
             holds = self._holds(used if must_hold else (), needs_naming=is_private)
             between = set() if must_hold else used if self.package else used.intersection(onward)
@@ -111,14 +111,14 @@ class Handover:
             self.amend(lambda claim: replace(claim, gpus=wanted.gpus))
             ensure_department(self.kube, self.run, self.ledger, wanted.department)
 
-    def settle(self, held: Claim, wanted: Claim) -> Claim:
+    def finish(self, held: Claim, wanted: Claim) -> Claim:
         if held == wanted or set(held.nodes) - set(held.leaving) != set(wanted.nodes):
             return held
         self.release_guarantee(held, wanted)
         return self.amend(lambda _claim: wanted)
 
     def amend(self, change: Callable[[Claim], Claim], holds: Holds | None = None) -> Claim:
-        return self.ledger.amend(self.order.name, change, holds)
+        return self.ledger.amend(self.request.name, change, holds)
 
     def _take(self, tenant: Tenant, held: Claim) -> Claim:
         kept = tenant.spec["nodes"]
@@ -129,9 +129,9 @@ class Handover:
         if arriving:
             self._clean(held, arriving, parting)
             # A held node got this far only because this tenant has cleaned it, or does without.
-            if settled := sorted(arriving & self.ledger.holds().keys()):
-                allow_opening(self.ledger, settled)
-                open_nodes(self.kube, self.run, self.ledger, settled)
+            if cleared := sorted(arriving & self.ledger.holds().keys()):
+                allow_opening(self.ledger, cleared)
+                open_nodes(self.kube, self.run, self.ledger, cleared)
             held = self.amend(lambda claim: claim.drained(of_others=arriving).out_of_cleaning(arriving))
         self._move_ports(held, parting)
         if kept:
@@ -147,7 +147,7 @@ class Handover:
     @property
     def package(self) -> dict[str, object] | None:
         """None where the variable is not set, and empty where it is false."""
-        package: dict[str, object] | None = self.order.settings["cleaning_package"]
+        package: dict[str, object] | None = self.request.settings["cleaning_package"]
         return package
 
     def _start_cleaning(self, claim: Claim, names: Collection[str]) -> Claim:
@@ -181,7 +181,7 @@ class Handover:
         return held
 
     def _holds(self, names: Collection[str], *, needs_naming: bool = False) -> Holds:
-        return dict.fromkeys(sorted(names), Hold(tenant=self.order.name, needs_naming=needs_naming))
+        return dict.fromkeys(sorted(names), Hold(tenant=self.request.name, needs_naming=needs_naming))
 
     def _move_ports(self, claim: Claim, parting: Collection[str] = ()) -> None:
-        move_ports(self.relay, self.run, self.order, claim, parting, self.ledger.holds() if claim.leaving else ())
+        move_ports(self.remote, self.run, self.request, claim, parting, self.ledger.holds() if claim.leaving else ())

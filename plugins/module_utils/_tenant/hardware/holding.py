@@ -49,15 +49,15 @@ def open_nodes(kube: Kube, run: Run, ledger: Ledger, nodes: Collection[str]) -> 
     ledger.update_holds(lambda _claims, _holds: dict.fromkeys(nodes))
 
 
-def check_may_take(nodes: Collection[str], holds: Holds, own: Collection[str], *, settles_cleaning: bool) -> None:
+def check_may_take(nodes: Collection[str], holds: Holds, own: Collection[str], *, decides_cleaning: bool) -> None:
     """Refuse a held node, unless it awaits only a cleaning that this tenant runs or waives."""
     for node in sorted(holds.keys() & set(nodes)):
         hold, release = holds[node], how_to_release([node])
-        if hold.is_ending and node in own and settles_cleaning:
+        if hold.is_ending and node in own and decides_cleaning:
             continue
         if hold.is_ending or hold.cleaning:
             raise Failure(f"tenant_nodes has {node}, whose release did not finish", f"run {release} again.")
-        if not (hold.ends_with_cleaning and settles_cleaning):
+        if not (hold.ends_with_cleaning and decides_cleaning):
             other_way = " For a host node, set tenant_cleaning_package instead." if hold.ends_with_cleaning else ""
             raise Failure(
                 f"tenant_nodes has {node}, and {hold.describe('it')}",

@@ -1,6 +1,6 @@
 """Internal: a process that holds a private tenant's Lease while the playbook's next plays change its machines.
 
-Each task runs in a process of its own, so no task could hold the Lease for that long. The keeper ends when the tenant
+Each task runs in a process of its own, so no task could hold the Lease for that long. The holder ends when the tenant
 module is called again, or when the playbook ends, however that happens.
 """
 
@@ -26,7 +26,7 @@ from ..._kube.connection import CONNECTION_OPTIONS, connect
 from ..._kube.identity import cluster_id
 from ..._kube.lock import locked
 from ..._systems.vcluster.lifecycle import lock_name
-from ..input.request import Order
+from ..input.request import TenantRequest
 
 _HELD = "held"
 _CHECK_SECONDS = 0.1
@@ -44,17 +44,19 @@ class _Duty:
     """A kubeconfig that is written only for those plays."""
 
 
-def start_keeper(kube: Kube, run: Run, order: Order, connection: Object, *, locks: bool, borrowed: Path | None) -> None:
-    """Return once the keeper holds the Lease. Outside a playbook there are no later plays, and so no keeper."""
-    playbook, marker = multiprocessing.parent_process(), _marker(kube, run, order)
+def start_lease_holder(
+    kube: Kube, run: Run, request: TenantRequest, connection: Object, *, locks: bool, borrowed: Path | None
+) -> None:
+    """Return once the holder holds the Lease. Outside a playbook there are no later plays, and so no holder."""
+    playbook, marker = multiprocessing.parent_process(), _marker(kube, run, request)
     if not playbook or not playbook.pid or not marker or not (locks or borrowed):
         return
     marker.touch()
     options = {name: connection.get(name) for name in CONNECTION_OPTIONS}
-    lock = lock_name(order.namespace) if locks else None
-    duty = _Duty(playbook.pid, str(marker), options, lock, order.settings["timeout"], str(borrowed or "") or None)
+    lock = lock_name(request.namespace) if locks else None
+    duty = _Duty(playbook.pid, str(marker), options, lock, request.settings["timeout"], str(borrowed or "") or None)
     collections = str(Path(__file__).parents[__name__.count(".")])
-    keeper = subprocess.run(
+    holder = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
         input=json.dumps(asdict(duty)),
         stdout=subprocess.PIPE,
@@ -64,21 +66,21 @@ def start_keeper(kube: Kube, run: Run, order: Order, connection: Object, *, lock
         start_new_session=True,
         check=False,
     )
-    if keeper.stdout != _HELD:
-        raise Failure(keeper.stdout or "the process that holds its lock for the machines did not start; run again.")
+    if holder.stdout != _HELD:
+        raise Failure(holder.stdout or "the process that holds its lock for the machines did not start; run again.")
 
 
-def dismiss_keeper(kube: Kube, run: Run, order: Order) -> None:
-    """End the keeper that an earlier call started, and wait until it has let go."""
-    marker = _marker(kube, run, order)
+def dismiss_lease_holder(kube: Kube, run: Run, request: TenantRequest) -> None:
+    """End the holder that an earlier call started, and wait until it has let go."""
+    marker = _marker(kube, run, request)
     if marker and marker.exists():
         with marker.open() as file:
             marker.unlink()
             fcntl.flock(file, fcntl.LOCK_EX)
 
 
-def _marker(kube: Kube, run: Run, order: Order) -> Path | None:
-    return run.shared_folder and run.shared_folder / f"keeper-{cluster_id(kube)}-{order.name}"
+def _marker(kube: Kube, run: Run, request: TenantRequest) -> Path | None:
+    return run.shared_folder and run.shared_folder / f"holder-{cluster_id(kube)}-{request.name}"
 
 
 def _keep(duty: _Duty) -> None:

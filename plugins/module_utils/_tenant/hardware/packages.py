@@ -71,7 +71,9 @@ def ensure(
     nodes = kube.find(NODE) if requests else []
     _forget_unselected(kube, run, api, [live[each.name] for each in requests if each.name in live], nodes)
     policies = {name_of(p): p["spec"] for p in kube.find(api.policy_kind, labels=_labels(tenant))} if live else {}
-    due = [r for r in requests if r.policy != policies.get(r.name) or not _is_settled(api, r, live.get(r.name), nodes)]
+    due = [
+        r for r in requests if r.policy != policies.get(r.name) or not _has_finished(api, r, live.get(r.name), nodes)
+    ]
     for request in due:
         # A preview comes before the nodes are labelled, and a tenant's own cluster may have none yet.
         request = replace(request, allow_no_nodes=run.check_mode or not node_labels)
@@ -139,7 +141,7 @@ def _requests(tenant: str, entries: Sequence[Object], node_labels: Mapping[str, 
     return list(requests.values())
 
 
-def _is_settled(api: Api, request: Request, live: Object | None, nodes: list[Object]) -> bool:
+def _has_finished(api: Api, request: Request, live: Object | None, nodes: list[Object]) -> bool:
     """Whether this very generation has run to its end on every node. If in doubt, the long way finds out."""
     if not live or is_terminating(live) or RESTARTING in annotations_of(live):
         return False

@@ -10,34 +10,34 @@ from ..._kube.client import Kube
 from ..._state.claim import Claim, Claims
 from ..._state.ports import Store
 from ..._systems.infiniband.base.pkeys import format_range
-from ..input.request import Order
-from ..relay import PARTITION, Relay
+from ..input.request import TenantRequest
+from ..remote_steps import PARTITION, RemoteSteps
 
 
-def choose_pkey(order: Order, wanted: int | None, claims: Claims) -> int:
+def choose_pkey(request: TenantRequest, wanted: int | None, claims: Claims) -> int:
     """For a tenant with nodes of its own; 0 where there is no fabric."""
-    held = claims[order.name].pkey if order.name in claims else 0
+    held = claims[request.name].pkey if request.name in claims else 0
     if held and wanted not in (None, held):
         raise Failure(
             f"tenant_ib_pkey is fixed once given, and would change from {held:#x} to {wanted:#x}", "restore it."
         )
     if held:
         return held
-    if order.pkey_range is None:
+    if request.pkey_range is None:
         if wanted:
             raise Failure("tenant_ib_pkey is set but there is no fabric", "set ib_fabric_backend, or remove it.")
         return 0
     owners = {claim.pkey: name for name, claim in claims.items()}
     if wanted in owners:
         raise Failure(f"tenant_ib_pkey is {wanted:#x}, which tenant {owners[wanted]} owns", "choose another.")
-    free = wanted or next((pkey for pkey in order.pkey_range if pkey not in owners), None)
+    free = wanted or next((pkey for pkey in request.pkey_range if pkey not in owners), None)
     if free is None:
-        raise Failure(f"every PKey of {format_range(order.pkey_range)} is taken", "widen ib_fabric_pkey_range.")
+        raise Failure(f"every PKey of {format_range(request.pkey_range)} is taken", "widen ib_fabric_pkey_range.")
     return free
 
 
-def require_fabric(order: Order, claim: Claim) -> None:
-    if claim.pkey and order.pkey_range is None:
+def require_fabric(request: TenantRequest, claim: Claim) -> None:
+    if claim.pkey and request.pkey_range is None:
         raise Failure(
             f"its nodes are in InfiniBand partition {claim.pkey:#x}, and cannot change hands without their ports",
             "set ib_fabric_backend and the fabric's other variables for this run.",
@@ -54,13 +54,18 @@ def check_there_is_no_fabric(kube: Kube, run: Run) -> None:
 
 
 def move_ports(
-    relay: Relay, run: Run, order: Order, claim: Claim, parting: Collection[str] = (), held: Collection[str] = ()
+    remote: RemoteSteps,
+    run: Run,
+    request: TenantRequest,
+    claim: Claim,
+    parting: Collection[str] = (),
+    held: Collection[str] = (),
 ) -> None:
     """Go on only once the fabric agrees with the claim. Nodes that are parting have yet to be drained."""
-    if claim.pkey and order.pkey_range is not None:
+    if claim.pkey and request.pkey_range is not None:
         members = sorted(set(claim.nodes) - {*claim.arriving, *claim.leaving})
-        detail = {"name": order.name, "pkey": claim.pkey, "nodes": members, "leaving": claim.leaving}
+        detail = {"name": request.name, "pkey": claim.pkey, "nodes": members, "leaving": claim.leaving}
         nobodys = {*claim.cleaning, *set(claim.leaving).intersection(held)}
         others = {"cleaning": sorted(nobodys), "parting": sorted(set(members).intersection(parting))}
         detail.update({key: names for key, names in others.items() if names}, closing=claim.closing)
-        relay.needs(run, PARTITION, detail)
+        remote.needs(run, PARTITION, detail)

@@ -9,18 +9,20 @@ from ..._state.claim import Claim
 from ..._state.tenant_record import Record
 from ..._systems.vcluster.access import published_kubeconfig
 from ..._systems.vcluster.endpoint import planned_endpoint
-from ..input.request import Order
+from ..input.request import TenantRequest
 from ..input.tenant import Tenant
 
 
-def check_endpoint_stays(kube: Kube, order: Order, tenant: Tenant, stored: Record | None, claim: Claim | None) -> None:
+def check_endpoint_stays(
+    kube: Kube, request: TenantRequest, tenant: Tenant, stored: Record | None, claim: Claim | None
+) -> None:
     """Refuse a new address while kubelets know only the old one."""
     published = published_kubeconfig(kube, tenant.name, tenant.namespace) if tenant.is_private else None
     if not published or not stored or not claim:
         return
     providers = stored.spec.get("auto_nodes", []) if tenant.spec["auto_nodes"] else []
     pools = [pool["name"] for each in providers for kind in ("static", "dynamic") for pool in each.get(kind) or []]
-    joined = {*pools, *(set(claim.nodes) & set(tenant.spec["nodes"]))} - set(order.settings["abandon_nodes"])
+    joined = {*pools, *(set(claim.nodes) & set(tenant.spec["nodes"]))} - set(request.settings["abandon_nodes"])
     current = published["clusters"][0]["cluster"]["server"]
     if joined and (planned := planned_endpoint(kube, tenant.cluster, current)) != current:
         raise Failure(

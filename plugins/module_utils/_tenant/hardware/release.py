@@ -19,8 +19,8 @@ from ..._state.hold import AWAITING_CLEANING, Hold, Holds, held_from
 from ..._state.ledger import Ledger
 from ..._state.ports import Store
 from ..fences.pool import ensure_pool
-from ..input.request import Order
-from ..relay import POOL_PARTITION, Relay
+from ..input.request import TenantRequest
+from ..remote_steps import POOL_PARTITION, RemoteSteps
 from . import cleaning
 from .holding import allow_opening, fence_nodes, open_nodes
 
@@ -29,7 +29,7 @@ from .holding import allow_opening, fence_nodes, open_nodes
 class Release:
     kube: Kube
     run: Run
-    relay: Relay
+    remote: RemoteSteps
     ledger: Ledger
     deadline: Deadline
     has_fabric: bool
@@ -47,7 +47,7 @@ class Release:
         if cleanings:
             cleaning.tidy(self.kube, self.run, cleanings, self.deadline)
         if with_ports:
-            self.relay.needs(self.run, POOL_PARTITION, {"nodes": with_ports})
+            self.remote.needs(self.run, POOL_PARTITION, {"nodes": with_ports})
         open_nodes(self.kube, self.run, self.ledger, packages)
         ensure_pool(self.kube, self.run, self.ledger)
         return [node for node in cleanings if packages[node]]
@@ -91,15 +91,17 @@ class Release:
 
 
 def release_former_nodes(
-    kube: Kube, run: Run, relay: Relay, order: Order, ledger: Ledger, deadline: Deadline
+    kube: Kube, run: Run, remote: RemoteSteps, request: TenantRequest, ledger: Ledger, deadline: Deadline
 ) -> list[str]:
     """Clean or waive what a tenant gave up, now that its cleaning package is set. Return the nodes that stay held."""
-    holds, package = ledger.holds(), order.settings["cleaning_package"]
-    former = held_from(holds, order.name)
+    holds, package = ledger.holds(), request.settings["cleaning_package"]
+    former = held_from(holds, request.name)
     if not former or package is None:
         return former
     claimed = {node for claim in ledger.claims().values() for node in claim.nodes}
     due = [node for node in former if holds[node].ends_with_cleaning and node not in claimed]
     if due := [node for node in due if not package or kube.get(NODE, node)]:
-        Release(kube, run, relay, ledger, deadline, order.pkey_range is not None).carry_out(dict.fromkeys(due, package))
+        Release(kube, run, remote, ledger, deadline, request.pkey_range is not None).carry_out(
+            dict.fromkeys(due, package)
+        )
     return [node for node in former if node not in due]

@@ -16,19 +16,19 @@ from ..._kube.volumes import claims_of, node_terms
 from ..._kube.wait import listed
 from ..._state.claim import Claim, Claims
 from ..._systems.vcluster.request import default_namespace
-from ..input.request import Order
+from ..input.request import TenantRequest
 
 _MOST_NAMED = 20
 
 
-def check_no_volume_is_cut_off(kube: Kube, order: Order, claims: Claims, wanted: Claim) -> None:
+def check_no_volume_is_cut_off(kube: Kube, request: TenantRequest, claims: Claims, wanted: Claim) -> None:
     """A volume counts whether or not a pod uses it. A node that is already emptied has been decided on."""
-    held = claims.get(order.name, Claim(wanted.isolation))
+    held = claims.get(request.name, Claim(wanted.isolation))
     in_use = set(held.nodes) - {*held.arriving, *held.leaving}
     arriving, parting = set(wanted.nodes) - in_use - {*held.cleaning, *held.leaving}, in_use - set(wanted.nodes)
     if not arriving and not parting:
         return
-    nodes, after = {name_of(node): node for node in kube.find(NODE)}, {**claims, order.name: wanted}
+    nodes, after = {name_of(node): node for node in kube.find(NODE)}, {**claims, request.name: wanted}
     pool = nodes.keys() - {node for claim in after.values() for node in claim.nodes}
     owners = {default_namespace(name): name for name in after}
     lost = {}
@@ -36,16 +36,16 @@ def check_no_volume_is_cut_off(kube: Kube, order: Order, claims: Claims, wanted:
         is_synced = SYNCED_LABEL in labels_of(claim)
         owner = owners.get(namespace_of(claim) or "") if is_synced else None
         own_nodes = after[owner].nodes if owner else []
-        closing = mounting & (parting if owner == order.name else set() if own_nodes else arriving)
+        closing = mounting & (parting if owner == request.name else set() if own_nodes else arriving)
         name = _as_its_owner_sees_it(claim) if is_synced else full_name(claim)
-        if not closing or mounting.intersection(own_nodes or pool) or name in order.settings["abandon_volumes"]:
+        if not closing or mounting.intersection(own_nodes or pool) or name in request.settings["abandon_volumes"]:
             continue
         # A host pod that uses it may be allowed to stay, which check_host_pods_can_move judges.
         if is_synced or not _is_mounted(kube, claim, closing):
             whose = f"tenant {owner}" if owner else f"namespace {namespace_of(claim)}"
             lost[f"{whose} from claim {name} on {min(closing)}"] = name
     if lost:
-        names = sorted({*order.settings["abandon_volumes"], *[*lost.values()][:_MOST_NAMED]})
+        names = sorted({*request.settings["abandon_volumes"], *[*lost.values()][:_MOST_NAMED]})
         raise Failure(
             f"tenant_nodes would cut off {listed([*lost], _MOST_NAMED)}: no other node of that owner can mount the "
             "volume. Move the data or leave the node where it is",

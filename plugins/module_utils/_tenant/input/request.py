@@ -21,7 +21,7 @@ from .variables import PIN, PREFIX, SETTINGS, SPEC, complaints
 
 
 @dataclass(frozen=True)
-class Order:
+class TenantRequest:
     name: str
     origin: str
     given: Object
@@ -81,7 +81,7 @@ class Order:
         return Record(self.origin, {**kept, **self.given})
 
 
-def read_order(params: Object, run: Run) -> Order:
+def read_request(params: Object, run: Run) -> TenantRequest:
     variables = params["variables"] or {}
     # A mistake in the inventory must not stand in the way of removal.
     is_removal = params["state"] == "absent"
@@ -96,7 +96,7 @@ def read_order(params: Object, run: Run) -> Order:
     if not given.get("runai_settings"):
         given.pop("runai_settings", None)
     run.conceal(settings["chart"].get("password"), *secret_values(LICENCE_OPTIONS, settings["licence"]))
-    return Order(
+    return TenantRequest(
         name=check_name("the name", params["name"].strip()),
         origin=params["origin"],
         given=given,

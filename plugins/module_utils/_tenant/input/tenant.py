@@ -18,7 +18,7 @@ from ..access.token import demands_token
 from ..hardware import packages as node_packages
 from .auto_nodes import auto_nodes_values
 from .own_scheduler import with_own_scheduler
-from .request import Order
+from .request import TenantRequest
 from .variables import PREFIX, SPEC
 
 # Helm values that keep a fence up, with what the opposite would do.
@@ -58,19 +58,19 @@ class Tenant:
         return self.cluster.isolation == "private"
 
 
-def checked_tenant(order: Order, given: Object) -> Tenant:
-    spec, settings = with_defaults(SPEC, given), order.settings
+def checked_tenant(request: TenantRequest, given: Object) -> Tenant:
+    spec, settings = with_defaults(SPEC, given), request.settings
     _check_isolation(spec)
     spec["department"] = spec["department"] or default_department(spec["isolation"])
-    if spec["department"] == order.name:
-        raise Failure(f"tenant_department is also {order.name}, and each needs a queue of its name", "rename one.")
+    if spec["department"] == request.name:
+        raise Failure(f"tenant_department is also {request.name}, and each needs a queue of its name", "rename one.")
     _check_within_limit(spec["gpus"] or 0, spec)
-    node_packages.check_entries(order.name, spec["node_packages"])
-    files = {key: order.locate(settings["chart"][key]) for key in ("path", "ca_cert") if settings["chart"].get(key)}
-    params = {**spec, **settings, "name": order.name, "namespace": None, "chart": {**settings["chart"], **files}}
+    node_packages.check_entries(request.name, spec["node_packages"])
+    files = {key: request.locate(settings["chart"][key]) for key in ("path", "ca_cert") if settings["chart"].get(key)}
+    params = {**spec, **settings, "name": request.name, "namespace": None, "chart": {**settings["chart"], **files}}
     if spec["auto_nodes"]:
         params["values"] = merge(spec["values"], {"privateNodes": {"autoNodes": auto_nodes_values(spec["auto_nodes"])}})
-    cluster = replace(vcluster_request({**params, "service_account": None}, PREFIX), oidc=_provider(order, spec))
+    cluster = replace(vcluster_request({**params, "service_account": None}, PREFIX), oidc=_provider(request, spec))
     if cluster.oidc:
         spec["token_lifetime"] = "none"
     if spec["isolation"] != "private":
@@ -92,8 +92,8 @@ def warn_of_idle_variables(run: Run, given: Object) -> None:
             run.warn(f"With {what}, these variables have no effect: {', '.join(idle)}.")
 
 
-def _provider(order: Order, spec: Object) -> oidc.Provider | None:
-    if not order.settings["oidc"]:
+def _provider(request: TenantRequest, spec: Object) -> oidc.Provider | None:
+    if not request.settings["oidc"]:
         for name in filter(spec.get, ("oidc_client_id", "member_groups")):
             raise Failure(
                 f"tenant_{name} needs an identity provider", "set tenant_oidc for this run too, or remove it."
@@ -102,7 +102,9 @@ def _provider(order: Order, spec: Object) -> oidc.Provider | None:
     if demands_token(spec):
         raise Failure("tenant_oidc and tenant_token_lifetime are two ways to log in", "remove tenant_token_lifetime.")
     oidc.check_own_flags("tenant_oidc is set, but tenant_values", spec["values"])
-    return oidc.read_provider("tenant_oidc", order.settings["oidc"], order.name, spec["oidc_client_id"], order.locate)
+    return oidc.read_provider(
+        "tenant_oidc", request.settings["oidc"], request.name, spec["oidc_client_id"], request.locate
+    )
 
 
 def _check_within_limit(gpus: float, spec: Object) -> None:

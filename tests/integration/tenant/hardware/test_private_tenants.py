@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.claim import Claim
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import QUEUE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.hardware.machines import change_machines
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.relay import Relay
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.remote_steps import RemoteSteps
 from tests.support.cluster import edit, existing
 from tests.support.running import eventually
 
@@ -94,11 +94,11 @@ def test_the_api_stays_where_the_machines_have_joined_it(kube, audit, modules, a
 
 
 def test_a_machine_that_is_listed_again_after_a_stopped_removal_goes_back_to_the_role(kube, name):
-    order, claim = SimpleNamespace(machines=[name], settings={"abandon_nodes": []}), Claim("private", nodes=[name])
+    request, claim = SimpleNamespace(machines=[name], settings={"abandon_nodes": []}), Claim("private", nodes=[name])
 
     def to_join():
-        change_machines(kube, Run(check_mode=True), relay := Relay({}), order, claim, [name])
-        return relay.pending["machines"]["join"]
+        change_machines(kube, Run(check_mode=True), remote := RemoteSteps({}), request, claim, [name])
+        return remote.pending["machines"]["join"]
 
     with existing(kube, kinds.NODE, kinds.NODE.new(name)):
         assert to_join() == []

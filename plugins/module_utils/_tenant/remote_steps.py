@@ -11,17 +11,17 @@ PARTITIONS = "partitions"
 POOL_PARTITION = "pool_partition"
 MACHINES = "machines"
 
-RELAY_OPTIONS: Object = {
+REMOTE_OPTIONS: Object = {
     "fabric": {"type": "dict", "options": {"backend": {"type": "str"}, "pkey_range": {"type": "raw", "no_log": False}}},
     "resume": {"type": "dict"},
 }
 
 
-class Handoff(Exception):
+class StepPending(Exception):
     """The module can go no further until the role has taken a step."""
 
 
-class Relay:
+class RemoteSteps:
     def __init__(self, done: Object) -> None:
         self.done = done
         self.pending: Object = {}
@@ -31,13 +31,13 @@ class Relay:
         if self.done.get(step) != detail:
             self.pending[step] = detail
             if not run.check_mode:
-                raise Handoff
+                raise StepPending
 
     def reads(self, step: str) -> None:
         """Stop unless the role has fetched this. Without it, not even a plan can go on."""
         if not self.done.get(step):
             self.pending = {step: {}}
-            raise Handoff
+            raise StepPending
 
     def is_underway(self, run: Run) -> bool:
         """Say whether the role will call the module again, so that there is no outcome to report yet."""
@@ -47,7 +47,7 @@ class Relay:
         """After a rehearsal. The fabric may refuse too, and so has its say before the first write."""
         if FABRIC_CHECK in self.pending:
             self.pending = {FABRIC_CHECK: self.pending[FABRIC_CHECK]}
-            raise Handoff
+            raise StepPending
 
     def result(self) -> Object:
         return {"pending": self.pending, "resume": {**self.done, **self.pending}}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from .._core.run import Change, Subject
+from .._core.run import Change
 from .._kube.fields import FieldPath, differing_fields, field_at, without_fields
 from .render import digest_of
 
-UNSETTLED = "unsettled"
+JOBS_RUNNING = "unsettled"
 """In place of the digests, until a run has seen the task's Jobs finish."""
 
 
@@ -29,18 +29,16 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Settled:
+class Accepted:
     """The drift that a task had when it came up, as digests of single fields or of whole objects."""
 
     digests: str = ""
-    child: Subject | None = None
-    """The release or the Application that the objects belong to."""
 
     def accepts(self, change: Change, path: FieldPath) -> bool:
         # A Job may have filled in its objects after the last run ended. A repair would not run it again.
-        if self.digests == UNSETTLED:
+        if self.digests == JOBS_RUNNING:
             return change.before is not None
-        return _field_digest(change, path) in self.digests or self._format_1_digest(change) in self.digests
+        return _field_digest(change, path) in self.digests or _format_1_digest(change) in self.digests
 
     def needs_repair(self, drift: Iterable[Drift]) -> bool:
         return any(not self._spares(each, path) for each in drift for path in each.paths)
@@ -58,12 +56,7 @@ class Settled:
     def narrowed_to(self, drift: Iterable[Drift]) -> str:
         """Return the digests of the accepted fields, which hold even if the rest of their objects changes."""
         accepted = [(each.change, path) for each in drift for path in each.paths if self.accepts(each.change, path)]
-        return UNSETTLED if self.digests == UNSETTLED else " ".join(_field_digest(*each) for each in accepted)
-
-    def _format_1_digest(self, change: Change) -> str:
-        """Hash a whole object under the key that format 1 stored, which no rewording may change."""
-        release = f" of release {self.child.name}" if self.child and self.child.kind == "release" else ""
-        return digest_of([f"{change.subject.kind} {change.subject.name}{release}", change.before])
+        return JOBS_RUNNING if self.digests == JOBS_RUNNING else " ".join(_field_digest(*each) for each in accepted)
 
     def _spares(self, drift: Drift, path: FieldPath) -> bool:
         return (path in drift.placeholders and drift.is_filled(path)) or self.accepts(drift.change, path)
@@ -75,3 +68,10 @@ def digests_of(drift: Iterable[Drift]) -> str:
 
 def _field_digest(change: Change, path: FieldPath) -> str:
     return digest_of([change.subject.kind, change.subject.name, path, field_at(change.before, path)])
+
+
+def _format_1_digest(change: Change) -> str:
+    """Hash a whole object under the key that format 1 stored, which no rewording may change."""
+    subject = change.subject
+    release = f" of release {subject.release}" if subject.release else ""
+    return digest_of([f"{subject.kind} {subject.name}{release}", change.before])
