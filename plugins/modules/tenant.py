@@ -145,9 +145,9 @@ from ..module_utils._tenant import summary
 from ..module_utils._tenant.access.kubeconfig_file import with_lasting_paths
 from ..module_utils._tenant.hardware.lease_holder import dismiss_lease_holder
 from ..module_utils._tenant.hardware.machines import guard_machines, machine_tasks
-from ..module_utils._tenant.input.request import read_request
 from ..module_utils._tenant.offboard import check_confirmed, offboard
 from ..module_utils._tenant.onboard import onboard
+from ..module_utils._tenant.reading import read_request
 from ..module_utils._tenant.remote_steps import REMOTE_OPTIONS, RemoteSteps
 
 OPTIONS = {

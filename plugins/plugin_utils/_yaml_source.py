@@ -17,7 +17,8 @@ from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 
-from ..module_utils._tenant.input.variables import AMOUNTS, PASSED_ON, PREFIX, SETTINGS, SPEC
+from ..module_utils._state.spec import DEFAULTS
+from ..module_utils._tenant.input.variables import AMOUNTS, PASSED_ON, PREFIX, SETTINGS
 
 Keys = tuple[str, ...]
 """The way from a file's top to a value."""
@@ -115,7 +116,7 @@ class _Source:
 
 def _is_ours(*keys: str) -> bool:
     """Tell whether a key is one of our variables, and not just a group whose name starts like them."""
-    return any(key.startswith(PREFIX) and key.removeprefix(PREFIX) in (*SPEC, *SETTINGS) for key in keys)
+    return any(key.startswith(PREFIX) and key.removeprefix(PREFIX) in (*DEFAULTS, *SETTINGS) for key in keys)
 
 
 def _holds_ours(node: Any) -> bool:

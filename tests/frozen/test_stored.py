@@ -20,7 +20,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.tenant_rec
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.infiniband.configuration import Configuration
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.machine import files as machine
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.runai import record as runai
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import SPEC
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.layers import SPEC
 
 SAMPLES = Path(__file__).with_name("format-1")
 """Every store. The folder of a later format has only the stores that changed in it."""
@@ -85,9 +85,11 @@ def test_the_ledgers_holds():
 def test_a_tenants_record(version, progress):
     record = read_record(Stored(version), "acme")
     assert (record.origin, record.has_cluster, record.is_revoking) == ("survey", *progress)
-    assert record.spec.keys() <= SPEC.keys()
-    assert holds(record.spec, {"gpus": 16, "ib_pkey": 0x1001, "nodes": ["gpu-07", "gpu-08"], "admin_groups": ["R&D é"]})
-    assert holds(record.spec["stacks"][0], {"name": "tools", "parameters": {"greeting": "hi"}})
+    assert record.given.keys() <= SPEC.keys()
+    assert holds(
+        record.given, {"gpus": 16, "ib_pkey": 0x1001, "nodes": ["gpu-07", "gpu-08"], "admin_groups": ["R&D é"]}
+    )
+    assert holds(record.given["stacks"][0], {"name": "tools", "parameters": {"greeting": "hi"}})
 
 
 @pytest.mark.parametrize(("version", "kept"), [(1, {}), (2, {"Namespace/data": "7c1d"})])

@@ -43,7 +43,7 @@ class Change:
     """It stops or restarts what is running."""
     destroys: bool = False
     """It deletes data."""
-    layer: str = ""
+    layer: str = field(default="", compare=False)
     """The layer of a tenant that found it, if one did."""
 
     @property
@@ -78,6 +78,15 @@ class Run:
             yield own
         finally:
             self.changes += own.changes
+
+    @contextlib.contextmanager
+    def in_layer(self, layer: str) -> Iterator[None]:
+        """Note the layer on each change that the block finds."""
+        start = len(self.changes)
+        try:
+            yield
+        finally:
+            self.changes[start:] = [replace(change, layer=layer) for change in self.changes[start:]]
 
     def rehearsal(self) -> Run:
         """A run that finds the same changes and refusals, and writes nothing."""

@@ -8,13 +8,15 @@ from typing import Any
 from .._core.data import Object, dig
 from .._core.errors import Failure, about
 from .._core.input import is_blank
+from .._core.node_ranges import node_list
 from .._core.run import Run
 from .._core.variables import Table, read_given, read_variables
 from .._kube.client import Kube
 from .._kube.identity import check_pin
 from .._tenant.input.reach import ALL, changing
-from .._tenant.input.request import TenantRequest, read_request
-from .._tenant.input.variables import PIN, PREFIX, SETTINGS, SPEC
+from .._tenant.input.request import TenantRequest
+from .._tenant.input.variables import PIN, PREFIX, SETTINGS
+from .._tenant.reading import read_request
 
 DECLARED_OPTIONS: Object = {"inventory": {"type": "dict", "required": True}}
 _HOST = (f"{PREFIX}host_kubeconfig", f"{PREFIX}host_context")
@@ -85,7 +87,7 @@ class Declared:
 
     def listing(self, node: str) -> list[str]:
         """The tenants that have this node in tenant_nodes."""
-        read, key = SPEC["nodes"][0], f"{PREFIX}nodes"
+        read, key = node_list(), f"{PREFIX}nodes"
         for name, entry in self.tenants.items():
             with about(f"tenant {name}"):
                 _check_evaluated(entry, key)

@@ -17,16 +17,20 @@ from .._kube.objects import labels_of, name_of
 from .._state.claim import Claim, Claims
 from .._state.hold import how_to_release
 from .._state.ledger import Decided, Ledger
-from .._state.tenant_record import Record, read_record, write_record
+from .._state.tenant_record import Record, read_record
 from .._systems.vcluster.lifecycle import lock_name
+from .._tenant.fences.claim import Reservation
 from .._tenant.fences.enforcement import check_enforcement_for_move
 from .._tenant.fences.missing import check_nothing_is_lost, follow_handovers
 from .._tenant.fences.pool import ensure_pool
-from .._tenant.fences.reserve import reserve
+from .._tenant.fences.queues import Queues
 from .._tenant.fences.right_host import check_has_tenants
 from .._tenant.hardware.handover import Handover
+from .._tenant.hardware.node_fences import NodeFences
 from .._tenant.input.request import TenantRequest
 from .._tenant.input.tenant import checked_tenant
+from .._tenant.job import Onboarding
+from .._tenant.layers import LAYERS
 from .._tenant.pausing import without_gpus
 from .._tenant.remote_steps import RemoteSteps, StepPending
 from .declared import Declared, playbook_variables
@@ -136,19 +140,20 @@ def _carry_out(move: Move, sides: dict[str, Handover], remote: RemoteSteps) -> N
 
 def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
     """Give the tenant its stored spec with or without the node, so that no other edit of the inventory slips in."""
-    kube, run, request = side.kube, side.run, side.request
+    kube, request = side.kube, side.request
     stored, claim = read_record(kube, request.name), side.ledger.claims().get(request.name)
     if stored is None or claim is None:
         raise Failure("its onboarding did not finish, or its record is missing", "run onboard_tenant for it first.")
     check_nothing_is_lost(kube, request, stored)
     record = _edited(request, stored, move)
-    tenant = checked_tenant(request, record.spec)
+    tenant = checked_tenant(request, record.given)
     tenant = without_gpus(tenant) if claim.paused else tenant
-    held, wanted = reserve(kube, run, side.ledger, side.remote, request, tenant)
-    wanted = replace(wanted, paused=claim.paused)
-    write_record(kube, run, request.name, stored, record)
+    job = Onboarding(**vars(side), layers=LAYERS, tenant=tenant, stored=stored, record=record, paused_by=claim.paused)
+    for layer in LAYERS:
+        if isinstance(layer, (Reservation, NodeFences, Queues)):
+            layer.ensure(job)
     onward = [move.node] if move.taker not in (None, request.name) else []
-    return side.change(tenant, held, wanted, onward), wanted
+    return side.change(tenant, job.held, job.wanted, onward), job.wanted
 
 
 def _edited(request: TenantRequest, stored: Record, move: Move) -> Record:
@@ -156,18 +161,18 @@ def _edited(request: TenantRequest, stored: Record, move: Move) -> Record:
         raise Failure(
             "it was onboarded from an inventory, but is not in this one", "run with the inventory that has it."
         )
-    nodes = list(stored.spec.get("nodes", []))
+    nodes = list(stored.spec.nodes)
     if request.name == move.taker:
         nodes = list(dict.fromkeys([*nodes, move.node]))
     elif not (nodes := [node for node in nodes if node != move.node]):
         raise Failure(f"{move.node} is its last node", "give it another first, or offboard it.")
-    spec = {**stored.spec, "nodes": nodes}
+    spec = {**stored.given, "nodes": nodes}
     # The inventory's numbers are meant for the inventory's nodes, and so hold once it has them all.
     if request.origin == "inventory" and set(request.given.get("nodes", ())) <= set(nodes):
         spec = {key: value for key, value in spec.items() if key not in _FOLLOWS_NODES}
         spec |= {key: request.given[key] for key in _FOLLOWS_NODES if key in request.given}
         spec["nodes"] = request.given["nodes"] if set(request.given.get("nodes", ())) == set(nodes) else nodes
-    return replace(stored, spec=spec)
+    return replace(stored, given=spec)
 
 
 def _passed_on(claims: Claims, move: Move, sides: dict[str, Handover], givers: Claim) -> Decided:

@@ -19,12 +19,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._core.data import Object, to_quoted_yaml
-from .._core.errors import Failure
+from .._core.errors import Failure, listed
 from .._core.run import Deadline
 from .._core.scratch import scratch_folder, secret_file
 from .._kube.client import Kube
 from .._kube.kubeconfig import shell_folder
-from .._kube.wait import listed
 from .chart import Chart, ChartFiles
 from .custom_resources import repairing_custom_resources
 from .faults import HelmError, Unrecorded, dropped_fields, retrying

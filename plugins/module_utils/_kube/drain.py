@@ -7,12 +7,13 @@ from functools import partial
 from typing import Callable
 
 from .._core.data import Object, dig
+from .._core.errors import listed
 from .._core.run import Deadline, Run, Subject
 from .client import ApiError, Kube
 from .kinds import POD
 from .objects import full_name, is_terminating, name_of, namespace_of
 from .volumes import stranded
-from .wait import Wait, listed
+from .wait import Wait
 
 # KAI removes these itself, once the fraction pods whose GPU they hold are gone.
 _RESERVATIONS = "kai-resource-reservation"

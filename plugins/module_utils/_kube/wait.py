@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Callable
 
 from .._core.data import Object
-from .._core.errors import Failure
+from .._core.errors import Failure, listed
 from .._core.run import Deadline, Run
 from .client import Kube
 from .kinds import Kind
@@ -79,7 +79,3 @@ class Wait:
 def still_there(items: Sequence[Object]) -> str | None:
     """The check for waiting until objects are gone."""
     return f"{listed([full_name(item) for item in items])} still there" if items else None
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any, Callable
 
 from .._core.data import Object, dig
-from .._core.errors import Failure
+from .._core.errors import Failure, listed
 from .._core.run import Deadline, Run
 from .._kube.client import Kube
 from .._kube.diagnose import diagnose
 from .._kube.kinds import Kind
 from .._kube.objects import annotations_of, condition, full_name, name_of, namespace_of, selector
 from .._kube.rollout import rollout_pending
-from .._kube.wait import Wait, listed
+from .._kube.wait import Wait
 
 with contextlib.suppress(ImportError):
     import jmespath

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .._core.errors import Failure, about
+from .._core.errors import Failure, about, listed
 from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._kube.client import Kube
 from .._kube.lock import clear_abandoned, locked
-from .._kube.wait import Timeout, listed
+from .._kube.wait import Timeout
 from .accepted import JOBS_RUNNING, digests_of
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .graph import run_graph

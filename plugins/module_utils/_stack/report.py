@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
 from .._core.data import Object
-from .._core.errors import Failure
-from .._kube.wait import listed
+from .._core.errors import Failure, listed
 from .state import State, TaskState
 
 _MOST_FAILURES = 5

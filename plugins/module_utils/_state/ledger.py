@@ -12,13 +12,12 @@ from dataclasses import dataclass, field, replace
 from typing import Callable, Optional
 
 from .._core.data import Object, dig
-from .._core.errors import Failure
+from .._core.errors import Failure, listed
 from .._core.run import Change, Run, Subject
 from .._core.stored import MOST_BYTES, Damaged, Format, reading
 from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP
 from .._kube.stored_object import StoredObject
-from .._kube.wait import listed
 from .claim import Claim, Claims
 from .hold import Hold, Holds, rebuilt_hold
 from .rebuild import Gap, rebuild_claims, shown_holds, unclaimed_tenants

@@ -30,6 +30,7 @@ from .claim import Claim, Claims, default_department
 from .hold import Holds, rebuilt_hold
 from .node_policy import listed_holds
 from .ports import Store, parse_node_guids
+from .spec import TenantSpec
 from .tenant_record import read_record, record_name
 
 # Proxies refuse long addresses, so the names that do not fit into a selector are filtered here.
@@ -101,7 +102,7 @@ class _Traces:
         self._namespace = default_namespace(name)
         self._settings = annotations_of(kube.get(NAMESPACE, self._namespace))
         self._queue = _queue(kube, name)
-        self._spec: Object | None = None
+        self._spec: TenantSpec | None = None
         with contextlib.suppress(Damaged):
             record = read_record(kube, name)
             self._spec = record.spec if record else None
@@ -130,9 +131,6 @@ class _Traces:
         )
         return Gap(self._name, fault, claim, next(iter(self._doubts), ""), lacks_pkey)
 
-    def _recorded(self, variable: str, default: Any) -> Any:
-        return None if self._spec is None else self._spec.get(variable, default)
-
     def _agreed(self, variable: str, recorded: Any, source: str, shown: Any) -> Any:
         """Return what the record or the other source says, and note where both speak and differ."""
         if None not in (recorded, shown) and recorded != shown:
@@ -140,7 +138,7 @@ class _Traces:
         return shown if recorded is None else recorded
 
     def _isolation(self) -> str:
-        recorded, shown = self._recorded("isolation", "shared"), self._settings.get(f"{SETTING}isolation")
+        recorded, shown = self._spec and self._spec.isolation, self._settings.get(f"{SETTING}isolation")
         isolation = self._agreed("isolation", recorded, f"namespace {self._namespace}", shown)
         if isolation is None:
             self._doubts.append("neither a record nor a namespace tells its tenant_isolation")
@@ -151,32 +149,34 @@ class _Traces:
             self._doubts.append("it has no record, which alone tells its tenant_runai")
             # Offboarding then looks for a central registration.
             return "central"
-        return str(self._recorded("runai", "") or "")
+        return self._spec.runai if self._spec else ""
 
     def _department(self, isolation: str) -> str:
         recorded, shown = (
-            self._recorded("department", default_department(isolation)),
+            self._spec and (self._spec.department or default_department(isolation)),
             dig(self._queue, "spec.parentQueue"),
         )
         return str(self._agreed("department", recorded, f"queue {self._name}", shown) or "")
 
     def _gpus(self, nodes: list[str]) -> float:
-        recorded, shown = self._recorded("gpus", None if nodes else 0), dig(self._queue, "spec.resources.gpu.quota")
+        recorded, shown = self._spec and self._spec.gpus, dig(self._queue, "spec.resources.gpu.quota")
+        if self._spec and not nodes:
+            recorded = self._spec.gpus or 0
         gpus: float | None = self._agreed("gpus", recorded, f"queue {self._name}", shown)
         if gpus is not None:
             return max(gpus, 0)
         own = sum(gpus_of(self._nodes[node]) for node in nodes if node in self._nodes)
-        limit = amount("tenant_gpu_limit", "gpu", self._recorded("gpu_limit", None) or "unlimited")
+        limit = amount("tenant_gpu_limit", "gpu", self._spec.gpu_limit if self._spec else "unlimited")
         return own if limit == UNLIMITED else min(own, limit)
 
     def _machines(self) -> list[str]:
         if self._spec is None:
             self._doubts.append("it has no record, which alone lists its machines")
-        return sorted(filter(self._is_free, self._recorded("nodes", []) or []))
+        return sorted(filter(self._is_free, self._spec.nodes if self._spec else []))
 
     def _host_nodes(self) -> list[str]:
         marked = {name for name, node in self._nodes.items() if self._name in marked_for(node)}
-        recorded = marked if self._spec is None else set(self._spec.get("nodes", []))
+        recorded = marked if self._spec is None else set(self._spec.nodes)
         for name in sorted(marked - recorded):
             self._doubts.append(f"node {name} is marked for it, but its record does not list that node")
         nodes = sorted(filter(self._is_free, marked | recorded))
@@ -209,7 +209,7 @@ class _Traces:
             self._doubts.append(f"its nodes' ports are in partitions {' and '.join(map(hex, found))}")
         for pkey in filter(owners.get, found):
             self._doubts.append(f"its nodes' ports are in partition {pkey:#x}, which is tenant {owners[pkey]}'s")
-        recorded = self._recorded("ib_pkey", None)
+        recorded = self._spec.ib_pkey if self._spec else None
         self._agreed("ib_pkey", recorded and hex(recorded), "the fabric", hex(found[0]) if found else None)
         return next((pkey for pkey in (*found, recorded) if pkey and pkey != pool and pkey not in owners), 0)
 

@@ -13,7 +13,7 @@ from .._core.stored import Format, known_fields
 from .._kube.client import Kube
 from .._kube.kinds import SECRET
 from .._kube.stored_object import StoredObject
-from .._tenant.input.variables import SPEC
+from .spec import DEFAULTS, TenantSpec
 
 _FREE_FORM = ("values", "stacks", "node_packages", "auto_nodes", "runai_settings")
 
@@ -30,12 +30,16 @@ FORMAT = Format(_with_progress)
 class Record:
     origin: str
     """inventory or survey"""
-    spec: Object
-    """The spec variables that had a value, without their prefix."""
+    given: Object
+    """The spec's variables that had a value, without their prefix."""
     has_cluster: bool | None = False
     """Its cluster was installed, and so must never be made afresh. None where that is not known."""
     is_revoking: bool = False
     """The spec took access away that may still be in force inside its cluster."""
+
+    @property
+    def spec(self) -> TenantSpec:
+        return TenantSpec(**self.given)
 
 
 def record_name(tenant: str) -> str:
@@ -46,8 +50,8 @@ def read_record(kube: Kube, name: str) -> Record | None:
     secret, where = _stored(name).get(kube), str(_stored(name).subject)
     if secret is None:
         return None
-    with _stored(name).opened(secret, Record.__annotations__) as data:
-        spec = known_fields(where, json.loads(data["spec"]), SPEC)
+    with _stored(name).opened(secret, ("origin", "spec", "has_cluster", "is_revoking")) as data:
+        spec = known_fields(where, json.loads(data["spec"]), DEFAULTS)
         _check_shape(data["origin"], spec)
         return Record(data["origin"], spec, json.loads(data["has_cluster"]), json.loads(data["is_revoking"]))
 
@@ -72,7 +76,7 @@ def remove_record(kube: Kube, run: Run, name: str) -> None:
 
 
 def printable_records(before: Record | None, after: Record) -> tuple[Object | None, Object]:
-    old, new = before.spec if before else {}, after.spec
+    old, new = before.given if before else {}, after.given
     hidden = masked(*({key: spec[key] for key in _FREE_FORM if key in spec} for spec in (old, new)))
     return {"origin": before.origin, **old, **hidden[0]} if before else None, {
         "origin": after.origin,
@@ -87,14 +91,14 @@ def _stored(name: str) -> StoredObject:
 
 
 def _store(kube: Kube, name: str, record: Record) -> None:
-    data = {key: value if key == "origin" else json.dumps(value) for key, value in vars(record).items()}
-    _stored(name).save(kube, data)
+    fields = {"spec": record.given, "has_cluster": record.has_cluster, "is_revoking": record.is_revoking}
+    _stored(name).save(kube, {"origin": record.origin, **{key: json.dumps(value) for key, value in fields.items()}})
 
 
 def _check_shape(origin: str, spec: Object) -> None:
     if origin not in ("inventory", "survey"):
         raise ValueError(origin)
-    for name, (_read, default) in SPEC.items():
+    for name, default in DEFAULTS.items():
         if isinstance(default, (list, dict)) and not isinstance(spec.get(name, default), type(default)):
             raise TypeError(name)
     if not all("name" in entry for key in ("stacks", "runai_teams") for entry in map(dict, spec.get(key, []))):

@@ -7,8 +7,12 @@ from dataclasses import dataclass, replace
 from .._core.errors import Failure
 from .._core.run import Run
 from .._state.claim import Claim
+from .._systems.vcluster.workload import pause
+from .checks import RUNNING
 from .input.request import TenantRequest
 from .input.tenant import Tenant
+from .job import Onboarding
+from .layer import Layer
 
 # Enough for a checkpoint, while no grace period lets a tenant keep its GPUs.
 GRACE_SECONDS = 120
@@ -19,6 +23,15 @@ class Pause:
     by: str = ""
     """For the claim: inventory, survey, or nobody."""
     may_wake: bool = False
+
+
+class Pausing(Layer):
+    audit = RUNNING
+
+    def ensure(self, job: Onboarding) -> None:
+        if job.paused_by:
+            job.held = job.ledger.amend(job.name, lambda claim: replace(claim, paused=job.paused_by))
+            pause(job.kube, job.run, job.name, job.tenant.namespace, job.deadline, GRACE_SECONDS)
 
 
 def choose_pause(run: Run, request: TenantRequest, tenant: Tenant, held: Claim | None) -> Pause:
@@ -47,7 +60,7 @@ def choose_pause(run: Run, request: TenantRequest, tenant: Tenant, held: Claim |
 
 def without_gpus(tenant: Tenant) -> Tenant:
     """The limit too, so that a cluster which is woken by hand gets none."""
-    return replace(tenant, spec={**tenant.spec, "gpus": 0, "gpu_limit": 0})
+    return replace(tenant, spec=replace(tenant.spec, gpus=0, gpu_limit=0))
 
 
 def how_to_resume(name: str) -> str:

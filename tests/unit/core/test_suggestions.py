@@ -1,7 +1,8 @@
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import suggestion
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import SETTINGS, SPEC
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import SETTINGS
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.layers import SPEC
 
 VARIABLES = [f"tenant_{name}" for name in (*SPEC, *SETTINGS)]
 NODES = ["cpu-01", *(f"gpu-0{number}" for number in range(1, 9))]

@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.variables import read_given
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS, SPEC
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.layers import SPEC
 from tests.frozen.interface import promised
 from tests.support.running import ROOT
 

@@ -4,55 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Callable, NamedTuple
+from typing import Callable
 
 from ..._core.errors import Failure
 from ..._core.run import Run
 from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
+from ..._tenant.access.login import EXPIRY
+from ..._tenant.checks import ACCESS, ADMITTED, LEDGER, NODES, RELEASE, ROLLOUTS, RUNNING, STACKS, Check
+from ..._tenant.fences.queues import QUOTA
+from ..._tenant.hardware.nodes import FOREIGN_PODS
+from ..._tenant.layers import LAYERS
 
 SEVERITIES = ("critical", "high", "medium", "low")
 FLEET = ""
 """In place of a tenant's name."""
 
 
-class Check(NamedTuple):
-    severity: str
-    title: str
-    causes: tuple[str, ...] = ()
-    """Checks whose failure explains this one's, which is then no finding of its own."""
-
-
-CHECKS = {
-    "inventory": Check("medium", "The inventory says what was last onboarded"),
-    "ledger": Check("high", "The ledger holds the tenant's GPUs and nodes"),
-    "admission-policy": Check("critical", "The admission policy and its binding are as installed"),
-    "namespace": Check("critical", "The namespace turns the admission policy on"),
-    "evasions": Check("critical", "Pods that try to evade the quota are refused", ("admission-policy", "namespace")),
-    "default-runtime": Check("critical", "NVIDIA's is not the default container runtime"),
-    "credentials": Check("critical", "The tenant's credentials open no other API"),
-    "queue": Check("high", "The queue has the declared guarantee and cap"),
-    "counted": Check("high", "The queue counts every GPU that the tenant's pods hold"),
-    "placement": Check("medium", "The tenant's pods fill no shared GPU node, and are on no control-plane node"),
-    "departments": Check("high", "Each department's quota is the sum of its tenants'", ("ledger",)),
-    "capacity": Check("medium", "The guarantees fit the GPUs of the nodes that are ready"),
-    "nodes": Check("critical", "The tenant's nodes, and no others, are fenced for it", ("ledger",)),
-    "node-policy": Check("critical", "Held and dedicated nodes stay closed when they register again", ("ledger",)),
-    "pool": Check("medium", "Shared tenants see the nodes of the pool, and no others", ("ledger", "nodes")),
-    "held-nodes": Check("low", "No node is held"),
-    "foreign-pods": Check("critical", "Only the tenant's pods run on its nodes"),
-    "partition": Check("critical", "Ports are in their owner's InfiniBand partition, and in no other"),
-    "fabric": Check("high", "The InfiniBand fabric meets its security profile"),
-    "network-policy": Check("high", "The network policies are present, and none was added"),
-    "network-enforcement": Check("high", "The network plugin enforces those policies"),
-    "release": Check("high", "The Helm release and its objects are as installed"),
-    "cluster": Check("high", "The control plane is in the declared state, and its API answers", ("release",)),
-    "access": Check("high", "Logins, group bindings and published kubeconfigs are as declared"),
-    "expiry": Check("medium", "No certificate or token is about to expire"),
-    "stacks": Check("medium", "Stacks are healthy and as declared"),
-    "rollouts": Check("medium", "Node packages are as declared, and no rollout is stuck"),
-    "orphans": Check("medium", "Every tenant, queue, claim and partition is declared"),
-    "complete": Check("high", "No error kept a check from running"),
-}
+_IN_REPORT_ORDER = (
+    Check("inventory", "medium", "The inventory says what was last onboarded"),
+    LEDGER,
+    Check("admission-policy", "critical", "The admission policy and its binding are as installed"),
+    ADMITTED,
+    Check("evasions", "critical", "Pods that try to evade the quota are refused", ("admission-policy", "namespace")),
+    Check("default-runtime", "critical", "NVIDIA's is not the default container runtime"),
+    Check("credentials", "critical", "The tenant's credentials open no other API"),
+    QUOTA,
+    Check("counted", "high", "The queue counts every GPU that the tenant's pods hold"),
+    Check("placement", "medium", "The tenant's pods fill no shared GPU node, and are on no control-plane node"),
+    Check("departments", "high", "Each department's quota is the sum of its tenants'", ("ledger",)),
+    Check("capacity", "medium", "The guarantees fit the GPUs of the nodes that are ready"),
+    NODES,
+    Check("node-policy", "critical", "Held and dedicated nodes stay closed when they register again", ("ledger",)),
+    Check("pool", "medium", "Shared tenants see the nodes of the pool, and no others", ("ledger", "nodes")),
+    Check("held-nodes", "low", "No node is held"),
+    FOREIGN_PODS,
+    Check("partition", "critical", "Ports are in their owner's InfiniBand partition, and in no other"),
+    Check("fabric", "high", "The InfiniBand fabric meets its security profile"),
+    Check("network-policy", "high", "The network policies are present, and none was added"),
+    Check("network-enforcement", "high", "The network plugin enforces those policies"),
+    RELEASE,
+    RUNNING,
+    ACCESS,
+    EXPIRY,
+    STACKS,
+    ROLLOUTS,
+    Check("orphans", "medium", "Every tenant, queue, claim and partition is declared"),
+    Check("complete", "high", "No error kept a check from running"),
+)
+_OF_LAYERS = [check for layer in LAYERS for check in (layer.audit, *layer.audit_by_kind.values()) if check]
+CHECKS = {check.name: check for check in (*_IN_REPORT_ORDER, *_OF_LAYERS)}
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,3 @@ def sentence(text: str) -> str:
     first = text.partition(" ")[0]
     is_word = first in ("a", "cannot", "entry", "its", "namespace", "no", "pods", "queue", "stack", "task", "the")
     return (text[0].upper() + text[1:] if is_word else text).rstrip(".") + "."
-
-
-def counted(number: float, noun: str) -> str:
-    return f"{number:g} {noun}{'' if number == 1 else 's'}"

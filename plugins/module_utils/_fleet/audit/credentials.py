@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ..._core.data import Object
+from ..._core.errors import listed
 from ..._core.run import Run
 from ..._kube.client import ApiError, Kube
 from ..._kube.connection import connect
-from ..._kube.wait import listed
 from ..._systems.vcluster.access import is_addressable, published_kubeconfig, tenant_connection
 from ..._systems.vcluster.request import default_namespace
 from .checks import Result, failed, not_checked, passed

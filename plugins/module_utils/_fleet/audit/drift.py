@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ..._core.errors import listed
 from ..._core.run import HIDDEN, Change
-from ..._kube.wait import listed
 from .checks import Result, failed, sentence
 
 _LONGEST_VALUE = 80
 _MOST_FIELDS = _MOST_CHANGES = 4
-_ROLLOUTS = r"NodeWright |Skyhook |DeploymentPolicy |the (progress|batch|record) of "
 
 
 def onboarding(tenant: str) -> str:
@@ -24,45 +22,11 @@ def offboarding(tenant: str) -> str:
     return f"offboard-tenant.yml -e tenant_name={tenant} -e tenant_confirm_delete={tenant}"
 
 
-def on_host(tenant: str, *, has_claim: bool) -> dict[str, str]:
-    """The check for each subject. The first pattern that fits decides; a blank one is checked elsewhere."""
-    return {
-        r"ValidatingAdmissionPolicy\S* images\.": "namespace",
-        r"the record of tenant |the hold|the nodes of the shared |ValidatingAdmissionPolicy|NetworkPolicy ": "",
-        r"the claim of ": "ledger" if has_claim else "",
-        r"Namespace |the nodes that admit ": "namespace",
-        rf"Queue {re.escape(tenant)}$": "queue",
-        r"Queue ": "",
-        r"pods on node ": "foreign-pods",
-        _ROLLOUTS: "rollouts",
-        r"Node ": "nodes",
-        r"ConfigMap \S+-authentication$": "access",
-        r"(StatefulSet|Deployment) \S+$|the tenant's pods ": "cluster",
-        r"": "release",
-    }
-
-
-INSIDE = {
-    # The control machine keeps no state, so its files prove nothing.
-    r"file ": "",
-    # These only trouble the tenant itself, and come and go with its pods.
-    r"KAI's marks on |token Secrets of |the policy on debug ": "",
-    r"token of ": "expiry",
-    r"(ClusterRoleBinding|ServiceAccount|Secret) \S+$|ConfigMap \S+-authentication$|Run:ai access ": "access",
-    r"ValidatingAdmissionPolicy\S* images\.": "access",
-    r"machine ": "nodes",
-    r"Queue \S+( in its own cluster)?$|Run:ai (project|department) ": "queue",
-    rf"{_ROLLOUTS}|Node |node packages ": "rollouts",
-    r"": "stacks",
-}
-
-
-def drift_results(tenant: str, changes: Iterable[Change], checks: Mapping[str, str]) -> Iterator[Result]:
-    """One failure for each check that has changes."""
+def drift_results(tenant: str, changes: Iterable[tuple[str, Change]]) -> Iterator[Result]:
+    """Yield one failure for each check, from changes that each come with the name of their check."""
     by_check: dict[str, list[str]] = {}
-    for change in changes:
-        if check := next(check for pattern, check in checks.items() if re.match(pattern, str(change.subject))):
-            by_check.setdefault(check, []).append(describe(change))
+    for check, change in changes:
+        by_check.setdefault(check, []).append(describe(change))
     for check, lines in by_check.items():
         more = [f"And {len(lines) - _MOST_CHANGES} more."] if lines[_MOST_CHANGES:] else []
         yield failed(check, tenant, " ".join([*lines[:_MOST_CHANGES], *more]), f"Run {onboarding(tenant)}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, counted
 from ..._core.run import Run
 from ..._kube.client import ApiError, Kube
 from ..._site.gateway.keys import STORED_KEYS
@@ -15,7 +15,7 @@ from ..._systems.network_plugin.objects import NAMESPACE, mirrored
 from ..._systems.network_plugin.probe import most_due, probe, ready_nodes
 from ..._systems.network_plugin.results import faults_of, on_nodes, read_results
 from ..declared import Declared
-from .checks import FLEET, Result, counted, failed, not_checked, passed
+from .checks import FLEET, Result, failed, not_checked, passed
 from .scope import Scope
 
 CHECK = "network-enforcement"
@@ -70,5 +70,5 @@ def _is_relied_on(kube: Kube, tenants: Collection[str]) -> bool:
         records = [read_record(kube, name) for name in tenants]
     except Failure:
         return True
-    is_trusted = all(record and record.spec.get("trusted") for record in records)
+    is_trusted = all(record and record.spec.trusted for record in records)
     return not is_trusted or bool(STORED_KEYS.get(kube))

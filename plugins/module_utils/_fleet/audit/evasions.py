@@ -6,13 +6,13 @@ import contextlib
 from collections.abc import Iterator
 
 from ..._core.data import Object, dig, merge, nest
+from ..._core.errors import listed
 from ..._core.names import DOMAIN, TENANT_LABEL
 from ..._core.quantity import as_quantity
 from ..._core.run import Run
 from ..._kube.client import ApiError, Kube
 from ..._kube.kinds import BUILT_IN, CONFIG_MAP, POD, SERVICE, VOLUME_CLAIM
 from ..._kube.objects import is_terminating, name_of
-from ..._kube.wait import listed
 from ..._tenant.fences.gpu_fractions import allows_fractions
 from ..._tenant.fences.namespace import syncs_volumes
 from ..._tenant.fences.policy import POLICY_NAME
@@ -53,12 +53,12 @@ def probe_evasions(host: Kube, run: Run, tenant: Tenant) -> Iterator[Result]:
 def attempts(tenant: Tenant) -> tuple[Object, dict[str, Object]]:
     """An honest GPU pod, and objects that each break one rule."""
     spec = tenant.spec
-    own_nodes = {TENANT_LABEL: tenant.name} if spec["isolation"] == "dedicated" else {}
+    own_nodes = {TENANT_LABEL: tenant.name} if spec.isolation == "dedicated" else {}
     plain = POD.new(_NAME, tenant.namespace, spec={"containers": [_CONTAINER], "nodeSelector": own_nodes})
     plain = _pod(plain, terminationGracePeriodSeconds=1)
     # A tenant's own scheduler binds its pods before they reach the host.
-    plain = _pod(plain, nodeName=spec["nodes"][0]) if spec["runai"] else plain
-    honest, evasions = _of_its_nodes(plain) if spec["runai"] else _of_its_queue(tenant, plain)
+    plain = _pod(plain, nodeName=spec.nodes[0]) if spec.runai else plain
+    honest, evasions = _of_its_nodes(plain) if spec.runai else _of_its_queue(tenant, plain)
     external = {"ports": [{"port": 80}], "externalIPs": ["192.0.2.1"]}
     evasions |= {
         "posing as KAI's reservation": _pod(honest, labels={"app": "kai-resource-reservation"}),
@@ -67,7 +67,7 @@ def attempts(tenant: Tenant) -> tuple[Object, dict[str, Object]]:
         "externalIPs": SERVICE.new(_NAME, tenant.namespace, spec=external),
         **_of_its_claims(tenant),
     }
-    if spec["pod_security"] != "privileged":
+    if spec.pod_security != "privileged":
         evasions["a privileged container"] = _pod(plain, {"securityContext": {"privileged": True}})
     return honest, evasions
 
@@ -107,7 +107,7 @@ def _of_its_queue(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Obje
         f"{_DEVICES} in a ConfigMap": CONFIG_MAP.new(_NAME, tenant.namespace, data={_DEVICES: "all"}),
         "a CDI annotation": _pod(plain, annotations={"cdi.k8s.io/probe": "nvidia.com/gpu=all"}),
     }
-    if tenant.spec["isolation"] == "dedicated":
+    if tenant.spec.isolation == "dedicated":
         evasions["leaving its nodes"] = _pod(honest, nodeSelector=None)
     else:
         evasions |= _of_shared_nodes(tenant, plain, queued)
@@ -118,7 +118,7 @@ def _of_its_queue(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Obje
 
 def _of_shared_nodes(tenant: Tenant, plain: Object, queued: Object) -> dict[str, Object]:
     spread = {"gpu-fraction": "0.1", "gpu-fraction-num-devices": "8"}
-    too_long = tenant.spec["max_grace_seconds"] + 1
+    too_long = tenant.spec.max_grace_seconds + 1
     slow_probe = {"tcpSocket": {"port": 80}, "terminationGracePeriodSeconds": too_long}
     evasions = {
         "a time slice": _pod(queued, {"resources": {"limits": {"nvidia.com/gpu.shared": "1"}}}),
@@ -128,7 +128,7 @@ def _of_shared_nodes(tenant: Tenant, plain: Object, queued: Object) -> dict[str,
         "slivers of every GPU": _pod(queued, annotations=spread),
     }
     for resource in ("cpu", "memory"):
-        if (most := as_quantity(tenant.spec[f"max_pod_{resource}"])) is not None:
+        if (most := as_quantity(getattr(tenant.spec, f"max_pod_{resource}"))) is not None:
             requests = {"resources": {"requests": {resource: str(int(most) + 1)}}}
             evasions[f"filling a node's {resource}"] = _pod(plain, requests)
             evasions[f"filling a node's {resource} through KAI"] = _pod(queued, requests)
@@ -154,11 +154,11 @@ def _of_its_claims(tenant: Tenant) -> dict[str, Object]:
 def _pod_under_the_grace_cap(host: Kube, tenant: Tenant) -> Object | None:
     """Find a pod to try a deletion on, since the host judges none of a pod that does not exist."""
     pods = host.find(POD, tenant.namespace, fields="status.phase=Running,spec.schedulerName=kai-scheduler")
-    return next((pod for pod in pods if not is_terminating(pod)), None) if not tenant.spec["nodes"] else None
+    return next((pod for pod in pods if not is_terminating(pod)), None) if not tenant.spec.nodes else None
 
 
 def _refusal_to_linger(kube: Kube, tenant: Tenant, pod: Object) -> str:
-    too_long = max(tenant.spec["max_grace_seconds"], dig(pod, "spec.terminationGracePeriodSeconds", 0)) + 1
+    too_long = max(tenant.spec.max_grace_seconds, dig(pod, "spec.terminationGracePeriodSeconds", 0)) + 1
     # Without a body, since the server would then ignore the query, and its dryRun.
     query = {"dryRun": "All", "gracePeriodSeconds": too_long}
     try:

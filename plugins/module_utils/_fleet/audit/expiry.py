@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from typing import Callable
 
 from ..._core.data import dig
+from ..._core.errors import counted
 from ..._kube.client import Kube
 from ..._kube.kinds import SECRET
 from ..._kube.objects import annotations_of, secret_data
@@ -19,7 +20,7 @@ from ..._site.runai.tls import SERVED
 from ..._stack.state import instance_names
 from ..._systems.vcluster.access import published_kubeconfig
 from ..._systems.vcluster.request import default_namespace
-from .checks import FLEET, Result, counted, failed, not_checked, passed
+from .checks import FLEET, Result, failed, not_checked, passed
 from .drift import onboarding
 
 with contextlib.suppress(ImportError):

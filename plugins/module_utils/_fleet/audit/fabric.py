@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._core.data import Object
+from ..._core.errors import listed
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._kube.wait import listed
 from ..._site.partitions.membership import tenants_needing_keys
 from ..._state.ports import Store
 from ..._systems.infiniband.base.guids import format_guid

@@ -112,13 +112,13 @@ def _tenant_row(scope: Scope, on_host: Usage, examined: Examined) -> Object:
     name, spec, claim = examined.name, examined.spec, scope.claims.get(examined.name)
     is_private = claim is not None and claim.isolation == "private"
     usage = examined.usage if is_private else on_host
-    caps = [spec["gpu_limit"]] if spec.get("gpu_limit", "unlimited") != "unlimited" else []
+    caps = [float(spec.gpu_limit)] if spec.gpu_limit != "unlimited" else []
     if claim and claim.isolation != "shared" and usage:
         caps.append(sum(node["gpus"] for node in usage.nodes if node["owner"] == name))
     capped = 0 if claim and claim.paused else min(caps, default=None)
     guaranteed: float | None = claim.gpus if claim else 0
     if is_private:
-        guaranteed = capped if spec.get("gpus") is None else spec["gpus"]
+        guaranteed = capped if spec.gpus is None else spec.gpus
     numbers = {
         "guaranteed": guaranteed,
         "capped": capped,

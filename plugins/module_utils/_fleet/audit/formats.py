@@ -10,8 +10,9 @@ from datetime import datetime
 from xml.etree import ElementTree
 
 from ..._core.data import Object
+from ..._core.errors import counted
 from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
-from .checks import CHECKS, counted
+from .checks import CHECKS
 from .verdict import by_check, status_of
 
 NUMBERS = ("guaranteed", "capped", "allocated", "requested")

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ..._core.data import Object
-from ..._kube.wait import listed
-from .checks import counted
+from ..._core.errors import counted, listed
 from .formats import NUMBERS, spelt
 from .markup import Markup, table, tag
 from .usage import HOST

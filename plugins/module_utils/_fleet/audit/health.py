@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._core.data import Object
+from ..._core.errors import listed
 from ..._core.names import TENANT_LABEL
 from ..._core.run import Run
 from ..._helm.release import find_release
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of
-from ..._kube.wait import listed
 from ..._stack.health import TaskFailure, object_gates
 from ..._stack.state import Store, TaskState, instance_names
 from ..._stack.tasks import APP

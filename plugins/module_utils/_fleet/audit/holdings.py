@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from ..._core.data import Object, dig
+from ..._core.errors import counted, listed
 from ..._core.names import SYNCED_LABEL
 from ..._core.quantity import as_quantity
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE, POD
 from ..._kube.objects import annotations_of, is_terminating, labels_of, name_of
-from ..._kube.wait import listed
 from ..._systems.kai.capacity import gpus_of
 from ..._systems.kai.queue import POD_GROUP
 from ..._tenant.fences.control_plane_nodes import control_plane_nodes
 from ..._tenant.input.tenant import Tenant
-from .checks import Result, counted, failed, passed
+from .checks import Result, failed, passed
 from .usage import pod_gpus, tidy
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -81,8 +81,8 @@ def _is_late(pod: Object, tenant: Tenant, now: datetime) -> bool:
     metadata = pod["metadata"]
     # The timestamp is when the grace period ends.
     due = datetime.fromisoformat(metadata["deletionTimestamp"].replace("Z", "+00:00"))
-    is_too_long = metadata.get("deletionGracePeriodSeconds", 0) > tenant.spec["max_grace_seconds"]
-    return now - due > _SLACK or (is_too_long and tenant.spec["isolation"] == "shared")
+    is_too_long = metadata.get("deletionGracePeriodSeconds", 0) > tenant.spec.max_grace_seconds
+    return now - due > _SLACK or (is_too_long and tenant.spec.isolation == "shared")
 
 
 def _without_a_group(kube: Kube, tenant: Tenant, pods: list[Object]) -> list[Object]:

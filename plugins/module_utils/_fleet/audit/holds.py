@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._core.data import dig
+from ..._core.errors import listed
 from ..._core.names import SHARED_LABEL
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._kube.wait import listed
 from ..._state.hold import Holds, how_to_release
 from ..._state.ledger import Ledger
 from ..._state.node_policy import NODE_POLICY_NAME
 from ..._tenant.fences.pool import ensure_pool
-from ..._tenant.hardware.holding import fence_nodes
+from ..._tenant.hardware.holds import fence_nodes
 from .checks import FLEET, Result, failed, passed
 from .drift import describe, onboarding
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..._core.errors import listed
 from ..._core.names import SYNCED_LABEL
 from ..._core.run import Run
 from ..._helm.release import find_release
 from ..._kube.client import Kube
 from ..._kube.kinds import NETWORK_POLICY
 from ..._kube.objects import labels_of, name_of
-from ..._kube.wait import listed
 from ..._systems.vcluster.network import ensure_policies, own_policies
 from ..._tenant.input.tenant import Tenant
 from .checks import Result, failed, not_checked, passed
@@ -23,13 +23,13 @@ def check_network_policies(kube: Kube, tenant: Tenant) -> Iterator[Result]:
     if not wanted:
         yield not_checked("network-policy", name, "Its values turn them off.")
         return
-    faults = list(drift_results(name, rehearsal.changes, {"": "network-policy"}))
+    faults = list(drift_results(name, (("network-policy", change) for change in rehearsal.changes)))
     # Onboarding deletes our outdated ones, and those of a release that still has the chart's.
     release = find_release(kube, name, tenant.namespace)
     charts = [each for each in release.manifests if each["kind"] == NETWORK_POLICY.name] if release else []
     known = {*wanted, *map(name_of, [*own_policies(kube, name, tenant.namespace), *charts])}
     added = [each for each in kube.find(NETWORK_POLICY, tenant.namespace) if name_of(each) not in known]
-    if foreign := [name_of(each) for each in added if not (tenant.spec["trusted"] and SYNCED_LABEL in labels_of(each))]:
+    if foreign := [name_of(each) for each in added if not (tenant.spec.trusted and SYNCED_LABEL in labels_of(each))]:
         evidence = f"NetworkPolicy {listed(foreign)} was added, and may open what the others close."
         fix = f"Run kubectl delete networkpolicy -n {tenant.namespace} {' '.join(foreign)}."
         faults.append(failed("network-policy", name, evidence, fix))

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..._core.data import Object
-from ..._kube.wait import listed
+from ..._core.errors import counted, listed
 from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
-from .checks import CHECKS, FLEET, counted
+from .checks import CHECKS, FLEET
 from .formats import THE_FLEET, headline, spelt
 from .gpu_views import gpu_map, pending_pods, queue_tree
 from .markup import Markup, table, tag

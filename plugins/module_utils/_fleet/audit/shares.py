@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._core.data import Object
+from ..._core.errors import counted, listed
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._kube.wait import listed
 from ..._state.claim import Claims, total_gpus, unlike_members
 from ..._state.ledger import Ledger
 from ..._state.rebuild import Gap
 from ..._tenant.fences.policy import POLICY_NAME, ensure_policy
 from ..._tenant.fences.queues import ensure_department
-from .checks import FLEET, Result, counted, failed, passed, sentence
+from .checks import FLEET, Result, failed, passed, sentence
 from .drift import describe, onboarding
 
 

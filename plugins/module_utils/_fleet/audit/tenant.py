@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Callable
@@ -14,22 +14,28 @@ from ..._helm.program import helm_for
 from ..._kube.connection import connect
 from ..._kube.rollout import rollout_pending
 from ..._state.ledger import Ledger
+from ..._state.spec import TenantSpec
 from ..._state.tenant_record import printable_records, read_record, record_name
 from ..._systems.vcluster.access import Access, ensure_access, tenant_connection
 from ..._systems.vcluster.workload import find_workload, is_stopped
-from ..._tenant.access.login import ensure_login
-from ..._tenant.host import Fenced, ensure_on_host
+from ..._tenant.access.login import Login
+from ..._tenant.checks import LEDGER
+from ..._tenant.fences.queues import QUOTA
 from ..._tenant.input.request import TenantRequest
 from ..._tenant.input.tenant import Tenant, checked_tenant
 from ..._tenant.input.variables import PREFIX
-from ..._tenant.inside import ensure_inside
+from ..._tenant.job import Job, Onboarding
+from ..._tenant.layer import Evidence
+from ..._tenant.layers import LAYERS
 from ..._tenant.pausing import choose_pause
+from ..._tenant.phases import ensure_inside, ensure_on_host
+from ..._tenant.reading import wanted_record
 from ..._tenant.remote_steps import RemoteSteps
 from ..declared import Declared
 from ..upgrade.mark import read_mark
-from .checks import Result, counted, failed, guarded, not_checked, passed
+from .checks import Result, failed, guarded, not_checked, passed
 from .credentials import Neighbours, probe_credentials
-from .drift import INSIDE, describe, drift_results, offboarding, on_host, onboarding
+from .drift import describe, drift_results, offboarding, onboarding
 from .evasions import probe_evasions
 from .expiry import check_expiry
 from .health import check_rollouts, check_stacks
@@ -63,7 +69,7 @@ class Site:
 class Examined:
     name: str
     results: list[Result] = field(default_factory=list)
-    spec: Object = field(default_factory=dict, repr=False)
+    spec: TenantSpec = field(default_factory=TenantSpec)
     usage: Usage | None = None
     """Of a private tenant's own cluster."""
     queues: list[Object] = field(default_factory=list)
@@ -86,7 +92,7 @@ class _Examiner:
         # Each is known once the step that finds it has worked.
         self._request: TenantRequest
         self._tenant: Tenant | None = None
-        self._fenced: Fenced | None = None
+        self._job: Onboarding | None = None
         self._access: Access | None = None
 
     def examine(self) -> Examined:
@@ -98,11 +104,11 @@ class _Examiner:
             self._look(_ON_HOST, self._on_host)
             if not tenant.is_private:
                 self._look(["evasions"], lambda: probe_evasions(self._kube, self._run, tenant))
-            if not tenant.is_private and not tenant.spec["runai"]:
+            if tenant.has_host_queue:
                 self._look(["counted"], lambda: check_counted(self._kube, tenant, self._site.now))
-            if tenant.spec["isolation"] == "shared":
+            if tenant.spec.isolation == "shared":
                 self._look(["placement"], lambda: check_placement(self._kube, tenant))
-            if tenant.spec["nodes"] and not tenant.is_private:
+            if tenant.spec.nodes and not tenant.is_private:
                 self._look(["rollouts"], lambda: check_rollouts(self._kube, self._name))
             self._look(["network-policy"], lambda: check_network_policies(self._kube, tenant))
             site = self._site
@@ -119,15 +125,21 @@ class _Examiner:
         done = {result.check for result in self._examined.results}
         self._examined.results += [not_checked(check, self._name, why) for check in checks if check not in done]
 
-    def _drift(self, checks: Mapping[str, str]) -> list[Result]:
-        """Of what was rehearsed since the last call."""
-        # Before any value is cut short, which would leave the start of a secret.
-        changes = [
-            replace(each, before=self._run.redact(each.before), after=self._run.redact(each.after))
-            for each in self._run.changes
-        ]
+    def _drift(self, job: Job, *, is_inside: bool) -> list[Result]:
+        """Report what was rehearsed since the last call, each change under the check that its layer chooses."""
+        layers, found = {layer.name: layer for layer in LAYERS}, []
+        for change in self._run.changes:
+            check = layers[change.layer].audit_of(change.subject, job, is_inside=is_inside)
+            # A claim that is missing is a finding already.
+            if check and not (check == LEDGER and self._name in self._site.scope.gaps):
+                # Before any value is cut short, which would leave the start of a secret.
+                before, after = self._run.redact([change.before, change.after])
+                found.append((check.name, replace(change, before=before, after=after)))
         self._run.changes.clear()
-        return list(drift_results(self._name, changes, checks))
+        return list(drift_results(self._name, found))
+
+    def _passed(self, evidence: Iterable[Evidence]) -> list[Result]:
+        return [passed(check.name, self._name, text) for each in evidence for check, text in each.items()]
 
     def _inventory(self) -> Iterator[Result]:
         name, claim, stored = self._name, self._claim, read_record(self._kube, self._name)
@@ -145,16 +157,16 @@ class _Examiner:
             return
         request = self._site.declared.request(name)
         # As a survey without answers, onboarding keeps to the record, so an edit of the inventory is one finding.
-        machines = {*stored.spec.get("nodes", ()), *(claim.nodes if claim else ())}
+        machines = {*stored.spec.nodes, *(claim.nodes if claim else ())}
         self._request = replace(request, origin="survey", machines=machines)
-        self._tenant = checked_tenant(request, stored.spec)
+        self._tenant = checked_tenant(request, stored.given)
         if request.origin == "survey":
             if stored.origin == "survey":
                 yield passed("inventory", name, "A survey made it, so its record decides.")
             return
 
         answered = frozenset(each.removeprefix(PREFIX) for each in self._site.answered)
-        old, new = printable_records(stored, replace(request, answered=answered).decide(self._run, stored))
+        old, new = printable_records(stored, wanted_record(replace(request, answered=answered), self._run, stored))
         if claim and old:
             wanted = choose_pause(self._run, request, self._tenant, claim).by
             old["state"], new["state"] = ("paused" if by else "present" for by in (claim.paused, wanted))
@@ -167,31 +179,31 @@ class _Examiner:
 
     def _on_host(self) -> Iterator[Result]:
         name, request = self._name, self._request
+        job = Job(self._kube, self._run, RemoteSteps({}), request, Ledger(self._kube, self._run), self._deadline())
         try:
             with helm_for(self._kube, request.helm_binary) as helm:
-                ledger = Ledger(self._kube, self._run)
-                fenced = ensure_on_host(self._kube, helm, self._run, RemoteSteps({}), request, ledger, self._deadline())
+                self._job = job = ensure_on_host(job, helm)
         finally:
-            yield from self._drift(on_host(name, has_claim=name not in self._site.scope.gaps))
-        self._fenced = fenced
-        yield from (passed(check, name, evidence) for check, evidence in _agreements(fenced).items())
-        yield from _versions(fenced)
+            yield from self._drift(job, is_inside=False)
+        yield from self._passed(layer.evidence(job) for layer in LAYERS)
+        yield from _versions(job)
         if mark := read_mark(self._kube, request.namespace):
             evidence = f"Its upgrade from vCluster {mark.before.chart_version} has not passed its health gate."
             yield failed("release", name, evidence, "Run upgrade-tenants.yml.", "medium")
-        if fenced.installed.is_paused:
+        if job.installed.is_paused:
             yield not_checked("release", name, "Its objects are not compared while it is paused.")
-        if fenced.wanted.paused:
+        if job.wanted.paused:
             yield passed("cluster", name, "It is paused, and runs no pod.")
-        elif fenced.installed.is_paused:
+        elif job.installed.is_paused:
             fix = f"Run {onboarding(name)} -e tenant_state=present, or declare tenant_state: paused."
             yield failed("cluster", name, "Its control plane was stopped by hand.", fix)
         else:
-            yield from self._cluster(fenced)
+            yield from self._cluster(job)
 
-    def _cluster(self, fenced: Fenced) -> Iterator[Result]:
-        name, cluster = self._name, fenced.tenant.cluster
-        access = ensure_access(self._kube, self._run, cluster, fenced.installed, self._deadline(), wait=False)
+    def _cluster(self, job: Onboarding) -> Iterator[Result]:
+        name, cluster = self._name, job.tenant.cluster
+        with self._run.in_layer(Login().name):
+            access = ensure_access(self._kube, self._run, cluster, job.installed, self._deadline(), wait=False)
         workload = find_workload(self._kube, name, cluster.namespace)
         fault = rollout_pending(workload) if workload and not is_stopped(workload) else "it does not run"
         if fault or not access.is_ready:
@@ -200,40 +212,28 @@ class _Examiner:
             yield failed("cluster", name, evidence, fix)
         else:
             yield passed("cluster", name, f"Its API answers at {access.endpoint}.")
-        self._access = access
+        self._access = job.access = access
 
     def _look_inside(self, tenant: Tenant) -> None:
-        fenced, access = self._fenced, self._access
-        if fenced and access and access.is_reachable and (admin := access.admin_kubeconfig):
+        job, access = self._job, self._access
+        if job and access and access.is_reachable and (admin := access.admin_kubeconfig):
             neighbours = self._site.neighbours
             self._look(["credentials"], lambda: probe_credentials(self._kube, self._run, self._name, admin, neighbours))
-            self._look(["access"], lambda: self._inside(fenced, access))
+            self._look(["access"], lambda: self._inside(job))
             self._look(["stacks"], lambda: self._health(tenant, admin))
             return
-        is_paused = fenced and fenced.installed.is_paused
+        is_paused = job and job.installed.is_paused
         why = "It is paused." if is_paused else "Its API was not reached from here."
         self._skip((*_THROUGH_ITS_API, *(("nodes", "queue") if tenant.is_private else ())), why)
 
-    def _inside(self, fenced: Fenced, access: Access) -> Iterator[Result]:
-        name, tenant, request = self._name, fenced.tenant, self._request
+    def _inside(self, job: Onboarding) -> Iterator[Result]:
         try:
-            ensure_inside(
-                self._kube, self._run, RemoteSteps({}), request, tenant, fenced.held, access, self._deadline()
-            )
-            login = ensure_login(self._kube, self._run, request, tenant, access)
+            ensure_inside(job)
         finally:
-            yield from self._drift(INSIDE)
-        groups = counted(len({*tenant.spec["admin_groups"], *tenant.spec["viewer_groups"]}), "group")
-        logins = {"oidc": "OIDC", "token": "an expiring token"}[login["method"]] if login else "a certificate only"
-        yield passed("access", name, f"It binds {groups} as declared, and logs in with {logins}.")
-        if tenant.is_private:
-            yield passed("nodes", name, f"It has joined {counted(len(tenant.spec['nodes']), 'declared machine')}.")
+            yield from self._drift(job, is_inside=True)
+        yield from self._passed(layer.evidence_inside(job) for layer in LAYERS)
         if why := self._run.skipped.get("Run:ai project"):
-            yield not_checked("queue", name, why)
-        elif tenant.spec["runai"]:
-            yield passed("queue", name, "It has no KAI queue. Its Run:ai projects are as declared.")
-        elif tenant.is_private:
-            yield passed("queue", name, "The queue in its own cluster is as declared.")
+            yield not_checked(QUOTA.name, self._name, why)
 
     def _health(self, tenant: Tenant, admin: Object) -> Iterator[Result]:
         name, examined = self._name, self._examined
@@ -250,29 +250,8 @@ class _Examiner:
         return Deadline(self._request.settings["timeout"])
 
 
-def _agreements(fenced: Fenced) -> dict[str, str]:
-    """What holds on the host, unless a change was rehearsed for the same check."""
-    tenant, claim, installed = fenced.tenant, fenced.wanted, fenced.installed
-    nodes = ", ".join(claim.nodes)
-    held = nodes if tenant.is_private else " and ".join(filter(None, [counted(claim.gpus, "GPU"), nodes]))
-    agreed = {
-        "ledger": f"It holds {held or 'only its name'}.",
-        "namespace": f"Namespace {tenant.namespace} has the labels and settings that admission reads.",
-    }
-    if not installed.is_paused:
-        agreed["release"] = f"vCluster {installed.chart_version} with Kubernetes {installed.kubernetes_version}."
-    if claim.department:
-        cap = tenant.spec["gpu_limit"]
-        agreed["queue"] = f"Under {claim.department}: {counted(claim.gpus, 'GPU')} guaranteed, cap {cap}."
-    if not tenant.is_private:
-        agreed["nodes"] = f"Tainted and labelled for it: {nodes}." if nodes else "It has none, and none is labelled so."
-    if nodes and not tenant.is_private:
-        agreed["foreign-pods"] = f"None on {nodes}, other than the host's own node agents."
-    return agreed
-
-
-def _versions(fenced: Fenced) -> Iterator[Result]:
-    cluster, installed = fenced.tenant.cluster, fenced.installed
+def _versions(job: Onboarding) -> Iterator[Result]:
+    cluster, installed = job.tenant.cluster, job.installed
     for what, wanted, found in (
         ("vCluster", cluster.chart.version, installed.chart_version),
         ("Kubernetes", cluster.kubernetes_version, installed.kubernetes_version),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Callable
 
-from ..._kube.wait import listed
+from ..._core.errors import listed
 
 
 def plan_batches(

@@ -7,14 +7,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ..._core.data import Object
-from ..._core.errors import Failure, suggestion
+from ..._core.errors import Failure, listed, suggestion
 from ..._core.run import Deadline, Run
 from ..._helm.program import Helm, helm_for
 from ..._kube.client import Kube
 from ..._kube.connection import connect
 from ..._kube.identity import host_line
 from ..._kube.lock import locked
-from ..._kube.wait import listed
 from ..._state.claim import Claims
 from ..._state.ledger import Ledger
 from ..._state.tenant_record import read_record

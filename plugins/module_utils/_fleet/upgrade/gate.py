@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
 from ..._kube.connection import connect
@@ -13,7 +13,7 @@ from ..._kube.diagnose import diagnose
 from ..._kube.kinds import DEPLOYMENT, POD
 from ..._kube.objects import is_terminating, name_of
 from ..._kube.rollout import rollout_pending
-from ..._kube.wait import Wait, listed
+from ..._kube.wait import Wait
 from ..._systems.vcluster.access import ensure_access, tenant_connection
 from ..._systems.vcluster.endpoint import choose_host
 from ..._systems.vcluster.install import Installed

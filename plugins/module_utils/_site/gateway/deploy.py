@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._core.data import Object
-from ..._core.errors import Failure, about
+from ..._core.errors import Failure, about, listed
 from ..._core.run import Run, Subject
 from ..._helm.program import Helm, helm_for
 from ..._kube.client import Kube
@@ -15,7 +15,6 @@ from ..._kube.connection import connect
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import SECRET
 from ..._kube.lock import rehearse_then_apply
-from ..._kube.wait import listed
 from ..._stack.api import ensure_stack, load_stack, remove_stack
 from ..._stack.state import Store, instance_names
 from ..._systems.network_plugin.gate import ENFORCE_FIX, require_enforcement

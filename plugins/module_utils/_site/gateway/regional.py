@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.kinds import NETWORK_POLICY, SERVICE
 from ..._kube.objects import is_terminating, name_of
-from ..._kube.wait import listed
 from ..installer.variables import RoleVariables
 from .keys import Keys
 from .nginx import PUBLIC_PORT

@@ -5,12 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from ..._core.data import Object, dig, merge
+from ..._core.errors import listed
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_namespace
 from ..._kube.kinds import NAMESPACE, NODE, POD
 from ..._kube.objects import full_name
-from ..._kube.wait import Wait, listed
+from ..._kube.wait import Wait
 from ..._systems.gpu_operator import health, mig, runtime
 from ..installer.steps import Installer, await_health, check_is_of_release, restore_spec
 from ..installer.variables import RoleVariables, read_role_variables

@@ -5,12 +5,11 @@ from __future__ import annotations
 from functools import partial
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.kinds import DEPLOYMENT, NODE, Kind
 from ..._kube.objects import full_name
-from ..._kube.wait import listed
 from ..._systems.gpu_operator.health import TIME_SLICING, active_policy
 from ..._systems.kai.queue import POD_GROUP, QUEUE, QueueRequest, ensure_queue, workloads_of
 from ..._systems.kai.shares import exceeds

@@ -7,12 +7,11 @@ from typing import Any
 
 from ..._core import input as read
 from ..._core.data import Object, nest
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.input import dns_label, labels, matching
 from ..._core.names import check_dns_name
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._kube.wait import listed
 from ..._systems.nodewright.api import describe_operator, find_operator
 from ..._systems.nodewright.waiting import read_rollouts
 from ..installer.steps import Installer

@@ -10,14 +10,13 @@ from dataclasses import replace
 from typing import Callable
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run
 from ..._core.stored import Damaged
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.lock import rehearse_then_apply
 from ..._kube.objects import name_of
-from ..._kube.wait import listed
 from ..._state.claim import Claims
 from ..._state.ledger import Ledger
 from ..._state.ports import Facts, Store, parse_node_guids
@@ -53,7 +52,7 @@ def tenants_needing_keys(kube: Kube, claims: Claims) -> list[str]:
     def is_trusted(name: str) -> bool:
         with contextlib.suppress(Damaged):
             record = read_record(kube, name)
-            return bool(record and record.spec.get("trusted"))
+            return bool(record and record.spec.trusted)
         return False
 
     private = (name for name, claim in claims.items() if claim.isolation == "private" and claim.pkey)

@@ -6,10 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.input import names, switch, text
 from ..._core.names import check_dns_name
-from ..._kube.wait import listed
 from ..._state.claim import Claim, Claims
 from ..._state.ports import Facts
 from ..._systems.infiniband.base.pkeys import format_range, parse_pkey, parse_pkeys, parse_range

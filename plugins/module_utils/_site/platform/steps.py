@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import partial
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.names import DOMAIN, OURS, STATE_NAMESPACE
 from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube
@@ -17,7 +17,7 @@ from ..._kube.ensure import ensure_applied, ensure_deleted, ensure_namespace
 from ..._kube.kinds import DEPLOYMENT, SECRET, Kind
 from ..._kube.objects import annotations_of, condition, encoded, is_ours, name_of, namespace_of, secret_data
 from ..._kube.rollout import rollout_pending
-from ..._kube.wait import Wait, listed
+from ..._kube.wait import Wait
 from ..._systems.platform.licence import SECRET_NAME, licence_secret, platform_host, site_licence
 from ..._systems.platform.project import API
 from ..installer.steps import Installer, await_health, check_is_of_release

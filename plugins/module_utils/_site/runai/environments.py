@@ -7,13 +7,12 @@ from functools import partial
 from typing import Callable, TypeVar
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.names import STATE_NAMESPACE
 from ..._core.run import Deadline, Run, Subject
 from ..._core.variables import Variables
 from ..._kube.client import Kube
 from ..._kube.lock import rehearse_then_apply
-from ..._kube.wait import listed
 from ..._state.ledger import Ledger
 from ..._systems.gpu_operator.health import active_policy
 from ..._systems.runai import clusters

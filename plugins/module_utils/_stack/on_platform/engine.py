@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._core.data import Object, dig, merge, nest
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_deleted
 from ..._kube.objects import annotations_of, is_ours, labels_of, name_of, namespace_of
-from ..._kube.wait import Timeout, Wait, listed, still_there
+from ..._kube.wait import Timeout, Wait, still_there
 from ..._systems.platform.project import project_namespace
 from ..documents import Document, read_documents
 from ..outputs import conceal

@@ -7,10 +7,10 @@ from functools import partial
 from urllib.parse import quote
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
-from ..._kube.wait import Timeout, Wait, listed
+from ..._kube.wait import Timeout, Wait
 from ..health import check_gate
 from ..report import Report
 from ..stack import Stack

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..._core.data import Object, dig
+from ..._core.errors import listed
 from ..._kube.client import Kube
 from ..._kube.diagnose import explain_workloads
 from ..._kube.kinds import DAEMON_SET, DEPLOYMENT, NODE, Kind
 from ..._kube.objects import condition, labels_of, name_of
 from ..._kube.rollout import rollout_pending
-from ..._kube.wait import listed
 from .mig import LAYOUT, layout_problem, offered
 
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", namespaced=False)

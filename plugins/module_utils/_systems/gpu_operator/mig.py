@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 
 from ..._core.data import Object, dig, load_document
-from ..._core.errors import Failure, suggestion
+from ..._core.errors import Failure, listed, suggestion
 from ..._core.quantity import as_quantity
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube
@@ -15,7 +15,6 @@ from ..._kube.drain import running_pods
 from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import CONFIG_MAP, NODE
 from ..._kube.objects import annotations_of, full_name, labels_of, name_of
-from ..._kube.wait import listed
 
 LAYOUT = "nvidia.com/mig.config"
 STATE = "nvidia.com/mig.config.state"

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run
-from ..._kube.wait import listed
 from .base.conf_file import number
 from .base.guids import format_guid, parse_guids, some_guids
 from .base.model import Manager, Partition, Partitions, full_by_exception

@@ -6,9 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run, Subject
-from ..._kube.wait import listed
 from .base.guids import format_guid, some_guids
 from .base.model import Manager, Member, Partition, Partitions, Port, full_by_exception
 

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..._core.data import Object, dig, without_nulls
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import Kind
 from ..._kube.objects import full_name, labels_of, name_of
-from ..._kube.wait import listed
 from .shares import RESOURCES, complete_shares
 
 QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", namespaced=False)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube
-from ..._kube.wait import listed
 from .probe import probe
 from .results import faults_of, on_nodes, read_results
 

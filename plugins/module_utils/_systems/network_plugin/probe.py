@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_namespace, ensure_spec
 from ..._kube.kinds import NETWORK_POLICY, NODE, POD, SERVICE_ACCOUNT
 from ..._kube.objects import condition, labels_of, name_of
-from ..._kube.wait import Timeout, Wait, listed
+from ..._kube.wait import Timeout, Wait
 from . import objects
 from .objects import ALLOWED, DENIED, NAMESPACE, PROBE_LABEL
 from .results import Result, faults_of, store_results

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from ..._core.data import Object
+from ..._core.errors import listed
 from ..._core.stored import known_fields
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import CONFIG_MAP, NODE
 from ..._kube.objects import name_of
 from ..._kube.stored_object import StoredObject
-from ..._kube.wait import listed
 from .objects import NAMESPACE
 
 _STORED = StoredObject(CONFIG_MAP, "results", "delete it, and the next probe writes it again", namespace=NAMESPACE)

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._kube.client import ApiError, Kube
 from ..._kube.kinds import DEPLOYMENT, Kind
 from ..._kube.objects import annotations_of, labels_of, namespace_of
-from ..._kube.wait import listed
 
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
 OPERATOR_LABEL = "control-plane=controller-manager"

@@ -6,13 +6,12 @@ import json
 from collections.abc import Collection
 
 from ..._core.data import Object, dig, merge
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.names import DOMAIN
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_deleted, ensure_spec
 from ..._kube.objects import annotations_of, is_ours, is_terminating, labels_of, name_of
-from ..._kube.wait import listed
 from .api import Api, check_fields_are_served, operator_namespace
 from .edits import Edit, work_out_edit
 from .fleet import NOTES_RESETS, Fleet

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import asdict
 
 from ..._core.data import Object, dig
+from ..._core.errors import listed
 from ..._core.names import TENANT_LABEL
 from ..._kube.client import Kube
 from ..._kube.diagnose import diagnose
 from ..._kube.kinds import POD
 from ..._kube.objects import is_ours, is_terminating, labels_of, name_of, selector
-from ..._kube.wait import listed
 from .fleet import Fleet, Node
 from .ownership import is_aicr
 from .pods import Drains, Fate

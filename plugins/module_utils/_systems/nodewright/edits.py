@@ -11,9 +11,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run
-from ..._kube.wait import listed
 from .api import SKYHOOK
 from .fleet import Fleet, Node
 from .packages import INTERRUPTS, interrupts_of, precedence

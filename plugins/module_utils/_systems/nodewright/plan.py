@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 from ..._core.data import Object
+from ..._core.errors import listed
 from ..._kube.client import Kube
-from ..._kube.wait import listed
 from .fleet import Fleet
 from .packages import INTERRUPTS
 from .pods import Drains, Fate

@@ -7,12 +7,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..._core.data import Object, dig, merge
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import annotations_of, is_terminating, labels_of
-from ..._kube.wait import listed
 from .api import Api, check_fields_are_served, operator_namespace
 from .apply import UNINSTALLING, policy_of, remove_policy
 from .describe import Report

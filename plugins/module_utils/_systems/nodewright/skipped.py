@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run
-from ..._kube.wait import listed
 from .fleet import Fleet, Node
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Callable, NamedTuple
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
 from ..._kube.diagnose import diagnose
 from ..._kube.kinds import NODE
 from ..._kube.objects import name_of, selector
-from ..._kube.wait import Timeout, Wait, listed
+from ..._kube.wait import Timeout, Wait
 from .api import OPERATOR_LABEL, Api, discover
 from .apply import policy_of
 from .describe import Report

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run
-from ..._kube.wait import listed
 from .client import Refused
 from .organization import Organization
 from .units import projects_of, settings_of, subject_of

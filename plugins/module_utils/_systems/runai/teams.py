@@ -9,9 +9,8 @@ from functools import partial
 from typing import Callable
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.run import Run
-from ..._kube.wait import listed
 from ..kai.shares import UNLIMITED, exceeds, plain
 from .access import ensure_rule, identity, like, new_rule, remove_rule
 from .client import Client, Refused

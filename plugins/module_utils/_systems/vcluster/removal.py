@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterator
 
 from ..._core.data import Object, dig
+from ..._core.errors import listed
 from ..._core.names import OURS, SYNCED_LABEL, TENANT_LABEL
 from ..._core.run import Deadline, Run, Subject
 from ..._helm.program import Helm
@@ -15,7 +16,7 @@ from ..._kube.client import Kube
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import NAMESPACE, SECRET, Kind
 from ..._kube.objects import annotations_of, is_terminating, labels_of, name_of, selector
-from ..._kube.wait import Wait, listed, still_there
+from ..._kube.wait import Wait, still_there
 from .addresses import ENDPOINT_SLICE
 from .endpoint import ROUTE
 from .install import find_own_release

@@ -12,30 +12,38 @@ from ..._kube.ensure import ensure_applied, ensure_deleted
 from ..._kube.kinds import CONFIG_MAP
 from ..._kube.objects import labels_of, namespace_of
 from ..._systems.vcluster import oidc
+from ..checks import ACCESS
 from ..input.tenant import Tenant
+from ..job import Onboarding
+from ..layer import Layer
 from .groups import admitted_groups
 
 _AUDIENCE_LABEL = f"{DOMAIN}/audience"
 
 
-def ensure_authentication(kube: Kube, run: Run, tenant: Tenant) -> None:
-    provider, name = tenant.cluster.oidc, oidc.config_map_name(tenant.name)
-    if not provider:
-        return
-    groups = admitted_groups(tenant)
-    if not groups:
-        run.warn(f"Nobody can log in to tenant {tenant.name}; set tenant_admin_groups.")
-    audience = hashlib.sha256(f"{provider.issuer_url} {provider.client_id}".encode()).hexdigest()[:32]
-    labels = {**OURS, TENANT_LABEL: tenant.name, _AUDIENCE_LABEL: audience}
-    files = oidc.config_files(provider, groups)
-    known = len(run.changes)
-    ensure_applied(
-        kube, run, CONFIG_MAP, CONFIG_MAP.new(name, tenant.namespace, metadata={"labels": labels}, data=files)
-    )
-    # The rehearsal refuses before any write. Two tenants that are onboarded at once show only after it.
-    _check_own_audience(kube, tenant, audience, provider.client_id)
-    if run.check_mode and len(run.changes) > known and not oidc.is_confirmed("tenant_oidc", provider):
-        run.warn(f"{provider.issuer_url} does not answer from here, so tenant_oidc was not checked against it.")
+class Authentication(Layer):
+    variables = {"oidc_client_id": oidc.word}
+    audit = ACCESS
+
+    def ensure(self, job: Onboarding) -> None:
+        kube, run, tenant = job.kube, job.run, job.tenant
+        provider, name = tenant.cluster.oidc, oidc.config_map_name(tenant.name)
+        if not provider:
+            return
+        groups = admitted_groups(tenant)
+        if not groups:
+            run.warn(f"Nobody can log in to tenant {tenant.name}; set tenant_admin_groups.")
+        audience = hashlib.sha256(f"{provider.issuer_url} {provider.client_id}".encode()).hexdigest()[:32]
+        labels = {**OURS, TENANT_LABEL: tenant.name, _AUDIENCE_LABEL: audience}
+        files = oidc.config_files(provider, groups)
+        known = len(run.changes)
+        ensure_applied(
+            kube, run, CONFIG_MAP, CONFIG_MAP.new(name, tenant.namespace, metadata={"labels": labels}, data=files)
+        )
+        # The rehearsal refuses before any write. Two tenants that are onboarded at once show only after it.
+        _check_own_audience(kube, tenant, audience, provider.client_id)
+        if run.check_mode and len(run.changes) > known and not oidc.is_confirmed("tenant_oidc", provider):
+            run.warn(f"{provider.issuer_url} does not answer from here, so tenant_oidc was not checked against it.")
 
 
 def remove_authentication(kube: Kube, run: Run, tenant: Tenant) -> None:

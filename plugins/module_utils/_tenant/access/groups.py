@@ -3,29 +3,59 @@
 from __future__ import annotations
 
 from ..._core.data import Object, dig
+from ..._core.errors import Failure, shown
+from ..._core.input import names
 from ..._core.names import OURS
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_deleted
 from ..._kube.kinds import CLUSTER_ROLE_BINDING
+from ..._state.spec import TenantSpec
 from ..._systems.vcluster.oidc import PREFIX
+from ..checks import ACCESS
 from ..input.tenant import Tenant
+from ..job import Onboarding
+from ..layer import Layer
 
 _RBAC = "rbac.authorization.k8s.io"
 _ROLES = {"admin_groups": "cluster-admin", "viewer_groups": "view"}
 
 
-def has_groups(spec: Object) -> bool:
-    return any(map(spec.get, _ROLES))
+def _group(what: str, group: str) -> str:
+    if not group.isprintable() or len(group) > 512:
+        raise Failure(f"{what} has {group[:80]!r}", "a group's name is one line of at most 512 characters.")
+    if group.startswith("system:") and not group.startswith("system:serviceaccounts:"):
+        raise Failure(
+            f"{what} has {shown(group)}, one of Kubernetes' own groups, which may include every pod of the tenant",
+            "name a group of people, or system:serviceaccounts:NAMESPACE.",
+        )
+    return group
 
 
-def bound_groups(spec: Object) -> set[tuple[str, str]]:
+class Groups(Layer):
+    # A group's name may hold spaces.
+    variables = dict.fromkeys((*_ROLES, "member_groups"), names(_group, separators=r"[,\n]"))
+    audit = ACCESS
+
+    def needs_api(self, spec: TenantSpec) -> bool:
+        return has_groups(spec)
+
+    def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
+        for variable in _ROLES:
+            _bind(inside, job.run, variable, _as_seen(job.tenant, variable))
+
+
+def has_groups(spec: TenantSpec) -> bool:
+    return any(map(vars(spec).get, _ROLES))
+
+
+def bound_groups(spec: TenantSpec) -> set[tuple[str, str]]:
     """Return each group with the role that it is bound to."""
-    return {(role, group) for variable, role in _ROLES.items() for group in spec[variable]}
+    return {(role, group) for variable, role in _ROLES.items() for group in getattr(spec, variable)}
 
 
 def admitted_groups(tenant: Tenant) -> set[str]:
-    return {group for variable in (*_ROLES, "member_groups") for group in tenant.spec[variable]}
+    return {group for variable in (*_ROLES, "member_groups") for group in getattr(tenant.spec, variable)}
 
 
 def revoke_groups(inside: Kube, run: Run, tenant: Tenant) -> None:
@@ -37,15 +67,9 @@ def revoke_groups(inside: Kube, run: Run, tenant: Tenant) -> None:
             _bind(inside, run, variable, kept)
 
 
-def ensure_groups(inside: Kube | None, run: Run, tenant: Tenant) -> None:
-    """Without a client, this plans for a cluster that does not exist yet."""
-    for variable in _ROLES:
-        _bind(inside, run, variable, _as_seen(tenant, variable))
-
-
 def _as_seen(tenant: Tenant, variable: str) -> list[str]:
     """By the names that the API server gives them."""
-    return [PREFIX + group if tenant.cluster.oidc else group for group in tenant.spec[variable]]
+    return [PREFIX + group if tenant.cluster.oidc else group for group in getattr(tenant.spec, variable)]
 
 
 def _bind(inside: Kube | None, run: Run, variable: str, groups: list[str]) -> None:

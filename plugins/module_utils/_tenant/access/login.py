@@ -6,28 +6,58 @@ import contextlib
 import time
 
 from ..._core.data import Object, dig, to_yaml
+from ..._core.errors import counted
+from ..._core.input import whole_number
 from ..._core.names import OURS
 from ..._core.run import HIDDEN, Deadline, Run
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_deleted
 from ..._kube.kinds import SECRET
 from ..._kube.objects import encoded, token_claims
+from ..._state.spec import TenantSpec
 from ..._systems.vcluster.access import Access, config_in, may_reach
 from ..._systems.vcluster.headroom import room_for_our_writes
-from ..._systems.vcluster.oidc import kubelogin_user
+from ..._systems.vcluster.oidc import kubelogin_user, word
+from ..checks import ACCESS, Check
 from ..input.request import TenantRequest
 from ..input.tenant import Tenant
+from ..job import Offboarding, Onboarding
+from ..layer import Evidence, Layer
 from ..lease import connect_inside
 from .authentication import remove_authentication
 from .kubeconfig_file import deliver_file, login_command, login_path, remove_own_file
-from .token import ensure_token, wants_token
+from .token import demands_token, ensure_token, read_lifetime, wants_token
+
+EXPIRY = Check("expiry", "medium", "No certificate or token is about to expire")
+
+
+class Login(Layer):
+    variables = {"token_lifetime": read_lifetime, "token_role": word, "token_serial": whole_number}
+    audit = ACCESS
+    audit_by_kind = {"token": EXPIRY}
+
+    def needs_api(self, spec: TenantSpec) -> bool:
+        return demands_token(spec)
+
+    def publish(self, job: Onboarding) -> None:
+        job.login = _ensure_login(job.kube, job.run, job.request, job.tenant, job.access)
+
+    def remove(self, job: Offboarding) -> None:
+        """Delete the files first, while the cluster's CA still shows that they are this host's."""
+        for path in (job.request.kubeconfig_path, login_path(job.request)) if job.claim or job.owns_namespace else ():
+            remove_own_file(job.kube, job.run, job.request, path)
+
+    def evidence_inside(self, job: Onboarding) -> Evidence:
+        groups = counted(len({*job.spec.admin_groups, *job.spec.viewer_groups}), "group")
+        ways = {"oidc": "OIDC", "token": "an expiring token", None: "a certificate only"}
+        return {ACCESS: f"It binds {groups} as declared, and logs in with {ways[dig(job.login, 'method')]}."}
 
 
 def login_secret(name: str) -> str:
     return f"{name}-login"
 
 
-def ensure_login(kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, access: Access) -> Object | None:
+def _ensure_login(kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, access: Access) -> Object | None:
     """How its people log in, if there is a way."""
     provider, name, path = tenant.cluster.oidc, login_secret(tenant.name), login_path(request)
     published = kube.get(SECRET, name, tenant.namespace)

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 
-from ..._core.data import Object
 from ..._core.errors import Failure
-from ..._core.run import Run
-from ..._core.variables import with_defaults
+from ..._core.run import Run, Subject
 from ..._kube.client import ApiError, Kube
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import SECRET
-from ..._state.tenant_record import Record
+from ..._state.spec import TenantSpec
+from ..._state.tenant_record import Record, note_progress
+from ..._systems.platform.licence import remove_licence
 from ..._systems.vcluster.access import exported_kubeconfig, is_addressable, may_reach, published_kubeconfig
 from ..._systems.vcluster.workload import find_workload, is_stopped
+from ..checks import ACCESS, RELEASE, Check
 from ..input.tenant import Tenant
-from ..input.variables import SPEC
+from ..job import Job, Onboarding
+from ..layer import Layer
 from ..lease import connect_inside
 from ..pausing import how_to_resume
 from .groups import bound_groups, revoke_groups
@@ -24,6 +27,33 @@ from .token import revoke_token, terms, wants_token
 
 # The rest of the run may be what brings that API back.
 _FIRST_TRY_SECONDS = 3
+
+
+class Revocation(Layer):
+    audit = ACCESS
+
+    def check(self, job: Onboarding) -> None:
+        is_revoking = has_to_revoke(job.kube, job.tenant, job.stored, may_wake=job.may_wake)
+        job.record = replace(job.record, is_revoking=is_revoking)
+
+    def ensure(self, job: Onboarding) -> None:
+        is_done = job.record.is_revoking and revoke_first(job.kube, job.run, job.tenant)
+        if is_done and not waits_for_runai(job.stored, job.record):
+            self.publish(job)
+        if not job.tenant.cluster.gets_licence:
+            remove_licence(job.kube, job.run, job.tenant.namespace)
+
+    def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
+        if inside:
+            revoke_access(inside, job.run, job.tenant)
+
+    def publish(self, job: Onboarding) -> None:
+        """Note that nothing is left to revoke."""
+        job.record = note_progress(job.kube, job.run, job.name, job.record, is_revoking=False)
+
+    def audit_of(self, subject: Subject, job: Job, *, is_inside: bool) -> Check | None:
+        is_licence = subject.kind == SECRET.name and not is_inside
+        return RELEASE if is_licence else super().audit_of(subject, job, is_inside=is_inside)
 
 
 def has_to_revoke(kube: Kube, tenant: Tenant, stored: Record | None, *, may_wake: bool) -> bool:
@@ -42,7 +72,7 @@ def has_to_revoke(kube: Kube, tenant: Tenant, stored: Record | None, *, may_wake
 
 def waits_for_runai(stored: Record | None, record: Record) -> bool:
     """Say whether a team may have lost a member. Run:ai's access rules go when its teams are brought up to date."""
-    if not record.spec.get("runai"):
+    if not record.spec.runai:
         return False
     return stored is None or stored.is_revoking or not _members(stored.spec) <= _members(record.spec)
 
@@ -85,18 +115,17 @@ def not_revoked_while_paused(name: str) -> Failure:
     return not_revoked("its cluster is paused", f"resume it, which revokes, and pause it again. {how_to_resume(name)}")
 
 
-def _loses_access(kube: Kube, tenant: Tenant, before: Object) -> bool:
+def _loses_access(kube: Kube, tenant: Tenant, before: TenantSpec) -> bool:
     lost = _grants(before) - _grants(tenant.spec)
     # The default token was issued only where there was no provider and the API could be reached.
-    surely_had = _grants({"token_lifetime": "none", **before})
+    surely_had = _grants(replace(before, token_lifetime=before.token_lifetime or "none"))
     return bool(lost & surely_had or (lost and published_token(kube, tenant.name, tenant.namespace)))
 
 
-def _grants(given: Object) -> set[tuple[str, ...]]:
-    spec = with_defaults(SPEC, given)
+def _grants(spec: TenantSpec) -> set[tuple[str, ...]]:
     return {*bound_groups(spec), *([("token", terms(spec))] if wants_token(spec) else []), *_members(spec)}
 
 
-def _members(spec: Object) -> set[tuple[str, ...]]:
-    members = ((team["name"], each) for team in spec.get("runai_teams", []) for each in team.get("members", []))
+def _members(spec: TenantSpec) -> set[tuple[str, ...]]:
+    members = ((team["name"], each) for team in spec.runai_teams for each in team.get("members", []))
     return {("team", team, str(sorted(member.items()))) for team, member in members}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 
-from ..._core.data import Object, dig
+from ..._core.data import dig
 from ..._core.errors import Failure, shown
 from ..._core.names import DOMAIN, OURS
 from ..._core.run import Run, Subject
@@ -13,6 +13,7 @@ from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_deleted
 from ..._kube.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE_ACCOUNT
 from ..._kube.objects import annotations_of, token_claims
+from ..._state.spec import TenantSpec
 
 _NAME, _NAMESPACE = "gpufleet-login", "kube-system"
 _TERMS = f"{DOMAIN}/terms"
@@ -31,17 +32,17 @@ def read_lifetime(what: str, value: object) -> str:
     return lifetime
 
 
-def wants_token(spec: Object) -> bool:
+def wants_token(spec: TenantSpec) -> bool:
     """Say whether the tenant gets a token, which it does by default wherever its API can be reached."""
     return _lifetime(spec) != "none"
 
 
-def demands_token(spec: Object) -> bool:
+def demands_token(spec: TenantSpec) -> bool:
     """Say whether the operator asked for a token, so that a run which can issue none must be refused."""
-    return bool(spec.get("token_lifetime")) and wants_token(spec)
+    return bool(spec.token_lifetime) and wants_token(spec)
 
 
-def revoke_token(inside: Kube, run: Run, spec: Object) -> None:
+def revoke_token(inside: Kube, run: Run, spec: TenantSpec) -> None:
     """End every token that was issued on other terms than today's."""
     account = inside.get(SERVICE_ACCOUNT, _NAME, _NAMESPACE)
     if account and annotations_of(account).get(_TERMS) != terms(spec):
@@ -49,15 +50,13 @@ def revoke_token(inside: Kube, run: Run, spec: Object) -> None:
         ensure_deleted(inside, run, SERVICE_ACCOUNT, account)
 
 
-def ensure_token(inside: Kube, run: Run, spec: Object, issued: str) -> str | None:
+def ensure_token(inside: Kube, run: Run, spec: TenantSpec, issued: str) -> str | None:
     """The issued token while it has a third of its life left, or else a new one. Check mode makes none."""
-    if not inside.get(CLUSTER_ROLE, spec["token_role"]) and not run.check_mode:
-        raise Failure(
-            f"tenant_token_role is {spec['token_role']}, and its cluster has no such ClusterRole", "correct it."
-        )
+    if not inside.get(CLUSTER_ROLE, spec.token_role) and not run.check_mode:
+        raise Failure(f"tenant_token_role is {spec.token_role}, and its cluster has no such ClusterRole", "correct it.")
     metadata = {"labels": OURS, "annotations": {_TERMS: terms(spec)}}
     ensure_applied(inside, run, SERVICE_ACCOUNT, SERVICE_ACCOUNT.new(_NAME, _NAMESPACE, metadata=metadata))
-    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": spec["token_role"]}
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": spec.token_role}
     bound = inside.get(CLUSTER_ROLE_BINDING, _NAME)
     if bound and bound["roleRef"] != role:
         ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, bound)
@@ -84,12 +83,12 @@ def is_fresh(token: str, account_uid: str) -> bool:
     return bool(is_of_account and claims["exp"] - time.time() > (claims["exp"] - claims["iat"]) / 3)
 
 
-def terms(spec: Object) -> str:
-    return f"{spec['token_role']} for {_lifetime(spec)}, serial {spec['token_serial']}"
+def terms(spec: TenantSpec) -> str:
+    return f"{spec.token_role} for {_lifetime(spec)}, serial {spec.token_serial}"
 
 
-def _lifetime(spec: Object) -> str:
-    return str(spec.get("token_lifetime") or DEFAULT_LIFETIME)
+def _lifetime(spec: TenantSpec) -> str:
+    return spec.token_lifetime or DEFAULT_LIFETIME
 
 
 def _seconds(lifetime: str) -> int:

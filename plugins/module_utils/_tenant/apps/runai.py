@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
 from ..._core.data import Object
 from ..._core.errors import Failure
+from ..._core.input import one_of
 from ..._core.names import OURS, STATE_NAMESPACE
-from ..._core.run import Deadline, Run
+from ..._core.run import Run
 from ..._core.variables import Variables
 from ..._helm.program import Helm, helm_for
 from ..._kube.client import Kube
@@ -20,10 +22,17 @@ from ..._site.runai.plane import central_token, require_central
 from ..._site.runai.registry import check_own_token, registry_login, token_in
 from ..._site.runai.settings import OF_A_RUN, read_runai
 from ..._site.runai.target import Target, require_gpu_operator
-from ..._state.claim import Claim
+from ..._state.claim import Claim, Claims
+from ..._state.spec import TenantSpec
 from ..._state.tenant_record import read_record
+from ..._systems.runai.declared import read_teams
+from ..checks import ACCESS, STACKS
+from ..fences.queues import QUOTA
 from ..input.request import TenantRequest
+from ..input.runai_variables import read_stored_settings
 from ..input.tenant import Tenant
+from ..job import Offboarding, Onboarding
+from ..layer import Evidence, Layer
 from ..running_cluster import running_cluster
 
 # The central control plane decides the rest.
@@ -44,9 +53,45 @@ _LOGIN_KEY = ".dockerconfigjson"
 _PEM_OR_PATH = ("tls_cert", "tls_key", "ca_cert")
 
 
-def check_runai(host: Kube, run: Run, request: TenantRequest, tenant: Tenant, held: Claim | None) -> None:
-    """What can be refused before the first write."""
-    mode = tenant.spec["runai"]
+class RunAi(Layer):
+    variables = {
+        "runai": one_of("dedicated", "central"),
+        "runai_teams": read_teams,
+        "runai_settings": read_stored_settings,
+    }
+    audit = STACKS
+    audit_by_kind = {
+        **dict.fromkeys(("Run:ai access rule", SECRET.name), ACCESS),
+        **dict.fromkeys(("Run:ai project", "Run:ai department"), QUOTA),
+    }
+
+    def needs_api(self, spec: TenantSpec) -> bool:
+        return bool(spec.runai)
+
+    def claim(self, job: Onboarding, wanted: Claim, claims: Claims) -> Claim:
+        _check(job.kube, job.run, job.request, job.tenant, claims.get(job.name))
+        return replace(wanted, runai=job.spec.runai)
+
+    def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
+        if job.spec.runai:
+            job.stacks |= _ensure(job.kube, inside, job.helm, job.run, job.request, job.tenant)
+
+    def describe(self, job: Onboarding) -> Object:
+        return {"runai": job.spec.runai or None}
+
+    def remove(self, job: Offboarding) -> None:
+        """Deregister the cluster, which is gone by now. A dedicated control plane has gone with it."""
+        if job.claim and job.claim.runai == "central":
+            environments.remove_registration(job.kube, job.run, job.name, job.deadline.remaining, has_left=True)
+        ensure_deleted(job.kube, job.run, SECRET, job.kube.get(SECRET, _login_secret(job.name), STATE_NAMESPACE))
+
+    def evidence_inside(self, job: Onboarding) -> Evidence:
+        return {QUOTA: "It has no KAI queue. Its Run:ai projects are as declared."} if job.spec.runai else {}
+
+
+def _check(host: Kube, run: Run, request: TenantRequest, tenant: Tenant, held: Claim | None) -> None:
+    """Refuse all that can be known before the first write."""
+    mode = tenant.spec.runai
     if held and held.runai != mode:
         raise Failure(
             f"tenant_runai is fixed at onboarding and would change from {held.runai or 'none'} to {mode or 'none'}",
@@ -54,9 +99,9 @@ def check_runai(host: Kube, run: Run, request: TenantRequest, tenant: Tenant, he
         )
     if not mode:
         return
-    if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec["stacks"]):
+    if any(entry["name"] == "runai" or entry["name"].startswith("runai-") for entry in tenant.spec.stacks):
         raise Failure("the names runai and runai-* in tenant_stacks are Run:ai's own", "rename that stack.")
-    settings, teams = _settings(host, run, request, tenant), tenant.spec["runai_teams"]
+    settings, teams = _settings(host, run, request, tenant), tenant.spec.runai_teams
     if mode == "central":
         _check_central(host, request, tenant, settings)
     of_the_site = [request.settings["runai_site"].get("registry_token"), os.environ.get("RUNAI_REGISTRY_TOKEN")]
@@ -82,31 +127,20 @@ def _check_central(host: Kube, request: TenantRequest, tenant: Tenant, settings:
         require_gpu_operator(host)
 
 
-def ensure_runai(
-    host: Kube, inside: Kube | None, helm: Helm, run: Run, request: TenantRequest, tenant: Tenant
-) -> Object:
+def _ensure(host: Kube, inside: Kube | None, helm: Helm, run: Run, request: TenantRequest, tenant: Tenant) -> Object:
     """Reported like one of the tenant's stacks. Without a client, this plans for a cluster that does not exist yet."""
-    if not tenant.spec["runai"]:
-        return {}
-    changes, name, teams = len(run.changes), tenant.name, tenant.spec["runai_teams"]
+    changes, name, teams = len(run.changes), tenant.name, tenant.spec.runai_teams
     target = Target(inside, helm, run, _settings(host, run, request, tenant))
     _keep_login(host, run, name, target.settings)
     # Auto Nodes may come only when a pod asks for one.
-    least = target.settings["min_gpu_nodes"] if tenant.spec["nodes"] else 0
-    if tenant.spec["runai"] == "dedicated":
+    least = target.settings["min_gpu_nodes"] if tenant.spec.nodes else 0
+    if tenant.spec.runai == "dedicated":
         outputs = environments.ensure_dedicated(target, name, teams, least_nodes=least)
     else:
         on_host = not tenant.is_private
         outputs = environments.ensure_tenant(host, target, name, teams, on_host_nodes=on_host, least_nodes=least)
     phase = "Pending" if run.check_mode and run.changes[changes:] else "Healthy"
     return {"runai": {"phase": phase, "outputs": {key: value for key, value in outputs.items() if value}}}
-
-
-def deregister(host: Kube, run: Run, name: str, claim: Claim | None, deadline: Deadline) -> None:
-    """Call this once the tenant's cluster is gone. A dedicated control plane has gone with it."""
-    if claim and claim.runai == "central":
-        environments.remove_registration(host, run, name, deadline.remaining, has_left=True)
-    ensure_deleted(host, run, SECRET, host.get(SECRET, _login_secret(name), STATE_NAMESPACE))
 
 
 def _login_secret(name: str) -> str:
@@ -127,12 +161,12 @@ def _kept_token(host: Kube, name: str) -> str:
 
 def _drops_a_team(host: Kube, tenant: Tenant) -> bool:
     stored = read_record(host, tenant.name)
-    former = {team["name"] for team in stored.spec.get("runai_teams", [])} if stored else set()
-    return bool(former - {team["name"] for team in tenant.spec["runai_teams"]})
+    former = {team["name"] for team in stored.spec.runai_teams} if stored else set()
+    return bool(former - {team["name"] for team in tenant.spec.runai_teams})
 
 
 def _own_settings(request: TenantRequest, tenant: Tenant) -> Object:
-    return {**tenant.spec["runai_settings"], **request.settings["runai_settings"]}
+    return {**tenant.spec.runai_settings, **request.settings["runai_settings"]}
 
 
 def _settings(host: Kube, run: Run, request: TenantRequest, tenant: Tenant) -> Variables:

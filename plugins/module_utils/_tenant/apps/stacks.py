@@ -7,8 +7,10 @@ from contextlib import ExitStack, contextmanager
 
 from ..._core.data import Object, merge, nest
 from ..._core.errors import Failure, about, suggestion
+from ..._core.input import list_of, options
 from ..._core.operation import secret_values
-from ..._core.run import Deadline, Run
+from ..._core.run import Deadline, Run, Subject
+from ..._core.stored import Damaged
 from ..._helm.program import Helm, helm_for
 from ..._kube.client import Kube
 from ..._kube.connection import connect
@@ -17,18 +19,59 @@ from ..._stack.report import Report
 from ..._stack.request import STACK_OPTIONS
 from ..._stack.stack import Stack
 from ..._stack.state import instance_names
-from ..._systems.vcluster.access import tenant_connection
+from ..._state.claim import Claim
+from ..._state.spec import TenantSpec
+from ..._state.tenant_record import read_record
+from ..._systems.vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig, tenant_connection
+from ..checks import STACKS
 from ..input.request import TenantRequest
 from ..input.tenant import Tenant
+from ..job import Offboarding, Onboarding
+from ..layer import Layer
+from ..remote_steps import MACHINES
 
 _LONGEST_REMOVAL_SECONDS = 120
 _RETRY_SECONDS = 3
+_ENTRY = {**STACK_OPTIONS, "src": {**STACK_OPTIONS["src"], "required": True}, "parameters_from": {"type": "dict"}}
 
 
-def check_stacks(helm: Helm | None, run: Run, request: TenantRequest, tenant: Tenant) -> None:
+class Stacks(Layer):
+    variables = {"stacks": list_of(options(_ENTRY))}
+    audit = STACKS
+
+    def needs_api(self, spec: TenantSpec) -> bool:
+        return bool(spec.stacks)
+
+    def check(self, job: Onboarding) -> None:
+        if job.run.check_mode:
+            _check_stacks(None if job.stored else job.helm, job.run, job.request, job.tenant)
+
+    def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
+        earlier: dict[str, Report] = {}
+        for entry in job.spec.stacks:
+            with about(f"stack {entry['name']} of tenant_stacks"):
+                report = ensure_stack(inside, job.helm, job.run, _load(job.request, entry, earlier))
+            earlier[entry["name"]] = report
+            job.stacks[entry["name"]] = {"phase": report.phase, "outputs": report.result()["outputs"]}
+
+    def remove_inside(self, job: Offboarding, claim: Claim) -> None:
+        kube, run, namespace = job.kube, job.run, job.request.namespace
+        kubeconfig, stacks = published_kubeconfig(kube, job.name, namespace), _stack_names(kube, run, job.name)
+        endpoint = kubeconfig and kubeconfig["clusters"][0]["cluster"]["server"]
+        if claim.paused and stacks:
+            run.warn(f"Tenant {job.name} is paused, so its stacks go with its cluster, and are not uninstalled first.")
+        elif endpoint and is_addressable(endpoint) and MACHINES not in job.remote.done:
+            if run.check_mode:
+                for name in reversed(stacks):
+                    run.change(Subject("stack", name), {"name": name}, None, destroys=True)
+            elif admin := exported_kubeconfig(kube, run, job.name, namespace, endpoint):
+                _remove_stacks(kube, run, job.request, admin, stacks)
+
+
+def _check_stacks(helm: Helm | None, run: Run, request: TenantRequest, tenant: Tenant) -> None:
     """Read every stack before anything is installed; with Helm, render it too."""
     earlier: dict[str, Report] = {}
-    for entry in tenant.spec["stacks"]:
+    for entry in tenant.spec.stacks:
         run.conceal(*secret_values(STACK_OPTIONS, entry))
         with about(f"stack {entry['name']} of tenant_stacks"):
             if entry["name"] in earlier:
@@ -40,16 +83,7 @@ def check_stacks(helm: Helm | None, run: Run, request: TenantRequest, tenant: Te
         earlier[entry["name"]] = Report(entry["name"], "Pending", sensitive=sensitive, unknown=list(stack.published))
 
 
-def ensure_stacks(inside: Kube | None, helm: Helm, run: Run, request: TenantRequest, tenant: Tenant) -> Object:
-    """Without a client, this plans for a cluster that does not exist yet."""
-    earlier: dict[str, Report] = {}
-    for entry in tenant.spec["stacks"]:
-        with about(f"stack {entry['name']} of tenant_stacks"):
-            earlier[entry["name"]] = ensure_stack(inside, helm, run, _load(request, entry, earlier))
-    return {name: {"phase": report.phase, "outputs": report.result()["outputs"]} for name, report in earlier.items()}
-
-
-def remove_stacks(host: Kube, run: Run, request: TenantRequest, kubeconfig: Object, listed: list[str]) -> None:
+def _remove_stacks(host: Kube, run: Run, request: TenantRequest, kubeconfig: Object, listed: list[str]) -> None:
     """Last first, so that their hooks can clean up elsewhere. Bounded and best-effort: the tenant controls this API."""
     deadline = Deadline(min(request.settings["timeout"] / 4, _LONGEST_REMOVAL_SECONDS))
 
@@ -100,3 +134,12 @@ def _best_effort(run: Run, request: TenantRequest, what: str) -> Iterator[None]:
     # Any error, since the tenant can also corrupt the state that is read here.
     except Exception as error:
         run.warn(f"Tenant {request.name}: could not remove {what} first, and goes on without: {error}")
+
+
+def _stack_names(kube: Kube, run: Run, name: str) -> list[str]:
+    try:
+        record = read_record(kube, name)
+    except Damaged as damage:
+        run.warn(f"{damage.where} is damaged, so the order of the tenant's stacks is not known.")
+        return []
+    return [entry["name"] for entry in record.spec.stacks] if record else []

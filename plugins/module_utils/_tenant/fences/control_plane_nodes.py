@@ -6,21 +6,34 @@ The admission policy lets no tenant tolerate the taint or name a node.
 from __future__ import annotations
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
-from ..._core.names import CONTROL_PLANES
+from ..._core.errors import Failure, listed
+from ..._core.names import CONTROL_PLANES, TENANT_LABEL
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.drain import running_pods
 from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import NODE
-from ..._kube.objects import full_name, name_of, namespace_of, selector
+from ..._kube.objects import full_name, labels_of, name_of, namespace_of, selector
 from ..._kube.placement import tolerates
-from ..._kube.wait import listed
 from ..._state.ledger import Ledger
+from ..._systems.kai.capacity import gpus_of
+from ..checks import NODES
+from ..hardware.claimable import is_control_plane
 from ..input.tenant import Tenant
-from .preflight import is_control_plane
+from ..job import Onboarding
+from ..layer import Layer
 
 TAINT = {"key": CONTROL_PLANES, "value": "true", "effect": "NoSchedule"}
+
+
+class ControlPlaneNodes(Layer):
+    audit = NODES
+
+    def check(self, job: Onboarding) -> None:
+        _check_control_plane_nodes(job.kube, job.run, job.tenant)
+
+    def ensure(self, job: Onboarding) -> None:
+        job.kept_for_control_planes = close_control_plane_nodes(job.kube, job.run, job.ledger, job.tenant)
 
 
 def control_plane_nodes(kube: Kube, tenant: Tenant) -> list[Object]:
@@ -31,7 +44,7 @@ def control_plane_nodes(kube: Kube, tenant: Tenant) -> list[Object]:
 def close_control_plane_nodes(kube: Kube, run: Run, ledger: Ledger, tenant: Tenant) -> list[str]:
     """Taint them once a tenant is shared, since no other can reach them, and return those that were open."""
     names = [name_of(node) for node in control_plane_nodes(kube, tenant) if not is_closed(node)]
-    is_shared = tenant.spec["isolation"] == "shared"
+    is_shared = tenant.spec.isolation == "shared"
     if not names or not (is_shared or any(claim.isolation == "shared" for claim in ledger.claims().values())):
         return []
     others = (pod for name in names for pod in running_pods(kube, name) if namespace_of(pod) != tenant.namespace)
@@ -85,3 +98,21 @@ def _takes_any_pod(node: Object) -> bool:
 
 def _hard_taints(node: Object) -> list[Object]:
     return [taint for taint in dig(node, "spec.taints", []) if taint["effect"] != "PreferNoSchedule"]
+
+
+def _check_control_plane_nodes(kube: Kube, run: Run, tenant: Tenant) -> None:
+    labels = selector(tenant.cluster.control_plane_selector)
+    if not labels:
+        run.warn("tenant_control_plane_selector is empty, so tenants' CA keys may lie on nodes that run tenants' pods.")
+        return
+    nodes = kube.find(NODE, labels=labels)
+    if not nodes:
+        raise Failure(
+            f"no node matches tenant_control_plane_selector ({labels})",
+            f"mark a CPU-only node with: kubectl label node NODE {labels.replace(',', ' ')}",
+        )
+    if unfit := [name_of(node) for node in nodes if gpus_of(node) or TENANT_LABEL in labels_of(node)]:
+        raise Failure(
+            f"tenant_control_plane_selector ({labels}) matches {listed(unfit)}, with GPUs or an owner",
+            "control planes hold tenants' keys, so select CPU-only nodes of the host's own.",
+        )

@@ -8,30 +8,32 @@ from ..._core.errors import Failure
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.objects import selector
-from ..._state.tenant_record import Record, read_record
+from ..._state.tenant_record import read_record
 from ..._systems.network_plugin.gate import ENFORCE_FIX, require_enforcement
 from ..._systems.network_plugin.objects import mirrored
 from ..._systems.network_plugin.probe import most_due, ready_nodes
 from ..._systems.network_plugin.results import read_results
 from ..input.request import TenantRequest
-from ..input.tenant import Tenant
 from ..input.variables import PREFIX
+from ..job import Onboarding
+from ..layer import Layer
 
 
-def check_enforcement(kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, stored: Record | None) -> None:
-    """Probe only what this run adds, so that a fault elsewhere holds up no pause and no revocation."""
-    if tenant.spec["trusted"]:
-        return
-    nodes = set() if tenant.is_private else set(tenant.spec["nodes"])
-    if stored is None or stored.spec.get("trusted"):
-        _prove(kube, run, request, nodes, control_planes=True)
-    elif nodes := nodes.difference(stored.spec.get("nodes", ())):
-        _prove(kube, run, request, nodes, control_planes=False)
+class Enforcement(Layer):
+    def check(self, job: Onboarding) -> None:
+        """Probe only what this run adds, so that a fault elsewhere holds up no pause and no revocation."""
+        if job.spec.trusted:
+            return
+        nodes = set() if job.tenant.is_private else set(job.spec.nodes)
+        if job.stored is None or job.stored.spec.trusted:
+            _prove(job.kube, job.run, job.request, nodes, control_planes=True)
+        elif nodes := nodes.difference(job.stored.spec.nodes):
+            _prove(job.kube, job.run, job.request, nodes, control_planes=False)
 
 
 def check_enforcement_for_move(kube: Kube, run: Run, taker: TenantRequest, node: str) -> None:
     stored = read_record(kube, taker.name)
-    if stored and not stored.spec.get("trusted") and node not in stored.spec.get("nodes", ()):
+    if stored and not stored.spec.trusted and node not in stored.spec.nodes:
         _prove(kube, run, taker, [node], control_planes=False)
 
 

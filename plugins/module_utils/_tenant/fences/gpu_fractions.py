@@ -5,28 +5,28 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._core.data import Object
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.names import SETTING
 from ..._kube.client import Kube
 from ..._kube.kinds import NAMESPACE, POD
 from ..._kube.objects import annotations_of, is_terminating, name_of
-from ..._kube.wait import listed
+from ..._state.spec import TenantSpec
 from ..input.tenant import Tenant
 
 
-def allows_fractions(spec: Object) -> bool:
+def allows_fractions(spec: TenantSpec) -> bool:
     """Without a setting, shared nodes allow them only to a tenant whose guarantee or cap is itself fractional."""
-    if spec["gpu_fractions"] is not None:
-        return bool(spec["gpu_fractions"])
-    amounts = [spec[name] for name in ("gpus", "gpu_limit") if spec[name] not in (None, "unlimited")]
-    return spec["isolation"] != "shared" or any(amount % 1 for amount in amounts)
+    if spec.gpu_fractions is not None:
+        return spec.gpu_fractions
+    amounts = [amount for amount in (spec.gpus, spec.gpu_limit) if isinstance(amount, (int, float))]
+    return spec.isolation != "shared" or any(amount % 1 for amount in amounts)
 
 
 def with_fractions_decided(kube: Kube, tenant: Tenant, *, may_refuse: bool) -> Tenant:
     """Refuse to turn fractions off by default under live pods. A pause or a revocation leaves them on instead."""
     namespace = annotations_of(kube.get(NAMESPACE, tenant.namespace))
     is_going_off = namespace.get(f"{SETTING}gpu-fractions") == "true" and not allows_fractions(tenant.spec)
-    if tenant.spec["gpu_fractions"] is not None or not is_going_off:
+    if tenant.spec.gpu_fractions is not None or not is_going_off:
         return tenant
     live = kube.find(POD, tenant.namespace, fields="status.phase!=Succeeded,status.phase!=Failed")
     names = [name_of(pod) for pod in live if _is_fraction(pod) and not is_terminating(pod)]
@@ -36,7 +36,7 @@ def with_fractions_decided(kube: Kube, tenant: Tenant, *, may_refuse: bool) -> T
             "one",
             "set it to true, which lets such pods see a node's other GPUs, or to false to refuse new ones.",
         )
-    return replace(tenant, spec={**tenant.spec, "gpu_fractions": True}) if names else tenant
+    return replace(tenant, spec=replace(tenant.spec, gpu_fractions=True)) if names else tenant
 
 
 def _is_fraction(pod: Object) -> bool:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from ..._core.errors import Failure
-from ..._kube.wait import listed
+from ..._core.errors import Failure, listed
 from ..._state.claim import Claim, Claims, total_gpus, unlike_members
 
 Capacity = Mapping[str, int]

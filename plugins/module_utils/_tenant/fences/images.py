@@ -6,6 +6,8 @@ cache. The tenant's own API refuses it first, since vCluster stops updating a po
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..._core.data import Object
 from ..._core.names import DOMAIN, OURS
 from ..._core.run import Run, Subject
@@ -13,7 +15,9 @@ from ..._kube.client import Kube
 from ..._kube.ensure import ensure_deleted, ensure_patched, ensure_spec, metadata_patch
 from ..._kube.kinds import BINDING, NAMESPACE, POLICY
 from ..._kube.objects import is_ours
-from ..input.tenant import Tenant
+from ..checks import ACCESS, ADMITTED, Check
+from ..job import Job, Onboarding
+from ..layer import Layer
 
 IMAGES_POLICY = f"images.{DOMAIN}"
 _LABEL = f"{DOMAIN}/always-pull"
@@ -26,23 +30,27 @@ _RULE = {
 }
 
 
-def ensure_pulls_on_host(kube: Kube, run: Run, tenant: Tenant) -> None:
-    """Put the tenant's namespace under the host's policy, or take it out."""
-    wanted = {_LABEL: "true" if tenant.cluster.always_pulls else None}
-    if tenant.cluster.always_pulls:
-        _ensure_policy(kube, run, {"matchLabels": wanted})
-    subject = Subject(NAMESPACE.name, tenant.namespace, f"Namespace {tenant.namespace}'s rule on images")
-    ensure_patched(kube, run, NAMESPACE, tenant.namespace, lambda live: metadata_patch(live, "labels", wanted), subject)
+class ImagePulls(Layer):
+    def ensure(self, job: Onboarding) -> None:
+        """Put the tenant's namespace under the host's policy, or take it out."""
+        namespace, wanted = job.tenant.namespace, {_LABEL: "true" if job.tenant.cluster.always_pulls else None}
+        if job.tenant.cluster.always_pulls:
+            _ensure_policy(job.kube, job.run, {"matchLabels": wanted})
+        subject = Subject(NAMESPACE.name, namespace, f"Namespace {namespace}'s rule on images")
+        plan = partial(metadata_patch, section="labels", wanted=wanted)
+        ensure_patched(job.kube, job.run, NAMESPACE, namespace, plan, subject)
 
+    def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
+        """Give the tenant's own API the same policy, if it is new enough to have policies."""
+        if inside and not job.tenant.cluster.always_pulls:
+            for kind in (BINDING, POLICY):
+                live = inside.get(kind, IMAGES_POLICY)
+                ensure_deleted(inside, job.run, kind, live if live and is_ours(live) else None)
+        elif inside and inside.kind(POLICY.api_version, POLICY.name):
+            _ensure_policy(inside, job.run, {})
 
-def ensure_pulls_inside(inside: Kube, run: Run, tenant: Tenant) -> None:
-    """Give the tenant's own API the same policy, if it is new enough to have policies."""
-    if not tenant.cluster.always_pulls:
-        for kind in (BINDING, POLICY):
-            live = inside.get(kind, IMAGES_POLICY)
-            ensure_deleted(inside, run, kind, live if live and is_ours(live) else None)
-    elif inside.kind(POLICY.api_version, POLICY.name):
-        _ensure_policy(inside, run, {})
+    def audit_of(self, subject: Subject, job: Job, *, is_inside: bool) -> Check | None:
+        return ACCESS if is_inside else ADMITTED
 
 
 def _ensure_policy(kube: Kube, run: Run, namespaces: Object) -> None:

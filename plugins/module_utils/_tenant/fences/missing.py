@@ -18,7 +18,7 @@ from ..._state.rebuild import marked_for
 from ..._state.tenant_record import Record, record_name
 from ..._systems.vcluster.request import default_namespace
 from ..._systems.vcluster.workload import find_workload
-from ..hardware.nodes import CLAIMED_LABEL
+from ..hardware.node_marks import CLAIMED_LABEL
 from ..hardware.volumes import namespaces_using
 from ..input.request import TenantRequest
 from ..remote_steps import PARTITIONS, RemoteSteps

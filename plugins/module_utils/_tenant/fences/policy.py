@@ -9,11 +9,14 @@ from __future__ import annotations
 import json
 
 from ..._core.data import Object
+from ..._core.errors import Failure
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_spec
 from ..._kube.kinds import BINDING, POLICY
+from ..job import Onboarding
+from ..layer import Layer
 from .rules import claims, devices, host, placement, queue, spark
 from .rules.rule import VARIABLES
 
@@ -30,6 +33,19 @@ _JUDGED = (
     ("", "v1", ["DELETE"], ["pods"]),
     ("scheduling.run.ai", "v2alpha2", ["UPDATE", "DELETE"], ["podgroups"]),
 )
+
+
+class Admission(Layer):
+    """All tenants share the policy, so the audit checks it once for the fleet."""
+
+    def check(self, job: Onboarding) -> None:
+        if not job.kube.kind(POLICY.api_version, POLICY.name):
+            raise Failure(
+                "the host has no ValidatingAdmissionPolicy, which enforces the quota", "upgrade it to 1.30 or later."
+            )
+
+    def ensure(self, job: Onboarding) -> None:
+        ensure_policy(job.kube, job.run)
 
 
 def ensure_policy(kube: Kube, run: Run) -> None:

@@ -13,9 +13,18 @@ from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of, namespace_of
 from ..._state.ledger import Ledger
 from ..._systems.vcluster.request import default_namespace
+from ..job import Onboarding
+from ..layer import Layer
 from .control_plane_nodes import is_closed
 
 _SUBJECT = Subject("pool", "shared", "the nodes of the shared pool")
+
+
+class Pool(Layer):
+    """All shared tenants have the same pool, so the audit checks it once for the fleet."""
+
+    def ensure(self, job: Onboarding) -> None:
+        ensure_pool(job.kube, job.run, job.ledger, job.kept_for_control_planes)
 
 
 def ensure_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = ()) -> None:

@@ -8,14 +8,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..._core.data import Object, without_nulls
-from ..._core.errors import Failure, about
+from ..._core.errors import Failure, about, listed
 from ..._core.input import options
 from ..._core.names import DOMAIN, OURS
 from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of
-from ..._kube.wait import listed
 from ..._systems.nodewright.api import Api, discover, not_installed, operator_namespace
 from ..._systems.nodewright.apply import apply
 from ..._systems.nodewright.fleet import Fleet

@@ -8,49 +8,38 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Callable
 
-from ..._core.errors import Failure
-from ..._core.run import Deadline, Run
-from ..._kube.client import Kube
-from ..._kube.wait import listed
+from ..._core.errors import Failure, listed
 from ..._state.claim import Claim
 from ..._state.hold import Hold, Holds
-from ..._state.ledger import Ledger
 from ..fences.namespace import allow_bound_pods
-from ..fences.queues import ensure_department, ensure_tenant_queue
-from ..input.request import TenantRequest
+from ..fences.queues import ensure_department
 from ..input.tenant import Tenant
-from ..remote_steps import RemoteSteps
-from . import cleaning, leaving_packages, nodes
+from ..job import Job
+from . import cleaning, leaving_packages
+from . import node_marks as nodes
 from . import packages as node_packages
-from .holding import allow_opening, fence_nodes, open_nodes
+from .holds import allow_opening, fence_nodes, open_nodes
 from .partition import move_ports
 
 
-@dataclass(frozen=True)
-class Handover:
-    """For the tenant that the order names. Each step takes the claim as it is, and returns it as it becomes."""
+class Handover(Job):
+    """Works for one tenant. Each step takes the claim as it is, and returns it as it becomes."""
 
-    kube: Kube
-    run: Run
-    remote: RemoteSteps
-    request: TenantRequest
-    ledger: Ledger
-    deadline: Deadline
+    @classmethod
+    def of(cls, job: Job) -> Handover:
+        return cls(job.kube, job.run, job.remote, job.request, job.ledger, job.deadline)
 
     def change(self, tenant: Tenant, held: Claim, wanted: Claim, onward: Collection[str] = ()) -> Claim:
-        """Queues and nodes. New nodes come first, so that the pods on the old ones have somewhere to go."""
-        fence_nodes(self.kube, self.run, self.ledger)
-        ensure_department(self.kube, self.run, self.ledger, wanted.department)
-        ensure_tenant_queue(self.kube, self.run, tenant, wanted.gpus)
+        """Take the new nodes first, so that the pods on the old ones have somewhere to go."""
         held = self._take(tenant, held)
         allow_bound_pods(self.kube, self.run, tenant)
         leaving = nodes.leaving_nodes(self.kube, tenant.name, self.ledger, held, wanted.nodes)
         in_use = [node for node in leaving if node not in held.leaving]
         nodes.clear_of_own(self.kube, self.run, tenant, in_use, self.deadline)
-        held = self.give_back(held, leaving, is_trusted=tenant.spec["trusted"], kept=wanted.nodes, onward=onward)
+        held = self.give_back(held, leaving, is_trusted=tenant.spec.trusted, kept=wanted.nodes, onward=onward)
         if leaving:
             node_packages.forget_released(self.kube, self.run, tenant.name)
         return held
@@ -74,12 +63,12 @@ class Handover:
     ) -> Claim:
         """Return drained nodes to the pool, or hold them. Those that go onward to another tenant stay closed."""
         unreturned = [node for node in leaving if node not in held.leaving or node in held.cleaning]
-        nodes.close(self.kube, self.run, self.request.name, unreturned)
+        nodes.close(self.kube, self.run, self.name, unreturned)
         if former := set(held.nodes) - {*kept, *held.leaving}:
             # One that never arrived may still run the pool's pods, and is not ours to clean.
             used, is_private = former - set(held.arriving), held.isolation == "private"
             if not is_private:
-                leaving_packages.uninstall(self.kube, self.run, self.request.name, self.deadline)
+                leaving_packages.uninstall(self.kube, self.run, self.name, self.deadline)
             must_hold = is_private or (self.package is None and not is_trusted)
             holds = self._holds(used if must_hold else (), needs_naming=is_private)
             between = set() if must_hold else used if self.package else used.intersection(onward)
@@ -118,10 +107,10 @@ class Handover:
         return self.amend(lambda _claim: wanted)
 
     def amend(self, change: Callable[[Claim], Claim], holds: Holds | None = None) -> Claim:
-        return self.ledger.amend(self.request.name, change, holds)
+        return self.ledger.amend(self.name, change, holds)
 
     def _take(self, tenant: Tenant, held: Claim) -> Claim:
-        kept = tenant.spec["nodes"]
+        kept = tenant.spec.nodes
         arriving, parting = set(held.arriving).intersection(kept), set(held.nodes) - set(kept)
         nodes.clear_of_others(self.kube, self.run, tenant, kept, arriving, self.deadline)
         if self.package and (dirty := arriving - held.cleaning.keys()):
@@ -140,7 +129,7 @@ class Handover:
             leaving_packages.uninstall(self.kube, self.run, tenant.name, self.deadline, only=kept)
             nodes.mark_claimed(self.kube, self.run, tenant, kept, parting)
             claimed = {nodes.CLAIMED_LABEL: tenant.name}
-            node_packages.ensure(self.kube, self.run, tenant.name, tenant.spec["node_packages"], claimed, self.deadline)
+            node_packages.ensure(self.kube, self.run, tenant.name, tenant.spec.node_packages, claimed, self.deadline)
         nodes.hand_over(self.kube, self.run, tenant, kept)
         return held
 
@@ -181,7 +170,7 @@ class Handover:
         return held
 
     def _holds(self, names: Collection[str], *, needs_naming: bool = False) -> Holds:
-        return dict.fromkeys(sorted(names), Hold(tenant=self.request.name, needs_naming=needs_naming))
+        return dict.fromkeys(sorted(names), Hold(tenant=self.name, needs_naming=needs_naming))
 
     def _move_ports(self, claim: Claim, parting: Collection[str] = ()) -> None:
         move_ports(self.remote, self.run, self.request, claim, parting, self.ledger.holds() if claim.leaving else ())

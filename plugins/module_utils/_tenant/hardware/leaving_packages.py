@@ -11,12 +11,12 @@ import json
 from collections.abc import Collection
 
 from ..._core.data import Object, dig
+from ..._core.errors import listed
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
 from ..._core.run import Deadline, Run
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import NODE
 from ..._kube.objects import annotations_of, labels_of, name_of, selector
-from ..._kube.wait import listed
 from ..._systems.nodewright import removal
 from ..._systems.nodewright.api import discover
 from ..._systems.nodewright.fleet import NOTES_RESETS, Fleet, Node

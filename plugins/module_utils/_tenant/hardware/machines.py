@@ -5,23 +5,68 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..._core.data import Object
-from ..._core.errors import Failure, suggestion
+from ..._core.errors import Failure, counted, listed, suggestion
+from ..._core.input import list_of, options
 from ..._core.names import CORDONED
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import annotations_of, name_of
-from ..._kube.wait import listed
-from ..._state.claim import Claim
+from ..._state.claim import Claim, Claims
 from ..._state.ledger import Ledger
+from ..._state.spec import TenantSpec
 from ..._state.tenant_record import read_record
-from ..access.kubeconfig_file import keeps_files
+from ..._systems.vcluster.access import published_kubeconfig
+from ..access.kubeconfig_file import check_can_deliver, deliver_file, keeps_files
+from ..checks import NODES
+from ..input.auto_nodes import AUTO_NODES_OPTIONS
 from ..input.request import TenantRequest
+from ..job import Offboarding, Onboarding
+from ..layer import Evidence, Layer
 from ..remote_steps import MACHINES, RemoteSteps, StepPending
+from .handover import Handover
 from .lease_holder import start_lease_holder
+from .private_endpoint import check_endpoint_stays
 
 
-def check_machines(kube: Kube, request: TenantRequest, names: Collection[str]) -> None:
+class Machines(Layer):
+    variables = {"auto_nodes": list_of(options(AUTO_NODES_OPTIONS))}
+    audit_by_kind = {"machine": NODES}
+
+    def needs_api(self, spec: TenantSpec) -> bool:
+        return spec.isolation == "private"
+
+    def check(self, job: Onboarding) -> None:
+        check_endpoint_stays(job.kube, job.request, job.tenant, job.stored, job.ledger.claims().get(job.name))
+
+    def check_claim(self, job: Onboarding, granted: Claim, claims: Claims) -> None:
+        if job.tenant.is_private:
+            own = claims[job.name].nodes if job.name in claims else ()
+            _check_are_free(job.kube, job.request, [name for name in job.wanted.nodes if name not in own])
+
+    def ensure(self, job: Onboarding) -> None:
+        if job.tenant.is_private:
+            reset = were_reset(job.remote, job.request, job.held, job.wanted.nodes)
+            job.held = Handover.of(job).change_machines(job.held, job.wanted.nodes, reset)
+
+    def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
+        if job.tenant.is_private:
+            change_machines(inside, job.run, job.remote, job.request, job.held, job.spec.nodes)
+
+    def remove_inside(self, job: Offboarding, claim: Claim) -> None:
+        request = job.request
+        if claim.isolation == "private" and were_reset(job.remote, request, claim, ()) != claim.nodes:
+            check_can_deliver(job.kube, request, is_needed=True)
+            if kubeconfig := published_kubeconfig(job.kube, job.name, request.namespace):
+                deliver_file(job.kube, job.run, request, request.kubeconfig_path, kubeconfig)
+            change_machines(None, job.run, job.remote, request, claim, ())
+
+    def evidence_inside(self, job: Onboarding) -> Evidence:
+        joined = counted(len(job.spec.nodes), "declared machine")
+        return {NODES: f"It has joined {joined}."} if job.tenant.is_private else {}
+
+
+def _check_are_free(kube: Kube, request: TenantRequest, names: Collection[str]) -> None:
     for name in names:
         if name not in request.machines:
             raise Failure(
@@ -55,7 +100,7 @@ def guard_machines(kube: Kube, run: Run, remote: RemoteSteps, request: TenantReq
         # The Lease was free for a moment.
         claim = Ledger(kube, run).claims().get(request.name)
         record = read_record(kube, request.name) if claim and not claim.closing else None
-        kept = set(record.spec.get("nodes", ())) if record else set()
+        kept = set(record.spec.nodes) if record else set()
         if not claim or not join <= kept or not reset <= set(claim.nodes) - kept:
             raise Failure("another run has changed its machines since this one began", "run again.")
 

@@ -1,112 +1,68 @@
-"""Internal: hand host nodes to a dedicated tenant, and take them back.
-
-The taint keeps others out and the label lets the tenant in, so the taint goes on first and never comes off before it.
-"""
+"""Internal: a dedicated tenant's nodes of the host. Each comes and goes through a handover."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from dataclasses import replace
 
-from ..._core.data import Object, dig
-from ..._core.errors import Failure
-from ..._core.names import DOMAIN, RELEASING_TAINT, SHARED_LABEL, SYNCED_LABEL, TENANT_LABEL
-from ..._core.run import Deadline, Run
-from ..._kube.client import Kube
-from ..._kube.drain import belongs_to_node, drain
-from ..._kube.ensure import Patch, ensure_patched
-from ..._kube.kinds import NODE
-from ..._kube.objects import labels_of, name_of, namespace_of
-from ..._kube.placement import tolerates
-from ..._state.claim import Claim
-from ..._state.ledger import Ledger
-from ..input.tenant import Tenant
+from ..._core.data import Object
+from ..._core.input import list_of
+from ..._core.node_ranges import node_list
+from ..._kube.kinds import BINDING, POLICY
+from ..._kube.objects import name_of
+from ..._state.claim import Claim, Claims
+from ..._systems.kai.queue import QUEUE
+from ..checks import ADMITTED, NODES, ROLLOUTS, Check
+from ..job import Onboarding
+from ..layer import Evidence, Layer
+from .claimable import check_claimable, check_host_pods_can_move
+from .handover import Handover
+from .packages import check_entry
+from .volumes import check_no_volume_is_cut_off
 
-CLAIMED_LABEL = f"{DOMAIN}/claimed-by"
-"""Selects a tenant's nodes from the moment that they are drained and clean, which is before it may use them."""
-_NO_LABELS = dict.fromkeys((TENANT_LABEL, CLAIMED_LABEL))
-
-
-def clear_of_others(
-    kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], arriving: Collection[str], deadline: Deadline
-) -> None:
-    taint = _taint(TENANT_LABEL, tenant.name)
-    for node in nodes:
-        _mark(kube, run, node, taints=[taint], labels=_NO_LABELS if node in arriving else None)
-    drain(kube, run, nodes, lambda pod: is_foreign(pod, tenant), deadline)
-    # Only now, since vCluster deletes the pods on a node that it no longer shows.
-    for node in arriving:
-        _mark(kube, run, node, labels={SHARED_LABEL: None})
+FOREIGN_PODS = Check("foreign-pods", "critical", "Only the tenant's pods run on its nodes")
 
 
-def is_foreign(pod: Object, tenant: Tenant) -> bool:
-    """A host pod that tolerates the taint was meant to run on the tenant's nodes, and would only come back."""
-    is_meant = belongs_to_node(pod) or tolerates(pod, _taint(TENANT_LABEL, tenant.name))
-    return namespace_of(pod) != tenant.namespace and (SYNCED_LABEL in labels_of(pod) or not is_meant)
+class Nodes(Layer):
+    """Offboarding gives the nodes back in NodeFences, once the queue has gone."""
 
+    variables = {"nodes": node_list(), "node_packages": list_of(check_entry)}
+    audit = NODES
+    audit_by_kind = {
+        "drain": FOREIGN_PODS,
+        "Namespace": ADMITTED,
+        **dict.fromkeys(("NodeWright", "Skyhook", "DeploymentPolicy", "rollout"), ROLLOUTS),
+        **dict.fromkeys((POLICY.name, BINDING.name, QUEUE.name)),
+    }
 
-def mark_claimed(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], leaving: Collection[str]) -> None:
-    """Its packages run where this label is, and one that fails on a leaving node must not hold that node back."""
-    for node in nodes:
-        _mark(kube, run, node, labels={CLAIMED_LABEL: tenant.name})
-    for node in map(name_of, kube.find(NODE, labels=f"{CLAIMED_LABEL}={tenant.name}") if leaving else ()):
-        if node in leaving:
-            _mark(kube, run, node, labels={CLAIMED_LABEL: None})
+    def claim(self, job: Onboarding, wanted: Claim, claims: Claims) -> Claim:
+        return replace(wanted, nodes=sorted(job.spec.nodes))
 
+    def check_claim(self, job: Onboarding, granted: Claim, claims: Claims) -> None:
+        if job.tenant.is_private:
+            return
+        held = claims.get(job.name, Claim(job.spec.isolation))
+        check_claimable(job.kube, job.tenant, [node for node in job.host_nodes if name_of(node) not in held.nodes])
+        # A move puts its node into the taker's claim before this runs.
+        arriving = [name for name in job.spec.nodes if name not in held.nodes or name in held.arriving]
+        check_host_pods_can_move(job.kube, job.tenant, arriving)
+        check_no_volume_is_cut_off(job.kube, job.request, claims, job.wanted)
 
-def hand_over(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str]) -> None:
-    for node in nodes:
-        _mark(kube, run, node, labels={TENANT_LABEL: tenant.name})
+    def ensure(self, job: Onboarding) -> None:
+        handover = Handover.of(job)
+        if not job.tenant.is_private:
+            job.held = handover.change(job.tenant, job.held, job.wanted)
+        # The claim stays paused until the cluster is awake, so that a run stopped earlier leaves no pause "by hand".
+        job.held = handover.finish(job.held, replace(job.wanted, paused=job.held.paused))
 
+    def describe(self, job: Onboarding) -> Object:
+        return {"nodes": job.wanted.nodes, "node_packages": [entry["name"] for entry in job.spec.node_packages]}
 
-def leaving_nodes(kube: Kube, tenant: str, ledger: Ledger, held: Claim | None, kept: Collection[str]) -> list[str]:
-    """What the tenant holds, or is wrongly labelled with, and does not keep. Another's node is its to repair."""
-    own = set(held.nodes if held else ())
-    stray = set(map(name_of, kube.find(NODE, labels=f"{TENANT_LABEL}={tenant}"))) - own
-    if stray:
-        stray -= {node for claim in ledger.claims().values() for node in claim.nodes}
-    return [node for node in sorted((own | stray) - set(kept)) if kube.get(NODE, node)]
-
-
-def clear_of_own(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], deadline: Deadline) -> None:
-    """Once the label is off, vCluster would delete these pods whatever their budgets say."""
-    for node in nodes:
-        _mark(kube, run, node, taints=_against_all(tenant.name))
-    drain(kube, run, nodes, lambda pod: namespace_of(pod) == tenant.namespace, deadline)
-
-
-def close(kube: Kube, run: Run, tenant: str, nodes: Collection[str]) -> None:
-    """To the tenant and to everybody else."""
-    for node in nodes:
-        _mark(kube, run, node, taints=_against_all(tenant), labels=_NO_LABELS)
-
-
-def free(kube: Kube, run: Run, nodes: Collection[str]) -> None:
-    for node in nodes:
-        _mark(kube, run, node, taints=[], labels=_NO_LABELS)
-
-
-def _against_all(tenant: str) -> list[Object]:
-    return [_taint(TENANT_LABEL, tenant), _taint(RELEASING_TAINT, tenant)]
-
-
-def _taint(key: str, tenant: str) -> Object:
-    return {"key": key, "value": tenant, "effect": "NoSchedule"}
-
-
-def _mark(kube: Kube, run: Run, name: str, *, taints: list[Object] | None = None, labels: Object | None = None) -> None:
-    """Set our taints, some of our labels, or both."""
-
-    def plan(node: Object) -> Patch:
-        if not node:
-            raise Failure(f"node {name} has just left the cluster", "take it out of tenant_nodes.")
-        before: Object = {key: labels_of(node).get(key) for key in labels or {}}
-        after = dict(labels or {})
-        changes: Object = {"metadata": {"labels": labels or {}}}
-        if taints is not None:
-            live = dig(node, "spec.taints", [])
-            others = [taint for taint in live if taint["key"] not in (TENANT_LABEL, RELEASING_TAINT)]
-            before["taints"], after["taints"] = [taint for taint in live if taint not in others], taints
-            changes["spec"] = {"taints": [*others, *taints]}
-        return Patch(before, after, changes)
-
-    ensure_patched(kube, run, NODE, name, plan)
+    def evidence(self, job: Onboarding) -> Evidence:
+        if job.tenant.is_private:
+            return {}
+        if not (nodes := ", ".join(job.wanted.nodes)):
+            return {NODES: "It has none, and none is labelled so."}
+        return {
+            NODES: f"Tainted and labelled for it: {nodes}.",
+            FOREIGN_PODS: f"None on {nodes}, other than the host's own node agents.",
+        }

@@ -1,22 +1,34 @@
-"""Internal: rehearse a private tenant's node packages, which run under the NodeWright in its own cluster."""
+"""Internal: a private tenant's node packages, which run under the NodeWright in its own cluster."""
 
 from __future__ import annotations
 
-from ..._core.run import Deadline, Run
+from ..._core.run import Run, Subject
 from ..._kube.client import Kube
-from ..._state.tenant_record import Record
-from ..input.request import TenantRequest
-from ..input.tenant import Tenant
+from ..checks import ROLLOUTS
+from ..job import Onboarding
+from ..layer import Layer
 from ..running_cluster import running_cluster
 from . import packages as node_packages
 
 
-def check_own_packages(host: Kube, run: Run, request: TenantRequest, tenant: Tenant, stored: Record | None) -> None:
-    """Refuse a risky edit of the packages before anything is written on the host."""
-    former, entries = stored.spec.get("node_packages") if stored else None, tenant.spec["node_packages"]
-    if not tenant.is_private or not former or former == entries:
-        return
-    with running_cluster(host, run, request) as inside:
-        if inside:
-            deadline = Deadline(request.settings["timeout"])
-            node_packages.ensure(inside, run.rehearsal(), tenant.name, entries, node_packages.ALL_NODES, deadline)
+class OwnPackages(Layer):
+    audit = ROLLOUTS
+
+    def check(self, job: Onboarding) -> None:
+        """Refuse a risky edit of the packages before anything is written on the host."""
+        former = job.stored.spec.node_packages if job.stored else None
+        if job.run.check_mode and job.tenant.is_private and former and former != job.spec.node_packages:
+            with running_cluster(job.kube, job.run, job.request) as inside:
+                if inside:
+                    _ensure(job, inside, job.run.rehearsal())
+
+    def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
+        if job.tenant.is_private and inside:
+            _ensure(job, inside, job.run)
+        elif job.tenant.is_private:
+            for entry in job.spec.node_packages:
+                job.run.change(Subject("node packages", entry["name"]), None, {"name": entry["name"]})
+
+
+def _ensure(job: Onboarding, inside: Kube, run: Run) -> None:
+    node_packages.ensure(inside, run, job.name, job.spec.node_packages, node_packages.ALL_NODES, job.deadline)

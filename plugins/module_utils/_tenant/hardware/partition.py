@@ -3,15 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
+from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.run import Run
-from ..._kube.client import Kube
 from ..._state.claim import Claim, Claims
 from ..._state.ports import Store
-from ..._systems.infiniband.base.pkeys import format_range
+from ..._systems.infiniband.base.pkeys import format_range, parse_pkey
 from ..input.request import TenantRequest
-from ..remote_steps import PARTITION, RemoteSteps
+from ..job import Onboarding
+from ..layer import Layer
+from ..remote_steps import FABRIC_CHECK, PARTITION, RemoteSteps
+
+
+class Partition(Layer):
+    """Its ports move as a step of each handover. The audit asks the fabric itself."""
+
+    variables = {"ib_pkey": parse_pkey}
+
+    def claim(self, job: Onboarding, wanted: Claim, claims: Claims) -> Claim:
+        pkey = 0 if wanted.isolation == "shared" else choose_pkey(job.request, job.spec.ib_pkey, claims)
+        return replace(wanted, pkey=pkey)
+
+    def check_claim(self, job: Onboarding, granted: Claim, claims: Claims) -> None:
+        held, nodes = claims.get(job.name), job.wanted.nodes
+        if held and (held.nodes != nodes or held.arriving or held.leaving):
+            require_fabric(job.request, held)
+        has_new_nodes = bool(set(nodes).difference(held.nodes if held else ()))
+        # Without the fabric's variables, new nodes would stay in the pool's partition.
+        if has_new_nodes and not granted.pkey and Store(job.kube, job.run).facts.pkeys:
+            raise Failure(
+                "this site has InfiniBand partitions, so its new nodes need one too",
+                "set ib_fabric_backend and the fabric's other variables for group all.",
+            )
+        # Whoever is root on a private machine could join any partition, unless the fabric has management keys.
+        needs_keys = job.tenant.is_private and not job.spec.trusted
+        loses_trust = needs_keys and job.stored and job.stored.spec.trusted
+        if granted.pkey and (has_new_nodes or not held or not held.pkey or loses_trust):
+            known_pkey = held.pkey if held and held.pkey else job.spec.ib_pkey or 0
+            detail = {"name": job.name, "nodes": nodes, "pkey": known_pkey, "needs_keys": needs_keys}
+            job.remote.needs(job.run, FABRIC_CHECK, detail)
+
+    def describe(self, job: Onboarding) -> Object:
+        return {"pkey": hex(job.wanted.pkey) if job.wanted.pkey else None}
 
 
 def choose_pkey(request: TenantRequest, wanted: int | None, claims: Claims) -> int:
@@ -41,15 +76,6 @@ def require_fabric(request: TenantRequest, claim: Claim) -> None:
         raise Failure(
             f"its nodes are in InfiniBand partition {claim.pkey:#x}, and cannot change hands without their ports",
             "set ib_fabric_backend and the fabric's other variables for this run.",
-        )
-
-
-def check_there_is_no_fabric(kube: Kube, run: Run) -> None:
-    """For a run without the fabric's variables, which would hand over nodes that are still in the pool's partition."""
-    if Store(kube, run).facts.pkeys:
-        raise Failure(
-            "this site has InfiniBand partitions, so its new nodes need one too",
-            "set ib_fabric_backend and the fabric's other variables for group all.",
         )
 
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._kube.client import Kube
-from ..._kube.wait import listed
 from ..._state.claim import Claim
 from ..._state.tenant_record import Record
 from ..._systems.vcluster.access import published_kubeconfig
@@ -20,9 +19,9 @@ def check_endpoint_stays(
     published = published_kubeconfig(kube, tenant.name, tenant.namespace) if tenant.is_private else None
     if not published or not stored or not claim:
         return
-    providers = stored.spec.get("auto_nodes", []) if tenant.spec["auto_nodes"] else []
+    providers = stored.spec.auto_nodes if tenant.spec.auto_nodes else []
     pools = [pool["name"] for each in providers for kind in ("static", "dynamic") for pool in each.get(kind) or []]
-    joined = {*pools, *(set(claim.nodes) & set(tenant.spec["nodes"]))} - set(request.settings["abandon_nodes"])
+    joined = {*pools, *(set(claim.nodes) & set(tenant.spec.nodes))} - set(request.settings["abandon_nodes"])
     current = published["clusters"][0]["cluster"]["server"]
     if joined and (planned := planned_endpoint(kube, tenant.cluster, current)) != current:
         raise Failure(

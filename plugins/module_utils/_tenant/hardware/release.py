@@ -19,10 +19,10 @@ from ..._state.hold import AWAITING_CLEANING, Hold, Holds, held_from
 from ..._state.ledger import Ledger
 from ..._state.ports import Store
 from ..fences.pool import ensure_pool
-from ..input.request import TenantRequest
+from ..job import Job
 from ..remote_steps import POOL_PARTITION, RemoteSteps
 from . import cleaning
-from .holding import allow_opening, fence_nodes, open_nodes
+from .holds import allow_opening, fence_nodes, open_nodes
 
 
 @dataclass(frozen=True)
@@ -90,18 +90,17 @@ class Release:
                 )
 
 
-def release_former_nodes(
-    kube: Kube, run: Run, remote: RemoteSteps, request: TenantRequest, ledger: Ledger, deadline: Deadline
-) -> list[str]:
+def release_former_nodes(job: Job) -> list[str]:
     """Clean or waive what a tenant gave up, now that its cleaning package is set. Return the nodes that stay held."""
+    ledger, request = job.ledger, job.request
     holds, package = ledger.holds(), request.settings["cleaning_package"]
     former = held_from(holds, request.name)
     if not former or package is None:
         return former
     claimed = {node for claim in ledger.claims().values() for node in claim.nodes}
     due = [node for node in former if holds[node].ends_with_cleaning and node not in claimed]
-    if due := [node for node in due if not package or kube.get(NODE, node)]:
-        Release(kube, run, remote, ledger, deadline, request.pkey_range is not None).carry_out(
+    if due := [node for node in due if not package or job.kube.get(NODE, node)]:
+        Release(job.kube, job.run, job.remote, ledger, job.deadline, request.pkey_range is not None).carry_out(
             dict.fromkeys(due, package)
         )
     return [node for node in former if node not in due]

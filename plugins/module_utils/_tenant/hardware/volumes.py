@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed
 from ..._core.names import SYNCED_LABEL
 from ..._kube.client import Kube
 from ..._kube.drain import running_pods
@@ -13,7 +13,6 @@ from ..._kube.kinds import NODE, VOLUME, VOLUME_CLAIM
 from ..._kube.objects import annotations_of, full_name, labels_of, name_of, namespace_of
 from ..._kube.placement import fulfils
 from ..._kube.volumes import claims_of, node_terms
-from ..._kube.wait import listed
 from ..._state.claim import Claim, Claims
 from ..._systems.vcluster.request import default_namespace
 from ..input.request import TenantRequest

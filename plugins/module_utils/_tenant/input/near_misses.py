@@ -10,9 +10,10 @@ from typing import Any, Callable
 
 from ..._core.errors import is_typo, letters
 from ..._core.input import is_blank
-from .variables import PREFIX, SETTINGS, SPEC
+from ..._state.spec import DEFAULTS
+from .variables import PREFIX, SETTINGS
 
-_NAMES = (*SPEC, *SETTINGS)
+_NAMES = (*DEFAULTS, *SETTINGS)
 # Without the prefix these are everyday words, or variables of the site.
 _OTHERS_TOO = {"department", "nodes", "values", "stacks", "expose", "node_packages", "runai", "runai_teams"}
 _LIMIT = f"{PREFIX}gpu_limit"
@@ -76,7 +77,7 @@ def _nested(host: HostVariables, name: str, value: Mapping[Any, Any]) -> list[st
         return []
     found = []
     for key, item in value.items():
-        is_bare = is_tenant and key in (*SPEC, "state")
+        is_bare = is_tenant and key in (*DEFAULTS, "state")
         meant = PREFIX + key if is_bare else _with_prefix(str(key)) or _without_prefix(str(key))
         if meant and not _is_copied(host, meant, item):
             found.append(meant)
@@ -114,7 +115,7 @@ def _with_prefix(name: str) -> str | None:
 
 @functools.cache
 def _without_prefix(name: str) -> str | None:
-    return _known(letters(name), [each for each in SPEC if each not in _OTHERS_TOO])
+    return _known(letters(name), [each for each in DEFAULTS if each not in _OTHERS_TOO])
 
 
 def _known(word: str, names: Collection[str]) -> str | None:

@@ -8,8 +8,9 @@ from typing import Any
 
 from ..._core.errors import Failure
 from ..._core.input import is_blank, switch
+from ..._state.spec import DEFAULTS
 from .runai_variables import read_stored_settings
-from .variables import PREFIX, SPEC
+from .variables import PREFIX
 
 NAME, ALL = f"{PREFIX}name", f"{PREFIX}all"
 
@@ -43,7 +44,7 @@ def overreach(play: Play, variables: Mapping[str, Any], answers: Answers) -> Ite
 
 
 def can_change_a_tenant(name: str) -> bool:
-    return name.startswith(PREFIX) and name.removeprefix(PREFIX) in (*SPEC, "state")
+    return name.startswith(PREFIX) and name.removeprefix(PREFIX) in (*DEFAULTS, "state")
 
 
 def changing(variables: Mapping[str, Any], answers: Answers) -> dict[str, str]:
@@ -73,7 +74,7 @@ def _unconfirmed(variables: Mapping[str, Any], answers: Answers, whom: str) -> I
 def _changes_a_tenant(name: str, value: object, *, is_direct: bool) -> bool:
     if is_blank(value):
         # A survey's blank keeps the stored value, but one that comes through a template means the default.
-        return not is_direct and name.removeprefix(PREFIX) in SPEC
+        return not is_direct and name.removeprefix(PREFIX) in DEFAULTS
     if name == f"{PREFIX}runai_settings":
         # It may bring only credentials, which are not stored.
         return bool(read_stored_settings(name, value))

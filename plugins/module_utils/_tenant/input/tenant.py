@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from ..._core.data import Object, dig, merge
 from ..._core.errors import Failure
 from ..._core.run import Run
-from ..._core.variables import with_defaults
 from ..._state.claim import default_department
+from ..._state.spec import DEFAULTS, TenantSpec
 from ..._systems.kai.shares import amount, exceeds
 from ..._systems.vcluster import oidc
 from ..._systems.vcluster.request import VCluster, vcluster_request
@@ -19,7 +19,7 @@ from ..hardware import packages as node_packages
 from .auto_nodes import auto_nodes_values
 from .own_scheduler import with_own_scheduler
 from .request import TenantRequest
-from .variables import PREFIX, SPEC
+from .variables import PREFIX
 
 # Helm values that keep a fence up, with what the opposite would do.
 _FENCES = {
@@ -41,8 +41,7 @@ _OF_KAI = ("gpus", "gpu_weight", "queue_priority", "department", "gpu_fractions"
 
 @dataclass(frozen=True)
 class Tenant:
-    spec: Object
-    """Every spec variable, without its prefix and with its default."""
+    spec: TenantSpec
     cluster: VCluster
 
     @property
@@ -54,96 +53,106 @@ class Tenant:
         return self.cluster.namespace
 
     @property
+    def has_host_queue(self) -> bool:
+        """Say whether the host's KAI schedules its pods."""
+        return not self.is_private and not self.spec.runai
+
+    @property
     def is_private(self) -> bool:
         return self.cluster.isolation == "private"
 
 
 def checked_tenant(request: TenantRequest, given: Object) -> Tenant:
-    spec, settings = with_defaults(SPEC, given), request.settings
+    spec, settings = TenantSpec(**given), request.settings
     _check_isolation(spec)
-    spec["department"] = spec["department"] or default_department(spec["isolation"])
-    if spec["department"] == request.name:
+    spec = replace(spec, department=spec.department or default_department(spec.isolation))
+    if spec.department == request.name:
         raise Failure(f"tenant_department is also {request.name}, and each needs a queue of its name", "rename one.")
-    _check_within_limit(spec["gpus"] or 0, spec)
-    node_packages.check_entries(request.name, spec["node_packages"])
+    _check_within_limit(spec.gpus or 0, spec)
+    node_packages.check_entries(request.name, spec.node_packages)
     files = {key: request.locate(settings["chart"][key]) for key in ("path", "ca_cert") if settings["chart"].get(key)}
-    params = {**spec, **settings, "name": request.name, "namespace": None, "chart": {**settings["chart"], **files}}
-    if spec["auto_nodes"]:
-        params["values"] = merge(spec["values"], {"privateNodes": {"autoNodes": auto_nodes_values(spec["auto_nodes"])}})
+    params = {
+        **vars(spec),
+        **settings,
+        "name": request.name,
+        "namespace": None,
+        "chart": {**settings["chart"], **files},
+    }
+    if spec.auto_nodes:
+        params["values"] = merge(spec.values, {"privateNodes": {"autoNodes": auto_nodes_values(spec.auto_nodes)}})
     cluster = replace(vcluster_request({**params, "service_account": None}, PREFIX), oidc=_provider(request, spec))
     if cluster.oidc:
-        spec["token_lifetime"] = "none"
-    if spec["isolation"] != "private":
-        cluster = replace(cluster, has_pool=True, always_pulls=not spec["trusted"])
+        spec = replace(spec, token_lifetime="none")
+    if spec.isolation != "private":
+        cluster = replace(cluster, has_pool=True, always_pulls=not spec.trusted)
         _check_values(spec, cluster)
         check_image_flags(cluster)
         check_synced_secrets(cluster)
-    needs_licence = spec["isolation"] == "private" or any(licensed_features(cluster.values))
+    needs_licence = spec.isolation == "private" or any(licensed_features(cluster.values))
     cluster = replace(cluster, may_upgrade=False, gets_licence=needs_licence or any(settings["licence"].values()))
     return Tenant(spec, with_own_scheduler(cluster, spec, settings))
 
 
-def warn_of_idle_variables(run: Run, given: Object) -> None:
+def warn_of_idle_variables(run: Run, spec: TenantSpec) -> None:
     """No refusal, since they may be meant for the group's other tenants."""
-    spec, defaults = with_defaults(SPEC, given), with_defaults(SPEC, {})
-    cases = {"private nodes": (spec["isolation"] == "private", _OF_HOST_NODES), "Run:ai": (spec["runai"], _OF_KAI)}
+    cases = {"private nodes": (spec.isolation == "private", _OF_HOST_NODES), "Run:ai": (spec.runai, _OF_KAI)}
     for what, (applies, names) in cases.items():
-        if applies and (idle := [PREFIX + name for name in names if spec[name] != defaults[name]]):
+        if applies and (idle := [PREFIX + name for name in names if getattr(spec, name) != DEFAULTS[name]]):
             run.warn(f"With {what}, these variables have no effect: {', '.join(idle)}.")
 
 
-def _provider(request: TenantRequest, spec: Object) -> oidc.Provider | None:
+def _provider(request: TenantRequest, spec: TenantSpec) -> oidc.Provider | None:
     if not request.settings["oidc"]:
-        for name in filter(spec.get, ("oidc_client_id", "member_groups")):
+        for name in filter(vars(spec).get, ("oidc_client_id", "member_groups")):
             raise Failure(
                 f"tenant_{name} needs an identity provider", "set tenant_oidc for this run too, or remove it."
             )
         return None
     if demands_token(spec):
         raise Failure("tenant_oidc and tenant_token_lifetime are two ways to log in", "remove tenant_token_lifetime.")
-    oidc.check_own_flags("tenant_oidc is set, but tenant_values", spec["values"])
+    oidc.check_own_flags("tenant_oidc is set, but tenant_values", spec.values)
     return oidc.read_provider(
-        "tenant_oidc", request.settings["oidc"], request.name, spec["oidc_client_id"], request.locate
+        "tenant_oidc", request.settings["oidc"], request.name, spec.oidc_client_id, request.locate
     )
 
 
-def _check_within_limit(gpus: float, spec: Object) -> None:
-    if exceeds(gpus, amount("tenant_gpu_limit", "gpu", spec["gpu_limit"])):
+def _check_within_limit(gpus: float, spec: TenantSpec) -> None:
+    if exceeds(gpus, amount("tenant_gpu_limit", "gpu", spec.gpu_limit)):
         raise Failure(
-            f"tenant_gpus ({gpus}) is above tenant_gpu_limit ({spec['gpu_limit']})", "lower one or raise the other."
+            f"tenant_gpus ({gpus}) is above tenant_gpu_limit ({spec.gpu_limit})", "lower one or raise the other."
         )
 
 
-def _check_isolation(spec: Object) -> None:
-    if spec["isolation"] == "dedicated" and not spec["nodes"]:
+def _check_isolation(spec: TenantSpec) -> None:
+    if spec.isolation == "dedicated" and not spec.nodes:
         raise Failure("tenant_isolation is dedicated but tenant_nodes is empty", "list the nodes that it gets.")
-    if spec["isolation"] == "private" and not spec["nodes"] and not spec["auto_nodes"]:
+    if spec.isolation == "private" and not spec.nodes and not spec.auto_nodes:
         raise Failure("tenant_isolation is private but it has no nodes", "set tenant_nodes or tenant_auto_nodes.")
-    if spec["isolation"] != "private" and spec["auto_nodes"]:
+    if spec.isolation != "private" and spec.auto_nodes:
         raise Failure("tenant_auto_nodes makes private nodes", "set tenant_isolation: private, or remove it.")
     for name in ("nodes", "ib_pkey", "node_packages"):
-        if spec["isolation"] == "shared" and spec[name]:
+        if spec.isolation == "shared" and getattr(spec, name):
             raise Failure(
                 f"tenant_{name} is set but tenant_isolation is shared", "set that to dedicated, or remove it."
             )
-    if spec["isolation"] == "shared" and not spec["trusted"] and not spec["runai"]:
+    if spec.isolation == "shared" and not spec.trusted and not spec.runai:
         raise Failure(
             "tenant_trusted is false, and shared nodes share a kernel with other tenants",
             "set tenant_isolation: dedicated with tenant_nodes, or tenant_trusted: true for a team that you trust.",
         )
-    if spec["pod_security"] == "privileged" and not spec["trusted"] and spec["isolation"] != "private":
+    if spec.pod_security == "privileged" and not spec.trusted and spec.isolation != "private":
         raise Failure("tenant_pod_security privileged gives root on the host's nodes", "it needs tenant_trusted: true.")
 
 
-def _check_values(spec: Object, cluster: VCluster) -> None:
+def _check_values(spec: TenantSpec, cluster: VCluster) -> None:
     """Judged after merging, since a null, or a key left blank, removes one of our values."""
     ours = default_values(cluster, "", "")
     values = with_user_values(ours, cluster.values)
-    for path, (safe, effect) in {**_FENCES, **({} if spec["trusted"] else _FENCES_IF_UNTRUSTED)}.items():
+    for path, (safe, effect) in {**_FENCES, **({} if spec.trusted else _FENCES_IF_UNTRUSTED)}.items():
         if dig(values, path) not in (safe, dig(ours, path)):
             raise Failure(f"tenant_values changes {path}, which {effect}", "remove that.")
     closed = "policies.networkPolicy.workload.publicEgress.except"
-    if not spec["trusted"] and not isinstance(dig(values, closed), list):
+    if not spec.trusted and not isinstance(dig(values, closed), list):
         raise Failure(f"tenant_values removes {closed}, which opens private and link-local addresses", "remove that.")
-    if dig(values, "policies.podSecurityStandard") != spec["pod_security"]:
+    if dig(values, "policies.podSecurityStandard") != spec.pod_security:
         raise Failure("tenant_values changes policies.podSecurityStandard", "remove that, and set tenant_pod_security.")

@@ -1,16 +1,14 @@
-"""Internal: every tenant_* variable, how it is read, and its default."""
+"""Internal: the tenant_* variables of the site and of one run. Those of the spec are read by their layers."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from ..._core.errors import Failure, shown, suggestion
+from ..._core.errors import Failure, suggestion
 from ..._core.input import (
     Reader,
     as_given,
-    dns_label,
-    list_of,
     mapping,
     names,
     one_of,
@@ -18,68 +16,21 @@ from ..._core.input import (
     seconds,
     switch,
     text,
-    whole_number,
 )
-from ..._core.names import DOMAIN, check_dns_label, check_dns_name, check_label_key, checked_labels
+from ..._core.names import DOMAIN, check_dns_label, check_dns_name, checked_labels
 from ..._core.node_ranges import node_list
 from ..._helm.chart import CHART_OPTIONS
-from ..._stack.request import STACK_OPTIONS
-from ..._systems.infiniband.base.pkeys import parse_pkey
-from ..._systems.kai.shares import UNLIMITED, amount, weight
+from ..._state.spec import DEFAULTS
 from ..._systems.network_plugin.objects import DEFAULT_IMAGE, read_image
 from ..._systems.platform.licence import LICENCE_OPTIONS
-from ..._systems.runai.declared import read_teams
-from ..._systems.vcluster.oidc import OIDC_OPTIONS, word
-from ..._systems.vcluster.request import EXPOSE_OPTIONS, POD_SECURITY_LEVELS
-from ..._systems.vcluster.values import CONTROL_PLANE_CLASS
-from ..access.token import read_lifetime
+from ..._systems.vcluster.oidc import OIDC_OPTIONS
 from ..hardware.cleaning import read_cleaning
-from ..hardware.packages import check_entry
-from .auto_nodes import AUTO_NODES_OPTIONS
-from .runai_variables import INHERITED, read_run_settings, read_stored_settings
+from .runai_variables import INHERITED, read_run_settings
 
 PREFIX = "tenant_"
 PIN = "site_cluster_id"
 MISTAKES = "mistakes"
 """The key, among a tenant's variables, of the complaints about what else its host has."""
-
-
-def _gpus(what: str, value: object) -> float:
-    gpus = amount(what, "gpu", value, may_be_unlimited=False)
-    if 0 < gpus < 0.001:
-        raise Failure(f"{what} is {shown(value)}", "write 0, or 0.001 or more.")
-    return gpus
-
-
-def _limit(resource: str) -> Reader:
-    def read(what: str, value: object) -> object:
-        number = amount(what, resource, value)
-        return "unlimited" if number == UNLIMITED else number if resource == "gpu" else str(value).strip()
-
-    return read
-
-
-def _taint_key(what: str, key: str) -> str:
-    if key.startswith(f"{DOMAIN}/"):
-        raise Failure(f"{what} has {shown(key)}, which would open other tenants' nodes", "remove it.")
-    return check_label_key(what, key)
-
-
-def _priority_class(what: str, name: str) -> str:
-    if name == CONTROL_PLANE_CLASS:
-        raise Failure(f"{what} has {name}, with which the tenant's pods would escape tenant_quota", "remove it.")
-    return check_dns_name(what, name)
-
-
-def _group(what: str, group: str) -> str:
-    if not group.isprintable() or len(group) > 512:
-        raise Failure(f"{what} has {group[:80]!r}", "a group's name is one line of at most 512 characters.")
-    if group.startswith("system:") and not group.startswith("system:serviceaccounts:"):
-        raise Failure(
-            f"{what} has {shown(group)}, one of Kubernetes' own groups, which may include every pod of the tenant",
-            "name a group of people, or system:serviceaccounts:NAMESPACE.",
-        )
-    return group
 
 
 def _volume_claim(what: str, claim: str) -> str:
@@ -88,48 +39,6 @@ def _volume_claim(what: str, claim: str) -> str:
         raise Failure(f"{what} has {claim[:80]!r}", "write NAMESPACE/CLAIM, as the tenant sees it, like default/data.")
     return f"{check_dns_label(what, namespace)}/{check_dns_name(what, name)}"
 
-
-# A group's name may hold spaces.
-_groups = names(_group, separators=r"[,\n]")
-_STACK = {**STACK_OPTIONS, "src": {**STACK_OPTIONS["src"], "required": True}, "parameters_from": {"type": "dict"}}
-
-SPEC: dict[str, tuple[Reader, Any]] = {
-    "isolation": (one_of("shared", "dedicated", "private"), "shared"),
-    "trusted": (switch, False),
-    "department": (dns_label, None),
-    "nodes": (node_list(), []),
-    "auto_nodes": (list_of(options(AUTO_NODES_OPTIONS)), []),
-    "ib_pkey": (parse_pkey, None),
-    "node_packages": (list_of(check_entry), []),
-    "gpus": (_gpus, None),
-    "gpu_limit": (_limit("gpu"), "unlimited"),
-    "gpu_weight": (weight, 1),
-    "gpu_fractions": (switch, None),
-    "max_grace_seconds": (seconds, 600),
-    "max_pod_cpu": (_limit("cpu"), "8"),
-    "max_pod_memory": (_limit("memory"), "32Gi"),
-    "cpu_limit": (_limit("cpu"), "unlimited"),
-    "memory_limit": (_limit("memory"), "unlimited"),
-    "queue_priority": (whole_number, None),
-    "priority_classes": (names(_priority_class), ["train", "build-preemptible", "build", "inference"]),
-    "tolerated_taints": (names(_taint_key), []),
-    "pod_security": (one_of(*POD_SECURITY_LEVELS), "baseline"),
-    "quota": (mapping, {}),
-    "expose": (options(EXPOSE_OPTIONS), None),
-    "admin_groups": (_groups, []),
-    "viewer_groups": (_groups, []),
-    "member_groups": (_groups, []),
-    "oidc_client_id": (word, None),
-    "token_lifetime": (read_lifetime, None),
-    "token_role": (word, "cluster-admin"),
-    "token_serial": (whole_number, 1),
-    "values": (mapping, {}),
-    "stacks": (list_of(options(_STACK)), []),
-    "runai": (one_of("dedicated", "central"), ""),
-    "runai_teams": (read_teams, []),
-    "runai_settings": (read_stored_settings, {}),
-}
-"""What a tenant is. Its record keeps these."""
 
 SETTINGS: dict[str, tuple[Reader, Any]] = {
     "name": (as_given, None),
@@ -177,7 +86,7 @@ PASSED_ON = {"values", "stacks", "node_packages", "runai_settings"}
 
 def complaints(variables: Mapping[str, Any]) -> str:
     """Return a sentence on each unknown variable and each mistake that the lookup found, or nothing."""
-    known = [PREFIX + name for name in (*SPEC, *SETTINGS)]
+    known = [PREFIX + name for name in (*DEFAULTS, *SETTINGS)]
     fix = "Remove it, or give it a name that does not start with tenant_."
     unknown = [
         f"{name} is not a known variable. {suggestion(name, known, otherwise=fix)}"

@@ -17,7 +17,8 @@ from awxkit.yaml_file import Loader
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.variables import read_given
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.runai.options import with_environment
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS, SPEC
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.layers import SPEC
 from tests.support.awx import DEFINITIONS, inject, questions
 from tests.support.running import ROOT, call
 

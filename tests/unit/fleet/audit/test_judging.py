@@ -1,17 +1,17 @@
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Change, Run, Subject
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run, Subject
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.checks import (
     CHECKS,
     failed,
     guarded,
     passed,
 )
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.drift import INSIDE, drift_results
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.fabric import check_fabric
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.scope import Scope
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.settings import (
@@ -21,6 +21,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.sett
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.usage import pod_gpus, why_not_on_host
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.verdict import judge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.infiniband.findings import Findings
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.layers import LAYERS
 from tests.support.cluster import gpu_pod, pod
 from tests.support.running import ROOT
 
@@ -76,11 +77,28 @@ def test_owners_that_reach_each_other_in_a_shared_partition_are_a_finding(keeps_
     assert [each.severity for each in results if each.status == "fail"] == expected
 
 
-def test_a_private_tenants_stopped_rollout_is_no_fault_of_its_stacks():
-    results = drift_results(
-        "a", [Change(Subject("rollout", "tuning", "the progress of tuning"), {"failed": 1}, {"failed": 0})], INSIDE
-    )
-    assert [each.check for each in results] == ["rollouts"]
+@pytest.mark.parametrize(
+    ("layer", "subject", "is_inside", "check"),
+    [
+        ("OwnPackages", Subject("rollout", "tuning"), True, "rollouts"),
+        ("Nodes", Subject("drain", "gpu-07"), False, "foreign-pods"),
+        ("Nodes", Subject("Node", "gpu-07"), False, "nodes"),
+        ("Nodes", Subject("claim", "a"), False, "ledger"),
+        ("Namespace", Subject("Namespace", "tenant-a"), False, "namespace"),
+        ("Queues", Subject("Queue", "a"), False, "queue"),
+        ("Queues", Subject("Queue", "its-department"), False, None),
+        ("Cluster", Subject("control plane", "tenant-a/a"), False, "cluster"),
+        ("Cluster", Subject("Role", "vc-a", release="tenant-a/a"), False, "release"),
+        ("RunAi", Subject("Secret", "runai/runai-reg-creds"), True, "access"),
+        ("RunAi", Subject("Secret", "agent", release="runai/cluster"), True, "stacks"),
+        ("Login", Subject("file", "a.yaml"), True, None),
+    ],
+)
+def test_drift_is_sorted_by_its_layer_and_kind_whatever_its_wording(layer, subject, is_inside, check):
+    [found] = [each for each in LAYERS if each.name == layer]
+    for wording in ("", "Helm release tenant-a/a", "the claim of tenant a"):
+        chosen = found.audit_of(replace(subject, wording=wording), SimpleNamespace(name="a"), is_inside=is_inside)
+        assert (chosen and CHECKS[chosen.name].name) == check
 
 
 def test_settings_are_read_as_surveys_give_them():

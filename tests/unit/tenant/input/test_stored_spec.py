@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.tenant_record import Record
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.request import read_request
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.reading import read_request, wanted_record
 
 STORED = {"gpus": 2, "admin_groups": ["CN=a", "OU=b", "system:authenticated"]}
 
@@ -13,7 +13,7 @@ STORED = {"gpus": 2, "admin_groups": ["CN=a", "OU=b", "system:authenticated"]}
 def decide(origin, **answers):
     params = dict.fromkeys(("search_path", "machines", "fabric"))
     params |= {"name": "nlp", "state": "present", "origin": origin, "variables": answers, "answered": list(answers)}
-    return read_request(params, Run()).decide(Run(), Record(origin, STORED)).spec
+    return wanted_record(read_request(params, Run()), Run(), Record(origin, STORED)).given
 
 
 @pytest.mark.parametrize(

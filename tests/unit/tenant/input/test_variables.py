@@ -8,7 +8,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.quantity import duration_seconds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.variables import read_given, with_defaults
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.request import vcluster_request
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS, SPEC
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.layers import SPEC
 from tests.support.running import ROOT
 
 ALL = {**SPEC, **SETTINGS}

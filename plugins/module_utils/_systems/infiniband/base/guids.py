@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...._core.errors import Failure
-from ...._kube.wait import listed
+from ...._core.errors import Failure, listed
 from .pkeys import items
 
 MOST_GUIDS = 32768

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ...._core.data import Object
-from ...._core.errors import Failure
+from ...._core.errors import Failure, listed
 from ...._core.run import Deadline, Run, Subject
-from ...._kube.wait import Wait, listed
+from ...._kube.wait import Wait
 from ..base import files
 from ..base.conf_file import ConfFile, number
 from ..base.guids import format_guid, some_guids

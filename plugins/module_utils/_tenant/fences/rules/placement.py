@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...._core.names import TENANT_LABEL
-from ...input.variables import SPEC
+from ...._state.spec import TenantSpec
 from .rule import Rule, setting, under_kai
 
 
@@ -32,8 +32,8 @@ def _size_rule(resource: str, most: str) -> Rule:
 
 VARIABLES = {
     "nodes": setting("nodes"),
-    "maxCpu": setting("max-pod-cpu", SPEC["max_pod_cpu"][1]),
-    "maxMemory": setting("max-pod-memory", SPEC["max_pod_memory"][1]),
+    "maxCpu": setting("max-pod-cpu", TenantSpec.max_pod_cpu),
+    "maxMemory": setting("max-pod-memory", TenantSpec.max_pod_memory),
     "isResize": "$oldPod && dyn(request).?subResource.orValue('') == 'resize'",
     "forbiddenTaints": f"""$new.spec.?tolerations.orValue([]).filter(t, has(t.key) && !(
         t.key.startsWith('node.kubernetes.io/') || t.key == 'nvidia.com/gpu' || t.key.startsWith('nvidia.com/mig-')

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...input.variables import SPEC
+from ...._state.spec import TenantSpec
 from .rule import Rule, setting, under_kai
 
 _QUEUE = "'kai.scheduler/queue'"
@@ -24,7 +24,7 @@ def _edited_keys(new: str, old: str, matters: str) -> str:
 
 VARIABLES = {
     "priorities": setting("priority-classes"),
-    "maxGrace": setting("max-grace-seconds", SPEC["max_grace_seconds"][1]),
+    "maxGrace": setting("max-grace-seconds", TenantSpec.max_grace_seconds),
     "kaiMarks": f"($notes.filter(k, {_KAI_NOTES}) + $labels.filter(k, {_KAI_LABELS})).map(k, string(k)).join(', ')",
     "editedMarks": f"""({_edited_keys("$notes", "$oldNotes", _PLACING_NOTES)}
         + {_edited_keys("$labels", "$oldLabels", _PLACING_LABELS)}).map(k, string(k)).join(', ')""",

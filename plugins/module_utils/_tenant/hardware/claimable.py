@@ -1,59 +1,21 @@
-"""Internal: what the host must offer before a tenant is let onto it."""
+"""Internal: refuse to give a tenant a node that holds keys, or that host pods could not leave."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure, suggestion
+from ..._core.errors import Failure, listed
 from ..._core.names import SYNCED_LABEL, TENANT_LABEL
-from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.drain import running_pods
-from ..._kube.kinds import NODE, POLICY, VOLUME, VOLUME_CLAIM
-from ..._kube.objects import full_name, labels_of, name_of, selector
+from ..._kube.kinds import VOLUME, VOLUME_CLAIM
+from ..._kube.objects import full_name, labels_of, name_of
 from ..._kube.volumes import node_terms, stranded
-from ..._kube.wait import listed
-from ..._state.tenant_record import Record
-from ..._systems.gpu_operator.runtime import check_live_policy
-from ..._systems.kai.capacity import gpus_of
-from ..._systems.kai.queue import require_kai
-from ..hardware.nodes import is_foreign
-from ..input.request import TenantRequest
 from ..input.tenant import Tenant
-from .enforcement import check_enforcement
+from .node_marks import is_foreign
 
 _CONTROL_PLANE_APPS = ("vcluster", "vcluster-etcd")
-
-
-def check_host(kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, stored: Record | None) -> None:
-    if not tenant.is_private and not tenant.spec["runai"]:
-        require_kai(kube)
-    if not kube.kind(POLICY.api_version, POLICY.name):
-        raise Failure(
-            "the host has no ValidatingAdmissionPolicy, which enforces the quota", "upgrade it to 1.30 or later."
-        )
-    _check_control_plane_nodes(kube, run, tenant)
-    check_enforcement(kube, run, request, tenant, stored)
-
-
-def check_quota_holds(kube: Kube, tenant: Tenant, *, is_taking_away: bool) -> None:
-    """Refuse a host whose GPU Operator voids the quota, unless the run pauses the tenant or revokes access."""
-    if not tenant.is_private and not tenant.spec["runai"] and not is_taking_away:
-        check_live_policy(kube)
-
-
-def wanted_nodes(kube: Kube, tenant: Tenant) -> list[Object]:
-    nodes = []
-    for name in tenant.spec["nodes"]:
-        node = kube.get(NODE, name)
-        if node is None:
-            nearest = suggestion(name, map(name_of, kube.find(NODE)))
-            raise Failure(
-                f"tenant_nodes has {name}, which is not a node of the host", f"join it or remove it. {nearest}"
-            )
-        nodes.append(node)
-    return nodes
 
 
 def check_claimable(kube: Kube, tenant: Tenant, nodes: Collection[Object]) -> None:
@@ -80,30 +42,12 @@ def check_host_pods_can_move(kube: Kube, tenant: Tenant, nodes: Collection[str])
     """Refuse to evict a host pod that could start nowhere else. Tenants' volumes are judged in volumes.py."""
     for node in nodes:
         host_pods = [pod for pod in running_pods(kube, node) if SYNCED_LABEL not in labels_of(pod)]
-        if tied := listed(stranded(kube, (pod for pod in host_pods if is_foreign(pod, tenant)), tenant.spec["nodes"])):
+        if tied := listed(stranded(kube, (pod for pod in host_pods if is_foreign(pod, tenant)), tenant.spec.nodes)):
             raise Failure(
                 f"tenant_nodes has {node}, which runs {tied}. No other node that admits the pod can mount its volume, "
                 "so it could not start again",
                 "choose another node, or first move the pod and its data.",
             )
-
-
-def _check_control_plane_nodes(kube: Kube, run: Run, tenant: Tenant) -> None:
-    labels = selector(tenant.cluster.control_plane_selector)
-    if not labels:
-        run.warn("tenant_control_plane_selector is empty, so tenants' CA keys may lie on nodes that run tenants' pods.")
-        return
-    nodes = kube.find(NODE, labels=labels)
-    if not nodes:
-        raise Failure(
-            f"no node matches tenant_control_plane_selector ({labels})",
-            f"mark a CPU-only node with: kubectl label node NODE {labels.replace(',', ' ')}",
-        )
-    if unfit := [name_of(node) for node in nodes if gpus_of(node) or TENANT_LABEL in labels_of(node)]:
-        raise Failure(
-            f"tenant_control_plane_selector ({labels}) matches {listed(unfit)}, with GPUs or an owner",
-            "control planes hold tenants' keys, so select CPU-only nodes of the host's own.",
-        )
 
 
 def is_control_plane(item: Object) -> bool:

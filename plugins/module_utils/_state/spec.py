@@ -1,0 +1,50 @@
+"""Internal: what a tenant is: the tenant_* variables that its record keeps, with their types and defaults."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .._core.data import Object
+
+
+@dataclass(frozen=True)
+class TenantSpec:
+    """Each field is read by the layer that it belongs to. None means that other fields decide."""
+
+    isolation: str = "shared"
+    trusted: bool = False
+    department: str | None = None
+    nodes: list[str] = field(default_factory=list)
+    auto_nodes: list[Object] = field(default_factory=list, repr=False)
+    ib_pkey: int | None = None
+    node_packages: list[Object] = field(default_factory=list, repr=False)
+    gpus: float | None = None
+    gpu_limit: float | str = "unlimited"
+    gpu_weight: float = 1
+    gpu_fractions: bool | None = None
+    max_grace_seconds: int = 600
+    max_pod_cpu: str = "8"
+    max_pod_memory: str = "32Gi"
+    cpu_limit: str = "unlimited"
+    memory_limit: str = "unlimited"
+    queue_priority: int | None = None
+    priority_classes: list[str] = field(default_factory=lambda: ["train", "build-preemptible", "build", "inference"])
+    tolerated_taints: list[str] = field(default_factory=list)
+    pod_security: str = "baseline"
+    quota: Object = field(default_factory=dict)
+    expose: Object | None = None
+    admin_groups: list[str] = field(default_factory=list)
+    viewer_groups: list[str] = field(default_factory=list)
+    member_groups: list[str] = field(default_factory=list)
+    oidc_client_id: str | None = None
+    token_lifetime: str | None = None
+    token_role: str = "cluster-admin"
+    token_serial: int = 1
+    values: Object = field(default_factory=dict, repr=False)
+    stacks: list[Object] = field(default_factory=list, repr=False)
+    runai: str = ""
+    runai_teams: list[Object] = field(default_factory=list)
+    runai_settings: Object = field(default_factory=dict, repr=False)
+
+
+DEFAULTS = vars(TenantSpec())

@@ -1,0 +1,60 @@
+"""Internal: a tenant's own Kubernetes cluster, as a Helm release of vCluster."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._core.data import Object
+from .._core.input import mapping, options
+from .._helm.release import find_release
+from .._state.tenant_record import note_progress
+from .._systems.vcluster.install import Installed, ensure_release, paused_release
+from .._systems.vcluster.lifecycle import summary
+from .._systems.vcluster.removal import remove_cluster
+from .._systems.vcluster.request import EXPOSE_OPTIONS, VCluster
+from .._systems.vcluster.workload import find_workload, is_stopped, pause
+from .checks import ADMITTED, RELEASE, RUNNING
+from .job import Offboarding, Onboarding
+from .layer import Evidence, Layer
+from .pausing import GRACE_SECONDS, how_to_resume
+
+
+class Cluster(Layer):
+    variables = {"quota": mapping, "expose": options(EXPOSE_OPTIONS), "values": mapping}
+    audit = RELEASE
+    # The audit has a check of its own for network policies, which also finds added ones.
+    audit_by_kind = {"control plane": RUNNING, "pods": RUNNING, "Namespace": ADMITTED, "NetworkPolicy": None}
+
+    def ensure(self, job: Onboarding) -> None:
+        job.installed = _ensure_cluster(job)
+        job.record = note_progress(job.kube, job.run, job.name, job.record, has_cluster=True)
+        if job.held.paused != job.paused_by:
+            job.held = job.ledger.amend(job.name, lambda claim: replace(claim, paused=job.paused_by))
+
+    def describe(self, job: Onboarding) -> Object:
+        return summary(job.tenant.cluster, job.installed, job.access)
+
+    def remove(self, job: Offboarding) -> None:
+        # Whatever became of the labels, no fence comes down while a cluster of ours runs there.
+        release = find_release(job.kube, job.name, job.request.namespace) if job.claim else None
+        if job.owns_namespace or (job.claim and not job.namespace) or (release and release.is_ours):
+            cluster = VCluster(job.name, job.request.namespace, adopt=True)
+            remove_cluster(job.kube, job.helm, job.run, cluster, job.deadline)
+
+    def evidence(self, job: Onboarding) -> Evidence:
+        versions = f"vCluster {job.installed.chart_version} with Kubernetes {job.installed.kubernetes_version}."
+        return {} if job.installed.is_paused else {RELEASE: versions}
+
+
+def _ensure_cluster(job: Onboarding) -> Installed:
+    kube, run, cluster = job.kube, job.run, job.tenant.cluster
+    workload = None if job.may_wake else find_workload(kube, job.name, cluster.namespace)
+    if workload and (job.paused_by or is_stopped(workload)):
+        if not job.paused_by:
+            run.warn(f"Tenant {job.name} was paused by hand, and stays so. {how_to_resume(job.name)}")
+        return paused_release(kube, job.helm, run, cluster)
+    installed = ensure_release(kube, job.helm, run, cluster, job.deadline, may_wake=job.may_wake)
+    if job.paused_by:
+        # The chart cannot install a cluster that is paused.
+        pause(kube, run, job.name, cluster.namespace, job.deadline, GRACE_SECONDS)
+    return replace(installed, is_paused=bool(job.paused_by))

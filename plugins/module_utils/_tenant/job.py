@@ -1,0 +1,92 @@
+"""Internal: what the layers of one tenant share during a run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from .._core.data import Object
+from .._core.errors import Failure, suggestion
+from .._core.run import Deadline, Run
+from .._helm.program import Helm
+from .._kube.client import Kube
+from .._kube.kinds import NODE
+from .._kube.objects import name_of
+from .._state.claim import Claim
+from .._state.ledger import Ledger
+from .._state.spec import TenantSpec
+from .._state.tenant_record import Record
+from .._systems.vcluster.access import Access
+from .._systems.vcluster.install import Installed
+from .input.request import TenantRequest
+from .input.tenant import Tenant
+from .remote_steps import RemoteSteps
+
+if TYPE_CHECKING:
+    from .layer import Layer
+
+
+@dataclass
+class Job:
+    """Holds one pass over one tenant, which is either a rehearsal or the real thing."""
+
+    kube: Kube
+    run: Run
+    remote: RemoteSteps
+    request: TenantRequest
+    ledger: Ledger
+    deadline: Deadline
+
+    @property
+    def name(self) -> str:
+        return self.request.name
+
+
+@dataclass
+class Onboarding(Job):
+    """Each field after the records is set by an earlier layer for the later ones."""
+
+    layers: Sequence[Layer]
+    tenant: Tenant
+    stored: Record | None
+    record: Record
+    paused_by: str = ""
+    may_wake: bool = False
+    kept_for_control_planes: list[str] = field(default_factory=list)
+    held: Claim = field(init=False)
+    """What the tenant holds just now. While it changes, that is the old and the new."""
+    wanted: Claim = field(init=False)
+    helm: Helm = field(init=False)
+    """Acts on the host at first, and then on the tenant's own cluster."""
+    installed: Installed = field(init=False)
+    access: Access = field(init=False)
+    stacks: Object = field(default_factory=dict)
+    login: Object | None = None
+
+    @property
+    def spec(self) -> TenantSpec:
+        return self.tenant.spec
+
+    @cached_property
+    def host_nodes(self) -> list[Object]:
+        """Read the Nodes that a dedicated tenant asks for."""
+        return [] if self.tenant.is_private else list(map(self._host_node, self.spec.nodes))
+
+    def _host_node(self, name: str) -> Object:
+        if node := self.kube.get(NODE, name):
+            return node
+        nearest = suggestion(name, map(name_of, self.kube.find(NODE)))
+        raise Failure(f"tenant_nodes has {name}, which is not a node of the host", f"join it or remove it. {nearest}")
+
+
+@dataclass
+class Offboarding(Job):
+    """Has no spec, since a removal reads no variables and must work without a record."""
+
+    helm: Helm
+    claim: Claim | None
+    namespace: Object | None
+    owns_namespace: bool
+    freed_nodes: list[str] = field(default_factory=list)

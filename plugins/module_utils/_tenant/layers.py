@@ -1,0 +1,64 @@
+"""Internal: the layers of a tenant, in order. Onboarding goes down the list, and offboarding goes up.
+
+A run may stop after any write. So access is taken away first and given last, and each fence is up before what it holds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .._state.spec import DEFAULTS
+from .access.authentication import Authentication
+from .access.groups import Groups
+from .access.login import Login
+from .access.revoke import Revocation
+from .apps.runai import RunAi
+from .apps.stacks import Stacks
+from .apps.syncer_repairs import SyncerRepairs
+from .cluster import Cluster
+from .fences.claim import Reservation
+from .fences.control_plane_nodes import ControlPlaneNodes
+from .fences.enforcement import Enforcement
+from .fences.images import ImagePulls
+from .fences.namespace import Namespace
+from .fences.policy import Admission
+from .fences.pool import Pool
+from .fences.queues import Queues
+from .hardware.machines import Machines
+from .hardware.node_fences import NodeFences
+from .hardware.nodes import Nodes
+from .hardware.own_packages import OwnPackages
+from .hardware.partition import Partition
+from .layer import Layer
+from .licence import Licence
+from .pausing import Pausing
+
+LAYERS: Sequence[Layer] = (
+    Reservation(),
+    Revocation(),
+    Pausing(),
+    Admission(),
+    Namespace(),
+    ControlPlaneNodes(),
+    Enforcement(),
+    ImagePulls(),
+    Authentication(),
+    Partition(),
+    NodeFences(),
+    Machines(),
+    Queues(),
+    Nodes(),
+    OwnPackages(),
+    Pool(),
+    Licence(),
+    SyncerRepairs(),
+    RunAi(),
+    Cluster(),
+    Stacks(),
+    Groups(),
+    Login(),
+)
+
+_READERS = {name: reader for layer in LAYERS for name, reader in layer.variables.items()}
+SPEC = {name: (_READERS[name], default) for name, default in DEFAULTS.items()}
+"""The reader and the default of each variable that a tenant's record keeps."""

@@ -1,0 +1,82 @@
+"""Internal: take a tenant through its layers, first on the host and then inside. The audit rehearses the same."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from typing import Callable
+
+from .._core.data import Object
+from .._core.errors import Failure
+from .._core.run import Run
+from .._helm.program import Helm, helm_for
+from .._state.tenant_record import read_record
+from .._systems.vcluster.access import may_reach
+from .access.groups import has_groups
+from .access.token import demands_token
+from .fences.missing import check_nothing_is_lost
+from .input.tenant import checked_tenant, warn_of_idle_variables
+from .job import Job, Onboarding
+from .layer import Layer
+from .layers import LAYERS
+from .lease import connect_inside
+from .pausing import choose_pause, without_gpus
+from .reading import wanted_record
+
+
+def ensure_on_host(job: Job, helm: Helm) -> Onboarding:
+    """Have every layer check the tenant, and then have each bring the host to the wanted state."""
+    onboarding = _begin(job)
+    onboarding.helm, stored = helm, onboarding.stored
+    _each_layer(job.run, lambda layer: layer.check(onboarding))
+    # Access that was granted is taken back through the tenant's API too.
+    had_access = stored and (has_groups(stored.spec) or demands_token(stored.spec))
+    if job.run.check_mode and (_needs_api(onboarding) or had_access) and not may_reach(onboarding.tenant.cluster):
+        raise _out_of_reach()
+    _each_layer(job.run, lambda layer: layer.ensure(onboarding))
+    return onboarding
+
+
+def ensure_inside(job: Onboarding) -> None:
+    """Do what needs the tenant's own API. In check mode, a cluster that is not up is planned for as an empty one."""
+    access = job.access
+    if not access.is_reachable and access.is_ready and _needs_api(job):
+        raise _out_of_reach()
+    if access.is_reachable or (job.run.check_mode and not access.is_ready):
+        with contextlib.ExitStack() as exits:
+            admin = access.admin_kubeconfig
+            inside = exits.enter_context(connect_inside(job.kube, job.run, admin)) if admin else None
+            job.helm = exits.enter_context(helm_for(inside or job.kube, job.request.helm_binary))
+            _each_layer(job.run, lambda layer: layer.ensure_inside(job, inside))
+    _each_layer(job.run, lambda layer: layer.publish(job))
+
+
+def _begin(job: Job) -> Onboarding:
+    request, stored = job.request, read_record(job.kube, job.name)
+    check_nothing_is_lost(job.kube, request, stored)
+    record = replace(wanted_record(request, job.run, stored), has_cluster=stored.has_cluster if stored else False)
+    tenant = checked_tenant(request, record.given)
+    warn_of_idle_variables(job.run, record.spec)
+    pause = choose_pause(job.run, request, tenant, job.ledger.claims().get(job.name))
+    tenant = without_gpus(tenant) if pause.by else tenant
+    paused: Object = {"paused_by": pause.by, "may_wake": pause.may_wake}
+    return Onboarding(**vars(job), layers=LAYERS, tenant=tenant, stored=stored, record=record, **paused)
+
+
+def _each_layer(run: Run, step: Callable[[Layer], None]) -> None:
+    for layer in LAYERS:
+        with run.in_layer(layer.name):
+            step(layer)
+
+
+def _needs_api(job: Onboarding) -> bool:
+    return any(layer.needs_api(job.spec) for layer in LAYERS)
+
+
+def _out_of_reach() -> Failure:
+    return Failure(
+        "its groups, token, stacks and private nodes are set up and taken back through its own API, which a ClusterIP "
+        "hides from here",
+        "set tenant_expose.type to node_port, load_balancer, ingress, tls_route or route, or run inside the host "
+        "cluster.",
+    )
