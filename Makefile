@@ -16,8 +16,9 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 # Without cached bytecode, each of the many playbook runs would compile the collection again.
 unexport PYTHONDONTWRITEBYTECODE
-# The tests' API servers then spend memory to save CPU time.
+# The tests' API servers then spend memory to save CPU time, and do not fight over the cores.
 pytest test-slow soak molecule: export GOGC := 400
+pytest test-slow soak molecule: export GOMAXPROCS := 1
 
 .PHONY: demo test test-slow check lint sanity pytest molecule soak release-check interface bench setup system-packages lab-up lab-down
 

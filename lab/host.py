@@ -59,6 +59,8 @@ async def boot(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> Host:
     await asyncio.gather(*map(partial(_install_crd, kube), _crds()))
     flags = {
         "use-service-account-credentials": "true",
+        # Checking the types of each edited admission policy would take a third of the lab's CPU time.
+        "controllers": "*,-validatingadmissionpolicy-status-controller",
         # Nodes send no heartbeats, which keeps an idle lab idle.
         "node-monitor-grace-period": "87600h",
         "node-monitor-period": "1m",

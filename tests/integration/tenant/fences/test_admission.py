@@ -1,6 +1,7 @@
 """Every known way around the quota, tried against the real API server as a tenant's syncer."""
 
 import contextlib
+import subprocess
 
 import pytest
 
@@ -426,8 +427,18 @@ def test_a_default_priority_class_does_not_block_plain_pods(kube, onboarded, ded
         assert eventually(admitted_class) == "site-default"
 
 
+@pytest.fixture
+def type_checker(lab, tmp_path):
+    """The one controller that the lab leaves out."""
+    flags = ["--controllers=validatingadmissionpolicy-status-controller", "--leader-elect=false", "--secure-port=0"]
+    command = [lab.tools / "bin/kube-controller-manager", f"--kubeconfig={lab.kubeconfig}", *flags]
+    with (tmp_path / "log").open("w") as log, subprocess.Popen(command, stderr=log) as process:
+        yield
+        process.kill()
+
+
 @pytest.mark.parametrize("policy", ["tenants.gpufleet.io", "nodes.gpufleet.io", "images.gpufleet.io"])
-def test_each_policy_serves_all_tenants_and_type_checks(kube, onboarded, policy):
+def test_each_policy_serves_all_tenants_and_type_checks(kube, onboarded, type_checker, policy):
     assert len(kube.find(POLICY)) == 3
     assert eventually(lambda: dig(kube.get(POLICY, policy), "status.observedGeneration"))
     assert dig(kube.get(POLICY, policy), "status.typeChecking.expressionWarnings") is None
