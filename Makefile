@@ -42,12 +42,14 @@ check: setup
 	ruff check
 	ruff format --check
 	mypy
+	lint-imports --no-cache
 	pytest --numprocesses=2 tests/unit
 
 lint: setup
 	ruff check
 	ruff format --check
 	mypy
+	lint-imports --no-cache
 	ansible-lint --offline
 	antsibull-docs lint-collection-docs --plugin-docs --validate-collection-refs self .
 

@@ -37,6 +37,6 @@ additional_build_files:
 additional_build_steps:
   append_final:
     - ARG HELM_URL=https://get.helm.sh
-    - ARG HELM_VERSION=3.19.0
+    - ARG HELM_VERSION=4.2.0
     - COPY _build/helm/install-helm /tmp/install-helm
     - RUN sh /tmp/install-helm "$HELM_URL" "$HELM_VERSION" /usr/local/bin && rm /tmp/install-helm

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: chosen_packages
-short_description: Choose among the entries of node_packages
+short_description: (Internal) Choose among the entries of node_packages
 version_added: 1.0.0
 description:
   - Playbook C(patch_nodes) uses this. It refuses entries without a name, and names without an entry.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.internal
 options:
   _input:
     description: Options of M(gpufleet.tenancy.node_package), each with a C(name).
@@ -21,9 +23,7 @@ options:
     type: raw
 """
 
-EXAMPLES = r"""
-places: "{{ node_packages | gpufleet.tenancy.chosen_packages(names='kernel, agent') }}"
-"""
+EXAMPLES = "# The roles and playbooks call it."
 
 RETURN = r"""
 _value:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: node_marks
-short_description: Add the marks of a node that runs tenants' control planes
+short_description: (Internal) Add the marks of a node that runs tenants' control planes
 version_added: 1.0.0
 description:
   - Role C(vcluster_standalone) uses this for the labels and taints that it gives M(gpufleet.tenancy.cluster_node).
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.internal
 options:
   _input:
     description: The node's own labels.
@@ -29,9 +31,7 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-marks: "{{ {} | gpufleet.tenancy.node_marks(taints=[], runs_control_planes=true, reserved=true) }}"
-"""
+EXAMPLES = "# The roles and playbooks call it."
 
 RETURN = r"""
 _value:

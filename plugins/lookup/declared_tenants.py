@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: declared_tenants
-short_description: Collect what the inventory says of all tenants
+short_description: (Internal) Collect what the inventory says of all tenants
 version_added: 1.0.0
 description:
   - For the modules that see the whole fleet in one call, such as M(gpufleet.tenancy.tenant_upgrade).
@@ -13,17 +13,15 @@ description:
   - Reads the inventory a second time, to learn what a tenant that is not in it would inherit from the group.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.internal
 options:
   settings:
     description: The prefix of a playbook's own variables, to collect those too.
     type: str
 """
 
-EXAMPLES = r"""
-- name: Upgrade every tenant
-  gpufleet.tenancy.tenant_upgrade:
-    inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='upgrade_') }}"
-"""
+EXAMPLES = "# The roles and playbooks call it."
 
 RETURN = r"""
 _raw:

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: host_is_unbuilt
-short_description: Tell whether the site's host cluster has yet to be built
+short_description: (Internal) Tell whether the site's host cluster has yet to be built
 version_added: 1.0.0
 description:
   - True if group C(control_plane) has hosts, and the file that P(gpufleet.tenancy.host_kubeconfig#lookup) names is
     missing. A preview of the site then has no cluster to ask.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.internal
 """
 
-EXAMPLES = r"""
-- name: List the tenants, unless this previews a new site
-  gpufleet.tenancy.tenant_info:
-  when: not (ansible_check_mode and lookup('gpufleet.tenancy.host_is_unbuilt'))
-"""
+EXAMPLES = "# The roles and playbooks call it."
 
 RETURN = r"""
 _raw:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: host_kubeconfig
-short_description: Find the kubeconfig of the site's host cluster
+short_description: (Internal) Find the kubeconfig of the site's host cluster
 version_added: 1.0.0
 description:
   - Returns C(site_kubeconfig) if it is set, or else C(kubeconfigs/host.yaml) if group C(control_plane) has hosts.
@@ -13,13 +13,11 @@ description:
     C(kubeconfigs/host.yaml) is missing and E(K8S_AUTH_HOST) is set, as in a job of AWX.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.internal
 """
 
-EXAMPLES = r"""
-- name: List the tenants of the cluster that site.yml built
-  gpufleet.tenancy.tenant_info:
-    kubeconfig: "{{ lookup('gpufleet.tenancy.host_kubeconfig') or omit }}"
-"""
+EXAMPLES = "# The roles and playbooks call it."
 
 RETURN = r"""
 _raw:

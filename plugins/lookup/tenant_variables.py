@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: tenant_variables
-short_description: Collect a host's tenant variables
+short_description: (Internal) Collect a host's tenant variables
 version_added: 1.0.0
 description:
   - Returns every variable whose name starts with C(tenant_), known or not, for M(gpufleet.tenancy.tenant) to check.
@@ -14,6 +14,8 @@ description:
   - A number that YAML would change, such as V(0123) for a group, is returned as the text that was written.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.internal
 options:
   extra_only:
     description: Return only extra variables, which is how the answers of a survey arrive.
@@ -21,12 +23,7 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Onboard this host as a tenant
-  gpufleet.tenancy.tenant:
-    name: "{{ inventory_hostname }}"
-    variables: "{{ lookup('gpufleet.tenancy.tenant_variables') }}"
-"""
+EXAMPLES = "# The roles and playbooks call it."
 
 RETURN = r"""
 _raw:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: host_cluster_info
-short_description: Tell which cluster a connection leads to
+short_description: (Internal) Tell which cluster a connection leads to
 version_added: 1.1.0
 description:
   - Reads the cluster's ID, which is the UID of its namespace C(kube-system) and the value for C(site_cluster_id).
@@ -13,6 +13,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
 options:
   cluster_id:
@@ -24,11 +25,7 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Stop a play of your own before it changes the wrong cluster
-  gpufleet.tenancy.host_cluster_info:
-    cluster_id: "{{ site_cluster_id }}"
-"""
+EXAMPLES = "# Each playbook calls it."
 
 RETURN = r"""
 server:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: ib_layout
-short_description: Carry out the plan of ib_membership on the fabric manager's host
+short_description: (Internal) Carry out the plan of ib_membership on the fabric manager's host
 version_added: 1.0.0
 description:
   - The half of M(gpufleet.tenancy.ib_membership) that runs on OpenSM's host.
@@ -13,6 +13,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.fabric
   - gpufleet.tenancy.fabric.check
 options:
@@ -26,12 +27,7 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Prove that the ports hold what partitions.conf says
-  gpufleet.tenancy.ib_layout:
-    backend: opensm
-    layout: {wanted: []}
-"""
+EXAMPLES = "# Module ib_membership calls it."
 
 RETURN = r"""
 pkeys:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: ib_membership
-short_description: Keep each node's InfiniBand ports in its owner's partition
+short_description: (Internal) Keep each node's InfiniBand ports in its owner's partition
 version_added: 1.0.0
 description:
   - Stores the nodes' GUIDs in the host cluster, and makes the partitions of tenants and of the pool follow the ledger.
@@ -15,6 +15,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.connection.diff
   - gpufleet.tenancy.fabric
@@ -72,14 +73,7 @@ options:
     type: raw
 """
 
-EXAMPLES = r"""
-- name: Put every node in its owner's partition
-  gpufleet.tenancy.ib_membership:
-    node_guids:
-      gpu-01: ["0x0002c90300a1b2c3", "0x0002c90300a1b2d3"]
-    ufm_url: https://ufm.example.com
-    ufm_token: "{{ vault_ufm_token }}"
-"""
+EXAMPLES = "# Role ib_fabric calls it."
 
 RETURN = r"""#"""
 

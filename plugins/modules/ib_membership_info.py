@@ -5,22 +5,19 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: ib_membership_info
-short_description: Read where the ledger says that InfiniBand ports belong
+short_description: (Internal) Read where the ledger says that InfiniBand ports belong
 version_added: 1.0.0
 description:
   - Reads the stored GUIDs and the ledger from the host cluster. It does not call the fabric's manager.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.fabric.site
 """
 
-EXAMPLES = r"""
-- name: Read who should be in each partition
-  gpufleet.tenancy.ib_membership_info:
-  register: membership
-"""
+EXAMPLES = "# Role ib_fabric calls it."
 
 RETURN = r"""
 node_guids:

@@ -5,23 +5,20 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: machine_info
-short_description: Survey a server before it becomes a node
+short_description: (Internal) Survey a server before it becomes a node
 version_added: 1.0.0
 description:
   - Reads what the preflight checks need, and which cluster the server belongs to. Needs root, and returns no secret.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.internal
 attributes:
   check_mode: {description: Changes nothing in any mode., support: full}
 options: {}
 """
 
-EXAMPLES = r"""
-- name: Survey the server
-  gpufleet.tenancy.machine_info:
-  become: true
-  register: surveyed
-"""
+EXAMPLES = "# Roles private_node and vcluster_standalone call it."
 
 RETURN = r"""
 survey:

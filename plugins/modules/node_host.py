@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: node_host
-short_description: Join a server to a vCluster, or reset it
+short_description: (Internal) Join a server to a vCluster, or reset it
 version_added: 1.0.0
 description:
   - Runs on the server, as root. Fetches the cluster's join script over verified TLS and runs it, unless it is joined.
@@ -14,6 +14,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection.diff
 attributes:
   check_mode: {description: Reports the changes and makes none., support: full}
@@ -57,16 +58,7 @@ options:
     default: 600
 """
 
-EXAMPLES = r"""
-- name: Join the server
-  gpufleet.tenancy.node_host:
-    name: "{{ inventory_hostname }}"
-    cluster: acme
-    join_url: "{{ plan.join_url }}"
-    ca_cert_content: "{{ plan.ca_cert_content }}"
-    token: "{{ token }}"
-  become: true
-"""
+EXAMPLES = "# Role private_node calls it."
 
 RETURN = r""""""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: node_move
-short_description: Move a host node to another tenant or to the pool
+short_description: (Internal) Move a host node to another tenant or to the pool
 version_added: 1.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.move_node), which also has the fabric follow.
@@ -14,6 +14,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.connection.diff
 options:
@@ -34,14 +35,7 @@ options:
     type: dict
 """
 
-EXAMPLES = r"""
-- name: Move a node, at a site without a fabric
-  gpufleet.tenancy.node_move:
-    inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='move_node_') }}"
-  vars:
-    move_node_name: gpu-07
-    move_node_to: acme
-"""
+EXAMPLES = "# Playbook move_node calls it."
 
 RETURN = r"""
 move:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: node_plan_info
-short_description: Decide what a worker needs to join or leave a cluster
+short_description: (Internal) Decide what a worker needs to join or leave a cluster
 version_added: 1.0.0
 description:
   - Compares a server's survey with the cluster, and makes every refusal of the C(private_node) role before any write.
@@ -13,6 +13,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
 options:
   name:
@@ -59,16 +60,7 @@ options:
     default: 60
 """
 
-EXAMPLES = r"""
-- name: Decide whether the server must join
-  gpufleet.tenancy.node_plan_info:
-    kubeconfig: kubeconfigs/acme.yaml
-    cluster: acme
-    name: "{{ inventory_hostname }}"
-    survey: "{{ surveyed.survey }}"
-  delegate_to: localhost
-  register: plan
-"""
+EXAMPLES = "# Role private_node calls it."
 
 RETURN = r"""
 cluster: {description: The cluster's name., returned: success, type: str}

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: node_release
-short_description: Release a held node or machine
+short_description: (Internal) Release a held node or machine
 version_added: 1.1.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.release_node), which also has the fabric follow.
@@ -14,6 +14,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.connection.diff
 options:
@@ -38,13 +39,7 @@ options:
     type: dict
 """
 
-EXAMPLES = r"""
-- name: Release a node, at a site without a fabric
-  gpufleet.tenancy.node_release:
-    inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='release_node_') }}"
-  vars:
-    release_node_name: gpu-07
-"""
+EXAMPLES = "# Playbook release_node calls it."
 
 RETURN = r"""
 summary:

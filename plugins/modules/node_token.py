@@ -5,13 +5,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: node_token
-short_description: Create or revoke a token with which a node joins a vCluster
+short_description: (Internal) Create or revoke a token with which a node joins a vCluster
 version_added: 1.0.0
 description:
   - Writes the Secret that C(vcluster token create) would. The caller makes up the token, so no result holds it.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.connection.diff
 options:
@@ -35,12 +36,7 @@ options:
     default: 900
 """
 
-EXAMPLES = r"""
-- name: Let a worker join for ten minutes
-  gpufleet.tenancy.node_token:
-    token: "{{ token }}"
-    ttl: 600
-"""
+EXAMPLES = "# Roles private_node and vcluster_standalone call it."
 
 RETURN = r"""
 join_url: {description: The address that takes the token., returned: when O(state=present), type: str}

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: site_install
-short_description: Do the work of a role that installs a part of the site
+short_description: (Internal) Do the work of a role that installs a part of the site
 version_added: 1.1.0
 description:
   - Checks the role's variables and the cluster, runs the role's Stacks, and waits until the part works.
@@ -13,6 +13,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.connection.diff
   - gpufleet.tenancy.connection.helm
@@ -32,8 +33,7 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-"""
+EXAMPLES = "# Each role that installs a part calls it."
 
 RETURN = r"""
 healthy:

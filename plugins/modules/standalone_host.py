@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: standalone_host
-short_description: Install, reconfigure or reset a control-plane node of vCluster Standalone
+short_description: (Internal) Install, reconfigure or reset a control-plane node of vCluster Standalone
 version_added: 1.0.0
 description:
   - Runs on the server, as root, and carries out its part of M(gpufleet.tenancy.standalone_plan_info).
@@ -13,6 +13,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection.diff
 attributes:
   check_mode: {description: Reports the changes and makes none., support: full}
@@ -51,14 +52,7 @@ options:
     default: 600
 """
 
-EXAMPLES = r"""
-- name: Install the first node
-  gpufleet.tenancy.standalone_host:
-    node: "{{ plan.node }}"
-    state: "{{ item }}"
-  loop: [prepared, present]
-  become: true
-"""
+EXAMPLES = "# Role vcluster_standalone calls it."
 
 RETURN = r""""""
 

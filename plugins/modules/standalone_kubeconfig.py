@@ -5,13 +5,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: standalone_kubeconfig
-short_description: Save the kubeconfig of vCluster Standalone with a reachable address
+short_description: (Internal) Save the kubeconfig of vCluster Standalone with a reachable address
 version_added: 1.0.0
 description:
   - Writes the file with mode 0600, once it has been seen to work. Never replaces or removes another cluster's file.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection.diff
 attributes:
   check_mode: {description: Reports the changes and makes none., support: full}
@@ -37,15 +38,7 @@ options:
     type: str
 """
 
-EXAMPLES = r"""
-- name: Save the kubeconfig
-  gpufleet.tenancy.standalone_kubeconfig:
-    name: site
-    path: kubeconfigs/host.yaml
-    endpoint: api.example.com:8443
-    content: "{{ slurped.content | b64decode }}"
-  delegate_to: localhost
-"""
+EXAMPLES = "# Role vcluster_standalone calls it."
 
 RETURN = r""""""
 

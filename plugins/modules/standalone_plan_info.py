@@ -5,13 +5,15 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: standalone_plan_info
-short_description: Decide what each control-plane node of vCluster Standalone needs
+short_description: (Internal) Decide what each control-plane node of vCluster Standalone needs
 version_added: 1.0.0
 description:
   - Checks the settings and surveys of the C(vcluster_standalone) role, and makes its refusals before any write.
   - The options follow that role's variables. The result holds all of O(config), so set C(no_log) if that has secrets.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.tenancy.internal
 attributes:
   check_mode: {description: Changes nothing in any mode., support: full}
 options:
@@ -69,23 +71,7 @@ options:
       project: {description: The project that the cluster joins., type: str, default: default}
 """
 
-EXAMPLES = r"""
-- name: Plan a cluster of one node
-  gpufleet.tenancy.standalone_plan_info:
-    name: site
-    machine: cpu-01
-    machines:
-      cpu-01: {address: 192.0.2.11, survey: "{{ surveyed.survey }}"}
-    kubeconfig_path: kubeconfigs/host.yaml
-    version: 0.36.1
-    kubernetes_version: v1.35.0
-    pod_cidr: 10.244.0.0/16
-    service_cidr: 10.96.0.0/12
-    installer: {src: install-standalone.sh, sha256: "{{ installer_sha256 }}"}
-    binary: {src: vcluster-linux-amd64-standalone, sha256: "{{ binary_sha256 }}"}
-  delegate_to: localhost
-  register: plan
-"""
+EXAMPLES = "# Role vcluster_standalone calls it."
 
 RETURN = r"""
 order: {description: The order in which the nodes take their turns., returned: when O(state=present), type: list}

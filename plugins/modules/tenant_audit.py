@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: tenant_audit
-short_description: Show that inventory, ledger, clusters, queues, nodes and fabric agree
+short_description: (Internal) Show that inventory, ledger, clusters, queues, nodes and fabric agree
 version_added: 1.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.audit).
@@ -18,6 +18,7 @@ author:
 requirements:
   - cryptography
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
 options:
   inventory:
@@ -55,15 +56,7 @@ options:
     type: dict
 """
 
-EXAMPLES = r"""
-- name: Audit every tenant
-  gpufleet.tenancy.tenant_audit:
-    inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='audit_') }}"
-  vars:
-    audit_fail_on: medium
-  register: result
-  failed_when: not result.audit.passed
-"""
+EXAMPLES = "# Playbook audit calls it."
 
 RETURN = r"""
 summary:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: tenant_upgrade
-short_description: Upgrade tenants' clusters, a canary first and then in growing batches
+short_description: (Internal) Upgrade tenants' clusters, a canary first and then in growing batches
 version_added: 1.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.upgrade_tenants).
@@ -18,6 +18,7 @@ description:
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
+  - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.connection.diff
 options:
@@ -33,14 +34,7 @@ options:
     elements: str
 """
 
-EXAMPLES = r"""
-- name: Upgrade every tenant, each after a snapshot to S3
-  gpufleet.tenancy.tenant_upgrade:
-    inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='upgrade_') }}"
-  vars:
-    upgrade_canaries: [sandbox]
-    upgrade_snapshot_url: s3://backups/tenants
-"""
+EXAMPLES = "# Playbook upgrade_tenants calls it."
 
 RETURN = r"""
 summary:

@@ -15,6 +15,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.upgrade.se
 
 ROOT = Path(__file__).parents[2]
 SNAPSHOT = Path(__file__).with_name("interface.txt")
+INTERNAL = "gpufleet.tenancy.internal"
 
 
 def constant(path, name):
@@ -65,11 +66,17 @@ def lines():
     for kind in ("modules", "lookup", "filter"):
         for path in ROOT.glob(f"plugins/{kind}/*.py"):
             plugin, documentation = f"{kind.removesuffix('s')} {path.stem}", constant(path, "DOCUMENTATION")
+            if INTERNAL in documentation.get("extends_documentation_fragment", ()):
+                continue
             yield plugin
             for fragment in documentation.get("extends_documentation_fragment", ()):
                 yield f"{plugin} takes {fragment.removeprefix('gpufleet.tenancy.')}"
             yield from option_lines(f"{plugin} ", documentation.get("options") or {})
             yield from return_lines(f"{plugin} returns ", constant(path, "RETURN"))
+    # The playbooks publish these results of internal modules to later jobs.
+    for name in ("audit", "upgrade"):
+        result = constant(ROOT / f"plugins/modules/tenant_{name}.py", "RETURN")[name]
+        yield from return_lines("artifact gpufleet_", {name: result})
     for path in ROOT.glob("roles/*/meta/argument_specs.yml"):
         for entry, spec in yaml.safe_load(path.read_text())["argument_specs"].items():
             yield from option_lines(f"role {path.parts[-3]}/{entry} ", spec.get("options") or {})

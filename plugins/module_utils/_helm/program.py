@@ -153,7 +153,7 @@ class Helm:
             raise Failure(
                 f"cannot find {self._binary}",
                 "install Helm or set helm_binary. To install: curl -fsSL "
-                "https://raw.githubusercontent.com/helm/helm/main/scripts/get-helm-3 | bash",
+                "https://raw.githubusercontent.com/helm/helm/main/scripts/get-helm-4 | bash",
             )
         return Path(program).absolute()
 
@@ -167,7 +167,7 @@ class Helm:
         digest = files.digest if chart.path else NO_DIGEST
         arguments = ["upgrade", name, str(files.path), "--install", "--values=-", "--reset-values", *flags]
         arguments += [f"--labels={DIGEST_LABEL}={digest}"]
-        # Helm 3's three-way merge, so that both repair drift alike and either can upgrade the other's release.
+        # Server-side apply refuses charts that Helm 3 installed, for a repeated env name or an unknown field.
         arguments += ["--server-side=false"] if self.major_version >= 4 else []
         return self._on_cluster(arguments, namespace, f"cannot install {name}", deadline, to_quoted_yaml(values))
 

@@ -68,3 +68,9 @@ def test_examples_are_accepted(page):
         for name in (key for key in data if str(key).startswith("gpufleet.tenancy.")):
             module = f"ansible_collections.gpufleet.tenancy.plugins.modules.{name.rpartition('.')[2]}"
             assert set(data[name] or {}) <= set(importlib.import_module(module).OPERATION.options)
+
+
+def test_the_readme_lists_exactly_the_public_modules():
+    section = (ROOT / "README.md").read_text().partition("## Modules")[2].partition("\n## ")[0]
+    listed = set(re.findall(r"`(\w+)`", "".join(line for line in section.splitlines() if line.startswith("|"))))
+    assert listed == {line.split()[1] for line in promised() if line.startswith("module ")}

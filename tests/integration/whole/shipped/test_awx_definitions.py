@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -19,6 +18,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.variables i
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.runai.options import with_environment
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.variables import PREFIX, SETTINGS
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.layers import SPEC
+from lab.layout import TOOLS
 from tests.support.awx import DEFINITIONS, inject, questions
 from tests.support.running import ROOT, call
 
@@ -39,19 +39,20 @@ def test_the_image_gets_the_libraries_that_the_collection_lists(build_context, i
 
 def test_the_image_gets_helm_only_if_its_checksum_matches(lab_environment, build_context, tmp_path):
     [recipe] = [path.read_text() for path in build_context.glob("*file")]
+    assert "ARG HELM_VERSION=4.2.0" in recipe
     assert "COPY _build/helm/install-helm /tmp/install-helm\nRUN sh /tmp/install-helm" in recipe
     system = "linux-" + {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
-    release = tmp_path / f"helm-v3.19.0-{system}.tar.gz"
+    release = tmp_path / f"helm-v4.2.0-{system}.tar.gz"
     with tarfile.open(release, "w:gz", compresslevel=0, dereference=True) as archive:
-        archive.add(shutil.which("helm"), f"{system}/helm")
+        archive.add(TOOLS / "helm4/bin/helm", f"{system}/helm")
     checksum = tmp_path / f"{release.name}.sha256sum"
-    install = ["sh", build_context / "_build/helm/install-helm", tmp_path.as_uri(), "3.19.0", tmp_path]
+    install = ["sh", build_context / "_build/helm/install-helm", tmp_path.as_uri(), "4.2.0", tmp_path]
 
     checksum.write_text(f"{'0' * 64}  {release.name}\n")
     assert b"FAILED" in subprocess.run(install, capture_output=True, check=False).stdout
     assert not (tmp_path / "helm").exists()
     checksum.write_text(f"{hashlib.sha256(release.read_bytes()).hexdigest()}  {release.name}\n")
-    assert "v3.19.0" in call(*install)
+    assert "v4.2.0" in call(*install)
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
