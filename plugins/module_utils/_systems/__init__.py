@@ -1,1 +1,1 @@
-"""Internal: what we know of each outside system, one folder for each."""
+"""Internal: the code for each external system, in one folder per system."""

@@ -1,4 +1,4 @@
-"""Internal: whether the GPUs work. A ClusterPolicy's `ready` also holds without any, and outlasts a change."""
+"""Internal: check that the GPUs work. A ClusterPolicy can be `ready` with no GPU, or before a change is applied."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Observed:
         return [node for node in self.gpu_nodes if labels_of(node).get(_UPGRADE_SKIP) == "true"]
 
     def daemon_sets_of(self, operand: str) -> list[Object]:
-        """Precompiled drivers have one for each kernel."""
+        """Return an operand's DaemonSets. Precompiled drivers have one for each kernel."""
         return [each for each in self.daemon_sets if name_of(each).startswith(_OPERANDS[operand])]
 
 
@@ -93,12 +93,12 @@ def problems(seen: Observed, min_gpu_nodes: int) -> list[str]:
 
 
 def mig_manager_pending(kube: Kube) -> str | None:
-    """A manager that still has the old layouts would fail on a new one."""
+    """Return why the MIG manager is not up to date, or None. With the old layouts it would fail on a new one."""
     return "; ".join(_operand_problems(observe(kube), "migManager")) or None
 
 
 def concerns(seen: Observed) -> Iterator[str]:
-    """What does not fail a run, but is not as it was asked for."""
+    """Yield warnings about what differs from the request but does not fail the run."""
     if idle := [name_of(node) for node in seen.gpu_nodes if name_of(node) not in seen.offers]:
         yield f"GPU nodes {listed(idle)} offer no GPU; check their taints and their pods in {seen.namespace}."
     if any(map(_outdated, seen.daemon_sets_of("driver"))):
@@ -132,7 +132,7 @@ def _operand_problems(seen: Observed, operand: str) -> Iterator[str]:
 
 
 def _not_yet_applied(daemon_set: Object, spec: Object, tolerations: list[Object]) -> str | None:
-    """In place of the observedGeneration that the operator does not write."""
+    """Return the setting that the DaemonSet still lacks, or None. The operator writes no observedGeneration."""
     pod, version = dig(daemon_set, "spec.template.spec", {}), str(spec.get("version", ""))
     if spec.get("repository") and spec.get("image") and version:
         image = f"{spec['repository']}/{spec['image']}{'@' if version.startswith('sha256:') else ':'}{version}"

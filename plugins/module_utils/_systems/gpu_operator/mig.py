@@ -25,7 +25,7 @@ OWN_LAYOUTS = "mig-layouts-"
 
 
 def offered(node: Object) -> dict[str, int]:
-    """A resource that a node once offered stays listed, at zero."""
+    """Return a node's allocatable GPUs and MIG slices, without former ones, which stay listed at zero."""
     counts = {name: as_quantity(count) for name, count in dig(node, "status.allocatable", {}).items()}
     return {name: int(count) for name, count in counts.items() if count and name.startswith((GPU, _SLICE))}
 
@@ -43,7 +43,7 @@ def check_layouts(kube: Kube, layouts: Mapping[str, str]) -> None:
 
 
 def check_definitions(kube: Kube, policy: Object | None, definitions: Object) -> None:
-    """Editing or dropping a layout changes the nodes that have it."""
+    """Refuse to edit or drop a layout that a node with GPU pods has, since that would reconfigure the node."""
     name = dig(policy, "spec.migManager.config.name", "")
     if not name or not (definitions or name.startswith(OWN_LAYOUTS)):
         return
@@ -57,11 +57,11 @@ def check_definitions(kube: Kube, policy: Object | None, definitions: Object) ->
 
 
 def ensure_layouts(kube: Kube, run: Run, layouts: Mapping[str, str]) -> list[str]:
-    """Ask for each node's layout, and return the nodes that get another."""
+    """Label each node with its requested layout, and return the nodes whose layout changes."""
 
     def plan(name: str, node: Object) -> Patch:
         _check_can_change(kube, name, node, layouts[name])
-        # The last change's `success` would linger, and pass for this one's.
+        # Clear the state, or the previous change's `success` would be mistaken for this one's.
         return Patch(_layout_of(node), layouts[name], {"metadata": {"labels": {LAYOUT: layouts[name], STATE: None}}})
 
     subjects = {name: Subject("MIG layout", name, f"MIG layout of node {name}") for name in layouts}

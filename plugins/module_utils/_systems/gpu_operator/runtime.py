@@ -27,7 +27,7 @@ _FIRST_SAFE_OPERATOR = (25, 10)
 
 
 def check_values(kube: Kube, values: Object, version: str) -> None:
-    """Refuse Helm values that would void the quota."""
+    """Refuse Helm values that would let containers bypass the GPU quota."""
     if fault := _fault(kube, values, version):
         raise Failure(
             f"with these variables {fault[0]}, {EFFECT}",
@@ -41,7 +41,7 @@ def check_live_policy(kube: Kube) -> None:
 
 
 def live_fault(kube: Kube) -> tuple[str, str] | None:
-    """Return the cause and the fix if the cluster's own ClusterPolicy voids the quota."""
+    """Return the cause and the fix if the cluster's own ClusterPolicy lets containers bypass the GPU quota."""
     policy = active_policy(kube)
     fault = policy and _fault(kube, policy.get("spec", {}), labels_of(policy).get("app.kubernetes.io/version", ""))
     if not policy or not fault:
@@ -55,7 +55,7 @@ def manages_toolkit(spec: Object) -> bool:
 
 
 def _fault(kube: Kube, spec: Object, version: str) -> tuple[str, str] | None:
-    """Return the cause and the fix. Helm values and a ClusterPolicy's spec have the same paths."""
+    """Return the cause and fix of a quota bypass, or None. Helm values and a ClusterPolicy spec share their paths."""
     if not manages_toolkit(spec):
         return None
     given = {str(dig(each, "name")): str(dig(each, "value", "")) for each in _entries(dig(spec, "toolkit.env"))}
@@ -90,7 +90,7 @@ def _entries(env: object) -> list[object]:
 
 
 def _is_old(version: str) -> bool:
-    """Say whether the operator leaves NVIDIA's the default runtime even with CDI."""
+    """Say whether this operator version keeps NVIDIA's runtime as the default even with CDI."""
     found = re.match(r"v?(\d+)\.(\d+)\.", version)
     return found is not None and (int(found[1]), int(found[2])) < _FIRST_SAFE_OPERATOR
 

@@ -1,4 +1,4 @@
-"""Internal: judge a fabric by its manager's files, by the running manager, and by its ports. No key is shown."""
+"""Internal: audit a fabric's configuration files, its running manager and its ports. No key is shown."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def _audit_ufm(findings: Findings, ufm: Ufm) -> None:
 
 
 def _audit_opensm(findings: Findings, opensm: OpenSM) -> bool:
-    """Whether OpenSM can load its partitions."""
+    """Audit the default partition and the ports' PKey tables, and return whether OpenSM can load its partitions."""
     opensm.ports()
     try:
         opensm.check_file_is_not_lost()
@@ -104,7 +104,7 @@ def _audit_partitions(
     findings: Findings, manager: Manager, expected: Mapping[int, list[int]] | None, shared: Collection[int]
 ) -> None:
     partitions, ports = manager.partitions(), manager.ports().keys()
-    homes = _homes(partitions, ports, shared)
+    homes = _pkeys_by_port(partitions, ports, shared)
     bridges = [f"{format_guid(guid)} is in {' and '.join(pkeys)}" for guid, pkeys in homes.items() if len(pkeys) > 1]
     evidence = f"Port {listed(bridges)}." if bridges else f"Each of {len(homes)} ports is in one, shared ones aside."
     findings.judge("one_partition", not bridges, evidence, f"{_RERUN} Declare any partition that is shared on purpose.")
@@ -123,9 +123,9 @@ def _audit_partitions(
 
 
 def _placement(manager: Manager, expected: Mapping[int, list[int]], shared: Collection[int]) -> Object:
-    """Port by port, for the fleet's audit to say whose it is."""
+    """Return the misplaced ports and unowned partitions, so that the fleet's audit can name each port's owner."""
     partitions, ports = manager.partitions(), manager.ports().keys()
-    homes = _homes(partitions, ports, shared)
+    homes = _pkeys_by_port(partitions, ports, shared)
     wanted = {guid: hex(pkey) for pkey, guids in expected.items() for guid in guids}
     ours = set(map(hex, expected))
 
@@ -144,7 +144,7 @@ def _placement(manager: Manager, expected: Mapping[int, list[int]], shared: Coll
     }
 
 
-def _homes(partitions: Partitions, ports: Collection[int], shared: Collection[int]) -> dict[int, list[str]]:
+def _pkeys_by_port(partitions: Partitions, ports: Collection[int], shared: Collection[int]) -> dict[int, list[str]]:
     homes: dict[int, list[str]] = {}
     for pkey, partition in partitions.items():
         for guid in () if pkey in shared else {*partition.members, *partition.holds(ports if partition.groups else ())}:

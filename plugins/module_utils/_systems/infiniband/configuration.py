@@ -23,11 +23,11 @@ _SEED = ("global_m_key_seed", "SubnetManager")
 class Record:
     profile: str = ""
     earlier_profile: str = ""
-    """The one in the backup."""
+    """The profile of the backed-up files."""
     outdated: list[str] | None = None
     """The processes that were running when the files last changed."""
     keys: dict[str, int] = field(default_factory=dict)
-    """Ports may hold a key that the files have lost, so the same one is put back."""
+    """The keys that we set. Ports may still hold a key that the files have lost, so the same one is put back."""
 
 
 class Configuration:
@@ -53,7 +53,7 @@ class Configuration:
         return self.files[setting.file].get(setting.name, setting.section) if setting.file in self.files else None
 
     def has(self, setting: Setting, wanted: str) -> bool:
-        """True also where there is nothing that we could set."""
+        """Say whether a setting has the wanted value. Also true where there is nothing that we could set."""
         value = self.get(setting)
         if setting.file not in self.files or (value is None and setting.file == GV and not setting.section):
             return True
@@ -66,7 +66,7 @@ class Configuration:
             self.files[setting.file].set(setting.name, wanted, setting.section)
 
     def key(self, key: Key) -> int | None:
-        """None for a stock key, and for a line that the manager cannot read."""
+        """Return a key's value, or None for a stock key or a line that the manager cannot read."""
         # UFM copies the seed over the M_Key when it starts.
         seed = number(self.files[GV].get(*_SEED)) if self.is_ufm and key.name == "m_key" else None
         value = seed or number(self.files[SM].get(key.name))
@@ -84,7 +84,7 @@ class Configuration:
         return self.is_ufm and key.name == "sa_key" and (self.files[GV].get("randomize_sa_key") or "").lower() == "true"
 
     def allowed_sms(self) -> list[int]:
-        """Empty also for a malformed list, which turns the check off."""
+        """Return the allowed subnet managers' GUIDs. A malformed list turns the check off, so it gives none."""
         typed = self.files[SM].get("allowed_sm_guids") or ""
         well_formed = re.fullmatch(r"0x[0-9a-fA-F]{1,16}(,0x[0-9a-fA-F]{1,16})*", typed)
         return sorted({int(guid, 16) for guid in typed.split(",")} - {0}) if well_formed else []

@@ -1,4 +1,4 @@
-"""Internal: the documented settings behind each profile. That UFM's own profiles set just these is not published."""
+"""Internal: the documented settings behind each profile. Whether UFM's profiles set just these is unpublished."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ class Setting:
     name: str
     hardened: str
     weak: str | None = None
-    """What a weaker profile goes back to. None leaves it."""
+    """The value that a weaker profile restores. None leaves the setting as it is."""
     file: str = SM
     section: str = ""
-    """In gv.cfg. Where the section is not documented, only a line that exists is changed."""
+    """The section in gv.cfg. Where it is not documented, only an existing line is changed."""
     is_stock: bool = False
-    """Hardened without a line."""
+    """Whether the default is already hardened, so that no line is needed."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Control:
     settings: tuple[Setting, ...] = ()
     key: Key | None = None
     upstream: bool = False
-    """OpenSM has it, and not only NVIDIA's subnet manager."""
+    """Whether plain OpenSM supports it, and not only NVIDIA's subnet manager."""
     locks_ports: bool = False
-    """Only clearing the keys undoes it."""
+    """Whether it locks the ports, so that only clearing the keys undoes it."""
 
 
 def _class_key(name: str, title: str, *more: Setting) -> Control:

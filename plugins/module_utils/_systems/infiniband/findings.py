@@ -19,7 +19,7 @@ class Findings:
         self._verdicts: dict[str, tuple[str, str, str]] = {}
 
     def add(self, name: str, status: str, evidence: str, fix: str = "") -> None:
-        """Where sources disagree, a failure stands."""
+        """Record a verdict on a control. Where sources disagree, a failure wins."""
         earlier = self._verdicts.get(name, (NOT_CHECKED,))
         if name in _BY_NAME and _PRECEDENCE.index(status) >= _PRECEDENCE.index(earlier[0]):
             self._verdicts[name] = (status, evidence, fix)
@@ -28,7 +28,7 @@ class Findings:
         self.add(name, PASS if passed else FAIL, evidence, fix)
 
     def judge_running(self, name: str, passed: bool, evidence: str) -> None:
-        """Where the files are right, applying the profile again would change nothing, and ask for no restart."""
+        """Judge the running manager. If the files pass, advise a restart, since reapplying would change nothing."""
         is_in_files = self._verdicts.get(name, (NOT_CHECKED,))[0] == PASS
         self.judge(name, passed, evidence, "The files are right; restart the manager." if is_in_files else "")
 

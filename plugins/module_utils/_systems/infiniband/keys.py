@@ -14,7 +14,7 @@ from .ufm.manager import Ufm
 
 _SECRETS = ("m_key", "sm_key", "sa_key")
 NEEDED = (*_SECRETS, "m_key_protection", "m_key_per_port")
-"""The controls that keep such a host in its partition."""
+"""The controls that keep a host in its partition even if its root user is hostile."""
 
 
 def check_keys(params: Object, manager: Manager) -> None:

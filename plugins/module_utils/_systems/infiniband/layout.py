@@ -1,4 +1,4 @@
-"""Internal: from the partitions that are wanted to the changes that give them. Every refusal precedes every write."""
+"""Internal: plan and apply the changes that give the wanted partitions. All checks run before the first write."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ class Wanted:
     ip_over_ib: bool | None = None
     qos: dict[str, float] = field(default_factory=dict)
     may_be_down: list[int] = field(default_factory=list)
-    """Ports that are left out without a word if they are not on the fabric."""
+    """Ports that are silently left out if they are not on the fabric."""
     rivals: list[int] = field(default_factory=list)
     """The ports of other tenants' nodes. A new partition that has one is theirs, whatever the ledger has lost."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Plain data, since it may travel to the manager's host."""
+    """The requested state of a fabric's partitions. It is plain data, since it may be sent to the manager's host."""
 
     wanted: list[Wanted]
     take_from: list[int] = field(default_factory=list)
@@ -52,9 +52,9 @@ class Layout:
     isolated: list[int] = field(default_factory=list)
     """Ports that must be limited members of the default partition."""
     needs_keys: bool = False
-    """Somebody who is not trusted will be root behind these ports."""
+    """Whether management keys are required, because an untrusted user will be root behind these ports."""
     trial: bool = False
-    """Only look for refusals."""
+    """Run the checks only, and write nothing."""
 
     @classmethod
     def from_data(cls, data: Object) -> Layout:

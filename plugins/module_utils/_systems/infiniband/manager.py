@@ -1,4 +1,4 @@
-"""Internal: the options that name a fabric's manager, and the way to it."""
+"""Internal: the options that name a fabric's manager, and the connection to it."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def wait_for_manager(params: Object, run: Run) -> None:
 def apply_layout(
     params: Object, layout: Layout, run: Run, before_write: Callable[[], None] = lambda: None
 ) -> list[int]:
-    """The PKeys that the fabric has afterwards."""
+    """Apply a layout through the manager, and return the PKeys that the fabric has afterwards."""
     with open_manager(params, run, before_write) as manager:
         if layout.needs_keys:
             check_keys(params, manager)

@@ -21,7 +21,7 @@ _SHOWN = [setting for control in (*SETTABLE, STATIC_TOPOLOGY) for setting in con
 
 
 def apply_profile(config: Configuration, run: Run, params: Object) -> bool:
-    """Whether the files have changed in a way that needs a restart."""
+    """Write a profile to the manager's files, and return whether they changed in a way that needs a restart."""
     level, recorded = PROFILES.index(params["profile"]), copy.deepcopy(config.record)
     opensm = None if config.is_ufm else OpenSM(config.folder, params, run)
     current = _current_level(config, opensm)
@@ -73,7 +73,7 @@ def restore_backup(config: Configuration, run: Run) -> bool:
 
 
 def _write(config: Configuration, texts: dict[str, str], *, earlier_profile: str) -> None:
-    """The record goes first, so that a run that is killed loses neither a key nor the need to restart."""
+    """Write the record and then the files, so that a killed run loses neither a key nor the need to restart."""
     if texts and not config.restart_required:
         # While a restart is due, the backup stays what the manager is known to run with.
         config.record.earlier_profile = earlier_profile
@@ -175,7 +175,7 @@ def _set_topology(config: Configuration, wanted: bool | None) -> None:
 
 
 def _view(config: Configuration) -> dict[str, Object]:
-    """The settings that profiles change. Keys are numbers, and all else is text."""
+    """Return the settings that profiles change, by file. Keys are numbers, and all else is text."""
     view: dict[str, Object] = {GV: {}, SM: {"allowed_sm_guids": config.files[SM].get("allowed_sm_guids")}}
     for setting in _SHOWN:
         view[setting.file][setting.name] = config.get(setting)

@@ -1,4 +1,4 @@
-"""Internal: from ib_partition's options to a layout."""
+"""Internal: turn ib_partition's options into a layout."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def partition_layout(params: Object, manager: Manager) -> Layout:
 
 def _guids(params: Object, manager: Manager, pkey: int) -> list[int]:
     guids, hosts = parse_guids("guids", params["guids"]), [str(name).strip() for name in items(params["hosts"])]
-    # An empty list is more often a look-up that failed than a wish.
+    # An empty list is more often a failed look-up than intended.
     if not guids and not hosts:
         raise Failure("a partition without ports does not last", "give guids or hosts, or use state: absent.")
     if not hosts:

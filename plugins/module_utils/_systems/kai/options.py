@@ -1,4 +1,4 @@
-"""Internal: from the options of the kai_queue module to a request."""
+"""Internal: turn the options of the kai_queue module into a request."""
 
 from __future__ import annotations
 

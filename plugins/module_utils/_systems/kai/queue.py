@@ -19,7 +19,7 @@ POD_GROUP = Kind("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups")
 
 @dataclass(frozen=True)
 class QueueRequest:
-    """What a queue should say. What is left out keeps its value, and None removes a field or label."""
+    """The requested settings of a queue. What is left out keeps its value, and None removes a field or label."""
 
     name: str
     fields: Mapping[str, object] = field(default_factory=dict)
@@ -68,7 +68,7 @@ def write_queue(kube: Kube, run: Run, request: QueueRequest, live: Object | None
 
 
 def remove_queue(kube: Kube, run: Run, name: str, *, leaving: str = "") -> None:
-    """Workloads in the namespace that is `leaving` go before the queue does, and so do not count."""
+    """Delete a queue that has no children or workloads. Those in namespace `leaving` go first, so do not count."""
     live = kube.get(QUEUE, name)
     if live is None:
         return
@@ -81,7 +81,7 @@ def remove_queue(kube: Kube, run: Run, name: str, *, leaving: str = "") -> None:
 
 
 def children_of(kube: Kube, name: str) -> list[str]:
-    """Read from the children themselves, since a queue's status lags."""
+    """Return the names of a queue's children, read from the children themselves, since its status lags."""
     return [name_of(queue) for queue in kube.find(QUEUE) if dig(queue, "spec.parentQueue") == name]
 
 
@@ -99,7 +99,7 @@ def check_can_have_children(kube: Kube, name: str) -> None:
 
 
 def describe_queue(queue: Object) -> Object:
-    """A queue as the modules return it, in KAI's units."""
+    """Describe a queue as the modules return it, in KAI's units."""
     shares = {
         resource: {
             "quota": dig(queue, f"spec.resources.{resource}.quota", 0),

@@ -1,4 +1,4 @@
-"""Internal: a queue's nine numbers, from Kubernetes quantities to KAI's units."""
+"""Internal: convert a queue's GPU, CPU and memory quotas, limits and weights to KAI's units."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _LARGEST = 10**12
 
 
 def amount(what: str, resource: str, value: object, *, may_be_unlimited: bool = True) -> float:
-    """A quantity, or the word unlimited, in KAI's unit for the resource."""
+    """Convert a quantity, or the word unlimited, to KAI's unit for the resource."""
     if may_be_unlimited and str(value).strip().lower() == "unlimited":
         return UNLIMITED
     quantity = as_quantity(value)
@@ -49,12 +49,12 @@ def weight(what: str, value: object) -> float:
 
 
 def plain(number: Decimal) -> float:
-    """Whole numbers stay whole in JSON and in messages."""
+    """Convert a Decimal to an int or a float, so that whole numbers stay whole in JSON and in messages."""
     return int(number) if number == number.to_integral_value() else float(number)
 
 
 def parse_share(what: str, resource: str, given: Mapping[str, Any]) -> dict[str, float]:
-    """KAI's fields for the quota, limit and weight that were given."""
+    """Return KAI's fields for the quota, limit and weight that were given."""
     return {
         field: weight(f"{what}.{key}", given[key]) if key == "weight" else amount(f"{what}.{key}", resource, given[key])
         for key, field in _FIELDS.items()
@@ -63,7 +63,7 @@ def parse_share(what: str, resource: str, given: Mapping[str, Any]) -> dict[str,
 
 
 def complete_shares(given: Object, live: Object | None) -> Object:
-    """All nine numbers, since KAI reads a missing limit as zero. Those not given keep their live values."""
+    """Fill in each quota, limit and weight from the live queue or defaults: KAI reads a missing limit as zero."""
     shares = {}
     for resource in RESOURCES:
         share = given.get(resource, {})

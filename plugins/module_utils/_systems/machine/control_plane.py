@@ -36,7 +36,7 @@ class Node:
 
     @property
     def settings(self) -> dict[Path, str]:
-        """The files that the service reads when it starts; empty for one that must not exist."""
+        """The files that the service reads when it starts, with their text. Empty text means it must not exist."""
         platform = self.platform
         variables = {"HOST": platform.get("host"), "PROJECT_NAME": platform.get("project"), "INSTANCE_NAME": self.name}
         lines = ["[Service]", f"EnvironmentFile=-{_PLATFORM_KEY}"]
@@ -54,14 +54,14 @@ class Node:
 
 
 def ensure_prepared(run: Run, node: Node, download_ca_cert: str, deadline: Deadline) -> None:
-    """What all nodes can do at once, before any is installed."""
+    """Download the artifacts and prepare the node. All nodes can do this at once, before any is installed."""
     for artifact in node.artifacts:
         web.ensure_verified(
             run, Path(artifact["path"]), artifact["url"], artifact["sha256"], download_ca_cert, deadline
         )
     system.ensure_sysctls(run)
     if node.step == "keep":
-        # All together, since one node alone has no quorum and would never get ready.
+        # Start all nodes together, since one node alone has no quorum and would never get ready.
         system.ensure_running(run, UNIT)
 
 
@@ -80,7 +80,7 @@ def ensure_installed(run: Run, node: Node, join_url: str, token: str, deadline: 
         files.write_record(**{**record, "upgrading_to": after})
     else:
         files.write_record(role="control-plane", cluster=node.name)
-    # Without its file, an installed service loops.
+    # An installed service restarts in a loop without its configuration file.
     _write(node.settings)
     if files.VCLUSTER_UNIT.exists():
         system.systemctl("stop", UNIT)
@@ -188,7 +188,7 @@ def _restart_with(run: Run, settings: dict[Path, str], deadline: Deadline) -> No
 
 
 def _wait_until_ready(run: Run, deadline: Deadline, *, as_node: bool = False) -> None:
-    """The service joins its own kubelet after its API answers, and may need the token until then."""
+    """Wait for the API and, with `as_node`, for the kubelet, which joins later and may need the token until then."""
     restarts_before = int(system.unit_state(UNIT)["NRestarts"])
 
     def missing() -> str | None:
@@ -204,7 +204,7 @@ def _wait_until_ready(run: Run, deadline: Deadline, *, as_node: bool = False) ->
 
 
 def _wait_for_peers(run: Run, node: Node, deadline: Deadline) -> None:
-    """Stopping a working node while another is down would cost the quorum."""
+    """Wait for the other nodes if this one works: stopping it while another is down would cost the quorum."""
     if web.api_fault("localhost") is None:
         advice = "This node was not touched. Repair the other one and run again."
         wait = Wait(run, "the other control-plane nodes", deadline, lambda: advice)

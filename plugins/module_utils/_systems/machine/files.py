@@ -35,7 +35,7 @@ VCLUSTER_JOIN_SCRIPT = Path("/var/lib/vcluster/node/join.sh")
 
 
 def read(path: Path) -> str:
-    """Empty if there is no such file."""
+    """Return a file's text, or an empty string if there is no such file."""
     try:
         return path.read_text(encoding="utf-8", errors="replace")
     except FileNotFoundError:
@@ -57,7 +57,7 @@ def write_record(**record: object) -> None:
 
 
 def forget() -> None:
-    # First, since a record without the scripts would ask for a reset that nothing could run.
+    # The record goes first, since without the scripts it would ask for a reset that nothing could run.
     RECORD.unlink(missing_ok=True)
     if HOME.exists():
         shutil.rmtree(HOME)
@@ -65,7 +65,7 @@ def forget() -> None:
 
 @contextlib.contextmanager
 def exclusively(run: Run) -> Iterator[None]:
-    """A run that lost its connection may still be at work."""
+    """Lock the machine against other runs, since one that lost its connection may still be at work."""
     if run.check_mode:
         yield
         return
@@ -78,6 +78,6 @@ def exclusively(run: Run) -> Iterator[None]:
 
 
 def fingerprints(pem: str) -> list[str]:
-    """Name each certificate in a bundle, whatever its line ends."""
+    """Return a fingerprint of each certificate in a bundle, whatever its line ends."""
     bodies = re.findall(r"-----BEGIN CERTIFICATE-----(.*?)-----END", pem, re.DOTALL)
     return [hashlib.sha256("".join(body.split()).encode()).hexdigest() for body in bodies]

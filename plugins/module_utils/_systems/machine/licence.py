@@ -18,7 +18,7 @@ PLATFORM_OPTION: Object = {
 
 
 def read_platform(given: Object | None) -> Object:
-    """Empty without a Platform. The values go into systemd's files, so each is one plain word."""
+    """Return the Platform settings, or {} if none. They go into systemd's files, so each must be one plain word."""
     platform = {key: (value or "").strip() for key, value in (given or {}).items()}
     if not platform.get("host") and not platform.get("access_key"):
         return {}

@@ -44,7 +44,7 @@ def journal(unit: str) -> str:
 
 
 def run_script(what: str, script: Path, flags: Sequence[str], deadline: Deadline) -> None:
-    """The flags go through standard input, since any user can read a process's arguments."""
+    """Run a shell script. Its flags go through standard input, since any user can read a process's arguments."""
     program = f'export PATH="{ROOT_PATH}:$PATH"\n'
     program += f"set -- {shlex.join(flags)}\n. {shlex.quote(str(script))} </dev/null\n"
     _run(what, ["sh", "-s"], program, deadline.remaining)
@@ -70,7 +70,7 @@ def _run(what: str, command: Sequence[str], stdin: str, seconds: float) -> str:
 
 
 def ensure_sysctls(run: Run) -> None:
-    """Raise the limits now and for later boots. A higher one stays."""
+    """Raise the inotify limits now and for later boots. A higher value is kept."""
     paths = {name: Path("/proc/sys", *name.split(".")) for name in LEAST_SYSCTLS}
     live = {name: int(path.read_text()) for name, path in paths.items()}
     wanted = {name: max(live[name], least) for name, least in LEAST_SYSCTLS.items()}

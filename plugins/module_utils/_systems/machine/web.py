@@ -24,7 +24,7 @@ _CHUNK_BYTES = 1024**2
 
 
 def ensure_verified(run: Run, path: Path, url: str, sha256: str, ca: str, deadline: Deadline) -> None:
-    """Without a URL the file was copied here, beside its final place."""
+    """Put a file in place once its checksum matches. Without a URL, it must already have been copied to PATH.part."""
     draft = path.with_name(f"{path.name}.part")
     if path.exists() and _sha256(path) == sha256:
         if not run.check_mode:
@@ -49,7 +49,7 @@ def ensure_verified(run: Run, path: Path, url: str, sha256: str, ca: str, deadli
 
 
 def download(run: Run, url: str, path: Path, ca: str, deadline: Deadline) -> None:
-    """The CA is trusted besides the system's."""
+    """Download a URL to a file, retrying transient failures. `ca` is trusted besides the system's CAs."""
     context = ssl.create_default_context()
     shown = _without_secrets(url)
     if ca:
@@ -79,7 +79,7 @@ def download(run: Run, url: str, path: Path, ca: str, deadline: Deadline) -> Non
 
 
 def api_fault(host: str) -> str | None:
-    """Why a control plane of this machine's cluster is not ready, or None. The cluster's CA identifies it."""
+    """Return why a control plane of this machine's cluster is not ready, or None. The cluster's CA identifies it."""
     if not files.VCLUSTER_CA.exists():
         return "it has no certificates yet"
     try:

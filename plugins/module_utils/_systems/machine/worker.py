@@ -21,7 +21,7 @@ class Invitation:
 
 
 def read_flags(given: Sequence[str]) -> list[str]:
-    """An item may hold a flag with its value, as on a command line."""
+    """Split and check the join flags. An item may hold a flag with its value, as on a command line."""
     try:
         flags = [word for item in given for word in (shlex.split(item) if item.lstrip().startswith("-") else [item])]
     except ValueError:
@@ -50,7 +50,7 @@ def ensure_joined(
 
 
 def register_again(run: Run) -> None:
-    """A kubelet creates its Node only when it starts. Its containers outlive the restart."""
+    """Restart the kubelet, which creates its Node only when it starts. Its containers outlive the restart."""
     if run.change(Subject("service", "kubelet.service"), {"registered": False}, {"registered": True}):
         system.systemctl("restart", "kubelet.service")
 
@@ -67,7 +67,7 @@ def ensure_reset(run: Run, name: str, cluster: str, invitation: Invitation, dead
         # The script is kept from the join, so that a reset works when the cluster is gone.
         if not files.JOIN_SCRIPT.exists():
             _fetch_script(run, invitation, deadline)
-        # A reset that stops halfway has deleted what the machine is recognised by.
+        # Record the name first: a reset that stops halfway has deleted the files that identify the machine.
         files.write_record(role="worker", cluster=cluster, leaving_as=name)
         system.run_script("the join script's reset", files.JOIN_SCRIPT, ["--reset-only"], deadline)
         if files.KUBELET_CONFIG.exists():

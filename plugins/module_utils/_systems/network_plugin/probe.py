@@ -32,7 +32,7 @@ _TIME = "%Y-%m-%dT%H:%M:%SZ"
 class Outcome:
     results: dict[str, Result] = field(default_factory=dict)
     obstacles: dict[str, str] = field(default_factory=dict)
-    """What kept the probe from a result on each other node."""
+    """For each node without a result, why the probe got none."""
 
 
 def ready_nodes(kube: Kube, labels: str = "") -> list[str]:
@@ -45,7 +45,7 @@ def ready_nodes(kube: Kube, labels: str = "") -> list[str]:
 
 
 def most_due(nodes: Collection[str], stored: Mapping[str, Result]) -> list[str]:
-    """Return as many nodes as one probe takes: those that failed or were never probed, then the longest ago."""
+    """Pick the nodes for one probe: those that failed or were never probed, then the least recently probed."""
     faults = faults_of(stored)
     by_need = sorted(nodes, key=lambda node: (node not in faults, stored[node].time if node in stored else ""))
     return by_need[:_MOST_NODES]
@@ -138,7 +138,7 @@ class _Probe:
 
 
 def _fault(client: Object) -> str | None:
-    """Return what is wrong with the network, a blank if nothing is, or None unless the client has found out."""
+    """Return what is wrong with the network, "" if nothing is, or None if the client has no result."""
     # nc exits with 1 if it cannot connect. Any other failure says nothing about the network.
     codes = {each["name"]: dig(each, "state.terminated.exitCode") for each in _containers(client)}
     if codes.get(ALLOWED) == 1:
@@ -150,7 +150,7 @@ def _fault(client: Object) -> str | None:
 
 
 def _obstacle(pod: Object) -> str:
-    """Return why the pod will get no further, or a blank while it may."""
+    """Return why the pod is stuck, or "" if it can still make progress."""
     for container in _containers(pod):
         if (reason := dig(container, "state.waiting.reason", _STARTING[0])) not in _STARTING:
             return f"image {container['image']} does not start ({reason})"

@@ -22,7 +22,7 @@ _STORED = StoredObject(CONFIG_MAP, "results", "delete it, and the next probe wri
 class Result:
     time: str
     fault: str
-    """Blank where the node enforces network policy."""
+    """What is wrong; empty if the node enforces network policy."""
 
 
 def read_results(kube: Kube) -> dict[str, Result]:

@@ -31,7 +31,7 @@ class Api:
         return Kind(f"{self.group}/v1alpha1", "DeploymentPolicy", "deploymentpolicies", namespaced=False)
 
     def key(self, word: str) -> str:
-        """A label or an annotation."""
+        """Return a label or annotation key in this API's group."""
         return f"{self.group}/{word}"
 
 
@@ -40,7 +40,7 @@ SKYHOOK = Api("skyhook.nvidia.com", "Skyhook")
 
 
 def discover(kube: Kube, labels: str = "") -> tuple[Api | None, list[Object]]:
-    """The generation in use, and its resources. Where both are served, the old one's get no status."""
+    """Return the API generation in use and its resources. If both are served, old-API resources get no status."""
     for api in (NODEWRIGHT, SKYHOOK):
         resources, version = kube.snapshot(api.kind, None, labels=labels, fields="")
         if version:
@@ -56,7 +56,7 @@ def not_installed(kube: Kube) -> Failure:
 
 
 def find_operator(kube: Kube) -> Object | None:
-    """Its Deployment. Many operators share the label, and the other labels vary with the chart's name."""
+    """Find the operator's Deployment. Many operators share its label, and its other labels vary with the chart name."""
     for deployment in kube.find(DEPLOYMENT, labels=OPERATOR_LABEL):
         containers = dig(deployment, "spec.template.spec.containers", [])
         if any(each["name"].startswith("RUNTIME_REQUIRED_TAINT") for c in containers for each in c.get("env") or []):
@@ -77,7 +77,7 @@ def describe_operator(deployment: Object | None) -> Object:
 
 
 def operator_namespace(kube: Kube) -> str:
-    """The CRDs outlive an uninstall, so they alone do not show that anything would act on a resource."""
+    """Return the operator's namespace, or fail if it is missing. CRDs prove nothing: they outlive an uninstall."""
     operator = find_operator(kube)
     if operator is None:
         raise not_installed(kube)

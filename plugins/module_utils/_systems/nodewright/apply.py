@@ -33,13 +33,13 @@ from .rollout import DEFAULT_COMPARTMENT, batches, budget_as_policy, grows
 from .spec import comparable, printable
 
 RESTARTING = f"{DOMAIN}/restarting"
-"""Marks a pause as ours, and says what a run that was cut short still has to do."""
+"""The annotation that marks a pause as ours, and says what an interrupted run still has to do."""
 UNINSTALLING = f"{DOMAIN}/uninstalling"
-"""Keeps the selector while an uninstall narrows it to one batch after another."""
+"""The annotation that keeps the full selector while an uninstall narrows it to one batch after another."""
 
 
 def apply(kube: Kube, run: Run, api: Api, request: Request, live: Object | None, nodes: list[Object]) -> Object:
-    """Refuse or write, and return the blast radius."""
+    """Check the request, write the resource, and return the blast radius."""
     name = request.name
     spec = _checked_spec(request, live)
     namespace = operator_namespace(kube)
@@ -91,7 +91,7 @@ def apply(kube: Kube, run: Run, api: Api, request: Request, live: Object | None,
 
 
 def policy_of(kube: Kube, api: Api, spec: Object) -> Object | None:
-    """The spec of the policy that paces a resource; None if it names one that is missing."""
+    """Return the spec of the policy that paces a resource, or None if it names one that is missing."""
     if not spec.get("deploymentPolicy"):
         return budget_as_policy(spec)
     policy: Object | None = dig(kube.get(api.policy_kind, spec["deploymentPolicy"]), "spec")
@@ -176,7 +176,7 @@ def _edit(
 
 
 def _check_failed_uninstalls(run: Run, old: Fleet, new: Fleet, abandoned: Collection[str]) -> None:
-    """A retry makes a node forget the failed package, so its uninstall would pass as done."""
+    """Refuse to retry after a failed uninstall unless its node is abandoned: the node would forget it, as if done."""
 
     def is_given_up(entry: Object) -> bool:
         return "uninstall" in entry["stage"] and (entry["name"] not in new.packages or new.is_leaving(entry["name"]))
@@ -225,7 +225,7 @@ def _record(
 
 
 def _write(kube: Kube, api: Api, request: Request, spec: Object, annotations: Object) -> None:
-    """The spec and the pause go in one write, so that the operator never acts on an edit that is only half made."""
+    """Write the spec and the pause together, so that the operator never acts on a half-made edit."""
     own = {"labels": request.labels, "annotations": {**annotations, UNINSTALLING: None}}
     changes = own if request.spec else {"annotations": annotations}
 

@@ -27,7 +27,7 @@ class Report:
 
     @property
     def status(self) -> str:
-        """NodeWright's own reads `complete` for no nodes, and `unknown` for a failed node among waiting ones."""
+        """The rollout's status. NodeWright's is `complete` for no nodes, `unknown` if one failed and others wait."""
         fleet = self.fleet
         if is_terminating(fleet.resource):
             return "deleting"
@@ -39,7 +39,7 @@ class Report:
 
     @property
     def progress(self) -> str:
-        """As in `5/32 nodes, gpu-07 draining`."""
+        """A one-line summary, such as `5/32 nodes, gpu-07 draining`."""
         nodes, unfinished = self.fleet.nodes, self.fleet.unfinished
         busy = [node for node in unfinished if self.activity(node) != "waiting"]
         busy.sort(key=lambda node: (node.is_ignored, not node.has_failed, node.name not in self._fates))
@@ -100,7 +100,7 @@ class Report:
 
 
 def _is_draining(node: Node) -> bool:
-    """Older operators save no cordon while an eviction is refused, so being picked for the batch counts too."""
+    """Say whether a node is draining. Being in the batch counts: old operators save no cordon while eviction fails."""
     is_picked = node.name in dig(node.fleet.resource, "status.nodePriority", {}) or node.status == "in_progress"
     is_due = any(node.fleet.interrupts(package) for package in node.pending)
     return is_due and not node.is_ignored and (node.is_cordoned or is_picked)

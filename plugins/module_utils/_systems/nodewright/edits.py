@@ -45,7 +45,7 @@ def work_out_edit(
     may_go_at_once: bool,
     consent: Consent = NO_CONSENT,
 ) -> Edit:
-    """Packages in `again` run again whether or not they changed. Those in `stale` have an earlier edit waiting."""
+    """Plan or refuse an edit. `again` packages rerun even if unchanged; `stale` ones have an earlier edit waiting."""
     _check_dropped(run, old, new, consent, may_go_at_once=may_go_at_once)
     newly_leaving = [
         name for name in old.packages if name in new.packages and new.is_leaving(name) and not old.is_leaving(name)
@@ -77,7 +77,7 @@ def work_out_edit(
 
 
 def _is_changing_in_place(old: Fleet, new: Fleet, name: str, stale: Collection[str]) -> bool:
-    """By an earlier edit, which new work would follow onto all nodes at once."""
+    """Say whether an earlier edit is changing a package in place. New work would follow it onto all nodes at once."""
     if name not in old.packages or new.is_leaving(name):
         return False
     has_begun = name in dig(old.resource, "status.configUpdates", {})
@@ -85,7 +85,7 @@ def _is_changing_in_place(old: Fleet, new: Fleet, name: str, stale: Collection[s
 
 
 def _keep_to_batches(edit: Edit, new: Fleet) -> None:
-    """A change in place puts every node in progress, and then their other packages do not wait for a batch either."""
+    """Turn in-place changes into restarts, or refuse them: they start every node at once, for other packages too."""
     pending = {package for node in new.nodes for package in node.pending}
     has_other_work = bool(edit.restarted or pending - edit.in_place.keys())
     everywhere = f"on all {len(new.nodes)} nodes at once"
@@ -127,7 +127,7 @@ def _decide_on_finished_nodes(run: Run, edit: Edit, old: Fleet, new: Fleet, name
 
 
 def _has_applied(node: Node, name: str) -> bool:
-    """Tell whether a package's first stage is behind a node. One that has failed starts again from there."""
+    """Say whether a node has completed a package's first stage. A failed node has not, since it starts again there."""
     entry = node.entry(name)
     return bool(entry) and not node.has_failed and (entry.get("stage") != "apply" or entry.get("state") == "complete")
 
@@ -165,13 +165,13 @@ def _add_change(edit: Edit, old: Fleet, new: Fleet, name: str, *, may_go_at_once
 
 
 def _gains_or_loses_interrupt(old: Fleet, new: Fleet, name: str) -> bool:
-    """Its own, or that of the files which were last edited in place."""
+    """Say whether a package gains or loses an interrupt: its own, or that of the files last edited in place."""
     before, after = ((bool(each.packages[name].get("interrupt")), bool(each.interrupts(name))) for each in (old, new))
     return before != after
 
 
 def _edited_files(before: Object, after: Object) -> list[str] | None:
-    """None if the files are the same; empty if some were only removed."""
+    """Return the names of added or edited files: None if the files are the same, empty if some were only removed."""
     old, new = dig(before, "configMap", {}), dig(after, "configMap", {})
     return None if old == new else [file for file in new if new[file] != old.get(file)]
 

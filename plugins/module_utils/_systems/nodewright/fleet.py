@@ -1,4 +1,4 @@
-"""Internal: where a resource's nodes stand. Their annotations are the authority; the status only mirrors them."""
+"""Internal: the progress of a resource's nodes. Their annotations are the authority; the status only mirrors them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .api import NODEWRIGHT, SKYHOOK, Api
 from .packages import interrupts_of
 
 NOTES_RESETS = f"{DOMAIN}/notes-resets"
-"""Marks a resource whose nodes have, ever since its creation, had a note of each package that they had to forget."""
+"""The annotation of a resource whose nodes have recorded every package reset since its creation."""
 
 
 def reset_key(resource: str) -> str:
@@ -76,7 +76,7 @@ class Fleet:
 
     @property
     def is_acknowledged(self) -> bool:
-        """Whether the status speaks of this spec. status.observedGeneration cannot say, since it may never catch up."""
+        """Whether the status reflects this spec. status.observedGeneration cannot tell: it may never catch up."""
         ready = condition(self.resource, "Ready")
         if not ready and self.api == SKYHOOK:
             return bool(dig(self.resource, "status.conditions"))
@@ -84,7 +84,7 @@ class Fleet:
 
     @property
     def is_finished(self) -> bool:
-        """All but ignored nodes are done. Only the ConfigMaps can still show an edit that has not been run."""
+        """Whether all but ignored nodes are done. Only the ConfigMaps can still show an edit that has not run."""
         if not self.is_acknowledged or any(not node.is_ignored for node in self.unfinished):
             return False
         is_ready = condition(self.resource, "Ready").get("status", "True") == "True"
@@ -110,7 +110,7 @@ class Node:
 
     @property
     def entries(self) -> dict[str, Object]:
-        """By NAME|VERSION."""
+        """The operator's record of each package on this node, keyed by NAME|VERSION."""
         try:
             return dict(json.loads(annotations_of(self.object).get(self.key("nodeState")) or "{}") or {})
         except (ValueError, TypeError):
@@ -122,7 +122,7 @@ class Node:
         return self.entries.get(f"{package}|{self.fleet.packages[package]['version']}", {})
 
     def has_run(self, package: str) -> bool:
-        """In any version."""
+        """Say whether the node has a record of the package, in any version."""
         return any(entry.get("name") == package for entry in self.entries.values())
 
     @property
@@ -146,7 +146,7 @@ class Node:
 
     @property
     def has_failed(self) -> bool:
-        """A package that is erroring on a node in progress is only being retried. A pause hides the node's status."""
+        """Whether the node has failed. Errors on a node in progress are only retries, and a pause hides its status."""
         return self.status == "erroring" or (self.status in ("paused", "disabled") and bool(self.failures))
 
     @property

@@ -21,12 +21,12 @@ _STRATEGIC = "application/strategic-merge-patch+json"
 
 
 def patch_resource(kube: Kube, api: Api, name: str, changes: Object, subresource: str = "") -> None:
-    """Without a precondition, since the operator writes the status all the time."""
+    """Patch a resource without a precondition, since the operator writes its status all the time."""
     kube.request("PATCH", api.kind.path(None, name) + subresource, changes, content_type=_MERGE)
 
 
 def config_maps(kube: Kube, api: Api, name: str, namespace: str) -> dict[str, Object]:
-    """The operator's copies of the packages' files."""
+    """Return the ConfigMaps in which the operator keeps its copies of the packages' files, by name."""
     return {name_of(each): each for each in kube.find(CONFIG_MAP, namespace, labels=f"{api.key('name')}={name}")}
 
 
@@ -35,7 +35,7 @@ def config_map_name(fleet: Fleet, package: str) -> str:
 
 
 def stale_packages(fleet: Fleet, copies: dict[str, Object]) -> list[str]:
-    """Those whose files the operator has not taken up."""
+    """Return the packages whose current files the operator has not copied to a ConfigMap yet."""
     return [
         name
         for name, package in fleet.packages.items()
@@ -55,10 +55,10 @@ def start_over(kube: Kube, api: Api, name: str, packages: Collection[str], names
         kept = {key: entry for key, entry in node.entries.items() if entry.get("name") not in again}
         if kept == node.entries and not node.has_failed:
             return {}
-        # The cordon stays, for the operator to lift once the node is well.
+        # The cordon stays, for the operator to lift once the node has recovered.
         gone = dict.fromkeys(map(node.key, ("status", "drainStart", "drainBlocked")))
         annotations = {**gone, node.key("nodeState"): json.dumps(kept) if kept else None}
-        # The host still has what it forgets here, and a later uninstall must know that.
+        # The forgotten packages are still on the host, so note them for a later uninstall.
         annotations[reset_key(name)] = ",".join(sorted({*node.reset_packages, *filter(node.has_run, again)})) or None
         return {"metadata": {"annotations": annotations, "labels": {node.key("status"): None}}}
 
@@ -86,7 +86,7 @@ def remembering(api: Api, name: str, nodes: Iterable[Object]) -> list[Object]:
 
 
 def forget_resource(kube: Kube, run: Run, api: Api, name: str, nodes: Iterable[Object]) -> None:
-    """The operator leaves its record on nodes, and a later resource of the same name would take the work as done."""
+    """Remove a resource's record from nodes, or a later resource of that name would take the work as done."""
 
     def forget(node: Object) -> Object:
         annotations = annotations_of(node)
@@ -108,7 +108,7 @@ def forget_resource(kube: Kube, run: Run, api: Api, name: str, nodes: Iterable[O
 
 
 def with_ignored(api: Api, nodes: list[Object], ignored: Mapping[str, bool]) -> list[Object]:
-    """The nodes as they will be once these are ignored, or no longer."""
+    """Return the nodes as they will be once the requested ignore labels are set or cleared."""
     for name in ignored.keys() - set(map(name_of, nodes)):
         raise Failure(f"there is no node {name}.", suggestion(name, map(name_of, nodes)))
 
@@ -130,7 +130,7 @@ def set_ignored(kube: Kube, run: Run, api: Api, nodes: list[Object], ignored: Ma
 
 
 def unpick_ignored(kube: Kube, run: Run, fleet: Fleet) -> None:
-    """Older operators keep an ignored node in its batch, and so never start the next."""
+    """Take ignored nodes out of the current batch. Older operators keep them, and so never start the next."""
     picked = dig(fleet.resource, "status.nodePriority", {})
     stuck = [node.name for node in fleet.nodes if node.is_ignored and node.name in picked]
     if stuck and run.change(
@@ -149,7 +149,7 @@ def _conditions_of(api: Api, name: str, node: Object) -> list[str]:
 
 
 def _edit_node(kube: Kube, node: Object, changes_for: Callable[[Object], Object]) -> Object:
-    """Return the node as it is afterwards. One that needs no change as it was last seen is not read again."""
+    """Edit a node and return the result. One that needs no change as it was last seen is not read again."""
     if not changes_for(node):
         return node
     return kube.edit(NODE, name_of(node), None, changes_for) or kube.get(NODE, name_of(node)) or node

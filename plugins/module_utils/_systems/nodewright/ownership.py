@@ -1,4 +1,4 @@
-"""Internal: whose a resource is."""
+"""Internal: check who owns a resource before changing it."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from ..._core.quantity import as_quantity, duration_seconds
 MOST_PACKAGES = 100
 MOST_BYTES = 900 * 1024
 INTERRUPTS = ("noop", "service", "restartAllServices", "reboot")
-"""Each does all that those before it do."""
+"""The interrupt types, weakest first. Each includes the effects of those before it."""
 
 _NUMBER = r"(0|[1-9][0-9]*)"
 _WORD = rf"({_NUMBER}|[0-9]*[A-Za-z-][0-9A-Za-z-]*)"
@@ -45,7 +45,7 @@ def read_packages(given: Object) -> Object:
 
 
 def interrupts_of(package: Object, edited_files: Collection[str] = ()) -> list[Object]:
-    """After files were edited, NodeWright goes by their interrupts and ignores the package's own."""
+    """Return a package's interrupts. After files were edited, NodeWright uses theirs and ignores the package's own."""
     if not edited_files:
         return [package["interrupt"]] if package.get("interrupt") else []
     by_pattern = (package.get("configInterrupts") or {}).items()
@@ -53,7 +53,7 @@ def interrupts_of(package: Object, edited_files: Collection[str] = ()) -> list[O
 
 
 def precedence(version: str) -> tuple[Any, ...]:
-    """Sorts as semantic versioning does."""
+    """Return a key that sorts versions as semantic versioning does."""
     release, __, prerelease = version.lstrip("v").partition("+")[0].partition("-")
     numbers = [*map(int, re.findall(r"[0-9]+", release)), 0, 0][:3]
     return numbers, not prerelease, [(0, int(word)) if word.isdigit() else (1, word) for word in prerelease.split(".")]

@@ -32,7 +32,7 @@ class Fate:
 
 
 class Drains:
-    """Worked out from the pods themselves, since older operators report no blockers and none knows our tenants."""
+    """Predicts a drain's effect from the pods, since older operators report no blockers and none knows our tenants."""
 
     def __init__(self, kube: Kube, fleet: Fleet) -> None:
         self._kube, self._api = kube, fleet.api

@@ -32,7 +32,7 @@ _ONE_BY_ONE = {"default": {"budget": {"count": 1}}}
 @dataclass(frozen=True)
 class Removal:
     uninstall_all: bool = False
-    """Also the packages that do not declare uninstall.enabled."""
+    """Whether to uninstall even the packages that do not declare uninstall.enabled."""
     all_at_once: bool = False
     give_up_failed: bool = False
     wait: bool = True
@@ -43,7 +43,7 @@ class Removal:
 
 
 def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline: Deadline) -> Object:
-    """Returns the blast radius."""
+    """Uninstall a resource's packages in batches, delete it, and return the blast radius."""
     namespace = operator_namespace(kube)
     packages = dig(live, "spec.packages", {})
     declared = [name for name, package in packages.items() if dig(package, "uninstall.enabled")]
@@ -120,7 +120,7 @@ def _groups(fleet: Fleet, policy: Object, nodes: list[str], how: Removal) -> lis
 
 
 def _check_failed(run: Run, fleet: Fleet, leaving: list[str], how: Removal) -> None:
-    """NodeWright uninstalls nothing that has failed, and would hold the deletion for ever."""
+    """Refuse or warn of failed packages. NodeWright does not uninstall them, and would hold the deletion for ever."""
     for node in fleet.nodes:
         for entry in node.failures if node.has_failed else []:
             failure = f"{entry['name']} failed on {node.name} at stage {entry['stage']}"
@@ -130,7 +130,7 @@ def _check_failed(run: Run, fleet: Fleet, leaving: list[str], how: Removal) -> N
 
 
 def _without_unfinished(fleet: Fleet, leaving: list[str]) -> Object:
-    """A patch, or the uninstall would also set going the other packages' drains and reboots."""
+    """Return a patch that drops other unfinished packages, or the uninstall would start their drains and reboots."""
     dropped = {name for node in fleet.nodes for name in node.pending if name not in leaving}
     links = {name: dropped & dig(package, "dependsOn", {}).keys() for name, package in fleet.packages.items()}
     unlinked = {name: {"dependsOn": dict.fromkeys(each)} for name, each in links.items() if each}
@@ -138,7 +138,7 @@ def _without_unfinished(fleet: Fleet, leaving: list[str]) -> Object:
 
 
 def _start_uninstall(kube: Kube, fleet: Fleet, uninstall: Object, group: list[str] | None) -> None:
-    """NodeWright uninstalls on every selected node at once, so select only this batch."""
+    """Start the uninstall with only this batch selected, since NodeWright runs it on all selected nodes at once."""
     selector = dig(fleet.spec, "nodeSelectors", {})
     expressions = list(dig(selector, "matchExpressions", []))
     if group:

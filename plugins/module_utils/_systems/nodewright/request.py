@@ -1,4 +1,4 @@
-"""Internal: from options to the resource and the policy that they stand for."""
+"""Internal: turn options into the resource and the policy that they describe."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ NO_CONSENT = Consent()
 
 @dataclass(frozen=True)
 class Request:
-    """Without a spec, only the controls of an existing resource change. None leaves a switch as it is."""
+    """The requested state of a resource. Without a spec only its controls change, and None leaves a switch as it is."""
 
     name: str
     spec: Object | None = None
@@ -125,7 +125,7 @@ def node_selector(options: Object) -> Object:
 
 
 def spec_and_policy(name: str, options: Object, selector: Object) -> tuple[Object, Object | None]:
-    """From options that have passed CONTENT_OPTIONS."""
+    """Build the resource's spec and its policy's, if any, from options validated against CONTENT_OPTIONS."""
     preset = preset_packages(options["preset"]) if options.get("preset") else {}
     pace, policy = _pace(name, options)
     if options.get("priority") is not None and not 1 <= options["priority"] < 2**31:

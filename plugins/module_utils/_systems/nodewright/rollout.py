@@ -1,4 +1,4 @@
-"""Internal: from the rollout option to a DeploymentPolicy, and from a policy to batches."""
+"""Internal: turn the rollout option into a DeploymentPolicy, and a policy into batches."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ ROLLOUT: Object = {
 
 
 def policy_spec(rollout: Object) -> Object:
-    """Every default is written out, so that the webhook has none of its less careful ones to add."""
+    """Build a DeploymentPolicy's spec with every default written out, so that the webhook adds no riskier ones."""
     compartments: list[Object] = []
     for given in rollout.get("compartments") or []:
         name = check_dns_label("rollout.compartments: name", given["name"])
@@ -72,12 +72,12 @@ def _pace(where: str, given: Object, inherited: Object) -> Object:
 
 
 def budget_as_policy(spec: Object) -> Object:
-    """What a resource without a policy amounts to."""
+    """Return the policy that is equivalent to the interruption budget of a resource without one."""
     return {"default": {"budget": spec.get("interruptionBudget") or {"percent": 100}}}
 
 
 def tolerates_failures(policy: Object) -> bool:
-    """Whether a failed node was planned for, and so does not end the wait while others can go on."""
+    """Say whether the policy allows for failed nodes, so that one does not end the wait while others can go on."""
     strategies = [settings for __, settings in _strategies(policy)]
     return any(each.get("failureThreshold") != 1 or each.get("batchThreshold", 100) < 100 for each in strategies)
 
@@ -92,7 +92,7 @@ def _strategies(policy: Object) -> list[tuple[str, Object]]:
 
 
 def batches(policy: Object, nodes: Sequence[Object], pending: Collection[str]) -> dict[str, list[list[str]]]:
-    """Each compartment's batches of the pending nodes, if none fails. Compartments run side by side."""
+    """Return each compartment's batches of the pending nodes, assuming none fails. Compartments run side by side."""
 
     def safety(compartment: Object) -> tuple[int, int, str]:
         strategy = next(iter(dig(compartment, "strategy", {})), None)
@@ -114,7 +114,7 @@ def batches(policy: Object, nodes: Sequence[Object], pending: Collection[str]) -
 
 
 def _sizes(compartment: Object, matched: int) -> Iterator[int]:
-    """With a strategy, the budget caps nothing."""
+    """Yield a compartment's successive batch sizes. With a strategy, the budget caps nothing."""
     unset = ("fixed", {"initialBatch": _ceiling(compartment["budget"], matched)})
     strategy, settings = next(iter(dig(compartment, "strategy", {}).items()), unset)
     size = settings.get("initialBatch", 1)

@@ -18,7 +18,7 @@ EXPRESSIONS: Object = {
 
 
 def label_selector(options: Object, labels: str, expressions: str, where: str = "") -> Object:
-    """From the two options with these names. It is empty if neither is set."""
+    """Build a label selector from the two options with these names. It is empty if neither is set."""
     selector = {
         "matchLabels": checked_labels(where + labels, options.get(labels) or {}),
         "matchExpressions": [_expression(where + expressions, each) for each in options.get(expressions) or []],

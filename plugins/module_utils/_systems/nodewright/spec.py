@@ -19,7 +19,7 @@ _DURATIONS = ("gracefulShutdown", "stageTimeout", "timeout", "gracePeriod")
 
 
 def essential(spec: Object) -> Object:
-    """Defaults are left out, which also lets older CRDs take it."""
+    """Return a spec without its default values, which also lets older CRDs accept it."""
     packages = {}
     for name, package in dig(spec, "packages", {}).items():
         uninstall = {key: True for key, value in dig(package, "uninstall", {}).items() if value}
@@ -29,7 +29,7 @@ def essential(spec: Object) -> Object:
 
 
 def comparable(spec: Object) -> Object:
-    """Older operators rewrite 4000m as 4 and 1h as 1h0m0s."""
+    """Normalise a spec for comparison, since older operators rewrite 4000m as 4 and 1h as 1h0m0s."""
     spec = essential(spec)
     packages = {
         name: {
@@ -42,7 +42,7 @@ def comparable(spec: Object) -> Object:
 
 
 def printable(before: Object | None, after: Object | None) -> tuple[Object | None, Object | None]:
-    """The two sides of a diff. Environment variables are where agents get their keys, so their values are hidden."""
+    """Return the two sides of a diff. Environment values are hidden, since agents get their keys from them."""
     old, new = (side and essential(side) for side in (before, after))
     for name in {**dig(old, "packages", {}), **dig(new, "packages", {})}:
         packages = [dig(side, "packages", {}).get(name, {}) for side in (old, new)]

@@ -26,7 +26,7 @@ from .waiting import Watcher, warn_of_gaps
 
 
 def read_request(params: Object) -> Request:
-    """All that can be refused without a cluster."""
+    """Build the request from the module's options, with every check that needs no cluster."""
     name = check_name(params["name"].strip())
     if params["timeout"] < 1:
         raise Failure(f"timeout is {params['timeout']}", "write a number of seconds above 0.")

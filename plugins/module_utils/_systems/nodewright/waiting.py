@@ -28,7 +28,7 @@ class Advice(NamedTuple):
 
 
 class Watcher:
-    """Polls, since the answer is spread over ConfigMaps, the resource, nodes and pods."""
+    """Follows a rollout by polling, since its state is spread over ConfigMaps, the resource, nodes and pods."""
 
     def __init__(self, kube: Kube, run: Run, api: Api, name: str, namespace: str, advice: Advice | None = None) -> None:
         self._kube, self._run, self._api, self._name = kube, run, api, name
@@ -37,7 +37,7 @@ class Watcher:
         self._report: Report | None = None
 
     def look(self) -> Report | None:
-        """None if the resource is gone."""
+        """Read the rollout's current state, or return None if the resource is gone."""
         # In this order: the operator marks the nodes before it updates a ConfigMap, so what is read later is no older.
         copies = config_maps(self._kube, self._api, self._name, self._namespace)
         resource = self._kube.get(self._api.kind, self._name)
@@ -54,7 +54,7 @@ class Watcher:
         return {**result, "status": "in_progress"} if self._stale and result["status"] == "complete" else result
 
     def until_finished(self, deadline: Deadline) -> None:
-        """A paused or disabled rollout ends the wait too; the result says so."""
+        """Wait for the rollout to finish. A paused or disabled one ends the wait too; the result says so."""
 
         def missing(report: Report | None) -> str | None:
             if report is None:
@@ -98,7 +98,7 @@ class Watcher:
         )
 
     def _ahead(self, fleet: Fleet) -> list[str]:
-        """The resources that must finish on these nodes first."""
+        """Return the resources that must finish on these nodes first."""
 
         def place(each: Fleet) -> tuple[int, str]:
             return each.spec.get("priority", 200), each.name
@@ -118,7 +118,7 @@ class Watcher:
 
 
 def warn_of_gaps(run: Run, result: Object) -> None:
-    """What a status that is not a failure still leaves undone."""
+    """Warn about what a rollout has left undone, where that does not fail the task."""
     name, status = result["name"], result["status"]
     if ignored := [node for node, facts in result["nodes"].items() if facts["detail"] == "ignored"]:
         run.warn(f"{name} has not run on ignored nodes: {listed(ignored)}.")
@@ -129,7 +129,7 @@ def warn_of_gaps(run: Run, result: Object) -> None:
 
 
 def read_rollouts(kube: Kube, run: Run, namespace: str, only: str | None = None) -> tuple[Api | None, list[Object]]:
-    """Each resource's progress. The namespace is the operator's."""
+    """Return the API generation in use and each resource's progress. The namespace is the operator's."""
     api, resources = discover(kube)
     names = [name for name in map(name_of, resources) if only in (None, "", name)]
     watchers = [Watcher(kube, run, api, name, namespace) for name in names] if api else []

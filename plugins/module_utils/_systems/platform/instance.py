@@ -44,7 +44,7 @@ class Instance:
     run: Run
     request: InstanceRequest
     namespace: str
-    """The project's."""
+    """The project's namespace."""
 
     @classmethod
     def of(cls, kube: Kube, run: Run, request: InstanceRequest) -> Instance:
@@ -125,7 +125,7 @@ class Instance:
         return live
 
     def _spec(self, live: Object | None) -> Object:
-        """As a merge patch, which keeps what the Platform and its users add."""
+        """Build the spec as a merge patch, which keeps what the Platform and its users add."""
         request = self.request
         place = {"cluster": request.host_cluster, "namespace": request.cluster.namespace}
         for key, wanted in place.items():
@@ -200,7 +200,7 @@ def _waking() -> Object:
 
 
 def _view(spec: Object, *, paused: bool) -> Object:
-    """The fields that we set, with YAML text read, so that its layout is no difference."""
+    """Return the fields that we set, with YAML text parsed, so that its formatting does not count as a change."""
     view = {key: spec.get(key) for key in ("owner", "clusterRef", "templateRef")}
     view = without_nulls({**view, "chart": dig(spec, "template.helmRelease.chart")})
     texts = {"values": dig(spec, "template.helmRelease.values"), "parameters": spec.get("parameters")}
@@ -212,7 +212,7 @@ def _view(spec: Object, *, paused: bool) -> Object:
 
 
 def _printable(before: Object | None, after: Object) -> tuple[Object | None, Object]:
-    """Values, parameters and a chart's login may be secret."""
+    """Return the two sides of a diff with values, parameters and the chart's login masked, as they may be secret."""
 
     def private(view: Object) -> Object:
         return {key: view[key] for key in ("values", "parameters", "chart") if key in view}

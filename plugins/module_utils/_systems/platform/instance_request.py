@@ -1,4 +1,4 @@
-"""Internal: the options of vcluster_tenant's platform engine, checked as far as that takes no Platform."""
+"""Internal: the options of vcluster_tenant's platform engine, with every check that needs no Platform."""
 
 from __future__ import annotations
 

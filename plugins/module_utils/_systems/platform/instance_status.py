@@ -57,13 +57,13 @@ def describe_instance(kube: Kube, project: str, instance: Object) -> Object:
 
 
 def release_of(instance: Object | None) -> Object:
-    """The spec's, completed by what the Platform made of a template or chose by default."""
+    """Return the spec's Helm release, completed by what the Platform took from a template or chose by default."""
     resolved, given = (dig(instance, f"{path}.helmRelease", {}) for path in ("status.virtualCluster", "spec.template"))
     return merge(resolved, given)
 
 
 def issue_kubeconfig(kube: Kube, instance: Object, seconds: int | None = None) -> str:
-    """A new credential on each call."""
+    """Have the Platform issue a kubeconfig. Each call creates a new credential."""
     body = {
         "apiVersion": API,
         "kind": "VirtualClusterInstanceKubeConfig",
@@ -76,7 +76,7 @@ def issue_kubeconfig(kube: Kube, instance: Object, seconds: int | None = None) -
 
 
 def is_paused(instance: Object) -> bool:
-    """Sleep by the Platform's own schedule ends at the next request, and is left alone."""
+    """Say whether sleep was forced. The Platform's own scheduled sleep ends at the next request, and is left alone."""
     return bool(UNTIL_RESUMED.items() & annotations_of(instance).items())
 
 
@@ -86,7 +86,7 @@ def state_of(instance: Object) -> str:
 
 
 def parsed(text: str | None) -> Object:
-    """Empty also for what only the Platform can read, such as a Go template."""
+    """Parse a YAML mapping. Return {} for anything else, such as a Go template that only the Platform can read."""
     try:
         document = load_document(text or "")
     except yaml.YAMLError:

@@ -63,7 +63,7 @@ def remove_licence(kube: Kube, run: Run, namespace: str) -> None:
 
 
 def site_licence(kube: Kube) -> dict[str, str]:
-    """What role vcluster_platform left for tenants; empty if it has not run."""
+    """Return the licence that role vcluster_platform stored for tenants, or {} if it has not run."""
     data = secret_data(kube.get(SECRET, SECRET_NAME, STATE_NAMESPACE))
     return {name: data[key].decode() for name, key in _KEYS.items() if data.get(key)}
 
@@ -81,7 +81,7 @@ def licence_secret(namespace: str, licence: Mapping[str, Any], annotations: Obje
 
 
 def platform_host(what: str, value: object) -> str:
-    """As vCluster wants it: without a scheme."""
+    """Check a Platform's host, and return it without a scheme, as vCluster wants it."""
     host = read.text(what, value).lower().removeprefix("https://").rstrip("/")
     if not re.fullmatch(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?|\[[0-9a-f:]+\])(:\d{1,5})?", host):
         raise Failure(f"{what} must be a host name with an optional port, like platform.example.com", "correct it.")

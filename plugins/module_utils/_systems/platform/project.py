@@ -14,7 +14,7 @@ _SELF = Kind(API, "Self", "selves", False)
 
 
 def project_namespace(kube: Kube, project: str) -> str:
-    """Asking who we are is a POST, but it stores nothing."""
+    """Return a project's namespace. The query for its prefix is a POST, but it stores nothing."""
     try:
         me = kube.request("POST", _SELF.path(), {"apiVersion": API, "kind": _SELF.name})
     except ApiError as error:

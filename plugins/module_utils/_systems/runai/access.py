@@ -13,7 +13,7 @@ SUBJECTS = {"user": "user", "group": "group", "service_account": "service-accoun
 
 
 def new_rule(org: Organization, scope: Scope, member: Object) -> Object:
-    """The rule for a member, which has a role and one of the subjects."""
+    """Build the access rule for a member, which has a role and one of the subjects."""
     option, role = next(option for option in SUBJECTS if member.get(option)), org.role(member["role"])
     return {
         "subjectType": SUBJECTS[option],
@@ -26,7 +26,7 @@ def new_rule(org: Organization, scope: Scope, member: Object) -> Object:
 
 
 def identity(rule: Object) -> str:
-    """The same for rules that grant the same within a scope. A user is an email address, which has no case."""
+    """Return a key shared by rules that grant the same in a scope. A user is an email address, so case is ignored."""
     subject_type = _subject_type(rule)
     subject = rule["subjectId"].lower() if subject_type == "user" else rule["subjectId"]
     return f"{rule['roleId']}/{subject_type}/{subject}"
@@ -57,7 +57,7 @@ def remove_rule(org: Organization, run: Run, scope: Scope, live: Object) -> None
 
 
 def describe_rule(scope: Scope, rule: Object) -> Object:
-    """A rule as the modules return it."""
+    """Describe a rule as the modules return it."""
     return {"id": str(rule["id"]), **_settings(scope, rule)}
 
 

@@ -27,7 +27,7 @@ class Refused(Failure):
 
 
 class Client:
-    """Logs in at its first request, and again whenever the token has expired. No token outlives it."""
+    """A Run:ai API client that logs in at its first request and whenever the token expires. No token outlives it."""
 
     def __init__(self, params: Object, run: Run) -> None:
         given = {name: value for name, value in params.items() if not is_blank(value)}
@@ -50,7 +50,7 @@ class Client:
         return self._shaped(path, self._retrying(lambda: self._request("GET", path, query=query)), shape)
 
     def pages(self, path: str, key: str, more_query: Object | None = None, /, **filters: str) -> list[Object]:
-        """Every item of a paged list whose fields equal the filters."""
+        """Return every item of a paged list whose fields equal the filters."""
         query = {"filterBy": ",".join(f"{field}=={value}" for field, value in filters.items()) or None}
         items: dict[object, Object] = {}
         offset = 0
@@ -71,7 +71,7 @@ class Client:
                 )
 
     def create(self, path: str, body: Object, find: Callable[[], Object | None]) -> Object:
-        """A POST that may have been carried out is repeated only if `find` then does not see its result."""
+        """Create an object. A POST that may have succeeded is repeated only if `find` does not see its result."""
         was_sent = False
 
         def attempt() -> Object:
@@ -146,5 +146,5 @@ class Client:
 
 
 def log_in(params: Object, run: Run) -> Client:
-    """The client of a module, whose options fall back to the environment."""
+    """Return a client for a module's options, which fall back to environment variables."""
     return Client(with_environment(params, os.environ), run)

@@ -16,7 +16,7 @@ VERSION = "2.26"
 
 @dataclass(frozen=True)
 class Registration:
-    """In check mode, what does not exist yet is empty."""
+    """A registered cluster and its credentials. In check mode, what does not exist yet is empty."""
 
     uuid: str
     client_secret: str
@@ -27,7 +27,7 @@ class Registration:
 
 
 def list_clusters(api: Client) -> list[Object]:
-    """Also those that are being deleted, since they still hold their names."""
+    """List the clusters, including those being deleted, since they still hold their names."""
     found = api.get("clusters", list, verbosity="full", includeRequestedForDelete="true")
     return sorted((_describe(each) for each in found if not each.get("deletedAt")), key=lambda each: each["name"])
 
@@ -53,7 +53,7 @@ def require_cluster(api: Client, name_or_uuid: str) -> Object:
 def register(
     api: Client, run: Run, record: Record, name: str, domain: str = "", version: str = VERSION
 ) -> Registration:
-    ours, namesakes = _sorted_out(api, record, name)
+    ours, namesakes = _ours_and_namesakes(api, record, name)
     if namesakes and not any(each["name"] == name for each in ours):
         raise Failure(
             f"{api.url} already has a cluster {name} ({namesakes[0]['uuid']}) that {record.subject} does not record as "
@@ -78,9 +78,9 @@ def register(
 
 
 def deregister(api: Client, run: Run, record: Record, name: str) -> None:
-    """The record goes only once a listing, under a new login, no longer has the cluster."""
+    """Delete our cluster from Run:ai, and its record only once a listing under a new login no longer has it."""
     api.drop_token()
-    ours, namesakes = _sorted_out(api, record, name)
+    ours, namesakes = _ours_and_namesakes(api, record, name)
     for namesake in namesakes:
         run.warn(f"Run:ai cluster {name} ({namesake['uuid']}) stays: {record.subject} does not record it as ours.")
     for cluster in ours:
@@ -101,8 +101,8 @@ def wait_connected(api: Client, run: Run, uuid: str) -> Object:
     return cluster
 
 
-def _sorted_out(api: Client, record: Record, name: str) -> tuple[list[Object], list[Object]]:
-    """Our clusters, the recorded one first, and others' of the same name."""
+def _ours_and_namesakes(api: Client, record: Record, name: str) -> tuple[list[Object], list[Object]]:
+    """Return our clusters, the recorded one first, and other owners' clusters of the same name."""
     if record.exists and record.name != name:
         raise Failure(f"{record.subject} is the record of cluster {record.name}", f"name another Secret for {name}.")
     clusters = list_clusters(api)

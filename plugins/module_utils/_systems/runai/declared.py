@@ -32,7 +32,7 @@ def read_teams(what: str, value: object) -> list[Object]:
 
 
 def read_share(what: str, given: Mapping[str, object]) -> dict[str, float]:
-    """Those of gpus, gpu_limit and gpu_weight that have a value, as Run:ai's numbers."""
+    """Convert those of gpus, gpu_limit and gpu_weight that have a value to Run:ai's numbers."""
     readers: dict[str, Reader] = {"gpus": _gpus, "gpu_limit": _gpu_limit, "gpu_weight": weight}
     share = {key: read(what + key, given[key]) for key, read in readers.items() if not is_blank(given.get(key))}
     if exceeds(share.get("gpus", 0), share.get("gpu_limit", UNLIMITED)):

@@ -53,7 +53,7 @@ def origin(url: str) -> str:
 
 
 def dialled_origin(url: str, address: str) -> str:
-    """Where to connect for this origin. An address without a port keeps the origin's."""
+    """Return the origin to connect to in place of this URL's. An address without a port keeps the URL's."""
     found = re.fullmatch(_HOST, address.strip().lower())
     if not found or int(found[2] or 0) > 65535:
         raise Failure("runai_address must be HOST or HOST:PORT, as in 192.0.2.10:443", "correct it or leave it out.")
@@ -62,7 +62,7 @@ def dialled_origin(url: str, address: str) -> str:
 
 
 def grant(given: Object) -> Object:
-    """The body of a token request."""
+    """Build the body of a token request."""
     named = {name for name in (*_USER, *_SERVICE_ACCOUNT) if name in given}
     # A password may have spaces at its ends, but a line end is left over from a file.
     first, second = (str(given.get(name, "")) for name in (_USER if named == set(_USER) else _SERVICE_ACCOUNT))

@@ -21,7 +21,7 @@ class Scope:
 
 
 class Organization:
-    """Whoever changes a unit or a rule, or plans to, also changes it here, so that later steps see it."""
+    """A cache of one cluster's units and rules. Callers enter each change, even a planned one, for later steps."""
 
     def __init__(self, api: Client, cluster: str, uuid: str) -> None:
         self.api, self.cluster, self.uuid = api, cluster, uuid
@@ -31,7 +31,7 @@ class Organization:
         self._roles: list[Object] = []
 
     def units(self, kind: str) -> dict[str, Object]:
-        """The departments or the projects, by name."""
+        """Return the departments or the projects, by name."""
         if kind not in self._units:
             self._units[kind] = self.read_units(kind)
         return self._units[kind]
@@ -102,7 +102,7 @@ class Organization:
 
 
 class PlannedOrganization(Organization):
-    """For check mode, a cluster that is not registered yet. Roles and node pools are taken on trust."""
+    """Check mode's stand-in for a cluster that is not registered yet. Roles and node pools are not checked."""
 
     def __init__(self, cluster: str) -> None:
         self.cluster, self.uuid = cluster, ""

@@ -1,4 +1,4 @@
-"""Internal: tell Run:ai's own replies from a proxy's, and transient failures from lasting ones."""
+"""Internal: tell Run:ai's own replies from a proxy's, and transient failures from permanent ones."""
 
 from __future__ import annotations
 

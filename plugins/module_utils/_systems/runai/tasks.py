@@ -1,4 +1,4 @@
-"""Internal: from the options of the department, project and access rule modules to their results."""
+"""Internal: the logic of the department, project and access rule modules."""
 
 from __future__ import annotations
 
@@ -129,7 +129,7 @@ def _name(params: Object, option: str) -> str | None:
 
 
 def _organization(api: Client, params: Object) -> Organization | None:
-    """None if something is to be absent from a cluster that is itself absent."""
+    """Return the cluster's organization, or None if state is absent and the cluster does not exist either."""
     if params["state"] == "absent" and not find_cluster(api, params["cluster"].strip()):
         return None
     return _required_organization(api, params)

@@ -20,7 +20,7 @@ from .removal import check_may_remove, remove_department, remove_project
 from .units import DEFAULT, UnitRequest, ensure_unit, projects_of, quotas_of, subject_of
 
 DEPARTMENT = "teams"
-"""Of teams that name none. Run:ai's own default department is not ours, so its quota could not follow theirs."""
+"""The department of teams that name none. Run:ai's default one is not ours, so its quota could not follow theirs."""
 
 
 def converge_teams(
@@ -61,14 +61,14 @@ def check_teams_are_empty(api: Client, run: Run, record: Record, names: Collecti
 
 
 def planned_teams(run: Run, teams: list[Object], cluster: str) -> None:
-    """Check mode's changes for a cluster that is not registered yet."""
+    """Report check mode's changes for a cluster that is not registered yet."""
     rehearsal = run.rehearsal()
     _Teams(PlannedOrganization(cluster), rehearsal, _Made(rehearsal, None), teams, adopt=False).converge(confirmed=())
     run.changes += rehearsal.changes
 
 
 class _Made:
-    """What is ours. A thing is noted before it is created, so that a killed run loses track of nothing."""
+    """Tracks the objects that we own. Each is noted before it is created, so that a killed run loses none."""
 
     def __init__(self, run: Run, record: Record | None) -> None:
         self._run, self._record, self._changes = run, record, len(run.changes)
@@ -76,7 +76,7 @@ class _Made:
         self._kept: dict[str, str] = {}
 
     def owns(self, key: str, live: Object) -> bool:
-        """Not a namesake with which somebody has replaced ours."""
+        """Say whether a live object is ours, and not somebody's replacement of the same name."""
         return self._noted.get(key) in ("", str(live["id"]))
 
     def keep(self, key: str, live: Object) -> None:
@@ -93,7 +93,7 @@ class _Made:
             raise
 
     def save(self) -> None:
-        """Forget all that was not kept."""
+        """Save the objects that this run kept, and forget the others."""
         if self._record and self._record.made != self._kept:
             if len(self._run.changes) == self._changes:
                 self._run.change(self._record.subject, self._record.made, self._kept)
@@ -111,7 +111,7 @@ class _Teams:
         self._teams = {team["name"]: team for team in teams}
 
     def converge(self, confirmed: Collection[str]) -> None:
-        """Access is taken away first and given last, and projects never hold more than their department."""
+        """Apply the teams. Access is revoked first and granted last, and projects never exceed their department."""
         self._claim_projects()
         for name in self._ours("project"):
             if name in self._teams:
@@ -156,7 +156,7 @@ class _Teams:
         )
 
     def _departments(self) -> list[UnitRequest]:
-        """Ours, and those to be made, each with the sum of its teams' guarantees."""
+        """Return requests for our departments and the missing ones, each with the sum of its teams' guarantees."""
         sums: dict[str, dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
         for team in self._teams.values():
             pools = sums[team.get("department", DEPARTMENT)]
@@ -182,12 +182,12 @@ class _Teams:
                 )
 
     def _exactly(self, kind: str, name: str, shares: Object) -> Object:
-        """With no guarantee left in any other node pool."""
+        """Return the shares, plus a zero guarantee for any other node pool in which the unit has one."""
         held = quotas_of(self._org.units(kind).get(name))
         return {**{pool: {"gpus": 0} for pool, quota in held.items() if quota["gpus"]}, **shares}
 
     def _lowered(self, project: UnitRequest) -> UnitRequest:
-        """Only what the project gives up, in each node pool."""
+        """Return a request with only the guarantees that the project lowers, in each node pool."""
         held = quotas_of(self._org.units("project").get(project.name))
         wanted = {pool: share["gpus"] for pool, share in project.shares.items() if pool in held}
         less = {pool: {"gpus": gpus} for pool, gpus in wanted.items() if gpus < held[pool]["gpus"]}

@@ -22,7 +22,7 @@ _UPDATABLE = ("description", "resources", "defaultNodePools", "schedulingRules",
 
 @dataclass(frozen=True)
 class UnitRequest:
-    """What a department or project should say. What is None or left out keeps its value."""
+    """The requested settings of a department or project. What is None or left out keeps its value."""
 
     kind: str
     name: str
@@ -68,7 +68,7 @@ def quotas_of(unit: Object | None) -> dict[str, Object]:
 
 
 def describe_unit(org: Organization, kind: str, unit: Object) -> Object:
-    """A unit as the modules return it."""
+    """Describe a unit as the modules return it."""
     described = {"id": str(unit["id"]), **settings_of(org, kind, unit)}
     return {**described, "phase": dig(unit, "status.phase", "Unknown")} if kind == "project" else described
 

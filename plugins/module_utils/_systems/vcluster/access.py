@@ -29,11 +29,11 @@ _CREDENTIALS = ("client-certificate-data", "client-key-data", "token")
 class Access:
     endpoint: str | None = None
     kubeconfig: Object | None = field(default=None, repr=False)
-    """The one that is published."""
+    """The kubeconfig that is published."""
     admin_kubeconfig: Object | None = field(default=None, repr=False)
     is_ready: bool = False
     is_reachable: bool = False
-    """From this machine. A ClusterIP is not, unless we run in a pod."""
+    """Whether the API is reachable from where the module runs. A ClusterIP is not, unless that is a pod."""
 
 
 def may_reach(cluster: VCluster) -> bool:
@@ -49,7 +49,7 @@ def _runs_in_a_pod() -> bool:
 
 
 def kubeconfig_secret(name: str) -> str:
-    """Ours, beside vCluster's vc-NAME, which names localhost and which its own tools rely on."""
+    """Return the name of our kubeconfig Secret. vCluster's vc-NAME names localhost, and its tools rely on that."""
     return f"{name}-kubeconfig"
 
 
@@ -60,7 +60,7 @@ def published_kubeconfig(kube: Kube, name: str, namespace: str) -> Object | None
 def exported_kubeconfig(
     kube: Kube, run: Run, name: str, namespace: str, endpoint: str, secret: str = ""
 ) -> Object | None:
-    """vCluster's credentials with our endpoint, since some releases ignore the server that they are told to export."""
+    """Build a kubeconfig from vCluster's credentials and our endpoint: some releases ignore the server to export."""
     exported = config_in(kube.get(SECRET, secret or f"vc-{name}", namespace))
     if not exported or not exported.get("users") or not exported.get("clusters"):
         return None
@@ -150,7 +150,7 @@ class _Probe:
 
 
 def tenant_connection(host: Kube, kubeconfig: Object) -> Object:
-    """Connection options for a tenant's API, which lies behind the same proxy as the host's."""
+    """Return the connection options for a tenant's API, which lies behind the same proxy as the host's."""
     proxy = {"proxy": host.configuration.proxies.url, "no_proxy": host.configuration.proxies.exceptions}
     return {"kubeconfig": kubeconfig, "proxy_headers": host.proxy_headers, IS_TENANTS_API: True, **proxy}
 

@@ -105,7 +105,7 @@ class HostNetwork:
         return {"to": self.public_block(_EVERY_ADDRESS[4], NOT_PUBLIC), "ports": ports(port)}
 
     def _rules_to_pods_behind(self, server: Server, addresses: list[str]) -> Iterator[Object]:
-        """A policy sees a connection to one of the host's Services as going to the pods behind it."""
+        """Yield rules for the pods behind a host Service that is the server, since a policy sees only those pods."""
         for service in self._kube.find(SERVICE, labels=f"!{SYNCED_LABEL}"):
             namespace, spec = str(namespace_of(service)), service["spec"]
             balancers = dig(service, "status.loadBalancer.ingress", [])

@@ -22,7 +22,7 @@ _NEEDED_APIS = {"route": (ROUTE.api_version, ROUTE.name), "tls_route": ("gateway
 
 
 def choose_host(kube: Kube, cluster: VCluster, in_use: Sequence[str]) -> str:
-    """The host for the certificate and the kubeconfig; empty if only a load balancer can tell."""
+    """Choose the host for the certificate and the kubeconfig; empty if a load balancer will assign it."""
     if cluster.expose.host or cluster.expose.type == "load_balancer":
         return cluster.expose.host
     if cluster.expose.type == "cluster_ip":
@@ -45,7 +45,7 @@ def choose_host(kube: Kube, cluster: VCluster, in_use: Sequence[str]) -> str:
 
 
 def find_endpoint(kube: Kube, cluster: VCluster, host: str) -> str | None:
-    """The URL, always with its port; None while a port or an address is still to be assigned."""
+    """Return the API's URL, always with its port, or None while a port or an address is still to be assigned."""
     port = cluster.expose.port or 443
     if cluster.expose.type not in (*ROUTED_TYPES, "cluster_ip"):
         service = kube.get(SERVICE, cluster.name, cluster.namespace)
@@ -75,7 +75,7 @@ def check_exposure_is_served(kube: Kube, cluster: VCluster) -> None:
 
 
 def ensure_route(kube: Kube, run: Run, cluster: VCluster, installed_values: Object) -> None:
-    """The chart has no OpenShift Route, so this one is ours."""
+    """Create, update or delete the cluster's OpenShift Route, which the chart does not provide."""
     if cluster.expose.type == "route":
         spec = {
             "host": cluster.expose.host,
@@ -83,7 +83,7 @@ def ensure_route(kube: Kube, run: Run, cluster: VCluster, installed_values: Obje
             "port": {"targetPort": "https"},
             "tls": {"termination": "passthrough"},
         }
-        # Listed, so that one that is dropped shows as a difference.
+        # The annotation keys are recorded, so that a dropped one shows as a difference.
         keys = {f"{DOMAIN}/annotation-keys": ",".join(sorted(cluster.expose.annotations))}
         metadata = {"labels": OURS, "annotations": {**cluster.expose.annotations, **keys}}
         ensure_applied(kube, run, ROUTE, ROUTE.new(cluster.name, cluster.namespace, metadata=metadata, spec=spec))

@@ -1,4 +1,4 @@
-"""Internal: see to it that no quota or limit range in a tenant's namespace refuses its control plane, or Helm."""
+"""Internal: make sure that no quota or limit range in a tenant's namespace blocks its control plane, or Helm."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def own_quota_names(name: str) -> tuple[str, str]:
 
 
 def spelt(key: str, amount: Decimal) -> str:
-    """Write an amount as a quantity, rounded up to the thousandths that the API server keeps."""
+    """Format an amount as a quantity, rounded up to the thousandths that the API server keeps."""
     for unit, size in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)) if amount and is_in_bytes(key) else ():
         if int(amount) // size * size == amount:
             return f"{int(amount) // size}{unit}"

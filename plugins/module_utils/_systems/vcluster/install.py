@@ -87,7 +87,7 @@ def install(
 
 
 def paused_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster) -> Installed:
-    """Leave the release alone, since any write by Helm would wake the cluster."""
+    """Update a paused cluster's quotas and policies but not its release, since any write by Helm would wake it."""
     release = find_own_release(kube, cluster)
     chart, __, wanted = _plan(kube, helm, run, cluster, release)
     if release is None or not _is_current(helm, release, chart, wanted.values):
@@ -105,7 +105,7 @@ def paused_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster) -> Insta
 def _plan_quotas(
     kube: Kube, helm: Helm, cluster: VCluster, chart: Chart, values: Object, current: Release | None
 ) -> Quotas:
-    """Plan by the manifests of the release if it is current, so that an idle run does not start Helm."""
+    """Plan the quotas, from the release's manifests if it is current, so that an idle run does not start Helm."""
 
     def manifests() -> list[Object]:
         if current:
@@ -118,7 +118,7 @@ def _plan_quotas(
 def _plan(
     kube: Kube, helm: Helm, run: Run, cluster: VCluster, release: Release | None
 ) -> tuple[Chart, Object, Installed]:
-    """The chart, our own values, and the release that is wanted."""
+    """Return the chart, our default values, and the wanted release."""
     check_caps(kube, tenant_caps(cluster))
     chart = _choose_chart(helm, run, cluster, release)
     kubernetes_version = _choose_kubernetes(helm, run, cluster, chart, release)
@@ -154,7 +154,7 @@ def _choose_chart(helm: Helm, run: Run, cluster: VCluster, release: Release | No
 
 
 def _choose_kubernetes(helm: Helm, run: Run, cluster: VCluster, chart: Chart, release: Release | None) -> str:
-    """Pinned at creation, since the chart's default moves with the chart."""
+    """Choose the Kubernetes version. It is pinned at creation, since the chart's default moves with the chart."""
     installed = kubernetes_version_of(release.effective_values) if release else ""
     version = _choose_version(run, cluster, "Kubernetes", installed, cluster.kubernetes_version)
     return version or kubernetes_version_of(helm.fetch(chart).defaults)

@@ -24,7 +24,7 @@ _DNS_TARGETS = ("hostname", "ip", "hostNamespace", "hostService", "vClusterServi
 
 
 def faults_in_mappings(name: str, namespace: str, values: Object) -> Iterator[str]:
-    """Yield what is wrong, and how to mend it."""
+    """Yield each fault in the name mappings, with its fix."""
     for path in (
         "sync.fromHost.configMaps",
         "sync.fromHost.secrets",

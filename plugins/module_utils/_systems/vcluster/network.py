@@ -26,7 +26,7 @@ from .shapes import items
 from .values import default_values, with_user_values
 
 POLICY_LABEL = f"{DOMAIN}/network-of"
-"""On each of our policies, with its cluster's name."""
+"""The label on each of our policies. Its value is the cluster's name."""
 
 _SETTINGS = "policies.networkPolicy"
 _BOTH = ("TCP", "UDP")
@@ -60,7 +60,7 @@ def own_policies(kube: Kube, name: str, namespace: str) -> list[Object]:
 
 @contextlib.contextmanager
 def way_to(kube: Kube, name: str, namespace: str, server: Server | None) -> Iterator[None]:
-    """Let a control plane call one more server for a while. After a kill, the next onboarding closes the way."""
+    """Let a control plane call one more server for a while. After a kill, the next onboarding removes the policy."""
     # Where no policy selects the control plane, this one would close everything else.
     if not server or not own_policies(kube, name, namespace):
         yield
@@ -75,7 +75,7 @@ def way_to(kube: Kube, name: str, namespace: str, server: Server | None) -> Iter
 
 
 def _wanted(kube: Kube, run: Run, cluster: VCluster, live: Mapping[str, Object]) -> dict[str, Object]:
-    """Return the spec of each policy by its name. Those that open a way come after the one that they add to."""
+    """Return the spec of each policy by its name. Those that allow more come after the one that they extend."""
     name, host = cluster.name, HostNetwork(kube)
     settings = dig(with_user_values(default_values(cluster, "", ""), cluster.values), _SETTINGS, {})
     if not dig(settings, "enabled"):
@@ -106,8 +106,8 @@ def _of_control_plane(host: HostNetwork, name: str, settings: Object, *, has_pla
     inside = [peers, workloads, pods_in("kube-system", {"k8s-app": "kube-dns"}), *([_PLATFORM] if has_platform else [])]
     return _spec(
         {"release": name},
-        ingress=[*ingress, *_users(settings, "controlPlane.ingress")],
-        egress=[{"to": inside}, *host.rules_to_api(), *_users(settings, "controlPlane.egress")],
+        ingress=[*ingress, *_user_rules(settings, "controlPlane.ingress")],
+        egress=[{"to": inside}, *host.rules_to_api(), *_user_rules(settings, "controlPlane.egress")],
     )
 
 
@@ -124,8 +124,8 @@ def _of_workloads(host: HostNetwork, name: str, settings: Object) -> Object:
         egress.append({"to": peers})
     return _spec(
         {SYNCED_LABEL: name},
-        ingress=[{"from": [control_plane, workloads]}, *_users(settings, "workload.ingress")],
-        egress=[*egress, *_users(settings, "workload.egress")],
+        ingress=[{"from": [control_plane, workloads]}, *_user_rules(settings, "workload.ingress")],
+        egress=[*egress, *_user_rules(settings, "workload.egress")],
     )
 
 
@@ -148,7 +148,7 @@ def _platform(kube: Kube, cluster: VCluster) -> str:
     return secret_data(kube.get(SECRET, *licence_secret_of(cluster, cluster.values))).get("host", b"").decode().strip()
 
 
-def _users(settings: Object, path: str) -> list[Object]:
+def _user_rules(settings: Object, path: str) -> list[Object]:
     """Return the user's own rules, with the protocol that the API server would add."""
     rules = [rule for __, rule in items(settings, path)]
     given = [port for rule in rules for __, port in items(rule, "ports")]

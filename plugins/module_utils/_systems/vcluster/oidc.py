@@ -18,7 +18,7 @@ with contextlib.suppress(ImportError):
     import urllib3
 
 PREFIX = "oidc:"
-"""Before every user and group of the provider, which therefore cannot name system:masters."""
+"""The prefix of every user and group of the provider, which therefore cannot name system:masters."""
 
 OIDC_OPTIONS: Object = {
     "issuer_url": {"type": "str", "required": True},
@@ -79,7 +79,7 @@ def config_map_name(cluster: str) -> str:
 
 
 def config_files(provider: Provider, groups: Collection[str]) -> dict[str, str]:
-    """One for each API version, so that the old and the new server of an upgrade both find theirs."""
+    """Return an authentication file per API version, so that an upgrade's old and new server both find theirs."""
     issuer: Object = {"url": provider.issuer_url, "audiences": [provider.client_id]}
     if provider.ca_cert:
         issuer["certificateAuthority"] = provider.ca_cert
@@ -105,7 +105,7 @@ def config_files(provider: Provider, groups: Collection[str]) -> dict[str, str]:
 
 
 def helm_values(cluster: str, kubernetes: tuple[int, int] | None) -> Object:
-    """By dotted path. The API server reloads the file, so a change of groups does not restart it."""
+    """Return the OIDC Helm values by dotted path. The API server reloads the file, so group changes need no restart."""
     if kubernetes and kubernetes < (1, 30):
         raise Failure("tenant_oidc needs Kubernetes 1.30 or later in the tenant", "upgrade it, or remove tenant_oidc.")
     return {
@@ -118,7 +118,7 @@ def helm_values(cluster: str, kubernetes: tuple[int, int] | None) -> Object:
 
 
 def fitted_to(values: Object, kubernetes: tuple[int, int]) -> Object:
-    """A release's values, with the file that this version of Kubernetes is given."""
+    """Return a release's values, pointed at the authentication file for this version of Kubernetes."""
     flags = dig(values, _FLAGS, [])
     fitted = [_config_flag(kubernetes) if str(flag).startswith(_CONFIG_FLAG) else flag for flag in flags]
     return values if fitted == flags else merge(values, nest({_FLAGS: fitted}))
@@ -155,7 +155,7 @@ def kubelogin_user(provider: Provider) -> Object:
 
 
 def is_confirmed(what: str, provider: Provider) -> bool:
-    """Whether the provider could be asked. An API server reports a wrong name or CA only by refusing every token."""
+    """Check the issuer's name and CA; False if it gives no answer. If wrong, an API server just refuses every token."""
     context = ssl.create_default_context(cadata=provider.ca_cert or None)
     # As Go does, which also trusts an intermediate CA alone, and a CA that names no key usage.
     context.verify_flags = getattr(ssl, "VERIFY_X509_PARTIAL_CHAIN", ssl.VERIFY_DEFAULT)

@@ -37,7 +37,7 @@ class Quotas:
     """The changes that bring a tenant's own ResourceQuotas up to date."""
 
     outdated: list[Object]
-    """As they should be."""
+    """The quotas to write, in their wanted form."""
     dropped: list[Object]
     needs_class: bool = False
 
@@ -69,7 +69,7 @@ def plan_quotas(
     outdated = [
         RESOURCE_QUOTA.new(name, cluster.namespace, metadata={"labels": OURS}, spec=spec)
         for name, spec in specs.items()
-        if not _says(live.get(name), spec)
+        if not _has_spec(live.get(name), spec)
     ]
     if will_restart:
         headroom.check_chart_admits_itself(manifests, objects)
@@ -128,8 +128,8 @@ def _classes_to_exempt(kube: Kube, manifests: list[Object], values: Object) -> l
     return sorted(classes)
 
 
-def _says(live: Object | None, spec: Object) -> bool:
-    """Compare by amounts, since the API server spells them in its own way."""
+def _has_spec(live: Object | None, spec: Object) -> bool:
+    """Say whether a live quota has this spec. Amounts are compared by value, since the API server reformats them."""
     sides = [{**side, "hard": usage.amounts(dig(side, "hard", {}))} for side in (dig(live, "spec", {}), spec)]
     return sides[0] == sides[1]
 

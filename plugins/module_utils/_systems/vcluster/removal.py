@@ -77,12 +77,12 @@ def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline
 
 
 def belongs_to(namespace: Object | None, name: str) -> bool:
-    """Either mark will do, so that one removed label is mere drift."""
+    """Say whether a namespace is this cluster's. Either label will do, so that one removed label is mere drift."""
     return name in (labels_of(namespace).get(OWNER_LABEL), labels_of(namespace).get(TENANT_LABEL))
 
 
 def warn_of_retained_volumes(kube: Kube, run: Run, namespace: str) -> None:
-    # By the claims, since a volume is marked as released only a moment after its claim has gone.
+    # Go by the claims, since a volume is marked as released only a moment after its claim has gone.
     in_use = {dig(claim, "spec.volumeName") for claim in kube.find(kinds.VOLUME_CLAIM, namespace)}
     retained = [
         name_of(volume)
@@ -124,7 +124,7 @@ def _outside_namespace(kube: Kube, name: str, namespace: str) -> Iterator[tuple[
 
 
 def _marker(name: str, namespace: str) -> str:
-    """How vCluster labels the cluster-scoped objects that it syncs."""
+    """Return the label value that vCluster puts on the cluster-scoped objects that it syncs."""
     marker = f"{namespace}-x-{name}"
     return marker if len(marker) <= 63 else f"{marker[:52]}-{hashlib.sha256(marker.encode()).hexdigest()[:10]}"
 

@@ -1,4 +1,4 @@
-"""Internal: what a tenant cluster should be, checked as far as that takes no cluster."""
+"""Internal: the requested settings of a tenant cluster, with every check that needs no cluster."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ DEFAULT_CHART_VERSION = "0.36.1"
 DEFAULT_REPOSITORY = "https://charts.loft.sh"
 
 OWNER_LABEL = f"{DOMAIN}/vcluster"
-"""On a namespace that exists for one tenant cluster, and goes with it."""
+"""The label on a namespace that exists for one tenant cluster, and is deleted with it."""
 
 HOSTS_IMAGE = "sync.toHost.pods.rewriteHosts.initContainer.image"
 
@@ -72,13 +72,13 @@ class VCluster:
     kubernetes_version: str = ""
     may_upgrade: bool = True
     gets_licence: bool = False
-    """The caller writes the licence Secret first, so a rehearsal must not miss it."""
+    """Whether the caller writes the licence Secret first, so that a rehearsal must not report it missing."""
     platform_host: str = ""
     """The Platform that this Secret names, which a rehearsal cannot read there yet."""
     has_pool: bool = False
-    """The caller labels the shared pool's nodes, so a shared cluster can be kept to them."""
+    """Whether the caller labels the shared pool's nodes, so that a shared cluster can be kept to them."""
     always_pulls: bool = False
-    """Its pods must pull their images, and so cannot start another's from a node's cache."""
+    """Whether its pods must pull their images, and so cannot start another tenant's from a node's cache."""
     expose: Exposure = field(default_factory=Exposure)
     control_plane_selector: Mapping[str, str] = field(default_factory=dict)
     pod_security: str = "baseline"
@@ -86,13 +86,13 @@ class VCluster:
     image_registry: str = ""
     service_account: Object = field(default_factory=dict)
     oidc: Provider | None = None
-    """The caller writes its ConfigMap first."""
+    """The OpenID Connect provider. The caller writes its ConfigMap first."""
     values: Object = field(default_factory=dict)
     adopt: bool = False
 
 
 def vcluster_request(params: Mapping[str, Any], prefix: str = "") -> VCluster:
-    """From the options of vcluster_tenant. The prefix goes before an option's name in messages."""
+    """Build a VCluster from the options of vcluster_tenant. The prefix goes before an option's name in messages."""
     values = params["values"] or {}
     _check_shapes(f"{prefix}values", values)
     for path in _TEMPLATED:
@@ -140,7 +140,7 @@ def minor_version(version: str) -> tuple[int, int]:
 
 
 def _check_shapes(what: str, values: Object) -> None:
-    """Only of what is read before Helm checks the rest."""
+    """Check the values that we read ourselves before Helm checks the rest."""
     for path in ("controlPlane.ingress.annotations", "policies.resourceQuota.quota", HOSTS_IMAGE):
         if not isinstance(dig(values, path, {}), Mapping):
             raise Failure(f"{path} in {what} must be a mapping, as in {{key: value}}.")
@@ -163,7 +163,7 @@ def _given(options: Mapping[str, Any] | None) -> Object:
 
 
 def exact_version(what: str, version: object, example: str) -> str:
-    """The version without its "v"."""
+    """Check that a version is exact, and return it without its "v"."""
     found = re.fullmatch(r"v?([0-9]+\.[0-9]+\.[0-9]+(?:[-+][-+.\w]+)?)", str(version).strip())
     if not found:
         raise Failure(f"{what} is {version!r}", f"pin an exact version, like {example}.")

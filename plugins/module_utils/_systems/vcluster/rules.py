@@ -58,7 +58,7 @@ _FIXED = (
 )
 _STORES = ("etcd.embedded", "etcd.deploy", "etcd.external", "database.external")
 _SYNCED_SECRETS = "sync.fromHost.secrets.mappings.byName"
-_OF_THE_SITE = (STATE_NAMESPACE, "runai-backend", "vcluster-platform")
+_SITE_NAMESPACES = (STATE_NAMESPACE, "runai-backend", "vcluster-platform")
 _SQLITE = "database.embedded"
 _PASSTHROUGH = "nginx.ingress.kubernetes.io/ssl-passthrough"
 
@@ -134,7 +134,7 @@ def check_synced_secrets(cluster: VCluster) -> None:
         # vCluster reads a missing namespace as its own, and a missing name as every Secret.
         namespace, __, name = str(source).partition("/")
         is_beside_licence = (namespace or cluster.namespace) in (cluster.namespace, licence_namespace)
-        if namespace in _OF_THE_SITE or (is_beside_licence and name in ("", "*", licence)):
+        if namespace in _SITE_NAMESPACES or (is_beside_licence and name in ("", "*", licence)):
             raise Failure(
                 f"{_SYNCED_SECRETS} in tenant_values has {source!r}, which would copy the site's credentials into its "
                 "cluster",
@@ -151,7 +151,7 @@ def check_namespace_is_free(kube: Kube, cluster: VCluster) -> None:
 
 
 def check_fixed_settings(installed: Object, wanted: Object) -> None:
-    """Both are effective values, with the chart's defaults."""
+    """Refuse to change a setting that is fixed at creation. Both arguments include the chart's defaults."""
     fix = "restore it, or delete the cluster and create it again"
     for path in _FIXED:
         before, after = (dig(values, path) or None for values in (installed, wanted))

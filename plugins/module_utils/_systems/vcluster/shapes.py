@@ -20,6 +20,6 @@ def entries(values: Any, path: str) -> Object:
 
 
 def items(values: Any, path: str) -> list[tuple[str, Any]]:
-    """Return each item of the list at this path, after its own path."""
+    """Return a (path, item) pair for each item of the list at this path."""
     found = dig(values, path)
     return [(f"{path}[{index}]", item) for index, item in enumerate(found)] if isinstance(found, list) else []

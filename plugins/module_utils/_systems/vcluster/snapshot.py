@@ -59,7 +59,7 @@ class Store:
         return Server.at(self.folder) if self.type == "oci" else None
 
     def locate(self, tenant: str, stamp: str) -> tuple[str, Object]:
-        """The URL of one snapshot, and the same as vCluster's options."""
+        """Return the URL of one snapshot, and the same location in the form of vCluster's options."""
         path = f"{self.folder}/{tenant}:{stamp}" if self.type == "oci" else f"{self.folder}/{tenant}-{stamp}.tar.gz"
         path = f"/{path}" if self.type == "container" else path
         bucket, __, key = path.partition("/")
@@ -68,7 +68,7 @@ class Store:
 
 
 def read_store(run: Run, what: str, url: str, given: Object) -> Store:
-    """`what` begins the names of the two variables."""
+    """Build a Store from its URL and options. Messages call those variables `{what}_url` and `{what}_options`."""
     found = _URL.fullmatch(url)
     if not found:
         raise Failure(
@@ -97,7 +97,7 @@ def new_stamp(run: Run) -> str:
 
 
 def take_snapshot(kube: Kube, run: Run, release: Release, store: Store, stamp: str, deadline: Deadline) -> str:
-    """Return the snapshot's URL, once vCluster reports it complete."""
+    """Take a snapshot, and return its URL once vCluster reports it complete."""
     url, where = store.locate(release.name, stamp)
     if run.change(Subject("snapshot", url, f"a snapshot of tenant {release.name}"), None, {"url": url}):
         request, options = {"spec": {"url": url}}, {**where, "release": _described(release)}
@@ -147,7 +147,7 @@ def _cause(status: Object) -> str:
 
 
 def _described(release: Release) -> Object:
-    """Stored in the snapshot, so that vCluster can make a new cluster of it."""
+    """Return the release's details to store in a snapshot, so that vCluster can make a new cluster of it."""
     return {
         "releaseName": release.name,
         "releaseNamespace": release.namespace,

@@ -64,7 +64,7 @@ _DENIED_LISTS = ("apiGroups", "apiVersions", "operations")
 
 
 def check_startup(name: str, namespace: str, values: Object) -> None:
-    """Refuse the first fault. Give the values with the chart's defaults, where those are known."""
+    """Refuse values on which vCluster would exit at start-up. Include the chart's defaults, where those are known."""
     rules = (_syncing, _custom_resources, _patches, _selectors, _admission, _control_plane, _private_nodes, _auto_nodes)
     faults = (*(fault for rule in rules for fault in rule(values)), *faults_in_mappings(name, namespace, values))
     for fault in faults:

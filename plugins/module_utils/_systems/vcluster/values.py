@@ -56,7 +56,7 @@ _ADDITIVE = (
 
 
 def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Object:
-    """Ours alone. The host is the name or address that clients will use, if it is known in advance."""
+    """Return our Helm values, without the user's. `host` is the name or address for clients, if known in advance."""
     names = [f"{cluster.name}.{cluster.namespace}.svc", host]
     flat: Object = {
         "controlPlane.distro.k8s.image.tag": kubernetes_version,
@@ -119,7 +119,7 @@ def with_user_values(defaults: Object, values: Object) -> Object:
 
 
 def printable_values(before: Any, after: Any, defaults: Any) -> tuple[Any, Any]:
-    """Both sides of a diff. Text is shown for the settings that we make; any other may be a secret."""
+    """Return both sides of a diff. Only settings that we make are shown as text; any other may be a secret."""
     if not isinstance(defaults, Mapping):
         return before, after
     sides = masked(before, after)
@@ -132,7 +132,7 @@ def printable_values(before: Any, after: Any, defaults: Any) -> tuple[Any, Any]:
 
 
 def hosts_image(cluster: VCluster) -> str:
-    """The image, without its tag, of the init container that vCluster adds to pods with a subdomain."""
+    """Return the image, without its tag, of the init container that vCluster adds to pods with a subdomain."""
     image = dig(cluster.values, HOSTS_IMAGE, {})
     registry = dig(cluster.values, "controlPlane.advanced.defaultImageRegistry") or cluster.image_registry
     repository = image.get("repository", "library/alpine")
@@ -141,7 +141,7 @@ def hosts_image(cluster: VCluster) -> str:
 
 
 def _placement(cluster: VCluster) -> Object:
-    """Pin what holds the tenant's keys and data, tolerating a taint that reserves those nodes."""
+    """Return values that pin the control plane and its etcd to the selected nodes, tolerating their reserving taint."""
     selector = dict(cluster.control_plane_selector)
     if not selector:
         return {}

@@ -37,7 +37,7 @@ def is_paused(workload: Object | None) -> bool:
 
 
 def is_stopped(workload: Object | None) -> bool:
-    """Paused, or merely scaled to zero."""
+    """Say whether a workload is paused, or merely scaled to zero."""
     return is_paused(workload) or dig(workload, "spec.replicas") == 0
 
 
@@ -61,7 +61,7 @@ def pause(
 
 
 def resume(kube: Kube, run: Run, name: str, namespace: str) -> bool:
-    """Whether the control plane was paused."""
+    """Scale a paused control plane up again, and return whether it was paused."""
 
     def scale_up() -> bool:
         workload = find_workload(kube, name, namespace)

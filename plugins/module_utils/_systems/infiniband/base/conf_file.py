@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 
 class ConfFile:
-    """Lines of `key value`, as in opensm.conf. The last of several lines for one key counts."""
+    """A file of `key value` lines, such as opensm.conf. The last of several lines for one key counts."""
 
     _SEPARATOR = " "
     _LINE = r"(?P<head>[ \t]*{key})(?P<gap>[ \t]+|(?=[#\r\n])|$)(?P<value>[^#\r\n]*?)(?P<tail>[ \t]*(#.*)?\r?\n?)"
@@ -57,7 +57,7 @@ class ConfFile:
 
 
 class IniSettings(ConfFile):
-    """Lines of `key = value` in sections, as in gv.cfg. Without a section, a key is looked for in all."""
+    """A file of `key = value` lines in sections, such as gv.cfg. Without a section, a key is looked for in all."""
 
     _SEPARATOR = " = "
     _LINE = r"(?i)(?P<head>[ \t]*{key})(?P<gap>[ \t]*[=:][ \t]*)(?P<value>[^#;\r\n]*?)(?P<tail>[ \t]*([#;].*)?\r?\n?)"
@@ -79,7 +79,7 @@ class IniSettings(ConfFile):
 
 
 def number(text: str | None) -> int | None:
-    """As C reads a number: hexadecimal after 0x, octal after 0."""
+    """Parse a number as C does (hexadecimal after 0x, octal after 0), or return None."""
     with contextlib.suppress(ValueError):
         if text and re.fullmatch(r"0[xX][0-9a-fA-F]{1,32}|[0-9]{1,32}", text):
             return int(text, 16 if text[:2].lower() == "0x" else 8 if text.startswith("0") else 10)

@@ -26,8 +26,8 @@ def config_dir(params: Object) -> Path:
 
 @contextlib.contextmanager
 def locked_folder(folder: Path, run: Run, seconds: int) -> Iterator[None]:
-    """One run at a time. The lock is on the folder, since files are replaced, and it ends with its process."""
-    with _explained("open", folder):
+    """Keep other runs out. The lock is on the folder, since its files get replaced, and it ends with the process."""
+    with _explaining_os_errors("open", folder):
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
 
     def take() -> str | None:
@@ -45,8 +45,8 @@ def locked_folder(folder: Path, run: Run, seconds: int) -> Iterator[None]:
 
 
 def read(path: Path) -> str | None:
-    """The text, with its line ends and any bytes that are not UTF-8, or None if there is no file."""
-    with _explained("read", path), contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+    """Return a file's text, keeping its line ends and any bytes that are not UTF-8, or None if there is no file."""
+    with _explaining_os_errors("read", path), contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES or b"\0" in content:
             raise Failure(f"{path} is over {MOST_BYTES // 2**20} MiB, or is not plain text", "save it as UTF-8.")
@@ -59,7 +59,7 @@ def read(path: Path) -> str | None:
 def write(path: Path, text: str | None, *, new_mode: int = 0o600) -> None:
     """Replace a file in one step, keeping its owner and mode. None removes it."""
     path = path.resolve()
-    with _explained("write", path):
+    with _explaining_os_errors("write", path):
         if text is None:
             path.unlink(missing_ok=True)
             return
@@ -81,7 +81,7 @@ def _copy_access(path: Path, descriptor: int) -> None:
 
 
 @contextlib.contextmanager
-def _explained(action: str, path: Path) -> Iterator[None]:
+def _explaining_os_errors(action: str, path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Internal: port GUIDs as people type them."""
+"""Internal: parse and format port GUIDs, in the forms that people type."""
 
 from __future__ import annotations
 
@@ -47,5 +47,5 @@ def format_guids(guids: Iterable[int]) -> list[str]:
 
 
 def some_guids(guids: Iterable[int]) -> str:
-    """For a message."""
+    """Format GUIDs as a short list for a message."""
     return listed(format_guids(guids))

@@ -1,4 +1,4 @@
-"""Internal: a fabric as both kinds of manager show it."""
+"""Internal: the model of a fabric that UFM and OpenSM share."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class Partition:
-    """One without members does not exist: both managers drop it."""
+    """An InfiniBand partition. One without members does not exist: both managers drop it."""
 
     pkey: int
     members: Mapping[int, Member] = field(default_factory=dict)
     ip_over_ib: bool = True
     qos: Mapping[str, float] = field(default_factory=dict)
     groups: Mapping[str, str] = field(default_factory=dict)
-    """OpenSM's words for many ports, such as ALL, with their membership."""
+    """OpenSM's keywords for groups of ports, such as ALL, with their membership."""
 
     def __bool__(self) -> bool:
         return bool(self.members or self.groups)
@@ -57,20 +57,20 @@ class Port(NamedTuple):
 
 class Manager(Protocol):
     def partitions(self) -> Partitions:
-        """All but the default partition."""
+        """Return every partition except the default one."""
 
     def ports(self) -> Mapping[int, Port]:
-        """The hosts' ports that the manager sees."""
+        """Return the host ports that the manager sees."""
 
     def default_membership(self, guids: Collection[int] | None = None) -> str:
-        """What these ports, or else ordinary ports, have in the default partition: limited, full or unknown."""
+        """Return the default-partition membership of these ports, or of ordinary ones: limited, full or unknown."""
 
     def apply(self, changed: Partitions) -> None:
-        """Make these partitions so and read them back. In check mode, write nothing."""
+        """Write these partitions and read them back. In check mode, write nothing."""
 
 
 def full_by_exception(manager: Manager, guids: Collection[int]) -> list[int]:
-    """Those of these ports that are full members of a default partition that is otherwise limited."""
+    """Return the given ports that are full members of a default partition that is otherwise limited."""
     full = [guid for guid in guids if manager.default_membership([guid]) == "full"]
     return full if full and manager.default_membership() == "limited" else []
 

@@ -1,4 +1,4 @@
-"""Internal: partition keys as people type them. Each reader accepts its own result again."""
+"""Internal: parse partition keys (PKeys) as people type them. Each parser also accepts its own result."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ DEFAULT_POOL_PKEY = "0xfff"
 
 
 def parse_pkey(what: str, value: object) -> int:
-    """A tenant's PKey, without the membership bit: 0x8010 and 0x10 name one partition."""
+    """Parse a tenant's PKey and drop the membership bit: 0x8010 and 0x10 name one partition."""
     typed = str(value).strip().lower()
     # 010 could be meant as hexadecimal, decimal or octal.
     if not re.fullmatch(r"0x[0-9a-f]{1,16}|0|[1-9][0-9]{0,18}", typed):
@@ -30,7 +30,7 @@ def parse_pkey(what: str, value: object) -> int:
 
 
 def parse_range(what: str, value: object) -> range:
-    """PKeys from a first to a last, both included, as in 0x1000-0x1fff or [0x1000, 0x1fff]."""
+    """Parse an inclusive range of PKeys, such as 0x1000-0x1fff or [0x1000, 0x1fff]."""
     if isinstance(value, range):
         return value
     ends = value if isinstance(value, (list, tuple)) else re.split(r"\.\.|[-\u2013,]", str(value).strip(" []"))
@@ -47,7 +47,7 @@ def parse_pkeys(what: str, value: object) -> list[int]:
 
 
 def items(value: object) -> list[object]:
-    """A list, one value, or one text that holds several."""
+    """Return the non-empty items of a list, of a single value, or of a string that holds several."""
     if isinstance(value, str):
         value = re.split(r"""[\s,;\[\]"']+""", value)
     return [item for item in (value if isinstance(value, list) else [value]) if item not in (None, "")]

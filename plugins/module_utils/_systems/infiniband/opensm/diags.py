@@ -1,4 +1,4 @@
-"""Internal: what the fabric itself says, through the programs of infiniband-diags."""
+"""Internal: query the fabric itself with the programs of infiniband-diags."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Diags:
         self._m_key, self._seconds = m_key, max(seconds, _QUERY_SECONDS)
 
     def master(self) -> int:
-        """The port GUID of the subnet manager that is in charge."""
+        """Return the port GUID of the master subnet manager."""
         # A manager in the middle of a sweep is slow to answer.
         output = self._run("sminfo", "--timeout", "5000")
         found = re.search(r"sm guid (0x[0-9a-f]+),.*SMINFO_MASTER", output)
@@ -50,7 +50,7 @@ class Diags:
         return found
 
     def tables(self, lids: Mapping[int, int]) -> dict[int, list[int] | None]:
-        """Each port's PKey table, slot by slot; None if it does not answer."""
+        """Return each port's PKey table, slot by slot, or None for a port that does not answer."""
         with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
             return dict(zip(lids, pool.map(self._table, lids.values())))
 

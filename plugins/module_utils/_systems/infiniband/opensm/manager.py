@@ -23,7 +23,7 @@ from .rules import STOCK, Rules
 
 
 class OpenSM:
-    """The caller holds the lock on the folder."""
+    """A fabric manager that edits OpenSM's partitions file. The caller must hold the lock on the folder."""
 
     def __init__(self, folder: Path, params: Object, run: Run) -> None:
         self._run, self._seconds, self._pid_file = run, params["timeout"], params.get("pid_file")
@@ -95,7 +95,7 @@ class OpenSM:
             self._write(rules)
 
     def mismatches(self, rules: Rules, guids: Collection[int] | None = None) -> dict[int, str]:
-        """The ports whose tables differ from the rules, and what they hold."""
+        """Return the ports whose PKey tables differ from the rules, each with its table."""
         found = {}
         for guid, table in self._read_tables(self._seen if guids is None else guids).items():
             wanted = rules.table(guid, is_manager=guid == self._master)
@@ -138,7 +138,7 @@ class OpenSM:
         except Failure as failure:
             if not rewrite:
                 raise
-            # With its line ends repaired, or this reload would open the fabric.
+            # Restore the old file with its line ends repaired, or the reload would make every port a full member.
             files.write(self._path, None if self._text is None else self.rules.text)
             self._signal()
             raise Failure(f"{failure}\nThe earlier {self._path} is back in place.") from None

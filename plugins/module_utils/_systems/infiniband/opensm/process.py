@@ -9,7 +9,7 @@ PROC = Path("/proc")
 
 
 def running(pid_file: str | None) -> dict[int, str]:
-    """Each OpenSM's process ID, with a mark that no later process will have."""
+    """Return each running OpenSM's process ID, with an identifier that no later process will have."""
     found = {}
     for pid in _candidates(pid_file):
         with contextlib.suppress(OSError):

@@ -48,7 +48,7 @@ class Rule:
 
 
 class Rules:
-    """A file that OpenSM will accept. Anything else is refused, but for line ends and marks that Windows adds."""
+    """A parsed partitions.conf. What OpenSM would reject is refused, but Windows line ends and a BOM are repaired."""
 
     def __init__(self, text: str, where: str) -> None:
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n")
@@ -80,7 +80,7 @@ class Rules:
         return {pkey: partition for pkey, partition in found.items() if partition and pkey != DEFAULT_PARTITION}
 
     def table(self, guid: int, *, is_manager: bool = False) -> dict[int, Member]:
-        """The partitions that OpenSM will give a host's port. The later entry wins."""
+        """Return the partitions that OpenSM will give a host's port. The later entry wins."""
         names: list[int | str] = [guid, *_ALL_HOSTS, *(["SELF"] if is_manager else [])]
         matches = sorted((each for name in names for each in self._explicit.get(name, [])), key=lambda m: m[1].start)
         table = {DEFAULT_PARTITION: Member("full" if is_manager else "limited", False)}
@@ -97,7 +97,7 @@ class Rules:
         return self._edited(edits, added)
 
     def with_default(self, membership: str) -> Rules:
-        """Set what ordinary ports have in the default partition. The manager's own port stays a full member."""
+        """Set ordinary ports' membership of the default partition. The manager's own port stays a full member."""
         if self.table(0)[DEFAULT_PARTITION].membership == membership:
             return self
         default = [entry for rule in self._rules if rule.pkey == DEFAULT_PARTITION for entry in rule.entries]
@@ -120,7 +120,7 @@ class Rules:
         if added:
             text += ("\n" if text and not text.endswith("\n") else "") + added
         if not re.search(r"(?m)^[ \t]*[^#\s]", text):
-            # A file without rules would open the fabric. This is what one without a Default rule means.
+            # A file without rules would open the fabric, so write out what a missing Default rule implies.
             text += f"\n{_LIMITED}\n"
         return Rules(text, f"the new {self._where}")
 
@@ -142,7 +142,7 @@ class Rules:
             raise Failure(f"{self._where} has no rule, so every port reaches every other", f"add: {_LIMITED}")
 
     def _read_piece(self, rule: Rule | None, piece: str, start: int) -> Rule | None:
-        """Read one line's share of one rule, and return the rule unless it has ended."""
+        """Parse the part of a rule that is on one line, and return the rule unless it has ended."""
         body, end = piece.removesuffix(";"), start + len(piece)
         if not body.strip(" \t"):
             raise ValueError("has a ; on its own; put it after the rule's last member")

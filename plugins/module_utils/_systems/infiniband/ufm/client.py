@@ -36,7 +36,7 @@ class Client:
         self._session.close()
 
     def get(self, path: str, shape: type[Any], *, tolerate: Collection[int] = ()) -> Any:
-        """The reply, which must have this shape. An empty one stands for a status that is tolerated."""
+        """GET a path and return its JSON, which must be of type `shape`. A tolerated status gives an empty one."""
         response = self._send("GET", path, None, tolerate)
         with contextlib.suppress(ValueError):
             reply = shape() if response.status_code in tolerate else response.json()
@@ -45,11 +45,11 @@ class Client:
         raise Failure(f"{self.url} answered GET {path} with something that UFM would not", "check ufm_url.")
 
     def write(self, method: str, path: str, body: Object | None = None, *, tolerate: Collection[int] = ()) -> bool:
-        """Whether it was accepted. Releases differ in the status and the body of a success."""
+        """Send a write, and return whether UFM accepted it. Releases differ in the status and body of a success."""
         return self._send(method, path, body, tolerate).status_code not in tolerate
 
     def _send(self, method: str, path: str, body: Object | None, tolerate: Collection[int]) -> Any:
-        """Every call states a result, not a step, so each can be repeated."""
+        """Send a request, and retry transient failures. That is safe because every call is idempotent."""
         attempt = partial(self._send_once, method, path, body, tolerate)
         return retry_transient(self._run, attempt, lambda: self._contact.retry_budget(self._recovery_seconds))
 

@@ -35,7 +35,7 @@ class Ufm:
         return str(self._listing.get(DEFAULT_PARTITION, {}).get("membership") or "unknown").lower()
 
     def settings(self) -> Object:
-        """The running subnet manager's options, keys included."""
+        """Return the running subnet manager's options, keys included."""
         return dict(self._client.get("/app/smconf", dict))
 
     def apply(self, changed: Partitions) -> None:
@@ -47,7 +47,7 @@ class Ufm:
         moving = joining & set().union(*leaving.values())
         for pkey, wanted in changed.items():
             emptied = leaving[pkey] == live[pkey].members.keys()
-            # Its last member would take the partition along, so a swap is one PUT, unless a port changes partitions.
+            # Removing the last member deletes the partition, so a swap is one PUT, unless a port changes partitions.
             is_swap = emptied and wanted and moving.isdisjoint({*leaving[pkey], *wanted.members})
             if leaving[pkey] and not is_swap:
                 self._remove(pkey, leaving[pkey], whole=emptied)
@@ -96,7 +96,7 @@ class Ufm:
             for pkey, wanted in partitions.items():
                 # A missing partition is 404 in some releases, and an empty object in others.
                 reply = self._client.get(f"{_PKEYS}/{pkey:#x}?guids_data=true&qos_conf=true", dict, tolerate=[404])
-                with self._understood():
+                with self._parsing_reply():
                     found = _partition(pkey, reply)
                 if not is_right(found, wanted):
                     differing = {guid for guid, __ in found.members.items() ^ wanted.members.items()}
@@ -111,7 +111,7 @@ class Ufm:
     def _listing(self) -> dict[int, Object]:
         # The list does not take both flags at once.
         members, qos = (self._client.get(f"{_PKEYS}?{flag}=true", dict) for flag in ("guids_data", "qos_conf"))
-        with self._understood():
+        with self._parsing_reply():
             return {
                 int(pkey, 16) & ~FULL_MEMBER_BIT: {**reply, "qos_conf": qos.get(pkey, {}).get("qos_conf")}
                 for pkey, reply in members.items()
@@ -119,22 +119,22 @@ class Ufm:
 
     @cached_property
     def _partitions(self) -> Partitions:
-        with self._understood():
+        with self._parsing_reply():
             return {pkey: _partition(pkey, reply) for pkey, reply in self._listing.items()}
 
     @cached_property
     def _ports(self) -> dict[int, Port]:
         physical = self._client.get("/resources/ports?sys_type=Computer", list)
         virtual = self._client.get("/resources/vports", list, tolerate=[400, 403, 404])
-        with self._understood():
-            # A virtual port may be another tenant's than its host, so no host name stands for it.
+        with self._parsing_reply():
+            # A virtual port and its host may belong to different tenants, so it gets no host name.
             return {int(port["virtual_port_guid"], 16): Port("", "") for port in virtual} | {
                 int(port["guid"], 16): Port(port.get("system_name") or "", port.get("dname") or port["guid"])
                 for port in physical
             }
 
     @contextlib.contextmanager
-    def _understood(self) -> Iterator[None]:
+    def _parsing_reply(self) -> Iterator[None]:
         try:
             yield
         except (AttributeError, KeyError, TypeError, ValueError) as error:
