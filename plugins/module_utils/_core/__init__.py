@@ -1,1 +1,1 @@
-"""Internal: errors, input, changes and files: what every other folder needs, and no outside system."""
+"""Internal: errors, input, changes and files. Every other folder needs them; they know no outside system."""

@@ -1,4 +1,4 @@
-"""Internal: how long to bear with a server's transient faults."""
+"""Internal: how long to retry a server's transient faults."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ FIRST_CONTACT_SECONDS = 3
 
 
 class Contact:
-    """An answer to any task of the playbook run counts, since a restart may fall between two tasks."""
+    """Remembers if a server has answered any task of the playbook run, since a restart may fall between two tasks."""
 
     def __init__(self, run: Run, address: str) -> None:
         name = f"answered-{hashlib.sha256(address.encode()).hexdigest()}"

@@ -17,14 +17,14 @@ TOO_DEEP = f"lists and mappings are nested more than {_MOST_DEPTH} deep"
 
 
 def dig(data: Any, path: str, default: Any = None) -> Any:
-    """The value at a dotted path, or the default where any step is missing or null."""
+    """Return the value at a dotted path, or the default where any step is missing or null."""
     for key in path.split("."):
         data = data.get(key) if isinstance(data, Mapping) else None
     return default if data is None else data
 
 
 def nest(flat: Mapping[str, Any]) -> Object:
-    """Nested data from values keyed by dotted paths."""
+    """Build nested data from values keyed by dotted paths."""
     nested: Object = {}
     for path, value in flat.items():
         for key in reversed(path.split(".")):
@@ -34,7 +34,7 @@ def nest(flat: Mapping[str, Any]) -> Object:
 
 
 def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Object:
-    """Merge as Helm does: mappings combine, anything else is replaced."""
+    """Merge two mappings as Helm does: inner mappings combine, anything else is replaced."""
     merged = dict(base)
     for key, value in override.items():
         both_mappings = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
@@ -43,14 +43,14 @@ def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> Object:
 
 
 def without_nulls(data: Any) -> Any:
-    """At every depth."""
+    """Return a copy without the mapping entries whose value is None, at every depth."""
     if isinstance(data, Mapping):
         return {key: without_nulls(value) for key, value in data.items() if value is not None}
     return list(map(without_nulls, data)) if isinstance(data, list) else data
 
 
 def load_documents(text: str | bytes) -> list[Any]:
-    """The non-empty documents of YAML that a program wrote."""
+    """Parse YAML that a program wrote, and return its non-empty documents."""
     _check_depth(text)
     return [document for document in yaml.load_all(text, Loader=_loader(as_written=False)) if document]
 
@@ -95,12 +95,12 @@ def _loader(*, as_written: bool) -> Any:
 
 
 def to_yaml(data: Any) -> str:
-    """YAML for people to read."""
+    """Format data as YAML for people to read."""
     return yaml.safe_dump(data, width=1000, allow_unicode=True)
 
 
 def to_quoted_yaml(data: Any) -> str:
-    """YAML for Go programs, whose parser would read unquoted text such as 1e3 or y as another type."""
+    """Format data as YAML with all text quoted, since a Go parser would read a bare 1e3 or y as another type."""
 
     class Dumper(yaml.SafeDumper):
         # Equal data must give equal text, since a Stack's digest hashes it.

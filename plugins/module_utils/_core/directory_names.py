@@ -1,4 +1,4 @@
-"""Internal: tell the commas in a directory name, such as CN=admins,OU=Groups,DC=example, from those in a list."""
+"""Internal: tell the commas in an LDAP name, such as CN=admins,OU=Groups,DC=example, from those in a list."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .errors import Failure, shown
 _PART = re.compile(r"\s*([A-Za-z][A-Za-z0-9]*) ?=.+")
 _ANOTHER_NAME = re.compile(r"(?<!\\);|[^,+\s]\s+(cn|uid) ?=", re.IGNORECASE)
 _STOCK_CONTAINERS = {"cn=users", "cn=builtin", "cn=groups", "cn=accounts"}
-"""Those of Active Directory and FreeIPA, which are named like entries."""
+"""The built-in containers of Active Directory and FreeIPA, which start with cn= as entries do."""
 _OF_AN_ENTRY = {"cn", "uid"}
 _OF_A_CONTAINER = {"ou", "dc", "o", "l", "st", "c"}
 

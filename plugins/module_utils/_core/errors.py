@@ -13,7 +13,7 @@ _MOST_LISTED = 20
 
 
 class Failure(Exception):
-    """Ends a task. Its message is the cause, which names the object, and then the fix."""
+    """An error that ends a task. Its message is the cause, which names the object, and then the fix."""
 
     def __init__(self, cause: str, fix: str = "", *, result: dict[str, Any] | None = None) -> None:
         separator = " " if cause.endswith((".", "?")) else "; "
@@ -37,7 +37,7 @@ def shown(value: object) -> str:
 
 
 def without_long_words(message: str) -> str:
-    """Cut short what a message quotes of oversized input. Redact first, or a secret's start would stay."""
+    """Shorten very long words, such as quoted oversized input. Redact first, or a secret's start would stay."""
     return re.sub(r"(\S{80})\S{320,}", r"\1...", message)
 
 
@@ -69,7 +69,7 @@ def is_typo(word: str, name: str) -> bool:
 
 
 def _is_close(word: str, name: str) -> bool:
-    # Words that both start with, such as tenant_, would make any two names look alike.
+    # Ignore a shared prefix, such as tenant_, which would make any two names look alike.
     shared = len(re.sub(r"[^_./]*$", "", _shared_start(word, name)))
     typed, meant = letters(word[shared:]), letters(name[shared:])
     is_cut_short = len(typed) >= 3 and meant.startswith(typed)

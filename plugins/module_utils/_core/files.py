@@ -1,4 +1,4 @@
-"""Internal: replace a file in one step, so that it is never half written, nor readable by others on the way."""
+"""Internal: replace a file atomically, so that it is never half written, nor briefly readable by others."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .lifeline import if_killed
 
 @contextlib.contextmanager
 def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
-    """Yield a draft that becomes the file when the block ends. Not even a kill leaves the draft behind."""
+    """Yield a temporary file that replaces the path when the block ends. Not even a kill leaves it behind."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     with if_killed('rm -f -- "$1"', str(draft)):
         try:

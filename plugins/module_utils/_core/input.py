@@ -22,7 +22,7 @@ with contextlib.suppress(ImportError):
     import yaml
 
 Reader = Callable[[str, Any], Any]
-"""Takes the value's name, for messages, and the value."""
+"""A function that checks and converts a value. It takes the value's name, for messages, and the value."""
 
 _LONGEST_TEXT = 256 * 1024
 
@@ -38,7 +38,7 @@ def text(what: str, value: object) -> str:
 
 
 def verbatim(what: str, value: object) -> str:
-    """Read text as it is. Not even a whole number passes, since YAML reads 0644 as 420."""
+    """Return text unchanged. Even a whole number is refused, since YAML reads 0644 as 420."""
     if not isinstance(value, str):
         raise Failure(f"{what} must be text, but YAML read it as a {type(value).__name__}", "put it in quotes.")
     return value
@@ -128,7 +128,7 @@ def record(
 
 
 def options(spec: Object) -> Reader:
-    """A mapping that follows an Ansible argument spec, with its defaults filled in."""
+    """Make a reader for a mapping that follows an Ansible argument spec. It fills in the spec's defaults."""
 
     def read(what: str, value: object) -> Object:
         value = _parsed(what, value, as_written=True) if isinstance(value, str) else value
@@ -137,7 +137,7 @@ def options(spec: Object) -> Reader:
         given = {key: item for key, item in value.items() if item is not None}
         check_keys(what, given, spec)
         for key, item in given.items():
-            # Ansible would make Python's own spelling of these into the text, such as "False" of no.
+            # Refuse these, since Ansible would convert them to text in Python's spelling, such as no to "False".
             if spec[key].get("type") == "str" and "choices" not in spec[key] and isinstance(item, (bool, list, dict)):
                 text(f"{what}.{key}", item)
         checked = ArgumentSpecValidator(spec).validate(given)
@@ -158,7 +158,7 @@ def list_of(reader: Reader) -> Reader:
 
 
 def certificates(what: str, value: object) -> str:
-    """PEM text, given as such or as a file's path."""
+    """Read PEM certificates, given as text or as a file's path."""
     if is_blank(value):
         return ""
     given = text(what, value)

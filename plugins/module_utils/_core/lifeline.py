@@ -20,7 +20,7 @@ from functools import cache
 from pathlib import Path
 
 LIFELINE_VARIABLE = "GPUFLEET_LIFELINE"
-"""Names a file that Ansible's worker keeps locked for as long as it lives."""
+"""The environment variable that names a file which Ansible's worker keeps locked for as long as it lives."""
 
 _CHECK_SECONDS = 0.1
 
@@ -64,7 +64,7 @@ def _end_with_output() -> None:
 
 
 def _end_with_lifeline(path: Path) -> None:
-    # After become to another user than root, the file is out of reach.
+    # After become to a user other than root, the file cannot be opened.
     with contextlib.suppress(PermissionError):
         with contextlib.suppress(FileNotFoundError), path.open() as lifeline:
             fcntl.flock(lifeline, fcntl.LOCK_SH)

@@ -21,11 +21,11 @@ STATE_NAMESPACE = "gpufleet-system"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _DNS_NAME = rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"
 _LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-# Not a cordon, which DaemonSet pods pass and which an operator may have set for reasons of their own.
+# A taint and not a cordon: DaemonSet pods ignore a cordon, and an operator may have set one for other reasons.
 RELEASING_TAINT = f"{DOMAIN}/releasing"
 CORDONED = f"{DOMAIN}/cordoned-for-removal"
 SETTING = f"{DOMAIN}/"
-"""The prefix of the namespace annotations that the rules read."""
+"""The prefix of the namespace annotations that the admission rules read."""
 
 
 def check_dns_label(what: str, name: str, *, longest: int = 63) -> str:
@@ -41,7 +41,7 @@ def check_label_key(what: str, key: str) -> str:
 
 
 def checked_labels(what: str, labels: Mapping[str, object]) -> dict[str, str]:
-    """Valid labels as text, also where YAML made a switch or a whole number of a value."""
+    """Check labels and return their values as text, even those that YAML read as a boolean or a whole number."""
     checked = {}
     for key, value in labels.items():
         if not isinstance(value, (str, int)):

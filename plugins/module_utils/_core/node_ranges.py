@@ -38,13 +38,13 @@ def expand_ranges(what: str, pattern: str) -> list[str]:
     for index, part in enumerate(_BRACKETS.split(pattern)):
         endings = [] if index % 2 else [part]
         for span in part.split(",") if index % 2 else ():
-            endings += _counted(what, pattern, span.strip())
+            endings += _expand_span(what, pattern, span.strip())
             _check_count(what, len(names) * len(endings))
         names = [name + ending for name in names for ending in endings]
     return names
 
 
-def _counted(what: str, pattern: str, span: str) -> list[str]:
+def _expand_span(what: str, pattern: str, span: str) -> list[str]:
     fault = f"{what} has {shown(pattern)}, whose range"
     found = _SPAN.fullmatch(span)
     if not found or found[1].isalpha() != (found[2] or found[1]).isalpha():

@@ -24,7 +24,7 @@ class Operation:
     options: Object
     function: Callable[[Object, Run], Object]
     subject: str
-    """Starts every error message; may name options, as in "Queue {name}"."""
+    """The start of every error message. It may name options, as in "Queue {name}"."""
     rules: Object = field(default_factory=dict)
     """Ansible's rules between options, such as required_if."""
     libraries: Sequence[str] = ("kubernetes", "tenacity", "yaml")
@@ -46,7 +46,7 @@ class Operation:
 
     def main(self) -> None:
         end_with_caller()
-        module = _DiscreetModule(argument_spec=self.options, supports_check_mode=True, **self.rules)
+        module = _NoLogModule(argument_spec=self.options, supports_check_mode=True, **self.rules)
         if not module._keep_remote_files:
             _remove_payload()
         run = Run(check_mode=module.check_mode)
@@ -64,8 +64,8 @@ class Operation:
             raise Failure(missing_required_lib(packages), f"To install: {sys.executable} -m pip install {packages}")
 
 
-class _DiscreetModule(AnsibleModule):
-    """Does not echo its options to syslog or -vvv, since free-form ones such as Helm values may hold secrets."""
+class _NoLogModule(AnsibleModule):
+    """An AnsibleModule that keeps its options out of syslog and -vvv: free-form ones (Helm values) may hold secrets."""
 
     def log(self, msg: str, log_args: Any = None) -> None:
         pass
@@ -84,7 +84,7 @@ def _remove_payload() -> None:
 
 
 def secret_values(options: Object, params: Mapping[str, Any]) -> Iterator[str]:
-    """The text in every no_log option, at any depth."""
+    """Yield the text in every no_log option, at any depth."""
     for name, option in options.items():
         for value in (params.get(key) for key in (name, *option.get("aliases", ()))):
             if option.get("no_log"):

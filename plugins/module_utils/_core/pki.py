@@ -1,4 +1,4 @@
-"""Internal: certificates and keys as PEM text, kept while they serve and issued again when they do not."""
+"""Internal: certificates and keys as PEM text, reused while they are valid and reissued when they are not."""
 
 from __future__ import annotations
 
@@ -36,11 +36,11 @@ def new_authority(name: str) -> Pair:
 
 
 def leaf(kept: Pair, name: str, hosts: Sequence[str], authority: Pair | None) -> Pair:
-    """A server's certificate, or without hosts a client's. Without an authority it signs itself."""
+    """Reuse `kept` or issue a certificate: a server's, or without hosts a client's. No authority means self-signed."""
     with contextlib.suppress(ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
         cert = _load(kept.cert)
         cert.verify_directly_issued_by(_load(authority.cert) if authority else cert)
-        if (cert.subject, _hosts(cert)) == (_subject(name), set(hosts)) and _fits(kept) and not is_due(kept.cert):
+        if (cert.subject, _hosts(cert)) == (_subject(name), set(hosts)) and _is_pair(kept) and not is_due(kept.cert):
             return kept
     purpose = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
     names = [x509.SubjectAlternativeName([x509.DNSName(host) for host in sorted(set(hosts))])] if hosts else []
@@ -53,7 +53,7 @@ def is_due(cert: str, days: int = RENEWAL_DAYS) -> bool:
 
 
 def private_key(what: str, value: object) -> str:
-    """PEM text, given as such or as a file's path."""
+    """Read a PEM private key, given as text or as a file's path."""
     given = read.text(what, value)
     try:
         given = given if "-----BEGIN" in given else Path(given).expanduser().read_text(encoding="utf-8-sig")
@@ -63,10 +63,10 @@ def private_key(what: str, value: object) -> str:
 
 
 def check_serves(what: str, cert: str, key: str, hosts: Sequence[str]) -> None:
-    """The user's own certificate, if there is one."""
+    """Check that the user's own certificate, if given, matches its key, has not expired and covers these hosts."""
     if not cert and not key:
         return
-    if not cert or not key or not _fits(Pair(cert, key)):
+    if not cert or not key or not _is_pair(Pair(cert, key)):
         raise Failure(f"{what} and its tls_key are not a pair", "give both, with the server's certificate first.")
     if is_due(cert, 0):
         raise Failure(f"{what} has expired", "renew it.")
@@ -101,7 +101,7 @@ def _hosts(cert: x509.Certificate) -> set[str]:
     return {host.lower() for names in found for host in names.get_values_for_type(x509.DNSName)}
 
 
-def _fits(pair: Pair) -> bool:
+def _is_pair(pair: Pair) -> bool:
     return bool(_load(pair.cert).public_key() == _load_key(pair.key).public_key())
 
 

@@ -18,7 +18,7 @@ _DURATION = re.compile(r"0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+")
 
 
 def as_quantity(value: object) -> Decimal | None:
-    """The number that a quantity such as 500m or 64Gi stands for, or None if it is not one."""
+    """Return the number that a quantity such as 500m or 64Gi stands for, or None if it is not a quantity."""
     text = str(value).strip()
     return Decimal(parse_quantity(text)) if len(text) < 64 and _QUANTITY.fullmatch(text) else None
 

@@ -24,7 +24,7 @@ _LONGEST_PAUSE = 5
 
 
 class Transient(Failure):
-    """The request may or may not have been carried out, and a later one may succeed."""
+    """A transient failure: the request may or may not have been carried out, and a retry may succeed."""
 
 
 class NoReply(Exception):
@@ -49,7 +49,7 @@ class Session(contextlib.ExitStack):
         self._session.auth, self._session.cert = lambda request: request, client_cert
 
     def dial(self, origin: str) -> None:
-        """Connect to another origin, with no proxy, but ask for and verify the first one's name."""
+        """Connect to another origin with no proxy, but keep the first one's name for the Host header and TLS checks."""
         own, self._origin = urlsplit(self._origin), origin
         self._session.trust_env = False
         self._session.headers["Host"] = own.netloc

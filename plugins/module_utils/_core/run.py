@@ -18,13 +18,13 @@ HIDDEN = "(hidden)"
 
 @dataclass(frozen=True)
 class Subject:
-    """Names the thing that a change is about. Code goes by its kind and name, and never by its wording."""
+    """Names the thing that a change is about. Code compares its kind and name, and never its wording."""
 
     kind: str
     """A Kubernetes kind, or a noun of our own, such as claim."""
     name: str
     wording: str = ""
-    """How people read it, where the kind and the name would not be clear."""
+    """The text to show to people, where the kind and the name would not be clear."""
     release: str = ""
     """The Helm release that has the object, as NAMESPACE/NAME."""
 
@@ -40,11 +40,11 @@ class Change:
     before: Any
     after: Any
     disrupts: bool = False
-    """It stops or restarts what is running."""
+    """Whether the change stops or restarts something that is running."""
     destroys: bool = False
-    """It deletes data."""
+    """Whether the change deletes data."""
     layer: str = field(default="", compare=False)
-    """The layer of a tenant that found it, if one did."""
+    """The tenant layer that found the change, if any."""
 
     @property
     def verb(self) -> str:
@@ -72,7 +72,7 @@ class Run:
 
     @contextlib.contextmanager
     def part(self) -> Iterator[Run]:
-        """Yield a run for a step that must tell its own changes from earlier ones."""
+        """Yield a run with its own list of changes, for a step that must tell them from earlier ones."""
         own = replace(self, changes=[])
         try:
             yield own
@@ -89,7 +89,7 @@ class Run:
             self.changes[start:] = [replace(change, layer=layer) for change in self.changes[start:]]
 
     def rehearsal(self) -> Run:
-        """A run that finds the same changes and refusals, and writes nothing."""
+        """Return a check-mode copy of this run, which finds the same changes and refusals and writes nothing."""
         return replace(self, check_mode=True, changes=[])
 
     def progress(self, line: str) -> None:
@@ -119,7 +119,7 @@ class Run:
 
     def diff(self) -> list[dict[str, str]]:
         def text(side: Any) -> str:
-            # Once more as text, for a secret that has become a key.
+            # Redact again after formatting, in case a secret is a mapping's key.
             return "" if side is None else str(self.redact(_readable(self.redact(side))))
 
         return [
@@ -130,12 +130,12 @@ class Run:
 
 
 def _readable(data: Any) -> str:
-    """A server may have only Python's standard library."""
+    """Format data as YAML, or as JSON on a server that has only Python's standard library."""
     return to_yaml(data) if importlib.util.find_spec("yaml") else json.dumps(data, indent=2, sort_keys=True) + "\n"
 
 
 def masked(before: Any, after: Any) -> tuple[Any, Any]:
-    """Both sides of a diff with their text hidden. Keys, numbers, switches and the fact of a change still show."""
+    """Return both sides of a diff with their text hidden. Keys, numbers, booleans and the fact of a change show."""
     if isinstance(before, Mapping) or isinstance(after, Mapping):
         old, new = (side if isinstance(side, Mapping) else {} for side in (before, after))
         pairs = {key: masked(old.get(key), new.get(key)) for key in {**old, **new}}

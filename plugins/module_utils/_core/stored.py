@@ -11,11 +11,11 @@ from .data import Object
 from .errors import Failure
 
 MOST_BYTES = 900_000
-"""What we put in one Kubernetes object, which holds 1 MiB."""
+"""The most that we put in one Kubernetes object, whose limit is 1 MiB."""
 
 
 class Damaged(Failure):
-    """No release could have stored this."""
+    """The stored data is corrupt: no release of the collection could have written it."""
 
     def __init__(self, where: str, fix: str) -> None:
         super().__init__(f"{where} is damaged", f"{fix}.")
@@ -33,7 +33,7 @@ class Format:
         return len(self.migrations) + 1
 
     def migrated(self, where: str, stored: Mapping[str, Any]) -> Object:
-        """Return the stored data in today's format, without its `format` key. Call this inside `reading`."""
+        """Return the stored data in the current format, without its `format` key. Call this inside `reading`."""
         data = dict(stored)
         version = int(str(data.pop("format")))
         if version < 1:
@@ -45,7 +45,7 @@ class Format:
         return data
 
     def stamped(self, data: Mapping[str, Any]) -> Object:
-        """Return the data with today's format, as text, since ConfigMaps and Secrets hold nothing else."""
+        """Return the data with the current format number, as text, since ConfigMaps and Secrets hold nothing else."""
         return {"format": str(self.version), **data}
 
 

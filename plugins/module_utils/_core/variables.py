@@ -11,7 +11,7 @@ from .errors import Failure, suggestion
 from .input import Reader, is_blank
 
 Table = Mapping[str, Union[Reader, tuple[Reader, Any]]]
-"""For each name without the prefix, its reader and its default. A reader alone is given blank values too."""
+"""Maps each name without the prefix to its reader and default. A reader with no default gets blank values too."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class ChartFiles:
-    """A chart on this machine, as a folder or an archive."""
+    """A local chart, as a folder or an archive."""
 
     path: Path
 
@@ -57,7 +57,7 @@ class ChartFiles:
 
     @property
     def digest(self) -> str:
-        """Tells an edited local chart from the installed one, whose version may be the same."""
+        """Hash the chart's files, to tell an edited local chart from the installed one of the same version."""
         digest = hashlib.sha256()
         for file in sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path]:
             if file.is_file():
@@ -66,7 +66,7 @@ class ChartFiles:
 
     @property
     def crds(self) -> list[Object]:
-        """The objects in its crds folder, and in those of its unpacked subcharts."""
+        """Return the objects in the chart's crds folder, and in those of its unpacked subcharts."""
         if self.path.is_dir():
             files = [file for file in sorted(self.path.rglob("*")) if file.is_file()]
             texts = [file.read_bytes() for file in files if _CRD_FILE.fullmatch(str(file.relative_to(self.path)))]

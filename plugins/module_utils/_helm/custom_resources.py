@@ -1,4 +1,4 @@
-"""Internal: repairs of custom resources. Helm patches one only where two revisions differ, whatever it says now."""
+"""Internal: repair drift in custom resources, which Helm patches only where two revisions differ."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .._kube.kinds import Kind
 from .._kube.objects import name_of
 from .release import Release, base_revision
 
-# Kubernetes' own, besides those without a dot. Some others end in k8s.io too, such as the Gateway API's.
+# Kubernetes' own API groups, besides those without a dot. Others end in k8s.io too, such as the Gateway API's.
 _OWN_GROUPS = {
     f"{name}.k8s.io"
     for name in (
@@ -29,7 +29,7 @@ _OWN_GROUPS = {
 def repairing_custom_resources(
     kube: Kube, earlier: Sequence[Release], upcoming: Callable[[], list[Object]]
 ) -> Iterator[None]:
-    """Put back what an upgrade to these manifests will not write. Before it, so that its hooks have the last word."""
+    """Repair the drift that the upgrade in the block will not. Do so first, so that its hooks have the last word."""
     if not earlier:
         yield
         return
@@ -43,11 +43,11 @@ def repairing_custom_resources(
             after = wanted().get(release.identity(manifest), {})
             _patch(client, kind, live, _skipped_by_helm(live, *sides, after))
 
-    hasty, postponed = copy.copy(kube), []
-    hasty.recovery_seconds = 0
+    without_retries, postponed = copy.copy(kube), []
+    without_retries.recovery_seconds = 0
     for manifest in filter(_is_custom, release.applied_manifests):
         try:
-            retry_conflicts(partial(repair, hasty, manifest))
+            retry_conflicts(partial(repair, without_retries, manifest))
         except ApiError as error:
             if not error.is_transient:
                 raise
@@ -75,7 +75,7 @@ def _patch(kube: Kube, kind: Kind, live: Object, changes: Object) -> None:
 
 
 def _skipped_by_helm(live: Any, seen: Any, before: Object, after: Object) -> Object:
-    """A merge patch of the values that both manifests share, and the live object lacks."""
+    """Return a merge patch of the values that both manifests share and the live object lacks."""
     live, seen = (each if isinstance(each, dict) else {} for each in (live, seen))
     changes: Object = {}
     for key, value in before.items():

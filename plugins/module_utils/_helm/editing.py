@@ -18,7 +18,7 @@ def editing_flags(helm: Helm, edits: Sequence[Edit]) -> list[str]:
     if not edits:
         return []
     folder = helm.folder()
-    # A copy, since a module that runs on another machine has its code only in an archive.
+    # Write a copy of the script, since a module that runs on another machine has its code only in an archive.
     (folder / "edit.py").write_text(inspect.getsource(post_renderer), encoding="utf-8")
     (folder / "edits.json").write_text(json.dumps(edits))
     arguments = [sys.executable, folder / "edit.py", folder / "edits.json"]
@@ -38,6 +38,6 @@ def _plugin(helm: Helm) -> str:
         "runtimeConfig": {"platformCommand": [{"command": _LAUNCHER}]},
     }
     (folder / "plugin.yaml").write_text(json.dumps(plugin))
-    # It is moved in whole, since another task's Helm may be reading the plugins.
+    # Move the finished folder into place, since another task's Helm may be reading the plugins.
     helm.plugins_folder.mkdir(exist_ok=True)
     return folder.rename(helm.plugins_folder / folder.name).name

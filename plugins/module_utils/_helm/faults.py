@@ -1,4 +1,4 @@
-"""Internal: which of Helm's failures may pass. It retries none, and tells only in words what went wrong."""
+"""Internal: which of Helm's failures are transient. Helm retries none, and reports the cause only as text."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ _TRANSIENT = re.compile(
     r"|failed calling webhook|the object has been modified",
     re.IGNORECASE,
 )
-# What Helm says of a transient fault whose cause it has dropped, but also of a lasting one.
-_DOUBTFUL = re.compile(r"failed to delete release|release: not found|no matches for kind", re.IGNORECASE)
-_TRIES_IN_DOUBT = 4
+# Helm prints these both for a permanent fault and for a transient one whose cause it has dropped.
+_AMBIGUOUS = re.compile(r"failed to delete release|release: not found|no matches for kind", re.IGNORECASE)
+_AMBIGUOUS_TRIES = 4
 
 
 class HelmError(Failure):
@@ -39,22 +39,22 @@ class Unrecorded(Failure):
 
 
 def dropped_fields(log: str) -> list[str]:
-    """Helm succeeds although the API server did not know them. With json: before it, it means a file of Helm's own."""
+    """List unknown fields that the API server dropped while Helm succeeded. Skip `json:` ones, from Helm's files."""
     return sorted(set(re.findall(r'(?<!json: )unknown field \\?"([^"\\]+)', log)))
 
 
 def retrying(seconds: float, is_starting: Callable[[], bool] = lambda: False) -> tenacity.Retrying:
-    doubts = []
+    unclear = []
 
-    def may_pass(error: BaseException) -> bool:
+    def should_retry(error: BaseException) -> bool:
         output = error.output if isinstance(error, HelmError) else ""
         if _TRANSIENT.search(output) or ("forbidden" in output and is_starting()):
             return True
-        doubts.append(error)
-        return bool(isinstance(error, Unrecorded) or _DOUBTFUL.search(output)) and len(doubts) < _TRIES_IN_DOUBT
+        unclear.append(error)
+        return bool(isinstance(error, Unrecorded) or _AMBIGUOUS.search(output)) and len(unclear) < _AMBIGUOUS_TRIES
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(may_pass),
+        retry=tenacity.retry_if_exception(should_retry),
         stop=tenacity.stop_after_delay(seconds),
         wait=tenacity.wait_exponential(multiplier=0.5, max=10),
         reraise=True,

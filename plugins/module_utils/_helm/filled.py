@@ -17,7 +17,7 @@ from .release import Release, Rendering, base_revision
 IsAccepted = Callable[[Change, FieldPath], bool]
 """Says whether one field of an object's drift is to stay."""
 
-# The second is a line break, for API servers that refused an empty bundle.
+# "Cg==" is a line break in base64, used for API servers that refused an empty bundle.
 EMPTY_BUNDLES = (None, "", "Cg==")
 _DATA = ("data", "binaryData")
 
@@ -30,7 +30,7 @@ def placeholders(manifest: Object, rendering: Release | Rendering) -> list[Field
     has_jobs = (each["kind"] in ("Job", "CronJob") for each in [*rendering.manifests, *rendering.hooks])
     if kind == "Secret" or (kind == "ConfigMap" and any(has_jobs)):
         found += [path for path, value in fields.items() if path[0] in _DATA and path[1:] and value in (None, "")]
-    # Helm would take a null for the wish to delete every key.
+    # Helm would read a null as a request to delete every key.
     return found + [(key,) for key in _DATA if kind in ("Secret", "ConfigMap") and manifest.get(key, {}) is None]
 
 
@@ -47,7 +47,7 @@ def edits_that_keep_values(
         if not live:
             continue
         wanted, declared = comparable(manifest), [comparable(each) for each in earlier]
-        # An earlier revision's own value is not filled in: the author is taking it out.
+        # A value that an earlier revision declared was not filled in by others: the author is removing it.
         paths = [
             path
             for path in [*placeholders(manifest, upcoming), *_dropped_placeholders(earlier[-1], manifest, release)]
@@ -70,7 +70,7 @@ def _dropped_placeholders(earlier: Object, manifest: Object, release: Release) -
     """List the keys that the author no longer leaves empty, which Helm would delete with what was filled in."""
     wanted = comparable(manifest)
     dropped = [path for path in placeholders(earlier, release) if path[0] in _DATA and field_at(wanted, path) is None]
-    # Helm would take a mapping that is gone for the wish to delete every key.
+    # Helm would read a missing mapping as a request to delete every key.
     return dropped + [path[:1] for path in dropped if path[0] not in manifest]
 
 

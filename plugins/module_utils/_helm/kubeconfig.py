@@ -33,12 +33,12 @@ class HelmKubeconfig(contextlib.ExitStack):
 
     @property
     def environment(self) -> dict[str, str]:
-        """The variables that keep Helm from a proxy that our client does not use."""
+        """Return the environment variables that keep Helm from using a proxy that our client does not use."""
         others = os.environ.get("NO_PROXY") or os.environ.get("no_proxy", "")
         return {} if self._proxy else {"NO_PROXY": f"{urlsplit(self._settings.host).hostname},{others}".rstrip(",")}
 
     def renew(self) -> None:
-        """Pass on an auth-provider's newest token. If Helm renewed it too, one of us would spend the other's grant."""
+        """Give Helm an auth-provider's newest token. If Helm renewed it too, both would spend one refresh token."""
         if "auth-provider" not in self._settings.login.user:
             return
         credential = self._settings.login.credential()
@@ -71,7 +71,7 @@ class HelmKubeconfig(contextlib.ExitStack):
             reader = {"command": "cat", "args": [str(self._token_path)]}
             return {"exec": {"apiVersion": _EXEC_VERSION, "interactiveMode": "Never", **reader}}
         if "exec" in user:
-            # Helm's own KUBECONFIG leads nowhere, but the plugin may need the user's.
+            # Helm runs with a KUBECONFIG that names no file, but the plugin may need the user's.
             ours = {"name": "KUBECONFIG", "value": os.environ.get("KUBECONFIG", "")}
             user["exec"] = {**user["exec"], "env": [ours, *user["exec"].get("env", [])]}
         return user

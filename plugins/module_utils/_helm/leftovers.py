@@ -6,12 +6,12 @@ from typing import Any
 
 from .._kube.compare import holds
 
-# Others add to these, so they go key by key. Any other mapping goes whole, with what the API server filled in.
+# Others add to these, so they are pruned key by key. Any other mapping is dropped whole, server defaults included.
 _SHARED = ("metadata", "labels", "annotations", "data")
 
 
 def without_leftovers(live: Any, failed: Any, wanted: Any) -> Any:
-    """The live value, less what the failed manifest put there and the wanted one does not have."""
+    """Return the live value without what the failed manifest put there and the wanted one does not have."""
     if isinstance(live, dict) and isinstance(failed, dict):
         own = wanted if isinstance(wanted, dict) else {}
         dropped = [key for key in failed if key not in own and key not in _SHARED and failed[key] is not None]
@@ -37,6 +37,6 @@ def _by_key(items: Any) -> dict[Any, Any]:
 
 
 def _key(item: Any) -> Any:
-    """What Kubernetes merges the items of a list by."""
+    """Return the key by which Kubernetes merges this list item, or None if it has none."""
     fields = ("mountPath", "containerPort", "port", "name") if isinstance(item, dict) else ()
     return next((item[field] for field in fields if isinstance(item.get(field), (str, int))), None)

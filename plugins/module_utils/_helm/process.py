@@ -1,4 +1,4 @@
-"""Internal: run a program that must not go on without us, since our lock ends with us."""
+"""Internal: run a program that must not outlive this process, since our lock ends with this process."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ def run_watched(
     may_go_on: Callable[[], None],
     folder: Path | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """The program is killed when its time is up, when may_go_on raises, and when this process dies."""
+    """Run a program, and kill it when its time is up, when may_go_on raises, or when this process dies."""
     deadline = Deadline(seconds)
-    # Through a pipe, our death would look like the end of the input, and Helm would install half of the values.
+    # Use a file: on a pipe, our death would look like the end of the input, and Helm would install half the values.
     with nameless_file(stdin.encode()) as source:
         process = subprocess.Popen(
             command, stdin=source, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment, cwd=folder

@@ -55,7 +55,7 @@ def helm_for(kube: Kube, binary: str) -> Iterator[Helm]:
 
 
 class Helm:
-    """Acts on the same cluster, as the same user, as its Kubernetes client. Threads may share one."""
+    """Runs Helm on the same cluster, as the same user, as its Kubernetes client. Threads may share one."""
 
     def __init__(self, kube: Kube, binary: str, scratch: Path) -> None:
         self._kube, self._binary, self._scratch = kube, binary, scratch
@@ -63,17 +63,17 @@ class Helm:
         self.plugins_folder = scratch / "plugins"
 
     def fetch(self, chart: Chart) -> ChartFiles:
-        """The chart on this machine, downloaded at most once."""
+        """Return the chart's local files, downloading them at most once."""
         if chart.path:
             files = ChartFiles(Path(chart.path).absolute())
             if not files.version:
                 raise Failure(f"{files.path} holds no Chart.yaml with a version", "correct the chart's path.")
             return files
-        # The credentials count too, so that wrong ones fail whichever tenant comes first.
+        # The cache key includes the credentials, so that wrong ones fail whichever tenant comes first.
         return ChartFiles(once(self._shared, astuple(chart), lambda: self._pull(chart)))
 
     def check(self, name: str, namespace: str, chart: Chart, values: Object) -> None:
-        """Have the chart refuse bad values. Of releases that differ only in their names, one stands for all."""
+        """Render the chart so that it refuses bad values. Releases that differ only in name are checked once."""
         question = (self._program, self.fetch(chart).digest, json.dumps([namespace, values]).split(name))
 
         def accepted() -> bytes:
@@ -83,7 +83,7 @@ class Helm:
         once(self._shared, question, accepted)
 
     def template(self, name: str, namespace: str, chart: Chart, values: Object, *flags: str) -> str:
-        """Render without a cluster, which also checks the values against the chart's schema."""
+        """Render a chart without a cluster, which also checks the values against the chart's schema."""
         arguments = ["template", name, str(self.fetch(chart).path), f"--namespace={namespace}", "--values=-", *flags]
         return self.run(arguments, f"chart {chart} does not accept its values", stdin=to_quoted_yaml(values))
 
@@ -97,7 +97,7 @@ class Helm:
         return rendering_of(json.loads(done.stdout))
 
     def install(self, name: str, namespace: str, chart: Chart, values: Object, deadline: Deadline, *flags: str) -> None:
-        """Install or upgrade, also from a stuck release, so hold a lock. It waits for hooks, not for workloads."""
+        """Install or upgrade a release, even a stuck one, so hold a lock. It waits for hooks, not for workloads."""
 
         def upcoming() -> list[Object]:
             return self.dry_run(name, namespace, chart, values, deadline, *flags, retry=False).manifests
@@ -143,7 +143,7 @@ class Helm:
         return self._execute(arguments, failure, stdin, seconds).stdout.decode()
 
     def folder(self) -> Path:
-        """A new private folder that goes away with this wrapper."""
+        """Create a private folder that is removed with this wrapper."""
         return Path(mkdtemp(dir=self._scratch))
 
     @cached_property
@@ -172,7 +172,7 @@ class Helm:
         return self._on_cluster(arguments, namespace, f"cannot install {name}", deadline, to_quoted_yaml(values))
 
     def unstick(self, name: str, namespace: str, deadline: Deadline) -> None:
-        """Finish or close what a killed Helm left of a release, so hold a lock."""
+        """Finish the uninstall, or fail the pending revision, that a killed Helm left. The caller must hold a lock."""
         release = find_release(self._kube, name, namespace)
         if release and release.status == "uninstalling":
             self.uninstall(name, namespace, deadline)
@@ -220,7 +220,7 @@ class Helm:
         ignored = ("HELM_KUBE", "HELM_DRIVER", "HELM_NAMESPACE", "HELM_DEBUG")
         environment = {**_GO_TUNING, **{key: value for key, value in os.environ.items() if not key.startswith(ignored)}}
         environment["KUBECONFIG"] = str(self._scratch / "no-cluster")
-        # Only a download has use for the user's own plugins.
+        # An upgrade needs our post-renderer plugin. Only a download needs the user's own plugins.
         environment |= {"HELM_PLUGINS": str(self.plugins_folder)} if arguments[0] == "upgrade" else {}
         environment |= kubeconfig.environment if kubeconfig else {}
 

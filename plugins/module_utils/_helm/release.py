@@ -31,7 +31,7 @@ from .leftovers import without_leftovers
 from .post_renderer import Edit, as_rendered, documents_of, edited
 
 DIGEST_LABEL = f"{DOMAIN}/digest"
-"""On every release that we installed: the digest of a local chart, or NO_DIGEST."""
+"""The label on every release that we installed. It holds the digest of a local chart, or NO_DIGEST."""
 NO_DIGEST = "none"
 
 
@@ -45,7 +45,7 @@ class Rendering:
 
 @dataclass(frozen=True)
 class Release:
-    """The newest revision of a release."""
+    """One revision of a release, read from the Secret in which Helm stores it."""
 
     secret: Object
 
@@ -71,7 +71,7 @@ class Release:
 
     @property
     def description(self) -> str:
-        """Unlike its labels, the next revision does not inherit this."""
+        """Return the revision's description, which the next revision does not inherit as it does the labels."""
         return str(dig(self._record, "info.description", ""))
 
     @property
@@ -100,12 +100,12 @@ class Release:
 
     @cached_property
     def manifests(self) -> list[Object]:
-        """Its objects as the chart rendered them, without hooks."""
+        """Return the release's objects as the chart rendered them, without hooks."""
         return objects_in(as_rendered(self._manifest_text))
 
     @property
     def applied_manifests(self) -> list[Object]:
-        """Its objects as Helm sees them, after the edits that keep filled values."""
+        """Return the release's objects as Helm sees them, after the edits that keep filled values."""
         return objects_in(self._manifest_text)
 
     @property
@@ -121,12 +121,12 @@ class Release:
         return _hooks_of(self._record)
 
     def live_objects(self, kube: Kube) -> Iterator[tuple[Object, Kind | None, Object | None]]:
-        """Each manifest, with its kind and the live object if the cluster has them."""
+        """Yield each manifest, with its kind and the live object if the cluster has them."""
         for manifest in self.manifests:
             yield (manifest, *self.live_object(kube, manifest))
 
     def drift(self, kube: Kube) -> Iterator[Change]:
-        """The repair of each object that was edited or deleted behind Helm's back, other than an expired Job."""
+        """Yield the repair of each object that was edited or deleted outside Helm, other than an expired Job."""
         return (change for _manifest, change in self.drifted_objects(kube))
 
     def drifted_objects(self, kube: Kube) -> Iterator[tuple[Object, Change]]:
@@ -186,11 +186,11 @@ class Release:
         return owner == (self.namespace, self.name) and not is_kept(live) and not is_terminating(live)
 
     def mark_failed(self, kube: Kube) -> None:
-        """Close a revision that a killed Helm left open; Helm refuses to go on until someone does."""
+        """Fail a revision that a killed Helm left pending; Helm refuses to go on until someone does."""
         self._rewrite(kube, {"info": {"status": "failed", "description": "Interrupted"}}, status="failed")
 
     def strip_namespaces(self, kube: Kube) -> None:
-        """Take the manifests' fields off its Namespaces, since an install that takes them over would leave them."""
+        """Remove the manifests' fields from the release's Namespaces, as an install that adopts them would not."""
         for manifest in self.manifests:
             if manifest["kind"] == NAMESPACE.name and not is_kept(manifest):
                 retry_conflicts(partial(self._prune_fields, kube, manifest, NAMESPACE.new(name_of(manifest))))
@@ -260,7 +260,7 @@ def open_revisions(kube: Kube, name: str, namespace: str) -> list[Release]:
 
 
 def false_revisions(kube: Kube, name: str, namespace: str) -> list[Object]:
-    """Helm finds revisions by their labels, which a tenant's synced Secret keeps, and would act on its manifests."""
+    """List a tenant's synced Secrets that carry this release's labels. Helm would act on them as revisions."""
     return kube.find(SECRET, namespace, labels=f"owner=helm,name={name},{SYNCED_LABEL}")
 
 

@@ -1,4 +1,4 @@
-"""Internal: what one playbook run has had from Helm, so that forty tenants do not ask the same thing forty times."""
+"""Internal: a cache of Helm's results for one playbook run, so that many tenants do not repeat the same call."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from pathlib import Path
 
 from .._core.files import write_file
 
-# A question may hold a password, and a killed run leaves its folder. Ansible's forks inherit the key.
+# Keys the hash in file names: a question may hold a password, and a killed run leaves its folder. Forks inherit it.
 _KEY = os.urandom(32)
 
 
 def once(folder: Path, question: object, answer: Callable[[], bytes]) -> Path:
-    """The file with the answer. The first task to ask works it out while the others wait; a failure is not kept."""
+    """Return the file that caches the answer. The first task computes it while others wait; a failure is not cached."""
     file = folder / f"helm-{hmac.new(_KEY, repr(question).encode(), 'sha256').hexdigest()}"
     with file.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

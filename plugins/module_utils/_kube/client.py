@@ -52,11 +52,11 @@ class ApiError(Failure):
         self.status, self.is_transient = status, is_transient
         self.retry_after = 0
         self.follows_fault = False
-        """An earlier try failed, and may have been carried out all the same."""
+        """Whether an earlier attempt failed. The server may have carried that one out all the same."""
 
     @property
     def is_untrusted(self) -> bool:
-        """Say whether the server's certificate was refused, which is the one lasting way not to reach it."""
+        """Say whether the server's certificate was refused, the only connection failure that is not transient."""
         return not self.status and not self.is_transient
 
 
@@ -85,11 +85,11 @@ class Kube:
         self._transport.clear()
 
     def at(self, host: str) -> Kube:
-        """A client with the same credentials, for another API behind the same proxy."""
+        """Return a client with the same credentials, for another API behind the same proxy."""
         return Kube(replace(self.configuration, host=host), self.run, self.as_user, self.as_groups, self.proxy_headers)
 
     def reading_once(self) -> Kube:
-        """A client whose `get` remembers its answers, for work that neither writes nor waits."""
+        """Return a client whose `get` caches its answers, for work that neither writes nor waits."""
         remembering = copy.copy(self)
         remembering.get = cache(self.get)  # type: ignore[method-assign]
         return remembering
@@ -99,11 +99,11 @@ class Kube:
         return found
 
     def find(self, kind: Kind, namespace: str | None = None, *, labels: str = "", fields: str = "") -> list[Object]:
-        """The matching objects; none if the cluster does not serve the kind."""
+        """List the matching objects. The list is empty if the cluster does not serve the kind."""
         return self.snapshot(kind, namespace, labels=labels, fields=fields)[0]
 
     def snapshot(self, kind: Kind, namespace: str | None, *, labels: str, fields: str) -> tuple[list[Object], str]:
-        """The matching objects, and the version to watch them from."""
+        """Return the matching objects, and the resource version to watch them from."""
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
         # The later pages of a list expire when etcd is compacted.
         retrying = tenacity.Retrying(
@@ -125,7 +125,7 @@ class Kube:
     def watch(
         self, kind: Kind, namespace: str | None, *, labels: str, fields: str, since: str, seconds: int
     ) -> Iterator[Object]:
-        """Events after a snapshot. It just ends if the watch breaks or expires, so take a new snapshot then."""
+        """Yield the events after a snapshot. Ends silently if the watch breaks or expires; take a new snapshot then."""
         query = {"labelSelector": labels, "fieldSelector": fields, "resourceVersion": since, "timeoutSeconds": seconds}
         try:
             response = self._send("GET", kind.path(namespace), None, {**query, "watch": "true"}, None, seconds + 5)
@@ -152,7 +152,7 @@ class Kube:
         return self._write_once(kind, body, is_done, "PUT", body)
 
     def apply(self, kind: Kind, body: Object) -> Object:
-        """Server-side apply, taking over the fields that the body sets."""
+        """Apply an object server-side, taking over the fields that the body sets."""
         path, query = kind.path(namespace_of(body), name_of(body)), {**_WRITE, "force": "true"}
         return dict(self.request("PATCH", path, body, query=query, content_type="application/apply-patch+yaml"))
 
@@ -176,7 +176,7 @@ class Kube:
         return retry_conflicts(attempt)
 
     def delete(self, kind: Kind, item: Object, *, unchanged: bool = False) -> None:
-        """Delete an object if it is still there; with `unchanged`, a conflict if it has changed since it was read."""
+        """Delete an object if it exists. With `unchanged`, raise a conflict if it has changed since it was read."""
         options: Object = {"propagationPolicy": "Background"}
         if unchanged:
             options["preconditions"] = {"resourceVersion": item["metadata"]["resourceVersion"]}
@@ -186,7 +186,7 @@ class Kube:
             self._written_before(error, kind, item, is_terminating)
 
     def is_starting(self) -> bool:
-        """A server that has just started refuses everybody, even this question, until it has read its roles."""
+        """Say whether the server is down or starting. Until it has read its roles, it refuses even this request."""
         try:
             self._send("GET", "/readyz", None, {}, None, _CONNECT_SECONDS).read()
         except DynamicApiError as error:
@@ -196,7 +196,7 @@ class Kube:
         return False
 
     def kind(self, api_version: str, name: str) -> Kind | None:
-        """Look a kind up, or None if the cluster does not serve it."""
+        """Look a kind up, or return None if the cluster does not serve it."""
         if (api_version, name) not in self._kinds:
             for served in (self._unless_missing("GET", group_path(api_version)) or {}).get("resources", []):
                 if "/" not in served["name"]:
@@ -214,7 +214,7 @@ class Kube:
         content_type: str | None = None,
         retry: bool = True,
     ) -> Any:
-        """The parsed reply, or its text if it is not JSON."""
+        """Send a request, retrying transient faults. Return the parsed reply, or its text if it is not JSON."""
 
         def retry_budget() -> float:
             return self._contact.retry_budget(self.recovery_seconds) if retry else 0
@@ -248,7 +248,7 @@ class Kube:
         content_type: str | None = None,
         query: Object = _WRITE,
     ) -> Object:
-        """For a write that conflicts with itself when it is repeated."""
+        """Send a write that is not idempotent. A retry that conflicts with its own first attempt counts as done."""
         path = kind.path(namespace_of(item), None if method == "POST" else name_of(item))
         try:
             return dict(self.request(method, path, body, query=query, content_type=content_type))
@@ -256,7 +256,7 @@ class Kube:
             return self._written_before(error, kind, item, is_done)
 
     def _written_before(self, error: ApiError, kind: Kind, item: Object, is_done: Callable[[Object], bool]) -> Object:
-        """The object, if the error is a conflict with our own write, whose reply was lost."""
+        """Return the object if the error is a conflict with our own write, whose reply was lost. Else raise it."""
         is_suspect = error.status == 409 and error.follows_fault
         live = self.get(kind, name_of(item), namespace_of(item)) if is_suspect else None
         if live is None or not is_done(live):
@@ -322,8 +322,8 @@ class Kube:
         is_early = error.status == 403 and (
             "not yet ready to handle request" in cause or (bool(_NO_RIGHT.search(cause)) and self.is_starting())
         )
-        may_pass = is_transient_status(error.status) or is_early
-        refusal = ApiError(context, cause.rstrip("."), fix, error.status, is_transient=may_pass)
+        is_transient = is_transient_status(error.status) or is_early
+        refusal = ApiError(context, cause.rstrip("."), fix, error.status, is_transient=is_transient)
         retry_after = str((error.headers or {}).get("Retry-After"))
         refusal.retry_after = int(retry_after) if retry_after.isdecimal() else 0
         return refusal

@@ -1,4 +1,4 @@
-"""Internal: does a live object still say what its manifest says?"""
+"""Internal: compare a live object with its manifest."""
 
 from __future__ import annotations
 
@@ -17,25 +17,25 @@ _ASSIGNED_KEYS = {"nodePort", "targetPort", "caBundle", "clusterIP", "imagePullP
 
 
 def drift(manifest: Object, live: Object) -> tuple[Any, Any] | None:
-    """The two sides of a diff if the live object differs in a field that the manifest sets, else None."""
+    """Return the two sides of a diff if the live object differs in a field that the manifest sets, else None."""
     wanted = comparable(manifest)
     seen = _as_seen(wanted, live, "", quantities=False)
     return None if seen == wanted else printable(manifest["kind"], seen, wanted)
 
 
 def holds(live: Any, wanted: Any) -> bool:
-    """Whether a live value says all that the wanted one does."""
+    """Say whether a live value contains everything that the wanted one sets."""
     return bool(_as_seen(wanted, live, "", quantities=True) == wanted)
 
 
 def foreign_items(wanted: list[Any], live: Any) -> list[Any]:
-    """What other writers added to a list that merges by name."""
+    """Return the items that other writers added to a list that merges by name."""
     own = _named_in(wanted, live) if isinstance(live, list) else None
     return [] if own is None else [item for item in live if item not in own]
 
 
 def is_patched(live: Any, changes: Any) -> bool:
-    """Whether a merge patch would change nothing."""
+    """Say whether a merge patch would change nothing."""
     if not isinstance(changes, dict):
         return bool(live == changes or (changes == [] and live is None))
     found = live if isinstance(live, dict) else {}
@@ -43,7 +43,7 @@ def is_patched(live: Any, changes: Any) -> bool:
 
 
 def printable(kind: str, before: Object | None, after: Object | None) -> tuple[Any, Any]:
-    """The two sides of a diff, without a Secret's data."""
+    """Return the two sides of a diff, with a Secret's data masked."""
     if kind != "Secret":
         return before, after
     hidden = masked(*((side or {}).get("data") for side in (before, after)))
@@ -64,7 +64,7 @@ def comparable(manifest: Object) -> Object:
 
 
 def _as_seen(wanted: Any, live: Any, key: str, *, quantities: bool) -> Any:
-    """The part of the live value that the wanted one speaks of, spelt like it wherever both mean the same."""
+    """Return the part of the live value that the wanted one sets, spelt like it wherever both mean the same."""
     if wanted is None or (not wanted and (not live or key in _ASSIGNED_KEYS)):
         return wanted
     if isinstance(wanted, dict) and (live is None or isinstance(live, dict)):
@@ -82,7 +82,7 @@ def _as_seen(wanted: Any, live: Any, key: str, *, quantities: bool) -> Any:
 
 
 def _named_in(wanted: list[Any], live: list[Any]) -> list[Any]:
-    """Containers, volumes and the like merge by name: extra ones are another writer's, and no apply removes them."""
+    """Drop other writers' items from a list that merges by name, such as containers, since no apply removes them."""
     if not merges_by_name(wanted):
         return live
     names = [item["name"] for item in wanted]

@@ -1,4 +1,4 @@
-"""Internal: from connection options and K8S_AUTH_* variables to one client configuration."""
+"""Internal: build one client configuration from connection options and K8S_AUTH_* variables."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ _FILES = {"ca_cert": "certificate-authority", "client_cert": "client-certificate
 _LOGIN_OPTIONS = {"api_key", "username", "client_cert"}
 _IMPERSONATION = {"as", "as-uid", "as-groups", "as-user-extra"}
 _SENT_TO_THE_SERVER = {"token", "tokenFile", "username", "exec", "auth-provider"}
-"""Logins that a false server could keep and use. A client certificate's key never leaves this machine."""
+"""Logins that an impostor server could keep and reuse. A client certificate's key never leaves the client."""
 _INSECURE = "insecure-skip-tls-verify"
 
 
@@ -92,7 +92,7 @@ def connect(params: Mapping[str, Any], run: Run) -> Iterator[Kube]:
 
 
 def resolve_options(params: Mapping[str, Any], environment: Mapping[str, str]) -> Object:
-    """The options in force. A task that names its cluster takes no address or credential meant for another."""
+    """Merge options over K8S_AUTH_* variables. A task that names its cluster inherits no other's address or login."""
     given = {name: params[name] for name in CONNECTION_OPTIONS if params.get(name) not in (None, "")}
     inherited = _from_environment(environment)
     if "kubeconfig" in given:
@@ -126,7 +126,7 @@ def _from_environment(environment: Mapping[str, str]) -> Object:
 
 
 def _url(host: str, scheme: str = "https") -> str:
-    """Return the server's address without a query. What is no address is refused, and not quoted for its login."""
+    """Return the server's URL without a query. An invalid one is refused unquoted, since it may hold a login."""
     with contextlib.suppress(ValueError):
         url = urlsplit(host if "://" in host else f"{scheme}://{host}")
         if url.scheme in ("http", "https") and url.hostname and url.port != 0 and "@" not in url.netloc:
@@ -150,7 +150,7 @@ def _cluster(found: Object, options: Object) -> Object:
 def _user(found: Object, options: Object, host: str) -> Object:
     """Return a kubeconfig's user with the options in place of its own fields."""
     is_plain = host.startswith("http:")
-    # A login in the options replaces the kubeconfig's, which kubectl also keeps to itself on plain HTTP.
+    # A login in the options replaces the kubeconfig's. Like kubectl, never send the latter over plain HTTP.
     keeps_login = not (is_plain or options.keys() & _LOGIN_OPTIONS)
     user = {key: value for key, value in found.items() if keeps_login or key in _IMPERSONATION}
     if "api_key" in options:
@@ -158,7 +158,7 @@ def _user(found: Object, options: Object, host: str) -> Object:
     elif "username" in options:
         user |= {"username": options["username"], "password": options.get("password", "")}
     if "client_cert" in options:
-        # Its file may hold the key too.
+        # The certificate's file may hold the key too.
         user = _with_file(_with_file(user, "client_cert", options["client_cert"]), "client_key", options["client_cert"])
     if "client_key" in options:
         user = _with_file(user, "client_key", options["client_key"])
@@ -179,7 +179,7 @@ def _with_file(entry: Object, option: str, path: str) -> Object:
 
 
 def _allow_unverified(host: str, user: Object, run: Run, *, is_chosen: bool) -> None:
-    """Warn of an unverified server. Refuse to send it a secret if only a variable says so, as AWX's does unasked."""
+    """Warn of an unverified server. Send it no secret if only a variable turned the check off, as AWX does unasked."""
     if not is_chosen and user.keys() & _SENT_TO_THE_SERVER:
         raise Failure(
             f"the token or password would go to {host} without a check of its certificate, because K8S_AUTH_VERIFY_SSL "
@@ -189,7 +189,7 @@ def _allow_unverified(host: str, user: Object, run: Run, *, is_chosen: bool) -> 
             f"{host}, use a kubeconfig that has {_INSECURE} for it, or set validate_certs to false on the task.",
         )
     run.warn(f"The certificate of {host} is not verified; set ca_cert and validate_certs.")
-    # Said once above, instead of on stderr for each request.
+    # The warning above replaces urllib3's, which would go to stderr for each request.
     warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
 
 

@@ -1,4 +1,4 @@
-"""Internal: what a request shows to prove who sends it."""
+"""Internal: the token or client certificate that authenticates a request."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ _LOG_LINES = 15
 
 
 def diagnose(kube: Kube, namespace: str, name: str, pod_labels: str | None) -> str:
-    """Warnings about the objects whose names start with this one, and the logs of their unready pods."""
+    """Return the warning events of objects whose names start with this one, and the logs of their unready pods."""
     try:
         pods = kube.find(POD, namespace, labels=pod_labels) if pod_labels else []
         unready = [pod for pod in pods if condition(pod, "Ready").get("status") != "True"][:_MOST_PODS]

@@ -27,7 +27,7 @@ def running_pods(kube: Kube, node: str) -> list[Object]:
 def drain(
     kube: Kube, run: Run, nodes: Collection[str], must_leave: Callable[[Object], bool], deadline: Deadline
 ) -> None:
-    """Taint the nodes first, or the pods' replacements come back to them."""
+    """Evict the pods that must leave these nodes. Taint the nodes first, or the pods' replacements come back."""
 
     def leaving(node: str) -> list[Object]:
         return list(filter(must_leave, running_pods(kube, node)))
@@ -49,12 +49,12 @@ def drain(
 
 
 def belongs_to_node(pod: Object) -> bool:
-    """Static and DaemonSet pods, which no drain moves."""
+    """Say whether this is a static or DaemonSet pod, which no drain moves."""
     return any(owner["kind"] in ("DaemonSet", "Node") for owner in dig(pod, "metadata.ownerReferences", []))
 
 
 def _evict(kube: Kube, pod: Object) -> str:
-    """What the pod is doing now."""
+    """Request a pod's eviction, unless it will go by itself, and return its state for a progress message."""
     if not is_terminating(pod) and namespace_of(pod) != _RESERVATIONS:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
         try:

@@ -56,7 +56,7 @@ def ensure_applied(kube: Kube, run: Run, kind: Kind, manifest: Object) -> None:
 
 
 def ensure_spec(kube: Kube, run: Run, kind: Kind, manifest: Object) -> None:
-    """Make the spec exactly the manifest's, for objects that an added field could disarm."""
+    """Make the spec exactly the manifest's, for objects that an added field could disable."""
     name, namespace = name_of(manifest), namespace_of(manifest)
 
     def attempt() -> None:

@@ -29,7 +29,7 @@ def field_at(value: Any, path: FieldPath) -> Any:
 
 
 def differing_fields(seen: Any, wanted: Any) -> list[FieldPath]:
-    """List the wanted fields that have another value in what is seen."""
+    """List the paths of the wanted fields whose value differs in `seen`."""
     return [path for path, value in fields_of(wanted).items() if field_at(seen, path) != value]
 
 

@@ -11,7 +11,7 @@ from .._core.names import DOMAIN
 from .client import Kube
 from .kinds import NAMESPACE
 
-# An extension, since kubectl keeps those when it edits the file, and drops comments.
+# The name of a kubeconfig extension: kubectl keeps those when it edits the file, and drops comments.
 HOST_NOTE = f"{DOMAIN}/host"
 POINT_AT_THE_HOST = "point KUBECONFIG or site_kubeconfig at the host cluster"
 

@@ -74,7 +74,7 @@ def load_context(kubeconfig: Any, name: str | None) -> Context:
     named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
     paths = _option_paths(named) if kubeconfig else _variable_paths(named or _DEFAULT_PATH)
     sources = [source for source in map(_read, paths) if source]
-    # A path that leads nowhere is a mistake, and no reason to turn to the pod's own cluster.
+    # A missing kubeconfig file is a mistake, so it does not fall back on the pod's own cluster.
     if not (kubeconfig or name or _current(sources)) and (sources or not named) and (own := _pods_own_context()):
         return own
     if not sources:
@@ -158,7 +158,7 @@ def _current(sources: list[_Source]) -> str | None:
 
 def _choose(sources: list[_Source], name: str | None, title: str) -> Context:
     def first(kind: str, wanted: str) -> tuple[Object, Path | None]:
-        """The first file that defines a name gives the whole entry."""
+        """Return the named entry and its file. The first file that defines the name gives the whole entry."""
         for source in sources:
             for entry in source.config.get(f"{kind}s", []):
                 if entry.get("name", "") == wanted:

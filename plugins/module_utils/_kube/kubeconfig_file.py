@@ -1,4 +1,4 @@
-"""Internal: keep a kubeconfig in a file on this machine."""
+"""Internal: write, read and remove local kubeconfig files."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def remove_file(run: Run, path: Path) -> None:
 
 
 def clusters_in(path: Path) -> list[Object]:
-    """Return a kubeconfig file's clusters. Any other file opens nothing, and so has none."""
+    """Return a kubeconfig file's clusters, or none if the file is unreadable or not a kubeconfig."""
     try:
         return [dict(entry["cluster"]) for entry in load_document(path.read_bytes())["clusters"]]
     except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):

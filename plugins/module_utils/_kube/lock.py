@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 LEASE_SECONDS = 15
 _TRUSTED_SHARE = 2 / 3
-"""Of the lease. The rest is for the write that is on its way."""
+"""The share of a lease's duration in which a write may start. The rest is a margin for that write to arrive."""
 
 
 def rehearse_then_apply(kube: Kube, run: Run, lock: str, deadline: Deadline, steps: Callable[[Run], T]) -> T:
@@ -48,13 +48,13 @@ def clear_abandoned(kube: Kube, run: Run, name: str) -> None:
     if lease is None:
         return
 
-    def stands_still(leases: list[Object]) -> str | None:
+    def not_renewed(leases: list[Object]) -> str | None:
         is_same = [each["metadata"]["resourceVersion"] for each in leases] == [lease["metadata"]["resourceVersion"]]
         return f"held by {dig(lease, 'spec.holderIdentity')}" if is_same else None
 
     expiry = Deadline(dig(lease, "spec.leaseDurationSeconds", LEASE_SECONDS))
     try:
-        Wait(run, f"lock {STATE_NAMESPACE}/{name}", expiry).watch(kube, LEASE, STATE_NAMESPACE, stands_still, name=name)
+        Wait(run, f"lock {STATE_NAMESPACE}/{name}", expiry).watch(kube, LEASE, STATE_NAMESPACE, not_renewed, name=name)
     except Timeout:
         with contextlib.suppress(Failure):
             kube.delete(LEASE, lease, unchanged=True)
@@ -90,7 +90,7 @@ def locked(kube: Kube, run: Run, name: str, deadline: Deadline) -> Iterator[None
 
 class _Lock:
     def __init__(self, kube: Kube, name: str) -> None:
-        # The lock's own writes wait for no lock.
+        # The lock uses a copy of the client, so that its own writes skip the lock check.
         self._kube, self._name = copy.copy(kube), name
         self._kube.before_write = lambda: None
         self._holder = f"{socket.gethostname()} pid {os.getpid()} {uuid.uuid4().hex[:8]}"
@@ -117,9 +117,9 @@ class _Lock:
                 self._renew()
 
     def confirm(self) -> None:
-        """A run that was cut off or suspended may have been overtaken, and must find that out before it writes."""
+        """Raise unless the lock is still ours. A run that was cut off or suspended may have lost it to another."""
         deadline = Deadline(self._kube.recovery_seconds)
-        # By the wall clock, since the monotonic one stands still while a machine sleeps.
+        # Use the wall clock, since the monotonic one stands still while a machine sleeps.
         while not self._is_lost and not 0 <= time.time() - self._renewed < LEASE_SECONDS * _TRUSTED_SHARE:
             if not deadline.remaining:
                 raise Failure(f"the cluster is too slow to keep lock {STATE_NAMESPACE}/{self._name}", "run again.")
@@ -147,7 +147,7 @@ class _Lock:
         return bool(dig(lease, "spec.holderIdentity") == self._holder)
 
     def _has_expired(self, lease: Object) -> bool:
-        """Judged by how long the lease has stood still on our own clock, since machines' clocks differ."""
+        """Say whether the lease went unrenewed for its duration, by our own clock, since machines' clocks differ."""
         if lease["metadata"]["resourceVersion"] != self._seen_version:
             self._seen_version = lease["metadata"]["resourceVersion"]
             self._expiry = Deadline(dig(lease, "spec.leaseDurationSeconds", LEASE_SECONDS))

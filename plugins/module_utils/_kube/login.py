@@ -21,13 +21,13 @@ _TOKEN_FILE_SECONDS = 10
 
 
 class Login:
-    """Threads and clients may share one."""
+    """Obtains and renews the credential of a kubeconfig's user. Threads and clients may share one."""
 
     def __init__(self, context: Context, run: Run, *, may_save: bool) -> None:
         unused = {"exec"} if context.user.keys() & _BEATS_A_PLUGIN else set()
         unused |= {"auth-provider"} if context.user.keys() & _BEATS_A_PROVIDER else set()
         self.user = {key: value for key, value in context.user.items() if key not in unused}
-        """The kubeconfig's fields, without a way to log in that kubectl would pass over."""
+        """The user's fields in the kubeconfig, without any login method that kubectl would ignore."""
         self._context, self._run, self._may_save = context, run, may_save
         self._lock = threading.Lock()
         self._credential: Credential | None = None
@@ -65,7 +65,7 @@ class Login:
         return replace(own, token=user.get("token", "").strip())
 
     def _read_token(self) -> str:
-        """As with kubectl, the file wins over `token`, and the last token serves while the file is being replaced."""
+        """Read tokenFile, which wins over `token` as in kubectl. While it is being replaced, use the last token."""
         last: str = self._credential.token if self._credential else self.user.get("token", "")
         try:
             token = file_or_data(self.user, "tokenFile").decode(errors="replace").strip() or last

@@ -28,7 +28,7 @@ class Proxies:
 
     url: str | None = field(default=None, repr=False)
     exceptions: str | None = None
-    """In the form of NO_PROXY, whose place it takes."""
+    """The hosts to reach without a proxy. It has the form of NO_PROXY, and overrides it."""
     login: str | None = field(default=None, repr=False)
 
     def url_for(self, address: str) -> str | None:
@@ -59,7 +59,7 @@ def _covers(entry: str, host: str, port: int) -> bool:
 
 
 def tls_context(authority: bytes, certificate: bytes = b"", key: bytes = b"", *, verify: bool = True) -> ssl.SSLContext:
-    """Trust only this authority, or the system's if it is empty. The key is never in a file that has a name."""
+    """Build a TLS context that trusts only this authority, or if empty the system's. The key is in no named file."""
     context = urllib3.util.create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if verify else ssl.CERT_NONE)
     # Go accepts an intermediate as the authority, and asks for none of the extensions that Python 3.13 does.
     context.verify_flags = getattr(ssl, "VERIFY_X509_PARTIAL_CHAIN", ssl.VERIFY_DEFAULT)

@@ -60,7 +60,7 @@ def encoded(data: Mapping[str, str]) -> dict[str, str]:
 
 
 def token_claims(token: str) -> Object:
-    """What an account's token says of itself, unverified; nothing if it is no such token."""
+    """Return a JWT's claims, unverified, or an empty mapping if the token is not a JWT."""
     try:
         return dict(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
     except (IndexError, TypeError, ValueError):
@@ -68,7 +68,7 @@ def token_claims(token: str) -> Object:
 
 
 def items_of(document: Object) -> list[Object]:
-    """The objects in a List or a typed list such as RoleList, or else the document itself."""
+    """Return the objects in a List or a typed list such as RoleList, or else the document itself."""
     kind = str(dig(document, "kind"))
     if kind != "List" and not (kind.endswith("List") and isinstance(document.get("items"), list)):
         return [document]

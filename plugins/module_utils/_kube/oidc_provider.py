@@ -50,7 +50,7 @@ def _renewal_time(settings: Object) -> float:
 
 @contextlib.contextmanager
 def _shared_with_file(context: Context, settings: Object) -> Iterator[None]:
-    """Take the file's settings, and save the new ones. A refresh token may work only once, so forks take turns."""
+    """Lock the kubeconfig, load its settings and save new ones. A refresh token may work once, so forks take turns."""
     if not context.user_file:
         yield
         return

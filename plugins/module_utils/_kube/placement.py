@@ -8,13 +8,13 @@ from .._core.data import Object, dig
 from .objects import labels_of, matches, name_of
 
 _COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt}
-# Kubernetes' own taints tell of a state that passes, such as a cordon or a reboot.
+# Kubernetes' own taints mark a transient state, such as a cordon or a reboot.
 _TRANSIENT_TAINTS = "node.kubernetes.io/"
 _REQUIRED_TERMS = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
 
 
 def admits(node: Object, pod: Object) -> bool:
-    """Whether the pod could run there, given room and a healthy node."""
+    """Say whether the pod could run on the node, if the node were healthy and had room."""
     barring = [
         taint
         for taint in dig(node, "spec.taints", [])
@@ -37,7 +37,7 @@ def tolerates(pod: Object, taint: Object) -> bool:
 
 
 def fulfils(node: Object, terms: list[Object]) -> bool:
-    """One term of a node selector is enough. Without any, every node will do."""
+    """Say whether the node matches at least one term of a node selector. Without terms, every node matches."""
     sources = {"matchExpressions": labels_of(node), "matchFields": {"metadata.name": name_of(node)}}
 
     def selects(term: Object) -> bool:

@@ -6,7 +6,7 @@ from .._core.data import Object, dig
 
 
 def rollout_pending(workload: Object) -> str | None:
-    """What a Deployment, StatefulSet or DaemonSet still lacks, or None."""
+    """Describe what the rollout of a Deployment, StatefulSet or DaemonSet still lacks, or return None if it is done."""
     status = workload.get("status") or {}
     if status.get("observedGeneration", 0) < workload["metadata"]["generation"]:
         return "its controller has not seen the change yet"

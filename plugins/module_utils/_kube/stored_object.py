@@ -38,7 +38,7 @@ class StoredObject:
 
     @contextlib.contextmanager
     def opened(self, live: Object, known: Collection[str] | None = None) -> Iterator[Object]:
-        """Yield the data in today's format. If the block cannot parse it, the object is reported as damaged."""
+        """Yield the data in the current format. If the block cannot parse it, the object is reported as damaged."""
         where = str(self.subject)
         with reading(where, self.fix):
             data = self.format.migrated(where, secret_texts(live) if self.kind == SECRET else live["data"])
@@ -58,7 +58,7 @@ class StoredObject:
         return self.kind.new(self.name, self.namespace, metadata=metadata, data=content)
 
     def save(self, kube: Kube, data: Object) -> Object:
-        """Write the data whatever is stored, so hold a lock."""
+        """Overwrite the stored data with no check for conflicts. The caller must hold a lock."""
         return kube.apply(self.kind, self.manifest(data))
 
     def swap(self, kube: Kube, live: Object | None, data: Object) -> Object:

@@ -26,12 +26,12 @@ class Configuration:
 
     host: str
     cluster: Object = field(repr=False)
-    """Its fields as in a kubeconfig."""
+    """The cluster's fields, as in a kubeconfig."""
     login: Login
     proxies: Proxies
     proxy_headers: Object = field(repr=False)
     exits: contextlib.ExitStack
-    """Closed when the connection ends."""
+    """The cleanups to run when the connection ends."""
 
     @property
     def verify_ssl(self) -> bool:
@@ -43,12 +43,12 @@ class Configuration:
 
     @cached_property
     def authority(self) -> bytes:
-        """The PEM that the server's certificate is verified against. If it is empty, the system's authorities count."""
+        """Return the PEM that verifies the server's certificate. If it is empty, the system's authorities apply."""
         return file_or_data(self.cluster, "certificate-authority")
 
     @cached_property
     def ssl_ca_cert(self) -> str | None:
-        """The path of a file that holds the authority."""
+        """Write the authority to a temporary file and return its path, or None if there is no authority."""
         if not self.authority:
             return None
         path = self.exits.enter_context(scratch_folder()) / "ca.crt"
@@ -63,7 +63,7 @@ class Configuration:
 
 
 class Transport:
-    """Takes the place of the kubernetes library's pool, which wants keys in files and has one line for each header."""
+    """Replaces the kubernetes library's pool, which needs keys in files and cannot repeat a header."""
 
     def __init__(self, configuration: Configuration, impersonation: Object) -> None:
         self._configuration, self._impersonation = configuration, _header_lines(impersonation)
@@ -81,7 +81,7 @@ class Transport:
         login = self._configuration.login
         credential = login.credential()
         response = send(credential)
-        # A token can end before its time, or on the way. The server has done nothing with such a request.
+        # A token can be revoked, or expire in transit. The server did nothing with the request, so resend it.
         if response.status == 401 and _differs(renewed := login.credential(refused=credential), credential):
             response.drain_conn()
             return send(renewed)
@@ -92,7 +92,7 @@ class Transport:
             pool.clear()
 
     def _pool(self, credential: Credential) -> Any:
-        """A connection keeps the certificate that it was opened with, so a new certificate needs a new pool."""
+        """Return the pool for a credential. Connections keep their certificate, so a new one needs a new pool."""
         settings = self._configuration
         with self._lock:
             if credential.certificate not in self._pools:

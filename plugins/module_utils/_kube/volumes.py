@@ -13,7 +13,7 @@ from .placement import admits, fulfils
 
 
 def stranded(kube: Kube, pods: Iterable[Object], closing: Collection[str]) -> list[str]:
-    """Each pod, with its claim, whose volume no node can mount that still admits the pod once these nodes close."""
+    """List each pod, with its claim, whose volume no node that admits the pod could mount once these nodes close."""
 
     @cache
     def open_nodes() -> list[Object]:
@@ -29,7 +29,7 @@ def stranded(kube: Kube, pods: Iterable[Object], closing: Collection[str]) -> li
 
 
 def node_terms(volume: Object | None) -> list[Object]:
-    """A node that fulfils one of these can mount the volume. Without any, all can."""
+    """Return a volume's node selector terms. A node that matches one can mount it; without terms, all can."""
     return list(dig(volume, "spec.nodeAffinity.required.nodeSelectorTerms", []))
 
 

@@ -58,7 +58,7 @@ class Wait:
             time.sleep(min(0.2, self._deadline.remaining))
 
     def poll(self, missing: Callable[[], str | None], *, longest_pause: float = 2) -> None:
-        """For what no watch reports, such as whether an endpoint answers."""
+        """Repeat a check until it passes, for what no watch reports, such as whether an endpoint answers."""
         pause = 0.1
         while not self._is_over(missing()):
             time.sleep(min(pause, self._deadline.remaining))
@@ -77,5 +77,5 @@ class Wait:
 
 
 def still_there(items: Sequence[Object]) -> str | None:
-    """The check for waiting until objects are gone."""
+    """Name the objects that still exist, or return None. Use it as the check of a wait for their deletion."""
     return f"{listed([full_name(item) for item in items])} still there" if items else None

@@ -10,7 +10,7 @@ from .._kube.fields import FieldPath, differing_fields, field_at, without_fields
 from .render import digest_of
 
 JOBS_RUNNING = "unsettled"
-"""In place of the digests, until a run has seen the task's Jobs finish."""
+"""Stored in place of the digests until a run has seen the task's Jobs finish."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Accepted:
         return changes
 
     def narrowed_to(self, drift: Iterable[Drift]) -> str:
-        """Return the digests of the accepted fields, which hold even if the rest of their objects changes."""
+        """Return the digests of the accepted fields, which stay valid even if the rest of their objects changes."""
         accepted = [(each.change, path) for each in drift for path in each.paths if self.accepts(each.change, path)]
         return JOBS_RUNNING if self.digests == JOBS_RUNNING else " ".join(_field_digest(*each) for each in accepted)
 

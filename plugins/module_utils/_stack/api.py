@@ -1,4 +1,4 @@
-"""Internal: the one way in to the native engine, for modules, roles and tenants alike."""
+"""Internal: the one entry point to the native engine, for modules, roles and tenants alike."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ _BASH_FIELDS = "script image clusterRole podSecurityContext securityContext"
 
 @dataclass(frozen=True)
 class App:
-    """Exactly one of chart, manifests and bash is set."""
+    """What an App installs, and how. Exactly one of chart, manifests and bash is set."""
 
     where: str
     release_name: str
@@ -80,7 +80,7 @@ def _deprecated(spec: Fields) -> Object:
 
 
 def referenced_app(document: Document, version: str) -> App:
-    """A version such as 1.2.3 or 1.x.x, or else the latest. An App without versions is its own latest."""
+    """Read an App at a version such as 1.2.3 or 1.x.x, or else the latest. One without versions is its own latest."""
     spec = Fields(document.body.get("spec"), f"{document}: spec.")
     versions = {each.text("version", required=True): each for each in spec.children("versions", "version")}
     if not versions and version in ("", "latest"):
@@ -98,13 +98,13 @@ def _precedence(version: str) -> tuple[list[int], bool, str]:
 
 
 def app_values(declared: Sequence[Parameter], given: Object, templates: Sequence[str]) -> Object:
-    """A task's parameters with the App's defaults and checks, which the Platform skips."""
+    """Return a task's parameters after applying the App's defaults and checks, which the Platform skips."""
     mentioned = {path for text in templates for path in value_paths(text)}
     values: Object = {}
     for parameter in declared:
         value = dig(given, parameter.variable)
         if value is None and not parameter.required and _stays_unset(parameter, templates):
-            # So that .Values.a.b is empty, and not an error.
+            # Create the parent mapping, so that .Values.a.b is empty and not an error.
             values.update({parameter.variable.rpartition(".")[0]: {}} if "." in parameter.variable else {})
             continue
         if value == "" or isinstance(value, (dict, list)) or NOT_KNOWN in str(value):
@@ -119,7 +119,7 @@ def app_values(declared: Sequence[Parameter], given: Object, templates: Sequence
 
 
 def _stays_unset(parameter: Parameter, templates: Sequence[str]) -> bool:
-    """Without a default, or with one of false or 0 that as text would switch something on."""
+    """Say whether to leave a parameter unset: it has no default, or a false or 0 that as text would test true."""
     if not parameter.default or parameter.value(None):
         return not parameter.default
     is_typed = parameter.type == "boolean" and treats_as_switch(templates, parameter.variable)
@@ -127,7 +127,7 @@ def _stays_unset(parameter: Parameter, templates: Sequence[str]) -> bool:
 
 
 def with_blanks_filled(declared: Sequence[Parameter], given: Object) -> Object:
-    """As the Platform does for an ArgoCDApplicationTemplate: empty takes the default, and omitted text is empty."""
+    """Fill empty parameters with defaults, and omitted text with "", as the Platform does for an Argo CD template."""
     blank = [each for each in declared if dig(given, each.variable, "") == ""]
     is_text = {each.variable: each.type not in ("boolean", "number") and not each.required for each in blank}
     filled = {each.variable: each.default for each in blank if each.default or is_text[each.variable]}

@@ -20,7 +20,7 @@ from .accepted import Drift
 from .child import OWNER_LABEL, Installed
 from .data_objects import KINDS, holding_data, references_of
 from .health import Gate, TaskFailure
-from .keeper import Keeper
+from .kept_tracker import KeptTracker
 from .render import digest_of
 
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications")
@@ -28,7 +28,7 @@ _THIS_CLUSTER = "https://kubernetes.default.svc"
 _FINALIZER = "resources-finalizer.argocd.argoproj.io"
 _REFRESH = "argocd.argoproj.io/refresh"
 _SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
-# Without the second, an object that is spared would keep its Application OutOfSync.
+# Without IgnoreExtraneous, an object that is not pruned would keep its Application OutOfSync.
 _NOT_PRUNED = {_SYNC_OPTIONS: "Prune=false", "argocd.argoproj.io/compare-options": "IgnoreExtraneous"}
 NOT_DELETED = {_SYNC_OPTIONS: "Delete=false"}
 
@@ -72,7 +72,7 @@ class ArgoChild:
             labels=labels_of(live),
             fault="its last sync failed" if failed else "",
             gates=[
-                Gate(APPLICATION.api_version, APPLICATION.name, self.namespace, self.name, _pending, related=_ailing)
+                Gate(APPLICATION.api_version, APPLICATION.name, self.namespace, self.name, _pending, related=_unhealthy)
             ],
             namespaces={each["namespace"] for each in dig(live, "status.resources", []) if each.get("namespace")},
             view=lambda: {"spec": live["spec"]},
@@ -91,13 +91,13 @@ class ArgoChild:
         *,
         retry: bool,
         is_accepted: IsAccepted,
-        keeper: Keeper,
+        tracker: KeptTracker,
     ) -> None:
         require_argo(kube)
         before = kube.get(APPLICATION, self.name, self.namespace)
         if before and before["spec"] != self._manifest["spec"]:
             add_options(kube, references_of(resources_of(before), self.destination), _NOT_PRUNED)
-        # Nothing else tells the status of the old spec from the new one when a field was only taken out.
+        # Ask for a refresh: if a field was only removed, nothing else tells the old spec's status from the new one's.
         metadata = {"labels": {**OURS, **labels}, "annotations": {_REFRESH: "normal"}}
         kube.apply(APPLICATION, merge(self._manifest, {"metadata": metadata}))
         policy = dig(self._manifest, "spec.syncPolicy", {})
@@ -146,7 +146,7 @@ def require_argo(kube: Kube) -> None:
 
 
 def _pending(items: list[Object]) -> str | None:
-    """Degraded is only a state to wait through: a rollout often passes it."""
+    """Describe why an Application is not ready, or return None. Degraded is no failure: it is often transient."""
     if not items:
         return "not found"
     app = items[0]
@@ -168,7 +168,7 @@ def _pending(items: list[Object]) -> str | None:
     return "; ".join(filter(None, [f"{'Syncing' if syncing else sync} and {health}", *notes]))
 
 
-def _ailing(kube: Kube, app: Object) -> list[Object]:
+def _unhealthy(kube: Kube, app: Object) -> list[Object]:
     resources = dig(app, "status.resources", [])
     found = []
     for each in [each for each in resources if dig(each, "health.status") in ("Degraded", "Progressing")][:3]:

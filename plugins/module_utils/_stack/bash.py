@@ -11,7 +11,7 @@ from .render import digest_of
 
 
 def bash_manifests(name: str, namespace: str, bash: Object, script: str, image: str) -> str:
-    """The script is kept in a Secret, as parameters may be in it. The Job is named for it, so a new script runs."""
+    """Render a bash App. The script may hold parameters, so it goes in a Secret. A new script gets a new Job."""
     container = {
         "name": "bash",
         "image": bash["image"] or image,
@@ -35,7 +35,7 @@ def bash_manifests(name: str, namespace: str, bash: Object, script: str, image: 
     if bash["clusterRole"]:
         role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": bash["clusterRole"]}
         account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
-        # A binding's role cannot be edited.
+        # The name includes the role, since a binding's role cannot be edited.
         binding = f"stack:{namespace}:{name}:{bash['clusterRole']}"
         objects.append(CLUSTER_ROLE_BINDING.new(binding, roleRef=role, subjects=[account]))
     return as_template("---\n".join(map(to_quoted_yaml, objects)), mark=digest_of(objects))

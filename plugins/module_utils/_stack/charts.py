@@ -63,6 +63,6 @@ def mirrored(url: str, request: Request) -> str:
 
 
 def _repository(url: str, request: Request) -> Object:
-    """The entry with the longest url that this one is, or lies under."""
+    """Return the chart_repositories entry with the longest url that equals this one or is a parent of it."""
     matching = [each for each in request.chart_repositories if f"{url}/".startswith(each["url"].rstrip("/") + "/")]
     return max(matching, key=lambda each: len(each["url"]), default={})

@@ -16,7 +16,7 @@ from .health import Gate
 from .preview import Preview
 
 if TYPE_CHECKING:
-    from .keeper import Keeper
+    from .kept_tracker import KeptTracker
 
 OWNER_LABEL = f"{DOMAIN}/stack"
 DEFINITION_LABEL = f"{DOMAIN}/stack-definition"
@@ -42,11 +42,11 @@ class Child(Protocol):
 
     @property
     def namespace(self) -> str:
-        """Where the release or the Application is."""
+        """Return the namespace of the release or the Application itself."""
 
     @property
     def destination(self) -> str:
-        """Where its objects go."""
+        """Return the namespace that the child's objects go to."""
 
     @property
     def digest(self) -> str: ...
@@ -55,7 +55,7 @@ class Child(Protocol):
     def subject(self) -> Subject: ...
 
     def view(self, helm: Helm) -> Object:
-        """What it should be, for a diff against Installed.view. Refuses a definition that cannot work."""
+        """Return the wanted state, for a diff against Installed.view. Refuse a definition that cannot work."""
 
     def observe(self, kube: Kube) -> Installed | None: ...
 
@@ -71,6 +71,6 @@ class Child(Protocol):
         *,
         retry: bool,
         is_accepted: IsAccepted,
-        keeper: Keeper,
+        tracker: KeptTracker,
     ) -> None:
-        """Install or upgrade it. Accepted drift stays, and so does every object that holds data."""
+        """Install or upgrade the child. Accepted drift stays, and so does every object that holds data."""

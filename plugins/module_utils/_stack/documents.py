@@ -1,4 +1,4 @@
-"""Internal: from files that people wrote to Stack documents, within limits that keep a bad file cheap."""
+"""Internal: read Stack documents from users' files, within limits that bound the cost of a bad file."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Document:
     body: Object
     origin: str = field(compare=False)
     distance: int = field(default=0, compare=False)
-    """0 in a file that src names, 1 in a folder that it names, more in a subfolder."""
+    """How far the file is from src: 0 if src names it, 1 if src names its folder, more in a subfolder."""
 
     @property
     def kind(self) -> str:
@@ -49,7 +49,7 @@ class Document:
 
 
 def read_documents(sources: Sequence[str]) -> list[Document]:
-    """The Stack documents in these files and folders. Other kinds are passed over."""
+    """Read the Stack documents in these files and folders. Other kinds are skipped."""
     files: dict[Path, int] = {}
     for source in sources:
         for path, distance in _files(Path(source)):
@@ -98,7 +98,7 @@ def _parse(path: Path) -> Iterator[tuple[Any, int]]:
 
 
 def yaml_fault(error: Exception) -> str:
-    """The place and cause of a YAML error, without the quoted text, which may be secret."""
+    """Describe the place and cause of a YAML error, without the quoted text, which may be secret."""
     mark, start = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
     if not isinstance(error, yaml.MarkedYAMLError) or not mark:
         return f" is not valid YAML: {getattr(error, 'reason', 'a value cannot be read')}; save it as UTF-8 text."
@@ -108,7 +108,7 @@ def yaml_fault(error: Exception) -> str:
 
 
 def _check_size(path: Path, text: bytes) -> None:
-    """Count what aliases would expand to, from the parser's events, before anything is built."""
+    """Refuse YAML that is too deep or too large with its aliases expanded. Count events, before anything is built."""
     nodes = size = 0
     anchors: dict[str, tuple[int, int]] = {}
     opened: list[tuple[str, int, int]] = []
@@ -166,7 +166,7 @@ def _prepare(path: Path, node: Any, seen: set[int]) -> None:
 
 
 def _keep_spelling(node: Any) -> None:
-    """A parameter's value such as 1.10, 0755 or 12:30 would come back from a number as other text."""
+    """Keep a parameter's value such as 1.10, 0755 or 12:30 as text, since reading it as a number would respell it."""
     if isinstance(node, yaml.MappingNode):
         for __, value in node.value:
             _keep_spelling(value)

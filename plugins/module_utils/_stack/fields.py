@@ -62,7 +62,7 @@ class Fields:
         return Fields(self.data.get(key), f"{self.where}{key}.")
 
     def children(self, key: str, label: str = "name") -> list[Fields]:
-        """The mappings in a list, each known in messages by its label."""
+        """Return the mappings in a list. Messages name each one by its `label` field."""
         return [
             Fields(item, f"{self.where}{key}[{item.get(label, n) if isinstance(item, dict) else n}].")
             for n, item in enumerate(self._typed(key, list) or [])
@@ -96,7 +96,7 @@ def check_unique(where: str, names: Iterable[str]) -> None:
 
 
 def strings(data: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    """Each string in nested data, with its path."""
+    """Yield each string in nested data, with its path."""
     if isinstance(data, str):
         yield path, data
     elif isinstance(data, (dict, list)):
@@ -105,7 +105,7 @@ def strings(data: Any, path: str = "") -> Iterator[tuple[str, str]]:
 
 
 def map_strings(data: Any, change: Callable[[str, str], Any], path: str = "") -> Any:
-    """A copy in which each string is what `change` makes of its path and itself."""
+    """Return a copy in which each string is replaced by `change(path, string)`."""
     if isinstance(data, dict):
         return {key: map_strings(item, change, _step(path, key)) for key, item in data.items()}
     if isinstance(data, list):
@@ -118,5 +118,5 @@ def _step(path: str, key: str | int) -> str:
 
 
 def _is_a(value: object, wanted: type) -> bool:
-    """To Python a boolean is also an integer."""
+    """Check a value's type without counting a boolean as an integer, as Python does."""
     return isinstance(value, wanted) and isinstance(value, bool) == (wanted is bool)

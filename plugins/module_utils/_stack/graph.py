@@ -12,7 +12,7 @@ from typing import Callable
 from .._core.errors import Failure
 
 Graph = Mapping[str, Collection[str]]
-"""Each task, with the tasks that must come before it."""
+"""Maps each task to the tasks that must come before it."""
 
 
 def in_order(graph: Graph) -> list[str]:
@@ -31,7 +31,7 @@ def ancestors(graph: Graph) -> dict[str, set[str]]:
 
 
 def reversed_graph(graph: Graph) -> Graph:
-    """The order of removal. Edges to tasks that are not in the graph are dropped."""
+    """Reverse the edges, which gives the order of removal. Edges to tasks that are not in the graph are dropped."""
     dependents: dict[str, list[str]] = {name: [] for name in graph}
     for name, dependencies in graph.items():
         for dependency in dependents.keys() & set(dependencies):
@@ -55,7 +55,7 @@ def run_graph(graph: Graph, work: Callable[[str], bool], parallelism: int) -> No
     errors: list[Exception] = []
     while ready or running:
         while ready and running < parallelism:
-            # Daemons, so that an interrupt does not wait for every task's timeout.
+            # Use daemon threads, so that an interrupt does not wait for every task's timeout.
             threading.Thread(target=attempt, args=[ready.popleft()], daemon=True).start()
             running += 1
         name, outcome = finished.get()

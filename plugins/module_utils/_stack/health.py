@@ -27,7 +27,7 @@ WORKLOADS = [("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("apps/v1", 
 
 
 class TaskFailure(Failure):
-    """Ends one task, with a reason in the Platform's vocabulary."""
+    """An error that ends one task of a Stack, with a reason in the Platform's vocabulary."""
 
     def __init__(self, reason: str, message: str, *, phase: str = "Failed") -> None:
         super().__init__(message)
@@ -75,7 +75,7 @@ class Gate:
 
 
 def explain(kube: Kube, item: Object) -> str:
-    """An object's events, and the last log lines of its pods."""
+    """Return an object's warning events, and the last log lines of its unready pods."""
     # The events of a cluster-scoped object are in the default namespace.
     return diagnose(kube, namespace_of(item) or "default", name_of(item), pod_selector(item))
 
@@ -86,7 +86,7 @@ def pod_selector(item: Object) -> str | None:
 
 
 def object_gates(kube: Kube, manifests: Sequence[Object], namespace: str) -> Iterator[Gate]:
-    """Jobs come first, since only they can fail for good."""
+    """Yield a gate for each object that has a health check. Jobs come first, since only they can fail for good."""
     checks: dict[tuple[str, str], Callable[[Object], str | None]] = {
         **dict.fromkeys(WORKLOADS, rollout_pending),
         ("batch/v1", "Job"): _job_pending,
@@ -128,7 +128,7 @@ def _definition_pending(definition: Object) -> str | None:
 def _claim_pending(kube: Kube, claim: Object) -> str | None:
     if dig(claim, "status.phase") == "Bound":
         return None
-    # Such a claim binds only once a pod uses it, and that pod may belong to a later task.
+    # A WaitForFirstConsumer claim binds only once a pod uses it, and that pod may belong to a later task.
     name = dig(claim, "spec.storageClassName")
     lazy = name and dig(kube.get(_STORAGE_CLASS, name), "volumeBindingMode") == "WaitForFirstConsumer"
     return None if lazy and "volume.kubernetes.io/selected-node" not in annotations_of(claim) else "not bound"
@@ -148,7 +148,7 @@ def compile_condition(check: Object) -> Any:
 
 
 def check_gate(check: Object, namespace: str) -> Gate:
-    """One of the health_checks option. It must hold for every object that it selects."""
+    """Build the gate for one entry of health_checks. Its condition must hold for every object that it selects."""
     expression = compile_condition(check)
 
     def holds(item: Object) -> bool:

@@ -29,7 +29,7 @@ from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .data_objects import holding_data, reference_of, references_of
 from .documents import yaml_fault
 from .health import JOB, TaskFailure, explain, has_failed, object_gates
-from .keeper import Keeper, contested
+from .kept_tracker import KeptTracker, contested
 from .preview import Preview
 from .render import SyntaxFault, digest_of, template_fault, write_chart
 
@@ -50,7 +50,7 @@ class HelmChild:
     where: str
     chart: Chart | None
     manifests: str = field(repr=False)
-    """The template of a generated chart, if there is no other."""
+    """The template of a generated chart, used if `chart` is None."""
     parameters: Object = field(repr=False)
     values: tuple[str, ...] = field(repr=False)
     """YAML texts that override the parameters. Helm parses them, since its YAML differs from Python's in corners."""
@@ -68,7 +68,7 @@ class HelmChild:
 
     @cached_property
     def digest(self) -> str:
-        """Without the repository, so that moving to a mirror redeploys nothing."""
+        """Hash the definition, leaving out the repository so that moving to a mirror redeploys nothing."""
         chart = self.chart and [self.chart.name, self.chart.version]
         files = self.chart and self.chart.path and ChartFiles(Path(self.chart.path)).digest
         return digest_of([files or chart, self.manifests, self.parameters, self.values])
@@ -147,7 +147,7 @@ class HelmChild:
         *,
         retry: bool,
         is_accepted: IsAccepted,
-        keeper: Keeper,
+        tracker: KeptTracker,
     ) -> None:
         chart = self._chart(helm)
         helm.fetch(chart)
@@ -159,7 +159,7 @@ class HelmChild:
             if retry or has_failed(job):
                 kube.delete(JOB, job)
         if release and OWNER_LABEL in labels_of(release.secret):
-            self._clear_failed_install(kube, helm, release, deadline, keeper)
+            self._clear_failed_install(kube, helm, release, deadline, tracker)
         if self.refresh_crds:
             _apply_crds(kube, helm.fetch(chart))
         if not release:
@@ -168,13 +168,13 @@ class HelmChild:
         flags += [f"--labels={key}={value}" for key, value in labels.items()]
 
         def install() -> None:
-            edits = self._protect(kube, helm, deadline, revisions, is_accepted, keeper)
+            edits = self._protect(kube, helm, deadline, revisions, is_accepted, tracker)
             helm.install(
                 self.name, self.namespace, chart, self.parameters, deadline, *flags, *editing_flags(helm, edits)
             )
 
         try:
-            self._taking_over(keeper, partial(_replacing_jobs, kube, jobs, install))
+            self._taking_over(tracker, partial(_replacing_jobs, kube, jobs, install))
         except HelmError as error:
             lines = [str(error), *self._explain_own_namespace(error), *self._explain_hooks(kube)]
             raise TaskFailure("DeployFailed", "\n".join(lines)) from None
@@ -186,49 +186,49 @@ class HelmChild:
         deadline: Deadline,
         revisions: list[Release],
         is_accepted: IsAccepted,
-        keeper: Keeper,
+        tracker: KeptTracker,
     ) -> list[Edit]:
         """Keep Helm from deleting data and from resetting filled values. Return the edits that its manifests need."""
         if find_release(kube, self.name, self.namespace):
             preview: Preview | None = self._preview(kube, helm, deadline, retry=True)
         else:
             # The dry run of an install fails if the chart uses its own CRDs, and it can drop nothing.
-            preview = self.preview(kube, helm) if revisions or keeper.is_upgrade else None
+            preview = self.preview(kube, helm) if revisions or tracker.is_upgrade else None
         if not preview:
             return []
-        preview.replaced_hooks(kube, keeper.confirmed)
+        preview.replaced_hooks(kube, tracker.confirmed)
         dropped = preview.dropped(kube)
-        keeper.keep(dropped)
+        tracker.keep(dropped)
         give_up(kube, self.name, self.namespace, dropped)
         edits = list(edits_that_keep_values(kube, revisions, preview.upcoming, is_accepted))
         if preview.revisions:
             base_revision(open_revisions(kube, self.name, self.namespace)).edit(kube, edits)
         return edits
 
-    def _taking_over(self, keeper: Keeper, install: Callable[[], None]) -> None:
-        """Install, with the kept objects that the release declares. Helm names only one such object at a time."""
+    def _taking_over(self, tracker: KeptTracker, install: Callable[[], None]) -> None:
+        """Install, adopting the kept objects that the release declares. Helm's error names only one at a time."""
         while True:
             try:
                 return install()
             except HelmError as error:
-                if not keeper.hand_over(error, self.name, self.namespace):
+                if not tracker.hand_over(error, self.name, self.namespace):
                     raise
 
     def _create_namespace(self, kube: Kube) -> None:
-        """As Helm's --create-namespace would, which takes a third of an install's time even if there is one."""
+        """Create the namespace. Helm's --create-namespace takes a third of an install's time even if it exists."""
         if kube.get(NAMESPACE, self.namespace):
             return
         try:
             kube.create(NAMESPACE, NAMESPACE.new(self.namespace, metadata={"labels": {"name": self.namespace}}))
         except ApiError as error:
-            # Another task was first.
+            # A conflict means that another task created it first.
             if error.status != 409:
                 raise
 
     def _clear_failed_install(
-        self, kube: Kube, helm: Helm, release: Release, deadline: Deadline, keeper: Keeper
+        self, kube: Kube, helm: Helm, release: Release, deadline: Deadline, tracker: KeptTracker
     ) -> None:
-        """Helm would upgrade a first install that failed, and so skip the install hooks that gate the task."""
+        """Clear a failed first install, or Helm would upgrade it and skip the install hooks that gate the task."""
         if release.status == "deployed" or not any("-install" in _hook_events(hook) for hook in release.hooks):
             return
         history = kube.find(SECRET, self.namespace, labels=f"owner=helm,name={self.name}")
@@ -237,9 +237,9 @@ class HelmChild:
         if labels_of(release.secret).get(DEFINITION_LABEL) != self.digest:
             held = holding_data(kube, references_of(release.manifests, self.namespace))
             # A confirmed claim goes at once, since the correction may be in a field that cannot change.
-            doomed = [name for name in held if name in keeper.confirmed and held[name]["kind"] == VOLUME_CLAIM.name]
-            kept = {name: live for name, live in held.items() if name not in doomed}
-            keeper.keep(kept)
+            to_delete = [name for name in held if name in tracker.confirmed and held[name]["kind"] == VOLUME_CLAIM.name]
+            kept = {name: live for name, live in held.items() if name not in to_delete}
+            tracker.keep(kept)
             release.strip_namespaces(kube)
             give_up(kube, self.name, self.namespace, kept)
             helm.uninstall(self.name, self.namespace, deadline)
@@ -263,7 +263,7 @@ class HelmChild:
                 yield f"Hook {hook['kind']} {name_of(hook)} did not succeed.\n{explain(kube, live)}".strip()
 
     def _chart(self, helm: Helm) -> Chart:
-        # On the first line, so that Helm's line numbers are the author's.
+        # The include shares the first line, so that Helm's line numbers are the author's.
         template = '{{ include "gpufleet.whole" .Values }}' + self.manifests
         return self.chart or Chart(path=str(write_chart(helm, _GENERATED, template)))
 
@@ -311,7 +311,7 @@ def _jobs(kube: Kube, release: Release) -> Iterator[Object]:
 
 
 def _replacing_jobs(kube: Kube, jobs: list[Object], install: Callable[[], None]) -> None:
-    """A Job cannot be edited, so a changed one is replaced, and runs again."""
+    """Install, and replace any Job that has changed, since a Job cannot be edited. The new Job runs again."""
     try:
         install()
     except HelmError as error:
@@ -324,7 +324,7 @@ def _replacing_jobs(kube: Kube, jobs: list[Object], install: Callable[[], None])
 
 
 def _apply_crds(kube: Kube, chart: ChartFiles) -> None:
-    """Helm installs a chart's crds folder once, and never upgrades it."""
+    """Apply the chart's crds folder, which Helm installs once and never upgrades."""
     for manifest in chart.crds:
         kind = kube.kind(manifest["apiVersion"], manifest["kind"])
         if kind:

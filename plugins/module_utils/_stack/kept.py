@@ -15,7 +15,7 @@ from .._kube.objects import labels_of, name_of, namespace_of
 from .argo_child import APPLICATION, resources_of
 from .child import OWNER_LABEL
 from .data_objects import DEFINITION, KINDS, deletion_of, group_of, holding_data, references_of
-from .keeper import uids_of
+from .kept_tracker import uids_of
 from .parameters import NOT_KNOWN
 from .preview import Preview
 from .state import State, TaskState
@@ -31,7 +31,7 @@ class _Contents:
     destination: str = ""
 
     def goes_with(self, live: Object) -> bool:
-        """Say whether deleting that object would delete some of these."""
+        """Say whether deleting that Namespace or CRD would also delete some of the task's objects."""
         if live["kind"] == NAMESPACE.name:
             return name_of(live) in {self.namespace, self.destination, *map(namespace_of, self.objects)}
         defined = (dig(live, "spec.group"), dig(live, "spec.names.kind"))
@@ -40,7 +40,7 @@ class _Contents:
 
 
 def held_by(kube: Kube, owner: str, task: TaskState) -> dict[str, Object]:
-    """Read the objects with data that would go with a task of this Stack."""
+    """Read the objects with data that removing a task of this Stack would delete."""
     if task.type != APP:
         app = _application(kube, task)
         manifests = resources_of(app) if app and labels_of(app).get(OWNER_LABEL) == owner else []
@@ -68,17 +68,17 @@ def review_kept(
     declared = {name for each in contents.values() for name in references_of(each.objects, each.namespace)}
     found = holding_data(kube, state.kept.keys() - declared)
     kept = {name: found[name] for name, uid in uids_of(found).items() if uid == state.kept[name]}
-    doomed = {name: live for name, live in kept.items() if name in confirmed}
-    for name, live in doomed.items():
+    to_delete = {name: live for name, live in kept.items() if name in confirmed}
+    for name, live in to_delete.items():
         for task in (task for task, each in contents.items() if each.goes_with(live)):
             fix = "drop and prune that task first, or take the name out of confirm_delete"
             raise Failure(f"confirm_delete names {name}, but objects of task {task} would go with it", f"{fix}.")
-    for name, live in doomed.items():
+    for name, live in to_delete.items():
         run.changes.append(deletion_of(name))
         if not run.check_mode:
             kube.delete(KINDS[live["kind"]], live)
     # An object that is marked to be kept for good needs no reminder.
-    state.kept = uids_of({name: live for name, live in kept.items() if name not in doomed and not is_kept(live)})
+    state.kept = uids_of({name: live for name, live in kept.items() if name not in to_delete and not is_kept(live)})
 
 
 def warn_of_kept(run: Run, state: State) -> None:

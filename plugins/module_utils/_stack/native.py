@@ -13,8 +13,8 @@ from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .graph import run_graph
 from .health import JOB, TaskFailure
 from .helm_child import HelmChild
-from .keeper import Keeper
 from .kept import review_kept, warn_of_kept
+from .kept_tracker import KeptTracker
 from .outputs import capture_gate, check_source, conceal
 from .plan import Plan, carried_over, make_plan, record_outputs
 from .removal import remove_tasks
@@ -62,7 +62,7 @@ def ensure(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
 
 
 def _fetch_charts(helm: Helm, plan: Plan) -> None:
-    """So that a wrong address, version or login stops the run before it has installed anything."""
+    """Fetch the charts first, so that a wrong address, version or login stops the run before it installs anything."""
     for name, resolved in plan.tasks.items():
         child, is_needed = resolved.child, plan.notes[name]["action"] != "unchanged"
         if isinstance(child, HelmChild) and child.chart and is_needed and not resolved.task.chart_follows_outputs:
@@ -89,9 +89,9 @@ class _Rollout:
         stored = store.load() or State(stack.name)
         conceal(run, stored.secrets)
         self._state = carried_over(stack, stored, plan.tasks)
-        # From the start, so that a task can take over an object before its former task has run.
+        # Record these from the start, so that a task can take over an object before its former task has run.
         self._state.kept.update(plan.given_up)
-        self._keeper = Keeper(kube, store, self._state, stack.request.confirm_delete, steps.is_upgrade)
+        self._tracker = KeptTracker(kube, store, self._state, stack.request.confirm_delete, steps.is_upgrade)
         self._notes = {name: {"action": "retain"} for name in self._state.orphans}
         self._notes.update({name: {"action": "skipped"} for name in stack.tasks})
         self._namespaces = {task.child.destination for task in plan.tasks.values()}
@@ -105,10 +105,10 @@ class _Rollout:
         self._store.save(state)
         if state.retry:
             self._store.clear_retry()
-        # First, since a renamed task may want the objects that its former self still owns.
+        # Prune first, since a renamed task may want the objects that are still owned under its old name.
         pruned = dict(state.orphans) if self._stack.prunes else {}
         remove_tasks(
-            self._kube, self._helm, self._run, self._store, state, pruned, self._deadline, parallelism, self._keeper
+            self._kube, self._helm, self._run, self._store, state, pruned, self._deadline, parallelism, self._tracker
         )
         run_graph(self._stack.graph, self._run_task, parallelism)
 
@@ -116,7 +116,7 @@ class _Rollout:
         state.phase = overall_phase([*state.tasks.values(), *stuck])
         state.rendered = self._renderer.used
         # Only now is it certain that no task takes a kept object over.
-        confirmed = self._keeper.confirmed if state.phase == "Healthy" else ()
+        confirmed = self._tracker.confirmed if state.phase == "Healthy" else ()
         try:
             review_kept(self._kube, self._run, state, state.installed.values(), {}, confirmed)
         finally:
@@ -170,7 +170,7 @@ class _Rollout:
                 gate.wait(self._kube, self._run, f"task {name}", deadline)
         if (is_waiting and step.action != "unchanged") or self._state.accepted.get(name) == JOBS_RUNNING:
             self._accept_drift(name, installed)
-        self._capture(resolved, deadline, is_news=step.action == "unchanged")
+        self._capture(resolved, deadline, record_changes=step.action == "unchanged")
 
     def _deploy(self, resolved: Resolved, step: Step, deadline: Deadline) -> Installed:
         child, name = resolved.child, resolved.task.name
@@ -189,7 +189,7 @@ class _Rollout:
                 deadline,
                 retry=step.retry,
                 is_accepted=step.accepted.accepts,
-                keeper=self._keeper,
+                tracker=self._tracker,
             )
         except Failure:
             # With nothing installed, the task is still free to get another namespace or name.
@@ -208,13 +208,13 @@ class _Rollout:
         return installed
 
     def _accept_drift(self, name: str, installed: Installed) -> None:
-        """What a task's own Jobs, or webhooks, make of its objects is not drift, or every run would deploy again."""
+        """Accept what a task's own Jobs, or webhooks, changed in its objects, or every run would deploy it again."""
         drift = installed.drift()
         with self._store.editing:
             self._state.accepted.pop(name, None)
             self._state.accepted.update({name: digests_of(drift)} if drift else {})
 
-    def _capture(self, resolved: Resolved, deadline: Deadline, *, is_news: bool) -> None:
+    def _capture(self, resolved: Resolved, deadline: Deadline, *, record_changes: bool) -> None:
         name, captured = resolved.task.name, dict[str, str]()
         self._namespaces.add(resolved.child.destination)
         if resolved.task.type != APP and (synced := resolved.child.observe(self._kube)):
@@ -227,7 +227,7 @@ class _Rollout:
                 gate.wait(self._kube, self._run, f"task {name}", deadline)
                 check_source(self._kube, output, source, None)
             conceal(self._run, [captured[output]] if "fromSecret" in source else [])
-        if is_news:
+        if record_changes:
             record_outputs(self._run, resolved, self._state.outputs.get(name, {}), captured)
         with self._store.editing:
             self._state.outputs.update({name: captured} if captured else {})

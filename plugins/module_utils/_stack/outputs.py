@@ -20,7 +20,7 @@ MOST_OUTPUT_BYTES = 64 * 1024
 
 
 def check_source(kube: Kube | None, name: str, source: Object, namespaces: Collection[str] | None) -> None:
-    """A Stack reads only where it deploys, so that its file cannot copy out another team's Secret."""
+    """Refuse a source outside the namespaces that the Stack deploys to, so it cannot copy another team's Secret."""
     place = source.get("fromSecret") or source["fromResource"]
     if namespaces is not None and place["namespace"] not in namespaces:
         own = ", ".join(sorted(namespaces))
@@ -33,7 +33,7 @@ def check_source(kube: Kube | None, name: str, source: Object, namespaces: Colle
 
 
 def capture_gate(name: str, source: Object, captured: dict[str, str]) -> Gate:
-    """A gate that opens once the output has a value, which it then puts in `captured`."""
+    """Return a gate that opens once the output has a value, and then puts that value in `captured`."""
     place = source.get("fromResource") or {"apiVersion": "v1", "kind": "Secret", **source["fromSecret"]}
 
     def missing(items: list[Object]) -> str | None:
@@ -61,7 +61,7 @@ def _value(place: Object, item: Object) -> str | None:
 
 
 def conceal(run: Run, secrets: Iterable[str]) -> None:
-    """Also the forms in which templates and logs commonly carry a secret."""
+    """Hide these secrets, and also the encoded forms in which templates and logs commonly carry them."""
     for secret in secrets:
         forms = [base64.b64encode(secret.encode()).decode(), json.dumps(secret)[1:-1], *secret.splitlines()]
         # Unquoted in YAML, it may be read as an alias, a tag or a collection, which is then shown without its marks.

@@ -74,7 +74,7 @@ class Parameter:
         return number
 
     def _check_text(self, text: str) -> None:
-        # Beside a pattern, options are suggestions.
+        # If there is a validation pattern, the options are only suggestions.
         if self.options and not self.validation and text != self.default:
             raise self._fault(text, f"its options are {', '.join(self.options)}.")
         if self.validation and not go_regex(self.validation).search(text):
@@ -124,12 +124,12 @@ def _parameter(fields: Fields) -> Parameter:
 
 
 def nested(given: Mapping[str, Any]) -> Object:
-    """Parameters written either as a.b or as a mapping in a mapping."""
+    """Return parameters as nested data, whether they were written as a.b or as a mapping in a mapping."""
     return nest({str(key): value for key, value in given.items()})
 
 
 def bind(declared: Sequence[Parameter], given: Object, mentioned: Collection[str], unknown: Collection[str]) -> Object:
-    """The values of an instance. An undeclared one must at least be mentioned by a task."""
+    """Return an instance's checked, typed values. An undeclared parameter is refused unless a task mentions it."""
     variables = {parameter.variable for parameter in declared}
     known = {*variables, *mentioned}
     values = merge(given, nest(dict.fromkeys(unknown, NOT_KNOWN)))

@@ -14,8 +14,8 @@ from .._kube.client import Kube
 from .argo_child import require_argo
 from .graph import in_order, reversed_graph
 from .health import TaskFailure
-from .keeper import uids_of
 from .kept import held_by, review_kept
+from .kept_tracker import uids_of
 from .outputs import capture_gate, check_source, conceal
 from .parameters import NOT_KNOWN
 from .preview import Preview
@@ -42,7 +42,7 @@ class Plan:
 
 
 def make_plan(steps: Steps, renderer: Renderer, run: Run, stack: Stack, stored: State) -> Plan:
-    """The changes go to the run, which must be a rehearsal."""
+    """Plan every task, and record the changes in the run, which must be a rehearsal."""
     assumed_outputs, assumed = _resolve_ahead(stack, renderer, stored)
     conceal(run, (secret for resolved in assumed.values() for secret in resolved.secrets))
     _check_together(steps.kube, assumed)
@@ -70,7 +70,7 @@ def make_plan(steps: Steps, renderer: Renderer, run: Run, stack: Stack, stored: 
 
 
 def _resolve_ahead(stack: Stack, renderer: Renderer, stored: State) -> tuple[Outputs, dict[str, Resolved]]:
-    """All tasks in one batch, with the stored outputs unless one is refused: this run may be about to correct it."""
+    """Resolve all tasks in one batch, with the stored outputs unless one is refused: this run may yet correct it."""
     tasks = list(stack.tasks.values())
     if stored.outputs:
         with contextlib.suppress(Failure):
@@ -113,7 +113,7 @@ def _plan_task(plan: Plan, steps: Steps, run: Run, resolved: Resolved) -> None:
 
 
 def _read_outputs(steps: Steps, resolved: Resolved, namespaces: set[str], captured: dict[str, str]) -> str | None:
-    """Why they cannot all be read now, if they cannot."""
+    """Read a task's outputs into `captured`. Return why they cannot all be read now, or None."""
     try:
         for output, source in resolved.sources.items():
             check_source(steps.kube, output, source, namespaces)
@@ -123,7 +123,7 @@ def _read_outputs(steps: Steps, resolved: Resolved, namespaces: set[str], captur
 
 
 def carried_over(stack: Stack, stored: State, resolved: dict[str, Resolved]) -> State:
-    """The stored state, fitted to today's template."""
+    """Return a copy of the stored state, fitted to the current template."""
     stored = deepcopy(stored)
     installed = {name: task for name, task in stored.installed.items() if task.application_name}
     dropped = {
@@ -159,13 +159,13 @@ def carried_over(stack: Stack, stored: State, resolved: dict[str, Resolved]) -> 
 
 
 def _without_former_secrets(outputs: dict[str, str], before: TaskState | None, after: TaskState) -> dict[str, str]:
-    """Until it is read from its new source, such a value would pass for public."""
+    """Drop outputs that used to be secret, which would pass for public until they are read from their new source."""
     former = set(before.secret_outputs if before else outputs) - set(after.secret_outputs)
     return {name: value for name, value in outputs.items() if name not in former}
 
 
 def record_outputs(run: Run, resolved: Resolved, before: dict[str, str], after: dict[str, str]) -> None:
-    """An output can change although its task has not, as when a Secret is rotated."""
+    """Record changed outputs. One can change although its task has not, as when a Secret is rotated."""
     changed = {
         name: discreet(before.get(name), value, name in resolved.task.secret_outputs or resolved.sensitive)
         for name, value in after.items()

@@ -19,7 +19,7 @@ from .health import TaskFailure
 class Preview:
     namespace: str
     revisions: Sequence[Release]
-    """Those whose objects may exist, oldest first."""
+    """The revisions whose objects may exist, oldest first."""
     upcoming: Rendering
 
     def dropped(self, kube: Kube) -> dict[str, Object]:
@@ -28,7 +28,7 @@ class Preview:
         return holding_data(kube, before - references_of(self.upcoming.manifests, self.namespace))
 
     def replaced_hooks(self, kube: Kube, confirmed: Collection[str]) -> list[str]:
-        """Name the objects with data that Helm deletes to create them anew. Nothing can keep them, so it may refuse."""
+        """Name the hooks with data that Helm would delete and recreate. None can be kept, so raise unless confirmed."""
         events = ["upgrade"] if self.revisions else []
         events += [] if any(release.status == "deployed" for release in self.revisions) else ["install"]
         hooks = [hook for hook in self.upcoming.hooks if _is_replaced(hook, events)]

@@ -21,8 +21,8 @@ from .child import OWNER_LABEL
 from .graph import in_order, reversed_graph, run_graph
 from .health import WORKLOADS, pod_selector
 from .helm_child import give_up
-from .keeper import Keeper
 from .kept import held_by, review_kept
+from .kept_tracker import KeptTracker
 from .outputs import conceal
 from .plan import record_removal
 from .report import report_of
@@ -85,9 +85,9 @@ def remove_tasks(
     names: Collection[str],
     deadline: Deadline,
     parallelism: int,
-    keeper: Keeper | None = None,
+    tracker: KeptTracker | None = None,
 ) -> None:
-    """Remove tasks; with a keeper, without their objects that hold data.
+    """Remove tasks. With a tracker, their objects that hold data are kept.
 
     A task that cannot be removed stays in the state as Failed, and so does all that it depends on.
     """
@@ -113,8 +113,8 @@ def remove_tasks(
             if task.application_name:
                 run.progress(f"task {name}: Deleting")
                 record_removal(run, task)
-                if keeper:
-                    _leave_data(kube, keeper, task)
+                if tracker:
+                    _leave_data(kube, tracker, task)
                 if task.type == APP:
                     remove_release(task)
                 else:
@@ -132,9 +132,9 @@ def remove_tasks(
     run_graph(reversed_graph({name: task.depends_on for name, task in tasks.items()}), remove, parallelism)
 
 
-def _leave_data(kube: Kube, keeper: Keeper, task: TaskState) -> None:
-    held = held_by(kube, keeper.state.name, task)
-    keeper.keep(held)
+def _leave_data(kube: Kube, tracker: KeptTracker, task: TaskState) -> None:
+    held = held_by(kube, tracker.state.name, task)
+    tracker.keep(held)
     if task.type == APP:
         give_up(kube, task.application_name, task.namespace, held)
     else:
@@ -142,7 +142,7 @@ def _leave_data(kube: Kube, keeper: Keeper, task: TaskState) -> None:
 
 
 def _objects_and_pods(kube: Kube, release: Release) -> Iterator[Object]:
-    """Pods outlive an uninstall, and may need the network or runtime of an earlier task to stop."""
+    """Yield a release's objects and their pods, which outlive it and may need an earlier task's network or runtime."""
     for manifest, _kind, live in release.live_objects(kube):
         if not live or is_kept(manifest):
             continue

@@ -55,7 +55,7 @@ def digest_of(data: Any) -> str:
 
 
 def write_chart(helm: Helm, name: str, template: str) -> Path:
-    """A chart of one template, in Helm's private folder."""
+    """Write a chart of one template to Helm's private folder, and return its path."""
     folder = helm.folder()
     (folder / "templates").mkdir()
     (folder / "Chart.yaml").write_text(json.dumps({"apiVersion": "v2", "name": name, "version": "0.1.0"}))
@@ -68,7 +68,7 @@ def write_chart(helm: Helm, name: str, template: str) -> Path:
 class Context:
     data: Object
     provisional: bool = False
-    """It has placeholders for values that are not known yet, so only a syntax error is certain to be real."""
+    """Whether it has placeholders for values not known yet, so that only a syntax error is certain to be real."""
 
     @cached_property
     def key(self) -> str:
@@ -128,7 +128,7 @@ class Renderer:
 
 
 def template_fault(error: HelmError) -> str:
-    """The cause in Helm's message, without the quoted template and the path of our scratch chart."""
+    """Return the cause in Helm's message, without the quoted template and the path of our scratch chart."""
     text = error.output.partition("\n\nUse --debug")[0].removeprefix("Error: ")
     places = list(re.finditer(r"(?:gotpl|manifests\.yaml):(\d+)(?::\d+)?\)?:?\s+(?:executing \S+ )?", text))
     if not places:

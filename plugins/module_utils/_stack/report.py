@@ -1,4 +1,4 @@
-"""Internal: what both engines tell of an instance."""
+"""Internal: the report on a Stack instance, which both engines return."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Report:
         return Failure("\n".join(filter(None, [*lines, summary])), result=self.result())
 
     def mermaid(self) -> str:
-        """Nodes are numbered, since a task may be named like a keyword, such as end."""
+        """Draw the tasks as a Mermaid chart. Nodes are numbered, since a task may be named like a keyword (end)."""
         nodes = {task["name"]: f"t{number}" for number, task in enumerate(self.tasks)}
         lines = [f'{nodes[task["name"]]}["{task["name"]}: {task["phase"]}"]' for task in self.tasks]
         lines += [f"{nodes[d]} --> {nodes[t['name']]}" for t in self.tasks for d in t["depends_on"] if d in nodes]
@@ -63,7 +63,7 @@ def describe_task(task: TaskState) -> Object:
 
 
 def report_of(state: State, notes: Mapping[str, Object] | None = None) -> Report:
-    """`notes` adds to each task what this run did with it, or would do."""
+    """Build the report of a state. `notes` adds to each task what this run did with it, or would do."""
     tasks, orphans = (
         [{**describe_task(task), **(notes or {}).get(name, {})} for name, task in group.items()]
         for group in (state.tasks, state.orphans)

@@ -85,7 +85,7 @@ class Request:
     timeout: int | None = None
 
     def image_for(self, app: str) -> str:
-        """The default runs as root, so an App that counts on the image's own user gets the one it was written for."""
+        """Choose an App's image. The default runs as root, so one that needs the image's user gets the Platform's."""
         needs_user = re.search(r"runAsNonRoot\W+true", app, re.IGNORECASE) and "runAsUser" not in app
         return PLATFORM_IMAGE if needs_user and self.image == DEFAULT_IMAGE else self.image
 
@@ -95,7 +95,7 @@ class Request:
 
 
 def stack_request(options: Mapping[str, Any]) -> Request:
-    """From options that have passed STACK_OPTIONS; any others are ignored."""
+    """Build and check a request from options that have passed STACK_OPTIONS. Any other option is ignored."""
     given = {each.name: options[each.name] for each in fields(Request) if options.get(each.name) not in (None, "")}
     request = Request(**given)
     check_dns_label("name", request.name)

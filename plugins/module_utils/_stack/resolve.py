@@ -45,12 +45,12 @@ class Resolved:
     sources: dict[str, Object]
     seconds: float
     sensitive: bool
-    """Something secret went into it."""
+    """Whether a secret was among the task's inputs."""
     secrets: list[str]
     unknown: list[str]
     """The parameters and outputs for which it was rendered with placeholders."""
     unused: list[str]
-    """The fields that only mark the Platform's own objects."""
+    """The labels and annotations that were set but are unused, since only the Platform's own objects carry them."""
 
 
 def resolve(stack: Stack, renderer: Renderer, tasks: Sequence[Task], outputs: Outputs) -> dict[str, Resolved]:
@@ -217,7 +217,7 @@ class _Resolution:
 
 
 def _visible(declared: Sequence[Parameter], values: Object) -> Object:
-    """All that an App may refer to."""
+    """Return every value that an App's templates may refer to."""
     return merge({"__image__": "", **nest(dict.fromkeys(each.variable for each in declared))}, values)
 
 

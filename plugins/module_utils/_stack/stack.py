@@ -1,4 +1,4 @@
-"""Internal: from options and files to one checked Stack with its values. It needs neither Helm nor a cluster."""
+"""Internal: build one checked Stack, with its values, from options and files. It needs neither Helm nor a cluster."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _INSTANCE_FIELDS = (
 
 @dataclass(frozen=True)
 class Library:
-    """The documents of a src."""
+    """The documents that were read from the src option, looked up by kind and name."""
 
     documents: Sequence[Document]
 
@@ -143,7 +143,7 @@ def given_parameters(request: Request, instance: Document | None) -> Object:
 
 
 def choose_instance(request: Request, library: Library) -> Document | None:
-    """Published Stacks come with example instances, so one applies only if it is plainly meant."""
+    """Return the StackInstance that is plainly meant, if any. Published Stacks come with examples that are not."""
     instances = [each for each in library.documents if each.kind == "StackInstance" and each.distance <= 1]
     has_template = bool(library.names("StackTemplate"))
     meant = [each for each in instances if each.name == request.name]

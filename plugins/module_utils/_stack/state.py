@@ -22,11 +22,11 @@ from .stack import RETRY_ANNOTATION, retry_names
 _MOST_REMEMBERED_BYTES = 512 * 1024
 _MOST_MESSAGE_CHARACTERS = 400_000
 _PRIVATE = {"outputs": "outputs", "rendered": "rendered", "settled": "accepted"}
-"""Each key of the Secret, with its field of the state."""
+"""Maps each key of the Secret to its field of State."""
 
 
 def _with_kept(data: Object) -> Object:
-    """Format 2 lists the objects that upgrades have kept, where format 1 deleted them."""
+    """Migrate a state to format 2, which lists the objects that upgrades have kept. Format 1 deleted them."""
     return {**data, "status": json.dumps({**json.loads(data["status"]), "kept": {}})}
 
 
@@ -39,13 +39,13 @@ class TaskState:
     type: str
     depends_on: list[str]
     application_name: str = ""
-    """The release or the Application; empty until the task has begun to install it."""
+    """The name of the release or the Application; empty until the task has begun to install it."""
     namespace: str = ""
     phase: str = "Pending"
     reason: str = ""
     message: str = ""
     sensitive: bool = False
-    """Something secret went into what is installed."""
+    """Whether a secret was among the inputs of what is installed."""
     secret_outputs: list[str] = field(default_factory=list)
     leaving: list[list[str]] = field(default_factory=list)
     """During its removal, the objects that must be gone before the tasks that it depends on may go."""
@@ -100,7 +100,7 @@ def instance_names(kube: Kube) -> list[str]:
 
 
 class Store:
-    """Writes only what has changed. Hold `editing` while changing the state that threads share."""
+    """Loads an instance's state, and saves what has changed. Hold `editing` to change the state that threads share."""
 
     def __init__(self, kube: Kube, instance: str) -> None:
         self._kube, self._instance, self._name = kube, instance, state_name(instance)

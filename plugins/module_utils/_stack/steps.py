@@ -1,4 +1,4 @@
-"""Internal: for one task, the comparison that gives its action and its diff, to the plan and to the run alike."""
+"""Internal: compare a task with the cluster to get its action and diff, for the plan and the run alike."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Steps:
         self._previews: dict[tuple[str, str], Preview] = {}
 
     def for_plan(self) -> Steps:
-        """One read of an object serves its drift, its health and its outputs."""
+        """Return a copy that caches reads, so that one read of an object serves its drift, health and outputs."""
         steps = copy.copy(self)
         steps.kube = self.kube and self.kube.reading_once()
         return steps
@@ -88,7 +88,7 @@ class Steps:
         return [*installed.gates, *(check_gate(check, resolved.child.destination) for check in checks)]
 
     def pending(self, gates: Collection[Gate]) -> str | None:
-        """What the first closed gate lacks."""
+        """Describe what the first closed gate lacks, or return None if all are open."""
         try:
             return next(filter(None, (gate.pending(self.kube) for gate in gates if self.kube)), None)
         except TaskFailure as failure:
@@ -111,7 +111,7 @@ class Steps:
         return installed
 
     def _is_retried(self, resolved: Resolved, installed: Installed, annotated: list[str]) -> bool:
-        """A named task is redeployed in any case. `all` spares the healthy, as does a file, which every run reads."""
+        """Say whether to redeploy a task: always if named, only if unhealthy for `all` or a file (read each run)."""
         name, asked = resolved.task.name, [*self._stack.request.retry, *annotated]
         if name in asked:
             return True
@@ -151,7 +151,7 @@ def _sides(before: Object | None, after: Object, hide: bool) -> tuple[Any, Any]:
 
 
 def discreet(before: Any, after: Any, hide: bool) -> tuple[Any, Any]:
-    """The sides of a diff. A template can disguise a secret, so all that had one as an input is hidden."""
+    """Return both sides of a diff with secrets masked. `hide` masks it all, since a template can disguise a secret."""
     if hide:
         return masked(_as_text(before), _as_text(after))
     old, new = _entries(before), _entries(after)
@@ -168,14 +168,14 @@ def _refilled(data: Any, values: list[Any]) -> Any:
 
 
 def _looks_secret(key: Any, *holders: Object) -> bool:
-    """By its key; or, for an environment variable or a parameter, by its name or type."""
+    """Guess whether a value is secret from its key or, for an environment variable or parameter, its name or type."""
     named = key in ("value", "defaultValue")
     labels = [holder.get(label) for holder in holders for label in ("name", "type")] if named else [key]
     return any(_SECRET_KEY.search(str(label)) for label in labels)
 
 
 def _as_text(data: Any) -> Any:
-    """A secret made of digits is a number once it has been through YAML."""
+    """Turn numbers into text, so that they get masked: YAML reads a secret made of digits as a number."""
     if isinstance(data, dict):
         return {key: _as_text(value) for key, value in data.items()}
     return str(data) if isinstance(data, (int, float)) and not isinstance(data, bool) else data

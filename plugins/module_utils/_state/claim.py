@@ -21,21 +21,21 @@ class Claim:
     pkey: int = 0
     """Its InfiniBand partition, if it has one."""
     arriving: list[str] = field(default_factory=list)
-    """Those of its nodes that may still run others' pods."""
+    """Its nodes that may still run other tenants' pods."""
     leaving: list[str] = field(default_factory=list)
-    """Those of its nodes that no longer run its own."""
+    """Its nodes that no longer run its own pods."""
     cleaning: dict[str, str] = field(default_factory=dict)
-    """Those arriving or leaving that run nobody's pods and belong in no partition, each with its cleaning's ID."""
+    """Its arriving or leaving nodes that run nobody's pods and belong in no partition, each with its cleaning's ID."""
     cleaned: list[str] = field(default_factory=list)
-    """Those whose cleaning has ended."""
+    """Its nodes whose cleaning has ended."""
     paused: str = ""
     """Who paused it: the inventory or a survey."""
     former_departments: list[str] = field(default_factory=list)
-    """Whose queues may still count this tenant."""
+    """Earlier departments whose queues may still count this tenant."""
     runai: str = ""
     """dedicated or central for a tenant with Run:ai, which has no department and no host queue."""
     closing: bool = False
-    """Offboarding has begun. All stays claimed until it ends."""
+    """Whether offboarding has begun. Everything stays claimed until it ends."""
 
     @property
     def departments(self) -> list[str]:
@@ -43,7 +43,7 @@ class Claim:
 
     @classmethod
     def from_stored(cls, where: str, fields: Object) -> Claim:
-        """Check what the ledger holds. Call this inside `reading`."""
+        """Build a claim from its ledger entry, and check its fields. Call this inside `reading`."""
         claim = cls(**known_fields(where, fields, cls.__annotations__))
         for name, default in vars(cls("")).items():
             value = getattr(claim, name)
@@ -59,7 +59,7 @@ class Claim:
         return {key: value for key, value in asdict(self).items() if value or key == "gpus"}
 
     def on_the_way_to(self, wanted: Claim) -> Claim:
-        """What a tenant holds while it changes: the old, until that is given back, and the new."""
+        """Return the claim to hold during a change: the old resources, until they are given back, and the new."""
         in_use = set(self.nodes) - set(self.leaving)
         new = set(wanted.nodes) - in_use if wanted.isolation == "dedicated" else set()
         return replace(
@@ -103,5 +103,5 @@ def unlike_members(claim: Claim, claims: Claims) -> list[str]:
 
 
 def total_gpus(claims: list[Claim]) -> float:
-    # In floats, 0.1 and 0.2 would not fit into 0.3.
+    # Add as decimals: in floats, 0.1 plus 0.2 would exceed 0.3.
     return plain(sum((Decimal(str(claim.gpus)) for claim in claims), Decimal(0)))

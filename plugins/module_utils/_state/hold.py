@@ -14,17 +14,17 @@ REASONS = (AWAITING_CLEANING, "quarantined", "spare", "awaiting-acceptance")
 
 @dataclass(frozen=True)
 class Hold:
-    """A held node takes no tenant's pods, is in no partition, and backs no guarantee."""
+    """Keeps a node out of use: it takes no tenant's pods, is in no partition, and backs no guarantee."""
 
     reason: str = AWAITING_CLEANING
     tenant: str = ""
     """The tenant that gave the node up, if that is known."""
     needs_naming: bool = False
-    """Only release-node.yml ends the hold, whatever the cleaning package says."""
+    """Whether only release-node.yml may end the hold, whatever the cleaning package says."""
     cleaning: str = ""
     """The ID of the cleaning that a release has begun."""
     is_ending: bool = False
-    """The node may be opened. The hold stays in the ledger until its other marks are gone."""
+    """Whether the node may return to use. The hold stays in the ledger until its other marks are gone."""
 
     @property
     def ends_with_cleaning(self) -> bool:
@@ -36,7 +36,7 @@ class Hold:
 
     @classmethod
     def from_stored(cls, where: str, fields: Object) -> Hold:
-        """Check what the ledger holds. Call this inside `reading`."""
+        """Build a hold from its ledger entry, and check its fields. Call this inside `reading`."""
         hold = cls(**known_fields(where, fields, cls.__annotations__))
         for name, default in vars(cls()).items():
             if not isinstance(getattr(hold, name), type(default)):

@@ -38,7 +38,7 @@ DecidedHolds = Mapping[str, Optional[Hold]]
 class _Contents:
     live: Object | None
     entries: Object
-    """The ConfigMap's data in today's format."""
+    """The ConfigMap's data in the current format."""
     stored: Claims
     holds: Holds
     gaps: Mapping[str, Gap] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class _Contents:
 
 
 class Ledger:
-    """A tenant whose claim is missing or damaged still counts, with a claim rebuilt from what the cluster shows.
+    """Reads and updates claims and holds. A missing or damaged claim is rebuilt from what the cluster shows.
 
     In check mode the ledger remembers what it would have written, so that later steps plan on it.
     """
@@ -81,7 +81,7 @@ class Ledger:
         return bool(contents.live or contents.claims)
 
     def check_is_whole(self) -> None:
-        """Refuse on behalf of a run that needs every claim exactly, and cannot rebuild one."""
+        """Raise if a claim is missing or damaged, for a run that needs every claim exactly and cannot rebuild one."""
         for name, gap in self.gaps().items():
             raise Failure(f"{gap.fault}", f"run onboard-tenant.yml -e tenant_name={name}, which rebuilds it.")
 
@@ -153,8 +153,8 @@ class Ledger:
 
     def _find_lost_holds(self) -> Holds:
         if self._lost_holds is None:
-            # A hold is in the ledger before its marks and after them, so one that another run is making or ending
-            # is in one of these two readings.
+            # A hold enters the ledger before its node is marked and leaves it after, so one that another run is
+            # making or ending shows in one of these two reads of the ledger.
             before, shown = self._read_stored().holds, shown_holds(self._kube)
             lost = shown.keys() - before.keys()
             if lost:
@@ -193,7 +193,7 @@ class Ledger:
     def _write(self, contents: _Contents, entries: Mapping[str, Object | None]) -> None:
         written = {key: entry and json.dumps(entry, separators=(",", ":")) for key, entry in entries.items()}
         size = sum(len(key) + len(value) for key, value in contents.entries.items())
-        # A hold must never keep a tenant from leaving.
+        # The size limit refuses only new claims, since a new hold must never keep a tenant from leaving.
         if any(key.startswith(_KEY) for key in written.keys() - contents.entries.keys()) and size > MOST_BYTES:
             raise Failure(
                 f"the ledger has reached {MOST_BYTES} bytes", "offboard a tenant, or use another host cluster."

@@ -24,7 +24,7 @@ NODE_POLICY_NAME = f"nodes.{DOMAIN}"
 NOT_READY = "node.kubernetes.io/not-ready"
 
 Owners = Mapping[str, str]
-"""Nodes, each with the one tenant that may use it. A held node has a text that is no tenant's name."""
+"""Maps each node to the one tenant that may use it. A held node maps to a text that is no tenant's name."""
 
 _HELD = "held:"
 _LIST = "nodes"
@@ -33,7 +33,7 @@ _NODES_IN_A_LIST = 250
 
 
 def node_owners(claims: Claims, holds: Holds) -> Owners:
-    """Return the nodes that are not the pool's. One that was drained and needs no cleaning is the pool's again."""
+    """Return the owners of the nodes outside the shared pool. A drained node that needs no cleaning is in the pool."""
     owned = {
         node: name
         for name, claim in claims.items()
@@ -51,7 +51,7 @@ def listed_holds(kube: Kube) -> dict[str, str]:
 
 
 def ensure_node_policy(kube: Kube, run: Run, read_owners: Callable[[], Owners]) -> None:
-    # Another run may have changed the ledger just before a write of ours, so only a comparison ends this.
+    # Another run may change the ledger just before our write, so repeat until a comparison finds no difference.
     while retry_conflicts(partial(_write_policy, kube, run, read_owners)) and not run.check_mode:
         pass
     binding = {"policyName": NODE_POLICY_NAME, "validationActions": ["Deny"]}
@@ -59,7 +59,7 @@ def ensure_node_policy(kube: Kube, run: Run, read_owners: Callable[[], Owners]) 
 
 
 def _write_policy(kube: Kube, run: Run, read_owners: Callable[[], Owners]) -> bool:
-    """Say whether the policy differed. It is read before the ledger, so a write from an older reading conflicts."""
+    """Write the policy if it differs, and say if it did. It is read before the ledger, so a stale write conflicts."""
     live, owners = kube.get(POLICY, NODE_POLICY_NAME), read_owners()
     spec = _spec(owners)
     if live and live["spec"] == spec:
@@ -84,7 +84,7 @@ def _listed(policy: Object | None) -> dict[str, str]:
 
 
 def _spec(owners: Owners) -> Object:
-    """Spell the policy with the API server's defaults, so that the live one can be compared exactly."""
+    """Build the policy's spec with the API server's defaults, so that the live one can be compared exactly."""
     pairs = sorted(owners.items())
     lists = {
         f"{_LIST}{index}": json.dumps(dict(pairs[start : start + _NODES_IN_A_LIST]))

@@ -30,7 +30,7 @@ class Facts:
         return sorted(guid for node in set(nodes) for guid in self.node_guids.get(node, []))
 
     def with_nodes(self, given: Mapping[str, list[int]]) -> Facts:
-        """A node that is not given keeps its ports. One that is given none is forgotten."""
+        """Return the facts with these nodes' ports. Other nodes keep theirs, and a node given no ports is forgotten."""
         nodes = {node: guids for node, guids in {**self.node_guids, **given}.items() if guids}
         owners: dict[int, str] = {}
         for node, guids in nodes.items():
@@ -48,7 +48,7 @@ def parse_node_guids(what: str, value: object) -> dict[str, list[int]]:
     nodes = {}
     for node, typed in mapping(what, value or {}).items():
         guids = parse_guids(f"{what}.{node}", typed)
-        # A blank is more often a look-up that failed than a wish.
+        # A blank is more often a failed look-up than a request to forget the node.
         if not guids and str(typed).strip() != "[]":
             raise Failure(f"{what}.{node} is blank", "give its port GUIDs or, to forget the node, write [].")
         nodes[check_dns_name(what, text(what, node), longest=253 - len(_NODE))] = guids
@@ -56,7 +56,7 @@ def parse_node_guids(what: str, value: object) -> dict[str, list[int]]:
 
 
 class Store:
-    """Writers hold the fabric's lock."""
+    """Loads and saves the fabric's facts in a ConfigMap. Writers must hold the fabric's lock."""
 
     def __init__(self, kube: Kube, run: Run) -> None:
         self._kube, self._run = kube, run

@@ -1,4 +1,4 @@
-"""Internal: work out a lost claim from the tenant's record, namespace, queue, nodes and partition; and lost holds.
+"""Internal: rebuild lost holds, and a lost claim from the tenant's record, namespace, queue, nodes and partition.
 
 A source that is gone says nothing. Two that disagree put the claim in doubt, since either could be the wrong one.
 """
@@ -33,7 +33,7 @@ from .ports import Store, parse_node_guids
 from .spec import TenantSpec
 from .tenant_record import read_record, record_name
 
-# Proxies refuse long addresses, so the names that do not fit into a selector are filtered here.
+# Proxies refuse long URLs, so the names that do not fit into a selector are filtered on the client.
 _LONGEST_SELECTOR = 4000
 
 
@@ -44,10 +44,10 @@ class Gap:
     name: str
     fault: str
     claim: Claim
-    """Where it is in doubt, the widest reading, which is good enough to remove the tenant."""
+    """The rebuilt claim. If in doubt, it is the widest that fits, which is good enough to remove the tenant."""
     doubt: str = ""
     lacks_pkey: bool = False
-    """The site has partitions, and they were not read."""
+    """Whether the PKey is unknown because the site has partitions and they were not read."""
 
     @property
     def refusal(self) -> Failure:
@@ -83,7 +83,7 @@ def rebuild_claims(kube: Kube, faults: Mapping[str, str], claims: Claims, partit
     """Rebuild each named tenant's claim. The partitions are what the role ib_fabric read, if it was asked."""
     nodes, known, gaps = {name_of(node): node for node in kube.find(NODE)}, dict(claims), {}
     for name, fault in faults.items():
-        gaps[name] = _Traces(kube, name, nodes, known, partitions).gap(fault)
+        gaps[name] = _Evidence(kube, name, nodes, known, partitions).gap(fault)
         known[name] = gaps[name].claim
     return gaps
 
@@ -94,7 +94,7 @@ def shown_holds(kube: Kube) -> Holds:
     return {node: rebuilt_hold(reason) for node, reason in (labelled | listed_holds(kube)).items()}
 
 
-class _Traces:
+class _Evidence:
     """What the cluster shows of one tenant."""
 
     def __init__(self, kube: Kube, name: str, nodes: Object, others: Claims, partitions: Object | None) -> None:
@@ -125,14 +125,14 @@ class _Traces:
             nodes=nodes,
             pkey=self._pkey(nodes),
             arriving=[] if isolation == "private" else list(filter(self._serves_others, nodes)),
-            # Of the two kinds of pause, this is the one that only a deliberate answer ends.
+            # Assume a survey's pause: unlike the inventory's, only a deliberate answer ends it.
             paused="survey" if paused else "",
             runai=runai,
         )
         return Gap(self._name, fault, claim, next(iter(self._doubts), ""), lacks_pkey)
 
     def _agreed(self, variable: str, recorded: Any, source: str, shown: Any) -> Any:
-        """Return what the record or the other source says, and note where both speak and differ."""
+        """Return the recorded value, or else the other source's. Note a doubt if both are set and differ."""
         if None not in (recorded, shown) and recorded != shown:
             self._doubts.append(f"its record has tenant_{variable} {recorded}, but {source} has {shown}")
         return shown if recorded is None else recorded

@@ -9,7 +9,7 @@ from .._core.data import Object
 
 @dataclass(frozen=True)
 class TenantSpec:
-    """Each field is read by the layer that it belongs to. None means that other fields decide."""
+    """A tenant's settings, each read by the layer that it belongs to. None means that other fields decide."""
 
     isolation: str = "shared"
     trusted: bool = False

@@ -19,7 +19,7 @@ _FREE_FORM = ("values", "stacks", "node_packages", "auto_nodes", "runai_settings
 
 
 def _with_progress(data: Object) -> Object:
-    """Format 2 notes how far runs have come, which format 1 did not know."""
+    """Migrate a record to format 2, which adds how far runs have come."""
     return {**data, "has_cluster": "null", "is_revoking": "false"}
 
 
@@ -29,13 +29,13 @@ FORMAT = Format(_with_progress)
 @dataclass(frozen=True)
 class Record:
     origin: str
-    """inventory or survey"""
+    """Where the spec came from: inventory or survey."""
     given: Object
     """The spec's variables that had a value, without their prefix."""
     has_cluster: bool | None = False
-    """Its cluster was installed, and so must never be made afresh. None where that is not known."""
+    """Whether its cluster was installed, and so must never be created afresh. None if that is not known."""
     is_revoking: bool = False
-    """The spec took access away that may still be in force inside its cluster."""
+    """Whether the spec took away access that may still be in force inside the tenant's cluster."""
 
     @property
     def spec(self) -> TenantSpec:

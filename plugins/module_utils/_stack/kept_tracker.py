@@ -1,4 +1,4 @@
-"""Internal: a rollout's record of the objects with data that its tasks give up, and that other tasks may take over."""
+"""Internal: track the objects with data that a rollout's tasks give up, and that other tasks may take over."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _OWNED_BY_ANOTHER = re.compile(r'(\w+) "([^"]+)" in namespace "([^"]*)" exists a
 
 
 @dataclass(frozen=True)
-class Keeper:
+class KeptTracker:
     kube: Kube
     store: Store
     state: State
