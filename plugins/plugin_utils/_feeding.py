@@ -15,12 +15,12 @@ _ANSIBLES_OWN = {"hostvars", "groups", "vars"}
 
 
 def our_names(variables: Collection[Any]) -> list[str]:
-    """Name our variables among these. YAML allows a name to be a number."""
+    """Return the names that have our prefix. YAML allows a name to be a number."""
     return [name for name in variables if isinstance(name, str) and name.startswith(PREFIX)]
 
 
 def feeding(written: Mapping[str, Any], *, with_credentials: bool = True) -> dict[str, list[str]]:
-    """Return each foreign name that our variables mention, also through other variables, with those that it feeds."""
+    """Map each other variable that ours refer to, directly or not, to the variables of ours that it feeds."""
     fed: dict[str, list[str]] = {}
     for ours in our_names(written):
         value = written[ours]

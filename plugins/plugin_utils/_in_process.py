@@ -33,7 +33,7 @@ except ImportError:
 
 display = Display()
 
-# Ansible forks for each task. A full collection there would copy every page that the fork shares with its parent.
+# Ansible forks for each task. A full garbage collection there would copy every page shared with the parent.
 os.register_at_fork(after_in_child=gc.freeze)
 
 
@@ -70,7 +70,7 @@ class InProcessAction(ActionBase):
         return dict(self._execute_module(task_vars=task_vars, wrap_async=wrap_async))
 
     def _perform(self, host: str) -> Object:
-        # Through JSON, as on the ordinary path, so that no text stays marked as a template.
+        # Round-trip through JSON, as an ordinary module call does, so that no text stays marked as a template.
         arguments = json.loads(json.dumps(self._task.args, default=_as_text))
         checked = ArgumentSpecValidator(self.operation.options, **self.operation.rules).validate(arguments)
         secrets = set(secret_values(self.operation.options, arguments))
@@ -89,7 +89,7 @@ class InProcessAction(ActionBase):
 
     @contextlib.contextmanager
     def _as_a_module_would_start(self) -> Iterator[None]:
-        """With the task's environment, in the playbook's folder."""
+        """Switch temporarily to the task's environment and the playbook's folder."""
         environment: Object = {}
         self._compute_environment_string(environment)
         outer_environment, outer_folder = dict(os.environ), Path.cwd()

@@ -10,6 +10,6 @@ from ..module_utils._tenant.input.runai_variables import INHERITED
 
 
 def inherited_variables(templar: Templar) -> dict[str, Any]:
-    """One that needs an undefined variable is null, so that it cannot stop a tenant without Run:ai."""
+    """Evaluate the inherited variables. One that is undefined is None, so it cannot stop a tenant without Run:ai."""
     names = [name for name in INHERITED if name in templar.available_variables]
     return {name: templar.evaluate_expression(trust_as_template(f"{name} | default(none)")) for name in names}

@@ -18,7 +18,7 @@ from ._feeding import feeding, our_names
 
 
 def respelt_numbers(loader: DataLoader, written: Mapping[str, Any]) -> Iterator[str]:
-    """Yield a complaint about each name that became another, as 1_000 becomes 1000."""
+    """Yield a complaint about each text value that Ansible changed by reading it as a number, like 1_000 to 1000."""
     fed = {**feeding(written), **{name: [name] for name in our_names(written)}}
     for name, targets in sorted(fed.items()):
         origin = Origin.get_tag(written[name])

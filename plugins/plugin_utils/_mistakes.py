@@ -16,7 +16,7 @@ from ._yaml_source import is_same_place, lost_in_reading
 
 
 class Mistakes:
-    """Judges the variables of a run's hosts without evaluating any."""
+    """A checker of the variables of a run's hosts, which evaluates none of them."""
 
     def __init__(self, loader: DataLoader, task_variables: Mapping[str, Any]) -> None:
         self._loader, self._groups = loader, task_variables["groups"]
@@ -45,7 +45,7 @@ class Mistakes:
         return answers
 
     def shared_answers(self, written: Mapping[str, Any], play: Play) -> Answers:
-        """Leave out the answers that reach this host alone, such as its own entry in a file of secrets."""
+        """Return the answers, except those that reach this host alone, such as its own entry in a file of secrets."""
         if play.has_unseen_tenants:
             return self.answers(written)
         others, in_inventory = [host for host in play.hosts if host != play.host], self._reaching(play.host)
@@ -62,7 +62,7 @@ class Mistakes:
         return {name: extras for name, extras in answers.items() if extras}
 
     def _reaching(self, host: str) -> set[str]:
-        """Name the extra variables that set something of ours on a host of the inventory."""
+        """Return the extra variables that set any of our variables on a host of the inventory."""
         return {extra for extras in self.answers(self._hosts.raw_get(host)).values() for extra in extras}
 
     def _feeds_on_any_tenant(self, name: str, ours: str) -> bool:

@@ -21,11 +21,11 @@ from ..module_utils._state.spec import DEFAULTS
 from ..module_utils._tenant.input.variables import AMOUNTS, PASSED_ON, PREFIX, SETTINGS
 
 Keys = tuple[str, ...]
-"""The way from a file's top to a value."""
+"""The keys that lead from the top of a file to a value."""
 
 
 def as_written(loader: DataLoader, name: str, value: Any, *, is_amount: bool = False) -> Any:
-    """Give numbers their spelling back as text where YAML has changed the meaning, as it makes 83 of 0123."""
+    """Return the value with numbers as their original text where YAML changed the meaning, as from 0123 to 83."""
     if name.startswith(PREFIX) and name.removeprefix(PREFIX) in PASSED_ON:
         return value
     is_amount = is_amount or name.removeprefix(PREFIX) in AMOUNTS

@@ -24,7 +24,7 @@ _STORED_BY_A_MOVE = (f"{PREFIX}nodes", f"{PREFIX}gpus", f"{PREFIX}gpu_limit")
 
 
 class Declared:
-    """Reads what the lookup declared_tenants returns."""
+    """The inventory's tenants and their group's variables, as the lookup declared_tenants returns them."""
 
     def __init__(self, params: Object, run: Run) -> None:
         self._params, self._run = params, run
@@ -54,7 +54,7 @@ class Declared:
             check_pin(kube, _value(entry, PIN))
 
     def request(self, name: str) -> TenantRequest:
-        """A survey's tenant has the variables of the group."""
+        """Return a tenant's request. A tenant that is not in the inventory gets the group's variables."""
         origin = "inventory" if name in self.tenants else "survey"
         return self._read(name, self.tenants.get(name, self._others), origin)
 
@@ -86,7 +86,7 @@ class Declared:
         return changing(dig(entry, "variables", {}), answers)
 
     def listing(self, node: str) -> list[str]:
-        """The tenants that have this node in tenant_nodes."""
+        """Return the tenants that have this node in tenant_nodes."""
         read, key = node_list(), f"{PREFIX}nodes"
         for name, entry in self.tenants.items():
             with about(f"tenant {name}"):
@@ -112,7 +112,7 @@ def _value(entry: Object, variable: str) -> object:
 
 
 def _check_evaluated(entry: Object, *variables: str) -> None:
-    """Refuse an entry in which one of these variables, or without names any, could not be evaluated."""
+    """Refuse an entry in which one of these variables could not be evaluated. Without names, check all of them."""
     errors = dig(entry, "errors", {})
     if errors.keys() & (variables or errors.keys()):
         raise Failure(" ".join(errors.values()))

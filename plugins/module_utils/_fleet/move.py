@@ -43,13 +43,13 @@ _FOLLOWS_NODES = ("gpus", "gpu_limit")
 
 @dataclass(frozen=True)
 class Move:
-    """None stands for the pool."""
+    """One node's move between two owners. A giver or taker of None stands for the pool."""
 
     node: str
     giver: str | None
     taker: str | None
     is_held: bool = False
-    """The node ends up held, and not in the pool."""
+    """Whether the node ends up held, and not in the pool."""
 
 
 def read_move(params: Object) -> tuple[str, str]:
@@ -74,7 +74,7 @@ def move_node(kube: Kube, run: Run, remote: RemoteSteps, declared: Declared, nod
     if not requests:
         return replace(move, is_held=node in ledger.holds())
     deadline = Deadline(max(request.settings["timeout"] for request in requests.values()))
-    # Always in the order of their names, so that two opposite moves cannot wait for each other.
+    # Lock in the order of the names, so that two opposite moves cannot deadlock.
     first, *others = (lock_name(request.namespace) for request in requests.values())
 
     def steps(step_run: Run) -> Move:
@@ -139,7 +139,7 @@ def _carry_out(move: Move, sides: dict[str, Handover], remote: RemoteSteps) -> N
 
 
 def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
-    """Give the tenant its stored spec with or without the node, so that no other edit of the inventory slips in."""
+    """Apply the tenant's stored spec with the node added or removed, so that no other inventory edit slips in."""
     kube, request = side.kube, side.request
     stored, claim = read_record(kube, request.name), side.ledger.claims().get(request.name)
     if stored is None or claim is None:
@@ -167,7 +167,7 @@ def _edited(request: TenantRequest, stored: Record, move: Move) -> Record:
     elif not (nodes := [node for node in nodes if node != move.node]):
         raise Failure(f"{move.node} is its last node", "give it another first, or offboard it.")
     spec = {**stored.given, "nodes": nodes}
-    # The inventory's numbers are meant for the inventory's nodes, and so hold once it has them all.
+    # The inventory's GPU numbers assume the inventory's nodes, so they apply only once the tenant has all of those.
     if request.origin == "inventory" and set(request.given.get("nodes", ())) <= set(nodes):
         spec = {key: value for key, value in spec.items() if key not in _FOLLOWS_NODES}
         spec |= {key: request.given[key] for key in _FOLLOWS_NODES if key in request.given}

@@ -10,7 +10,7 @@ class Check(NamedTuple):
     severity: str
     title: str
     causes: tuple[str, ...] = ()
-    """Checks whose failure explains this one's, which is then no finding of its own."""
+    """The checks whose failure would explain this one's, which is then not reported as a separate finding."""
 
 
 LEDGER = Check("ledger", "high", "The ledger holds the tenant's GPUs and nodes")

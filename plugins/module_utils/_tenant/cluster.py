@@ -35,7 +35,7 @@ class Cluster(Layer):
         return summary(job.tenant.cluster, job.installed, job.access)
 
     def remove(self, job: Offboarding) -> None:
-        # Whatever became of the labels, no fence comes down while a cluster of ours runs there.
+        # Remove our release even if the namespace lost its labels, so that no fence is lifted while it still runs.
         release = find_release(job.kube, job.name, job.request.namespace) if job.claim else None
         if job.owns_namespace or (job.claim and not job.namespace) or (release and release.is_ours):
             cluster = VCluster(job.name, job.request.namespace, adopt=True)
@@ -55,6 +55,6 @@ def _ensure_cluster(job: Onboarding) -> Installed:
         return paused_release(kube, job.helm, run, cluster)
     installed = ensure_release(kube, job.helm, run, cluster, job.deadline, may_wake=job.may_wake)
     if job.paused_by:
-        # The chart cannot install a cluster that is paused.
+        # The chart cannot install a cluster in the paused state, so pause it afterwards.
         pause(kube, run, job.name, cluster.namespace, job.deadline, GRACE_SECONDS)
     return replace(installed, is_paused=bool(job.paused_by))

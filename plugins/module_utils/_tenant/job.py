@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Job:
-    """Holds one pass over one tenant, which is either a rehearsal or the real thing."""
+    """The context of one pass over one tenant, which is either a rehearsal or the real run."""
 
     kube: Kube
     run: Run
@@ -46,7 +46,7 @@ class Job:
 
 @dataclass
 class Onboarding(Job):
-    """Each field after the records is set by an earlier layer for the later ones."""
+    """The context of an onboarding. Fields after `record` are filled in during the run, for later layers to read."""
 
     layers: Sequence[Layer]
     tenant: Tenant
@@ -56,10 +56,10 @@ class Onboarding(Job):
     may_wake: bool = False
     kept_for_control_planes: list[str] = field(default_factory=list)
     held: Claim = field(init=False)
-    """What the tenant holds just now. While it changes, that is the old and the new."""
+    """The claim in the ledger right now. During a change it covers both the old and the new resources."""
     wanted: Claim = field(init=False)
     helm: Helm = field(init=False)
-    """Acts on the host at first, and then on the tenant's own cluster."""
+    """The Helm client, which acts on the host at first, and then on the tenant's own cluster."""
     installed: Installed = field(init=False)
     access: Access = field(init=False)
     stacks: Object = field(default_factory=dict)
@@ -83,7 +83,7 @@ class Onboarding(Job):
 
 @dataclass
 class Offboarding(Job):
-    """Has no spec, since a removal reads no variables and must work without a record."""
+    """The context of an offboarding. It has no spec: a removal reads no variables and must work without a record."""
 
     helm: Helm
     claim: Claim | None

@@ -1,4 +1,4 @@
-"""Internal: the shape of a layer. Each has a file of its own, and layers.py lists them in order."""
+"""Internal: the base class of layers. Each layer has a file of its own, and layers.py lists them in order."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ from .job import Job, Offboarding, Onboarding
 Evidence = Mapping[Check, str]
 """For each of the audit's checks, what is true of the tenant if the layer found no change."""
 
-# Many layers write these. The audit compares the record itself, the holds for the whole fleet, and no local file.
+# Kinds that many layers write. The audit checks the record separately, holds once for the fleet, and files never.
 _SHARED_KINDS = {"claim": LEDGER, "record": None, "hold": None, "file": None}
 
 
 class Layer:
-    """Is one thing that a tenant gets. A layer overrides the steps that it needs, which are in the order of a run."""
+    """One thing that a tenant gets. A subclass overrides the steps that it needs, listed here in the order of a run."""
 
     variables: Mapping[str, Reader] = {}
-    """The readers of its fields of the spec."""
+    """The readers of the spec fields that this layer owns."""
     audit: Check | None = None
     """The check under which the audit reports what this layer would change. Without one, it reports nothing."""
     audit_by_kind: Mapping[str, Check | None] = {}
-    """Other checks, for changes to some kinds."""
+    """The checks that replace `audit` for changes to certain kinds of object."""
 
     @property
     def name(self) -> str:
@@ -39,7 +39,7 @@ class Layer:
         return False
 
     def check(self, job: Onboarding) -> None:
-        """Refuse what cannot work."""
+        """Raise a Failure if this layer cannot work for the tenant. It runs before any layer's `ensure`."""
 
     def claim(self, job: Onboarding, wanted: Claim, claims: Claims) -> Claim:
         """Add this layer's part to the claim. It is called again if another run writes the ledger first."""
@@ -52,7 +52,7 @@ class Layer:
         """Bring the host to the wanted state."""
 
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
-        """Bring the tenant's own cluster there. Without a client, plan for a cluster that does not exist yet."""
+        """Bring the tenant's own cluster to the wanted state. Without a client, plan for one that is yet to exist."""
 
     def publish(self, job: Onboarding) -> None:
         """Hand out what may be given only once everything else has worked."""
@@ -62,20 +62,20 @@ class Layer:
         return {}
 
     def remove_inside(self, job: Offboarding, claim: Claim) -> None:
-        """Take away what needs the tenant's API, while that still runs."""
+        """Remove what can only be removed through the tenant's API, while that still runs."""
 
     def remove(self, job: Offboarding) -> None:
-        """Take this layer off the host."""
+        """Remove what this layer put on the host."""
 
     def evidence(self, job: Onboarding) -> Evidence:
-        """Tell the audit what holds on the host."""
+        """Return the evidence for the audit's checks that pass on the host."""
         return {}
 
     def evidence_inside(self, job: Onboarding) -> Evidence:
-        """Tell the audit what holds in the tenant's cluster."""
+        """Return the evidence for the audit's checks that pass in the tenant's cluster."""
         return {}
 
     def audit_of(self, subject: Subject, job: Job, *, is_inside: bool) -> Check | None:
-        """Choose the check that a change to this subject fails."""
+        """Return the audit check that fails if this subject would change, or None to report nothing."""
         by_kind = {} if subject.release else {**_SHARED_KINDS, **self.audit_by_kind}
         return by_kind.get(subject.kind, self.audit)

@@ -1,6 +1,6 @@
 """Internal: the layers of a tenant, in order. Onboarding goes down the list, and offboarding goes up.
 
-A run may stop after any write. So access is taken away first and given last, and each fence is up before what it holds.
+A run may stop after any write. So access is revoked first and granted last, and each fence precedes what it guards.
 """
 
 from __future__ import annotations

@@ -19,7 +19,7 @@ from .input.request import TenantRequest
 
 
 class Lease:
-    """Taken at most once and held to the run's end, so that a run with nothing to do writes nothing."""
+    """The tenant's lock, taken only when needed and held to the run's end, so that an idle run writes nothing."""
 
     def __init__(self, kube: Kube, run: Run, request: TenantRequest) -> None:
         self._kube, self._run, self._request = kube, run, request
@@ -42,7 +42,7 @@ class Lease:
         self._kube.before_write = self._holder.before_write
 
     def take_at_first_write(self, check_still_current: Callable[[], None]) -> None:
-        """Another run may have come in between by then, which the given check must find."""
+        """Take the Lease just before the first write, and then call the check, which must detect a run in between."""
         clear_abandoned(self._kube, self._run, self._name)
         check_once = functools.cache(check_still_current)
 
@@ -64,7 +64,7 @@ class Lease:
 
 @contextlib.contextmanager
 def connect_inside(host: Kube, run: Run, kubeconfig: Object) -> Iterator[Kube]:
-    """Connect to a tenant's API with a client whose writes need whatever the host's writes need."""
+    """Connect to a tenant's API with a client whose writes take the same Lease as the host's writes."""
     with connect(tenant_connection(host, kubeconfig), run) as inside:
         if not run.check_mode:
             inside.before_write = lambda: host.before_write()

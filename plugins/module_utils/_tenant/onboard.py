@@ -29,7 +29,7 @@ from .remote_steps import RemoteSteps, StepPending
 
 
 def onboard(kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: TenantRequest) -> Object:
-    """The tenant, as far as it is known when the run ends or hands a step to the role."""
+    """Onboard the tenant. Return its description, which is partial if a step was handed to the role."""
     deadline = Deadline(request.settings["timeout"])
     described: Object = {"name": request.name, "kubeconfig_path": str(request.kubeconfig_path)}
 
@@ -44,7 +44,7 @@ def onboard(kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: Tena
 
     with contextlib.suppress(StepPending), Lease(kube, run, request) as lease:
         job = on_host(rehearsal := run.rehearsal())
-        # A host whose GPU Operator voids the quota must hold up no pause and no revocation.
+        # Skipped for a pause or a revocation, which a GPU Operator setting that defeats the quota must not block.
         if job.tenant.has_host_queue and not job.record.is_revoking and not job.paused_by:
             check_live_policy(kube)
         check_can_deliver(kube, request, is_needed=job.tenant.is_private)
@@ -59,7 +59,7 @@ def onboard(kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: Tena
                 lease.take_at_first_write(partial(_check_still_current, job))
             if remote.pending:
                 raise StepPending
-        # Where the rehearsal found nothing to do on the host, the real run goes on from it.
+        # If the rehearsal found nothing to do on the host, the real run continues with the rehearsal's job.
         job.run = run
         job.access = _access(job)
         if job.access.kubeconfig:
@@ -95,7 +95,7 @@ def _access(job: Onboarding) -> Access:
 
 
 def _check_still_current(job: Onboarding) -> None:
-    """Stop a run that would give back what a later one has taken away."""
+    """Stop if another run changed the tenant meanwhile, since this one could restore what that one revoked."""
     record, claim = read_record(job.kube, job.name), Ledger(job.kube, job.run).claims().get(job.name)
     if not record or record.given != job.record.given or claim != job.held:
         raise Failure("another run has changed it since this one began", "run again.")

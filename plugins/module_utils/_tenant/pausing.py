@@ -14,14 +14,14 @@ from .input.tenant import Tenant
 from .job import Onboarding
 from .layer import Layer
 
-# Enough for a checkpoint, while no grace period lets a tenant keep its GPUs.
+# Long enough for a checkpoint, but capped so that a tenant cannot keep its GPUs with a long grace period.
 GRACE_SECONDS = 120
 
 
 @dataclass(frozen=True)
 class Pause:
     by: str = ""
-    """For the claim: inventory, survey, or nobody."""
+    """Who paused the tenant, as stored in the claim: "inventory", "survey", or empty if it is not paused."""
     may_wake: bool = False
 
 
@@ -36,7 +36,7 @@ class Pausing(Layer):
 
 def choose_pause(run: Run, request: TenantRequest, tenant: Tenant, held: Claim | None) -> Pause:
     by = held.paused if held else ""
-    # The group's variables are only the first defaults of a survey's tenant.
+    # For a survey's tenant, the group's tenant_state is only a default for the first onboarding.
     asked = (
         request.settings["state"] if request.is_state_answered or request.origin == "inventory" or not held else None
     )
@@ -59,7 +59,7 @@ def choose_pause(run: Run, request: TenantRequest, tenant: Tenant, held: Claim |
 
 
 def without_gpus(tenant: Tenant) -> Tenant:
-    """The limit too, so that a cluster which is woken by hand gets none."""
+    """Return the tenant with no GPU guarantee and a zero limit, so that a cluster woken by hand gets no GPUs."""
     return replace(tenant, spec=replace(tenant.spec, gpus=0, gpu_limit=0))
 
 

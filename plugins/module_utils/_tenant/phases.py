@@ -1,4 +1,4 @@
-"""Internal: take a tenant through its layers, first on the host and then inside. The audit rehearses the same."""
+"""Internal: take a tenant through its layers, on the host and then inside. The audit rehearses the same steps."""
 
 from __future__ import annotations
 

@@ -59,10 +59,10 @@ def wanted_record(request: TenantRequest, run: Run, stored: Record | None) -> Re
         return Record(request.origin, request.given)
     blank = request.answered - request.given.keys()
     if answers:
-        run.warn(f"Tenant {request.name} is in the inventory, so its next plain run undoes {_spelt(answers)}.")
+        run.warn(f"Tenant {request.name} is in the inventory, so its next plain run undoes {_variable_names(answers)}.")
     if blank and not stored:
         raise Failure(
-            f"the blank {_spelt(blank)} would hide what the inventory says of this new tenant",
+            f"the blank {_variable_names(blank)} would hide what the inventory says of this new tenant",
             "leave blank answers out, or onboard it once without the survey.",
         )
     kept = _still_valid(stored.given, blank) if stored else {}
@@ -84,5 +84,5 @@ def _pkey_range(fabric: Object) -> range | None:
     return parse_range("ib_fabric_pkey_range", fabric["pkey_range"] or DEFAULT_RANGE)
 
 
-def _spelt(names: Object | frozenset[str]) -> str:
+def _variable_names(names: Object | frozenset[str]) -> str:
     return ", ".join(PREFIX + name for name in sorted(names))

@@ -18,7 +18,7 @@ REMOTE_OPTIONS: Object = {
 
 
 class StepPending(Exception):
-    """The module can go no further until the role has taken a step."""
+    """Raised when the module can go no further until the role has taken a step."""
 
 
 class RemoteSteps:
@@ -27,14 +27,14 @@ class RemoteSteps:
         self.pending: Object = {}
 
     def needs(self, run: Run, step: str, detail: Object) -> None:
-        """Stop unless exactly this step was taken. A run that writes nothing notes it and plans on."""
+        """Raise StepPending unless the role has taken exactly this step. In check mode, note it and go on."""
         if self.done.get(step) != detail:
             self.pending[step] = detail
             if not run.check_mode:
                 raise StepPending
 
     def reads(self, step: str) -> None:
-        """Stop unless the role has fetched this. Without it, not even a plan can go on."""
+        """Raise StepPending unless the role has fetched this data, which even check mode needs."""
         if not self.done.get(step):
             self.pending = {step: {}}
             raise StepPending
@@ -44,7 +44,7 @@ class RemoteSteps:
         return PARTITIONS in self.pending or (bool(self.pending) and not run.check_mode)
 
     def check_fabric_first(self) -> None:
-        """After a rehearsal. The fabric may refuse too, and so has its say before the first write."""
+        """Hand over a fabric check that the rehearsal asked for, so the fabric can refuse before the first write."""
         if FABRIC_CHECK in self.pending:
             self.pending = {FABRIC_CHECK: self.pending[FABRIC_CHECK]}
             raise StepPending

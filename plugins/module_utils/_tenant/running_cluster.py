@@ -15,7 +15,7 @@ from .input.request import TenantRequest
 
 @contextlib.contextmanager
 def running_cluster(host: Kube, run: Run, request: TenantRequest) -> Iterator[Kube | None]:
-    """Give a client for the tenant's API, or None if it does not answer, since this very run may be its repair."""
+    """Yield a client for the tenant's API, or None if it does not answer, since this run may be what repairs it."""
     name, namespace = request.name, request.namespace
     workload, published = find_workload(host, name, namespace), published_kubeconfig(host, name, namespace)
     endpoint = published["clusters"][0]["cluster"]["server"] if published else ""

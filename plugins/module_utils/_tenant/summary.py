@@ -1,4 +1,4 @@
-"""Internal: the closing words about a tenant."""
+"""Internal: the summary that is printed at the end of a tenant's run."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .remote_steps import MACHINES, RemoteSteps
 
 
 def lines(kube: Kube, tenant: Object, state: str, run: Run, remote: RemoteSteps) -> list[str]:
-    """Return nothing while the role has steps left to take for the tenant."""
+    """Return the summary's lines, or none while the role has steps left to take for the tenant."""
     outcome = _outcome(tenant, state, run, remote)
     return [outcome[0], host_line(kube), *outcome[1:], *_held(tenant)] if outcome else []
 

@@ -17,7 +17,7 @@ from ..._tenant.layers import LAYERS
 
 SEVERITIES = ("critical", "high", "medium", "low")
 FLEET = ""
-"""In place of a tenant's name."""
+"""The tenant name of a result that concerns the whole fleet."""
 
 
 _IN_REPORT_ORDER = (
@@ -63,7 +63,7 @@ class Result:
     evidence: str
     fix: str = ""
     severity: str = ""
-    """Where it is not the check's own."""
+    """The severity, if it differs from the check's own."""
 
     def redacted(self, run: Run) -> Result:
         return replace(self, evidence=run.redact(self.evidence))
@@ -82,12 +82,12 @@ def not_checked(check: str, tenant: str, why: str) -> Result:
 
 
 def guarded(checks: Iterable[str], tenant: str, look: Callable[[], Iterable[Result]]) -> list[Result]:
-    """An error is a finding, so that a blind audit does not pass. It leaves the unfinished checks not checked."""
+    """Run `look`. An error becomes a finding, so a blind audit cannot pass, and unfinished checks are not checked."""
     results: list[Result] = []
     try:
         for result in look():
             results.append(result)
-    # Any error, since a tenant can corrupt what is read from its cluster.
+    # Catch any error, since a tenant can corrupt what is read from its cluster.
     except Exception as error:
         cause = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
         done = {result.check for result in results}
@@ -97,7 +97,7 @@ def guarded(checks: Iterable[str], tenant: str, look: Callable[[], Iterable[Resu
 
 
 def sentence(text: str) -> str:
-    """Names keep their case, so only a known first word is capitalised."""
+    """Return the text as a sentence. Only a known first word is capitalised, so that names keep their case."""
     first = text.partition(" ")[0]
     is_word = first in ("a", "cannot", "entry", "its", "namespace", "no", "pods", "queue", "stack", "task", "the")
     return (text[0].upper() + text[1:] if is_word else text).rstrip(".") + "."

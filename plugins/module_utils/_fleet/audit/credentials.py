@@ -21,7 +21,7 @@ _MOST_NEIGHBOURS_TRIED = 3
 
 
 class Neighbours:
-    """Each tenant is tried on the next one that answers, not on all. Comparing the CAs covers the other pairs."""
+    """The tenants' APIs in a ring. Credentials are tried on the next that answers; comparing CAs covers the rest."""
 
     def __init__(self, kube: Kube, names: list[str]) -> None:
         self._clusters: dict[str, Object] = {}
@@ -45,7 +45,7 @@ class Neighbours:
 
 
 def probe_credentials(host: Kube, run: Run, name: str, admin: Object, neighbours: Neighbours) -> Iterator[Result]:
-    """For a kubeconfig that was just seen to work. Only its certificate is shown, since a token could be kept."""
+    """Try a working kubeconfig on other APIs. Only its certificate is sent, since a server could keep a token."""
     user = {key: value for key, value in admin["users"][0]["user"].items() if key != "token"}
     if "client-key-data" not in user:
         yield not_checked("credentials", name, "Its kubeconfig has no client certificate.")

@@ -48,7 +48,7 @@ def describe(change: Change) -> str:
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, str, str]]:
-    """The path and both values of each field that differs."""
+    """Yield the path and both values of each field that differs."""
     if isinstance(before, Mapping) and isinstance(after, Mapping):
         for key in {**after, **before}:
             yield from differences(before.get(key), after.get(key), f"{path}.{key}" if path else str(key))
@@ -56,10 +56,10 @@ def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, 
         for index, (old, new) in enumerate(zip(before, after)):
             yield from differences(old, new, f"{path}[{index}]")
     elif before != after:
-        yield path, _spelt(before), _spelt(after)
+        yield path, _format_value(before), _format_value(after)
 
 
-def _spelt(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if value is None or value in ("", [], {}):
         return "unset" if value is None else "empty"
     text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)

@@ -23,7 +23,7 @@ _SETTINGS = ("network_policy_enforced", "probe_image", "image_registry")
 
 
 def check_enforcement(kube: Kube, run: Run, declared: Declared, scope: Scope) -> Iterator[Result]:
-    """Probe the nodes that are most due. An earlier failure stands until its node passes."""
+    """Probe the failed and least recently probed nodes. An earlier failure stands until its node passes."""
     settings = {name: declared.setting("", name) for name in _SETTINGS}
     word = settings["network_policy_enforced"]
     if word:
@@ -51,7 +51,7 @@ def check_enforcement(kube: Kube, run: Run, declared: Declared, scope: Scope) ->
 
 
 def _probe(kube: Kube, run: Run, settings: Object, nodes: Collection[str]) -> str:
-    """Return what kept a node from being probed, or a blank."""
+    """Probe the nodes, and return what kept any from being probed, or an empty string."""
     if run.check_mode or not nodes:
         return "check mode starts no pod" if nodes else "no node is ready"
     try:

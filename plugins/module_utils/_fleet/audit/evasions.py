@@ -32,7 +32,7 @@ def probe_evasions(host: Kube, run: Run, tenant: Tenant) -> Iterator[Result]:
     honest, evasions = attempts(tenant)
     with contextlib.closing(Kube(host.configuration, run, syncer, ())) as kube:
         kube.recovery_seconds = host.recovery_seconds
-        # Where even this is refused, a refusal proves nothing.
+        # If even an honest pod is refused, refusals of the evasions prove nothing.
         if refusal := _refusal(kube, honest):
             may_not = "cannot impersonate" in refusal
             why = "This account may not impersonate the tenant's syncer." if may_not else f"An honest pod: {refusal}"
@@ -51,28 +51,28 @@ def probe_evasions(host: Kube, run: Run, tenant: Tenant) -> Iterator[Result]:
 
 
 def attempts(tenant: Tenant) -> tuple[Object, dict[str, Object]]:
-    """An honest GPU pod, and objects that each break one rule."""
+    """Return an honest GPU pod, and named objects that each break one rule."""
     spec = tenant.spec
     own_nodes = {TENANT_LABEL: tenant.name} if spec.isolation == "dedicated" else {}
     plain = POD.new(_NAME, tenant.namespace, spec={"containers": [_CONTAINER], "nodeSelector": own_nodes})
     plain = _pod(plain, terminationGracePeriodSeconds=1)
     # A tenant's own scheduler binds its pods before they reach the host.
     plain = _pod(plain, nodeName=spec.nodes[0]) if spec.runai else plain
-    honest, evasions = _of_its_nodes(plain) if spec.runai else _of_its_queue(tenant, plain)
+    honest, evasions = _node_evasions(plain) if spec.runai else _queue_evasions(tenant, plain)
     external = {"ports": [{"port": 80}], "externalIPs": ["192.0.2.1"]}
     evasions |= {
         "posing as KAI's reservation": _pod(honest, labels={"app": "kai-resource-reservation"}),
         "a priority outside KAI": _pod(plain, priorityClassName="system-cluster-critical"),
         "a label that network policies trust": _pod(plain, labels={"app": "loft"}),
         "externalIPs": SERVICE.new(_NAME, tenant.namespace, spec=external),
-        **_of_its_claims(tenant),
+        **_claim_evasions(tenant),
     }
     if spec.pod_security != "privileged":
         evasions["a privileged container"] = _pod(plain, {"securityContext": {"privileged": True}})
     return honest, evasions
 
 
-def _of_its_nodes(bound: Object) -> tuple[Object, dict[str, Object]]:
+def _node_evasions(bound: Object) -> tuple[Object, dict[str, Object]]:
     honest = _pod(bound, _ONE_GPU)
     return honest, {
         "another's node": _pod(honest, nodeName=_OTHER),
@@ -81,7 +81,7 @@ def _of_its_nodes(bound: Object) -> tuple[Object, dict[str, Object]]:
     }
 
 
-def _of_its_queue(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Object]]:
+def _queue_evasions(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Object]]:
     queued = _pod(plain, schedulerName="kai-scheduler", labels={_QUEUE: tenant.name})
     honest = _pod(queued, _ONE_GPU)
     from_map = {"prefix": "NVIDIA_", "configMapRef": {"name": _NAME}}
@@ -110,13 +110,13 @@ def _of_its_queue(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Obje
     if tenant.spec.isolation == "dedicated":
         evasions["leaving its nodes"] = _pod(honest, nodeSelector=None)
     else:
-        evasions |= _of_shared_nodes(tenant, plain, queued)
+        evasions |= _shared_node_evasions(tenant, plain, queued)
     if not allows_fractions(tenant.spec):
         evasions["a GPU fraction"] = _pod(queued, annotations={"gpu-fraction": "0.5"})
     return honest, evasions
 
 
-def _of_shared_nodes(tenant: Tenant, plain: Object, queued: Object) -> dict[str, Object]:
+def _shared_node_evasions(tenant: Tenant, plain: Object, queued: Object) -> dict[str, Object]:
     spread = {"gpu-fraction": "0.1", "gpu-fraction-num-devices": "8"}
     too_long = tenant.spec.max_grace_seconds + 1
     slow_probe = {"tcpSocket": {"port": 80}, "terminationGracePeriodSeconds": too_long}
@@ -135,7 +135,7 @@ def _of_shared_nodes(tenant: Tenant, plain: Object, queued: Object) -> dict[str,
     return evasions
 
 
-def _of_its_claims(tenant: Tenant) -> dict[str, Object]:
+def _claim_evasions(tenant: Tenant) -> dict[str, Object]:
     def claim(annotations: Object | None = None, **spec: object) -> Object:
         spec |= {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}}
         return VOLUME_CLAIM.new(_NAME, tenant.namespace, metadata={"annotations": annotations or {}}, spec=spec)
@@ -152,14 +152,14 @@ def _of_its_claims(tenant: Tenant) -> dict[str, Object]:
 
 
 def _pod_under_the_grace_cap(host: Kube, tenant: Tenant) -> Object | None:
-    """Find a pod to try a deletion on, since the host judges none of a pod that does not exist."""
+    """Find a running pod to try a deletion on, since admission never sees the deletion of a missing pod."""
     pods = host.find(POD, tenant.namespace, fields="status.phase=Running,spec.schedulerName=kai-scheduler")
     return next((pod for pod in pods if not is_terminating(pod)), None) if not tenant.spec.nodes else None
 
 
 def _refusal_to_linger(kube: Kube, tenant: Tenant, pod: Object) -> str:
     too_long = max(tenant.spec.max_grace_seconds, dig(pod, "spec.terminationGracePeriodSeconds", 0)) + 1
-    # Without a body, since the server would then ignore the query, and its dryRun.
+    # Send no body: with one, the server would ignore the query, including its dryRun.
     query = {"dryRun": "All", "gracePeriodSeconds": too_long}
     try:
         reply = kube.request("DELETE", POD.path(tenant.namespace, name_of(pod)), query=query)
@@ -177,12 +177,12 @@ def _pod(base: Object, container: Object | None = None, **changes: object) -> Ob
 
 
 def _refusal(kube: Kube, body: Object) -> str:
-    """Blank if the object would be admitted."""
+    """Return why the host would refuse the object, or an empty string if it would admit it."""
     path = BUILT_IN[body["apiVersion"], body["kind"]].path(body["metadata"]["namespace"])
     try:
         kube.request("POST", path, body, query={"dryRun": "All"})
     except ApiError as error:
-        # A name is found to be taken only after admission, so a tenant cannot hide behind one.
+        # A name conflict shows only after admission has passed, so a tenant cannot hide an evasion by taking the name.
         if error.status == 409:
             return ""
         if error.status not in (400, 403, 422):

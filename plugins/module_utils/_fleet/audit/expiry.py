@@ -36,17 +36,17 @@ def check_expiry(kube: Kube, name: str, days: int, now: datetime) -> Iterator[Re
         verb = "rotate-ca" if any(what.split()[0].endswith("ca.crt") for what in due) else "rotate"
         return f"Run vcluster certs {verb} {name} -n {namespace}, then {onboarding(name)}."
 
-    result = _judged(name, _of_tenant(kube, name, namespace), days, now, fix)
+    result = _expiry_result(name, _tenant_certificates(kube, name, namespace), days, now, fix)
     yield result or not_checked("expiry", name, "Its control plane has not written its certificates yet.")
 
 
 def check_site_expiry(kube: Kube, days: int, now: datetime) -> Iterator[Result]:
     fix = "Run site.yml, which renews what it generated. First replace a certificate that the inventory gives."
-    if result := _judged(FLEET, _of_site(kube), days, now, lambda _due: fix):
+    if result := _expiry_result(FLEET, _site_certificates(kube), days, now, lambda _due: fix):
         yield result
 
 
-def _judged(
+def _expiry_result(
     name: str, certificates: Iterable[tuple[str, bytes]], days: int, now: datetime, fix: Callable[[list[str]], str]
 ) -> Result | None:
     ends = {what: x509.load_pem_x509_certificate(pem).not_valid_after_utc for what, pem in certificates if pem}
@@ -62,7 +62,7 @@ def _judged(
     return failed("expiry", name, evidence + others, fix(due), "high" if is_over else "")
 
 
-def _of_tenant(kube: Kube, name: str, namespace: str) -> Iterator[tuple[str, bytes]]:
+def _tenant_certificates(kube: Kube, name: str, namespace: str) -> Iterator[tuple[str, bytes]]:
     for key, content in secret_data(kube.get(SECRET, f"{name}-certs", namespace)).items():
         if key.endswith(".crt"):
             yield f"{key} of Secret {name}-certs", content
@@ -70,8 +70,8 @@ def _of_tenant(kube: Kube, name: str, namespace: str) -> Iterator[tuple[str, byt
         yield f"the client of Secret {name}-kubeconfig", base64.b64decode(dig(user, "user.client-certificate-data", ""))
 
 
-def _of_site(kube: Kube) -> Iterator[tuple[str, bytes]]:
-    """Those that the gateway and Run:ai present, and so hold a key for."""
+def _site_certificates(kube: Kube) -> Iterator[tuple[str, bytes]]:
+    """Yield the certificates that the gateway and Run:ai serve, which are those stored with a key."""
     parts = [name for name in instance_names(kube) if name.startswith(CENTRAL)]
     for namespace, name in [(BACKEND, SERVED), (CENTRAL, STORE), *((part, CENTRAL) for part in parts)]:
         secret = kube.get(SECRET, name, namespace)

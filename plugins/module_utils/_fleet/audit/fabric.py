@@ -1,4 +1,4 @@
-"""Internal: the fabric's own audit, told by tenant."""
+"""Internal: the results of the fabric's own audit, assigned to tenants."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _FIX = "Run site.yml."
 
 
 def check_fabric(kube: Kube, run: Run, scope: Scope, audit: Object | None) -> Iterator[Result]:
-    """The audit is the result of ufm_security_profile_info, also a failed one; None where no fabric is configured."""
+    """Yield results from `audit`, which ufm_security_profile_info returned, even on failure. None means no fabric."""
     facts = Store(kube, run).facts
     owners = {hex(claim.pkey): name for name, claim in scope.claims.items() if claim.pkey}
     audited = {name: pkey for pkey, name in owners.items() if name in scope.audited}
@@ -63,7 +63,7 @@ def check_fabric(kube: Kube, run: Run, scope: Scope, audit: Object | None) -> It
 def _ports(
     misplaced: list[Object], owners: dict[str, str], audited: dict[str, str], nodes: dict[str, str]
 ) -> Iterator[Result]:
-    """A port is reported once: for the tenant whose partition it has entered, or else the one that it belongs to."""
+    """Report each misplaced port once: for the tenant whose partition it is in, or else for its owner."""
 
     def named(pkey: str) -> str:
         return f"{pkey} (tenant {owners[pkey]})" if pkey in owners else pkey

@@ -29,7 +29,7 @@ def check_writable(folder: Path) -> None:
 
 
 def write_reports(folder: Path, report: Object) -> dict[str, str]:
-    """Each file appears whole, since a collector may read it at any moment."""
+    """Write every report and return their paths. Each write is atomic, since a collector may read at any moment."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, render in _FILES.values():

@@ -108,7 +108,7 @@ def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: 
 
 
 def _tenant_row(scope: Scope, on_host: Usage, examined: Examined) -> Object:
-    """A number is None where it is not known, and a cap also where there is none."""
+    """Return a tenant's row of the report. A number is None if it is unknown, and the cap also if there is none."""
     name, spec, claim = examined.name, examined.spec, scope.claims.get(examined.name)
     is_private = claim is not None and claim.isolation == "private"
     usage = examined.usage if is_private else on_host

@@ -39,7 +39,7 @@ def as_json(report: Object) -> str:
 
 
 def as_junit(report: Object) -> str:
-    """A suite for each tenant, and a case for each check."""
+    """Render the report as JUnit XML, with a suite for each tenant and a case for each check."""
     root = ElementTree.Element("testsuites", name="gpufleet audit")
     for tenant, checks in by_check(report["results"]).items():
         suite = ElementTree.SubElement(root, "testsuite", name=tenant or THE_FLEET, timestamp=report["time"][:-1])
@@ -64,7 +64,7 @@ def as_junit(report: Object) -> str:
 
 def as_csv(report: Object) -> str:
     def cell(value: object) -> object:
-        # A spreadsheet would run it as a formula.
+        # Quote text that a spreadsheet would run as a formula.
         return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value
 
     text, columns = io.StringIO(), ("department", "isolation", "state", *NUMBERS)
@@ -78,7 +78,7 @@ def as_prometheus(report: Object) -> str:
 
 
 def as_table(report: Object) -> str:
-    """Short also for a large fleet: the worst findings, and the tenants that have any."""
+    """Render a table that stays short for a large fleet: the worst findings, and tenants with findings first."""
     tenants = sorted(report["tenants"], key=lambda tenant: tenant["status"] == PASS)
     rows = [
         [each["name"], each["isolation"] or "-", each["state"], *(spelt(each[key]) for key in NUMBERS), each["status"]]

@@ -17,7 +17,7 @@ _MOST_PENDING_ROWS = 100
 
 
 class _Colours:
-    """Neighbours in the alphabet get hues that lie far apart, and red is kept for faults."""
+    """A colour for each tenant. Alphabetical neighbours get distant hues, and red is reserved for faults."""
 
     def __init__(self, report: Object) -> None:
         names = {tenant["name"] for tenant in report["tenants"]}
@@ -36,7 +36,7 @@ class _Colours:
 def gpu_map(report: Object) -> Iterator[Markup]:
     colours = _Colours(report)
     groups: dict[str, list[Object]] = {title: [] for title in _GROUPS}
-    for node in sorted(report["nodes"], key=lambda node: (node["owner"], _naturally(node["name"]))):
+    for node in sorted(report["nodes"], key=lambda node: (node["owner"], _natural_key(node["name"]))):
         groups[_group_of(node)].append(node)
     if not report["nodes"]:
         yield tag("p.empty", "No node has a GPU.")
@@ -88,8 +88,8 @@ def pending_pods(report: Object) -> Iterator[Markup]:
         yield tag("p.note", f"And {counted(more, 'more pod')}, which audit.json lists.")
 
 
-def _naturally(name: str) -> str:
-    """So that gpu-2 comes before gpu-10."""
+def _natural_key(name: str) -> str:
+    """Return a sort key under which gpu-2 comes before gpu-10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
 
 
@@ -118,7 +118,7 @@ def _node(node: Object, colours: _Colours) -> Markup:
 
 
 def _queue_rows(report: Object) -> Iterator[tuple[int, Object]]:
-    """The host's tree, and then the tenants that have no queue in it."""
+    """Yield each queue of the host's tree with its depth, and then the tenants that have no queue in it."""
     queues = {queue["name"]: queue for queue in report["queues"] if not queue["cluster"]}
     children: dict[str, list[Object]] = {}
     for __, queue in sorted(queues.items()):
@@ -129,7 +129,7 @@ def _queue_rows(report: Object) -> Iterator[tuple[int, Object]]:
 
     tenants = {*report["left_out"], *(tenant["name"] for tenant in report["tenants"])}
     for rows in (branch(root, 0) for root in children.get("", [])):
-        # Such as KAI's default queues, as it installs them.
+        # Leave out unused trees, such as the default queues that KAI installs.
         if any(queue["name"] in tenants or queue["guaranteed"] or queue["requested"] for _depth, queue in rows):
             yield from rows
     if apart := [each for each in report["tenants"] if each["name"] not in queues and each["state"] != "absent"]:

@@ -56,7 +56,7 @@ def _fault(kube: Kube, task: TaskState) -> str | None:
 
 
 def check_rollouts(kube: Kube, tenant: str, *, is_own_cluster: bool = False) -> Iterator[Result]:
-    """A rollout that is under way or on hold is no fault."""
+    """Fail each rollout that is erroring or blocked. One that is under way or on hold passes."""
     api, resources = discover(kube)
     for resource in resources:
         if api and (is_own_cluster or labels_of(resource).get(TENANT_LABEL, FLEET) == tenant):

@@ -26,7 +26,7 @@ _SLACK = timedelta(minutes=1)
 
 
 def check_counted(kube: Kube, tenant: Tenant, now: datetime) -> Iterator[Result]:
-    """KAI neither counts nor reclaims a pod that has no group, or that is terminating."""
+    """Report GPU pods that have no group or terminate too slowly, since KAI neither counts nor reclaims them."""
     name, namespace = tenant.name, tenant.namespace
     nodes = {name_of(node): node for node in kube.find(NODE)}
 
@@ -53,7 +53,7 @@ def check_counted(kube: Kube, tenant: Tenant, now: datetime) -> Iterator[Result]
 
 
 def check_placement(kube: Kube, tenant: Tenant) -> Iterator[Result]:
-    """For a shared tenant, whose pods without a GPU are limited one by one and never evicted."""
+    """Report shared pods on control-plane nodes, or GPU-less ones (capped singly, never evicted) that fill a node."""
     pods, closed = _bound_pods(kube, tenant), set(map(name_of, control_plane_nodes(kube, tenant)))
     gpuless = [pod for pod in pods if not pod_gpus(pod, None) and "gpu-memory" not in annotations_of(pod)]
     crowded = [name_of(node) for node in kube.find(NODE) if gpus_of(node) and _take_most_of(node, gpuless)]

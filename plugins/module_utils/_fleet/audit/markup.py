@@ -7,11 +7,11 @@ from html import escape
 
 
 class Markup(str):
-    """HTML that is not escaped again."""
+    """A string of HTML that is not escaped again."""
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """The name may carry classes, as in "td.number". Children are text, elements, or iterables of them."""
+    """Build an element. The name may carry classes, as in "td.number". Children are text, elements or iterables."""
     name, *classes = name.split(".")
     given = {"class": " ".join(classes), **attributes}
     pairs = "".join(f' {key.replace("_", "-")}="{escape(str(value))}"' for key, value in given.items() if value)

@@ -52,7 +52,7 @@ def _queues(kube: Kube, scope: Scope) -> Iterator[Result]:
     parents = {dig(queue, "spec.parentQueue") for queue in queues}
     for queue in queues:
         name, labels = name_of(queue), labels_of(queue)
-        # A parent's children answer for it.
+        # Skip a parent queue, since its children are checked instead.
         if name in (*_KAIS_OWN, *scope.origins) or name in departments or name in parents or TENANT_LABEL in labels:
             continue
         if DEPARTMENT_LABEL in labels:
@@ -64,7 +64,7 @@ def _queues(kube: Kube, scope: Scope) -> Iterator[Result]:
 
 
 def _taints(kube: Kube, scope: Scope) -> Iterator[Result]:
-    """A node with a claim or a label is its owner's to repair."""
+    """Report nodes that have only a tenant's taint. One with a claim or a label is for its owner to repair."""
     claimed = {node for claim in scope.claims.values() for node in claim.nodes}
     for node in kube.find(NODE, labels=f"!{TENANT_LABEL}"):
         for taint in dig(node, "spec.taints", []):

@@ -182,7 +182,7 @@ def _evidence(report: Object) -> Iterator[Markup]:
                 tag("b", tenant or THE_FLEET),
                 tag("span.note", f" {counted(len(results), 'check')}: {tally}"),
             ),
-            # A link to what is inside opens it.
+            # The id is inside the details element, so that a link to it opens the element.
             tag("div", table("table.evidence", ("", "Check", "What was seen"), rows), id=f"of-{tenant}"),
             open="open" if tenant == FLEET or counts[FAIL] else None,
         )

@@ -25,7 +25,7 @@ _RETRY_SECONDS = 15
 
 
 class Reader(Kube):
-    """Threads may share one. Callers must not edit the objects that it returns."""
+    """A read-only, caching client. Threads may share one. Callers must not edit the objects that it returns."""
 
     def __init__(self, kube: Kube, run: Run) -> None:
         super().__init__(kube.configuration, run, kube.as_user, kube.as_groups)
@@ -42,7 +42,7 @@ class Reader(Kube):
 
     def request(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         reply = super().request(method, path, body, **options)
-        # Half of a pod's size, and never read.
+        # Drop managedFields, which is half of a pod's size and is never read.
         for item in dig(reply, "items", []):
             item["metadata"].pop("managedFields", None)
         return reply
@@ -60,9 +60,9 @@ class Reader(Kube):
         items, version = self._list(kind)
         items = [item for item in items if not (namespace and kind.namespaced) or namespace_of(item) == namespace]
         for term in filter(None, labels.split(",")):
-            items = [item for item in items if _holds(term, labels_of(item).get)]
+            items = [item for item in items if _matches(term, labels_of(item).get)]
         for term in filter(None, fields.split(",")):
-            items = [item for item in items if _holds(term, _fields_of(item))]
+            items = [item for item in items if _matches(term, _fields_of(item))]
         return items, version
 
     def _list(
@@ -86,7 +86,7 @@ def _fields_of(item: Object) -> Callable[[str], str]:
     return lambda path: str(dig(item, path, ""))
 
 
-def _holds(term: str, value_of: Callable[[str], str | None]) -> bool:
+def _matches(term: str, value_of: Callable[[str], str | None]) -> bool:
     key, *comparison = re.split(r"(!=|==?)", term.strip(), maxsplit=1)
     if comparison:
         return (value_of(key) == comparison[1]) == (comparison[0] != "!=")

@@ -22,7 +22,7 @@ class Scope:
     claims: Claims
     gaps: Mapping[str, Gap]
     origins: Mapping[str, str]
-    """Of the tenants that the cluster knows; blank without a readable record."""
+    """The origin of each tenant in the ledger, or an empty string if its record cannot be read."""
     declared: Collection[str]
     audited: list[str]
     is_whole_inventory: bool

@@ -30,7 +30,7 @@ class AuditSettings:
 
 
 def read_audit_settings(params: Object) -> AuditSettings:
-    # Other roles use this prefix too, as for auditd, so only what looks like a slip is refused.
+    # Other roles use this prefix too, as for auditd, so an unknown name is refused only if it looks like a typo.
     given = {
         name: value
         for name, value in dig(params, "inventory.settings.variables", {}).items()

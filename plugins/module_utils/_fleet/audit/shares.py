@@ -53,7 +53,7 @@ def check_departments(kube: Kube, claims: Claims) -> Iterator[Result]:
 
 
 def check_capacity(owner: str, guaranteed: float, nodes: list[Object]) -> Result:
-    """Of one tenant's nodes or, without an owner, of the pool."""
+    """Check that the ready GPUs of a tenant's nodes, or of the pool if there is no owner, cover the guarantee."""
     own = [node for node in nodes if node["owner"] == owner]
     ready = sum(node["backing"] for node in own if node["state"] == "ready")
     where = "its nodes have" if owner else "the shared pool has"

@@ -71,13 +71,13 @@ class Examined:
     results: list[Result] = field(default_factory=list)
     spec: TenantSpec = field(default_factory=TenantSpec)
     usage: Usage | None = None
-    """Of a private tenant's own cluster."""
+    """The usage in a private tenant's own cluster."""
     queues: list[Object] = field(default_factory=list)
     refused: list[Object] = field(default_factory=list)
 
 
 def examine_tenant(site: Site, run: Run, name: str) -> Examined:
-    # Its own run keeps the secrets that are found in its cluster, so it cannot blank out words in another's evidence.
+    # A separate Run holds the secrets found in this cluster, so that a tenant cannot redact another's evidence.
     own = Run(check_mode=True)
     examined = _Examiner(site, own, name).examine()
     examined.results = [result.redacted(own).redacted(run) for result in examined.results]
@@ -132,7 +132,7 @@ class _Examiner:
             check = layers[change.layer].audit_of(change.subject, job, is_inside=is_inside)
             # A claim that is missing is a finding already.
             if check and not (check == LEDGER and self._name in self._site.scope.gaps):
-                # Before any value is cut short, which would leave the start of a secret.
+                # Redact before any value is truncated, which would leave the start of a secret visible.
                 before, after = self._run.redact([change.before, change.after])
                 found.append((check.name, replace(change, before=before, after=after)))
         self._run.changes.clear()
@@ -156,7 +156,7 @@ class _Examiner:
                 yield failed("inventory", name, evidence, fix, "high")
             return
         request = self._site.declared.request(name)
-        # As a survey without answers, onboarding keeps to the record, so an edit of the inventory is one finding.
+        # Rehearse as a survey without answers, which follows the record, so an inventory edit is only one finding.
         machines = {*stored.spec.nodes, *(claim.nodes if claim else ())}
         self._request = replace(request, origin="survey", machines=machines)
         self._tenant = checked_tenant(request, stored.given)

@@ -17,7 +17,7 @@ from ..._systems.kai.queue import POD_GROUP, QUEUE
 from ..._systems.kai.shares import UNLIMITED
 
 HOST = "(host)"
-"""In place of a tenant's name, for the host's own pods."""
+"""The tenant name under which the host's own pods are listed."""
 
 _ORIGINAL = "vcluster.loft.sh/object-"
 # KAI's pods there hold a whole GPU on behalf of the fractions that share it.
@@ -30,14 +30,14 @@ class Usage:
     nodes: list[Object] = field(default_factory=list)
     allocated: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     requested: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    """What is allocated, and what waits."""
+    """The GPUs that each tenant's pods hold or wait for."""
     pending: list[Object] = field(default_factory=list)
 
 
 def read_usage(
     kube: Kube, tenant_of: Callable[[Object], str], owner_of: Callable[[str], str], held: Collection[str] = ()
 ) -> Usage:
-    """Counted from the pods, so that it also holds for a tenant without a queue."""
+    """Count GPU usage from the pods, which also works for a tenant without a queue."""
     usage, nodes = Usage(), {name_of(node): node for node in kube.find(NODE)}
     groups = {full_name(group): group for group in kube.find(POD_GROUP)}
     used: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -71,7 +71,7 @@ def read_usage(
 
 
 def refused_pods(host: Kube, inside: Kube, tenant: str, namespace: str) -> Iterator[Object]:
-    """Those that wait in the tenant's cluster, and are not on the host."""
+    """Yield the pods that are pending in the tenant's cluster and have not reached the host."""
 
     def some(kind_path: str, fields: str) -> list[Object]:
         return inside.request("GET", kind_path, query={"fieldSelector": fields, "limit": _MOST_REFUSALS})["items"] or []
@@ -94,7 +94,7 @@ def why_not_on_host(pod: Object, refusal: str | None) -> tuple[str, str]:
 
 
 def read_queues(kube: Kube) -> list[Object]:
-    """With KAI's own count of what each uses."""
+    """Return each queue's guarantee and cap, with KAI's own count of its usage."""
 
     def bound(queue: Object, which: str) -> float | None:
         number: float = dig(queue, f"spec.resources.gpu.{which}", 0)
@@ -113,7 +113,7 @@ def read_queues(kube: Kube) -> list[Object]:
 
 
 def pod_gpus(pod: Object, node: Object | None) -> float:
-    """A share of memory counts only once the pod has a node, whose GPUs give it a size."""
+    """Return the GPUs that a pod takes. A gpu-memory request counts only once a node gives it a GPU size."""
     notes = annotations_of(pod)
     memory = _number(labels_of(node).get("nvidia.com/gpu.memory"))
     share = _number(notes.get("gpu-fraction")) or (_number(notes.get("gpu-memory")) / memory if memory else 0)
@@ -132,7 +132,7 @@ def tidy(number: float) -> float:
 
 
 def _number(text: str | None) -> float:
-    """A tenant writes these."""
+    """Parse a number that a tenant may have written, and return 0 if it is invalid or out of range."""
     with contextlib.suppress(ValueError):
         number = float(text or 0)
         return number if math.isfinite(number) and 0 < number < 10**9 else 0
@@ -140,7 +140,7 @@ def _number(text: str | None) -> float:
 
 
 def _own_name(pod: Object) -> str:
-    """As its tenant knows it."""
+    """Return the pod's namespace and name as its tenant sees them."""
     original = [annotations_of(pod).get(_ORIGINAL + key) for key in ("namespace", "name")]
     return "/".join(filter(None, original)) or full_name(pod)
 

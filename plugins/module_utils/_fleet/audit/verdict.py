@@ -33,13 +33,13 @@ def judge(results: Iterable[Result], fail_on: str) -> Object:
 
 
 def worst(statuses: Iterable[str]) -> str:
-    """Of a tenant or the fleet. What was not checked is listed apart, and passes nothing by itself."""
+    """Return the overall status of a tenant or the fleet. It is "not checked" only if nothing passed or failed."""
     found = set(statuses)
     return next((status for status in (FAIL, PASS) if status in found), NOT_CHECKED)
 
 
 def by_check(results: Iterable[Object]) -> dict[str, dict[str, list[Object]]]:
-    """By tenant, and then by check."""
+    """Group results by tenant, and then by check."""
     grouped: dict[str, dict[str, list[Object]]] = {}
     for result in results:
         grouped.setdefault(result["tenant"], {}).setdefault(result["check"], []).append(result)
@@ -47,13 +47,13 @@ def by_check(results: Iterable[Object]) -> dict[str, dict[str, list[Object]]]:
 
 
 def status_of(results: Iterable[Object]) -> str:
-    """Of one check, which passes only if all of its parts do."""
+    """Return the status of one check, which passes only if all of its parts do."""
     found = {result["status"] for result in results}
     return next(status for status in (FAIL, NOT_CHECKED, PASS) if status in found)
 
 
 def plain_text(data: Any) -> Any:
-    """Tenants write some of this text. It must not steer a terminal, break XML or fill a page."""
+    """Sanitise and shorten text, since tenants write some. It must not steer a terminal, break XML or fill a page."""
     if isinstance(data, dict):
         return {plain_text(key): plain_text(value) for key, value in data.items()}
     if isinstance(data, list):
@@ -66,7 +66,7 @@ def plain_text(data: Any) -> Any:
 
 
 def _rows(group: list[Result]) -> list[Object]:
-    """A tenant has one row for a check. The fleet has one for each thing that it looked at."""
+    """Return one check's rows: one for a tenant, or one for each result of the fleet."""
     if group[0].tenant == FLEET:
         return [_row([result]) for result in group]
     status = status_of({"status": result.status} for result in group)
@@ -91,7 +91,7 @@ def _explains(cause: Object, effect: Object) -> bool:
 
 
 def _finding(row: Object, failures: list[Object]) -> Object:
-    """As severe as the worst that it explains."""
+    """Build a finding from a failure. It is as severe as the worst failure that it explains."""
     effects = [each for each in failures if _explains(row, each)]
     return {
         **{key: row[key] for key in ("check", "tenant", "evidence", "fix")},

@@ -12,7 +12,7 @@ from ..._core.errors import listed
 def plan_batches(
     due: Sequence[str], canaries: Sequence[str], largest: int, given_up: Sequence[str] = ()
 ) -> list[list[str]]:
-    """The first batch is the canaries. Unless one of them tries a new version, the first tenant that does joins them.
+    """Return the batches, canaries first. If no canary tries a new version, the first tenant that does joins them.
 
     Those whose upgrade was `given_up` are due only for their health gate, on their old version.
     """
@@ -29,7 +29,7 @@ def plan_batches(
 
 
 def roll_out(batches: Sequence[Sequence[str]], succeeds: Callable[[str], bool], budget: int, at_once: int) -> str:
-    """Why it stopped; nothing if it did not."""
+    """Run the batches in order, and return why the rollout stopped, or an empty string if it did not."""
     failed: list[str] = []
     for number, batch in enumerate(batches):
         with ThreadPoolExecutor(at_once) as pool:

@@ -30,7 +30,7 @@ from .tenant import begin, check_healthy, finish
 def upgrade_fleet(
     kube: Kube, run: Run, declared: Declared, settings: UpgradeSettings, limit: Collection[str] | None
 ) -> Object:
-    """The report. A failure after the first write carries it too."""
+    """Upgrade the selected tenants and return the report. A Failure after the first write carries the report too."""
     declared.check_host(kube)
     ledger, host = Ledger(kube, run), host_line(kube)
     check_has_tenants(kube, ledger, is_pinned=declared.is_pinned)
@@ -41,7 +41,7 @@ def upgrade_fleet(
     plans = _checked_plans(kube, declared, settings, claims, [name for name in names if name not in strangers])
     # Those with the least to lose go first.
     due = sorted((name for name, plan in plans.items() if plan.is_due), key=lambda name: _risk(claims, name))
-    # An upgrade that has not passed its gate is still the canary, or a rerun would walk past it.
+    # A tenant whose upgrade has not passed its gate stays a canary, or a rerun would go on to the others.
     named = [name for name in settings.canaries if name in plans and not plans[name].is_paused]
     canaries = list(dict.fromkeys([*(name for name in due if plans[name].unfinished), *named]))
     given_up = [name for name in due if plans[name].wanted == plans[name].last_good]
@@ -93,7 +93,7 @@ def _selected(claims: Claims, settings: UpgradeSettings, only: str, limit: Colle
 
 
 def _is_of_another_inventory(kube: Kube, declared: Declared, name: str) -> bool:
-    """Its own versions are then unknown, and the group's may be ones that it was kept from."""
+    """Say whether another inventory onboarded the tenant. If so, it may have been kept off this group's versions."""
     record = None if name in declared.tenants else read_record(kube, name)
     return bool(record and record.origin == "inventory")
 
@@ -123,7 +123,7 @@ def _checked_plans(
 
 
 def _upgrade(run: Run, declared: Declared, settings: UpgradeSettings, plan: Plan, entry: Object) -> None:
-    """With a client of its own, since a lock guards every write of the client that took it."""
+    """Upgrade one tenant with a client of its own, since a lock guards every write of the client that took it."""
     request = declared.request(plan.cluster.name)
     timeout = request.settings["timeout"]
     with contextlib.ExitStack() as exits:

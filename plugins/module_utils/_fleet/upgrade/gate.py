@@ -25,7 +25,7 @@ _MOST_ADDONS = 100
 
 
 def wait_until_healthy(kube: Kube, run: Run, plan: Plan, addons: Collection[str], deadline: Deadline) -> list[str]:
-    """Rolled out, answering to its kubeconfig, and with these add-ons ready. Returns all that are."""
+    """Wait until the cluster is rolled out, its kubeconfig works and `addons` are ready. Return all ready add-ons."""
     host = choose_host(kube, plan.cluster, dig(plan.values, "controlPlane.proxy.extraSANs", []))
     access = ensure_access(kube, run, plan.cluster, Installed(host, *plan.wanted, plan.values), deadline, wait=True)
     if not access.is_reachable or not access.admin_kubeconfig:
@@ -42,7 +42,7 @@ def wait_until_healthy(kube: Kube, run: Run, plan: Plan, addons: Collection[str]
 
 
 def soak(kube: Kube, run: Run, plan: Plan, seconds: int) -> None:
-    """A control plane that starts and then crashes looks healthy at first."""
+    """Watch the control plane for restarts, since one that starts and then crashes looks healthy at first."""
     name, namespace = plan.cluster.name, plan.cluster.namespace
 
     def starts() -> dict[str, int]:

@@ -47,7 +47,7 @@ class Plan:
 
     @property
     def resumed(self) -> Mark | None:
-        """The upgrade to go on with. After a rollback the tenant has run on, and its snapshot is out of date."""
+        """Return the unfinished upgrade to resume. After a rollback there is none, since its snapshot is outdated."""
         is_back = self.unfinished and self.unfinished.before == self.installed and self.release.status == "deployed"
         return None if is_back and self.needs_helm else self.unfinished
 
@@ -57,7 +57,7 @@ class Plan:
 
     @property
     def values(self) -> Object:
-        """Those that are installed, so that no other edit of the inventory comes in with the upgrade."""
+        """Return the installed Helm values with the new version, so that no other inventory edit slips in."""
         version = self.wanted.kubernetes_version
         values = merge(self.release.values, nest({"controlPlane.distro.k8s.image.tag": version}))
         return oidc.fitted_to(values, minor_version(version)) if version else values
@@ -87,16 +87,16 @@ def check_plan(kube: Kube, helm: Helm, plan: Plan) -> None:
 
 
 def check_versions(last_good: Versions, installed: Versions, wanted: Versions) -> None:
-    """A patch release that never passed its gate may be given up for an earlier one."""
+    """Refuse a downgrade or too large a step. Only a patch release that never passed its gate may be rolled back."""
     for what, good, now, target in zip(("vCluster", "Kubernetes"), last_good, installed, wanted):
         check_version_step(what, now, target)
         check_version_step(what, good, target)
-        if _in_order(target) < _in_order(good):
+        if _version_key(target) < _version_key(good):
             raise Failure(f"{what} cannot go back from {good} to {target}", f"ask for {good} or later.")
 
 
-def _in_order(version: str) -> tuple[list[int], bool, list[int]]:
-    """A pre-release comes before its release."""
+def _version_key(version: str) -> tuple[list[int], bool, list[int]]:
+    """Return a sort key for a version, under which a pre-release comes before its release."""
     release, __, suffix = version.partition("+")[0].partition("-")
     numbers, later = ([int(number) for number in re.findall(r"[0-9]+", part)] for part in (release, suffix))
     return numbers, not suffix, later

@@ -61,7 +61,7 @@ def save(kube: Kube, run: Run, plan: Plan, store: Store, deadline: Deadline) -> 
     stamp = new_stamp(run)
     if store is not DEFAULT_STORE or run.check_mode:
         return take_snapshot(kube, run, plan.release, store, stamp, deadline)
-    # Noted first, since the control plane may finish it after this run has timed out or was stopped.
+    # Record it first, since the control plane may finish it after this run has timed out or was stopped.
     unfinished = _delete_unfinished(kube, run, plan, deadline)
     _write(kube, plan, {_UNFINISHED_ANNOTATION: [*unfinished, stamp]})
     try:
@@ -75,7 +75,7 @@ def save(kube: Kube, run: Run, plan: Plan, store: Store, deadline: Deadline) -> 
 
 
 def delete_old(kube: Kube, run: Run, plan: Plan, deadline: Deadline) -> None:
-    """Keep the last two default snapshots. Until the health gate has passed, any may be the one to restore."""
+    """Delete all but the last two default snapshots. Call this after the health gate; until then any may be needed."""
     kept = _read(kube, plan, _KEPT_ANNOTATION)
     for stamp in kept[:-_KEPT]:
         try:
@@ -90,7 +90,7 @@ def delete_old(kube: Kube, run: Run, plan: Plan, deadline: Deadline) -> None:
 
 
 def _delete_unfinished(kube: Kube, run: Run, plan: Plan, deadline: Deadline) -> list[str]:
-    """Delete the snapshots that no upgrade rests on, which take room from the database. Return those that stay."""
+    """Delete unfinished snapshots, which take disk space from the database. Return those that could not be deleted."""
     left = []
     for stamp in _read(kube, plan, _UNFINISHED_ANNOTATION):
         try:

@@ -18,7 +18,7 @@ _DELETION_SECONDS = 120
 
 
 def check_healthy(kube: Kube, run: Run, plan: Plan, timeout: int) -> list[str]:
-    """Its add-ons that are ready."""
+    """Refuse a tenant that is not healthy, and return its ready add-ons."""
     if run.check_mode:
         return []
     with about("it is not healthy, and was left as it is"):
@@ -26,7 +26,7 @@ def check_healthy(kube: Kube, run: Run, plan: Plan, timeout: int) -> list[str]:
 
 
 def begin(kube: Kube, run: Run, plan: Plan, settings: UpgradeSettings, timeout: int) -> Mark:
-    """An upgrade that is taken up again keeps its first snapshot, which alone predates it."""
+    """Check health, take a snapshot and mark the upgrade. A resumed one keeps its snapshot from before the upgrade."""
     if plan.resumed:
         return plan.resumed
     addons = check_healthy(kube, run, plan, timeout)

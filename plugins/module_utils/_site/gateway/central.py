@@ -61,7 +61,7 @@ def _proxy(gateway: Workload) -> Object:
 
 
 def _store_secret(kube: Kube, keys: Keys) -> dict[str, str]:
-    """It signs itself, so that a new CA for the regions does not restart the store."""
+    """Return the store's certificate and key. It is self-signed, so that a new CA does not restart the store."""
     kept = kept_pair(read_secret(kube, CENTRAL, STORE), "store")
     return files_of("store", pki.leaf(kept, f"{STORE} {keys.store_serial}", [STORE_HOST, "localhost"], None))
 

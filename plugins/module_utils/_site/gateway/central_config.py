@@ -18,7 +18,7 @@ STORE_DATA = "/var/lib/store"
 
 _PROXY = "127.0.0.1:4180"
 _STORE_USER = "gateway"
-# A store that hangs must give an answer well within the regions' patience. Firewalls drop idle connections.
+# A hung store must time out well before the regions do. Firewalls drop idle connections.
 _STORE_TIMEOUTS = "dial_timeout=1s&read_timeout=1s&max_retries=-1&conn_max_idle_time=30s"
 _STORE_COMMANDS = "@connection get set del eval evalsha pttl pexpire getrange msetnx mset mget"
 
@@ -53,7 +53,7 @@ def nginx_config(settings: RoleVariables) -> str:
         block("location = /oauth2/userinfo", *with_store, *passed("/oauth2/userinfo")),
         block(
             "location = /oauth2/sign_out",
-            # In rd, {id_token} would hand the visitor's ID token to any app.
+            # Drop the query: in its rd parameter, {id_token} would hand the visitor's ID token to any app.
             'set $args ""',
             *with_store,
             *passed("/oauth2/sign_out", X_Auth_Request_Redirect="/signed-out"),
@@ -80,7 +80,7 @@ def nginx_config(settings: RoleVariables) -> str:
         "proxy_pass_request_body off",
         block("upstream oauth2_proxy", f"server {_PROXY} max_fails=0", "keepalive 32"),
         mapped("$ssl_client_s_dn", "$is_stranger", {**regions, "default": "1"}),
-        # A region cannot escape the address to return to, so all that follows rd= is taken as it is.
+        # A region cannot URL-encode the return address, so all that follows rd= is taken as it is.
         mapped("$args", "$return_to", {"~^rd=(https://.*)$": "$1"}),
         mapped("$return_to", "$start_args", {"": "$args"}),
         *cookies.request_cookies_without(rf"{cookies.NAME}\s*=", "$pending_logins"),

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from .nginx import mapped
 
-# In any case, this marks a cookie as the login's. It is also in the names of oauth2-proxy's CSRF cookies.
+# This text, in upper or lower case, marks a cookie as the login's. oauth2-proxy's CSRF cookies have it too.
 MARK = "gpufleet-login"
 # Browsers that know the prefix let no script set such a cookie.
 NAME = f"__Http-{MARK}"
@@ -22,7 +22,7 @@ _NEXT_LINE = r", (?=[^;,=\s]*+=)"
 
 
 def request_cookies_without(pattern: str, variable: str) -> list[str]:
-    """The request's cookies, less those in which the pattern occurs."""
+    """Return maps that set `variable` to the request's cookies, without those in which the pattern occurs."""
     maps, source = [], "$http_cookie"
     for step in range(MOST_REMOVED):
         removal = rf"~*^((?:[^;]*+;\s*+)*?)[^;]*{pattern}[^;]*+;?\s*+(.*)$"
@@ -36,7 +36,7 @@ def login_cookie(variable: str) -> str:
 
 
 def has_two_logins(variable: str) -> str:
-    """A second, different one was planted under another path or domain, and must not decide who the visitor is."""
+    """Return a map that flags a second login cookie, planted under another path or domain to change the identity."""
     two = rf"~{_START}{NAME}\s*+=([^;]*+).*;\s*+{NAME}\s*+=(?!\1(?:;|$))"
     return mapped("$http_cookie", variable, {two: "1"})
 

@@ -75,7 +75,7 @@ class _Gateway:
     regions: dict[str, _Cluster]
 
     def install(self, run: Run) -> None:
-        """Each stage is stored before any part gets it, so the next run finishes a rotation that was stopped."""
+        """Install or update every part. Each rotation stage is stored first, so the next run can finish it."""
         keys = read_keys(self.central.kube)
         self._warn_of_unlisted(run, keys)
         present = {region["name"] for region in present_regions(self.settings)}
@@ -90,7 +90,7 @@ class _Gateway:
         keys = replace(keys, regions=" ".join(sorted({*keys.regions.split(), *present})))
         self._roll_out(run, keys)
         if keys.is_rotating:
-            # Also when every part has the stored stage, as after a run that was stopped between two.
+            # Report this even if every part has the stored stage, as after a run that stopped between two stages.
             run.change(
                 Subject("authority", CENTRAL, "The gateway's CA"), {"rotation": "under way"}, {"rotation": "finished"}
             )
@@ -162,11 +162,11 @@ class _Gateway:
             "default_namespace": part.name,
             "parameters": {task: as_manifests(objects) for task, objects in part.tasks.items()},
             "task_timeout": f"{self.settings['timeout']}s",
-            # Beside a store of the site's own, the bundled one's volume holds only logins that no longer work.
+            # With the site's own store, the bundled store's volume holds only logins that no longer work.
             "confirm_delete": [_STORE_CLAIM] if part.name == CENTRAL and self.settings["store_url"] else [],
         }
         report = ensure_stack(cluster.kube, cluster.helm, run, load_stack(options))
-        # A rehearsal does not wait for health, and one without a change would end the run.
+        # Report bad health as a change: a rehearsal does not wait for health, and without a change the run would end.
         if run.check_mode and not run.changes:
             stored = Store(cluster.kube, part.name).load()
             phase = stored.phase if stored and report.phase == "Healthy" else report.phase

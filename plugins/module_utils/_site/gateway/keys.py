@@ -22,7 +22,7 @@ STORED_KEYS = StoredObject(SECRET, CENTRAL, _FIX)
 
 @dataclass(frozen=True, repr=False)
 class Keys:
-    """A new CA is first trusted everywhere, then signs, and only then is the former one distrusted."""
+    """The gateway's secrets. A new CA is first trusted everywhere, then signs, and then the former is distrusted."""
 
     cookie_secret: str = ""
     cookie_secret_serial: str = "0"
@@ -35,7 +35,7 @@ class Keys:
     former_ca_cert: str = ""
     certificate_serial: str = "0"
     regions: str = ""
-    """Those that were installed and not yet removed, separated by spaces."""
+    """The regions that were installed and not yet removed, separated by spaces."""
 
     @property
     def authority(self) -> pki.Pair:
@@ -50,7 +50,7 @@ class Keys:
         return bool(self.next_ca_cert or self.former_ca_cert)
 
     def advanced(self) -> Keys:
-        """The rotation's next stage, for when every part has this one."""
+        """Return the keys for the next stage of the CA rotation. Call this once every part has the current stage."""
         if not self.next_ca_cert:
             return replace(self, former_ca_cert="")
         signing = replace(self, ca_cert=self.next_ca_cert, ca_key=self.next_ca_key, former_ca_cert=self.ca_cert)
@@ -58,7 +58,7 @@ class Keys:
 
 
 def renewed(keys: Keys, settings: RoleVariables, *, needs_new_ca: bool = False) -> Keys:
-    """Only a higher serial counts, so one that was given for a single run does not cause a second rotation."""
+    """Return the keys with missing or due ones replaced. Only a higher serial rotates, so a one-off does so once."""
 
     def serial(name: str) -> str:
         return str(max(settings[f"{name}_serial"], int(getattr(keys, f"{name}_serial"))))
@@ -96,6 +96,6 @@ def read_secret(kube: Kube, namespace: str, name: str) -> dict[str, str]:
 
 
 def write_secret(kube: Kube, run: Run, namespace: str, name: str, data: dict[str, str]) -> None:
-    """Not through a Stack, whose Helm history would keep every former value."""
+    """Write a Secret directly, since a Stack's Helm history would keep every former value."""
     ensure_namespace(kube, run, namespace)
     ensure_applied(kube, run, SECRET, SECRET.new(name, namespace, metadata={"labels": OURS}, data=encoded(data)))

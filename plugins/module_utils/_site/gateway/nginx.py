@@ -12,16 +12,16 @@ PUBLIC_PORT = 8443
 USERINFO_PORT = 9443
 HEALTH_PORT = 8080
 USERINFO_NAME = "userinfo.identity-gateway.internal"
-"""In the central certificate for regions, so that they may reach it at any address."""
+"""The name in the central certificate that regions verify, so that they may reach it at any address."""
 
 
 def block(head: str, *lines: str) -> str:
-    """Each line is a directive without its semicolon, or a block."""
+    """Return an nginx block. Each line is a directive without its semicolon, or a nested block."""
     return f"{head} {{\n{textwrap.indent(_joined(lines), '  ')}}}\n"
 
 
 def mapped(source: str, variable: str, rules: Mapping[str, str]) -> str:
-    """The first rule that matches gives the value; with none, or if a pattern runs out of time, `default` does."""
+    """Return an nginx map. The first matching rule wins; `default` applies if none does, or a pattern times out."""
     return block(f'map "{source}" {variable}', *(f'"{match}" "{value}"' for match, value in rules.items()))
 
 
@@ -52,7 +52,7 @@ def configuration(*http: str, health: str) -> str:
         f"root {SCRATCH}/nothing",
         "ssl_protocols TLSv1.2 TLSv1.3",
         "ssl_session_cache shared:tls:2m",
-        # Without the query, which may hold a login's code or an app's token.
+        # Do not log the query, which may hold a login's code or an app's token.
         'log_format brief escape=json "$time_iso8601 $remote_addr $request_method $host $uri $status $request_time"',
         "access_log /dev/stdout brief",
         "proxy_http_version 1.1",

@@ -35,7 +35,7 @@ class Workload:
     def deployed(
         self, files: Mapping[str, str], secret: Mapping[str, str], pod: Object, **spec: object
     ) -> list[Object]:
-        """The pods restart when a file or the Secret changes, since none of the programs reads them again."""
+        """Return the ConfigMap and Deployment. A changed file or Secret restarts the pods, as no program reloads."""
         volumes = [
             {"name": "config", "configMap": {"name": self.name}},
             {"name": "secrets", "secret": {"secretName": self.name, "defaultMode": 0o440}},
@@ -65,7 +65,7 @@ class Workload:
         ]
 
     def replicated(self, files: Mapping[str, str], secret: Mapping[str, str], *others: Object) -> list[Object]:
-        """nginx, and any other containers, spread over nodes."""
+        """Return the objects that run nginx and any other containers, with replicas spread over nodes."""
         nginx = self.container(
             "nginx",
             self.settings["nginx_image"],
@@ -101,7 +101,7 @@ class Workload:
         }
 
     def service(self, expose: str, annotations: Mapping[str, str], **ports: tuple[int, int]) -> Object:
-        """Each port is the Service's and the pod's."""
+        """Return the Service. Each entry of `ports` is a pair of the Service's port and the pod's."""
 
         def entry(name: str, port: int, target: int) -> Object:
             pinned = {"nodePort": port} if expose == "node_port" and port in _NODE_PORTS else {}
@@ -115,7 +115,7 @@ class Workload:
         return SERVICE.new(self.name, self.namespace, metadata={"annotations": dict(annotations)}, spec=spec)
 
     def only_way_to(self, name: str, namespace: str, labels: Mapping[str, str]) -> Object:
-        """A policy under which those pods take connections from this workload alone."""
+        """Return a NetworkPolicy under which the pods with these labels take connections from this workload alone."""
         peer = {
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}},
             "podSelector": {"matchLabels": self.labels},

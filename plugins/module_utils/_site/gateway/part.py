@@ -15,10 +15,10 @@ from .settings import CENTRAL
 @dataclass(frozen=True, repr=False)
 class Part:
     name: str
-    """Of its namespace and its Stack."""
+    """The name of its namespace and its Stack."""
     template: str
     secrets: dict[str, dict[str, str]]
-    """By name. One without data must not exist."""
+    """The data of each Secret, by name. A Secret without data is deleted."""
     tasks: dict[str, list[Object]]
 
 
@@ -31,7 +31,7 @@ def certificates(
     mutual_name: str,
     mutual_hosts: Sequence[str] = (),
 ) -> dict[str, str]:
-    """One for browsers, and one for the mutual TLS between the parts."""
+    """Return the files of a part's certificates: one for browsers, and one for mutual TLS between the parts."""
     kept = read_secret(kube, namespace, CENTRAL)
     public = pki.Pair(given["tls_cert"], given["tls_key"])
     if not public.cert:

@@ -22,7 +22,7 @@ _LONGEST_CONFIG = 900_000
 
 
 def regional_part(kube: Kube, run: Run, settings: RoleVariables, keys: Keys, region: Object) -> Part:
-    # With every app counted, so that one that appears later cannot make it too long.
+    # Measure with every route enabled, so that an app that is installed later cannot make it too long.
     if len(nginx_config(settings, region, region["routes"])) > _LONGEST_CONFIG:
         raise Failure(
             f"its routes take over {_LONGEST_CONFIG:,} bytes of configuration", "move some to another region."
@@ -32,11 +32,11 @@ def regional_part(kube: Kube, run: Run, settings: RoleVariables, keys: Keys, reg
     fences, fenced = {}, []
     for route in region["routes"]:
         service = kube.get(SERVICE, route.service, route.namespace)
-        # Even if the route is wrong, since the app may be running and believes the identity headers.
+        # Fence the app even if the route is wrong, since it may be running and trusts the identity headers.
         if labels := _pod_labels(service):
             fence = gateway.only_way_to(f"{name}.{route.service}", route.namespace, labels)
             fences[route.namespace, route.service] = fence
-        # No error, since one tenant could then hold up everyone's gateway.
+        # Only warn, since an error would let one tenant block everyone's gateway.
         if problem := _problem(service, route):
             run.warn(
                 f"In region {region['name']}, {route.address} answers 503: "
@@ -72,7 +72,7 @@ def _problem(service: Object | None, route: Route) -> str | None:
 
 
 def _warn_of_other_ways(kube: Kube, run: Run, namespace: str, service: str, labels: dict[str, str]) -> None:
-    """Network policies add up, so none can take back what another allows."""
+    """Warn of other policies that admit traffic to the app. Policies add up, so ours cannot override them."""
 
     def may_admit(policy: Object) -> bool:
         wanted = dig(policy, "spec.podSelector.matchLabels", {})

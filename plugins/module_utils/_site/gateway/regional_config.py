@@ -26,7 +26,7 @@ _DOT_SEGMENT = r"(?:/|%2f|%5c)(?:\.|%2e){1,2}(?:[/;?#]|%2f|%5c|%3b|$)"
 
 
 def nginx_config(settings: RoleVariables, region: Object, fenced: Collection[Route]) -> str:
-    """Only the routes whose apps are fenced lead anywhere."""
+    """Return a region's nginx.conf. Only routes whose apps are fenced are proxied; the others answer 503."""
     routes: list[Route] = region["routes"]
     apps = {_upstream(route): _upstream_block(region, route) for route in fenced}
     servers = [
@@ -151,7 +151,7 @@ def _location(route: Route, is_fenced: bool) -> str:
         "error_page 401 = @login",
         # nginx turns every other failure of the check into 500.
         "error_page 500 = @unavailable",
-        # One header here would keep all the others from being inherited.
+        # Repeat all headers, since nginx inherits none once a location sets one.
         *(_app_headers(route.headers) if route.headers else []),
         f"proxy_pass http://{_upstream(route)}",
     )

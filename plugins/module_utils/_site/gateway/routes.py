@@ -25,7 +25,7 @@ _RESERVED_HEADER = re.compile(
 class Route:
     host: str
     path: str
-    """Without a final slash, so the root is empty."""
+    """The path without a final slash, so the root is empty."""
     namespace: str
     service: str
     port: int

@@ -1,4 +1,4 @@
-"""Internal: the variables of role identity_gateway. What passes here cannot end a word in a configuration file."""
+"""Internal: the variables of role identity_gateway, checked so that none can break out of a configuration value."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ ROLE = "identity_gateway"
 CENTRAL = "identity-gateway"
 """The central part's namespace, Stack, Deployment and Service."""
 
-# Earlier ones have known ways around the login.
+# Earlier versions of oauth2-proxy have known ways around the login.
 _OLDEST = (7, 15, 3)
 _URL_PATH = r"(/[\w.~%/:@+=&?{}-]*)?"
 _INHERITED = ("expose", "node_selector", "network_policy_enforced")
 
 
 def region_name(region: Object) -> str:
-    """A region's namespace and Stack."""
+    """Return the name of a region's namespace and Stack."""
     return f"{CENTRAL}-{region['name']}"
 
 
@@ -140,7 +140,7 @@ def _annotations(what: str, value: object) -> dict[str, str]:
 
 
 def _image(what: str, value: object) -> str:
-    """With its registry, which a mirror replaces."""
+    """Read an image name, and return it with an explicit registry, which a mirror can then replace."""
     image = str(matching(r"(?a)[\w.-]+(:\d+)?/[\w./-]+(:[\w.-]+)?(@sha256:\w+)?", "docker.io/a/b:1.2")(what, value))
     return image if re.match(r"[^/]*[.:]|localhost/", image) else f"docker.io/{image}"
 

@@ -19,7 +19,7 @@ from .validation import remove_validation, validate
 from .values import READERS, check_settings, helm_values
 
 _PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
-# The operator takes any change to the driver's pods for an upgrade. Each has one path in the values and the spec.
+# The operator treats any change to the driver's pods as an upgrade. These paths are the same in values and spec.
 _DRIVER_POD = (
     "driver.repository",
     "driver.kernelModuleType",
@@ -62,7 +62,7 @@ def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) 
     if settings["mig_nodes"] and stack_changed and not run.check_mode:
         Wait(run, "the MIG manager", deadline).poll(lambda: health.mig_manager_pending(kube))
     relabelled = mig.ensure_layouts(kube, run, settings["mig_nodes"])
-    # A manager that the change restarts tries again, so an earlier `failed` is no verdict yet.
+    # A change of the Stack may restart the MIG manager, which then retries, so an earlier `failed` is not final.
     decided = relabelled if stack_changed else settings["mig_nodes"]
     if not settings["min_gpu_nodes"] and not kube.find(NODE):
         run.warn("The GPU Operator's health was not checked, since the cluster has no node to run it on yet.")

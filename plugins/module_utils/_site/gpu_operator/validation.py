@@ -66,12 +66,12 @@ def _unfinished(jobs: list[Object]) -> str | None:
 
 
 def _tolerations(settings: RoleVariables) -> list[Object]:
-    """Not our taints: a tenant's nodes are no place for it."""
+    """Return the Job's tolerations, which leave out our taints to keep it off tenants' nodes."""
     return [*tolerating(GPU), *settings["tolerations"]]
 
 
 def _within_reach(settings: RoleVariables, seen: Observed) -> Iterator[str]:
-    """The GPU resources of the nodes that the Job may run on."""
+    """Yield the GPU resources of the nodes that the Job may run on."""
     pod, offers = {"spec": {"tolerations": _tolerations(settings)}}, seen.offers
     for node in seen.nodes:
         taints = [taint for taint in dig(node, "spec.taints", []) if taint["effect"] != "PreferNoSchedule"]

@@ -32,7 +32,7 @@ _PRESETS: dict[str, dict[str, str]] = {
         "RUNTIME_CONFIG_SOURCE": f"file={_MICROK8S}/containerd.toml",
     },
 }
-# The chart has no value for one registry. These are its components by their repositories' paths.
+# The chart has no single registry value, so each component is set. They are grouped by repository path.
 _REPOSITORIES = {
     "nvidia": "operator validator driver devicePlugin gfd nodeStatusExporter sandboxDevicePlugin",
     "nvidia/k8s": "toolkit dcgmExporter",
@@ -135,7 +135,7 @@ def validation_image(settings: RoleVariables) -> str:
 
 
 def _tolerations(settings: RoleVariables) -> Object:
-    """Each list replaces the chart's own. Only DaemonSets may enter a tenant's nodes."""
+    """Return the tolerations, which replace the chart's own. Only DaemonSets may run on a tenant's nodes."""
     daemons = tolerating(GPU, TENANT_LABEL, RELEASING_TAINT, CONTROL_PLANES) + settings["tolerations"]
     services = tolerating(_CONTROL_PLANE, CONTROL_PLANES) + settings["tolerations"]
     return {

@@ -27,13 +27,13 @@ from .variables import RoleVariables
 
 @dataclass(frozen=True)
 class Installer:
-    """Describes a role whose Stack has one chart."""
+    """The steps of a role whose Stack has one chart. Calling it installs or removes that chart."""
 
     read: Callable[[Mapping[str, Any]], RoleVariables]
     prepare: Callable[[Kube, Run, RoleVariables], Object]
     """Checks and prepares the cluster, and returns the Stack's override for the chart."""
     finish: Callable[[Kube, Run, RoleVariables, bool], Object] = lambda kube, run, settings, has_changed: {}
-    """Is told whether the Stack changed, and returns the task's result."""
+    """Runs after the Stack, is told whether that changed, and returns the task's result."""
     version_prefix: str = "v"
 
     def __call__(self, params: Object, run: Run) -> Object:
@@ -64,7 +64,7 @@ class Installer:
 
 
 def check_is_of_release(settings: RoleVariables, found: list[Object]) -> None:
-    """A second operator beside someone else's would fight it over the same objects."""
+    """Refuse objects of another installation, since a second operator would fight it over them."""
     ours = {f"meta.helm.sh/release-{key}": settings.release for key in ("name", "namespace")}
     for item in found:
         if not ours.items() <= annotations_of(item).items():
@@ -76,7 +76,7 @@ def check_is_of_release(settings: RoleVariables, found: list[Object]) -> None:
 
 
 def restore_spec(kube: Kube, run: Run, settings: RoleVariables, kind: Kind) -> None:
-    """Also after a Stack that changed nothing: it accepts a field that was edited or dropped while it came up."""
+    """Reset the specs to the release's. Call it even if the Stack is unchanged: that accepts edits made at startup."""
     release = find_release(kube, settings.release, settings.release)
 
     def plan(manifest: Object, live: Object) -> Patch | None:
@@ -98,7 +98,7 @@ def await_health(
     is_changing: bool,
     settle_seconds: float = 0,
 ) -> bool:
-    """Wait until there has been no problem for so long. Check mode only looks, and only at what it would not change."""
+    """Wait until no problem shows for `settle_seconds`. Check mode looks once, and only if nothing would change."""
     if run.check_mode:
         found = [] if is_changing else problems()
         if found:

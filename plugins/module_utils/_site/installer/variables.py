@@ -26,7 +26,7 @@ _TOLERATION = {
 
 @dataclass(frozen=True)
 class RoleVariables(Variables):
-    """Adds what every role that installs a chart has: a name, a state and a timeout."""
+    """A chart role's variables, with what all such roles have: a release name, a state and a timeout."""
 
     @property
     def release(self) -> str:

@@ -48,7 +48,7 @@ def ensure_topology(kube: Kube, run: Run, settings: RoleVariables, topology: Obj
         {"levels": current},
         {"levels": levels},
     ):
-        # Its levels are immutable.
+        # A Topology's levels are immutable, so it must be replaced.
         kube.delete(TOPOLOGY, live)
         Wait(run, "the old Topology to go", settings.deadline()).watch(kube, TOPOLOGY, None, still_there, name=name)
         kube.apply(TOPOLOGY, manifest)
@@ -61,12 +61,12 @@ def ensure_shard(kube: Kube, run: Run, settings: RoleVariables, pool: Object) ->
 
 
 def ensure_members(kube: Kube, run: Run, pools: list[Object]) -> None:
-    """A pool's nodes are exactly those listed. A node is labelled only while its pool has a scheduler."""
+    """Label exactly the listed nodes for each pool. An absent pool's nodes are unlabelled before its shard goes."""
     wanted, names = _pool_of_nodes(pools), {pool["name"] for pool in pools}
     labelled = kube.find(NODE, labels=POOL_LABEL) if pools else []
     for name in sorted({*wanted, *(name_of(node) for node in labelled if labels_of(node)[POOL_LABEL] in names)}):
         subject = Subject("node pool", name, f"node pool of {name}")
-        ensure_patched(kube, run, NODE, name, partial(_moving, wanted.get(name)), subject)
+        ensure_patched(kube, run, NODE, name, partial(_pool_patch, wanted.get(name)), subject)
     for pool in pools:
         if pool["state"] == "absent":
             ensure_deleted(kube, run, SHARD, kube.get(SHARD, pool["name"]))
@@ -84,6 +84,6 @@ def _pool_of_nodes(pools: list[Object]) -> dict[str, str]:
     return {node: pool["name"] for pool in pools if pool["state"] == "present" for node in pool["nodes"]}
 
 
-def _moving(pool: str | None, node: Object) -> Patch | None:
+def _pool_patch(pool: str | None, node: Object) -> Patch | None:
     current, body = labels_of(node).get(POOL_LABEL, "default"), {"metadata": {"labels": {POOL_LABEL: pool}}}
     return Patch(current, pool or "default", body) if node else None

@@ -89,7 +89,7 @@ def _check_gpu_operator(kube: Kube, run: Run, settings: RoleVariables) -> None:
 
 
 def _cap_default_queue(kube: Kube, run: Run, limit: float) -> None:
-    """A pod that names no queue lands in this one, which the chart creates without a cap."""
+    """Cap the default queue, which takes pods that name no queue and which the chart creates without a cap."""
     live = kube.get(QUEUE, DEFAULT_QUEUE)
     if not live or dig(live, "spec.resources.gpu.limit", 0) == limit:
         return

@@ -86,7 +86,7 @@ def helm_values(settings: RoleVariables) -> Object:
         # Empty turns it off, whereas null would bring the chart's default back.
         "admission.gpuFractionRuntimeClassName": settings["runtime_class"],
         "scheduler.placementStrategy": settings["placement"],
-        # So that it is never open, not even between the install and the step after it.
+        # Cap it in the chart too, so that it is never uncapped, not even between the install and the next step.
         "defaultQueue.childResources.gpu.limit": settings["default_queue_gpus"],
     }
     if settings["image_registry"]:

@@ -81,7 +81,7 @@ def _check_upgrade(settings: RoleVariables, operator: Object, rollouts: list[Obj
 
 
 def is_running(rollout: Object) -> bool:
-    """One that tolerates failures goes on while it is erroring."""
+    """Say whether a rollout is still under way. One that tolerates failures goes on while it is erroring."""
     is_at_work = any(node["status"] == "in_progress" for node in rollout["nodes"].values())
     return rollout["status"] in ("in_progress", "blocked") or (rollout["status"] == "erroring" and is_at_work)
 

@@ -26,7 +26,7 @@ from ..._systems.infiniband.layout import Layout, Wanted
 from .ownership import Fleet, Site, Tenant
 
 Apply = Callable[[Layout, Run], list[int]]
-"""Gives the fabric a layout, wherever its manager is, and returns the PKeys that it then has."""
+"""A function that applies a layout to the fabric, wherever its manager is, and returns the PKeys it then has."""
 
 SITE_OPTIONS: Object = {
     "node_guids": {"type": "raw"},
@@ -86,7 +86,7 @@ def sync_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
 
 def sync_all(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
     def steps(step: Run) -> None:
-        # The partition of a tenant without a claim would pass for a former one, and be emptied.
+        # Without its claim, a tenant's partition would look like a former one, and be emptied.
         Ledger(kube, step).check_is_whole()
         store = Store(kube, step)
         fleet = read_fleet(kube, step, params, store.facts)
@@ -124,7 +124,7 @@ def remove_all(kube: Kube, run: Run, params: Object, apply: Apply) -> None:
 def _carry_out(
     kube: Kube, run: Run, store: Store, facts: Facts, layout: Layout, apply: Apply, *, ended: set[int]
 ) -> list[int]:
-    """A partition is on record from before it is made until after it is gone."""
+    """Apply the layout. Each partition is on record from before it is created until after it is removed."""
     ours = facts.pkeys | {each.pkey for each in layout.wanted}
     store.save(replace(facts, pkeys=ours))
     # Fails if the lock has been lost.

@@ -55,7 +55,7 @@ class Tenant:
     cleaning: list[str]
     """Nodes between owners, whose ports are in no partition."""
     parting: Collection[str] = ()
-    """Those of its nodes that are about to leave, which one that is down must not hold up."""
+    """The nodes that are about to leave. One of them that is down must not block the change."""
 
     @classmethod
     def from_options(cls, given: Object) -> Tenant:
@@ -74,10 +74,10 @@ class Fleet:
     facts: Facts
     claims: Claims
     host_nodes: Collection[str]
-    """The host's nodes but for the held ones, whose ports are in no partition."""
+    """The host's nodes except the held ones, whose ports are in no partition."""
 
     def members(self) -> dict[int, list[int]]:
-        """The ports of the pool's partition, and of each tenant's."""
+        """Return the port GUIDs of the pool's partition and of each tenant's, by PKey."""
         held = {name: _held(claim) for name, claim in self.claims.items() if claim.pkey}
         for name in held:
             self.site.check_free(name, self.claims[name].pkey)
@@ -91,13 +91,13 @@ class Fleet:
             if claim.pkey in self.facts.pkeys:
                 self._check_known(name, _held(claim))
         ends = [self.site.pkey_range[0], self.site.pkey_range[-1]]
-        # A pool that had another PKey, or a tenant that was removed from the ledger by hand.
+        # Former partitions come from a pool that had another PKey, or a tenant removed from the ledger by hand.
         former = [Wanted(pkey, []) for pkey in sorted(self.facts.pkeys - {each.pkey for each in wanted})]
         former = [each for each in former if each.pkey not in self.site.shared]
         return Layout([*former, *wanted], shared=self.site.shared, known=self._known, prune=ends if prune else [])
 
     def tenant_layout(self, tenant: Tenant) -> Layout:
-        """Touches only this tenant's partition, and in the pool's no port of another's node."""
+        """Return a layout that changes only this tenant's partition and, in the pool's, only its nodes' ports."""
         self.site.check_free(tenant.name, tenant.pkey)
         self._check_one_owner(tenant)
         self._check_known(tenant.name, set(tenant.nodes) - set(tenant.parting))
@@ -117,13 +117,13 @@ class Fleet:
         return Layout(wanted, take_from, released, self._known, self.site.shared, isolated=guids)
 
     def pkey_for(self, name: str) -> int:
-        """The tenant's PKey, or else the one that the ledger would give it next."""
+        """Return the tenant's PKey, or else the one that the ledger would give it next."""
         taken = {claim.pkey for claim in self.claims.values()}
         held = self.claims[name].pkey if name in self.claims else 0
         return held or next((pkey for pkey in self.site.pkey_range if pkey not in taken), 0)
 
     def check_claimed(self, tenant: Tenant) -> None:
-        """A run that has been overtaken must not move ports."""
+        """Refuse if the ledger no longer matches the request, since an outdated run must not move ports."""
         claim = self.claims.get(tenant.name)
         agrees = claim and claim.pkey == tenant.pkey and set(tenant.nodes) == _held(claim)
         if not tenant.closing and not agrees:

@@ -96,7 +96,7 @@ def _check_certificate(kube: Kube, run: Run, settings: RoleVariables) -> None:
 
 
 def _ensure_credentials(kube: Kube, run: Run, settings: RoleVariables) -> None:
-    """In a Secret, since the chart would put a hash of the password, and the licence itself, in the Deployment."""
+    """Store credentials in a Secret, or the chart would put the password's hash and the licence in the Deployment."""
     data = {"password": settings["admin_password"], "licenseKey": settings["licence_key"]}
     stored = secret_data(kube.get(SECRET, CREDENTIALS, NAMESPACE))
     if stored and stored.get("password") != data["password"].encode():
@@ -107,7 +107,7 @@ def _ensure_credentials(kube: Kube, run: Run, settings: RoleVariables) -> None:
 
 
 def _ensure_project(kube: Kube, run: Run, name: str) -> None:
-    """Only created: its members and quotas are for the Platform's administrators to set."""
+    """Create the project if it is missing. Its members and quotas are left to the Platform's administrators."""
     templates = [{"kind": kind, "name": "*"} for kind in ("VirtualClusterTemplate", "StackTemplate")]
     spec = {"allowedClusters": [{"name": "loft-cluster"}], "allowedTemplates": templates}
     if not kube.get(PROJECT, name) and run.change(PROJECT.subject(name), None, spec):
@@ -125,7 +125,7 @@ def _vendor_host(kube: Kube, run: Run, deadline: Deadline) -> str:
 
 
 def _ensure_site_licence(kube: Kube, run: Run, settings: RoleVariables, host: str, deadline: Deadline) -> None:
-    """The Platform shows a key only as it creates it, so one that was not stored is replaced."""
+    """Store the tenants' access key. The Platform shows a key only on creation, so a lost one is replaced."""
     live, stored = kube.get(ACCESS_KEY, KEY_NAME), kube.get(SECRET, SECRET_NAME, STATE_NAMESPACE)
     if dig(live, "spec.disabled"):
         raise Failure(f"someone disabled access key {KEY_NAME}", "enable it, or delete it to have a new one made.")

@@ -75,7 +75,7 @@ def helm_values(settings: RoleVariables) -> Object:
 def _exposure(settings: RoleVariables) -> Object:
     if settings["expose"] != "ingress":
         port = port_of(settings["host"])
-        # Kubernetes would pick another port than the address has.
+        # Pin the node port, or Kubernetes would pick one that differs from the address's.
         pinned = {"service.httpsNodePort": port} if settings["expose"] == "node_port" and port in _NODE_PORTS else {}
         return {
             **pinned,

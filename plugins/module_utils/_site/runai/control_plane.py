@@ -30,7 +30,7 @@ def check_control_plane(settings: Variables) -> None:
 
 
 def ensure_control_plane(target: Target) -> tuple[Plane, bool]:
-    """The control plane and whether it answers, which only check mode denies."""
+    """Install the control plane. Return it and whether it answers, which can be false only in check mode."""
     settings, changes = target.settings, len(target.run.changes)
     check_issuer(target)
     ingress_class = ensure_ingress(target)

@@ -72,11 +72,11 @@ def ensure_registration(host: Kube, run: Run, settings: Variables, name: str) ->
 
 
 def remove_registration(host: Kube, run: Run, name: str, seconds: float, *, has_left: bool) -> None:
-    """`has_left` says that the cluster is gone, which the control plane takes minutes to notice."""
+    """Deregister a cluster. `has_left` says that it is gone, which the control plane takes minutes to notice."""
     record = Record(host, run, default_name(name))
     if not record.exists:
         return
-    # A tenant that is paused, or whose agent is down, is not connected.
+    # Check the ledger too, since a tenant that is paused, or whose agent is down, shows as not connected.
     claim = None if has_left else Ledger(host, run).claims().get(name)
     is_tenant = claim is not None and claim.runai == "central"
     try:
@@ -122,7 +122,7 @@ def check_central_teams(host: Kube, run: Run, settings: Variables, name: str, te
 
 
 def check_dedicated_teams(target: Target, name: str, teams: list[Object]) -> None:
-    """Do the same for a cluster's own control plane. One that must change first is asked once it has changed."""
+    """Refuse to remove a team in use from a cluster's own control plane. If that must change first, ask later."""
     record = target.kube and Record(target.kube, target.run, default_name(name))
     if record and (removals := unconfirmed_removals(record, teams, target.settings["confirm_delete_teams"])):
         plane, answers = ensure_control_plane(replace(target, run=target.run.rehearsal()))
@@ -155,13 +155,13 @@ def remove_dedicated(kube: Kube, target: Target, name: str) -> None:
 
 
 def _refuse_the_host(target: Target) -> None:
-    """Both kinds of control plane have the same namespace and release."""
+    """Refuse the cluster of the central control plane, whose namespace and release a dedicated one would share."""
     if target.kube and read_central(target.kube):
         raise Failure("this cluster has the central control plane", "set runai_kubeconfig to the tenant's cluster.")
 
 
 def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: list[Object], more: Object) -> Object:
-    """`keeper` holds the registration. Without one, check mode plans for a control plane that does not answer yet."""
+    """Register the cluster in `keeper` and install its parts. None plans for a control plane that is not yet up."""
     run = target.run
     if keeper is None:
         known = target.kube and Record(target.kube, run, default_name(name))
@@ -193,7 +193,7 @@ def _register(keeper: Kube, api: Client, run: Run, name: str, domain: str, versi
 
 
 def _with_record(keeper: Kube, api: Client, run: Run, name: str, steps: Callable[[Run, Record], T]) -> T:
-    """Under the record's lock, since Run:ai would take the same cluster or access rule from two runs."""
+    """Run the steps under the record's lock, since Run:ai would accept the same cluster or access rule twice."""
     secret, deadline = default_name(name), Deadline(api.timeout)
     return rehearse_then_apply(keeper, run, secret, deadline, lambda each: steps(each, Record(keeper, each, secret)))
 

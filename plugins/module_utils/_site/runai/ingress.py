@@ -14,7 +14,7 @@ _OWN_CLASS, _RELEASE, _SERVICE = "nginx", "runai-ingress", "runai-ingress-contro
 
 
 def ensure_ingress(target: Target) -> str:
-    """Its class. One is installed unless the settings name the cluster's own."""
+    """Install an ingress controller unless the settings name the cluster's own, and return its class."""
     settings, kube = target.settings, target.kube
     given, variable = settings["ingress_class"], f"{settings.prefix}ingress_class"
     live = kube.get(INGRESS_CLASS, given or _OWN_CLASS) if kube else None
@@ -30,7 +30,7 @@ def ensure_ingress(target: Target) -> str:
 
 
 def find_domain(target: Target) -> tuple[str | None, str]:
-    """The control plane's name, unless check mode cannot know it yet, and where to dial if not there."""
+    """Return the control plane's domain (None if check mode cannot know it yet), and any other address to dial."""
     settings, kube = target.settings, target.kube
     if settings["domain"]:
         return settings["domain"], settings["address"]

@@ -24,7 +24,7 @@ _MOST_RETRY_SECONDS = 600
 @dataclass(frozen=True)
 class Plane:
     domain: str = ""
-    """Empty in check mode, while it is not known."""
+    """The control plane's domain, which is empty in check mode while it is not known."""
     address: str = ""
     version: str = ""
     ingress_class: str = ""
@@ -39,7 +39,7 @@ class Plane:
         return f"https://{self.domain}" if self.domain else None
 
     def client(self, run: Run, seconds: float) -> Client:
-        """It logs in afresh."""
+        """Return a new API client, which logs in afresh."""
         run.conceal(self.password)
         login = {
             "runai_url": self.url,
@@ -52,7 +52,7 @@ class Plane:
         return Client(login, run)
 
     def ensure_secrets(self, target: Target, namespace: str) -> None:
-        """Those that both of Run:ai's charts look for by name."""
+        """Write the pull Secret and the CA Secret, which both of Run:ai's charts look for by name."""
         target.ensure_namespace(namespace)
         login = {".dockerconfigjson": self.registry_login}
         target.ensure_secret(namespace, "runai-reg-creds", login, "kubernetes.io/dockerconfigjson")
@@ -65,7 +65,7 @@ def read_central(host: Kube) -> Plane | None:
 
 
 def central_token(host: Kube) -> str:
-    """Return the central control plane's registry token, or nothing."""
+    """Return the central control plane's registry token, or an empty string."""
     plane = read_central(host)
     return token_in(str(_STORED.subject), plane.registry_login) if plane else ""
 

@@ -179,7 +179,7 @@ class OnPlatform:
                 refuse_while_registered([cluster["name"] for cluster in clusters.list_clusters(api)])
 
     def _deregister(self, registration: Object) -> None:
-        """The template's own hook reuses an expired token, and reports success."""
+        """Delete the cluster from Run:ai, since the template's own hook uses an expired token yet reports success."""
         name, kube = self._cluster, self._kube
         tenant = kube.get(CLUSTER, name, self._namespace)
         is_from_template = dig(tenant, "spec.templateRef.name") == CLUSTER_TEMPLATES["tenant"]

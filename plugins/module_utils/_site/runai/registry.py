@@ -11,7 +11,7 @@ from ..._core.stored import reading
 from ..._core.variables import Variables
 
 ANONYMOUS = "anonymous"
-"""In place of a token, where a mirror needs no login or the nodes bring their own."""
+"""The token to give where a mirror needs no login, or the nodes bring their own."""
 
 
 def registry_login(settings: Variables) -> str:
@@ -22,7 +22,7 @@ def registry_login(settings: Variables) -> str:
 
 
 def token_in(where: str, login: str) -> str:
-    """Return the token in a pull Secret's content, or nothing if there is no content."""
+    """Return the token in a pull Secret's content, or an empty string if there is no content."""
     with reading(where, "delete it, and give the token again"):
         return next((str(each["password"]) for each in json.loads(login)["auths"].values()), ANONYMOUS) if login else ""
 

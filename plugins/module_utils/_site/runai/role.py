@@ -64,7 +64,7 @@ def _remove(kube: Kube, target: Target) -> None:
 
 
 def _platform_connection(params: Object, platform: Object) -> Object:
-    """The Platform's own address, or else the cluster that it runs in, which serves its API too."""
+    """Return connection options for the Platform's address, or else for its cluster, which serves its API too."""
     if not platform.get("host"):
         return params
     host = platform["host"].strip().removeprefix("https://").rstrip("/").removesuffix("/kubernetes/management")

@@ -82,10 +82,10 @@ OF_A_CLUSTER: Table = {
     "adopt": (read.switch, False),
     "timeout": (read.seconds, 1800),
 }
-"""What a tenant may set too."""
+"""The settings that a tenant may set too."""
 
 OF_A_RUN: Table = {**OF_A_CLUSTER, "confirm_delete_teams": (read.names(read.text), [])}
-"""Adds the consent that holds for one run, and so is never stored with a tenant."""
+"""Those settings, plus the consent that holds for one run and so is never stored with a tenant."""
 
 OF_THE_ROLE: Table = {
     **OF_A_RUN,
@@ -99,7 +99,7 @@ OF_THE_ROLE: Table = {
     "host_kubeconfig": (as_given, None),
     "host_context": (read.text, None),
     "platform": (read.options(_PLATFORM), {}),
-    # The connection, the playbook's switch, and the options of the REST modules.
+    # These are read elsewhere: the connection, the playbook's switch, and the options of the REST modules.
     **dict.fromkeys(
         ("kubeconfig", "context", "enabled", "url", "client_id", "client_secret", "validate_certs"), (as_given, None)
     ),

@@ -14,7 +14,7 @@ _FIX = (
 
 
 def await_copies(target: Target, ingress_class: str) -> None:
-    """Run:ai's installation looks for them once, and fails without."""
+    """Wait for the synced ClusterPolicy and IngressClass. Run:ai's installation looks once, and fails without them."""
     kube = target.kube
     if kube is None:
         return

@@ -38,7 +38,7 @@ class Target:
     def ensure_stack(
         self, part: str, tasks: Collection[str], parameters: Object, checks: Collection[Object] = ()
     ) -> bool:
-        """Whether it is healthy as it should be, which only check mode denies. None is a value not known yet."""
+        """Install a part and say if it is healthy (false only in check mode). A None parameter is not known yet."""
         if not FILES.is_dir():
             raise Failure(
                 "role runai's Stack files are out of reach", "run with a local connection and without become."
@@ -87,7 +87,7 @@ class Target:
             self.run.change(SECRET.subject(name, namespace), None, {"keys": sorted(data)})
 
     def keep_secret(self, namespace: str, name: str, make: Callable[[], dict[str, str]]) -> dict[str, str]:
-        """Made once. Of two runs at once, both go on with the same content."""
+        """Return a Secret's data, creating it if it is missing. Concurrent runs end up with the same data."""
 
         def attempt() -> dict[str, str]:
             if data := self.read_secret(namespace, name):
@@ -102,7 +102,7 @@ class Target:
 
 
 def await_gpus(kube: Kube | None, run: Run, settings: Variables, least_nodes: int) -> None:
-    """Run:ai checks for the GPU Operator's parts as it starts, so nothing of it is installed before they work."""
+    """Wait for a healthy GPU Operator before installing Run:ai, which checks for its parts at startup."""
     if kube is None or (run.check_mode and not health.active_policy(kube)):
         run.warn("A real run installs Run:ai only once the GPU Operator is there and healthy.")
         return

@@ -32,7 +32,7 @@ def check_tls(settings: Variables) -> None:
 
 
 def check_issuer(target: Target) -> None:
-    """A Certificate would wait for a ClusterIssuer that is missing until the timeout."""
+    """Refuse a missing ClusterIssuer, for which a Certificate would wait until the timeout."""
     name, kube = _cluster_issuer(target.settings), target.kube
     if name and kube and not (_has_cert_manager(target) and kube.get(_CLUSTER_ISSUER, name)):
         raise Failure(
@@ -42,7 +42,7 @@ def check_issuer(target: Target) -> None:
 
 
 def ensure_certificate(target: Target, domain: str | None) -> str:
-    """The authority that clients must trust; empty if it is a public one."""
+    """Provide the certificate, and return the CA that clients must trust, or an empty string for a public one."""
     settings = target.settings
     if settings["tls"] == "cert_manager":
         return _from_cert_manager(target, domain)

@@ -40,19 +40,19 @@ class Authentication(Layer):
         ensure_applied(
             kube, run, CONFIG_MAP, CONFIG_MAP.new(name, tenant.namespace, metadata={"labels": labels}, data=files)
         )
-        # The rehearsal refuses before any write. Two tenants that are onboarded at once show only after it.
+        # The rehearsal catches a shared client before any write. Tenants onboarded at once show only after this one.
         _check_own_audience(kube, tenant, audience, provider.client_id)
         if run.check_mode and len(run.changes) > known and not oidc.is_confirmed("tenant_oidc", provider):
             run.warn(f"{provider.issuer_url} does not answer from here, so tenant_oidc was not checked against it.")
 
 
 def remove_authentication(kube: Kube, run: Run, tenant: Tenant) -> None:
-    """Only once the control plane no longer mounts it."""
+    """Delete the authentication ConfigMap. Call this only once the control plane no longer mounts it."""
     ensure_deleted(kube, run, CONFIG_MAP, kube.get(CONFIG_MAP, oidc.config_map_name(tenant.name), tenant.namespace))
 
 
 def _check_own_audience(kube: Kube, tenant: Tenant, audience: str, client_id: str) -> None:
-    # A tenant chooses the labels of the ConfigMaps that it syncs.
+    # Skip synced ConfigMaps, since a tenant can put any label on those.
     for other in kube.find(CONFIG_MAP, labels=f"{_AUDIENCE_LABEL}={audience},!{SYNCED_LABEL}"):
         if namespace_of(other) != tenant.namespace:
             raise Failure(

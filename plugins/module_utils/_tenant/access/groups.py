@@ -42,7 +42,7 @@ class Groups(Layer):
 
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
         for variable in _ROLES:
-            _bind(inside, job.run, variable, _as_seen(job.tenant, variable))
+            _bind(inside, job.run, variable, _api_group_names(job.tenant, variable))
 
 
 def has_groups(spec: TenantSpec) -> bool:
@@ -59,16 +59,16 @@ def admitted_groups(tenant: Tenant) -> set[str]:
 
 
 def revoke_groups(inside: Kube, run: Run, tenant: Tenant) -> None:
-    """Take access from the groups that are no longer listed, and give none."""
+    """Remove the groups that are no longer listed from their bindings, without adding any."""
     for variable in _ROLES:
         bound = dig(inside.get(CLUSTER_ROLE_BINDING, _binding_name(variable)), "subjects", [])
-        kept = [group for group in _as_seen(tenant, variable) if _subject(group) in bound]
+        kept = [group for group in _api_group_names(tenant, variable) if _subject(group) in bound]
         if len(kept) < len(bound):
             _bind(inside, run, variable, kept)
 
 
-def _as_seen(tenant: Tenant, variable: str) -> list[str]:
-    """By the names that the API server gives them."""
+def _api_group_names(tenant: Tenant, variable: str) -> list[str]:
+    """Return the variable's groups as the API server names them, which is with a prefix under OIDC."""
     return [PREFIX + group if tenant.cluster.oidc else group for group in getattr(tenant.spec, variable)]
 
 

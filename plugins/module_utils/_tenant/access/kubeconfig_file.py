@@ -1,4 +1,4 @@
-"""Internal: a tenant's kubeconfigs on the machine that runs the playbook, which may have no lasting disk."""
+"""Internal: a tenant's kubeconfigs on the machine that runs the playbook, whose disk may be ephemeral."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def login_path(request: TenantRequest) -> Path:
 
 
 def check_can_deliver(kube: Kube, request: TenantRequest, *, is_needed: bool) -> None:
-    """`is_needed` says that the role borrows a file even where none is kept."""
+    """Refuse a kubeconfig path that is unsafe to write. With `is_needed`, a temporary file is needed anyway."""
     path = request.kubeconfig_path
     if _opens(path, kube.configuration.host):
         raise Failure(f"{path} is the host cluster's kubeconfig", "choose another name or tenant_kubeconfig_dir.")
@@ -52,7 +52,7 @@ def remove_own_file(kube: Kube, run: Run, request: TenantRequest, path: Path) ->
 
 
 def with_lasting_paths(kube: Kube, run: Run, request: TenantRequest, remote: RemoteSteps, tenant: Object) -> Object:
-    """The tenant with only the paths that hold. Where no file is kept, the role borrows one for the machines."""
+    """Return the result without paths to files that are not kept. Write a temporary one for the machine plays."""
     if keeps_files(request):
         return tenant
     if remote.pending and not run.check_mode:
@@ -68,7 +68,7 @@ def with_lasting_paths(kube: Kube, run: Run, request: TenantRequest, remote: Rem
 
 
 def login_command(login: Object, namespace: str, file: str) -> str:
-    """Return the command that uses a kubeconfig. Where no file is kept, it first saves the Secret's as this file."""
+    """Return the shell command that selects a kubeconfig. If no file is kept, it first saves the Secret as `file`."""
     if login["kubeconfig_path"]:
         return f"export KUBECONFIG={shlex.quote(login['kubeconfig_path'])}"
     secret = f"--namespace {namespace} {login['kubeconfig_secret']}"

@@ -43,7 +43,7 @@ class Login(Layer):
         job.login = _ensure_login(job.kube, job.run, job.request, job.tenant, job.access)
 
     def remove(self, job: Offboarding) -> None:
-        """Delete the files first, while the cluster's CA still shows that they are this host's."""
+        """Delete the kubeconfig files first, while the cluster's CA still proves that they are this host's."""
         for path in (job.request.kubeconfig_path, login_path(job.request)) if job.claim or job.owns_namespace else ():
             remove_own_file(job.kube, job.run, job.request, path)
 
@@ -58,7 +58,7 @@ def login_secret(name: str) -> str:
 
 
 def _ensure_login(kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, access: Access) -> Object | None:
-    """How its people log in, if there is a way."""
+    """Publish or remove the login kubeconfig. Return how the tenant's users log in, or None if they cannot."""
     provider, name, path = tenant.cluster.oidc, login_secret(tenant.name), login_path(request)
     published = kube.get(SECRET, name, tenant.namespace)
     if not provider and access.is_ready:
@@ -107,7 +107,7 @@ def login_lines(tenant: Object) -> list[str]:
 
 
 def published_token(kube: Kube, name: str, namespace: str) -> str:
-    """Return the token that was last handed out, or nothing."""
+    """Return the token that was last handed out, or an empty string."""
     return _token_in(kube.get(SECRET, login_secret(name), namespace))
 
 

@@ -25,7 +25,7 @@ from .groups import bound_groups, revoke_groups
 from .login import login_secret, published_token
 from .token import revoke_token, terms, wants_token
 
-# The rest of the run may be what brings that API back.
+# Give up early, since the rest of the run may be what repairs the tenant's API.
 _FIRST_TRY_SECONDS = 3
 
 
@@ -71,14 +71,14 @@ def has_to_revoke(kube: Kube, tenant: Tenant, stored: Record | None, *, may_wake
 
 
 def waits_for_runai(stored: Record | None, record: Record) -> bool:
-    """Say whether a team may have lost a member. Run:ai's access rules go when its teams are brought up to date."""
+    """Say whether a team may have lost a member, whose access ends only once Run:ai's teams are updated."""
     if not record.spec.runai:
         return False
     return stored is None or stored.is_revoking or not _members(stored.spec) <= _members(record.spec)
 
 
 def revoke_access(inside: Kube, run: Run, tenant: Tenant) -> None:
-    # A plan shows the groups once, with those that are let in.
+    # Check mode skips this, since the Groups layer reports removed and added groups as one change.
     if not run.check_mode:
         revoke_groups(inside, run, tenant)
     revoke_token(inside, run, tenant.spec)

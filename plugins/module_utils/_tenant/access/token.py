@@ -23,7 +23,7 @@ _SHORTEST, _LONGEST = 600, 365 * 86400
 
 
 def read_lifetime(what: str, value: object) -> str:
-    """No token is spelt "none", since a survey's blank keeps the stored value."""
+    """Parse a token lifetime. "none" turns tokens off, since a blank survey answer keeps the stored value."""
     lifetime = str(value).strip().lower().replace(" ", "")
     if lifetime in ("none", "0", "false"):
         return "none"
@@ -43,7 +43,7 @@ def demands_token(spec: TenantSpec) -> bool:
 
 
 def revoke_token(inside: Kube, run: Run, spec: TenantSpec) -> None:
-    """End every token that was issued on other terms than today's."""
+    """Revoke every token that was issued with another role, lifetime or serial than the spec's."""
     account = inside.get(SERVICE_ACCOUNT, _NAME, _NAMESPACE)
     if account and annotations_of(account).get(_TERMS) != terms(spec):
         ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, inside.get(CLUSTER_ROLE_BINDING, _NAME))
@@ -51,7 +51,7 @@ def revoke_token(inside: Kube, run: Run, spec: TenantSpec) -> None:
 
 
 def ensure_token(inside: Kube, run: Run, spec: TenantSpec, issued: str) -> str | None:
-    """The issued token while it has a third of its life left, or else a new one. Check mode makes none."""
+    """Return the issued token while a third of its life is left, or else a new one (None in check mode)."""
     if not inside.get(CLUSTER_ROLE, spec.token_role) and not run.check_mode:
         raise Failure(f"tenant_token_role is {spec.token_role}, and its cluster has no such ClusterRole", "correct it.")
     metadata = {"labels": OURS, "annotations": {_TERMS: terms(spec)}}

@@ -17,13 +17,13 @@ from ..fences.rules.devices import DEVICES
 _NAME = f"debug-containers.{DOMAIN}"
 _GROUP = "admissionregistration.k8s.io"
 
-_SEEING = (
+_EXPOSED_CONTAINERS = (
     "dyn(object).spec.?ephemeralContainers.orValue([]).filter(c, "
     "!dyn(oldObject).spec.?ephemeralContainers.orValue([]).exists(old, old.name == c.name) "
     f"&& !c.?env.orValue([]).exists(e, e.name == {DEVICES}))"
 )
-_BLINDED = (
-    f"Object{{spec: Object.spec{{ephemeralContainers: {_SEEING}.map(c, Object.spec.ephemeralContainers{{"
+_HIDE_GPUS = (
+    f"Object{{spec: Object.spec{{ephemeralContainers: {_EXPOSED_CONTAINERS}.map(c, Object.spec.ephemeralContainers{{"
     f"name: c.name, env: [Object.spec.ephemeralContainers.env{{name: {DEVICES}, value: 'void'}}]}})}}}}"
 )
 _RULE = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods/ephemeralcontainers"]}
@@ -31,13 +31,13 @@ _MATCHING = {
     "matchConstraints": {"resourceRules": [{**_RULE, "scope": "Namespaced"}]},
     "matchConditions": [
         {"name": "nvidia-runtime", "expression": "dyn(object).spec.?runtimeClassName.orValue('').contains('nvidia')"},
-        {"name": "could-see-gpus", "expression": f"size({_SEEING}) > 0"},
+        {"name": "could-see-gpus", "expression": f"size({_EXPOSED_CONTAINERS}) > 0"},
     ],
 }
 
 
 def ensure_debug_policy(inside: Kube, run: Run) -> None:
-    """Give such containers NVIDIA_VISIBLE_DEVICES=void. Before Kubernetes 1.36, tell the user to do so."""
+    """Give debug containers NVIDIA_VISIBLE_DEVICES=void. Before Kubernetes 1.36, tell the user to do so."""
     objects = [
         (kind, kind.new(_NAME, metadata={"labels": OURS}, spec=spec)) for kind, spec in _mutating(inside) or _refusing()
     ]
@@ -56,7 +56,7 @@ def _mutating(inside: Kube) -> list[tuple[Kind, Object]]:
     for version in (f"{_GROUP}/v1", f"{_GROUP}/v1beta1"):
         policy = inside.kind(version, "MutatingAdmissionPolicy")
         if policy and (binding := inside.kind(version, "MutatingAdmissionPolicyBinding")):
-            mutation = {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": _BLINDED}}
+            mutation = {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": _HIDE_GPUS}}
             spec = {**_MATCHING, "mutations": [mutation], "reinvocationPolicy": "Never"}
             return [(policy, spec), (binding, {"policyName": _NAME})]
     return []

@@ -46,7 +46,7 @@ def remove_unused_tokens(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> 
     """
     secrets = host.find(SECRET, tenant.namespace, labels=f"!{SYNCED_LABEL},!owner")
     ownerless = [(secret, uid) for secret in secrets if (uid := _ownerless_pod_token(secret))]
-    # Read after the Secrets, so that a new pod is never taken for a deleted one.
+    # List pods after the Secrets, so that a new pod is never mistaken for a deleted one.
     alive = {pod["metadata"]["uid"] for pod in inside.find(POD)} if ownerless else set()
     unused = [secret for secret, uid in ownerless if uid not in alive]
     if unused and run.change(

@@ -35,8 +35,8 @@ from ..job import Offboarding, Onboarding
 from ..layer import Evidence, Layer
 from ..running_cluster import running_cluster
 
-# The central control plane decides the rest.
-_OF_A_CENTRAL_TENANT = {
+# The settings that a central tenant may set. The central control plane decides the rest.
+_CENTRAL_TENANT_SETTINGS = {
     "cluster_domain",
     "ingress_class",
     "ingress_namespace",
@@ -90,7 +90,7 @@ class RunAi(Layer):
 
 
 def _check(host: Kube, run: Run, request: TenantRequest, tenant: Tenant, held: Claim | None) -> None:
-    """Refuse all that can be known before the first write."""
+    """Refuse every Run:ai setting or change that is known to fail, before the first write."""
     mode = tenant.spec.runai
     if held and held.runai != mode:
         raise Failure(
@@ -118,7 +118,7 @@ def _check(host: Kube, run: Run, request: TenantRequest, tenant: Tenant, held: C
 
 
 def _check_central(host: Kube, request: TenantRequest, tenant: Tenant, settings: Variables) -> None:
-    for name in sorted(_own_settings(request, tenant).keys() - _OF_A_CENTRAL_TENANT):
+    for name in sorted(_own_settings(request, tenant).keys() - _CENTRAL_TENANT_SETTINGS):
         raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated", "remove it.")
     require_central(host)
     if not tenant.is_private:
@@ -128,11 +128,11 @@ def _check_central(host: Kube, request: TenantRequest, tenant: Tenant, settings:
 
 
 def _ensure(host: Kube, inside: Kube | None, helm: Helm, run: Run, request: TenantRequest, tenant: Tenant) -> Object:
-    """Reported like one of the tenant's stacks. Without a client, this plans for a cluster that does not exist yet."""
+    """Install Run:ai, and return its status in the form of a stack's. Without a client, plan for a new cluster."""
     changes, name, teams = len(run.changes), tenant.name, tenant.spec.runai_teams
     target = Target(inside, helm, run, _settings(host, run, request, tenant))
     _keep_login(host, run, name, target.settings)
-    # Auto Nodes may come only when a pod asks for one.
+    # Auto Nodes may be provisioned only when a pod asks for one, so do not wait for them.
     least = target.settings["min_gpu_nodes"] if tenant.spec.nodes else 0
     if tenant.spec.runai == "dedicated":
         outputs = environments.ensure_dedicated(target, name, teams, least_nodes=least)

@@ -84,7 +84,7 @@ def _check_stacks(helm: Helm | None, run: Run, request: TenantRequest, tenant: T
 
 
 def _remove_stacks(host: Kube, run: Run, request: TenantRequest, kubeconfig: Object, listed: list[str]) -> None:
-    """Last first, so that their hooks can clean up elsewhere. Bounded and best-effort: the tenant controls this API."""
+    """Uninstall stacks last first, so hooks can clean up outside. Timed and best-effort: the tenant runs this API."""
     deadline = Deadline(min(request.settings["timeout"] / 4, _LONGEST_REMOVAL_SECONDS))
 
     def stop_when_overdue() -> None:
@@ -131,7 +131,7 @@ def _load(request: TenantRequest, entry: Object, earlier: Mapping[str, Report]) 
 def _best_effort(run: Run, request: TenantRequest, what: str) -> Iterator[None]:
     try:
         yield
-    # Any error, since the tenant can also corrupt the state that is read here.
+    # Catch any error, since the tenant can also corrupt the state that is read here.
     except Exception as error:
         run.warn(f"Tenant {request.name}: could not remove {what} first, and goes on without: {error}")
 

@@ -1,4 +1,4 @@
-"""Internal: make up, through a tenant's own API, for how vCluster's syncer takes the host's refusals."""
+"""Internal: repair, through a tenant's own API, what vCluster's syncer leaves broken when the host refuses a pod."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from .leftovers import free_returning_pods, remove_unused_tokens
 
 
 class SyncerRepairs(Layer):
-    """The audit leaves these out: they trouble only the tenant itself, and come and go with its pods."""
+    """The layer of these repairs. The audit skips them: they affect only the tenant, and come and go with its pods."""
 
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
-        """Only warn of a refusal, since a tenant must not block the operator."""
+        """Run the repairs. If the tenant's API refuses one, only warn, since a tenant must not block the operator."""
         host, run, tenant = job.kube, job.run, job.tenant
         if tenant.is_private:
             return

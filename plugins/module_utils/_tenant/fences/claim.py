@@ -1,4 +1,4 @@
-"""Internal: claim all that a tenant asks for in one write of the ledger, and give it up last of all."""
+"""Internal: claim all that a tenant asks for in one write of the ledger, and release the claim last on removal."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Reservation(Layer):
 
     def ensure(self, job: Onboarding) -> None:
         def count() -> Capacity:
-            # The hold of a node that the tenant takes ends as that node arrives.
+            # Count a held node that this tenant takes, since its hold ends when it arrives.
             return backing_gpus(job.kube.find(NODE), job.ledger.holds().keys() - set(job.spec.nodes))
 
         def decide(claims: Claims) -> Claim:

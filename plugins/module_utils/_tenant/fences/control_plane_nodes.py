@@ -42,7 +42,7 @@ def control_plane_nodes(kube: Kube, tenant: Tenant) -> list[Object]:
 
 
 def close_control_plane_nodes(kube: Kube, run: Run, ledger: Ledger, tenant: Tenant) -> list[str]:
-    """Taint them once a tenant is shared, since no other can reach them, and return those that were open."""
+    """Taint the control-plane nodes, and return those newly tainted. Only shared tenants make this necessary."""
     names = [name_of(node) for node in control_plane_nodes(kube, tenant) if not is_closed(node)]
     is_shared = tenant.spec.isolation == "shared"
     if not names or not (is_shared or any(claim.isolation == "shared" for claim in ledger.claims().values())):
@@ -92,7 +92,7 @@ def is_closed(node: Object) -> bool:
 
 
 def _takes_any_pod(node: Object) -> bool:
-    # Kubernetes' own taints pass with the node's condition.
+    # Ignore Kubernetes' own taints, which are transient and follow the node's condition.
     return all(taint["key"].startswith("node.kubernetes.io/") for taint in _hard_taints(node))
 
 

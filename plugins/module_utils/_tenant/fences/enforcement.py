@@ -21,7 +21,7 @@ from ..layer import Layer
 
 class Enforcement(Layer):
     def check(self, job: Onboarding) -> None:
-        """Probe only what this run adds, so that a fault elsewhere holds up no pause and no revocation."""
+        """Probe only the nodes that this run adds, so that a fault elsewhere cannot block a pause or a revocation."""
         if job.spec.trusted:
             return
         nodes = set() if job.tenant.is_private else set(job.spec.nodes)

@@ -15,7 +15,7 @@ from ..input.tenant import Tenant
 
 
 def allows_fractions(spec: TenantSpec) -> bool:
-    """Without a setting, shared nodes allow them only to a tenant whose guarantee or cap is itself fractional."""
+    """Say whether fractions are on. On shared nodes they default to off, unless the guarantee or cap is fractional."""
     if spec.gpu_fractions is not None:
         return spec.gpu_fractions
     amounts = [amount for amount in (spec.gpus, spec.gpu_limit) if isinstance(amount, (int, float))]
@@ -23,7 +23,7 @@ def allows_fractions(spec: TenantSpec) -> bool:
 
 
 def with_fractions_decided(kube: Kube, tenant: Tenant, *, may_refuse: bool) -> Tenant:
-    """Refuse to turn fractions off by default under live pods. A pause or a revocation leaves them on instead."""
+    """Refuse to default fractions to off under pods that use them. For a pause or a revocation, leave them on."""
     namespace = annotations_of(kube.get(NAMESPACE, tenant.namespace))
     is_going_off = namespace.get(f"{SETTING}gpu-fractions") == "true" and not allows_fractions(tenant.spec)
     if tenant.spec.gpu_fractions is not None or not is_going_off:

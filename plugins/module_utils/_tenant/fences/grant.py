@@ -25,7 +25,7 @@ def grant(name: str, wanted: Claim, claims: Claims, count: Callable[[], Capacity
         )
     others = {other: claim for other, claim in claims.items() if other != name}
     _check_one_owner(name, wanted, others)
-    # A department that an earlier release let mix can still shrink, so that it can be split.
+    # Check only on joining or growing, so that a department mixed by an earlier release can shrink and be split.
     if held is None or wanted.department != held.department or wanted.gpus > held.gpus:
         _check_department(wanted, others)
     granted = (held or Claim(wanted.isolation)).on_the_way_to(wanted)

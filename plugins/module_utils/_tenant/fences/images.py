@@ -54,7 +54,7 @@ class ImagePulls(Layer):
 
 
 def _ensure_policy(kube: Kube, run: Run, namespaces: Object) -> None:
-    # Spelt with the API server's defaults, so that the live spec can be compared exactly.
+    # Include the API server's defaults, so that the live spec can be compared exactly.
     where = {"matchPolicy": "Equivalent", "namespaceSelector": namespaces, "objectSelector": {}}
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "scope": "Namespaced"}
     constraints = {**where, "resourceRules": [{**rule, "resources": ["pods/ephemeralcontainers"]}]}

@@ -1,4 +1,4 @@
-"""Internal: state that is missing is damage. A run mends it or refuses, before it decides anything."""
+"""Internal: detect a lost claim, record or cluster, and repair it or refuse before the run decides anything."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def whole_ledger(kube: Kube, run: Run, remote: RemoteSteps, request: TenantReque
 
 
 def ledger_for_removal(kube: Kube, run: Run, remote: RemoteSteps, request: TenantRequest) -> Ledger:
-    """Return the ledger as it is. No claim that is in doubt stands in the way of a removal."""
+    """Return the ledger without repairing it, so that a doubtful claim does not block a removal."""
     ledger = Ledger(kube, run, remote.done.get(PARTITIONS) or None)
     if gap := ledger.gaps().get(request.name):
         if request.pkey_range and gap.claim.nodes:
@@ -49,7 +49,7 @@ def ledger_for_removal(kube: Kube, run: Run, remote: RemoteSteps, request: Tenan
 
 
 def follow_handovers(kube: Kube, ledger: Ledger, name: str) -> None:
-    """Bring a claim from an older backup up to date, or a node in use would be drained and cleaned as a new one.
+    """Update a claim restored from an old backup, so that a node in use is not drained and cleaned as a new one.
 
     Only a finished handover leaves both of a tenant's labels on a node. One that went back to the pool has no mark.
     """

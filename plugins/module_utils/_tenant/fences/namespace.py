@@ -26,7 +26,7 @@ from .queues import limit_of
 
 
 def is_tenants(namespace: Object | None, name: str, *, is_claimed: bool) -> bool:
-    """Without a claim, a namespace that vcluster_tenant made by itself is not a tenant's."""
+    """Say whether the namespace is this tenant's. One that vcluster_tenant made counts only if there is a claim."""
     return belongs_to(namespace, name) if is_claimed else labels_of(namespace).get(TENANT_LABEL) == name
 
 
@@ -118,7 +118,7 @@ class Namespace(Layer):
         _ensure_namespace(job.kube, job.run, job.tenant)
 
     def remove(self, job: Offboarding) -> None:
-        """Only warn, since a namespace of ours has gone with the cluster."""
+        """Warn of a namespace that is not ours and so stays. Ours was deleted with the cluster."""
         if job.namespace and not job.owns_namespace:
             job.run.warn(f"Namespace {job.request.namespace} is not labelled as a tenant's, and stays.")
 

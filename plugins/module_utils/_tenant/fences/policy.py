@@ -23,7 +23,7 @@ from .rules.rule import VARIABLES
 POLICY_NAME = f"tenants.{DOMAIN}"
 
 _VARIABLES = VARIABLES | queue.VARIABLES | spark.VARIABLES | placement.VARIABLES | devices.VARIABLES | claims.VARIABLES
-# Of the rules that an object breaks, the first gives the advice.
+# Order matters: if an object breaks several rules, the user sees the first one's advice.
 _RULES = (*queue.RULES, *spark.RULES, *placement.RULES, *devices.RULES, *claims.RULES, *host.RULES)
 
 # The status subresource can change labels and annotations too.
@@ -36,7 +36,7 @@ _JUDGED = (
 
 
 class Admission(Layer):
-    """All tenants share the policy, so the audit checks it once for the fleet."""
+    """The layer that installs the policy. All tenants share it, so the audit checks it once for the fleet."""
 
     def check(self, job: Onboarding) -> None:
         if not job.kube.kind(POLICY.api_version, POLICY.name):
@@ -49,7 +49,7 @@ class Admission(Layer):
 
 
 def ensure_policy(kube: Kube, run: Run) -> None:
-    # Spelt with the API server's defaults, so that the live spec can be compared exactly.
+    # Include the API server's defaults, so that the live spec can be compared exactly.
     tenants = {
         "matchPolicy": "Equivalent",
         "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]},

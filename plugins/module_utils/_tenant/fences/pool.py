@@ -21,7 +21,7 @@ _SUBJECT = Subject("pool", "shared", "the nodes of the shared pool")
 
 
 class Pool(Layer):
-    """All shared tenants have the same pool, so the audit checks it once for the fleet."""
+    """The layer that labels the pool. All shared tenants use it, so the audit checks it once for the fleet."""
 
     def ensure(self, job: Onboarding) -> None:
         ensure_pool(job.kube, job.run, job.ledger, job.kept_for_control_planes)
@@ -67,7 +67,7 @@ def _pool(kube: Kube, ledger: Ledger, nodes: list[Object], closed: Collection[st
         name = name_of(node)
         is_for_control_planes = name in closed or is_closed(node)
         if name not in taken and not is_for_control_planes:
-            # One with an owner's label that no claim explains stays as it is, until that is repaired.
+            # A node with an owner's label but no claim keeps its pool label as it is, until that is repaired.
             return TENANT_LABEL not in labels_of(node) or _is_labelled(node)
         return (is_for_control_planes or name in arriving or _is_labelled(node)) and is_in_use(name)
 

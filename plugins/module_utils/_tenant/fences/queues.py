@@ -165,12 +165,12 @@ def _ensure_queue(kube: Kube, run: Run, tenant: Tenant, gpus: float) -> None:
 
 
 def ensure_department(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
-    """KAI shares top down, so a department's quota is the sum of its tenants'. Without tenants it goes."""
+    """Set a department's quota to the sum of its tenants', since KAI shares top down. Delete it once it is empty."""
     if not name:
         return
 
     def has_written() -> bool:
-        # The queue is read first: a run that changes the sum after that makes this write conflict, or writes again.
+        # Read the queue before the ledger: a run that then changes the sum makes this write conflict, or writes again.
         live, changes = kube.get(QUEUE, name), len(run.changes)
         members = [claim for claim in ledger.claims().values() if claim.department == name and not claim.closing]
         if len({claim.isolation for claim in members}) > 1:
@@ -200,5 +200,5 @@ def _keeps_children(kube: Kube, run: Run, ledger: Ledger, department: str) -> bo
 
 
 def _share(quota: float, limit: float = UNLIMITED, weight: float = 1) -> Object:
-    """CPU and memory quota equal their limits: at zero every pod is over quota, and loses its right to reclaim."""
+    """Build a queue's share. Give CPU and memory quota = limit, since at zero no pod has the right to reclaim."""
     return {"quota": quota, "limit": limit, "overQuotaWeight": weight}

@@ -1,4 +1,4 @@
-"""Internal: refuse a cluster that cannot be the host that was meant. One that site_cluster_id pins is that host."""
+"""Internal: refuse a cluster that cannot be the intended host. A cluster pinned by site_cluster_id is accepted."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..._state.ledger import Ledger
 
 
 def check_has_tenants(kube: Kube, ledger: Ledger, *, is_pinned: bool) -> None:
-    """Stop a run about existing tenants, which would otherwise report that there is nothing to do."""
+    """Refuse a cluster without a ledger, where a run on existing tenants would report nothing to do."""
     if not is_pinned and not ledger.exists():
         raise Failure(
             f"{kube.configuration.host} is no host of ours, since it has no ledger and no tenant",

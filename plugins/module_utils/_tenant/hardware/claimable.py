@@ -19,7 +19,7 @@ _CONTROL_PLANE_APPS = ("vcluster", "vcluster-etcd")
 
 
 def check_claimable(kube: Kube, tenant: Tenant, nodes: Collection[Object]) -> None:
-    """For nodes that the tenant does not hold yet."""
+    """Refuse new nodes that are labelled for another tenant, or that hold or are reserved for control planes."""
     volumes = list(_control_plane_volumes(kube)) if nodes else []
     for node in nodes:
         name, owner = name_of(node), labels_of(node).get(TENANT_LABEL, tenant.name)
@@ -55,7 +55,7 @@ def is_control_plane(item: Object) -> bool:
 
 
 def _control_plane_volumes(kube: Kube) -> Iterator[tuple[str, set[str]]]:
-    """Each control plane's claim, with the label values that its volume is pinned to."""
+    """Yield each control plane's volume claim, with the node label values that its volume is pinned to."""
     claims = kube.find(VOLUME_CLAIM, labels=f"app in ({','.join(_CONTROL_PLANE_APPS)}),!{SYNCED_LABEL}")
     by_volume = {dig(claim, "spec.volumeName"): full_name(claim) for claim in claims}
     for volume in kube.find(VOLUME) if claims else ():

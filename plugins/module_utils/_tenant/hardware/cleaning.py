@@ -25,7 +25,7 @@ from ..._systems.nodewright.waiting import Advice, Watcher
 CLEANING_LABEL = f"{DOMAIN}/cleaning"
 
 Cleanings = Mapping[str, str]
-"""Nodes, each with the ID of its cleaning."""
+"""A map from each node to the ID of its cleaning."""
 
 _OPTIONS = {key: CONTENT_OPTIONS[key] for key in ("packages", "drain", "tolerations", "priority", "serial")}
 _HOSTNAME = "kubernetes.io/hostname"
@@ -76,7 +76,7 @@ def begun_without_package(nodes: list[str]) -> Failure:
 
 
 def tidy(kube: Kube, run: Run, cleanings: Cleanings, deadline: Deadline) -> None:
-    """Delete the resources, and what the operator noted of them on the nodes."""
+    """Delete the cleanings' resources, and the state that NodeWright recorded for them on the nodes."""
     api, resources = discover(kube, CLEANING_LABEL)
     if api is None:
         return
@@ -92,7 +92,7 @@ def tidy(kube: Kube, run: Run, cleanings: Cleanings, deadline: Deadline) -> None
 
 
 def _spec(package: Object, hostname: str) -> Object:
-    """First in NodeWright's queue, unless the site says otherwise, so that no stuck rollout holds the node."""
+    """Build a cleaning's spec. It is first in NodeWright's queue by default, so no stuck rollout can block it."""
     content = {"priority": 1, **package, "interruption_budget": "1"}
     return spec_and_policy("", content, {"matchLabels": {_HOSTNAME: hostname}})[0]
 

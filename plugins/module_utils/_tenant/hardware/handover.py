@@ -26,14 +26,14 @@ from .partition import move_ports
 
 
 class Handover(Job):
-    """Works for one tenant. Each step takes the claim as it is, and returns it as it becomes."""
+    """The handover steps for one tenant. Each takes the current claim and returns the updated one."""
 
     @classmethod
     def of(cls, job: Job) -> Handover:
         return cls(job.kube, job.run, job.remote, job.request, job.ledger, job.deadline)
 
     def change(self, tenant: Tenant, held: Claim, wanted: Claim, onward: Collection[str] = ()) -> Claim:
-        """Take the new nodes first, so that the pods on the old ones have somewhere to go."""
+        """Take the new nodes and then give back the old ones, so that evicted pods have somewhere to go."""
         held = self._take(tenant, held)
         allow_bound_pods(self.kube, self.run, tenant)
         leaving = nodes.leaving_nodes(self.kube, tenant.name, self.ledger, held, wanted.nodes)
@@ -45,7 +45,7 @@ class Handover(Job):
         return held
 
     def change_machines(self, held: Claim, kept: Collection[str], reset: Collection[str]) -> Claim:
-        """Hold the machines that a private tenant has given up, and have the fabric follow."""
+        """Hold the machines that a private tenant has given up, and update its InfiniBand partition."""
         if former := set(reset) - set(held.leaving):
             held = self.amend(lambda claim: claim.drained(of_own=former), self._holds(former, needs_naming=True))
         fence_nodes(self.kube, self.run, self.ledger)
@@ -61,11 +61,11 @@ class Handover(Job):
         kept: Collection[str] = (),
         onward: Collection[str] = (),
     ) -> Claim:
-        """Return drained nodes to the pool, or hold them. Those that go onward to another tenant stay closed."""
+        """Return drained nodes to the pool, or hold them. The `onward` ones go to another tenant, and stay closed."""
         unreturned = [node for node in leaving if node not in held.leaving or node in held.cleaning]
         nodes.close(self.kube, self.run, self.name, unreturned)
         if former := set(held.nodes) - {*kept, *held.leaving}:
-            # One that never arrived may still run the pool's pods, and is not ours to clean.
+            # A node that never finished arriving may still run the pool's pods, and is not ours to clean.
             used, is_private = former - set(held.arriving), held.isolation == "private"
             if not is_private:
                 leaving_packages.uninstall(self.kube, self.run, self.name, self.deadline)
@@ -83,7 +83,7 @@ class Handover(Job):
         return held
 
     def receive(self, claim: Claim, node: str, giver: Handover, givers: Claim) -> Claim:
-        """The taker's claim with the node. One that is not yet empty and clean arrives as one from the pool does."""
+        """Return the taker's claim with the node added. One not yet drained and clean arrives as if from the pool."""
         claim = replace(claim, nodes=sorted([*claim.nodes, node]), arriving=sorted([*claim.arriving, node]))
         if node not in givers.cleaned:
             return claim
@@ -93,7 +93,7 @@ class Handover(Job):
         return replace(claim, cleaning=ids, cleaned=sorted([*claim.cleaned, node]))
 
     def release_guarantee(self, held: Claim, wanted: Claim) -> None:
-        """Give back the GPUs that the tenant held only while it changed."""
+        """Give back the extra GPUs that the tenant's claim held only during the change."""
         for department in held.former_departments:
             ensure_department(self.kube, self.run, self.ledger, department)
         if held.gpus != wanted.gpus:
@@ -117,7 +117,7 @@ class Handover(Job):
             held = self.amend(lambda claim: self._start_cleaning(claim, dirty))
         if arriving:
             self._clean(held, arriving, parting)
-            # A held node got this far only because this tenant has cleaned it, or does without.
+            # A held node gets this far only if this tenant has cleaned it or waived the cleaning.
             if cleared := sorted(arriving & self.ledger.holds().keys()):
                 allow_opening(self.ledger, cleared)
                 open_nodes(self.kube, self.run, self.ledger, cleared)
@@ -135,7 +135,7 @@ class Handover(Job):
 
     @property
     def package(self) -> dict[str, object] | None:
-        """None where the variable is not set, and empty where it is false."""
+        """Return the cleaning package: None if tenant_cleaning_package is unset, and empty if it is false."""
         package: dict[str, object] | None = self.request.settings["cleaning_package"]
         return package
 
@@ -145,7 +145,7 @@ class Handover(Job):
         return replace(claim, cleaning={**claim.cleaning, **ids}, cleaned=cleaned)
 
     def _clean(self, held: Claim, names: Collection[str], parting: Collection[str] = ()) -> Claim:
-        """The ledger learns that a cleaning has ended before its resource goes, so none runs twice."""
+        """Run the due cleanings. Each is recorded in the ledger before its resource is deleted, so none runs twice."""
         cleanings = {name: held.cleaning[name] for name in sorted(names) if name in held.cleaning}
         if not cleanings:
             return held

@@ -28,9 +28,9 @@ def fence_nodes(kube: Kube, run: Run, ledger: Ledger) -> None:
         marked = {name_of(node): _marks(node) for node in kube.find(NODE, labels=HELD_LABEL)}
         for node, hold in sorted(holds.items()):
             if marked.get(node) != _marks_for(hold):
-                ensure_patched(kube, step, NODE, node, partial(_tainting, ledger, node), _subject(node))
+                ensure_patched(kube, step, NODE, node, partial(_taint_patch, ledger, node), _subject(node))
     if run.check_mode:
-        # A plan comes here several times, and finds the same differences each time.
+        # Check mode calls this several times and finds the same differences each time, so report each once.
         run.changes += [change for change in step.changes if change not in run.changes]
 
 
@@ -42,10 +42,10 @@ def allow_opening(ledger: Ledger, nodes: Collection[str]) -> None:
 
 
 def open_nodes(kube: Kube, run: Run, ledger: Ledger, nodes: Collection[str]) -> None:
-    """End holds after `allow_opening`. The ledger goes last, or the other marks would pass for a lost hold."""
+    """End holds after `allow_opening`. The ledger is written last, or leftover marks would look like a lost hold."""
     fence_nodes(kube, run, ledger)
     for node in nodes:
-        ensure_patched(kube, run, NODE, node, partial(_marking, {"label": None, "taints": []}), _subject(node))
+        ensure_patched(kube, run, NODE, node, partial(_marks_patch, {"label": None, "taints": []}), _subject(node))
     ledger.update_holds(lambda _claims, _holds: dict.fromkeys(nodes))
 
 
@@ -65,10 +65,10 @@ def check_may_take(nodes: Collection[str], holds: Holds, own: Collection[str], *
             )
 
 
-def _tainting(ledger: Ledger, name: str, node: Object) -> Patch | None:
+def _taint_patch(ledger: Ledger, name: str, node: Object) -> Patch | None:
     # The ledger is read after the node, so that this write conflicts with a release that has just opened it.
     hold = ledger.holds().get(name)
-    return _marking(_marks_for(hold), node) if hold and not hold.is_ending else None
+    return _marks_patch(_marks_for(hold), node) if hold and not hold.is_ending else None
 
 
 def _subject(node: str) -> Subject:
@@ -85,7 +85,7 @@ def _marks(node: Object) -> Object:
     return {"label": labels_of(node).get(HELD_LABEL), "taints": taints}
 
 
-def _marking(marks: Object, node: Object) -> Patch | None:
+def _marks_patch(marks: Object, node: Object) -> Patch | None:
     dropped = {HELD_LABEL}
     if marks["taints"] and condition(node, "Ready").get("status") == "True":
         # The node policy kept this taint on, and Kubernetes may not try to lift it again for minutes.

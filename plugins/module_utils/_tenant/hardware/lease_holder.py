@@ -33,32 +33,32 @@ _CHECK_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class _Duty:
+class _Config:
     playbook: int
     marker: str
-    """A file in the playbook's temporary folder. The duty lasts as long as it exists."""
+    """A file in the playbook's temporary folder. The holder runs as long as it exists."""
     connection: Object
     lock: str | None
     timeout: int
     borrowed: str | None
-    """A kubeconfig that is written only for those plays."""
+    """The path of a temporary kubeconfig that is written only for those plays."""
 
 
 def start_lease_holder(
     kube: Kube, run: Run, request: TenantRequest, connection: Object, *, locks: bool, borrowed: Path | None
 ) -> None:
-    """Return once the holder holds the Lease. Outside a playbook there are no later plays, and so no holder."""
+    """Start the holder and wait until it has the Lease. Outside a playbook there are no later plays, so do nothing."""
     playbook, marker = multiprocessing.parent_process(), _marker(kube, run, request)
     if not playbook or not playbook.pid or not marker or not (locks or borrowed):
         return
     marker.touch()
     options = {name: connection.get(name) for name in CONNECTION_OPTIONS}
-    lock = lock_name(request.namespace) if locks else None
-    duty = _Duty(playbook.pid, str(marker), options, lock, request.settings["timeout"], str(borrowed or "") or None)
+    lock, timeout = lock_name(request.namespace) if locks else None, request.settings["timeout"]
+    config = _Config(playbook.pid, str(marker), options, lock, timeout, str(borrowed or "") or None)
     collections = str(Path(__file__).parents[__name__.count(".")])
     holder = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
-        input=json.dumps(asdict(duty)),
+        input=json.dumps(asdict(config)),
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env={**os.environ, "PYTHONPATH": os.pathsep.join([collections, *filter(None, sys.path)])},
@@ -83,31 +83,31 @@ def _marker(kube: Kube, run: Run, request: TenantRequest) -> Path | None:
     return run.shared_folder and run.shared_folder / f"holder-{cluster_id(kube)}-{request.name}"
 
 
-def _keep(duty: _Duty) -> None:
-    marker, run = Path(duty.marker), Run()
-    threading.Thread(target=_end_with_playbook, args=(duty,), daemon=True).start()
+def _hold_lease(config: _Config) -> None:
+    marker, run = Path(config.marker), Run()
+    threading.Thread(target=_end_with_playbook, args=(config,), daemon=True).start()
     with contextlib.ExitStack() as exits:
         fcntl.flock(exits.enter_context(marker.open()), fcntl.LOCK_EX)
         try:
-            if duty.lock:
-                kube = exits.enter_context(connect(duty.connection, run))
-                exits.enter_context(locked(kube, run, duty.lock, Deadline(duty.timeout)))
+            if config.lock:
+                kube = exits.enter_context(connect(config.connection, run))
+                exits.enter_context(locked(kube, run, config.lock, Deadline(config.timeout)))
         except Failure as failure:
             _answer(run.redact(str(failure)))
             return
         _answer(_HELD)
         while marker.exists():
             time.sleep(_CHECK_SECONDS)
-        _tidy(duty)
+        _remove_kubeconfig(config)
 
 
-def _end_with_playbook(duty: _Duty) -> None:
-    """After a kill, leave the Lease to expire, as any killed run does."""
+def _end_with_playbook(config: _Config) -> None:
+    """Exit when the playbook's process dies, and leave the Lease to expire, as any killed run does."""
     with contextlib.suppress(ProcessLookupError):
-        while not _is_zombie(duty.playbook):
-            os.kill(duty.playbook, 0)
+        while not _is_zombie(config.playbook):
+            os.kill(config.playbook, 0)
             time.sleep(_CHECK_SECONDS)
-    _tidy(duty)
+    _remove_kubeconfig(config)
     os._exit(0)
 
 
@@ -119,18 +119,18 @@ def _is_zombie(pid: int) -> bool:
 
 
 def _answer(text: str) -> None:
-    """Write the answer and close the pipe, for whose end the module waits."""
+    """Write the answer and close the pipe, since the module reads until end of file."""
     os.write(1, text.encode())
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
-def _tidy(duty: _Duty) -> None:
-    if duty.borrowed:
-        Path(duty.borrowed).unlink(missing_ok=True)
+def _remove_kubeconfig(config: _Config) -> None:
+    if config.borrowed:
+        Path(config.borrowed).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":
-    _duty = _Duty(**json.load(sys.stdin))
+    _config = _Config(**json.load(sys.stdin))
     # The first process ends at once, so the module need not wait for a child that outlives it.
     if not os.fork():
-        _keep(_duty)
+        _hold_lease(_config)

@@ -29,7 +29,7 @@ _COPIED = ("additionalTolerations", "drainConfig", "podNonInterruptLabels", "ser
 
 
 def set_aside(kube: Kube, run: Run, tenant: str, nodes: Collection[str]) -> None:
-    """Call this while the tenant's resources still select these nodes."""
+    """Copy the tenant's packages to a resource for each leaving node. Call this while its own still select them."""
     api, resources = discover(kube, selector({**OURS, TENANT_LABEL: tenant})) if nodes else (None, [])
     if api is None or not resources:
         return
@@ -40,7 +40,7 @@ def set_aside(kube: Kube, run: Run, tenant: str, nodes: Collection[str]) -> None
 
 
 def uninstall(kube: Kube, run: Run, tenant: str, deadline: Deadline, only: Collection[str] | None = None) -> None:
-    """Uninstall what was set aside, on all such nodes at once or only on these."""
+    """Uninstall the packages that `set_aside` copied, on all such nodes at once or on the nodes in `only`."""
     labels = f"{_LEAVING_LABEL}={tenant}"
     api, resources = discover(kube, labels)
     nodes = {name_of(each): annotations_of(each)[_NODE] for each in resources}
@@ -79,7 +79,7 @@ def _copy(kube: Kube, run: Run, tenant: str, node: Node) -> None:
         api.key(f"nodeState_{name}"): json.dumps(record),
         api.key(f"version_{name}"): annotations_of(node.object).get(node.key("version")),
     }
-    # The record comes first, or the operator would install the packages again.
+    # Write the node's state first, or the operator would install the packages again.
     retry_conflicts(
         lambda: kube.patch(NODE, kube.get(NODE, node.name) or node.object, {"metadata": {"annotations": annotations}})
     )
@@ -87,7 +87,7 @@ def _copy(kube: Kube, run: Run, tenant: str, node: Node) -> None:
         **{key: fleet.spec[key] for key in _COPIED if key in fleet.spec},
         "nodeSelectors": {"matchLabels": {_HOSTNAME: labels_of(node.object).get(_HOSTNAME, node.name)}},
         "packages": {each: _depending_only_on(going, fleet.packages[each]) for each in going},
-        # No stuck rollout may hold the node.
+        # First in NodeWright's queue, so that no stuck rollout blocks the node.
         "priority": 1,
     }
     metadata = {"labels": {**OURS, _LEAVING_LABEL: tenant}, "annotations": {_NODE: node.name, NOTES_RESETS: "true"}}

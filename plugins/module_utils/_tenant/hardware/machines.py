@@ -80,7 +80,7 @@ def _check_are_free(kube: Kube, request: TenantRequest, names: Collection[str]) 
 
 
 def machine_tasks(remote: RemoteSteps, request: TenantRequest, *, is_closing: bool) -> list[Object]:
-    """The pending step, as one entry for each machine."""
+    """Return the pending joins and resets, as one entry for each machine."""
     common = {"tenant": request.name, "kubeconfig": str(request.kubeconfig_path), "force": is_closing}
     return [
         {"name": name, "state": state, **common}
@@ -97,7 +97,7 @@ def guard_machines(kube: Kube, run: Run, remote: RemoteSteps, request: TenantReq
     borrowed = None if keeps_files(request) else request.kubeconfig_path
     start_lease_holder(kube, run, request, connection, locks=bool(join or reset), borrowed=borrowed)
     if join or reset:
-        # The Lease was free for a moment.
+        # The Lease was free for a moment, so check that no other run has changed the machines.
         claim = Ledger(kube, run).claims().get(request.name)
         record = read_record(kube, request.name) if claim and not claim.closing else None
         kept = set(record.spec.nodes) if record else set()
@@ -106,7 +106,7 @@ def guard_machines(kube: Kube, run: Run, remote: RemoteSteps, request: TenantReq
 
 
 def were_reset(remote: RemoteSteps, request: TenantRequest, claim: Claim, kept: Collection[str]) -> list[str]:
-    """The tenant's former machines that no longer run anything of its."""
+    """Return the tenant's former machines that are already reset or abandoned."""
     gone = {*claim.leaving, *remote.done.get(MACHINES, {}).get("reset", []), *request.settings["abandon_nodes"]}
     return sorted(gone & set(claim.nodes) - set(kept))
 
@@ -116,7 +116,7 @@ def change_machines(
 ) -> None:
     """Have the role join what is kept and reset the rest. Without a client, no machine counts as joined."""
     nodes = inside.find(NODE) if inside and kept else []
-    # The role also uncordons one whose removal was begun and given up.
+    # A node cordoned by an unfinished removal counts as not joined, so that the role uncordons it.
     joined = {name_of(node) for node in nodes if CORDONED not in annotations_of(node)}
     join = sorted(set(kept) - joined)
     reset = sorted(set(claim.nodes) - {*kept, *were_reset(remote, request, claim, kept)})

@@ -23,7 +23,7 @@ from .node_marks import CLAIMED_LABEL, free, leaving_nodes
 
 
 class NodeFences(Layer):
-    """The audit checks these fences once for the fleet."""
+    """The layer that fences dedicated and held nodes. The audit checks these fences once for the fleet."""
 
     def check_claim(self, job: Onboarding, granted: Claim, claims: Claims) -> None:
         is_private, nodes = job.tenant.is_private, job.wanted.nodes
@@ -50,7 +50,7 @@ class NodeFences(Layer):
 
 
 def _is_trusted(kube: Kube, name: str) -> bool:
-    """Say what the record does, since a removal reads no variables. Without a record, nobody vouches for the tenant."""
+    """Say whether the record marks the tenant as trusted (a removal reads no variables). No record means no."""
     with contextlib.suppress(Damaged):
         record = read_record(kube, name)
         return bool(record and record.spec.trusted)
@@ -58,7 +58,7 @@ def _is_trusted(kube: Kube, name: str) -> bool:
 
 
 def _give_back_unclaimed(kube: Kube, run: Run, request: TenantRequest, ledger: Ledger, nodes: list[str]) -> None:
-    """Take the labels off. A node that was really handed over, by a claim that is lost, is held."""
+    """Free nodes that are labelled for a tenant without a claim. Hold those that a lost claim had handed over."""
     labels = {node: labels_of(kube.get(NODE, node)) for node in nodes}
     used = [node for node in nodes if labels[node].get(CLAIMED_LABEL) == request.name]
     if used and request.settings["cleaning_package"] != {}:

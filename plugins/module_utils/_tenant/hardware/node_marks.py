@@ -22,7 +22,7 @@ from ..._state.ledger import Ledger
 from ..input.tenant import Tenant
 
 CLAIMED_LABEL = f"{DOMAIN}/claimed-by"
-"""Selects a tenant's nodes from the moment that they are drained and clean, which is before it may use them."""
+"""The label that a node gets once it is drained and clean, which is before the tenant may use it."""
 _NO_LABELS = dict.fromkeys((TENANT_LABEL, CLAIMED_LABEL))
 
 
@@ -33,19 +33,19 @@ def clear_of_others(
     for node in nodes:
         _mark(kube, run, node, taints=[taint], labels=_NO_LABELS if node in arriving else None)
     drain(kube, run, nodes, lambda pod: is_foreign(pod, tenant), deadline)
-    # Only now, since vCluster deletes the pods on a node that it no longer shows.
+    # Remove the pool label only after the drain, since vCluster deletes the pods on a node that it no longer shows.
     for node in arriving:
         _mark(kube, run, node, labels={SHARED_LABEL: None})
 
 
 def is_foreign(pod: Object, tenant: Tenant) -> bool:
-    """A host pod that tolerates the taint was meant to run on the tenant's nodes, and would only come back."""
+    """Say whether a pod must leave the tenant's node. A host pod that tolerates the taint would only come back."""
     is_meant = belongs_to_node(pod) or tolerates(pod, _taint(TENANT_LABEL, tenant.name))
     return namespace_of(pod) != tenant.namespace and (SYNCED_LABEL in labels_of(pod) or not is_meant)
 
 
 def mark_claimed(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], leaving: Collection[str]) -> None:
-    """Its packages run where this label is, and one that fails on a leaving node must not hold that node back."""
+    """Label the nodes that run the tenant's packages. Unlabel leaving ones, so a failing package cannot block them."""
     for node in nodes:
         _mark(kube, run, node, labels={CLAIMED_LABEL: tenant.name})
     for node in map(name_of, kube.find(NODE, labels=f"{CLAIMED_LABEL}={tenant.name}") if leaving else ()):
@@ -59,7 +59,7 @@ def hand_over(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str]) -> N
 
 
 def leaving_nodes(kube: Kube, tenant: str, ledger: Ledger, held: Claim | None, kept: Collection[str]) -> list[str]:
-    """What the tenant holds, or is wrongly labelled with, and does not keep. Another's node is its to repair."""
+    """Return the nodes to give back: claimed or wrongly labelled, and not kept. Another owner repairs its own."""
     own = set(held.nodes if held else ())
     stray = set(map(name_of, kube.find(NODE, labels=f"{TENANT_LABEL}={tenant}"))) - own
     if stray:
@@ -68,16 +68,16 @@ def leaving_nodes(kube: Kube, tenant: str, ledger: Ledger, held: Claim | None, k
 
 
 def clear_of_own(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], deadline: Deadline) -> None:
-    """Once the label is off, vCluster would delete these pods whatever their budgets say."""
+    """Drain the tenant's pods before its label comes off, when vCluster would delete them despite their budgets."""
     for node in nodes:
-        _mark(kube, run, node, taints=_against_all(tenant.name))
+        _mark(kube, run, node, taints=_closing_taints(tenant.name))
     drain(kube, run, nodes, lambda pod: namespace_of(pod) == tenant.namespace, deadline)
 
 
 def close(kube: Kube, run: Run, tenant: str, nodes: Collection[str]) -> None:
-    """To the tenant and to everybody else."""
+    """Taint and unlabel nodes so that no tenant, their owner included, can schedule on them."""
     for node in nodes:
-        _mark(kube, run, node, taints=_against_all(tenant), labels=_NO_LABELS)
+        _mark(kube, run, node, taints=_closing_taints(tenant), labels=_NO_LABELS)
 
 
 def free(kube: Kube, run: Run, nodes: Collection[str]) -> None:
@@ -85,7 +85,7 @@ def free(kube: Kube, run: Run, nodes: Collection[str]) -> None:
         _mark(kube, run, node, taints=[], labels=_NO_LABELS)
 
 
-def _against_all(tenant: str) -> list[Object]:
+def _closing_taints(tenant: str) -> list[Object]:
     return [_taint(TENANT_LABEL, tenant), _taint(RELEASING_TAINT, tenant)]
 
 

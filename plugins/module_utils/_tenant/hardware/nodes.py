@@ -23,7 +23,7 @@ FOREIGN_PODS = Check("foreign-pods", "critical", "Only the tenant's pods run on 
 
 
 class Nodes(Layer):
-    """Offboarding gives the nodes back in NodeFences, once the queue has gone."""
+    """The layer that hands host nodes over. Offboarding gives them back in NodeFences, once the queue is gone."""
 
     variables = {"nodes": node_list(), "node_packages": list_of(check_entry)}
     audit = NODES
@@ -51,7 +51,7 @@ class Nodes(Layer):
         handover = Handover.of(job)
         if not job.tenant.is_private:
             job.held = handover.change(job.tenant, job.held, job.wanted)
-        # The claim stays paused until the cluster is awake, so that a run stopped earlier leaves no pause "by hand".
+        # Keep the claim paused until the cluster is awake, or an interrupted run would look like a manual pause.
         job.held = handover.finish(job.held, replace(job.wanted, paused=job.held.paused))
 
     def describe(self, job: Onboarding) -> Object:

@@ -49,7 +49,7 @@ def check_entry(what: str, entry: object) -> Object:
 
 
 def check_entries(tenant: str, entries: Sequence[Object]) -> None:
-    """What depends on the tenant's name or on the other entries. It needs no cluster."""
+    """Check what depends on the tenant's name or on the other entries. It needs no cluster."""
     _requests(tenant, entries, ALL_NODES)
 
 
@@ -85,14 +85,14 @@ def ensure(
 
 
 def forget_released(kube: Kube, run: Run, tenant: str) -> None:
-    """Call once nodes have lost the tenant's labels, so that they run the packages afresh if they come back."""
+    """Clear the package state of nodes that lost the tenant's labels, so the packages run afresh if they return."""
     api, resources = discover(kube, _labels(tenant))
     if api and resources:
         _forget_unselected(kube, run, api, resources, kube.find(NODE))
 
 
 def remove(kube: Kube, run: Run, tenant: str, deadline: Deadline) -> None:
-    """Call once the tenant's pods are gone, and while its nodes still have their labels."""
+    """Remove the tenant's packages. Call this once its pods are gone, while its nodes still have their labels."""
     api, resources = discover(kube, _labels(tenant))
     if api is None:
         return
@@ -142,7 +142,7 @@ def _requests(tenant: str, entries: Sequence[Object], node_labels: Mapping[str, 
 
 
 def _has_finished(api: Api, request: Request, live: Object | None, nodes: list[Object]) -> bool:
-    """Whether this very generation has run to its end on every node. If in doubt, the long way finds out."""
+    """Say whether this generation has finished on every node. If in doubt say no, and the full apply finds out."""
     if not live or is_terminating(live) or RESTARTING in annotations_of(live):
         return False
     fleet = Fleet(api, live, nodes)
@@ -167,7 +167,7 @@ def _wait(kube: Kube, run: Run, api: Api, name: str, deadline: Deadline) -> None
     try:
         watcher.until_finished(deadline)
     except Failure as failure:
-        # Without the rollout's result, which is not a tenant's.
+        # Drop the rollout's result, which does not belong in the tenant module's result.
         raise Failure(failure.cause, failure.fix) from None
     result = watcher.result()
     warn_of_gaps(run, result)

@@ -18,7 +18,7 @@ from ..remote_steps import FABRIC_CHECK, PARTITION, RemoteSteps
 
 
 class Partition(Layer):
-    """Its ports move as a step of each handover. The audit asks the fabric itself."""
+    """The layer that claims a PKey. Each handover moves the ports, and the audit asks the fabric itself."""
 
     variables = {"ib_pkey": parse_pkey}
 
@@ -50,7 +50,7 @@ class Partition(Layer):
 
 
 def choose_pkey(request: TenantRequest, wanted: int | None, claims: Claims) -> int:
-    """For a tenant with nodes of its own; 0 where there is no fabric."""
+    """Return the PKey for a tenant with its own nodes, or 0 where there is no fabric."""
     held = claims[request.name].pkey if request.name in claims else 0
     if held and wanted not in (None, held):
         raise Failure(
@@ -87,7 +87,7 @@ def move_ports(
     parting: Collection[str] = (),
     held: Collection[str] = (),
 ) -> None:
-    """Go on only once the fabric agrees with the claim. Nodes that are parting have yet to be drained."""
+    """Have the role move ports until the fabric matches the claim. The `parting` nodes are not drained yet."""
     if claim.pkey and request.pkey_range is not None:
         members = sorted(set(claim.nodes) - {*claim.arriving, *claim.leaving})
         detail = {"name": request.name, "pkey": claim.pkey, "nodes": members, "leaving": claim.leaving}

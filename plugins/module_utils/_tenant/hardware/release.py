@@ -67,7 +67,7 @@ class Release:
     def _start_cleanings(
         self, claims: Claims, holds: Holds, packages: Mapping[str, Object | None], present: list[str]
     ) -> dict[str, Hold]:
-        """A node in a claim is not cleaned here: it is in use, or its tenant cleans it as it arrives."""
+        """Return the holds that start a cleaning. A claimed node is skipped: it is in use, or cleaned on arrival."""
         free = set(present).intersection(holds).difference(*(claim.nodes for claim in claims.values()))
         return {
             node: replace(hold, cleaning="new" if self.run.check_mode else secrets.token_hex(4))

@@ -21,7 +21,7 @@ _MOST_NAMED = 20
 
 
 def check_no_volume_is_cut_off(kube: Kube, request: TenantRequest, claims: Claims, wanted: Claim) -> None:
-    """A volume counts whether or not a pod uses it. A node that is already emptied has been decided on."""
+    """Refuse a node change that cuts off a volume, even an unused one. Nodes already drained are not rechecked."""
     held = claims.get(request.name, Claim(wanted.isolation))
     in_use = set(held.nodes) - {*held.arriving, *held.leaving}
     arriving, parting = set(wanted.nodes) - in_use - {*held.cleaning, *held.leaving}, in_use - set(wanted.nodes)

@@ -14,7 +14,7 @@ _POOL: Object = {
 _STATIC = {**_POOL, "quantity": {"type": "int", "required": True}}
 _DYNAMIC = {
     **_POOL,
-    # vCluster would accept none, and the tenant could then order machines without end.
+    # Required, although vCluster needs none: without limits the tenant could request machines without end.
     "limits": {"type": "dict", "required": True},
     "disruption": {"type": "dict"},
     "expireAfter": {"type": "str"},
@@ -29,7 +29,7 @@ AUTO_NODES_OPTIONS: Object = {
 
 
 def auto_nodes_values(providers: list[Object]) -> list[Object]:
-    """The value of privateNodes.autoNodes."""
+    """Check the node pools, and return the Helm value privateNodes.autoNodes."""
     pools = [pool for provider in providers for kind in ("static", "dynamic") for pool in provider[kind] or []]
     names = [pool["name"] for pool in pools]
     for pool in pools:

@@ -1,4 +1,4 @@
-"""Internal: find the variables on a tenant's host that were meant as ours, and would be ignored without a word."""
+"""Internal: find the variables on a tenant's host that were meant as ours, and would be silently ignored."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .variables import PREFIX, SETTINGS
 
 _NAMES = (*DEFAULTS, *SETTINGS)
 # Without the prefix these are everyday words, or variables of the site.
-_OTHERS_TOO = {"department", "nodes", "values", "stacks", "expose", "node_packages", "runai", "runai_teams"}
+_AMBIGUOUS_NAMES = {"department", "nodes", "values", "stacks", "expose", "node_packages", "runai", "runai_teams"}
 _LIMIT = f"{PREFIX}gpu_limit"
 _COLLECTION = re.compile(r"^gpufleet[\W_]*", re.IGNORECASE)
 _HOLDERS = {"var", "vars", "variables", "hostvars", "groupvars"}
@@ -29,7 +29,7 @@ class HostVariables:
     extra: Collection[str]
     """The names of the extra variables."""
     of_all_hosts: Collection[str]
-    """The names of those that the servers have too, which may be meant for them."""
+    """The names of the variables that the servers have too, which may be meant for them."""
     feeding: Mapping[str, Collection[str]]
     """The names that the templates in our variables refer to, each with those variables."""
     feeds_on_any_tenant: Callable[[str, str], bool]
@@ -37,7 +37,7 @@ class HostVariables:
 
 
 def near_misses(host: HostVariables) -> Iterator[str]:
-    """Yield a sentence on each near miss, and then one on how to keep a variable that is none."""
+    """Yield a message for each near miss, and then one on how to keep a variable that is not a mistake."""
     if found := list(_complaints(host)):
         yield from [*found, "If a variable is your own, give it a name that is less like ours."]
 
@@ -60,7 +60,7 @@ def _is_uncapped_guarantee(host: HostVariables, name: str) -> bool:
 
 
 def _is_harmless(host: HostVariables, name: str, meant: str) -> bool:
-    """Tell whether ours has the same value, or this tenant has its own where others take theirs from that name."""
+    """Say whether our variable has the same value, or this tenant overrides a name that feeds it on other tenants."""
     if _is_copied(host, meant, host.written[name]):
         return True
     return name not in host.extra and not is_blank(host.written.get(meant)) and host.feeds_on_any_tenant(name, meant)
@@ -96,7 +96,7 @@ def _meant(host: HostVariables, name: str, value: object) -> str | None:
 
 
 def _is_copied(host: HostVariables, meant: str, value: object) -> bool:
-    """Tell whether ours has the same value, as after set_fact or a constructed inventory, which leave no template."""
+    """Say whether our variable has the same value: set_fact and constructed inventories copy without a template."""
     return meant in host.written and repr(host.written[meant]).strip("'") == repr(value).strip("'")
 
 
@@ -115,12 +115,12 @@ def _with_prefix(name: str) -> str | None:
 
 @functools.cache
 def _without_prefix(name: str) -> str | None:
-    return _known(letters(name), [each for each in DEFAULTS if each not in _OTHERS_TOO])
+    return _known(letters(name), [each for each in DEFAULTS if each not in _AMBIGUOUS_NAMES])
 
 
 def _known(word: str, names: Collection[str]) -> str | None:
     exact = [name for name in names if word in (letters(name), *_reordered(name))]
-    # One letter makes another word of a short name, and another kind of processor of a GPU.
+    # Allow a typo only in a long name and not in its first letter, which is all that tells cpu from gpu.
     alike = [name for name in names if len(name) > 7 and name[0] == word[:1] and is_typo(word, letters(name))]
     return next((PREFIX + name for name in (*exact, *alike)), None)
 

@@ -14,7 +14,7 @@ _EGRESS = "policies.networkPolicy.workload.egress"
 
 
 def with_own_scheduler(cluster: VCluster, spec: TenantSpec, settings: Object) -> VCluster:
-    """Call this after the user's values have been checked, since it sets one that they may not."""
+    """Return the cluster set up for Run:ai. Check the user's values first, since this sets one that they may not."""
     _check(spec)
     if not spec.runai or spec.isolation == "private":
         return cluster

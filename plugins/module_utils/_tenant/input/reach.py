@@ -15,7 +15,7 @@ from .variables import PREFIX
 NAME, ALL = f"{PREFIX}name", f"{PREFIX}all"
 
 Answers = Mapping[str, Collection[str]]
-"""Each of our variables that extra variables set, with their names: its own, or those that its template mentions."""
+"""A map from each of our variables to the extra variables that set it, directly or through its template."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Play:
 
 
 def overreach(play: Play, variables: Mapping[str, Any], answers: Answers) -> Iterator[str]:
-    """Yield a complaint if the extra variables reach too far."""
+    """Yield a complaint if the extra variables would change a tenant that may not have been meant."""
     named = "" if NAME not in answers or is_blank(variables.get(NAME)) else str(variables[NAME]).strip()
     if named and named != play.host and (len(play.hosts) > 1 or play.is_tenant_host):
         yield (
@@ -76,6 +76,6 @@ def _changes_a_tenant(name: str, value: object, *, is_direct: bool) -> bool:
         # A survey's blank keeps the stored value, but one that comes through a template means the default.
         return not is_direct and name.removeprefix(PREFIX) in DEFAULTS
     if name == f"{PREFIX}runai_settings":
-        # It may bring only credentials, which are not stored.
+        # An answer may hold only credentials, which are not stored and so change nothing.
         return bool(read_stored_settings(name, value))
     return can_change_a_tenant(name)

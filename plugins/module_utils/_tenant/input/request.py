@@ -23,7 +23,7 @@ class TenantRequest:
     machines: Collection[str]
     """The inventory hosts that a private tenant may have."""
     pkey_range: range | None
-    """None where no fabric is configured."""
+    """The PKeys that tenants may get, or None where no fabric is configured."""
     is_state_answered: bool = False
     """Whether tenant_state is an extra variable, and so meant for this very run."""
 
@@ -32,7 +32,7 @@ class TenantRequest:
         return default_namespace(self.name)
 
     def locate(self, path: str) -> str:
-        """A relative path, in the first folder that has it."""
+        """Resolve a path against the first search folder that has it, or else against the first folder."""
         candidates = [folder / Path(path).expanduser() for folder in self.search_path]
         return str(next(filter(Path.exists, candidates), candidates[0]))
 

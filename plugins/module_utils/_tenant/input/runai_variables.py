@@ -8,7 +8,7 @@ from typing import Any
 from ..._core.data import Object
 from ..._core.input import check_no_template, is_blank, mapping
 
-# A tenant can read what goes into its cluster, so the site's token is here only to be told from the tenant's own.
+# The site's token is passed on only to check that the tenant's differs, since a tenant can read its own cluster.
 INHERITED = (
     "runai_registry_server",
     "runai_registry_username",

@@ -21,7 +21,7 @@ from .own_scheduler import with_own_scheduler
 from .request import TenantRequest
 from .variables import PREFIX
 
-# Helm values that keep a fence up, with what the opposite would do.
+# Helm values that isolation depends on, each with its safe value and what the opposite would do.
 _FENCES = {
     "controlPlane.advanced.virtualScheduler.enabled": (False, "binds pods without asking KAI"),
     "controlPlane.distro.k8s.scheduler.enabled": (False, "binds pods without asking KAI"),
@@ -35,8 +35,8 @@ _FENCES_IF_UNTRUSTED = {
     "sync.toHost.networkPolicies.enabled": (False, "lets the tenant widen its own network policy"),
     "sync.toHost.persistentVolumes.enabled": (False, "lets the tenant mount any host path"),
 }
-_OF_HOST_NODES = ("quota", "pod_security", "gpu_fractions", "priority_classes", "tolerated_taints")
-_OF_KAI = ("gpus", "gpu_weight", "queue_priority", "department", "gpu_fractions", "priority_classes")
+_NODE_VARS = ("quota", "pod_security", "gpu_fractions", "priority_classes", "tolerated_taints")
+_KAI_VARS = ("gpus", "gpu_weight", "queue_priority", "department", "gpu_fractions", "priority_classes")
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,8 @@ def checked_tenant(request: TenantRequest, given: Object) -> Tenant:
 
 
 def warn_of_idle_variables(run: Run, spec: TenantSpec) -> None:
-    """No refusal, since they may be meant for the group's other tenants."""
-    cases = {"private nodes": (spec.isolation == "private", _OF_HOST_NODES), "Run:ai": (spec.runai, _OF_KAI)}
+    """Warn of variables that have no effect. They are not refused, since they may be for the group's other tenants."""
+    cases = {"private nodes": (spec.isolation == "private", _NODE_VARS), "Run:ai": (spec.runai, _KAI_VARS)}
     for what, (applies, names) in cases.items():
         if applies and (idle := [PREFIX + name for name in names if getattr(spec, name) != DEFAULTS[name]]):
             run.warn(f"With {what}, these variables have no effect: {', '.join(idle)}.")
@@ -145,7 +145,7 @@ def _check_isolation(spec: TenantSpec) -> None:
 
 
 def _check_values(spec: TenantSpec, cluster: VCluster) -> None:
-    """Judged after merging, since a null, or a key left blank, removes one of our values."""
+    """Refuse Helm values that break isolation. Check after merging, since a null or blank key removes one of ours."""
     ours = default_values(cluster, "", "")
     values = with_user_values(ours, cluster.values)
     for path, (safe, effect) in {**_FENCES, **({} if spec.trusted else _FENCES_IF_UNTRUSTED)}.items():

@@ -30,7 +30,7 @@ from .runai_variables import INHERITED, read_run_settings
 PREFIX = "tenant_"
 PIN = "site_cluster_id"
 MISTAKES = "mistakes"
-"""The key, among a tenant's variables, of the complaints about what else its host has."""
+"""The key, among a tenant's variables, under which the lookup lists mistakes in the host's other variables."""
 
 
 def _volume_claim(what: str, claim: str) -> str:
@@ -72,7 +72,7 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "wait": (switch, True),
     "timeout": (seconds, 600),
 }
-"""The site, and this one run."""
+"""The reader and the default of each variable that applies to the site or to one run, and is not stored."""
 
 AMOUNTS = {
     *("gpus", "gpu_limit", "gpu_weight", "cpu_limit", "memory_limit", "queue_priority", "quota", "ib_pkey"),
@@ -85,7 +85,7 @@ PASSED_ON = {"values", "stacks", "node_packages", "runai_settings"}
 
 
 def complaints(variables: Mapping[str, Any]) -> str:
-    """Return a sentence on each unknown variable and each mistake that the lookup found, or nothing."""
+    """Return a message on each unknown variable and each mistake that the lookup found, or an empty string."""
     known = [PREFIX + name for name in (*DEFAULTS, *SETTINGS)]
     fix = "Remove it, or give it a name that does not start with tenant_."
     unknown = [

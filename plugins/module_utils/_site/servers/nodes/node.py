@@ -56,12 +56,12 @@ def ensure_node(
     wait = Wait(run, f"Node {name}", deadline, lambda: "See journalctl -u kubelet on the machine, then run again.")
     if not run.check_mode:
         wait.watch(kube, NODE, None, lambda nodes: missing(nodes, False), name=name)
-    ensure_patched(kube, run, NODE, name, partial(_marking, run, labels, taints))
+    ensure_patched(kube, run, NODE, name, partial(_marks_patch, run, labels, taints))
     if wait_ready and not run.check_mode:
         wait.watch(kube, NODE, None, lambda nodes: missing(nodes, True), name=name)
 
 
-def _marking(run: Run, labels: Mapping[str, str], taints: Sequence[Object], node: Object) -> Patch:
+def _marks_patch(run: Run, labels: Mapping[str, str], taints: Sequence[Object], node: Object) -> Patch:
     if not node:
         return Patch(None, {"labels": labels, "taints": taints}, {})
     name, annotations = node["metadata"]["name"], annotations_of(node)
@@ -95,7 +95,7 @@ def _marking(run: Run, labels: Mapping[str, str], taints: Sequence[Object], node
 
 
 def _owned_keys(text: str) -> dict[str, list[str]]:
-    """The cluster's own administrators can write anything here."""
+    """Parse the annotation that lists our keys. Ignore a malformed one, since the cluster's admins can edit it."""
     try:
         return {kind: [str(key) for key in keys] for kind, keys in json.loads(text).items()}
     except (ValueError, TypeError, AttributeError):
@@ -114,7 +114,7 @@ def remove_node(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:
 
 
 def force_out_node(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:
-    """A tenant can refuse any of these steps by admission, and must not keep the machine that way."""
+    """Cordon, drain and delete the Node, best-effort: a tenant must not keep a machine by refusing these steps."""
     steps: dict[str, Callable[[], None]] = {
         "cordoned": lambda: _cordon(kube, run, name),
         "drained": lambda: _delete_pods(kube, run, name, Deadline(min(_FORCED_DRAIN_SECONDS, deadline.remaining))),
@@ -136,7 +136,7 @@ def _cordon(kube: Kube, run: Run, name: str) -> None:
 
 
 def _delete_pods(kube: Kube, run: Run, name: str, deadline: Deadline) -> None:
-    """Unlike an eviction, a deletion asks no budget."""
+    """Delete the node's pods. Unlike an eviction, a deletion ignores disruption budgets."""
 
     def leaving() -> list[Object]:
         return [pod for pod in running_pods(kube, name) if not belongs_to_node(pod)]

@@ -22,7 +22,7 @@ class Cluster:
     name: str
     is_reachable: bool = False
     ca: str = ""
-    """Every CA by which we know it, as PEM."""
+    """Every CA by which we know the cluster, as PEM."""
     node: Object | None = None
 
 
@@ -32,7 +32,7 @@ def kubeconfig_ca(kube: Kube) -> str:
 
 
 def read_cluster(kube: Kube, run: Run, name: str, node: str, deadline: Deadline) -> Cluster:
-    """Behind the Platform's proxy the kubeconfig's CA is not the cluster's, so ask the cluster too."""
+    """Read the Node and the cluster's own CA, which differs from the kubeconfig's behind the Platform's proxy."""
     missing = f"there is no ConfigMap {SYSTEM}/kube-root-ca.crt"
     wait = Wait(run, "the cluster's CA", deadline)
     [root] = wait.watch(kube, CONFIG_MAP, SYSTEM, lambda found: None if found else missing, name="kube-root-ca.crt")
@@ -41,7 +41,7 @@ def read_cluster(kube: Kube, run: Run, name: str, node: str, deadline: Deadline)
 
 
 def plan_join(run: Run, name: str, machine: Object, cluster: Cluster, least_gib: int) -> str:
-    """`join`, `keep`, or `register` for a joined machine whose Node was deleted."""
+    """Return the step to take: `join`, `keep`, or `register` for a joined machine whose Node was deleted."""
     if machine["is_joined"] and _was_leaving(name, machine, cluster):
         raise Failure("its reset did not finish", "remove it again, and then join it.")
     _check_membership(name, machine, cluster)
@@ -53,13 +53,13 @@ def plan_join(run: Run, name: str, machine: Object, cluster: Cluster, least_gib:
             "If another machine has that name, rename the host. If this one was reinstalled, run kubectl delete node "
             f"{name}.",
         )
-    # What an interrupted join left on the port is ours.
+    # After an interrupted join, whatever listens on the port is ours, so skip that check.
     check_machine(run, name, machine, [] if machine["record"] else [KUBELET_PORT], least_gib)
     return "join"
 
 
 def plan_removal(name: str, machine: Object, cluster: Cluster) -> str:
-    """`reset` or `keep`."""
+    """Return the step to take: `reset` or `keep`."""
     _check_membership(name, machine, cluster)
     if not machine["is_joined"]:
         return "reset" if machine["record"].get("cluster") == cluster.name else "keep"

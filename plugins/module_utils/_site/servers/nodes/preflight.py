@@ -17,7 +17,7 @@ _LISTED_BY_VCLUSTER = {"ubuntu": (22, 24), "rhel": (8, 9, 10), "rocky": (9, 10),
 
 
 def check_machine(run: Run, name: str, machine: Object, ports: Sequence[int], least_gib: int) -> None:
-    """Report every fault at once."""
+    """Refuse a machine that cannot become a node, and list all of its faults at once."""
     faults = [*_os_faults(machine), *_host_faults(machine, ports, least_gib)]
     if faults:
         raise Failure(f"{name} cannot be installed, and was not changed:\n- " + "\n- ".join(faults))

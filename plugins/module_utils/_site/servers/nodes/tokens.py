@@ -48,7 +48,7 @@ def revoke_token(kube: Kube, run: Run, token: str) -> None:
 
 
 def join_url(kube: Kube, run: Run, deadline: Deadline) -> str:
-    """A new cluster answers a moment before it has written this."""
+    """Return the cluster's join URL. Wait for it, since a new cluster answers a moment before it has written it."""
     advice = "Only vCluster Standalone and vClusters with private nodes take nodes; check the kubeconfig."
     wait = Wait(run, "the cluster's join address", deadline, lambda: advice)
     missing = f"there is no ConfigMap {SYSTEM}/kubeadm-config"

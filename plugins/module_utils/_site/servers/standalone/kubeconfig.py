@@ -46,7 +46,7 @@ def check_same_site(path: Path, authorities: Collection[str], hosts: Collection[
 
 
 def ensure_kubeconfig(run: Run, path: Path, name: str, endpoint: str, exported: str) -> None:
-    """The exported one names localhost. Ours is written only once it has been seen to work from here."""
+    """Write the exported kubeconfig with the endpoint in place of localhost, once that has worked from here."""
     check_replaceable(path, name)
     try:
         source = load_document(exported)
@@ -66,7 +66,7 @@ def ensure_kubeconfig(run: Run, path: Path, name: str, endpoint: str, exported: 
     if not run.check_mode:
         try:
             with connect({"kubeconfig": kubeconfig}, run) as kube:
-                Wait(run, endpoint, Deadline(_BALANCER_SECONDS)).poll(lambda: _silence(kube))
+                Wait(run, endpoint, Deadline(_BALANCER_SECONDS)).poll(lambda: _transient_error(kube))
         except Failure as failure:
             raise Failure(f"{failure} vcluster_standalone_endpoint must pass TCP from here to port 8443.") from None
     ensure_file(run, path, kubeconfig)
@@ -84,7 +84,7 @@ def _authorities(cluster: Object) -> list[str]:
         return []
 
 
-def _silence(kube: Kube) -> str | None:
+def _transient_error(kube: Kube) -> str | None:
     try:
         kube.request("GET", "/api", retry=False)
     except ApiError as error:

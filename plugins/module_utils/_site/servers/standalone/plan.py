@@ -53,7 +53,7 @@ def plan_install(params: Object, run: Run) -> Object:
     if step == "found":
         request.check_outside_networks(list(addresses.values()))
     if step != "keep":
-        # What an earlier run left on the ports is ours.
+        # After an earlier run, whatever listens on the ports is ours, so skip that check.
         check_machine(run, host, surveys[host], [] if surveys[host]["record"] else _PORTS, params["min_disk_gib"])
         artifacts = read_artifacts(params, request.version, ARCHITECTURES[surveys[host]["architecture"]])
     if len(machines) > 1 and not params["endpoint"].strip():
@@ -95,12 +95,12 @@ def _check_own_kubeconfig(params: Object) -> None:
 
 
 def _is_member(survey: Object) -> bool:
-    """The version is recorded only once the node has been seen ready."""
+    """Say whether the machine is a control-plane member. Its version is recorded only once it was seen ready."""
     return bool(survey["has_control_plane"] and "version" in survey["record"])
 
 
 def _order(surveys: Surveys) -> list[str]:
-    """Members first, the broken before the working. Without members, one that began to found the cluster goes on."""
+    """Order the machines: members first, broken before working. Without members, one that began founding leads."""
 
     def rank(name: str) -> tuple[bool, bool, bool]:
         survey = surveys[name]
@@ -146,7 +146,7 @@ def _check_one_cluster(name: str, surveys: Surveys) -> None:
 
 
 def _check_node_names(surveys: Surveys) -> None:
-    """A control-plane Node takes its server's host name, which servers from one image share."""
+    """Refuse duplicate host names, as servers from one image have, since each control-plane Node takes its server's."""
     hosts: dict[str, str] = {}
     for host, survey in surveys.items():
         name = check_dns_name(f"the host name of {host}", survey["node_name"])

@@ -93,7 +93,7 @@ class Request:
         return list(_input.names(lambda _, name: name)(f"{PREFIX}config: {_SANS}", dig(self.values, _SANS)))
 
     def cni_values(self, values: Object) -> Object:
-        """For Calico's tigera-operator chart: policy and VXLAN, which asks nothing of the switches."""
+        """Return values for Calico's tigera-operator chart: policy and VXLAN, which needs nothing from the switches."""
         flat: Object = {
             "installation.calicoNetwork.bgp": "Disabled",
             "installation.calicoNetwork.ipPools": [{"cidr": self.pod_cidr, "encapsulation": "VXLAN"}],
@@ -135,7 +135,7 @@ def host_of(endpoint: str) -> str:
 
 
 def read_endpoint(text: str, what: str = f"{PREFIX}endpoint") -> str:
-    """HOST:PORT, from a name, an address or a URL."""
+    """Return HOST:PORT from a name, an address or a URL."""
     bare = re.sub(r"^https://", "", text, flags=re.IGNORECASE).rstrip("/")
     found = None if _is_ip(bare) else re.fullmatch(r"(.+):([0-9]{1,5})", bare)
     host, port = (found[1], int(found[2])) if found else (bare, API_PORT)
@@ -157,7 +157,7 @@ def read_artifacts(params: Object, version: str, architecture: str) -> list[Obje
             raise Failure(f"{PREFIX}{name} needs either url or src", "give exactly one.")
         if url and not re.fullmatch(r"https?://[^\s@]+", url):
             raise Failure(f"{PREFIX}{name} needs an https:// or http:// URL without a login", "for a file, use src.")
-        # Also as sha256sum prints it, and as get_url takes it.
+        # Also accept the forms that sha256sum prints and that get_url takes.
         checksum = re.fullmatch(r"(?:sha256:)?([0-9a-f]{64})(\s+\S+)?", given["sha256"].lower())
         if not checksum:
             raise Failure(

@@ -8,7 +8,7 @@ from .rule import Rule, setting, under_kai
 
 
 def _requested(pod: str, resource: str) -> str:
-    """Add a pod's requests up as the scheduler does, where an init container is done before the others start."""
+    """Return CEL that sums a pod's requests as the scheduler does: init containers end before the others start."""
 
     def of(holder: str) -> str:
         return f"quantity(string({holder}.?resources.?requests.?{resource}.orValue('0'))).asApproximateFloat()"

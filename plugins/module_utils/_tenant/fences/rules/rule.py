@@ -1,4 +1,4 @@
-"""Internal: what the admission policy's rules are made of. They are in rules/, one file for each subject.
+"""Internal: the building blocks of the admission policy's rules, which are in this folder, one file per subject.
 
 Expressions are CEL, where `$name` is short for `variables.name`.
 """
@@ -14,11 +14,11 @@ class Rule(NamedTuple):
     applies: str
     holds: str
     advice: str
-    """What to write instead. A word in braces is a variable."""
+    """The message that tells the user what to write instead. A word in braces is a variable."""
 
 
 def setting(name: str, default: object = "") -> str:
-    """Read one of the namespace's settings. The default serves tenants whose onboarding has not written it yet."""
+    """Return CEL that reads a namespace setting. The default applies until onboarding has written it."""
     return f"namespaceObject.metadata.?annotations[?'{SETTING}{name}'].orValue('{default}')"
 
 

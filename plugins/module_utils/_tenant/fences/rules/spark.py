@@ -36,7 +36,7 @@ RULES = under_kai(
         "a Spark job's pods share one priority: give each the priorityClassName and kai.scheduler/preemptibility "
         "of the first",
     ),
-    # The garbage collector tries when the last joiner has gone, and again until the group is empty.
+    # The garbage collector tries this once the pod that joined last is gone, and retries until the group is empty.
     Rule(
         "$deletedKind == 'podgroups' && $isSparkGroup && !has(namespaceObject.metadata.deletionTimestamp)",
         "size($old.?status.?resourcesStatus.?requested.orValue({})) == 0",
