@@ -92,9 +92,11 @@ def referenced_app(document: Document, version: str) -> App:
     return read_app(versions[max(matching, key=_precedence)])
 
 
-def _precedence(version: str) -> tuple[list[int], bool, str]:
-    release, __, prerelease = version.partition("-")
-    return [int(number) for number in re.findall(r"\d+", release)], not prerelease, prerelease
+def _precedence(version: str) -> tuple[list[int], bool, list[tuple[bool, int, str]]]:
+    """Order versions as SemVer does: a release follows its prereleases, and rc.10 follows rc.9."""
+    release, __, prerelease = version.partition("+")[0].partition("-")
+    parts = [(False, int(part), "") if part.isdecimal() else (True, 0, part) for part in prerelease.split(".")]
+    return [int(number) for number in re.findall(r"\d+", release)], not prerelease, parts
 
 
 def app_values(declared: Sequence[Parameter], given: Object, templates: Sequence[str]) -> Object:

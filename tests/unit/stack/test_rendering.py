@@ -167,6 +167,13 @@ def test_app_versions(children, asked, expected):
     assert children(template(task), app)["a"].chart.version == expected
 
 
+def test_the_latest_prerelease_is_found_by_number(children):
+    numbers = ("1.0.0-rc.9", "1.0.0-rc.10", "1.0.0-beta.11")
+    versions = [{"version": n, "config": {"chart": {**CHART, "version": n}}} for n in numbers]
+    found = children(template(referring("a", "app")), document("App", "app", versions=versions))
+    assert found["a"].chart.version == "1.0.0-rc.10"
+
+
 def test_deprecated_app_fields(children):
     app = document("App", "app", helm={"name": "web", "repoUrl": CHART["repoURL"], "values": "a: {{ 1 }}"})
     child = children(template(referring("a", "app")), app)["a"]
