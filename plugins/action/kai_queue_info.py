@@ -1,8 +1,6 @@
 from __future__ import annotations
 
 from ..modules.kai_queue_info import OPERATION
-from ..plugin_utils._in_process import InProcessAction
+from ..plugin_utils._in_process import action_for
 
-
-class ActionModule(InProcessAction):
-    operation = OPERATION
+ActionModule = action_for(OPERATION)

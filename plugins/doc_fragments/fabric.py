@@ -85,3 +85,16 @@ attributes:
     description: Reports what would change, and writes nothing.
     support: full
 """
+
+    REMOTE_STEPS = r"""
+options:
+  fabric:
+    description: The InfiniBand fabric, if there is one. A tenant with nodes of its own then gets a partition.
+    type: dict
+    suboptions:
+      backend: {description: The value of C(ib_fabric_backend); blank for no fabric., type: str}
+      pkey_range: {description: The value of C(ib_fabric_pkey_range)., type: raw}
+  resume:
+    description: The C(resume) that was returned by the previous call, given once its C(pending) steps have been taken.
+    type: dict
+"""

@@ -67,10 +67,5 @@ def read(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, read, subject="Cannot read the GPU Operator")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

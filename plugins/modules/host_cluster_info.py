@@ -27,20 +27,7 @@ options:
 
 EXAMPLES = "# Each playbook calls it."
 
-RETURN = r"""
-server:
-  description: The address of the cluster's API.
-  returned: when the cluster answers
-  type: str
-cluster_id:
-  description: The cluster's ID.
-  returned: when the cluster answers
-  type: str
-summary:
-  description: One line with both.
-  returned: when the cluster answers
-  type: str
-"""
+RETURN = ""
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.input import is_blank
@@ -68,10 +55,5 @@ def read(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, read, subject="Host cluster")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

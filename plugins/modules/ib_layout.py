@@ -29,23 +29,7 @@ options:
 
 EXAMPLES = "# Module ib_membership calls it."
 
-RETURN = r"""
-pkeys:
-  description: The PKeys that the fabric has afterwards.
-  returned: success
-  type: list
-  elements: int
-changes:
-  description: Each change's subject, and what was before and after it.
-  returned: always
-  type: list
-  elements: list
-notes:
-  description: Warnings for the caller to show.
-  returned: always
-  type: list
-  elements: str
-"""
+RETURN = ""
 
 
 from dataclasses import asdict
@@ -74,10 +58,5 @@ def carry_out(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, carry_out, subject="OpenSM", libraries=())
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

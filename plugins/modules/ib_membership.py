@@ -75,7 +75,7 @@ options:
 
 EXAMPLES = "# Role ib_fabric calls it."
 
-RETURN = r"""#"""
+RETURN = ""
 
 from functools import partial
 
@@ -126,10 +126,5 @@ def manage(params: Object, run: Run, apply: Apply | None = None) -> Object:
 RULES = {"required_if": [("state", "possible", ["tenant"])]}
 OPERATION = Operation(OPTIONS, manage, subject="InfiniBand fabric", rules=RULES)
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -19,22 +19,7 @@ extends_documentation_fragment:
 
 EXAMPLES = "# Role ib_fabric calls it."
 
-RETURN = r"""
-node_guids:
-  description: The port GUIDs of each node.
-  returned: success
-  type: dict
-partitions:
-  description: The GUIDs that belong in the pool's partition and in each tenant's, by PKey.
-  returned: success
-  type: dict
-needing_keys:
-  description: The untrusted private tenants, whom only the fabric's management keys keep in their partitions.
-  returned: success
-  type: list
-  elements: str
-  version_added: 1.1.0
-"""
+RETURN = ""
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.operation import Operation
@@ -58,10 +43,5 @@ def read(params: Object, run: Run) -> Object:
 
 OPERATION = Operation({**CONNECTION_OPTIONS, **SITE_OPTIONS}, read, subject="InfiniBand fabric")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

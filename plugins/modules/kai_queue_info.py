@@ -74,10 +74,5 @@ def read(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, read, subject="Cannot read queues")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

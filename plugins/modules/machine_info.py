@@ -20,24 +20,12 @@ options: {}
 
 EXAMPLES = "# Roles private_node and vcluster_standalone call it."
 
-RETURN = r"""
-survey:
-  description:
-    - The operating system, listening ports, free disk, SELinux mode and cluster membership.
-    - Input for M(gpufleet.tenancy.node_plan_info) and M(gpufleet.tenancy.standalone_plan_info).
-  returned: success
-  type: dict
-"""
+RETURN = ""
 
 from ..module_utils._systems.machine.operation import MachineOperation
 from ..module_utils._systems.machine.survey import survey
 
 OPERATION = MachineOperation({}, lambda params, run: {"survey": survey()}, subject="Cannot survey the machine")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -60,7 +60,7 @@ options:
 
 EXAMPLES = "# Role private_node calls it."
 
-RETURN = r""""""
+RETURN = ""
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.run import Deadline, Run
@@ -101,10 +101,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = MachineOperation(OPTIONS, manage, subject="Machine {name}")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

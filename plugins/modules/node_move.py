@@ -17,6 +17,7 @@ extends_documentation_fragment:
   - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.connection.diff
+  - gpufleet.tenancy.fabric.remote_steps
 options:
   inventory:
     description:
@@ -24,38 +25,11 @@ options:
       - Its C(settings) hold C(move_node_name), the node, and C(move_node_to), a dedicated tenant or V(pool).
     type: dict
     required: true
-  fabric:
-    description: The InfiniBand fabric, if there is one.
-    type: dict
-    suboptions:
-      backend: {description: The value of C(ib_fabric_backend); blank for no fabric., type: str}
-      pkey_range: {description: The value of C(ib_fabric_pkey_range)., type: raw}
-  resume:
-    description: RV(resume) of the previous call, given once its RV(pending) steps have been taken.
-    type: dict
 """
 
 EXAMPLES = "# Playbook move_node calls it."
 
-RETURN = r"""
-move:
-  description: The C(node), and the owners that it moves C(from) and C(to); each a tenant or V(pool).
-  returned: success
-  type: dict
-summary:
-  description: The outcome in words; empty while steps are pending.
-  returned: success
-  type: list
-  elements: str
-pending:
-  description: The fabric's steps that the role must take before the module can go on; empty when the work is done.
-  returned: success
-  type: dict
-resume:
-  description: The value for O(resume).
-  returned: success
-  type: dict
-"""
+RETURN = ""
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.operation import Operation
@@ -83,10 +57,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, manage, subject="Cannot move the node")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -62,14 +62,7 @@ options:
 
 EXAMPLES = "# Role private_node calls it."
 
-RETURN = r"""
-cluster: {description: The cluster's name., returned: success, type: str}
-step: {description: "V(join), V(register), V(reset) or V(keep).", returned: success, type: str}
-reachable: {description: Whether the cluster answered., returned: success, type: bool}
-needs_token: {description: Whether the server must fetch the join script., returned: success, type: bool}
-join_url: {description: Where the join script is; empty unless it is needed., returned: success, type: str}
-ca_cert_content: {description: The certificates by which to trust that address., returned: success, type: str}
-"""
+RETURN = ""
 
 from pathlib import Path
 
@@ -150,10 +143,5 @@ def _find_cluster(params: Object, run: Run, *, may_be_gone: bool) -> Cluster:
 
 OPERATION = Operation(OPTIONS, plan, subject="Node {name}")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

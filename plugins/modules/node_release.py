@@ -17,6 +17,7 @@ extends_documentation_fragment:
   - gpufleet.tenancy.internal
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.connection.diff
+  - gpufleet.tenancy.fabric.remote_steps
 options:
   inventory:
     description:
@@ -28,34 +29,11 @@ options:
     description: The inventory's hosts. A name that is not held is refused unless it is one of these, or a host node.
     type: list
     elements: str
-  fabric:
-    description: The InfiniBand fabric, if there is one.
-    type: dict
-    suboptions:
-      backend: {description: The value of C(ib_fabric_backend); blank for no fabric., type: str}
-      pkey_range: {description: The value of C(ib_fabric_pkey_range)., type: raw}
-  resume:
-    description: RV(resume) of the previous call, given once its RV(pending) steps have been taken.
-    type: dict
 """
 
 EXAMPLES = "# Playbook release_node calls it."
 
-RETURN = r"""
-summary:
-  description: The outcome in words; empty while steps are pending.
-  returned: success
-  type: list
-  elements: str
-pending:
-  description: The fabric's steps that the role must take before the module can go on; empty when the work is done.
-  returned: success
-  type: dict
-resume:
-  description: The value for O(resume).
-  returned: success
-  type: dict
-"""
+RETURN = ""
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.operation import Operation
@@ -79,10 +57,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, manage, subject="Cannot release the node")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -38,9 +38,7 @@ options:
 
 EXAMPLES = "# Roles private_node and vcluster_standalone call it."
 
-RETURN = r"""
-join_url: {description: The address that takes the token., returned: when O(state=present), type: str}
-"""
+RETURN = ""
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.operation import Operation
@@ -70,10 +68,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, manage, subject="Join token")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

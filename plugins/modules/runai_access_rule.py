@@ -74,10 +74,5 @@ OPTIONS = {
 }
 OPERATION = Operation(OPTIONS, manage_rule, subject="Run:ai access rule for {role}", libraries=LIBRARIES)
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

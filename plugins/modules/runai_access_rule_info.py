@@ -54,10 +54,5 @@ from ..module_utils._systems.runai.tasks import IN_CLUSTER_OPTIONS, SCOPE_OPTION
 OPTIONS = {**IN_CLUSTER_OPTIONS, **SCOPE_OPTIONS}
 OPERATION = Operation(OPTIONS, read_rules, subject="Cannot read Run:ai access rules", libraries=LIBRARIES)
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -151,10 +151,5 @@ OPERATION = Operation(
     OPTIONS, manage, subject="Run:ai cluster {name}", libraries=("kubernetes", "tenacity", *LIBRARIES)
 )
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

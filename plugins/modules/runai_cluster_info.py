@@ -62,10 +62,5 @@ def read(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, read, subject="Cannot read Run:ai clusters", libraries=LIBRARIES)
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

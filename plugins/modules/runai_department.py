@@ -56,10 +56,5 @@ OPERATION = Operation(
     OPTIONS, partial(manage_unit, "department"), subject="Run:ai department {name}", libraries=LIBRARIES
 )
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

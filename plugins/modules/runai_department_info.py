@@ -55,10 +55,5 @@ OPERATION = Operation(
     OPTIONS, partial(read_units, "department"), subject="Cannot read Run:ai departments", libraries=LIBRARIES
 )
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -67,10 +67,5 @@ from ..module_utils._systems.runai.tasks import CONFIRM_OPTION, UNIT_OPTIONS, ma
 OPTIONS = {**UNIT_OPTIONS, **CONFIRM_OPTION, "department": {"type": "str"}, "namespace": {"type": "str"}}
 OPERATION = Operation(OPTIONS, partial(manage_unit, "project"), subject="Run:ai project {name}", libraries=LIBRARIES)
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -61,10 +61,5 @@ OPERATION = Operation(
     OPTIONS, partial(read_units, "project"), subject="Cannot read Run:ai projects", libraries=LIBRARIES
 )
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

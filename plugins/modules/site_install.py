@@ -35,16 +35,7 @@ options:
 
 EXAMPLES = "# Each role that installs a part calls it."
 
-RETURN = r"""
-healthy:
-  description: Whether it was seen to be healthy; false also where that could not be checked.
-  returned: after an install of the GPU Operator, KAI or the Platform
-  type: bool
-url:
-  description: The address of the control plane; null while it is not known.
-  returned: after an install of Run:ai
-  type: str
-"""
+RETURN = ""
 
 from collections.abc import Callable
 
@@ -78,10 +69,5 @@ OPTIONS = {
 LIBRARIES = ("cryptography", "jmespath", "kubernetes", "requests", "tenacity", "yaml")
 OPERATION = Operation(OPTIONS, lambda params, run: PARTS[params["part"]](params, run), "{part}", libraries=LIBRARIES)
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

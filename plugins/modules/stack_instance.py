@@ -318,10 +318,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, manage, subject="Stack {name}", libraries=("jmespath", "kubernetes", "tenacity", "yaml"))
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -115,10 +115,5 @@ OPERATION = Operation(
     OPTIONS, read, subject="Cannot read Stacks", rules={"required_if": [("engine", "platform", ["project"])]}
 )
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

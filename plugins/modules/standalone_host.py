@@ -54,7 +54,7 @@ options:
 
 EXAMPLES = "# Role vcluster_standalone calls it."
 
-RETURN = r""""""
+RETURN = ""
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.run import Deadline, Run
@@ -92,10 +92,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = MachineOperation(OPTIONS, manage, subject="Control plane", rules=RULES)
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

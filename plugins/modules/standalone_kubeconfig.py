@@ -40,7 +40,7 @@ options:
 
 EXAMPLES = "# Role vcluster_standalone calls it."
 
-RETURN = r""""""
+RETURN = ""
 
 from pathlib import Path
 
@@ -70,10 +70,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, manage, subject="Cluster {name}", rules=RULES)
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -73,15 +73,7 @@ options:
 
 EXAMPLES = "# Role vcluster_standalone calls it."
 
-RETURN = r"""
-order: {description: The order in which the nodes take their turns., returned: when O(state=present), type: list}
-endpoint: {description: "The API's address, as C(HOST:PORT).", returned: when O(state=present), type: str}
-cni_values: {description: The values for Calico's chart., returned: when O(state=present), type: dict}
-node:
-  description: Input for M(gpufleet.tenancy.standalone_host). Its C(step) is V(found), V(join), V(upgrade) or V(keep).
-  returned: when O(state=present)
-  type: dict
-"""
+RETURN = ""
 
 from ..module_utils._core.data import Object
 from ..module_utils._core.names import checked_labels
@@ -130,10 +122,5 @@ def plan(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, plan, subject="Cluster {name}", libraries=("yaml",))
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -19,6 +19,7 @@ author:
 extends_documentation_fragment:
   - gpufleet.tenancy.connection
   - gpufleet.tenancy.connection.diff
+  - gpufleet.tenancy.fabric.remote_steps
 options:
   name:
     description: The tenant's name, which starts with a letter and has at most 52 characters.
@@ -55,15 +56,6 @@ options:
     description: The inventory hosts that may be a private tenant's nodes.
     type: list
     elements: str
-  fabric:
-    description: The InfiniBand fabric, if there is one. A tenant with nodes of its own then gets a partition.
-    type: dict
-    suboptions:
-      backend: {description: The value of C(ib_fabric_backend); blank for no fabric., type: str}
-      pkey_range: {description: The value of C(ib_fabric_pkey_range)., type: raw}
-  resume:
-    description: RV(resume) of the previous call, given once its RV(pending) steps have been taken.
-    type: dict
 """
 
 EXAMPLES = r"""
@@ -185,10 +177,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, manage, subject="Tenant {name}")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -124,10 +124,5 @@ def audit(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, audit, subject="Audit", libraries=("cryptography", "kubernetes", "tenacity", "yaml"))
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -61,10 +61,5 @@ def read(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, read, subject="Cannot read tenants")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

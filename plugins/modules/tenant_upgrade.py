@@ -75,10 +75,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, manage, subject="Upgrade")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

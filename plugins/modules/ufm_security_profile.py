@@ -149,10 +149,5 @@ def manage(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, manage, subject="Security profile", rules=RULES, libraries=())
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -123,10 +123,5 @@ OPTIONS: Object = {
 }
 OPERATION = Operation(OPTIONS, audit_fabric, subject="InfiniBand fabric", libraries=())
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

@@ -327,10 +327,5 @@ def with_helm(params: Object, run: Run) -> Object:
 
 OPERATION = Operation(OPTIONS, manage, subject="Tenant cluster {name}")
 
-
-def main() -> None:
-    OPERATION.main()
-
-
 if __name__ == "__main__":
-    main()
+    OPERATION.main()

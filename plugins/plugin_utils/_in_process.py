@@ -103,6 +103,10 @@ class InProcessAction(ActionBase):
             os.environ.update(outer_environment)
 
 
+def action_for(operation: Operation) -> type[InProcessAction]:
+    return type("ActionModule", (InProcessAction,), {"operation": operation})
+
+
 def _as_text(value: Any) -> str:
     return str(value.isoformat() if hasattr(value, "isoformat") else value)
 
