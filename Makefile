@@ -1,5 +1,7 @@
 PYTHON ?= python3
 LINK := collections/ansible_collections/gpufleet/tenancy
+# pytest covers these scenarios' roles too, so only `make soak` runs them.
+REPEATS := gpu_operator ib_fabric kai_scheduler nodewright vcluster_platform
 SCENARIOS ?= $(filter-out existing_cluster,$(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml))))
 # Each has a lab of its own, and waits for it about half of the time.
 WORKERS ?= 4
@@ -17,10 +19,10 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 # Without cached bytecode, each of the many playbook runs would compile the collection again.
 unexport PYTHONDONTWRITEBYTECODE
 # The tests' API servers then spend memory to save CPU time, and do not fight over the cores.
-pytest test-slow soak molecule: export GOGC := 400
-pytest test-slow soak molecule: export GOMAXPROCS := 1
+pytest pytest-slow soak molecule: export GOGC := 400
+pytest pytest-slow soak molecule: export GOMAXPROCS := 1
 
-.PHONY: demo test test-slow check lint sanity pytest molecule soak release-check interface bench setup system-packages lab-up lab-down
+.PHONY: demo test test-slow check lint sanity pytest pytest-slow molecule molecule-slow soak release-check interface bench setup system-packages lab-up lab-down
 
 demo: lab-up
 	@. .lab/env
@@ -30,13 +32,8 @@ demo: lab-up
 	cat lab/demo.txt
 
 test: lint sanity pytest
-	$(MAKE) molecule SCENARIOS=default
 
-test-slow: setup system-packages
-	pytest --numprocesses=$(WORKERS) -m 'slow and not soak'
-	# A scenario keeps only one core busy, so two labs share them.
-	printf '%s\n' $(filter-out default,$(SCENARIOS)) | paste -d ' ' - - - - - \
-		| xargs --max-procs=2 -I {} $(MAKE) molecule SCENARIOS={}
+test-slow: pytest-slow molecule-slow
 
 check: setup
 	ruff check
@@ -66,8 +63,16 @@ sanity: setup
 pytest: setup system-packages
 	pytest --numprocesses=$(WORKERS) -m 'not (slow or soak or release)'
 
+pytest-slow: setup system-packages
+	pytest --numprocesses=$(WORKERS) -m 'slow and not soak'
+
+# A scenario keeps only one core busy, so each has a lab of its own and three run at a time.
+molecule-slow: setup system-packages
+	printf '%s\n' $(filter-out $(REPEATS),$(SCENARIOS)) | xargs --max-procs=3 -I {} $(MAKE) molecule SCENARIOS={}
+
 soak: setup system-packages
 	pytest --numprocesses=$(WORKERS) -m soak
+	$(MAKE) molecule SCENARIOS='$(REPEATS)'
 
 release-check: setup system-packages
 	pytest -m release
@@ -89,12 +94,12 @@ molecule: setup system-packages
 		MOLECULE_EPHEMERAL_DIRECTORY="$$folder/$$scenario" molecule test --scenario-name "$$scenario"
 	done
 
-# For the tests that boot machines. Without root they are skipped anyway.
+# For the tests that boot machines. Without root they are skipped anyway. Ubuntu lacks Debian's keyring.
+MACHINE_PACKAGES := debian-archive-keyring mmdebstrap openssh-client systemd-container
 system-packages:
-	@if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && ! type systemd-nspawn mmdebstrap ssh &>/dev/null; then
+	@if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && ! dpkg --status $(MACHINE_PACKAGES) &>/dev/null; then
 		apt-get update -qq
-		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
-			mmdebstrap openssh-client systemd-container
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(MACHINE_PACKAGES)
 	fi
 
 setup: .venv/installed $(LINK)

@@ -9,9 +9,14 @@ permissions:
   contents: read
 
 jobs:
+  # Together with the job below, these are the parts of .ci/run.
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, pytest, pytest-slow, molecule-slow]
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
         with:
@@ -21,7 +26,8 @@ jobs:
         with:
           python-version: "3.11"
       # The bare-metal tests boot machines with systemd-nspawn, which takes root.
-      - run: sudo --preserve-env=CI env "PATH=$PATH" .ci/run
+      # As root, make installs that program and the Debian keyring that their image needs.
+      - run: sudo --preserve-env=CI env "PATH=$PATH" make ${{ matrix.target }}
 
   sanity:
     runs-on: ubuntu-24.04

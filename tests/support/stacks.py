@@ -12,6 +12,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import 
 
 API = "management.loft.sh/v1"
 NO_CLUSTER = SimpleNamespace(run=Run())
+HELMS = [pytest.param("bin/helm", id="Helm 3", marks=pytest.mark.soak), pytest.param("helm4/bin/helm", id="Helm 4")]
 
 
 def document(kind, name, /, **spec):

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP
-from tests.support.stacks import config_map, from_config_map, inline, parameter, published, template, write
+from tests.support.stacks import HELMS, config_map, from_config_map, inline, parameter, published, template, write
 
 
 class Instance:
@@ -48,7 +48,7 @@ def stack(modules, kube, name, tmp_path):
     return Instance(modules, kube, name, tmp_path)
 
 
-@pytest.fixture(params=["bin/helm", "helm4/bin/helm"], ids=["Helm 3", "Helm 4"])
+@pytest.fixture(params=HELMS)
 def each_helm(request, stack, lab):
     stack.options["helm_binary"] = lab.tools / request.param
 

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds impor
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
 from tests.support.cluster import edit
 from tests.support.running import eventually
-from tests.support.stacks import config_map, inline, job, template
+from tests.support.stacks import HELMS, config_map, inline, job, template
 
 DEFINITION = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
 WEBHOOKS = Kind(
@@ -51,7 +51,7 @@ class Things:
         return self._kube.get(self._kind, "a", self._name)
 
 
-@pytest.fixture(params=["bin/helm", "helm4/bin/helm"], ids=["Helm 3", "Helm 4"])
+@pytest.fixture(params=HELMS)
 def things(request, stack, lab, kube, name):
     stack.options |= {"helm_binary": lab.tools / request.param}
     stack.options |= {"overrides": [{"task": "a", "disable_openapi_validation": True}]}

@@ -14,6 +14,8 @@ from tests.support.cluster import edit, existing, kubectl, pod, ready_for_pods, 
 from tests.support.declared import declared
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 STATE = "gpufleet-system"
 CLEANING = {"packages": {"scrub": {"version": "1.0.0", "image": "example.invalid/scrub"}}}
 FLEET = {

@@ -7,6 +7,8 @@ from tests.support.fleet import Fleet, evidence, named, statuses
 from tests.support.nodewright import REBOOT, on, tuning
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def fleet(modules, playbooks, tenants):

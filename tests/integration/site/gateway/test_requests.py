@@ -17,6 +17,8 @@ from tests.support.gateway.web import COOKIE, PAGE, Connection
 from tests.support.provider import TOKEN_PATH
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 EAST, WEST, OTHERS = "https://east.gw.test/", "https://west.gw.test/", "https://others.gw.test/"
 REFRESH, IDLE = 4, 10
 ODD_GROUP = 'a"; return 200; #$host {x} &allowed_groups=b %41 + é \\ {{ .Values }}'

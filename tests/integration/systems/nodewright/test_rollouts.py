@@ -8,7 +8,8 @@ from tests.support.cluster import edit, protect
 from tests.support.nodewright import GPU_NODES, NAMESPACE, REBOOT, on, tuning
 from tests.support.running import eventually
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("installed", ["nodewright", "skyhook"], indirect=True)]
+GROUPS = ["nodewright", pytest.param("skyhook", marks=pytest.mark.soak)]
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("installed", GROUPS, indirect=True)]
 THREE = GPU_NODES[:3]
 
 

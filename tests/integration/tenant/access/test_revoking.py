@@ -17,6 +17,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.access.re
 from tests.support.cluster import NEVER_STARTS, existing, kubectl, subjects
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 ACCESS = {"started": True, "admin_groups": ["leads", "interns"], "token_lifetime": "1d"}
 REVOKED = {**ACCESS, "admin_groups": ["leads"], "token_serial": 2}
 LICENCE = {"host": "localhost", "access_key": "key"}

@@ -5,6 +5,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from tests.support.cluster import edit, subjects
 from tests.support.running import ROOT
 
+pytestmark = pytest.mark.slow
+
 TOOLS = str(ROOT / "examples/stacks/tools")
 
 

@@ -8,6 +8,8 @@ from tests.support.cluster import kubectl
 from tests.support.declared import declared
 from tests.support.tenants import TenantPlaybooks
 
+pytestmark = pytest.mark.slow
+
 ELSEWHERE = "11111111-2222-3333-4444-555555555555"
 LOGIN = {"started": True, "token_lifetime": "1d"}
 
@@ -57,7 +59,6 @@ def test_every_plan_and_summary_names_the_host(modules, acme, host_line, name, t
         assert host_line in modules.run(module, inventory=inventory)["summary"], module
 
 
-@pytest.mark.slow
 def test_every_playbook_refuses_a_host_other_than_the_pinned_one(audit, playbooks, acme, host, host_line):
     def play(playbook, *arguments, pin=ELSEWHERE):
         tenants = yaml.safe_load(
@@ -89,7 +90,6 @@ def test_every_playbook_refuses_a_host_other_than_the_pinned_one(audit, playbook
         assert host_line in play("onboard-tenant.yml", "--check", pin=f" {host.upper()} ").succeeded().text
 
 
-@pytest.mark.slow
 def test_the_site_checks_the_cluster_that_each_of_its_steps_writes_to(lab, audit, playbooks, acme, host, host_line):
     both, inside = f"{lab.kubeconfig}:{acme.kubeconfig('acme')}", str(acme.kubeconfig("acme"))
     pinned = ["site.yml", "--tags=kai_scheduler", "--check", f"-esite_cluster_id={host}", f"-esite_kubeconfig={both}"]

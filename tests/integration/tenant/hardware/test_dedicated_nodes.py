@@ -9,6 +9,8 @@ from tests.support.declared import declared
 from tests.support.running import eventually
 from tests.support.volumes import database_on, local_claim, on_hosts
 
+pytestmark = pytest.mark.slow
+
 
 def marks(kube, name):
     node = kube.get(kinds.NODE, name)

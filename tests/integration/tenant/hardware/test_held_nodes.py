@@ -16,6 +16,8 @@ from tests.support.nodes import away, register_again, taints
 from tests.support.running import eventually
 from tests.support.tenants import TenantPlaybooks
 
+pytestmark = pytest.mark.slow
+
 HELD, OWNER, NOT_READY = "gpufleet.io/held", "gpufleet.io/tenant", "node.kubernetes.io/not-ready"
 STATE, HOME, NODE = "gpufleet-system", "gpu-07", "gpu-08"
 UNSET = {"cleaning_package": None}

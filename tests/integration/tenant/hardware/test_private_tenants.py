@@ -17,6 +17,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.remote_st
 from tests.support.cluster import edit, existing
 from tests.support.running import eventually
 
+pytestmark = pytest.mark.slow
+
 LICENCE = {"host": "localhost", "access_key": "hunter2"}
 POOLS = {"static": [{"name": "base", "quantity": "2"}], "dynamic": [{"name": "burst", "limits": {"nodes": 8}}]}
 
@@ -113,7 +115,6 @@ def test_a_label_that_a_node_had_before_it_was_declared_goes_when_it_is_dropped(
         assert "rack" not in dig(kube.get(kinds.NODE, name), "metadata.labels", {})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stop", [None, signal.SIGKILL], ids=["the machine fails", "the playbook is killed"])
 def test_the_lease_is_held_while_a_playbook_is_with_the_machines(
     kube, modules, playbooks, attempt, tenants, stop, tmp_path
