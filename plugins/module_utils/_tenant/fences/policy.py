@@ -15,6 +15,7 @@ from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_spec
 from ..._kube.kinds import BINDING, POLICY
+from ..._systems.kai.queue import require_kai
 from ..job import Onboarding
 from ..layer import Layer
 from .rules import claims, devices, host, placement, queue, spark
@@ -39,6 +40,8 @@ class Admission(Layer):
     """The layer that installs the policy. All tenants share it, so the audit checks it once for the fleet."""
 
     def check(self, job: Onboarding) -> None:
+        if job.tenant.has_host_queue:
+            require_kai(job.kube)
         if not job.kube.kind(POLICY.api_version, POLICY.name):
             raise Failure(
                 "the host has no ValidatingAdmissionPolicy, which enforces the quota", "upgrade it to 1.30 or later."

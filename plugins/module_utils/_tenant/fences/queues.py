@@ -21,7 +21,6 @@ from ..._systems.kai.queue import (
     check_can_have_children,
     children_of,
     remove_queue,
-    require_kai,
     write_queue,
 )
 from ..._systems.kai.shares import RESOURCES, UNLIMITED, amount, weight
@@ -62,10 +61,6 @@ class Queues(Layer):
         "queue_priority": whole_number,
     }
     audit = QUOTA
-
-    def check(self, job: Onboarding) -> None:
-        if job.tenant.has_host_queue:
-            require_kai(job.kube)
 
     def claim(self, job: Onboarding, wanted: Claim, claims: Claims) -> Claim:
         if job.tenant.is_private:
