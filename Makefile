@@ -19,10 +19,10 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 # Without cached bytecode, each of the many playbook runs would compile the collection again.
 unexport PYTHONDONTWRITEBYTECODE
 # The tests' API servers then spend memory to save CPU time, and do not fight over the cores.
-pytest pytest-slow soak molecule: export GOGC := 400
-pytest pytest-slow soak molecule: export GOMAXPROCS := 1
+pytest pytest-slow soak test-upstream molecule: export GOGC := 400
+pytest pytest-slow soak test-upstream molecule: export GOMAXPROCS := 1
 
-.PHONY: demo test test-slow check lint sanity pytest pytest-slow molecule molecule-slow soak release-check interface bench setup system-packages lab-up lab-down
+.PHONY: demo test test-slow test-upstream check lint sanity pytest pytest-slow molecule molecule-slow soak release-check interface bench setup system-packages lab-up lab-down
 
 demo: lab-up
 	@. .lab/env
@@ -73,6 +73,11 @@ molecule-slow: setup system-packages
 soak: setup system-packages
 	pytest --numprocesses=$(WORKERS) -m soak
 	$(MAKE) molecule SCENARIOS='$(REPEATS)'
+
+# The same tests, with upstream's own charts and programs in the stand-ins' place. Each real system costs CPU time.
+test-upstream: setup system-packages
+	@python -c 'import sys; from lab.upstream.systems import real_systems, report; real_systems() or sys.exit("\n".join(["No system is real:", *report()]))'
+	pytest --numprocesses=2 -m 'not release and not soak' $(or $(TESTS),tests/integration tests/lab)
 
 release-check: setup system-packages
 	pytest -m release

@@ -1,6 +1,7 @@
 """The command line: python -m lab up|down|status|tools."""
 
 import argparse
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -24,6 +25,8 @@ def main() -> int:
     if arguments.command == "down":
         lab.down()
     if lab.running:
+        if os.environ.get("UPSTREAM_DIR"):
+            print(lab.systems)
         print(f"The lab is up. To use it: . {shlex.quote(str(lab.dir / 'env'))}")
         return 0
     print("The lab is down.")

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import secrets
+import shutil
 import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from aiohttp.typedefs import Handler
 from . import layout, pki
 from .host import Host, upstream_copy
 from .objects import Json
+from .upstream.systems import real_systems
 
 USERNAME = "charts"
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
@@ -141,7 +143,12 @@ def _read(path: Path, _modified: int) -> Chart:
 
 
 def _package_all() -> None:
+    real = {system.chart: system.archives for system in real_systems()}
     for file in (layout.PACKAGE / "charts").glob("*/Chart.yaml"):
+        if file.parent.name in real:
+            for archive in real[file.parent.name]:
+                shutil.copy(archive, layout.CHARTS)
+            continue
         own = str(yaml.safe_load(file.read_text())["version"])
         if file.parent.name != "vcluster":
             _package(file.parent, own, {})

@@ -86,6 +86,11 @@ class Lab:
         return self.dir / layout.tenant_dir(namespace, name) / layout.AUDIT_LOG
 
     @property
+    def systems(self) -> str:
+        """A line for each outside system, which says whether it is real or a stand-in."""
+        return self._fact("systems")
+
+    @property
     def charts_url(self) -> str:
         return self._fact("charts_url")
 

@@ -16,6 +16,7 @@ from .control import Cluster, until
 from .kube import NODES, SERVICE_ACCOUNTS, Kube, Resource
 from .network import Network
 from .objects import Json, dig, now
+from .upstream.systems import is_real
 
 MANIFESTS = layout.PACKAGE / "manifests"
 GPU = "nvidia.com/gpu"
@@ -67,7 +68,7 @@ async def boot(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> Host:
     }
     tasks.create_task(server.run_controller_manager(flags))
     tasks.create_task(server.run_scheduler())
-    for obj in load(MANIFESTS / "site.yaml"):
+    for obj in load(MANIFESTS / "site.yaml") + ([] if is_real("kai") else load(MANIFESTS / "kai.yaml")):
         await kube.apply(obj)
     return Host(Cluster(kube, tasks), network, server, exits)
 
@@ -120,7 +121,7 @@ def upstream_copy(path: Path) -> Path:
 
 def _crds() -> list[Json]:
     """The host schedules from queues from its start, whether KAI's chart is installed or not."""
-    queues = (layout.PACKAGE / "charts/kai-scheduler/crds").glob("scheduling.run.ai_*.yaml")
+    queues = [] if is_real("kai") else (layout.PACKAGE / "charts/kai-scheduler/crds").glob("scheduling.run.ai_*.yaml")
     return [crd for path in (MANIFESTS / "crds.yaml", *queues) for crd in load(upstream_copy(path))]
 
 

@@ -18,6 +18,7 @@ CA_FILE = Path("ca.crt")
 AUDIT_LOG = Path("audit.log")
 CHARTS = Path("charts")
 LOGS = Path("logs")
+PODS = Path("pods")
 SUPERVISOR_LOG = LOGS / "lab.log"
 
 

@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import logging
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -29,6 +29,7 @@ class Network:
         self.balancer_addresses = [f"{self._subnet}.{host}" for host in range(100, 255)]
         self._pod_addresses = ipaddress.ip_network("10.128.0.0/9").hosts()
         self._routes: dict[Address, Address] = {}
+        self.resolve_service: Callable[[Address], Address | None] = lambda _: None
 
     def new_pod_address(self) -> str:
         """A made-up address, since Endpoints may not be loopback. Nothing ever dials it."""
@@ -53,7 +54,7 @@ class Network:
         with suppress(OSError, EOFError):
             target = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode()
             host, _, port = target.rpartition(":")
-            actual = self.resolve((host, int(port)))
+            actual = self.resolve((host, int(port))) or self.resolve_service((host, int(port)))
             writer.write(b"HTTP/1.1 200 OK\r\n\r\n" if actual else b"HTTP/1.1 503 Service Unavailable\r\n\r\n")
             await forward((reader, writer), actual)
         writer.close()
@@ -74,6 +75,11 @@ class ServiceProxy:
         self._services = await self._host.watch(SERVICES)
         self._pods = await self._host.watch(PODS)
         self._host.controller(self._reconcile).follow(self._services)
+        self._network.resolve_service = self._behind_cluster_ip
+
+    def _behind_cluster_ip(self, address: Address) -> Address | None:
+        services = (service for service in self._services if dig(service, "spec.clusterIP") == address[0])
+        return next((self.backend(key_of(service), address[1]) for service in services), None)
 
     def backend(self, key: Key, port: int | str | None) -> Address | None:
         """Where a connection to a Service really goes. The port is a number, a name, a target or None for any."""

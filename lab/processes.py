@@ -27,7 +27,7 @@ async def run(name: str, flags: Mapping[str, object], logs: Path) -> None:
             stdin=asyncio.subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env=_environment(),
+            env=environment(),
             preexec_fn=lambda: _prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
         )
     try:
@@ -40,7 +40,7 @@ async def run(name: str, flags: Mapping[str, object], logs: Path) -> None:
     raise Exited(f"{name} ended with status {status}:\n{log.read_text()[-1500:]}")
 
 
-def _environment() -> dict[str, str]:
+def environment() -> dict[str, str]:
     """Keep the caller's proxy and ETCD_* settings out, and let its tuning of Go's runtime in."""
     tuning = {name: os.environ[name] for name in ("GOGC", "GOMAXPROCS") if name in os.environ}
     # etcd 3.4 wants consent to run on Arm.

@@ -22,6 +22,8 @@ from .network import ServiceProxy
 from .operators import gpu
 from .platform.server import Platform
 from .router import Router
+from .upstream.runtime import Runtime
+from .upstream.systems import is_real, report
 from .vcluster.control_plane import ControlPlanes
 
 Commands = Mapping[str, Callable[..., Awaitable[object]]]
@@ -33,22 +35,31 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     await proxy.start()
     await storage.start(host.cluster)
     facts = await chart_server.start(host)
+    facts["systems"] = "\n".join(report())
     facts["router_port"] = str(await Router(host, proxy).start())
     platform = Platform(host)
     facts |= await platform.start()
     await ArgoCD(host.cluster).start()
     webhooks = Webhooks(host)
-    await webhooks.start()
-    await grouper.start(host.cluster)
-    await Scheduler(host.cluster).start()
+    if not is_real("kai"):
+        await webhooks.start()
+        await grouper.start(host.cluster)
+        await Scheduler(host.cluster).start()
     await operators.start(host.cluster)
-    await nodewright.start(host.cluster)
+    if not is_real("nodewright"):
+        await nodewright.start(host.cluster)
     runai_server = runai.Server(host)
     facts["runai_port"] = str(await runai_server.start())
     await runai.follow(host.cluster)
     control_planes = ControlPlanes(host)
     await control_planes.start()
-    programs = (control_planes.program_for, platform.program_for, gpu.program_for, enforcement.program_for)
+    programs = (
+        Runtime(host).program_for,
+        control_planes.program_for,
+        platform.program_for,
+        gpu.program_for,
+        enforcement.program_for,
+    )
     kubelet = Kubelet(host, lambda pod: next(filter(None, (each(pod) for each in programs)), None))
     await add_nodes(host, await kubelet.start())
 

@@ -9,13 +9,28 @@ from hypothesis import settings
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from lab import Lab
+from lab.upstream.systems import is_real, report
 from tests.support.audit import AuditLog
+from tests.support.roles import Role
 from tests.support.running import Modules, Playbooks
 from tests.support.tenants import TenantPlaybooks, removed_afterwards
 from tests.support.vcluster import Cluster
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+def pytest_report_header():
+    return report()
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("real"):
+        if not is_real(mark.args[0]):
+            pytest.skip(f"needs the real {mark.args[0]}")
+    for mark in item.iter_markers("stand_in"):
+        if is_real(mark.args[0]):
+            pytest.skip(f"needs the stand-in for {mark.args[0]}: {mark.kwargs['reason']}")
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +56,9 @@ def lab_environment(lab):
             patch.delenv(name)
         for name, value in lab.env.items():
             patch.setenv(name, value)
+        # Unlike its stand-in, the real KAI schedules only once its chart is installed.
+        if is_real("kai"):
+            Role(lab, Modules(), "kai_scheduler").run()
         yield
 
 

@@ -1,12 +1,15 @@
 """The operators behind the lab's charts. They sleep until their chart is installed."""
 
 from ..control import Cluster
+from ..upstream.systems import is_real
 from .cert_manager import CertManager
 from .gpu import GpuOperator
 from .kai import KaiOperator
 
 
 async def start(cluster: Cluster) -> None:
-    await GpuOperator(cluster).start()
-    await KaiOperator(cluster).start()
+    if not is_real("gpu_operator"):
+        await GpuOperator(cluster).start()
+    if not is_real("kai"):
+        await KaiOperator(cluster).start()
     await CertManager(cluster).start()
