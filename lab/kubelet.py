@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from . import serving
+from . import port_forward, serving
 from .control import PASSING, Cache
 from .host import Host
 from .kube import NODES, PODS, ApiError, Kube
@@ -111,6 +111,7 @@ class Kubelet:
 
         app = web.Application()
         app.router.add_get(LOG_PATH, self._logs)
+        app.router.add_get("/portForward/{namespace}/{pod}", self._forward_port)
         context = self._host.server.authority.server_context(network.address, verify_clients=True)
         port = await self._host.exits.enter_async_context(serving.https(app, network.address, context))
         for address in network.node_addresses:
@@ -125,8 +126,8 @@ class Kubelet:
         if not pod or "nodeName" not in pod["spec"]:
             return None
         node = self._nodes.get(("", pod["spec"]["nodeName"]))
-        if not node:
-            return 2  # It may yet be registered.
+        if not node or _is_down(node):
+            return 2  # It may yet be registered, or come back.
         if deleting(pod):
             return await self._terminate(pod, sandbox)
         if finished(pod):
@@ -203,6 +204,13 @@ class Kubelet:
             await sandbox.report("Failed", exited(1))
         return restart
 
+    async def _forward_port(self, request: web.Request) -> web.StreamResponse:
+        sandbox = self._sandboxes.get((request.match_info["namespace"], request.match_info["pod"]))
+        if not sandbox:
+            raise web.HTTPNotFound(text="pod does not exist")
+        port = int(request.query["port"])
+        return await port_forward.serve(request, port, self._host.network.resolve((sandbox.address, port)))
+
     async def _logs(self, request: web.Request) -> web.Response:
         name, container = request.match_info["pod"], request.match_info["container"]
         sandbox = self._sandboxes.get((request.match_info["namespace"], name))
@@ -222,6 +230,10 @@ async def _idle(sandbox: Sandbox) -> None:
 
 async def _succeed(sandbox: Sandbox) -> None:
     await sandbox.report("Succeeded", exited(0))
+
+
+def _is_down(node: Json) -> bool:
+    return any((each["type"], each["status"]) == ("Ready", "Unknown") for each in dig(node, "status.conditions", []))
 
 
 def _is_job(pod: Json) -> bool:

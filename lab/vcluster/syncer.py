@@ -8,7 +8,7 @@ from .. import pki, runai, serving
 from ..kube import CLAIMS, PODS, ApiError, Resource
 from ..kubelet import LOG_PATH
 from ..network import Network
-from ..objects import Json, Key, changes, deleting, dig, labels, selects
+from ..objects import Json, Key, changes, deleting, labels, selects
 from . import translate
 from .nodes import NodeSyncer
 from .pair import Pair
@@ -106,9 +106,8 @@ async def _export(pair: Pair, resource: Resource) -> None:
             spec = dict(original["spec"])
             if resource == CLAIMS:
                 spec = translate.host_claim_spec(pair.release, original)
-            elif match := dig(spec, "selector.matchLabels"):
-                # No term for the tenant's namespace is added, so a budget also covers namesakes in others.
-                spec["selector"] = spec["selector"] | {"matchLabels": translate.host_labels(pair.release, match)}
+            elif "selector" in spec:
+                spec["selector"] = _host_selector(pair, spec["selector"])
             if not copy:
                 metadata = translate.host_metadata(pair.release, original)
                 async with pair.reporting(original, "create object"):
@@ -120,3 +119,16 @@ async def _export(pair: Pair, resource: Resource) -> None:
                 await pair.tenant.kube.patch(resource, original, {"status": patch}, "status")
 
     pair.control(reconcile, originals, copies)
+
+
+def _host_selector(pair: Pair, selector: Json) -> Json:
+    """No term for the tenant's namespace is added, so a budget also covers namesakes in others."""
+    translated = {
+        "matchLabels": translate.host_labels(pair.release, selector.get("matchLabels", {})),
+        "matchExpressions": [
+            term | {"key": key}
+            for term in selector.get("matchExpressions", [])
+            for key in translate.host_labels(pair.release, {term["key"]: ""})
+        ],
+    }
+    return {field: terms for field, terms in translated.items() if terms}

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, Callable, TypeVar
 
 from .._core.contact import Contact, is_transient_status
@@ -237,6 +238,19 @@ class Kube:
                     error.follows_fault = attempt.retry_state.attempt_number > 1
                     raise
         return reply
+
+    def upgrade(self, path: str, headers: Object) -> Any:
+        """Ask to switch protocols, and return the reply, whose connection is then the caller's."""
+        timeout = urllib3.Timeout(connect=_CONNECT_SECONDS, read=2 * _CONNECT_SECONDS)
+        url = self.configuration.host + path
+        try:
+            response = self._transport.request("GET", url, headers=headers, preload_content=False, timeout=timeout)
+            if response.status != 101:
+                reply = SimpleNamespace(status=response.status, reason=response.reason, body=response.data, headers={})
+                raise self._refusal("GET", path, reply)
+        except urllib3.exceptions.HTTPError as error:
+            raise self._unreachable(str(error)) from None
+        return response
 
     def _write_once(
         self,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import ssl
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Callable
 from urllib.parse import quote
 
 from .._core.data import Object
@@ -18,6 +19,7 @@ from .network import Proxies, open_pool, tls_context
 
 with contextlib.suppress(ImportError):
     import urllib3
+    from urllib3.util.ssltransport import SSLTransport
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Configuration:
     proxy_headers: Object = field(repr=False)
     exits: contextlib.ExitStack
     """The cleanups to run when the connection ends."""
+    dial: Callable[[], Any] | None = None
+    """Opens a connection to the server, where the network does not lead to its address."""
 
     @property
     def verify_ssl(self) -> bool:
@@ -100,10 +104,26 @@ class Transport:
                 tls = tls_context(
                     settings.authority, credential.certificate, credential.key, verify=settings.verify_ssl
                 )
-                proxy = settings.proxies.url_for(settings.host)
+                proxy = None if settings.dial else settings.proxies.url_for(settings.host)
                 pool = open_pool(proxy, tls, settings.tls_server_name, settings.proxy_headers)
+                if settings.dial:
+                    pool.connection_from_url(settings.host).ConnectionCls = _dialling(settings.dial, tls)
                 self._pools = {credential.certificate: pool}
             return self._pools[credential.certificate]
+
+
+def _dialling(dial: Callable[[], Any], tls: ssl.SSLContext) -> type:
+    """Return a connection class that speaks TLS over whatever `dial` opens."""
+
+    class Connection(urllib3.connection.HTTPSConnection):
+        def connect(self) -> None:
+            with contextlib.ExitStack() as on_failure:
+                stream = on_failure.enter_context(contextlib.closing(dial()))
+                self.sock = SSLTransport(stream, tls, server_hostname=self.host)
+                on_failure.pop_all()
+            self.is_verified = tls.verify_mode == ssl.CERT_REQUIRED
+
+    return Connection
 
 
 def _differs(one: Credential, other: Credential) -> bool:

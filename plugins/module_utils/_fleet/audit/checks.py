@@ -48,6 +48,7 @@ _IN_REPORT_ORDER = (
     EXPIRY,
     STACKS,
     ROLLOUTS,
+    Check("budgets", "low", "A plain drain of the host keeps to the tenant's disruption budgets, and gets through"),
     Check("orphans", "medium", "Every tenant, queue, claim and partition is declared"),
     Check("complete", "high", "No error kept a check from running"),
 )

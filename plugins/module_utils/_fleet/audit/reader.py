@@ -10,7 +10,7 @@ from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._kube.kinds import NAMESPACE, NETWORK_POLICY, NODE, POD, PRIORITY_CLASS, Kind
+from ..._kube.kinds import DISRUPTION_BUDGET, NAMESPACE, NETWORK_POLICY, NODE, POD, PRIORITY_CLASS, Kind
 from ..._kube.objects import labels_of, name_of, namespace_of
 from ..._systems.kai.queue import QUEUE
 from ..._systems.nodewright.api import NODEWRIGHT, SKYHOOK
@@ -18,7 +18,7 @@ from ..._systems.nodewright.api import NODEWRIGHT, SKYHOOK
 T = TypeVar("T")
 
 _SHARED = {
-    *(NAMESPACE, NETWORK_POLICY, NODE, POD, PRIORITY_CLASS, QUEUE),
+    *(DISRUPTION_BUDGET, NAMESPACE, NETWORK_POLICY, NODE, POD, PRIORITY_CLASS, QUEUE),
     *(kind for api in (NODEWRIGHT, SKYHOOK) for kind in (api.kind, api.policy_kind)),
 }
 _RETRY_SECONDS = 15

@@ -33,6 +33,7 @@ from ..._tenant.reading import wanted_record
 from ..._tenant.remote_steps import RemoteSteps
 from ..declared import Declared
 from ..upgrade.mark import read_mark
+from .budgets import check_budgets
 from .checks import Result, failed, guarded, not_checked, passed
 from .credentials import Neighbours, probe_credentials
 from .drift import describe, drift_results, offboarding, onboarding
@@ -104,6 +105,7 @@ class _Examiner:
             self._look(_ON_HOST, self._on_host)
             if not tenant.is_private:
                 self._look(["evasions"], lambda: probe_evasions(self._kube, self._run, tenant))
+                self._look(["budgets"], lambda: check_budgets(self._kube, tenant))
             if tenant.has_host_queue:
                 self._look(["counted"], lambda: check_counted(self._kube, tenant, self._site.now))
             if tenant.spec.isolation == "shared":

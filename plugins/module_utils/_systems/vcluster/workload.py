@@ -8,6 +8,7 @@ from ..._core.data import Object, dig
 from ..._core.names import SYNCED_LABEL
 from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube, retry_conflicts
+from ..._kube.drain import remove_dead_pods
 from ..._kube.kinds import DEPLOYMENT, POD, STATEFUL_SET, Kind
 from ..._kube.objects import annotations_of, full_name, is_terminating
 from ..._kube.wait import Wait, still_there
@@ -100,4 +101,5 @@ def _stop_pods(
     if run.change(Subject("pods", namespace, f"the tenant's pods in {namespace}"), states, None, disrupts=True):
         options = {"gracePeriodSeconds": grace_seconds}
         kube.request("DELETE", POD.path(namespace), options, query={"labelSelector": labels})
+        remove_dead_pods(kube, pods)
         Wait(run, "the tenant's pods to stop", deadline).watch(kube, POD, namespace, still_there, labels=labels)

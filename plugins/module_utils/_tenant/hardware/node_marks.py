@@ -19,6 +19,7 @@ from ..._kube.objects import labels_of, name_of, namespace_of
 from ..._kube.placement import tolerates
 from ..._state.claim import Claim
 from ..._state.ledger import Ledger
+from ..._systems.vcluster.eviction import evict_inside
 from ..input.tenant import Tenant
 
 CLAIMED_LABEL = f"{DOMAIN}/claimed-by"
@@ -32,7 +33,7 @@ def clear_of_others(
     taint = _taint(TENANT_LABEL, tenant.name)
     for node in nodes:
         _mark(kube, run, node, taints=[taint], labels=_NO_LABELS if node in arriving else None)
-    drain(kube, run, nodes, lambda pod: is_foreign(pod, tenant), deadline)
+    drain(kube, run, nodes, lambda pod: is_foreign(pod, tenant), deadline, evict_inside)
     # Remove the pool label only after the drain, since vCluster deletes the pods on a node that it no longer shows.
     for node in arriving:
         _mark(kube, run, node, labels={SHARED_LABEL: None})
@@ -71,7 +72,7 @@ def clear_of_own(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], d
     """Drain the tenant's pods before its label comes off, when vCluster would delete them despite their budgets."""
     for node in nodes:
         _mark(kube, run, node, taints=_closing_taints(tenant.name))
-    drain(kube, run, nodes, lambda pod: namespace_of(pod) == tenant.namespace, deadline)
+    drain(kube, run, nodes, lambda pod: namespace_of(pod) == tenant.namespace, deadline, evict_inside)
 
 
 def close(kube: Kube, run: Run, tenant: str, nodes: Collection[str]) -> None:

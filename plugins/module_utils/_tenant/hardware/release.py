@@ -18,6 +18,7 @@ from ..._state.claim import Claims
 from ..._state.hold import AWAITING_CLEANING, Hold, Holds, held_from
 from ..._state.ledger import Ledger
 from ..._state.ports import Store
+from ..._systems.vcluster.eviction import evict_inside
 from ..fences.pool import ensure_pool
 from ..job import Job
 from ..remote_steps import POOL_PARTITION, RemoteSteps
@@ -82,7 +83,7 @@ class Release:
         # Nodes with the same package are cleaned side by side.
         for package in {repr(package): package for node in due if (package := packages[node])}.values():
             own = {node: each for node, each in due.items() if packages[node] == package}
-            drain(self.kube, self.run, own, lambda pod: SYNCED_LABEL in labels_of(pod), self.deadline)
+            drain(self.kube, self.run, own, lambda pod: SYNCED_LABEL in labels_of(pod), self.deadline, evict_inside)
             if gone := sorted(own.keys() - cleaning.clean(self.kube, self.run, own, package, self.deadline)):
                 raise Failure(
                     f"{gone[0]} left the cluster during its cleaning",

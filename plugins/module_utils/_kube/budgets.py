@@ -1,0 +1,30 @@
+"""Internal: which disruption budgets cover a pod, and whether they let it be evicted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .._core.data import Object, dig
+from .._core.errors import listed
+from .objects import full_name, is_terminating, labels_of, matches, namespace_of
+
+
+def covers(budget: Object, pod: Object) -> bool:
+    selector = dig(budget, "spec.selector")
+    return selector is not None and namespace_of(budget) == namespace_of(pod) and matches(selector, labels_of(pod))
+
+
+def guarding(budgets: Iterable[Object], pod: Object) -> list[Object]:
+    """Return the budgets that an eviction of the pod consults. It consults none unless the pod is running."""
+    is_running = dig(pod, "status.phase") not in ("Pending", "Succeeded", "Failed") and not is_terminating(pod)
+    return [budget for budget in budgets if is_running and covers(budget, pod)]
+
+
+def refusal(budgets: Iterable[Object], pod: Object) -> str:
+    """Say why these budgets would refuse the pod's eviction, or return an empty string."""
+    found = guarding(budgets, pod)
+    if len(found) > 1:
+        return f"it has more than one PodDisruptionBudget: {listed([full_name(each) for each in found])}"
+    if found and not dig(found[0], "status.disruptionsAllowed"):
+        return f"PodDisruptionBudget {full_name(found[0])} allows no disruption"
+    return ""
