@@ -23,7 +23,7 @@ options:
     type: raw
 """
 
-EXAMPLES = "# The roles and playbooks call it."
+EXAMPLES = "\n# The roles and playbooks call it.\n"
 
 RETURN = r"""
 _value:

@@ -31,7 +31,7 @@ options:
     required: true
 """
 
-EXAMPLES = "# The roles and playbooks call it."
+EXAMPLES = "\n# The roles and playbooks call it.\n"
 
 RETURN = r"""
 _value:

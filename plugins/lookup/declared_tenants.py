@@ -21,7 +21,7 @@ options:
     type: str
 """
 
-EXAMPLES = "# The roles and playbooks call it."
+EXAMPLES = "\n# The roles and playbooks call it.\n"
 
 RETURN = r"""
 _raw:

@@ -17,7 +17,7 @@ extends_documentation_fragment:
   - gpufleet.tenancy.internal
 """
 
-EXAMPLES = "# The roles and playbooks call it."
+EXAMPLES = "\n# The roles and playbooks call it.\n"
 
 RETURN = r"""
 _raw:

@@ -23,7 +23,7 @@ options:
     default: false
 """
 
-EXAMPLES = "# The roles and playbooks call it."
+EXAMPLES = "\n# The roles and playbooks call it.\n"
 
 RETURN = r"""
 _raw:

@@ -25,7 +25,7 @@ options:
     default: false
 """
 
-EXAMPLES = "# Each playbook calls it."
+EXAMPLES = "\n# Each playbook calls it.\n"
 
 RETURN = ""
 

@@ -27,7 +27,7 @@ options:
     default: false
 """
 
-EXAMPLES = "# Module ib_membership calls it."
+EXAMPLES = "\n# Module ib_membership calls it.\n"
 
 RETURN = ""
 

@@ -73,7 +73,7 @@ options:
     type: raw
 """
 
-EXAMPLES = "# Role ib_fabric calls it."
+EXAMPLES = "\n# Role ib_fabric calls it.\n"
 
 RETURN = ""
 

@@ -17,7 +17,7 @@ extends_documentation_fragment:
   - gpufleet.tenancy.fabric.site
 """
 
-EXAMPLES = "# Role ib_fabric calls it."
+EXAMPLES = "\n# Role ib_fabric calls it.\n"
 
 RETURN = ""
 

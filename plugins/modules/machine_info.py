@@ -18,7 +18,7 @@ attributes:
 options: {}
 """
 
-EXAMPLES = "# Roles private_node and vcluster_standalone call it."
+EXAMPLES = "\n# Roles private_node and vcluster_standalone call it.\n"
 
 RETURN = ""
 

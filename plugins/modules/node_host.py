@@ -58,7 +58,7 @@ options:
     default: 600
 """
 
-EXAMPLES = "# Role private_node calls it."
+EXAMPLES = "\n# Role private_node calls it.\n"
 
 RETURN = ""
 

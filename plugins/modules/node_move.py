@@ -27,7 +27,7 @@ options:
     required: true
 """
 
-EXAMPLES = "# Playbook move_node calls it."
+EXAMPLES = "\n# Playbook move_node calls it.\n"
 
 RETURN = ""
 

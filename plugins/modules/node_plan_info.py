@@ -60,7 +60,7 @@ options:
     default: 60
 """
 
-EXAMPLES = "# Role private_node calls it."
+EXAMPLES = "\n# Role private_node calls it.\n"
 
 RETURN = ""
 

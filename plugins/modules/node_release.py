@@ -31,7 +31,7 @@ options:
     elements: str
 """
 
-EXAMPLES = "# Playbook release_node calls it."
+EXAMPLES = "\n# Playbook release_node calls it.\n"
 
 RETURN = ""
 

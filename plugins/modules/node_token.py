@@ -36,7 +36,7 @@ options:
     default: 900
 """
 
-EXAMPLES = "# Roles private_node and vcluster_standalone call it."
+EXAMPLES = "\n# Roles private_node and vcluster_standalone call it.\n"
 
 RETURN = ""
 

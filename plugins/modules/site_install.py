@@ -33,7 +33,7 @@ options:
     required: true
 """
 
-EXAMPLES = "# Each role that installs a part calls it."
+EXAMPLES = "\n# Each role that installs a part calls it.\n"
 
 RETURN = ""
 

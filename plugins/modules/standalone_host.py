@@ -52,7 +52,7 @@ options:
     default: 600
 """
 
-EXAMPLES = "# Role vcluster_standalone calls it."
+EXAMPLES = "\n# Role vcluster_standalone calls it.\n"
 
 RETURN = ""
 

@@ -38,7 +38,7 @@ options:
     type: str
 """
 
-EXAMPLES = "# Role vcluster_standalone calls it."
+EXAMPLES = "\n# Role vcluster_standalone calls it.\n"
 
 RETURN = ""
 

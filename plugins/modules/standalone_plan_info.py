@@ -71,7 +71,7 @@ options:
       project: {description: The project that the cluster joins., type: str, default: default}
 """
 
-EXAMPLES = "# Role vcluster_standalone calls it."
+EXAMPLES = "\n# Role vcluster_standalone calls it.\n"
 
 RETURN = ""
 

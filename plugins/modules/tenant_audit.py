@@ -56,7 +56,7 @@ options:
     type: dict
 """
 
-EXAMPLES = "# Playbook audit calls it."
+EXAMPLES = "\n# Playbook audit calls it.\n"
 
 RETURN = r"""
 summary:

@@ -34,7 +34,7 @@ options:
     elements: str
 """
 
-EXAMPLES = "# Playbook upgrade_tenants calls it."
+EXAMPLES = "\n# Playbook upgrade_tenants calls it.\n"
 
 RETURN = r"""
 summary:
