@@ -20,6 +20,7 @@ from .upstream.systems import is_real
 
 MANIFESTS = layout.PACKAGE / "manifests"
 GPU = "nvidia.com/gpu"
+GPU_MEBIBYTES = 81920
 VERSION = "v1.34.3"
 
 
@@ -107,6 +108,8 @@ def _node(number: int, address: str, kubelet_port: int) -> Json:
     name = f"gpu-{number:02}" if number else "cpu-01"
     role = "nvidia.com/gpu.present" if number else "gpufleet.io/control-planes"
     labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64", role: "true"}
+    if number:
+        labels["nvidia.com/gpu.memory"] = str(GPU_MEBIBYTES)
     capacity = {"cpu": "128", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "250"} | (
         {GPU: "8"} if number else {}
     )

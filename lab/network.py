@@ -30,6 +30,8 @@ class Network:
         self._pod_addresses = ipaddress.ip_network("10.128.0.0/9").hosts()
         self._routes: dict[Address, Address] = {}
         self.resolve_service: Callable[[Address], Address | None] = lambda _: None
+        self._unreachable: set[str] = set()
+        self._tunnels: dict[asyncio.StreamWriter, str] = {}
 
     def new_pod_address(self) -> str:
         """A made-up address, since Endpoints may not be loopback. Nothing ever dials it."""
@@ -46,6 +48,15 @@ class Network:
     def resolve(self, advertised: Address) -> Address | None:
         return self._routes.get(advertised)
 
+    def cut_off(self, host: str) -> None:
+        """Keep the API servers from an address, also on the connections that they hold open."""
+        self._unreachable.add(host)
+        for writer in [writer for writer, target in self._tunnels.items() if target == host]:
+            writer.transport.abort()
+
+    def reconnect(self, host: str) -> None:
+        self._unreachable.discard(host)
+
     async def serve_tunnels(self) -> asyncio.Server:
         return await asyncio.start_unix_server(self._tunnel, EGRESS_SOCKET)
 
@@ -55,8 +66,12 @@ class Network:
             target = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode()
             host, _, port = target.rpartition(":")
             actual = self.resolve((host, int(port))) or self.resolve_service((host, int(port)))
+            if host in self._unreachable:
+                actual = None
+            self._tunnels[writer] = host
             writer.write(b"HTTP/1.1 200 OK\r\n\r\n" if actual else b"HTTP/1.1 503 Service Unavailable\r\n\r\n")
             await forward((reader, writer), actual)
+        self._tunnels.pop(writer, None)
         writer.close()
 
 

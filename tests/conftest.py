@@ -11,7 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection 
 from lab import Lab
 from lab.upstream.systems import is_real, report
 from tests.support.audit import AuditLog
-from tests.support.roles import Role
+from tests.support.roles import KAI_OF_THE_LAB, Role
 from tests.support.running import Modules, Playbooks
 from tests.support.tenants import TenantPlaybooks, removed_afterwards
 from tests.support.vcluster import Cluster
@@ -58,7 +58,7 @@ def lab_environment(lab):
             patch.setenv(name, value)
         # Unlike its stand-in, the real KAI schedules only once its chart is installed.
         if is_real("kai"):
-            Role(lab, Modules(), "kai_scheduler").run()
+            Role(lab, Modules(), "kai_scheduler").run(**KAI_OF_THE_LAB)
         yield
 
 

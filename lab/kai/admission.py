@@ -14,8 +14,9 @@ from aiohttp.typedefs import Handler
 from .. import pki, serving
 from ..control import until
 from ..host import GPU, Host
-from ..kube import ApiError
+from ..kube import SERVICES, ApiError
 from ..objects import Json, annotations, containers, dig
+from ..upstream.systems import is_real
 from .model import NAMESPACE, QUEUES, SCHEDULER, is_fraction
 
 CONFIG_MAP_ANNOTATION = "runai/shared-gpu-configmap"
@@ -59,6 +60,9 @@ class Webhooks:
         await until(self._in_force)
 
     async def start_queue_webhook(self) -> None:
+        if is_real("kai"):
+            self._host.network.reconnect(await self._real_address())
+            return
         app = web.Application()
         app.router.add_post("/validate", _webhook(_validate_queue))
         address = self._host.network.address
@@ -66,7 +70,13 @@ class Webhooks:
         self._queue_port = await self._queue_server.enter_async_context(server)
 
     async def stop_queue_webhook(self) -> None:
+        if is_real("kai"):
+            self._host.network.cut_off(await self._real_address())
         await self._queue_server.aclose()
+
+    async def _real_address(self) -> str:
+        service = await self._host.cluster.kube.get(SERVICES, (NAMESPACE, "queue-controller"))
+        return str(dig(service, "spec.clusterIP"))
 
     async def _register(self, kind: str, name: str, url: str, webhook: Json) -> None:
         common = {

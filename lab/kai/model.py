@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..control import Cache
-from ..host import GPU
+from ..host import GPU, GPU_MEBIBYTES
 from ..kube import Resource
 from ..objects import Json, annotations, containers, dig, name_of, quantity
 
@@ -13,7 +13,6 @@ NAMESPACE = SCHEDULER = "kai-scheduler"
 GROUP_ANNOTATION = "pod-group-name"
 QUEUES = Resource("scheduling.run.ai/v2", "queues")
 POD_GROUPS = Resource("scheduling.run.ai/v2alpha2", "podgroups")
-GPU_MEBIBYTES = 81920
 
 Amounts = dict[str, float]
 """In a queue's units: `gpu` in devices, `cpu` in millicores and `memory` in megabytes."""

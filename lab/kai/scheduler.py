@@ -46,7 +46,7 @@ NON_PREEMPTIBLE_FROM = 100
 
 class Unschedulable(Exception):
     def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
+        super().__init__(f"{reason}: {message}")
         self.reason = reason
 
 

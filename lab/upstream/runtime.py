@@ -5,7 +5,7 @@ import json
 import shutil
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
@@ -13,9 +13,10 @@ import aiohttp
 
 from .. import layout, processes
 from ..host import Host
+from ..kube import SERVICES
 from ..kubelet import Crash, Program, Sandbox, exited
 from ..network import Address
-from ..objects import Json, containers, dig, key_of, name_of
+from ..objects import Json, containers, dig, has_labels, key_of, name_of
 from .inputs import Inputs, Missing, expand
 from .pod_network import PodNetwork
 from .system import Image, upstream_path
@@ -57,10 +58,13 @@ class Runtime:
             probe = _probe_of(main)
             ports = {port["containerPort"] for port in main.get("ports", [])} | ({probe["port"]} if probe else set())
             relays = {port: await network.let_in(port) for port in ports}
+            services = await self._host.cluster.watch(SERVICES)
             network.start_containers()
             await sandbox.running(ready=False)
             is_ready = False
             while process.returncode is None:
+                for port in _target_ports(services, sandbox.pod) - relays.keys():
+                    relays[port] = await network.let_in(port)
                 if not is_ready and (is_ready := not probe or await _passes(probe, relays[probe["port"]])):
                     sandbox.output = _tail(folder / "log")
                     await sandbox.running(ready=True)
@@ -128,6 +132,17 @@ async def _when_mounted(inputs: Inputs, sandbox: Sandbox) -> dict[str, Path]:
             waiting = {"reason": "ContainerCreating", "message": f"{name_of(sandbox.pod)}: {missing}"}
             await sandbox.report("Pending", {"waiting": waiting})
             await asyncio.sleep(0.5)
+
+
+def _target_ports(services: Iterable[Json], pod: Json) -> set[int]:
+    """Return the ports of the pod that Services lead to. Its containers need not declare them."""
+    return {
+        port["targetPort"]
+        for service in services
+        if key_of(service)[0] == key_of(pod)[0] and (selector := dig(service, "spec.selector"))
+        for port in dig(service, "spec.ports", [])
+        if has_labels(pod, selector) and isinstance(port["targetPort"], int)
+    }
 
 
 def _probe_of(container: Json) -> Json | None:

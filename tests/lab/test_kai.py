@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.lab import Refused, eventually, pod
 
+pytestmark = pytest.mark.usefixtures("lab_environment")
+
 
 def queue(name, **spec):
     return {"apiVersion": "scheduling.run.ai/v2", "kind": "Queue", "metadata": {"name": name}, "spec": spec}
@@ -20,7 +22,7 @@ def one_gpu(host, name):
 
 
 def test_the_queue_webhook_wants_resources_and_fails_closed(lab, host, name):
-    with lab.kai_webhook_down(), pytest.raises(Refused, match=r"failed calling webhook.*connection refused"):
+    with lab.kai_webhook_down(), pytest.raises(Refused, match=r"failed calling webhook .queue-validation"):
         host.create(queue(name, resources={}))
     with pytest.raises(Refused, match="resources must be specified"):
         host.create(queue(name))
@@ -31,7 +33,7 @@ def test_a_pod_over_the_limit_waits_its_turn(host, one_gpu):
     host.create(kai_pod("first", one_gpu, container=gpu))
     host("wait", "--for=condition=Ready", "pod/first")
     host.create(kai_pod("second", one_gpu, container=gpu))
-    assert "gpu limit of 1" in eventually(lambda: host.warnings("second"))
+    assert "OverLimit" in eventually(lambda: host.warnings("second"))
     status = {"allocated": {"nvidia.com/gpu": "1"}, "requested": {"nvidia.com/gpu": "2"}}
     eventually(lambda: host.get("queue", one_gpu)["status"] == status)
 

@@ -12,12 +12,15 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.installer.v
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler import values as kai
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.nodewright import steps as nodewright
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.platform import values as platform
+from lab.upstream.systems import is_real
 from tests.support.cluster import kubectl, lab_chart
 from tests.support.running import ROOT
 
 ROLES = {"gpu_operator": gpu, "kai_scheduler": kai, "nodewright": nodewright, "vcluster_platform": platform}
 PLATFORM = {"host": "platform.example.com", "admin_password": "correct horse battery"}
 PARTS = {"gpu_operator": "GPU Operator", "kai_scheduler": "KAI Scheduler", "vcluster_platform": "vCluster Platform"}
+KAI_OF_THE_LAB = {"cdi": True, "default_queue_gpus": "unlimited"}
+"""What makes the real KAI as its stand-in is from the start."""
 LEFT_BY_CHARTS = {
     "gpu_operator": ["crd/clusterpolicies.nvidia.com", "namespace/gpu-operator"],
     "kai_scheduler": [f"crd/{plural}.kai.scheduler" for plural in ("configs", "schedulingshards", "topologies")],
@@ -66,6 +69,10 @@ class Role:
 
     def erase(self):
         """Also what a removal keeps."""
+        if self._role == "kai_scheduler" and is_real("kai"):
+            # Other tests need it to schedule.
+            self.run(**KAI_OF_THE_LAB)
+            return
         self.remove()
         kubectl("delete", "--ignore-not-found", *LEFT_BY_CHARTS[self._role])
         if self._role == "kai_scheduler":
