@@ -36,6 +36,7 @@ rules:
   - apiGroups: [nodewright.nvidia.com, skyhook.nvidia.com]
     resources: [deploymentpolicies, nodewrights, skyhooks]
     verbs: *read
+  - {apiGroups: [management.loft.sh], resources: [projects, virtualclusterinstances], verbs: *read}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings, clusterroles, rolebindings, roles]
     verbs: *read

@@ -44,6 +44,9 @@ rules:
   - apiGroups: [nodewright.nvidia.com, skyhook.nvidia.com]
     resources: [nodewrights/status, skyhooks/status]
     verbs: [patch]
+  - {apiGroups: [management.loft.sh], resources: [virtualclusterinstances], verbs: [get, list, create, delete]}
+  - {apiGroups: [management.loft.sh], resources: [projects, virtualclusterinstances/accesskey], verbs: [get]}
+  - {apiGroups: [management.loft.sh], resources: [selves], verbs: [create]}
   # Without bind and escalate, so it can grant only what it holds.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings, clusterroles, rolebindings, roles]
@@ -71,7 +74,6 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *write}
   - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities], verbs: *read}
   - {apiGroups: [cluster.loft.sh, storage.loft.sh], resources: [features, virtualclusters], verbs: *read}
-  - {apiGroups: [management.loft.sh], resources: [virtualclusterinstances], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -51,7 +51,7 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     runai_server = runai.Server(host)
     facts["runai_port"] = str(await runai_server.start())
     await runai.follow(host.cluster)
-    control_planes = ControlPlanes(host)
+    control_planes = ControlPlanes(host, platform)
     await control_planes.start()
     programs = (
         Runtime(host).program_for,

@@ -40,7 +40,8 @@ class Clusters:
             return None
         starting = steering_seconds(instance, "start-seconds") - elapsed
         status = {"phase": "Pending"} if starting > 0 else self._status(instance)
-        self._store.put(CLUSTERS, instance | {"status": status})
+        connected = {field: value for field, value in instance["status"].items() if field == "serviceUID"}
+        self._store.put(CLUSTERS, instance | {"status": status | connected})
         return starting if starting > 0 else None
 
     def _status(self, instance: Json) -> Json:

@@ -16,6 +16,7 @@ def documents(verbs: str) -> dict[str, Json]:
         resource("selves", "Self", "create", namespaced=False),
         resource(f"{INSTANCES}/outputs", "StackInstanceOutputs", "get", namespaced=True),
         resource(f"{CLUSTERS}/kubeconfig", "VirtualClusterInstanceKubeConfig", "create", namespaced=True),
+        resource(f"{CLUSTERS}/accesskey", "VirtualClusterAccessKey", "get", namespaced=True),
         resource("appinstances/log", "AppInstanceLog", "get", namespaced=True),
     ]
     version = {"groupVersion": API_VERSION, "version": "v1"}

@@ -16,6 +16,7 @@ from ..kubelet import Program, Sandbox
 from ..objects import Json, Key, dig, key_of, labels, name_of, now
 from . import discovery, rules
 from .clusters import Clusters, kubeconfig
+from .registry import Registry
 from .stacks import Stacks
 from .store import ACCESS_KEYS, API_VERSION, CLUSTER_KINDS, CLUSTERS, GROUP, INSTANCES, KINDS, PROJECT_KINDS, Store
 
@@ -45,6 +46,7 @@ class Platform:
         self._host, self._store = host, Store()
         self._stacks = Stacks(self._store, host.cluster.tasks)
         Clusters(self._store, host.cluster.tasks)
+        self._registry = Registry(self._store)
         self._issued: dict[str, str] = {}
         self._key = secrets.token_urlsafe(32)
         self._prefix: str | None = "p-"
@@ -56,6 +58,21 @@ class Platform:
         # Without list and watch, the host's garbage collector and namespace controller leave these kinds alone.
         self._aggregated = await self._host.serve(self._app("", "create get"))
         return {"platform_url": f"https://{self._address}{ROOT}", "platform_key": self._key}
+
+    def connect(self, licence: dict[str, str], service: Json) -> None:
+        """Take in a control plane that starts with this licence Secret, whatever host that names."""
+        key = licence.get("accessKey", "")
+        if instance := self._registry.instance_of(key):
+            self._registry.connect(instance, service)
+        elif key == self._key or key in self._shared_keys():
+            self._registry.register(self._project_prefix + licence.get("project", "default"), service)
+
+    @property
+    def _project_prefix(self) -> str:
+        return "loft-p-" if self._prefix is None else self._prefix
+
+    def _shared_keys(self) -> list[str]:
+        return [self._issued[name_of(key)] for key in self._store.all(ACCESS_KEYS) if not key["spec"].get("disabled")]
 
     def program_for(self, pod: Json) -> Program | None:
         # A Stack's Job may use the Platform's image for its tools.
@@ -102,6 +119,7 @@ class Platform:
         app.router.add_get(f"{project}/{{plural:{INSTANCES}}}/{{name}}/outputs", self._outputs)
         app.router.add_get(f"{project}/{{plural:appinstances}}/{{name}}/log", self._log)
         app.router.add_post(f"{project}/{{plural:{CLUSTERS}}}/{{name}}/kubeconfig", self._kubeconfig)
+        app.router.add_get(f"{project}/{{plural:{CLUSTERS}}}/{{name}}/accesskey", self._access_key)
         for destination in ("project/{project}/virtualcluster", "cluster") if root else ():
             app.router.add_get(f"/kubernetes/{destination}/{{name}}/{{path:.*}}", self._read_destination)
         app.router.add_get(f"{root}/{{path:.*}}", partial(_discover, verbs))
@@ -109,9 +127,9 @@ class Platform:
 
     def _authenticate(self, request: web.Request) -> None:
         """The keys that were made through the API may only ask who they are."""
-        live = [name_of(key) for key in self._store.all(ACCESS_KEYS) if not key["spec"].get("disabled")]
-        keys = [self._key, *(self._issued[name] for name in live if request.path.endswith("/selves"))]
-        if request.headers.get("Authorization") not in [f"Bearer {key}" for key in keys]:
+        key = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        may_ask = request.path.endswith("/selves") and (key in self._shared_keys() or self._registry.instance_of(key))
+        if key != self._key and not may_ask:
             raise Refusal(401, "Unauthorized")
 
     async def _read_destination(self, request: web.Request) -> web.Response:
@@ -159,7 +177,7 @@ class Platform:
     async def _create(self, request: web.Request) -> web.Response:
         obj = await _body(request)
         plural, namespace = request.match_info["plural"], request.match_info.get("namespace", "")
-        if namespace and not namespace.startswith("loft-p-" if self._prefix is None else self._prefix):
+        if namespace and not namespace.startswith(self._project_prefix):
             raise Refusal(404, f'namespaces "{namespace}" not found')
         name = dig(obj, "metadata.name")
         if not name:
@@ -197,10 +215,14 @@ class Platform:
 
     async def _kubeconfig(self, request: web.Request) -> web.Response:
         namespace, name = key_of(self._existing(request))
-        project = namespace.removeprefix("loft-p-" if self._prefix is None else self._prefix)
+        project = namespace.removeprefix(self._project_prefix)
         server = f"https://{self._address}/kubernetes/project/{project}/virtualcluster/{name}"
         status = {"kubeConfig": kubeconfig(server, self._host.server.authority.cert, secrets.token_urlsafe())}
         return web.json_response(await _body(request) | {"status": status}, status=201)
+
+    async def _access_key(self, request: web.Request) -> web.Response:
+        key = self._registry.key_of(self._existing(request))
+        return web.json_response({"apiVersion": API_VERSION, "kind": "VirtualClusterAccessKey", "accessKey": key})
 
     async def _log(self, request: web.Request) -> web.Response:
         return web.Response(text=self._stacks.log(key_of(self._existing(request))))

@@ -12,6 +12,8 @@ from ..host import Host
 from ..kube import CLAIMS, Kube
 from ..kubelet import Program, Sandbox
 from ..objects import Json, Key, dig, labels, name_of, uid_of
+from ..platform.server import Platform
+from ..upstream.systems import is_real
 from . import addons, front, snapshots, syncer
 from .credentials import Credentials, administrators
 from .flags import extra_flags
@@ -34,8 +36,8 @@ CONTROLLERS = (
 class ControlPlanes:
     _claims: Cache
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, platform: Platform) -> None:
+        self._host, self._platform = host, platform
         self._leaders: defaultdict[Key, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._volumes: set[str] = set()
 
@@ -46,13 +48,16 @@ class ControlPlanes:
     def program_for(self, pod: Json) -> Program | None:
         # A tenant can label its own pod app=vcluster, but its `release` label is renamed on the host.
         own = labels(pod)
-        return self._run if own.get("app") == "vcluster" and "release" in own and MANAGED_BY not in own else None
+        is_control_plane = own.get("app") == "vcluster" and "release" in own and MANAGED_BY not in own
+        return self._run if is_control_plane and not is_real("vcluster") else None
 
     async def _run(self, sandbox: Sandbox) -> None:
         await sandbox.running(ready=False)
         lab = self._host.cluster.kube
         release = await self._settled_release(sandbox.pod)
         await release.check(lab)
+        if release.licence:
+            self._platform.connect(release.licence, release.service)
         host = lab.as_service_account(release.namespace, sandbox.pod["spec"]["serviceAccountName"])
         credentials = await Credentials.load(host, release)
 

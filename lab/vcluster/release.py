@@ -33,7 +33,8 @@ class Release:
     name: str
     values: Json
     service: Json
-    licensed: bool
+    licence: dict[str, str] | None
+    """What the Platform's Secret holds, if there is one."""
 
     @classmethod
     async def read(cls, host: Kube, pod: Json) -> Self:
@@ -45,7 +46,13 @@ class Release:
             dig(values, "platform.apiKey.namespace") or namespace,
             dig(values, "platform.apiKey.secretName") or "vcluster-platform-api-key",
         )
-        return cls(namespace, name, values, service, await host.get(SECRETS, api_key) is not None)
+        secret = await host.get(SECRETS, api_key)
+        licence = {key: pki.decode(value or "") for key, value in dig(secret, "data", {}).items()}
+        return cls(namespace, name, values, service, licence if secret else None)
+
+    @property
+    def licensed(self) -> bool:
+        return self.licence is not None
 
     def get(self, path: str, default: Any = None) -> Any:
         return dig(self.values, path, default)

@@ -8,6 +8,7 @@ from .._core.data import Object
 from .._core.input import mapping, options
 from .._helm.release import find_release
 from .._state.tenant_record import note_progress
+from .._systems.platform.licence import remove_registration
 from .._systems.vcluster.install import Installed, ensure_release, paused_release
 from .._systems.vcluster.lifecycle import summary
 from .._systems.vcluster.removal import remove_cluster
@@ -39,6 +40,8 @@ class Cluster(Layer):
         release = find_release(job.kube, job.name, job.request.namespace) if job.claim else None
         if job.owns_namespace or (job.claim and not job.namespace) or (release and release.is_ours):
             cluster = VCluster(job.name, job.request.namespace, adopt=True)
+            # Here and not in the Licence layer, whose turn comes when the Service that identifies the cluster is gone.
+            remove_registration(job.kube, job.run, cluster, job.request.settings["licence"])
             remove_cluster(job.kube, job.helm, job.run, cluster, job.deadline)
 
     def evidence(self, job: Onboarding) -> Evidence:

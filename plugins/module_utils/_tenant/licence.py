@@ -18,5 +18,5 @@ class Licence(Layer):
         cluster = job.tenant.cluster
         if cluster.gets_licence:
             feature = next(licensed_features(cluster.values), "it")
-            platform = ensure_licence(job.kube, job.run, cluster.namespace, job.request.settings["licence"], feature)
+            platform = ensure_licence(job.kube, job.run, cluster, job.request.settings["licence"], feature)
             job.tenant = replace(job.tenant, cluster=replace(cluster, platform_host=platform))

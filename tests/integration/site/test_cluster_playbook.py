@@ -4,8 +4,8 @@ import yaml
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.ensure import ensure_namespace
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.licence import ensure_licence
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE, SECRET
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.licence import licence_secret
 from tests.support.roles import PLATFORM, Role
 from tests.support.running import ROOT
 
@@ -82,7 +82,8 @@ def test_removing_the_platform_needs_neither_its_address_nor_its_password(playbo
 
 def test_both_install_into_a_cluster_that_has_no_node_yet(lab, modules, kube, cluster):
     ensure_namespace(kube, Run(), f"tenant-{cluster.name}", {"gpufleet.io/vcluster": cluster.name})
-    ensure_licence(kube, Run(), f"tenant-{cluster.name}", {"host": "localhost", "access_key": "key"})
+    licence = {"host": "localhost", "access_key": "key", "project": "default"}
+    kube.create(SECRET, licence_secret(f"tenant-{cluster.name}", licence))
     kubeconfig = cluster.run(isolation="private", return_kubeconfig=True)["kubeconfig"]
     gpu = Role(lab, modules, "gpu_operator", kubeconfig, min_gpu_nodes=0)
     kai = Role(lab, modules, "kai_scheduler", kubeconfig)

@@ -1,24 +1,36 @@
 import json
+from urllib.parse import urlsplit
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DEPLOYMENT, SECRET
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DEPLOYMENT, SECRET, SERVICE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded, secret_data
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.platform.steps import ACCESS_KEY, KEY_NAME, PROJECT
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.platform.steps import ACCESS_KEY, KEY_NAME
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform import registration
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.instance_status import INSTANCE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.licence import (
     SECRET_NAME,
     ensure_licence,
+    licence_secret,
     site_licence,
 )
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.project import project_namespace
-from tests.support.cluster import edit, scratch_namespace
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.project import (
+    PROJECT,
+    project_namespace,
+)
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.request import VCluster
+from tests.support.accounts import kubeconfig_with, token_of
+from tests.support.cluster import edit, existing, kubectl, scratch_namespace
 from tests.support.roles import PLATFORM, Role
 from tests.support.running import eventually
+
+LICENSED = nest({"sync.toHost.resourceClaims.enabled": True})
+registers = pytest.mark.stand_in("vcluster", reason="the open-source server does not connect to a Platform")
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +67,14 @@ def environment(kube):
 
 def licence_in(kube, namespace):
     return {key: value.decode() for key, value in secret_data(kube.get(SECRET, SECRET_NAME, namespace)).items()}
+
+
+def license_cluster(kube, name, licence=None, run=None):
+    return ensure_licence(kube, run or Run(), VCluster(name, name), licence)
+
+
+def instances_of(kube, name):
+    return [each for each in kube.find(INSTANCE) if each["metadata"]["name"].startswith(name)]
 
 
 def test_it_makes_a_project_and_a_working_key_once(platform, lab, kube, audit):
@@ -107,7 +127,7 @@ def test_secrets_stay_out_of_results(platform, kube, modules):
 def test_a_key_that_was_never_stored_is_replaced(platform, lab, kube):
     old = site_licence(kube)["access_key"]
     kube.delete(SECRET, kube.get(SECRET, SECRET_NAME, "gpufleet-system"))
-    assert any("onboard the licensed tenants again" in warning for warning in platform.run()["warnings"])
+    assert any("The shared access key is replaced" in warning for warning in platform.run()["warnings"])
     assert (logs_in(lab, old), logs_in(lab, site_licence(kube)["access_key"])) == (False, True)
 
 
@@ -124,26 +144,113 @@ def test_a_platform_that_never_starts_shows_its_log(platform):
     eventually(lambda: "| cannot reach the licence server" in platform.failure(values=broken, health_seconds=1))
 
 
-def test_a_tenant_gets_the_sites_licence_without_being_told_it(platform, lab, kube, audit, namespace):
-    ensure_licence(kube, Run(), namespace, None)
-    assert licence_in(kube, namespace) == {
+def test_a_tenant_gets_a_key_of_its_own_which_offboarding_ends(platform, lab, kube, audit, tenants, name):
+    account = {"host_kubeconfig": kubeconfig_with(lab, token_of(lab, "onboard"))}
+    assert tenants.onboard(name, check_mode=True, values=LICENSED)["changed"]
+    assert not instances_of(kube, name)
+    shown = json.dumps(tenants.onboard(name, values=LICENSED, **account))
+    licence = licence_in(kube, f"tenant-{name}")
+    key = licence.pop("accessKey")
+    assert licence == {
         "host": "platform.example.com",
-        "accessKey": site_licence(kube)["access_key"],
         "project": "tenants",
+        "name": name,
         "insecure": "false",
         "certificateAuthorityData": lab.ca_file.read_text(),
     }
+    assert key != site_licence(kube)["access_key"]
+    assert logs_in(lab, key)
+    assert (key in shown, encoded({"": key})[""] in shown) == (False, False)
+    spec = kube.get(INSTANCE, name, "p-tenants")["spec"]
+    assert (spec["external"], spec["networkPeer"]) == (True, True)
     with audit.no_writes():
-        ensure_licence(kube, Run(), namespace, {})
-    ensure_licence(kube, Run(), namespace, {"project": "customers", "host": None})
-    assert licence_in(kube, namespace)["project"] == "customers"
+        assert not tenants.onboard(name, values=LICENSED)["changed"]
+
+    edit(kube, INSTANCE, name, {"metadata": {"annotations": {"loft.sh/non-deletable": "true"}}}, "p-tenants")
+    refused = tenants.attempt_removal(name)
+    assert (refused["changed"], "turn off Prevent Deletion" in refused["msg"]) == (False, True)
+    edit(kube, INSTANCE, name, {"metadata": {"annotations": None}}, "p-tenants")
+    tenants.offboard(name, **account)
+    eventually(lambda: not instances_of(kube, name))
+    assert not logs_in(lab, key)
+
+
+@registers
+@pytest.mark.slow
+def test_a_tenant_with_the_shared_key_keeps_its_instance_until_offboarding(platform, lab, kube, tenants, name):
+    # A copy of the site's Secret is what 1.0.0 wrote.
+    site, namespace = site_licence(kube), f"tenant-{name}"
+    tenants.onboard(name, licence=site)
+    assert kube.get(SECRET, SECRET_NAME, namespace)["data"] == licence_secret(namespace, site)["data"]
+    kubectl("annotate", "pod", f"{name}-0", f"--namespace={namespace}", "lab.gpufleet.io/start-seconds-")
+    [instance] = eventually(lambda: instances_of(kube, name))
+    assert instance["status"]["serviceUID"] == kube.get(SERVICE, name, namespace)["metadata"]["uid"]
+
+    tenants.onboard(name, values=LICENSED)
+    key = licence_in(kube, namespace)["accessKey"]
+    assert [each["metadata"]["uid"] for each in instances_of(kube, name)] == [instance["metadata"]["uid"]]
+    assert key != site["access_key"]
+    assert (logs_in(lab, key), logs_in(lab, site["access_key"])) == (True, True)
+    tenants.offboard(name)
+    eventually(lambda: not instances_of(kube, name))
+
+
+@registers
+@pytest.mark.slow
+def test_an_instance_on_another_platform_goes_with_the_key_that_is_given(platform, lab, kube, tenants, name):
+    licence = {"host": urlsplit(lab.platform_url).netloc, "access_key": lab.platform_key, "ca_cert": str(lab.ca_file)}
+    tenants.onboard(name, licence=licence)
+    kubectl("annotate", "pod", f"{name}-0", f"--namespace=tenant-{name}", "lab.gpufleet.io/start-seconds-")
+    [instance] = eventually(lambda: instances_of(kube, name))
+    # Both hosts lead to the lab's one Platform, so the site's licence must not be what finds the instance.
+    site = kube.get(SECRET, SECRET_NAME, "gpufleet-system")
+    kube.delete(SECRET, site)
+    for lacking in ({}, {**licence, "access_key": "another"}):
+        [warning] = tenants.offboard(name, check_mode=True, licence=lacking)["warnings"]
+        assert f"Delete the instance whose serviceUID is {instance['status']['serviceUID']}" in warning
+    assert not tenants.offboard(name, licence=licence).get("warnings")
+    eventually(lambda: not instances_of(kube, name))
+
+
+def test_an_instance_is_never_taken_over_and_a_lost_key_is_replaced(platform, lab, kube, namespace):
+    with pytest.raises(Failure, match="has no project customers"):
+        license_cluster(kube, namespace, {"project": "customers"})
+    with existing(kube, INSTANCE, INSTANCE.new(namespace, "p-tenants", spec={"external": True, "template": {}})):
+        license_cluster(kube, namespace)
+        first = licence_in(kube, namespace)
+        assert first["name"].startswith(f"{namespace}-")
+    edit(kube, SECRET, SECRET_NAME, {"data": encoded({"accessKey": "edited"})}, namespace)
+    run = Run()
+    license_cluster(kube, namespace, {"project": "customers"}, run)
+    assert licence_in(kube, namespace) == first
+    assert "stays in project tenants" in run.warnings[0]
+
+    kube.delete(INSTANCE, kube.get(INSTANCE, first["name"], "p-tenants"))
+    eventually(lambda: not instances_of(kube, namespace))
+    license_cluster(kube, namespace)
+    assert (logs_in(lab, first["accessKey"]), logs_in(lab, licence_in(kube, namespace)["accessKey"])) == (False, True)
+
+
+def test_a_platform_that_is_down_stops_only_a_first_licence(platform, kube, namespace, monkeypatch):
+    monkeypatch.setattr(registration, "_RETRY_SECONDS", 0)
+    license_cluster(kube, namespace)
+    scale, run = ("scale", "deployment/loft", "--namespace=vcluster-platform"), Run()
+    kubectl(*scale, "--replicas=0")
+    try:
+        eventually(lambda: kubectl("get", f"--raw={INSTANCE.path()}", check=False).returncode)
+        license_cluster(kube, namespace, run=run)
+        assert (run.changes, list(run.skipped)) == ([], [INSTANCE.name])
+        with pytest.raises(Failure, match="Platform does not answer"):
+            license_cluster(kube, "default")
+    finally:
+        kubectl(*scale, "--replicas=1")
 
 
 def test_the_sites_key_never_goes_to_another_platform(platform, kube, namespace):
     with pytest.raises(Failure, match="no access_key is known"):
-        ensure_licence(kube, Run(), namespace, {"host": "other.example.com"})
+        license_cluster(kube, namespace, {"host": "other.example.com"})
     run = Run()
-    ensure_licence(kube, run, namespace, {"host": " https://Other.example.com/ ", "access_key": "their-key\n"})
+    license_cluster(kube, namespace, {"host": " https://Other.example.com/ ", "access_key": "their-key\n"}, run)
     assert licence_in(kube, namespace) == {
         "host": "other.example.com",
         "accessKey": "their-key",
@@ -157,7 +264,7 @@ def test_the_sites_key_never_goes_to_another_platform(platform, kube, namespace)
 def test_a_licence_that_was_put_there_by_hand_is_kept(platform, kube, audit, namespace):
     kube.create(SECRET, SECRET.new(SECRET_NAME, namespace, stringData={"accessKey": "by-hand"}))
     with audit.no_writes():
-        ensure_licence(kube, Run(), namespace, None)
+        license_cluster(kube, namespace)
 
 
 def test_removal_withdraws_the_key(platform, lab, kube, namespace):
@@ -167,4 +274,4 @@ def test_removal_withdraws_the_key(platform, lab, kube, namespace):
     assert not logs_in(lab, key)
     assert not kube.get(SECRET, "vcluster-platform-credentials", "vcluster-platform")
     with pytest.raises(Failure, match="install the Platform with role vcluster_platform"):
-        ensure_licence(kube, Run(), namespace, None)
+        license_cluster(kube, namespace)

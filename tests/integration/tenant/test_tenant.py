@@ -132,13 +132,13 @@ def test_a_node_whose_gpus_are_not_offered_for_a_moment_keeps_the_guarantee(kube
         tenants.offboard(name)
 
 
-def test_a_licensed_value_gets_the_sites_licence_and_an_empty_licence_asks_for_none(kube, tenants, name):
+def test_an_empty_licence_asks_for_none_and_a_platform_that_is_gone_gives_none(kube, tenants, name):
     tenants.onboard(name, licence={})
     assert kube.get(kinds.SECRET, SECRET_NAME, f"tenant-{name}") is None
     site = licence_secret("gpufleet-system", {"host": "localhost", "access_key": "key", "project": "p"})
     with existing(kube, kinds.SECRET, site):
-        tenants.onboard(name, values=nest({"sync.toHost.resourceClaims.enabled": True}))
-    assert kube.get(kinds.SECRET, SECRET_NAME, f"tenant-{name}")["data"] == site["data"]
+        refusal = tenants.refusal(name, values=nest({"sync.toHost.resourceClaims.enabled": True}))
+    assert "the site's vCluster Platform does not answer" in refusal
 
 
 def test_a_private_tenant_is_told_what_has_no_effect_and_is_described_alike_by_both_modules(tenants, name):

@@ -19,13 +19,12 @@ from ..._kube.objects import annotations_of, condition, encoded, is_ours, name_o
 from ..._kube.rollout import rollout_pending
 from ..._kube.wait import Wait
 from ..._systems.platform.licence import SECRET_NAME, licence_secret, platform_host, site_licence
-from ..._systems.platform.project import API
+from ..._systems.platform.project import API, PROJECT
 from ..installer.steps import Installer, await_health, check_is_of_release
 from ..installer.variables import RoleVariables, read_role_variables
 from .values import CREDENTIALS, READERS, check_settings, helm_values
 
 NAMESPACE = "vcluster-platform"
-PROJECT = Kind(API, "Project", "projects", namespaced=False)
 ACCESS_KEY = Kind(API, "OwnedAccessKey", "ownedaccesskeys", namespaced=False)
 KEY_NAME = "gpufleet-tenants"
 
@@ -125,16 +124,14 @@ def _vendor_host(kube: Kube, run: Run, deadline: Deadline) -> str:
 
 
 def _ensure_site_licence(kube: Kube, run: Run, settings: RoleVariables, host: str, deadline: Deadline) -> None:
-    """Store the tenants' access key. The Platform shows a key only on creation, so a lost one is replaced."""
+    """Store the shared access key. The Platform shows a key only on creation, so a lost one is replaced."""
     live, stored = kube.get(ACCESS_KEY, KEY_NAME), kube.get(SECRET, SECRET_NAME, STATE_NAMESPACE)
     if dig(live, "spec.disabled"):
         raise Failure(f"someone disabled access key {KEY_NAME}", "enable it, or delete it to have a new one made.")
     key = secret_data(stored).get("accessKey", b"").decode()
     if not (live and key and annotations_of(stored).get(_KEY_UID) == live["metadata"]["uid"]):
         if live or stored:
-            run.warn(
-                "The tenants' access key is replaced; onboard the licensed tenants again to give them the new one."
-            )
+            run.warn("The shared access key is replaced; give the new one to the clusters that were handed it.")
         if not run.change(ACCESS_KEY.subject(KEY_NAME), live and {"key": "(lost)"}, {"key": "(new)"}):
             return
         live = _replace_key(kube, run, settings, live, deadline)

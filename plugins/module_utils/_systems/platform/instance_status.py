@@ -19,8 +19,7 @@ INSTANCE = Kind(API, "VirtualClusterInstance", "virtualclusterinstances")
 SLEEP = "sleepmode.loft.sh/"
 # Without the duration, the next request wakes it.
 UNTIL_RESUMED = {f"{SLEEP}force": "true", f"{SLEEP}force-duration": "0"}
-
-_MANAGEMENT_PATH = "/kubernetes/management"
+MANAGEMENT_PATH = "/kubernetes/management"
 
 
 def describe_instances(
@@ -39,7 +38,7 @@ def describe_instances(
 
 def describe_instance(kube: Kube, project: str, instance: Object) -> Object:
     release = release_of(instance)
-    platform, found, __ = kube.configuration.host.partition(_MANAGEMENT_PATH)
+    platform, found, __ = kube.configuration.host.partition(MANAGEMENT_PATH)
     name, is_ready = dig(instance, "metadata.name"), dig(instance, "status.phase") == "Ready"
     return {
         "name": name,

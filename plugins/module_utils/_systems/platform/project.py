@@ -9,6 +9,7 @@ from ..._kube.client import ApiError, Kube
 from ..._kube.kinds import Kind
 
 API = "management.loft.sh/v1"
+PROJECT = Kind(API, "Project", "projects", namespaced=False)
 
 _SELF = Kind(API, "Self", "selves", False)
 

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -53,9 +54,9 @@ def test_a_tenant_from_survey_to_removal(lab, kube, awx, token, tenants, name, t
     tenants.names.add(name)
     awx.groups["tenants"] = {"neighbour": {"tenant_trusted": True, "tenant_gpus": 1}}
     awx.variables["tenant_stacks"] = [{"name": "tools", "src": "examples/stacks/tools"}]
-    key = "platform-access-key"
+    key = lab.platform_key
     awx.credentials["vCluster Platform"] = {
-        "host": "localhost",
+        "host": urlsplit(lab.platform_url).netloc,
         "access_key": key,
         "ca_cert": lab.ca_file.read_text(),
     }
@@ -199,9 +200,9 @@ def test_the_move_and_upgrade_surveys_reach_a_tenant_that_only_the_ledger_knows(
     assert name in str(upgrade.artifacts["gpufleet_upgrade"])
 
 
-def test_a_private_tenants_kubeconfig_is_on_disk_only_while_its_machines_need_it(modules, tenants, name):
+def test_a_private_tenants_kubeconfig_is_on_disk_only_while_its_machines_need_it(lab, modules, tenants, name):
     private = {"isolation": "private", "nodes": ["metal-01"], "kubeconfig_delivery": "secret", "confirm_delete": name}
-    licence = {"host": "localhost", "access_key": "platform-access-key"}
+    licence = {"host": urlsplit(lab.platform_url).netloc, "access_key": lab.platform_key, "ca_cert": str(lab.ca_file)}
     options = {**tenants.options(name, started=True, licence=licence, **private), "machines": ["metal-01"]}
     try:
         [machine] = modules.run("tenant", **options)["machines"]
