@@ -4,6 +4,8 @@ import base64
 
 import pytest
 import yaml
+from kubernetes.config import new_client_from_config
+from openshift.dynamic import DynamicClient
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
@@ -78,11 +80,21 @@ def test_one_cluster_moves_between_the_three_routers(lab, kube, cluster, name, t
         assert not cluster.run(expose={**routed, **expose})["changed"]
 
 
-def test_an_annotation_that_is_dropped_leaves_the_route(kube, cluster, name):
+def test_openshifts_client_reads_the_route_and_a_dropped_annotation_leaves_it(lab, cluster, name, tmp_path):
     expose, limit = {"type": "route", "host": "localhost"}, "haproxy.router.openshift.io/ip_allowlist"
-    for annotations in ({limit: "192.0.2.0/24"}, {}):
-        cluster.run(expose={**expose, "annotations": annotations}, wait=False)
-        assert kube.get(ROUTE, name, f"tenant-{name}")["metadata"]["annotations"].get(limit) == annotations.get(limit)
+    with new_client_from_config(str(lab.kubeconfig)) as api:
+        client = DynamicClient(api, cache_file=str(tmp_path / "discovery.json"))
+        routes = client.resources.get(api_version="route.openshift.io/v1", kind="Route")
+        for annotations in ({limit: "192.0.2.0/24"}, {}):
+            cluster.install(expose={**expose, "annotations": annotations})
+            route = routes.get(name=name, namespace=f"tenant-{name}").to_dict()
+            assert route["metadata"]["annotations"].get(limit) == annotations.get(limit)
+    assert route["spec"] == {
+        "host": "localhost",
+        "to": {"kind": "Service", "name": name},
+        "port": {"targetPort": "https"},
+        "tls": {"termination": "passthrough"},
+    }
 
 
 def test_a_router_that_ends_tls_is_never_trusted(lab, kube, cluster, name):
