@@ -15,14 +15,12 @@ tenants:
           tenant_runai: central
           tenant_isolation: dedicated
           tenant_nodes: [gpu-08]
-          # A tenant can read its token, so it never gets the site's.
-          tenant_runai_settings: {registry_token: token-of-robotics}
           tenant_runai_teams:
             - name: training
               gpus: 6
               members:
-                - {group: robotics-researchers, role: L2 researcher}
-                - {user: lead@example.com, role: Research manager}
+                - {group: robotics-researchers, role: AI practitioner}
+                - {user: lead@example.com, role: Project administrator}
             - {name: serving, gpus: 2, gpu_limit: 4}
         clinic:
           tenant_runai: dedicated
@@ -33,5 +31,4 @@ tenants:
             domain: clinic.example.test
             address: "{{ runai_address }}"
             tls: cert_manager
-            registry_token: token-of-clinic
           tenant_runai_teams: [{name: imaging, gpus: 8}]

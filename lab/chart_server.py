@@ -149,9 +149,11 @@ def _package_all() -> None:
             for archive in real[file.parent.name]:
                 shutil.copy(archive, layout.CHARTS)
             continue
-        own = str(yaml.safe_load(file.read_text())["version"])
+        metadata = yaml.safe_load(file.read_text())
+        own = str(metadata["version"])
         if file.parent.name != "vcluster":
-            _package(file.parent, own, {})
+            for version in (own, *metadata.get("annotations", {}).get("lab.gpufleet.io/also-served-as", "").split()):
+                _package(file.parent, version, {"Chart.yaml": (own, version)})
             continue
         for version, kubernetes in VCLUSTER_VERSIONS.items():
             _package(

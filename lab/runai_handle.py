@@ -11,7 +11,7 @@ FAULTS = {
     "html_200": "answers with a web page",
     "html_302": "answers with a redirect",
     "html_404": "answers with an ingress controller's 404 page",
-    "expire_tokens": "lets every token expire just before the request",
+    "expire_tokens": "lets every token, bootstrap tokens too, expire just before the request",
     "ignore": "answers 204 and does nothing",
     "lose_reply": "does the work and drops the connection",
     "hang": "does the work and never answers",
@@ -42,6 +42,13 @@ class RunaiHandle:
     def fill(self, project: str, name: str, table: str = "workloads") -> None:
         """Give a project one of the workloads or datavolumes that its researchers make."""
         self.ask("fill", {"table": table, "project": project, "name": name})
+
+    def become(self, version: str) -> None:
+        """Answer as this version does. A control plane without a chart starts as 2.26."""
+        self.ask("become", {"version": version})
+
+    def disable(self, role: str) -> None:
+        self.ask("disable", {"role": role})
 
     def connect(self, uuid: str) -> None:
         """Count a cluster as connected, although its components are not installed."""

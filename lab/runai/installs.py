@@ -65,6 +65,7 @@ class Installs:
         plane.domain = steering(deployment, "domain") or ""
         password = admin.get(steering(deployment, "admin-secret-key") or "", "")
         plane.users = {steering(deployment, "admin-username") or "": password}
+        plane.version = steering(deployment, "version") or plane.version
         plane.available = _is_available(deployment)
         try:
             identity = pki.Identity(tls["tls.crt"].rstrip() + "\n", tls["tls.key"])
@@ -78,7 +79,9 @@ class Installs:
         INSTALLED.agents.pop(uid_of(deployment), None)
         if _is_available(deployment):
             domain = urlsplit("//" + facts.get("url", "").removeprefix("https://")).hostname or ""
-            INSTALLED.agents[uid_of(deployment)] = Agent(domain, facts.get("uid", ""), facts.get("clientSecret", ""))
+            credential = facts.get("bootstrapToken") or facts.get("clientSecret", "")
+            agent = Agent(domain, facts.get("uid", ""), credential, facts.get("revision", ""))
+            INSTALLED.agents[uid_of(deployment)] = agent
 
     async def _secret(self, deployment: Json, name: str | None) -> dict[str, str]:
         namespace = key_of(deployment)[0]

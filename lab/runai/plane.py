@@ -10,6 +10,7 @@ from ..objects import now
 from .store import Refusal, Store
 
 TOKEN_SECONDS = 3600
+BOOTSTRAP_SECONDS = 7200
 
 
 @dataclass
@@ -26,7 +27,9 @@ class Agent:
 
     domain: str
     uid: str
-    client_secret: str
+    credential: str
+    """The client secret of version 2, or the bootstrap token of version 3."""
+    revision: str
 
 
 @dataclass
@@ -40,6 +43,22 @@ class Plane:
     tokens: dict[str, float] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
     served: list[tuple[str, str, int]] = field(default_factory=list)
+    version: str = "2.26.0"
+    bootstrap_tokens: dict[str, tuple[str, float]] = field(default_factory=dict)
+    """Each with its cluster and its end."""
+    admitted: set[Agent] = field(default_factory=set)
+
+    @property
+    def is_version_3(self) -> bool:
+        return self.version.startswith("3.")
+
+    def issue_bootstrap_token(self, cluster: str) -> str:
+        token = f"eyJ{secrets.token_urlsafe(32)}"
+        self.bootstrap_tokens[token] = (
+            self.store.item("clusters", cluster)["uuid"],
+            time.monotonic() + BOOTSTRAP_SECONDS,
+        )
+        return token
 
     def issue_token(self, grant: object, name: object, secret: object) -> str:
         accounts = {"password": self.users, "client_credentials": self.service_accounts}.get(str(grant), {})
@@ -58,6 +77,7 @@ class Plane:
 
     def expire_tokens(self) -> None:
         self.tokens = dict.fromkeys(self.tokens, 0)
+        self.bootstrap_tokens = {token: (cluster, 0) for token, (cluster, _) in self.bootstrap_tokens.items()}
 
     def take_fault(self, method: str, path: str) -> str | None:
         for fault in self.faults:
@@ -67,11 +87,18 @@ class Plane:
         return None
 
     def notice(self, agents: list[Agent]) -> None:
+        # Each revision of a release logs in once, in its hooks, and then has credentials that last.
+        self.admitted = {agent for agent in agents if agent in self.admitted or self._may_log_in(agent)}
         for uid, cluster in self.store.tables["clusters"].items():
-            if Agent(self.domain, uid, self.store.client_secrets.get(uid, "none was issued")) in agents:
+            if any((agent.domain, agent.uid) == (self.domain, uid) for agent in self.admitted):
                 cluster |= {"status": {"state": "Connected"}, "lastLiveness": now()}
             elif cluster["lastLiveness"]:
                 cluster["status"] = {"state": "Disconnected"}
+
+    def _may_log_in(self, agent: Agent) -> bool:
+        cluster, end = self.bootstrap_tokens.get(agent.credential, ("", 0))
+        is_fresh = cluster == agent.uid and end > time.monotonic()
+        return is_fresh or self.store.client_secrets.get(agent.uid) == agent.credential
 
 
 class Installed:

@@ -22,6 +22,7 @@ FILTERS = {
     "projects": ("name", "clusterId", "parentId"),
     "nodepools": ("name", "clusterId"),
     "accessRules": ("subjectId", "subjectType", "roleId", "scopeId", "scopeType"),
+    "roles": ("name",),
     "workloads": ("name", "clusterId", "projectId"),
     "datavolumes": ("name", "clusterId", "projectId"),
 }
@@ -101,12 +102,15 @@ async def delete_cluster(request: web.Request) -> web.Response:
 async def install_info(request: web.Request) -> web.Response:
     if not request.query.get("version"):
         raise Refusal(400, "Bad request - version is required.")
-    uid = request.match_info["id"]
-    secret = _store(request).issue_client_secret(uid)
-    values = f"controlPlane.url={request[PLANE].domain},controlPlane.clientSecret={secret},cluster.uid={uid}"
+    uid, plane = request.match_info["id"], request[PLANE]
+    if plane.is_version_3:
+        key, secret = "bootstrapToken", plane.issue_bootstrap_token(uid)
+    else:
+        key, secret = "clientSecret", plane.store.issue_client_secret(uid)
+    values = f"controlPlane.url={plane.domain},controlPlane.{key}={secret},cluster.uid={uid}"
     return web.json_response(
         {
-            "clientSecret": secret,
+            key: secret,
             "installationStr": f"helm upgrade -i runai-cluster runai/runai-cluster -n runai --set {values}",
             "repositoryName": "runai",
             "chartRepoURL": "https://charts.example.com/runai",
@@ -186,8 +190,9 @@ async def create_node_pool(request: web.Request) -> web.Response:
 
 @routes.get(RULES)
 async def list_rules(request: web.Request) -> web.Response:
-    page, _, total = _page(request, "accessRules")
-    return web.json_response({"accessRules": page, "totalRecords": total, "displayRecords": len(page)})
+    """The total counts only this page, as upstream's does."""
+    page = _page(request, "accessRules")[0]
+    return web.json_response({"accessRules": page, "totalRecords": len(page), "displayRecords": len(page)})
 
 
 @routes.post(RULES)
@@ -208,7 +213,18 @@ async def delete_rule(request: web.Request) -> web.Response:
 
 @routes.get("/api/v1/authorization/roles")
 async def list_roles(request: web.Request) -> web.Response:
-    return web.json_response(_store(request).roles)
+    if request[PLANE].is_version_3:
+        raise web.HTTPNotFound
+    return web.json_response([{"id": role["id"], "name": role["name"]} for role in _store(request).roles])
+
+
+@routes.get("/api/v2/authorization/roles")
+async def list_roles_in_pages(request: web.Request) -> web.Response:
+    """Version 2 lacks this route here, which is the worse case."""
+    if not request[PLANE].is_version_3:
+        raise web.HTTPNotFound
+    page, end, total = _page(request, "roles", _store(request).roles)
+    return web.json_response({"roles": page} | ({"next": end} if end < total else {}))
 
 
 def _store(request: web.Request) -> Store:
@@ -226,9 +242,9 @@ async def _body(request: web.Request) -> Any:
         raise Refusal(400, "Bad request - the body is not JSON.") from None
 
 
-def _page(request: web.Request, table: str) -> tuple[list[Json], int, int]:
+def _page(request: web.Request, table: str, items: list[Json] | None = None) -> tuple[list[Json], int, int]:
     """The items, the offset that follows them, and how many match in all."""
-    items = list(_store(request).tables[table].values())
+    items = items or list(_store(request).tables[table].values())
     for term in filter(None, request.query.get("filterBy", "").split(",")):
         found = re.fullmatch(rf"({'|'.join(FILTERS[table])})({'|'.join(map(re.escape, OPERATORS))})(.+)", term)
         if not found:

@@ -44,6 +44,10 @@ class Server:
             plane.faults.append(Fault(**arguments[0]))
         elif verb == "heal":
             plane.faults.clear()
+        elif verb == "become":
+            plane.version = arguments[0]["version"]
+        elif verb == "disable":
+            next(role for role in plane.store.roles if role["name"] == arguments[0]["role"])["effectiveEnabled"] = False
         elif verb == "fill":
             plane.store.fill_project(**arguments[0])
         elif verb == "connect":
@@ -51,7 +55,7 @@ class Server:
         elif verb == "state":
             return {name: list(table.values()) for name, table in plane.store.tables.items()}
         elif verb == "secrets":
-            return [*plane.tokens, *plane.store.client_secrets.values()]
+            return [*plane.tokens, *plane.bootstrap_tokens, *plane.store.client_secrets.values()]
         return plane.served
 
 

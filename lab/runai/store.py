@@ -18,12 +18,15 @@ ROLES = (
     "L2 researcher",
     "ML engineer",
     "Viewer",
+    "AI practitioner",
+    "Project administrator",
 )
 SUBJECT_TYPES = ("user", "app", "service-account", "group")
 UPDATABLE = {"description": "", "defaultNodePools": None, "schedulingRules": None, "nodeTypes": None}
 CONTENTS = ("workloads", "datavolumes")
 CAPABILITIES = "schedulingCapabilities"
 LEAST_WEIGHT = 0.01
+UNNAMED_POOLS_WEIGHT = 2
 
 
 class Refusal(Exception):
@@ -37,7 +40,7 @@ class Store:
         self.tables: dict[str, dict[str, Json]] = {
             name: {} for name in ("clusters", "departments", "projects", "nodepools", "accessRules", *CONTENTS)
         }
-        self.roles = [{"id": number, "name": name} for number, name in enumerate(ROLES, 1)]
+        self.roles = [{"id": number, "name": name, "effectiveEnabled": True} for number, name in enumerate(ROLES, 1)]
         self.client_secrets: dict[str, str] = {}
         self._ids = itertools.count(100)
 
@@ -91,7 +94,11 @@ class Store:
             optional += ["parentId", "requestedNamespace", "enforceRunaiScheduler"]
         check_fields(body, required, optional)
         self._check_name(table, body)
-        unit = UPDATABLE | body | {"resources": self._resources(body["clusterId"], body.get("resources", []))}
+        if not re.search("[a-z]", body["name"]):
+            raise Refusal(400, "Bad request - the name has no letter.")
+        unit = (
+            UPDATABLE | body | {"resources": self._in_every_pool(table, body["clusterId"], body.get("resources", []))}
+        )
         if table == "projects":
             parent = self._department(body["clusterId"], body.get("parentId"))
             namespace = body.get("requestedNamespace") or f"runai-{body['name']}"
@@ -103,7 +110,7 @@ class Store:
         unit = self.item(table, identifier)
         defaults = UPDATABLE | ({"enforceRunaiScheduler": True} if table == "projects" else {})
         check_fields(body, {"resources": list}, list(defaults))
-        unit |= defaults | body | {"resources": self._resources(unit["clusterId"], body["resources"])}
+        unit |= defaults | body | {"resources": self._in_every_pool(table, unit["clusterId"], body["resources"])}
         return unit
 
     def set_resources(self, table: str, identifier: str, entries: object, *, partly: bool) -> list[Json]:
@@ -132,6 +139,8 @@ class Store:
         roles = {role["id"]: role["name"] for role in self.roles}
         if body["subjectType"] not in SUBJECT_TYPES or body["roleId"] not in roles:
             raise Refusal(400, "Bad request - unknown subjectType or roleId.")
+        if not self.roles[body["roleId"] - 1]["effectiveEnabled"]:
+            raise Refusal(400, "Bad request - the role is disabled.")
         if body["scopeType"] in ("cluster", "department", "project"):
             scope = self.item(f"{body['scopeType']}s", body["scopeId"])["name"]
         elif body["scopeType"] in ("system", "tenant"):
@@ -170,10 +179,22 @@ class Store:
             return department
         raise Refusal(400, "Bad request - the cluster has no such department.")
 
+    def _in_every_pool(self, table: str, cluster: str, entries: list[Json]) -> list[Json]:
+        """A pool that a request leaves out gets no guarantee, and the highest limit of those that it names."""
+        named = self._resources(cluster, entries)
+        limits = [each["gpu"]["limit"] for each in named if each["gpu"]["limit"] not in (None, -1)]
+        others = []
+        for pool in self._matching("nodepools", clusterId=cluster):
+            if all(each["nodePool"]["id"] != pool["id"] for each in named):
+                is_weighed = table == "projects" and pool[CAPABILITIES]["adjustableWeights"]
+                gpu = {"limit": max(limits, default=None), "overQuotaWeight": UNNAMED_POOLS_WEIGHT if is_weighed else 0}
+                others.append({"nodePool": {"id": pool["id"]}, "gpu": gpu})
+        return named + self._resources(cluster, others)
+
     def _resources(self, cluster: str, entries: list[Json]) -> list[Json]:
         resources = []
         for entry in entries:
-            check_fields(entry, {"nodePool": dict}, ("gpu", "cpu", "memory", "priority"))
+            check_fields(entry, {"nodePool": dict}, ("gpu", "cpu", "memory", "rank"))
             check_fields(dig(entry, "gpu", {}), {}, ("deserved", "limit", "overQuotaWeight"))
             pools = self._matching("nodepools", clusterId=cluster, id=entry["nodePool"].get("id"))
             gpu = {"deserved": 0, "limit": None, "overQuotaWeight": None} | dig(entry, "gpu", {})
@@ -186,7 +207,8 @@ class Store:
                 if gpu["overQuotaWeight"] not in (None, gpu["deserved"], derived):
                     raise Refusal(400, "Bad request - weights are not adjustable, so each must equal its quota.")
                 gpu["overQuotaWeight"] = derived
-            resources.append(entry | {"nodePool": {"id": pools[0]["id"], "name": pools[0]["name"]}, "gpu": gpu})
+            pool = {"id": pools[0]["id"], "name": pools[0]["name"]}
+            resources.append({"rank": "MediumLow"} | entry | {"nodePool": pool, "gpu": gpu})
         return resources
 
 

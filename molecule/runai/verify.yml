@@ -11,14 +11,14 @@
       runai_password: "{{ runai_password }}"
       runai_ca_cert: "{{ secrets.results[0].stdout | b64decode }}"
   tasks:
-    - name: Read the central authority, the dedicated one, its password and the tenants' client secrets
+    - name: Read the central authority, the dedicated one, its password and the tenants' credentials
       ansible.builtin.command:
         cmd: kubectl get secret {{ item.0 }} --output=jsonpath={.data.{{ item.1 }}}
       loop:
         - [-n runai-backend runai-ca-cert, '*']
         - ["{{ clinic }} -n runai-backend runai-ca-cert", '*']
         - ["{{ clinic }} -n runai-backend runai-control-plane-admin", password]
-        - ["{{ clinic }} -n runai runai-connection", clientSecret]
+        - ["{{ clinic }} -n runai runai-connection", bootstrapToken]
         - ["--kubeconfig={{ tenant_kubeconfig_dir }}/acme.yaml -n runai runai-connection", clientSecret]
       register: secrets
       changed_when: false

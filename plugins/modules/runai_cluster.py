@@ -8,7 +8,8 @@ module: runai_cluster
 short_description: Register a cluster with an NVIDIA Run:ai control plane
 version_added: 1.0.0
 description:
-  - Finds or creates the cluster, fetches its client secret once, and can wait until it connects.
+  - Finds or creates the cluster, and can wait until it connects. From Run:ai 2 it fetches the client secret, once.
+    Run:ai 3 has a short-lived token in its place; see O(return_bootstrap_token).
   - Keeps the UUID and the client secret in a Secret in namespace C(gpufleet-system) of the Kubernetes cluster that the
     connection options name, normally the host. That Secret is the only proof of ownership. Another's cluster of the
     same name is never adopted or deleted.
@@ -43,7 +44,7 @@ options:
     description: The cluster's own URL. Run:ai cannot change it later, so another one is refused.
     type: str
   version:
-    description: The version of Run:ai that the cluster will run. Used only for registering.
+    description: The version of Run:ai that the cluster will run. A control plane of version 3 needs one such as V(3.0).
     type: str
     default: "2.26"
   record:
@@ -59,6 +60,13 @@ options:
     description: Whether to return RV(client_secret). Set C(no_log) on such a task.
     type: bool
     default: false
+  return_bootstrap_token:
+    description:
+      - Whether to have Run:ai 3 issue RV(bootstrap_token). Set C(no_log) on such a task.
+      - Each run gets a new one, which does not count as a change.
+    type: bool
+    default: false
+    version_added: 1.1.0
 """
 
 EXAMPLES = r"""
@@ -85,13 +93,18 @@ record:
   returned: when O(state=present)
   type: str
 chart_repository:
-  description: The Helm repository that the control plane names for the cluster's chart.
+  description: The Helm repository that the control plane names for the cluster's chart. Empty with Run:ai 3.
   returned: when O(state=present)
   type: str
 client_secret:
-  description: The chart's value C(controlPlane.clientSecret). Empty in check mode for a new cluster.
+  description: The chart's value C(controlPlane.clientSecret). Empty with Run:ai 3, and in check mode for a new cluster.
   returned: when O(state=present) and O(return_client_secret=true)
   type: str
+bootstrap_token:
+  description: The chart's value C(controlPlane.bootstrapToken), which lasts two hours. Empty in check mode.
+  returned: when O(state=present) and O(return_bootstrap_token=true)
+  type: str
+  version_added: 1.1.0
 """
 
 from ..module_utils._core.data import Object
@@ -102,11 +115,12 @@ from ..module_utils._core.run import Deadline, Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.lock import rehearse_then_apply
 from ..module_utils._systems.runai.client import log_in
-from ..module_utils._systems.runai.clusters import VERSION, deregister, register, wait_connected
+from ..module_utils._systems.runai.clusters import deregister, new_bootstrap_token, register, wait_connected
 from ..module_utils._systems.runai.declared import read_name
 from ..module_utils._systems.runai.options import LIBRARIES, LOGIN_OPTIONS
 from ..module_utils._systems.runai.record import Record, default_name
 from ..module_utils._systems.runai.tasks import CONFIRM_OPTION, STATE_OPTION, empty_cluster
+from ..module_utils._systems.runai.versions import LICENSED, OPEN_SOURCE, is_open_source
 
 OPTIONS = {
     **CONNECTION_OPTIONS,
@@ -115,10 +129,11 @@ OPTIONS = {
     **CONFIRM_OPTION,
     "name": {"type": "str", "required": True},
     "domain": {"type": "str"},
-    "version": {"type": "str", "default": VERSION},
+    "version": {"type": "str", "default": LICENSED},
     "record": {"type": "str"},
     "wait": {"type": "bool", "default": False},
     "return_client_secret": {"type": "bool", "default": False},
+    "return_bootstrap_token": {"type": "bool", "default": False},
 }
 
 
@@ -126,6 +141,9 @@ def manage(params: Object, run: Run) -> Object:
     name = read_name("name", params["name"])
     domain, version, secret_name = ((params[key] or "").strip() for key in ("domain", "version", "record"))
     secret_name = check_dns_name("record", secret_name or default_name(name))
+    version = version.removeprefix("v") or LICENSED
+    if params["return_bootstrap_token"] and not is_open_source(version):
+        raise Failure(f"Run:ai {version} has no bootstrap token", f'set version to "{OPEN_SOURCE}" for Run:ai 3.')
     with log_in(params, run) as api, connect(params, run) as kube:
 
         def steps(run: Run) -> Object:
@@ -134,7 +152,7 @@ def manage(params: Object, run: Run) -> Object:
                 empty_cluster(api, run, record.uuid, params)
                 deregister(api, run, record, name)
                 return {}
-            registration = register(api, run, record, name, domain, version or VERSION)
+            registration = register(api, run, record, name, domain, version)
             if domain and (held := registration.cluster["domain"]) not in ("", domain):
                 raise Failure(f"it has the domain {held}, which Run:ai cannot change", "keep it, or register it anew.")
             result = {"cluster": registration.cluster, "record": secret_name}
@@ -142,6 +160,9 @@ def manage(params: Object, run: Run) -> Object:
             return {**result, "chart_repository": record.chart_repository, **secret}
 
         result = rehearse_then_apply(kube, run, secret_name, Deadline(params["timeout"]), steps)
+        if result and params["return_bootstrap_token"]:
+            uuid = result["cluster"]["uuid"]
+            result["bootstrap_token"] = "" if run.check_mode else new_bootstrap_token(api, run, uuid, version)
         if result and params["wait"]:
             result["cluster"].update(wait_connected(api, run, result["cluster"]["uuid"]))
         return result

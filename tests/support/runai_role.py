@@ -8,9 +8,13 @@ from tests.support.runai import Runai
 from tests.support.running import ROOT
 
 PASSWORD, TOKEN = "Central-password-1", "the-registry-token"
-REPOSITORIES = (
+JFROG = (
     "https://runai.jfrog.io/artifactory/cp-charts-prod",
     "https://runai.jfrog.io/artifactory/api/helm/run-ai-charts",
+)
+REPOSITORIES = (
+    *JFROG,
+    "https://helm.ngc.nvidia.com/nvidia/runai-oss",
     "https://kubernetes.github.io/ingress-nginx",
     "https://prometheus-community.github.io/helm-charts",
     "https://charts.jetstack.io",
@@ -19,6 +23,11 @@ REPOSITORIES = (
 
 def mirrors(lab):
     return [{"url": url, "mirror": lab.charts_url, "ca_cert": str(lab.ca_file)} for url in REPOSITORIES]
+
+
+def public_mirrors(lab):
+    """The mirrors, with nothing behind JFrog's."""
+    return [each | {"mirror": f"{lab.charts_url}/nothing"} if each["url"] in JFROG else each for each in mirrors(lab)]
 
 
 def secret(kube, namespace, name):

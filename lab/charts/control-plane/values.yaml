@@ -2,6 +2,7 @@ podAnnotations: {}
 global:
   domain: ""
   storageClass: ""
+  imagePullSecrets: []
   customCA: {enabled: false}
   ingress: {ingressClass: ""}
 tenantsManager:

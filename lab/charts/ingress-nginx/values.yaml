@@ -1,4 +1,4 @@
 fullnameOverride: ""
 podAnnotations: {}
 controller:
-  service: {type: LoadBalancer}
+  service: {type: LoadBalancer, enableHttp: true, externalIPs: []}

@@ -1,7 +1,8 @@
 podAnnotations: {}
-controlPlane: {url: "", clientSecret: ""}
+controlPlane: {url: "", clientSecret: "", bootstrapToken: ""}
 cluster: {uid: "", url: ""}
 global:
+  additionalImagePullSecrets: []
   customCA: {enabled: false}
 clusterConfig:
   global:

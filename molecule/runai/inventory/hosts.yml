@@ -1,8 +1,9 @@
-# group_vars is the lab's.
+# group_vars is the lab's. The token makes the central control plane version 2; the clinic, without one, gets 3.
 all:
   vars:
     runai_enabled: true
     runai_domain: runai.example.test
+    runai_registry_token: lab-registry-token
     runai_password: Central-password-1
 tenants:
   vars:
@@ -23,6 +24,5 @@ tenants:
     clinic:
       tenant_runai: dedicated
       tenant_auto_nodes: [{provider: metal3, static: [{name: clinic, quantity: 1}]}]
-      tenant_runai_settings:
-        {domain: clinic.example.test, address: "{{ runai_address }}", tls: cert_manager, registry_token: anonymous}
+      tenant_runai_settings: {domain: clinic.example.test, address: "{{ runai_address }}", tls: cert_manager}
       tenant_runai_teams: [{name: imaging, gpus: 8}]

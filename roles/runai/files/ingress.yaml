@@ -6,6 +6,7 @@ spec:
   description: The ingress controller in front of Run:ai, for a cluster that has none.
   parameters:
     - {variable: namespace, required: true}
+    - {variable: addresses, description: "Nodes' addresses to answer on in place of a load balancer's, as JSON."}
   tasks:
     - name: ingress
       app:
@@ -21,4 +22,8 @@ spec:
               values: |
                 fullnameOverride: runai-ingress
                 controller:
+                  {{- if .Values.addresses }}
+                  service: {type: ClusterIP, enableHttp: false, externalIPs: {{ .Values.addresses }}}
+                  {{- else }}
                   service: {type: LoadBalancer}
+                  {{- end }}

@@ -59,9 +59,12 @@ argument_specs:
         description: That kubeconfig's context.
         type: str
       runai_version:
-        description: The charts' version. Without a patch number, the newest at the time of an install or a change.
+        description:
+          - The charts' version. Without a patch number, the newest at the time of an install or a change.
+          - >-
+            By default V(3.0), or V(2.26) for a control plane that runs version 2 or is first installed with a
+            O(runai_registry_token).
         type: str
-        default: "2.26"
       runai_domain:
         description: The control plane's DNS name. By default one under nip.io for the address of the ingress.
         type: str
@@ -76,7 +79,7 @@ argument_specs:
         type: str
         no_log: true
       runai_registry_server:
-        description: The registry of Run:ai's images.
+        description: The registry that the token is for. Version 3 has no images on JFrog, and ignores a token for it.
         type: str
         default: https://runai.jfrog.io
       runai_registry_username:
@@ -85,7 +88,8 @@ argument_specs:
         default: self-hosted-image-puller-prod
       runai_registry_token:
         description:
-          - The registry's token, or V(anonymous) where none is needed. By default E(RUNAI_REGISTRY_TOKEN).
+          - The registry's token. By default E(RUNAI_REGISTRY_TOKEN).
+          - Version 3 needs none. For version 2, write V(anonymous) where none is needed.
           - The cluster's administrators can read it, so environment V(tenant) refuses the central control plane's.
         type: str
         no_log: true
@@ -115,6 +119,13 @@ argument_specs:
         description: The ingress controller's namespace.
         type: str
         default: ingress-nginx
+      runai_ingress_expose:
+        description: >-
+          How the ingress-nginx that the role installs is reached. V(nodes) is port 443 of up to three nodes. V(auto)
+          chooses that on a cluster that shows no load balancer.
+        type: str
+        choices: [auto, load_balancer, nodes]
+        default: auto
       runai_storage_class:
         description: The class of the control plane's volumes. By default the cluster's.
         type: str

@@ -1,7 +1,9 @@
 {{- $global := .Values.global }}
 {{- $admin := .Values.tenantsManager.config }}
 {{- if ne .Release.Namespace "runai-backend" }}{{ fail "the namespace must be runai-backend" }}{{ end }}
-{{- include "needs" (list "v1" "Secret" "runai-backend" "runai-reg-creds" ".dockerconfigjson") }}
+{{- range ternary $global.imagePullSecrets (list (dict "name" "runai-reg-creds")) (hasPrefix "3." .Chart.Version) }}
+{{- include "needs" (list "v1" "Secret" "runai-backend" .name ".dockerconfigjson") }}
+{{- end }}
 {{- include "needs" (list "v1" "Secret" "runai-backend" "runai-backend-tls" "tls.key") }}
 {{- include "needs" (list "v1" "Secret" "runai-backend" (required "existingSecret is required" $admin.existingSecret) (required "adminPasswordKey is required" $admin.secretKeys.adminPasswordKey)) }}
 {{- include "needs" (list "networking.k8s.io/v1" "IngressClass" "" (required "global.ingress.ingressClass is required" $global.ingress.ingressClass) "") }}
@@ -13,6 +15,7 @@ metadata:
   name: runai-backend
   labels: {lab.gpufleet.io/runai: control-plane}
   annotations:
+    lab.gpufleet.io/version: {{ .Chart.Version }}
     lab.gpufleet.io/domain: {{ required "global.domain is required" $global.domain | quote }}
     lab.gpufleet.io/admin-username: {{ required "adminUsername is required" $admin.adminUsername | quote }}
     lab.gpufleet.io/admin-secret: {{ quote $admin.existingSecret }}

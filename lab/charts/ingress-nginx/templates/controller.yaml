@@ -26,8 +26,11 @@ metadata:
   name: {{ $name }}
 spec:
   type: {{ .Values.controller.service.type }}
+  {{- with .Values.controller.service.externalIPs }}
+  externalIPs: {{ toJson . }}
+  {{- end }}
   selector: {app: {{ $name }}}
-  ports: [{name: https, port: 443}]
+  ports: [{name: https, port: 443}{{ if .Values.controller.service.enableHttp }}, {name: http, port: 80}{{ end }}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: IngressClass

@@ -1,7 +1,10 @@
 {{- $global := .Values.clusterConfig.global }}
 {{- if ne (print .Release.Namespace "/" .Release.Name) "runai/runai-cluster" }}{{ fail "the release must be runai/runai-cluster" }}{{ end }}
 {{- if not .Values.cluster.url }}{{ fail "cluster.url is required" }}{{ end }}
-{{- include "needs" (list "v1" "Secret" "runai" "runai-reg-creds" ".dockerconfigjson") }}
+{{- $is3 := hasPrefix "3." .Chart.Version }}
+{{- range ternary .Values.global.additionalImagePullSecrets (list "runai-reg-creds") $is3 }}
+{{- include "needs" (list "v1" "Secret" "runai" . ".dockerconfigjson") }}
+{{- end }}
 {{- if .Values.global.customCA.enabled }}{{ include "needs" (list "v1" "Secret" "runai" "runai-ca-cert" "runai-ca.pem") }}{{ end }}
 {{- include "needs" (list "apps/v1" "Deployment" "monitoring" "kube-prometheus-stack-operator" "") }}
 {{- include "needs" (list "networking.k8s.io/v1" "IngressClass" "" (required "ingressClass is required" $global.ingress.ingressClass) "") }}
@@ -18,7 +21,12 @@ metadata:
 stringData:
   url: {{ required "controlPlane.url is required" .Values.controlPlane.url | quote }}
   uid: {{ required "cluster.uid is required" .Values.cluster.uid | quote }}
+  {{- if $is3 }}
+  bootstrapToken: {{ required "controlPlane.bootstrapToken is required" .Values.controlPlane.bootstrapToken | quote }}
+  revision: {{ quote .Release.Revision }}
+  {{- else }}
   clientSecret: {{ required "controlPlane.clientSecret is required" .Values.controlPlane.clientSecret | quote }}
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -35,7 +43,7 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       containers: [{name: main, image: example.invalid/stand-in}]
-{{- range $name := list "engine-operator" "runai-scheduler-default" }}
+{{- range $name := list (ternary "kai-operator" "engine-operator" $is3) "runai-scheduler-default" }}
 ---
 apiVersion: apps/v1
 kind: Deployment

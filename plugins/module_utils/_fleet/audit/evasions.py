@@ -78,6 +78,7 @@ def _node_evasions(bound: Object) -> tuple[Object, dict[str, Object]]:
         "another's node": _pod(honest, nodeName=_OTHER),
         "the host's scheduler": _pod(honest, nodeName=None),
         "a KAI queue": _pod(honest, schedulerName="kai-scheduler", labels={_QUEUE: _OTHER}),
+        "a GPU group of KAI's": _pod(honest, labels={"runai-gpu-group": _OTHER}),
     }
 
 

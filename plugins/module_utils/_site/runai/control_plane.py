@@ -12,18 +12,21 @@ from ..._helm.release import find_release
 from ..._kube.wait import Wait
 from ..._systems.runai.clusters import list_clusters
 from ..._systems.runai.replies import Untrusted
+from ..._systems.runai.versions import OPEN_SOURCE, is_open_source
 from .ingress import ensure_ingress, find_domain
 from .plane import BACKEND, Plane
 from .registry import registry_login
 from .target import Target
 from .tls import check_issuer, check_tls, ensure_certificate
+from .version import choose_version
 
 ADMINISTRATOR = "runai-control-plane-admin"
 _RELOAD_SECONDS = 60
 
 
-def check_control_plane(settings: Variables) -> None:
-    settings.require("registry_token", "Run:ai's images need a registry token from NVIDIA")
+def check_control_plane(settings: Variables, version: str) -> None:
+    if not is_open_source(version):
+        settings.require("registry_token", f"unlike {OPEN_SOURCE}, Run:ai {version} needs a registry token from NVIDIA")
     if settings["ingress_class"]:
         settings.require("domain", "only you know the address of your own ingress controller")
     check_tls(settings)
@@ -32,13 +35,14 @@ def check_control_plane(settings: Variables) -> None:
 def ensure_control_plane(target: Target) -> tuple[Plane, bool]:
     """Install the control plane. Return it and whether it answers, which can be false only in check mode."""
     settings, changes = target.settings, len(target.run.changes)
+    version = choose_version(target.kube, settings)
     check_issuer(target)
-    ingress_class = ensure_ingress(target)
-    domain, address = find_domain(target)
+    ingress_class, on_nodes = ensure_ingress(target)
+    domain, address = find_domain(target, on_nodes)
     target.ensure_namespace(BACKEND)
     authority = ensure_certificate(target, domain)
-    plane = Plane(domain or "", address, settings["version"], ingress_class, authority=authority)
-    plane = _with_administrator(target, replace(plane, registry_login=registry_login(settings)))
+    plane = Plane(domain or "", address, version, ingress_class, authority=authority)
+    plane = _with_administrator(target, replace(plane, registry_login=registry_login(settings, version)))
     plane.ensure_secrets(target, BACKEND)
     parameters = {
         "version": plane.version,
@@ -48,8 +52,12 @@ def ensure_control_plane(target: Target) -> tuple[Plane, bool]:
         "username": plane.username,
         "ownAuthority": bool(authority),
     }
-    is_healthy = target.ensure_stack("control-plane", ["control-plane"], parameters)
-    answers = is_healthy and not (target.run.check_mode and target.run.changes[changes:])
+    file = "control-plane"
+    if is_open_source(version):
+        file, parameters["pullSecret"] = "control-plane-3", bool(plane.registry_login)
+    report = target.ensure_stack("control-plane", ["control-plane"], parameters, file=file)
+    plane.remove_unused_login(target, BACKEND)
+    answers = report.phase == "Healthy" and not (target.run.check_mode and target.run.changes[changes:])
     if answers:
         _log_in(target, plane)
     return plane, answers

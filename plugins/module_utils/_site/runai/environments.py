@@ -19,21 +19,21 @@ from ..._systems.runai import clusters
 from ..._systems.runai.client import Client
 from ..._systems.runai.record import Record, all_records, default_name
 from ..._systems.runai.teams import check_teams_are_empty, converge_teams, planned_teams, unconfirmed_removals
+from .components import ensure_components, remove_components
 from .control_plane import check_control_plane, ensure_control_plane, remove_control_plane
 from .ingress import ensure_ingress
 from .plane import CENTRAL, Plane, central_token, publish_central, read_central, require_central, withdraw_central
 from .registry import check_own_token, registry_login
 from .synced import await_copies
 from .target import Target, await_gpus
+from .version import choose_version
 
 T = TypeVar("T")
-
-COMPONENTS = "runai"
 
 
 def ensure_host(host: Kube, target: Target) -> Object:
     settings = target.settings
-    check_control_plane(settings)
+    check_control_plane(settings, choose_version(host, settings))
     # A host whose tenants all have private nodes needs no GPU Operator.
     if settings["min_gpu_nodes"] or active_policy(host):
         await_gpus(host, target.run, settings, settings["min_gpu_nodes"])
@@ -97,11 +97,12 @@ def ensure_tenant(
     host: Kube, target: Target, name: str, teams: list[Object], *, on_host_nodes: bool, least_nodes: int
 ) -> Object:
     """Register the cluster with the central control plane, unless it is, and install its components."""
-    plane = replace(require_central(host), registry_login=registry_login(target.settings))
-    check_own_token(target.settings, [central_token(host)])
+    central = require_central(host)
+    plane = replace(central, registry_login=registry_login(target.settings, central.version))
+    check_own_token(target.settings, plane.version, [central_token(host)])
     check_central_teams(host, target.run, target.settings, name, teams)
     await_gpus(host if on_host_nodes else target.kube, target.run, target.settings, least_nodes)
-    ingress_class = plane.ingress_class if on_host_nodes else ensure_ingress(target)
+    ingress_class = plane.ingress_class if on_host_nodes else ensure_ingress(target)[0]
     if on_host_nodes:
         await_copies(target, ingress_class)
         target.ensure_stack("gpu-placeholder", [], {})
@@ -132,13 +133,13 @@ def check_dedicated_teams(target: Target, name: str, teams: list[Object]) -> Non
 
 
 def remove_tenant(target: Target) -> None:
-    _remove_components(target)
+    remove_components(target)
     target.remove_stacks("gpu-placeholder", "ingress")
 
 
 def ensure_dedicated(target: Target, name: str, teams: list[Object], *, least_nodes: int) -> Object:
-    check_control_plane(target.settings)
     _refuse_the_host(target)
+    check_control_plane(target.settings, choose_version(target.kube, target.settings))
     check_dedicated_teams(target, name, teams)
     await_gpus(target.kube, target.run, target.settings, least_nodes)
     plane, answers = ensure_control_plane(target)
@@ -149,7 +150,7 @@ def ensure_dedicated(target: Target, name: str, teams: list[Object], *, least_no
 
 def remove_dedicated(kube: Kube, target: Target, name: str) -> None:
     _refuse_the_host(target)
-    _remove_components(target)
+    remove_components(target)
     remove_control_plane(target)
     Record(kube, target.run, default_name(name)).forget()
 
@@ -167,15 +168,15 @@ def _join(target: Target, plane: Plane, keeper: Kube | None, name: str, teams: l
         known = target.kube and Record(target.kube, run, default_name(name))
         if known and known.uuid:
             run.skip("Run:ai project", "Run:ai's teams were not compared, since its control plane would change first.")
-            _ensure_components(target, plane, known.uuid, known.client_secret, more)
+            ensure_components(target, plane, None, known.uuid, known.client_secret, more)
         else:
             run.change(Subject("Run:ai cluster", name), None, {"name": name})
-            _ensure_components(target, plane, "", "", more)
+            ensure_components(target, plane, None, "", "", more)
             planned_teams(run, teams, name)
         return {"url": plane.url, "cluster_uuid": (known and known.uuid) or None}
     with plane.client(run, target.settings["timeout"]) as api:
         registered = _register(keeper, api, run, name, more["clusterDomain"], plane.version)
-        _ensure_components(target, plane, registered.uuid, registered.client_secret, more)
+        ensure_components(target, plane, api, registered.uuid, registered.client_secret, more)
         if not run.check_mode:
             clusters.wait_connected(api, run, registered.uuid)
         consent = {"adopt": target.settings["adopt"], "confirmed": target.settings["confirm_delete_teams"]}
@@ -198,35 +199,5 @@ def _with_record(keeper: Kube, api: Client, run: Run, name: str, steps: Callable
     return rehearse_then_apply(keeper, run, secret, deadline, lambda each: steps(each, Record(keeper, each, secret)))
 
 
-def _ensure_components(target: Target, plane: Plane, uid: str, client_secret: str, more: Object) -> None:
-    plane.ensure_secrets(target, COMPONENTS)
-    parameters = {
-        "version": plane.version,
-        "domain": plane.domain or None,
-        "ownAuthority": bool(plane.authority),
-        "uid": uid or None,
-        "clientSecret": client_secret or None,
-    }
-    target.ensure_stack("cluster", ["prometheus", "cluster"], {**parameters, **more}, _STARTED)
-
-
-def _remove_components(target: Target) -> None:
-    target.remove_stacks("cluster")
-    target.remove_namespace(COMPONENTS)
-
-
 def _domain(settings: Variables, plane: Plane, name: str) -> str:
     return str(settings["cluster_domain"] or f"{name}.{plane.domain}")
-
-
-# Run:ai's operator goes on starting parts after Helm has ended.
-_STARTED = [
-    {
-        "task": "cluster",
-        "api_version": "apps/v1",
-        "kind": "Deployment",
-        "name": name,
-        "condition": "status.availableReplicas > `0`",
-    }
-    for name in ("runai-operator", "engine-operator", "runai-scheduler-default")
-]

@@ -11,13 +11,15 @@ from ..._kube.client import Kube
 from ..._kube.kinds import SECRET
 from ..._kube.stored_object import StoredObject
 from ..._systems.runai.client import Client
+from ..._systems.runai.versions import is_open_source
 from .registry import token_in
 from .target import Target
 
-BACKEND = "runai-backend"
+BACKEND, COMPONENTS = "runai-backend", "runai"
 CENTRAL = "runai-central"
 _STORED = StoredObject(SECRET, CENTRAL, "restore it from a backup")
 
+_PULL_SECRET, _AUTHORITY = "runai-reg-creds", "runai-ca-cert"
 _MOST_RETRY_SECONDS = 600
 
 
@@ -32,7 +34,7 @@ class Plane:
     password: str = field(default="", repr=False)
     authority: str = ""
     registry_login: str = field(default="", repr=False)
-    """The pull Secret's content."""
+    """The pull Secret's content, which is empty if the images need no login."""
 
     @property
     def url(self) -> str | None:
@@ -54,10 +56,19 @@ class Plane:
     def ensure_secrets(self, target: Target, namespace: str) -> None:
         """Write the pull Secret and the CA Secret, which both of Run:ai's charts look for by name."""
         target.ensure_namespace(namespace)
-        login = {".dockerconfigjson": self.registry_login}
-        target.ensure_secret(namespace, "runai-reg-creds", login, "kubernetes.io/dockerconfigjson")
+        if self.registry_login:
+            login = {".dockerconfigjson": self.registry_login}
+            target.ensure_secret(namespace, _PULL_SECRET, login, "kubernetes.io/dockerconfigjson")
         if self.authority:
-            target.ensure_secret(namespace, "runai-ca-cert", {"runai-ca.pem": self.authority})
+            # With these labels, Run:ai copies the authority to its projects' namespaces.
+            is_shared = namespace == COMPONENTS and is_open_source(self.version)
+            labels = {"run.ai/cluster-wide": "true", "run.ai/name": _AUTHORITY} if is_shared else {}
+            target.ensure_secret(namespace, _AUTHORITY, {"runai-ca.pem": self.authority}, labels=labels)
+
+    def remove_unused_login(self, target: Target, namespace: str) -> None:
+        """Delete the pull Secret if the release, as it is now installed, has no use for one."""
+        if not self.registry_login:
+            target.remove_secret(namespace, _PULL_SECRET)
 
 
 def read_central(host: Kube) -> Plane | None:

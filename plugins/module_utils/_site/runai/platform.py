@@ -22,6 +22,7 @@ from ..._systems.platform.instance_status import INSTANCE as CLUSTER
 from ..._systems.platform.instance_status import state_of
 from ..._systems.platform.project import API, project_namespace
 from ..._systems.runai import clusters
+from ..._systems.runai.versions import LICENSED
 from .environments import refuse_while_registered
 from .plane import Plane
 from .tls import check_tls
@@ -95,8 +96,8 @@ class OnPlatform:
     def _parameters(self) -> Object:
         settings, environment = self._settings, self._environment
         if environment == "registration":
-            domain = settings["cluster_domain"]
-            return {"tenantSlug": self._cluster, "tenantClusterDomain": domain, "runaiVersion": settings["version"]}
+            domain, version = settings["cluster_domain"], settings["version"] or LICENSED
+            return {"tenantSlug": self._cluster, "tenantClusterDomain": domain, "runaiVersion": version}
         if environment == "tenant" and self._creates:
             return {
                 "nodeSelectorValue": self._cluster,

@@ -16,6 +16,8 @@ from ..._core.run import Run
 from ..._core.variables import Table, Variables, read_variables
 from ..._stack.request import STACK_OPTIONS
 from ..._systems.runai.declared import read_teams
+from ..._systems.runai.versions import is_open_source, read_version
+from .registry import JFROG
 
 PREFIX = "runai_"
 TASKS = ("ingress", "cert-manager", "control-plane", "prometheus", "cluster")
@@ -40,11 +42,6 @@ def _domain(what: str, value: object) -> str:
     return dns_name(what, read.text(what, value).lower().removeprefix("https://").rstrip("/"))
 
 
-def _version(what: str, value: object) -> str:
-    # YAML reads 2.26 as a number, and 2.30 as 2.3.
-    return str(matching(r"v?\d+\.\d\d+(\.\d+)?", '"2.26" or "2.26.5", in quotes')(what, str(value)).removeprefix("v"))
-
-
 def _issuer(what: str, value: object) -> object:
     is_name = isinstance(value, str) and ":" not in value
     return dns_name(what, value) if is_name else read.mapping(what, value)
@@ -59,13 +56,13 @@ def _override(what: str, value: object) -> Object:
 
 
 OF_A_CLUSTER: Table = {
-    "version": (_version, "2.26"),
+    "version": (read_version, ""),
     "domain": (_domain, ""),
     "cluster_domain": (_domain, ""),
     "address": (matching(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?", "10.0.0.5 or 10.0.0.5:8443"), ""),
     "username": (read.text, ""),
     "password": (read.text, ""),
-    "registry_server": (read.text, "https://runai.jfrog.io"),
+    "registry_server": (read.text, JFROG),
     "registry_username": (read.text, "self-hosted-image-puller-prod"),
     "registry_token": (read.text, ""),
     "tls": (read.one_of("self_signed", "provided", "cert_manager"), "self_signed"),
@@ -75,6 +72,7 @@ OF_A_CLUSTER: Table = {
     "ca_cert": (read.certificates, ""),
     "ingress_class": (dns_name, ""),
     "ingress_namespace": (_label, "ingress-nginx"),
+    "ingress_expose": (read.one_of("auto", "load_balancer", "nodes"), "auto"),
     "storage_class": (dns_name, ""),
     "min_gpu_nodes": (read.whole_number, 1),
     "chart_repositories": (read.list_of(read.options(STACK_OPTIONS["chart_repositories"]["options"])), []),
@@ -122,6 +120,8 @@ def role_settings(variables: Mapping[str, Any], run: Run) -> Variables:
     for name in ("chart_repositories", "overrides"):
         if settings[name] and settings["engine"] == "platform":
             raise Failure(f"runai_{name} is for the native engine", "remove it, or edit the Platform's templates.")
+    if is_open_source(settings["version"]) and settings["engine"] == "platform":
+        raise Failure("the Platform's templates install Run:ai 2", "remove runai_version, or use engine native.")
     target = "runai" if environment == "host" else settings["cluster_name"] or "runai"
     if settings["state"] == "absent" and settings["confirm_delete"] != target:
         raise Failure("removal needs a confirmation", f"set runai_confirm_delete={target}.")

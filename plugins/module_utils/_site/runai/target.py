@@ -19,6 +19,7 @@ from ..._kube.kinds import NAMESPACE, SECRET
 from ..._kube.objects import encoded, is_ours, secret_data
 from ..._kube.wait import Wait, still_there
 from ..._stack.api import ensure_stack, load_stack, remove_stack
+from ..._stack.report import Report
 from ..._systems.gpu_operator import health
 from ..installer.steps import await_health
 
@@ -36,16 +37,16 @@ class Target:
         return Deadline(self.settings["timeout"])
 
     def ensure_stack(
-        self, part: str, tasks: Collection[str], parameters: Object, checks: Collection[Object] = ()
-    ) -> bool:
-        """Install a part and say if it is healthy (false only in check mode). A None parameter is not known yet."""
+        self, part: str, tasks: Collection[str], parameters: Object, checks: Collection[Object] = (), file: str = ""
+    ) -> Report:
+        """Install a part from the file of its name, unless another is given. A None parameter is not known yet."""
         if not FILES.is_dir():
             raise Failure(
                 "role runai's Stack files are out of reach", "run with a local connection and without become."
             )
         options = {
             "name": f"runai-{part}",
-            "src": [str(FILES / f"{part}.yaml")],
+            "src": [str(FILES / f"{file or part}.yaml")],
             "parameters": {name: value for name, value in parameters.items() if value is not None},
             "health_checks": list(checks),
             "adopt": self.settings["adopt"],
@@ -54,7 +55,7 @@ class Target:
             "overrides": [each for each in self.settings["overrides"] if each["task"] in tasks],
         }
         stack = load_stack(options, unknown=[name for name, value in parameters.items() if value is None])
-        return ensure_stack(self.kube, self.helm, self.run, stack).phase == "Healthy"
+        return ensure_stack(self.kube, self.helm, self.run, stack)
 
     def remove_stacks(self, *parts: str) -> None:
         for part in parts:
@@ -80,11 +81,18 @@ class Target:
         live = self.kube.get(SECRET, name, namespace) if self.kube else None
         return {key: value.decode(errors="replace") for key, value in secret_data(live).items()}
 
-    def ensure_secret(self, namespace: str, name: str, data: Mapping[str, str], kind: str = "Opaque") -> None:
+    def ensure_secret(
+        self, namespace: str, name: str, data: Mapping[str, str], kind: str = "Opaque", labels: Object | None = None
+    ) -> None:
         if self.kube:
-            ensure_applied(self.kube, self.run, SECRET, _secret(namespace, name, data, kind))
+            ensure_applied(self.kube, self.run, SECRET, _secret(namespace, name, data, kind, labels))
         else:
             self.run.change(SECRET.subject(name, namespace), None, {"keys": sorted(data)})
+
+    def remove_secret(self, namespace: str, name: str) -> None:
+        live = self.kube and self.kube.get(SECRET, name, namespace)
+        if self.kube and live and is_ours(live):
+            ensure_deleted(self.kube, self.run, SECRET, live)
 
     def keep_secret(self, namespace: str, name: str, make: Callable[[], dict[str, str]]) -> dict[str, str]:
         """Return a Secret's data, creating it if it is missing. Concurrent runs end up with the same data."""
@@ -122,5 +130,5 @@ def require_gpu_operator(kube: Kube) -> None:
         raise Failure("Run:ai needs the GPU Operator, and there is no ClusterPolicy", "run role gpu_operator first.")
 
 
-def _secret(namespace: str, name: str, data: Mapping[str, str], kind: str) -> Object:
-    return SECRET.new(name, namespace, metadata={"labels": OURS}, type=kind, data=encoded(data))
+def _secret(namespace: str, name: str, data: Mapping[str, str], kind: str, labels: Object | None = None) -> Object:
+    return SECRET.new(name, namespace, metadata={"labels": {**OURS, **(labels or {})}}, type=kind, data=encoded(data))

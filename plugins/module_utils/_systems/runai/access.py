@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..._core.data import Object
+from ..._core.errors import Failure
 from ..._core.run import Run, Subject
 from .organization import RULES, Organization, Scope
 
@@ -39,6 +40,8 @@ def like(rule: Object, rules: Iterable[Object]) -> list[Object]:
 def ensure_rule(org: Organization, run: Run, scope: Scope, rule: Object) -> Object:
     if found := like(rule, org.rules(scope)):
         return found[0]
+    if org.role(rule["roleName"]).get("effectiveEnabled") is False:
+        raise Failure(f"Run:ai's role {rule['roleName']!r} is disabled", "enable it there, or choose another.")
     if run.change(_subject(org, scope, rule), None, _settings(scope, rule)):
         body = {**{key: value for key, value in rule.items() if key != "roleName"}, "clusterId": org.uuid}
         rule = {**rule, **org.api.create(RULES, body, lambda: next(iter(like(body, org.read_rules(scope))), None))}

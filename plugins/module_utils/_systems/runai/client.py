@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Collection
 from typing import Any, Callable, TypeVar
@@ -13,7 +14,7 @@ from ..._core.rest import Transient, retry_transient
 from ..._core.run import Deadline, Run
 from ..._kube.wait import Wait
 from .options import grant, with_environment
-from .replies import Exchange, Reply
+from .replies import Exchange, NoRoute, Reply
 
 T = TypeVar("T")
 
@@ -49,6 +50,18 @@ class Client:
     def get(self, path: str, shape: type[T], **query: object) -> T:
         return self._shaped(path, self._retrying(lambda: self._request("GET", path, query=query)), shape)
 
+    def first_served(self, newer: str, older: str) -> str:
+        """Return the newer of two paths if this version of Run:ai has it, or else the older."""
+
+        def attempt() -> str:
+            with contextlib.suppress(NoRoute):
+                if self._send("GET", newer).status != 404:
+                    return newer
+            self._request("GET", older)
+            return older
+
+        return self._retrying(attempt)
+
     def pages(self, path: str, key: str, more_query: Object | None = None, /, **filters: str) -> list[Object]:
         """Return every item of a paged list whose fields equal the filters."""
         query = {"filterBy": ",".join(f"{field}=={value}" for field, value in filters.items()) or None}
@@ -61,13 +74,13 @@ class Client:
             found, known = self._shaped(path, page[key] or [], list), len(items)
             items.update((item["id"], item) for item in found)
             offset = page.get("next") or offset + len(found)
-            # Access rules give a total, node pools give nothing, and the others give the next offset.
+            # Not every list gives the next offset, and the total of access rules may count only their page.
             goes_on = page.get("next") or offset < page.get("totalRecords", 0) or len(found) == _PAGE
             if not goes_on or not found:
                 return [item for item in items.values() if all(str(item.get(f)) == v for f, v in filters.items())]
             if len(items) == known:
                 raise Failure(
-                    f"{self.url} sends the same page of {_ROOT}{path} again", "check any cache in front of it."
+                    f"{self.url} sends the same page of {_full(path)} again", "check any cache in front of it."
                 )
 
     def create(self, path: str, body: Object, find: Callable[[], Object | None]) -> Object:
@@ -101,12 +114,7 @@ class Client:
     def _request(
         self, method: str, path: str, body: Any = None, *, query: Object | None = None, tolerate: Collection[int] = ()
     ) -> Any:
-        for __ in range(_LOGINS_PER_REQUEST):
-            self._token = self._token or self._log_in()
-            reply = self._exchange.send(method, _ROOT + path, body, query, self._token)
-            if reply.status != 401:
-                break
-            self.drop_token()
+        reply = self._send(method, path, body, query)
         if reply.status // 100 == 2 or reply.status in tolerate:
             return reply.body
         fix = {
@@ -114,6 +122,15 @@ class Client:
             403: f"Give {self._who} a role that allows this, such as System administrator.",
         }.get(reply.status, "Correct what it names, and run again.")
         raise self._refusal(method, path, reply, fix)
+
+    def _send(self, method: str, path: str, body: Any = None, query: Object | None = None) -> Reply:
+        for __ in range(_LOGINS_PER_REQUEST):
+            self._token = self._token or self._log_in()
+            reply = self._exchange.send(method, _full(path), body, query, self._token)
+            if reply.status != 401:
+                break
+            self.drop_token()
+        return reply
 
     def _log_in(self) -> str:
         reply = self._exchange.send("POST", f"{_ROOT}token", self._grant)
@@ -134,7 +151,7 @@ class Client:
         return str(self._grant.get("username") or self._grant["clientID"])
 
     def _refusal(self, method: str, path: str, reply: Reply, fix: str) -> Refused:
-        return Refused(f"{self._exchange.describe(method, _ROOT + path, reply)}.", fix)
+        return Refused(f"{self._exchange.describe(method, _full(path), reply)}.", fix)
 
     def _shaped(self, path: str, body: object, shape: type[T]) -> T:
         if not isinstance(body, shape) or (isinstance(body, list) and not all(isinstance(x, dict) for x in body)):
@@ -142,7 +159,11 @@ class Client:
         return body
 
     def _unexpected(self, path: str) -> Failure:
-        return Failure(f"{self.url} answered {_ROOT}{path} with something that Run:ai would not", "check runai_url.")
+        return Failure(f"{self.url} answered {_full(path)} with something that Run:ai would not", "check runai_url.")
+
+
+def _full(path: str) -> str:
+    return path if path.startswith("/") else _ROOT + path
 
 
 def log_in(params: Object, run: Run) -> Client:

@@ -10,13 +10,12 @@ from ..._core.errors import Failure, suggestion
 from ..._core.run import HIDDEN, Run, Subject
 from .client import Client
 from .record import Record
-
-VERSION = "2.26"
+from .versions import LICENSED, OPEN_SOURCE, is_open_source
 
 
 @dataclass(frozen=True)
 class Registration:
-    """A registered cluster and its credentials. In check mode, what does not exist yet is empty."""
+    """A registered cluster and its credentials. What check mode has not made is empty, as is version 3's secret."""
 
     uuid: str
     client_secret: str
@@ -51,7 +50,7 @@ def require_cluster(api: Client, name_or_uuid: str) -> Object:
 
 
 def register(
-    api: Client, run: Run, record: Record, name: str, domain: str = "", version: str = VERSION
+    api: Client, run: Run, record: Record, name: str, domain: str = "", version: str = LICENSED
 ) -> Registration:
     ours, namesakes = _ours_and_namesakes(api, record, name)
     if namesakes and not any(each["name"] == name for each in ours):
@@ -67,7 +66,7 @@ def register(
         cluster = _create(api, record, wanted)
     else:
         cluster = ours[0]
-        _resume(api, run, record, name, cluster)
+        _resume(api, run, record, name, cluster, version)
         for duplicate in ours[1:]:
             delete_cluster(api, run, duplicate)
     if domain and cluster["domain"] and domain != cluster["domain"]:
@@ -75,6 +74,15 @@ def register(
     if not run.check_mode:
         _complete(api, run, record, name, cluster, version)
     return Registration(cluster["uuid"], record.client_secret, {**cluster, "name": name})
+
+
+def new_bootstrap_token(api: Client, run: Run, uuid: str, version: str) -> str:
+    """Return a new token of two hours, with which version 3's cluster chart is installed or upgraded."""
+    token = api.get(f"clusters/{uuid}/cluster-install-info", dict, version=version).get("bootstrapToken")
+    if not token:
+        raise Failure(f"{api.url} gives no bootstrap token", f"upgrade that control plane to {version} first.")
+    run.conceal(token)
+    return str(token)
 
 
 def deregister(api: Client, run: Run, record: Record, name: str) -> None:
@@ -129,13 +137,14 @@ def _create(api: Client, record: Record, wanted: Object) -> Object:
     return _describe(api.create("clusters", body, find))
 
 
-def _resume(api: Client, run: Run, record: Record, name: str, cluster: Object) -> None:
+def _resume(api: Client, run: Run, record: Record, name: str, cluster: Object, version: str) -> None:
     """Report what an interrupted run left undone, and what has drifted."""
     if cluster["deleting"]:
         raise Failure(f"Run:ai is deleting cluster {name}", "wait until it is gone, or finish that with state: absent.")
-    has_secret = record.client_secret and record.uuid == cluster["uuid"]
-    before = {"name": cluster["name"], "url": record.url, "client_secret": HIDDEN if has_secret else ""}
-    after = {"name": name, "url": api.url, "client_secret": HIDDEN}
+    before = {"name": cluster["name"], "url": record.url, "uuid": record.uuid}
+    after = {"name": name, "url": api.url, "uuid": cluster["uuid"]}
+    if not is_open_source(version):
+        before["client_secret"], after["client_secret"] = HIDDEN if record.client_secret else "", HIDDEN
     if before != after:
         run.change(_subject(name), before, after)
 
@@ -151,11 +160,12 @@ def _complete(api: Client, run: Run, record: Record, name: str, cluster: Object,
     if cluster["name"] != name:
         api.update("PUT", f"clusters/{uuid}", {"name": name})
     # Only once: asking again might replace the secret with which the cluster is connected.
-    if not record.client_secret:
+    if not record.client_secret and not is_open_source(version):
         install = api.get(f"clusters/{uuid}/cluster-install-info", dict, version=version)
         if not install.get("clientSecret"):
             raise Failure(
-                f"{api.url} gives no client secret for version {version}", f"use Run:ai 2, such as {VERSION}."
+                f"{api.url} gives no client secret for version {version}, as Run:ai 3 does not",
+                f'set the version to "{OPEN_SOURCE}" and run again.',
             )
         record.client_secret, record.chart_repository = install["clientSecret"], install.get("chartRepoURL") or ""
         run.conceal(record.client_secret)

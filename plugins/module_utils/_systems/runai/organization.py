@@ -9,6 +9,7 @@ from ..._core.errors import Failure, suggestion
 from .client import Client
 
 RULES = "authorization/access-rules"
+_ROLES, _ROLES_BEFORE_3 = "/api/v2/authorization/roles", "authorization/roles"
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,17 @@ class Organization:
         return self._pools[name]
 
     def role(self, name: str) -> Object:
-        self._roles = self._roles or self.api.get("authorization/roles", list)
+        self._roles = self._roles or self._read_roles()
         roles = {role["name"]: role for role in self._roles if not role.get("deletedAt")}
         alike = [role for known, role in roles.items() if known.casefold() == name.casefold()]
         if name not in roles and len(alike) != 1:
             raise Failure(f"Run:ai has no role {name!r}.", suggestion(name, roles))
         return roles.get(name) or alike[0]
+
+    def _read_roles(self) -> list[Object]:
+        if self.api.first_served(_ROLES, _ROLES_BEFORE_3) == _ROLES:
+            return self.api.pages(_ROLES, "roles")
+        return self.api.get(_ROLES_BEFORE_3, list)
 
 
 class PlannedOrganization(Organization):

@@ -22,6 +22,10 @@ class Untrusted(Failure):
     """The certificate that was served is not the expected one. Nothing was sent."""
 
 
+class NoRoute(Transient):
+    """Something else than the API answered: it is not up yet, or this version lacks the route."""
+
+
 @dataclass(frozen=True)
 class Reply:
     """What Run:ai itself answered, as opposed to a proxy in front of it."""
@@ -80,7 +84,7 @@ class Exchange:
         page = f"the page '{self._quote(title[1])}'" if title else "something else"
         # An ingress controller sends such pages until the API is up. A redirect or a refusal will stay.
         kind = Transient if status // 100 in (2, 5) or status in (404, 408, 429) else Failure
-        return kind(
+        return (NoRoute if status in (200, 404) else kind)(
             f"{self.url} answered {request} with {status} and {page}, not with Run:ai's JSON.",
             "Check runai_url, and any ingress or proxy in front of the control plane.",
         )

@@ -153,6 +153,7 @@ class _Teams:
             default_node_pools=[pool],
             department=team.get("department", DEPARTMENT),
             namespace=team.get("namespace"),
+            resets_weights=True,
         )
 
     def _departments(self) -> list[UnitRequest]:

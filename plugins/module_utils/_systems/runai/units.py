@@ -16,6 +16,8 @@ DEFAULT = "default"
 
 _SHARE_FIELDS = {"gpus": "deserved", "gpu_limit": "limit", "gpu_weight": "overQuotaWeight"}
 _WEIGHT_WITHOUT_GPUS = 0.01
+_NO_WEIGHT = 1
+"""What the scheduler gives a unit that has no weight in a pool with adjustable ones."""
 # A PUT resets whatever it leaves out.
 _UPDATABLE = ("description", "resources", "defaultNodePools", "schedulingRules", "nodeTypes", "enforceRunaiScheduler")
 
@@ -32,6 +34,8 @@ class UnitRequest:
     default_node_pools: list[str] | None = None
     department: str | None = None
     namespace: str | None = None
+    resets_weights: bool = False
+    """Whether a share without gpu_weight means no weight, rather than the one that the unit has."""
 
 
 def ensure_unit(org: Organization, run: Run, request: UnitRequest) -> Object:
@@ -88,6 +92,8 @@ def settings_of(org: Organization, kind: str, unit: Object) -> Object:
 
 
 def _new(org: Organization, request: UnitRequest) -> Object:
+    if not any(map(str.isalpha, request.name)):
+        raise Failure(f"Run:ai refuses the {request.kind} name {request.name}", "put a letter in it.")
     unit: Object = {"name": request.name, "clusterId": org.uuid, "resources": []}
     if request.kind == "project":
         parent = org.require("department", request.department or DEFAULT)
@@ -126,9 +132,14 @@ def _with_valid_weight(org: Organization, request: UnitRequest, pool: str, held:
                 "its weight follows its gpus",
                 "leave gpu_weight out, or turn over-quota weights on in Run:ai.",
             )
-    follows_gpus = held.get("overQuotaWeight") in (old_gpus, old_gpus or _WEIGHT_WITHOUT_GPUS)
-    if gpus != old_gpus and follows_gpus and not org.has_adjustable_weights(pool):
+    weight = held.get("overQuotaWeight")
+    if weight is None or (gpus == old_gpus and not request.resets_weights):
+        return share
+    follows_gpus = weight in (old_gpus, old_gpus or _WEIGHT_WITHOUT_GPUS) and not org.has_adjustable_weights(pool)
+    if follows_gpus and gpus != old_gpus:
         share["gpu_weight"] = gpus
+    elif not follows_gpus and request.resets_weights:
+        share["gpu_weight"] = _NO_WEIGHT
     return share
 
 

@@ -22,6 +22,7 @@ from ..._site.runai.plane import central_token, require_central
 from ..._site.runai.registry import check_own_token, registry_login, token_in
 from ..._site.runai.settings import OF_A_RUN, read_runai
 from ..._site.runai.target import Target, require_gpu_operator
+from ..._site.runai.version import choose_version
 from ..._state.claim import Claim, Claims
 from ..._state.spec import TenantSpec
 from ..._state.tenant_record import read_record
@@ -39,6 +40,7 @@ from ..running_cluster import running_cluster
 _CENTRAL_TENANT_SETTINGS = {
     "cluster_domain",
     "ingress_class",
+    "ingress_expose",
     "ingress_namespace",
     "min_gpu_nodes",
     "registry_server",
@@ -49,6 +51,7 @@ _CENTRAL_TENANT_SETTINGS = {
     "adopt",
     "timeout",
 }
+_INGRESS_SETTINGS = {"ingress_class", "ingress_expose", "ingress_namespace"}
 _LOGIN_KEY = ".dockerconfigjson"
 _PEM_OR_PATH = ("tls_cert", "tls_key", "ca_cert")
 
@@ -83,7 +86,7 @@ class RunAi(Layer):
         """Deregister the cluster, which is gone by now. A dedicated control plane has gone with it."""
         if job.claim and job.claim.runai == "central":
             environments.remove_registration(job.kube, job.run, job.name, job.deadline.remaining, has_left=True)
-        ensure_deleted(job.kube, job.run, SECRET, job.kube.get(SECRET, _login_secret(job.name), STATE_NAMESPACE))
+        _keep_login(job.kube, job.run, job.name, "")
 
     def evidence_inside(self, job: Onboarding) -> Evidence:
         return {QUOTA: "It has no KAI queue. Its Run:ai projects are as declared."} if job.spec.runai else {}
@@ -105,11 +108,12 @@ def _check(host: Kube, run: Run, request: TenantRequest, tenant: Tenant, held: C
     if mode == "central":
         _check_central(host, request, tenant, settings)
     of_the_site = [request.settings["runai_site"].get("registry_token"), os.environ.get("RUNAI_REGISTRY_TOKEN")]
-    check_own_token(settings, [*of_the_site, central_token(host)])
+    version = _version(host, None, tenant, settings)
+    check_own_token(settings, version, [*of_the_site, central_token(host)])
     # Run:ai is asked only about a dropped team, so that a broken one never holds up a pause or a change of nodes.
     must_ask = run.check_mode and held is not None and _drops_a_team(host, tenant)
     if mode == "dedicated":
-        check_control_plane(settings)
+        check_control_plane(settings, version)
         if must_ask:
             with running_cluster(host, run, request) as inside, helm_for(inside or host, request.helm_binary) as helm:
                 environments.check_dedicated_teams(Target(inside, helm, run, settings), tenant.name, teams)
@@ -122,7 +126,7 @@ def _check_central(host: Kube, request: TenantRequest, tenant: Tenant, settings:
         raise Failure(f"{settings.prefix}{name} is for tenant_runai: dedicated", "remove it.")
     require_central(host)
     if not tenant.is_private:
-        for name in sorted(_own_settings(request, tenant).keys() & {"ingress_class", "ingress_namespace"}):
+        for name in sorted(_own_settings(request, tenant).keys() & _INGRESS_SETTINGS):
             raise Failure(f"{settings.prefix}{name} is for private nodes", "this tenant uses the host's, so remove it.")
         require_gpu_operator(host)
 
@@ -131,7 +135,7 @@ def _ensure(host: Kube, inside: Kube | None, helm: Helm, run: Run, request: Tena
     """Install Run:ai, and return its status in the form of a stack's. Without a client, plan for a new cluster."""
     changes, name, teams = len(run.changes), tenant.name, tenant.spec.runai_teams
     target = Target(inside, helm, run, _settings(host, run, request, tenant))
-    _keep_login(host, run, name, target.settings)
+    _keep_login(host, run, name, registry_login(target.settings, _version(host, inside, tenant, target.settings)))
     # Auto Nodes may be provisioned only when a pod asks for one, so do not wait for them.
     least = target.settings["min_gpu_nodes"] if tenant.spec.nodes else 0
     if tenant.spec.runai == "dedicated":
@@ -143,13 +147,20 @@ def _ensure(host: Kube, inside: Kube | None, helm: Helm, run: Run, request: Tena
     return {"runai": {"phase": phase, "outputs": {key: value for key, value in outputs.items() if value}}}
 
 
+def _version(host: Kube, inside: Kube | None, tenant: Tenant, settings: Variables) -> str:
+    return require_central(host).version if tenant.spec.runai == "central" else choose_version(inside, settings)
+
+
 def _login_secret(name: str) -> str:
     return f"runai-registry-{name}"
 
 
-def _keep_login(host: Kube, run: Run, name: str, settings: Variables) -> None:
-    """Keep the tenant's own pull Secret on the host, so that a survey need not bring the token each time."""
-    body: Object = {"metadata": {"labels": OURS}, "data": encoded({_LOGIN_KEY: registry_login(settings)})}
+def _keep_login(host: Kube, run: Run, name: str, login: str) -> None:
+    """Keep the tenant's own pull Secret on the host, if it has one, so that a survey need not bring the token."""
+    if not login:
+        ensure_deleted(host, run, SECRET, host.get(SECRET, _login_secret(name), STATE_NAMESPACE))
+        return
+    body: Object = {"metadata": {"labels": OURS}, "data": encoded({_LOGIN_KEY: login})}
     secret = SECRET.new(_login_secret(name), STATE_NAMESPACE, type="kubernetes.io/dockerconfigjson", **body)
     ensure_applied(host, run, SECRET, secret)
 

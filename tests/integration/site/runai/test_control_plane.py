@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NAMESPACE, SECRET, SERVICE, Kind
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NAMESPACE, NODE, SECRET, SERVICE, Kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.child import OWNER_LABEL
 from lab.pki import Authority
 from tests.support.cluster import kubectl, subjects
 from tests.support.fleet import site_expiry
-from tests.support.runai_role import TOKEN, RunaiRole, secret, shown
+from tests.support.runai_role import TOKEN, RunaiRole, public_mirrors, secret, shown
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,7 @@ def central(role, kube):
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({"registry_token": ""}, "set runai_registry_token"),
+        ({"registry_token": "", "version": "2.26"}, "set runai_registry_token"),
         ({"min_gpu_nodes": 1}, "run role gpu_operator first"),
         ({"domian": "a.test"}, "Did you mean runai_domain?"),
         ({"ingress_class": "traefik"}, "there is no such IngressClass"),
@@ -180,6 +180,45 @@ def test_without_a_domain_the_load_balancer_names_it(role, central, kube):
     service = kube.get(SERVICE, "runai-ingress-controller", "ingress-nginx")
     [balancer] = service["status"]["loadBalancer"]["ingress"]
     assert role.run(domain="")["url"] == f"https://runai.{balancer['ip']}.nip.io"
+
+
+@pytest.fixture
+def server(kube):
+    """A control planes' node with an address that Kubernetes takes as an external IP, as the lab's loopback is not."""
+    metadata = {"labels": {"gpufleet.io/control-planes": "true"}}
+    status = {
+        "addresses": [{"type": "InternalIP", "address": "192.0.2.11"}],
+        "conditions": [{"type": "Ready", "status": "True"}],
+    }
+    yield kube.create(NODE, NODE.new("server", metadata=metadata, spec={"unschedulable": True}, status=status))
+    kubectl("delete", "node", "server")
+
+
+def test_without_a_load_balancer_or_a_token_version_3_answers_on_a_node(role, central, server, lab, kube, audit):
+    with audit.no_writes():
+        # A site that has a balancer keeps it, and one on version 2 stays there.
+        assert not role.run()["changed"]
+        assert "set runai_registry_token" in role.refusal(registry_token="")
+    role.remove()
+    plain = {"domain": "", "registry_token": "", "chart_repositories": public_mirrors(lab)}
+    assert role.run(check_mode=True, **plain)["url"] == "https://runai.192.0.2.11.nip.io"
+    assert role.run(**plain)["url"] == "https://runai.192.0.2.11.nip.io"
+    service = kube.get(SERVICE, "runai-ingress-controller", "ingress-nginx")["spec"]
+    assert (service["type"], service["externalIPs"]) == ("ClusterIP", ["192.0.2.11"])
+    assert [port["port"] for port in service["ports"]] == [443]
+    assert find_release(kube, "runai-backend", "runai-backend").chart_version == "3.0.20"
+    assert secret(kube, "runai-backend", "runai-reg-creds") == {}
+    with audit.no_writes():
+        assert not role.run(**plain)["changed"]
+        assert not role.run(**plain | {"registry_token": TOKEN})["changed"]
+        assert "the control plane runs 3.0.20" in role.refusal(version="2.26")
+
+    role.run(**plain | {"registry_token": TOKEN, "registry_server": "mirror.test"})
+    values = find_release(kube, "runai-backend", "runai-backend").values
+    assert values["global"]["imagePullSecrets"] == [{"name": "runai-reg-creds"}]
+    # Otherwise every cluster's hooks would fetch that Secret.
+    assert values["clusterService"]["config"]["imagePullSecret"] == {"enabled": False}
+    role.remove()
 
 
 def test_the_site_is_asked_to_remove_it_also_once_it_is_no_longer_enabled(central, playbooks):

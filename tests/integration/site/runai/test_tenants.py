@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.gpu_oper
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import QUEUE
 from lab.pki import Authority
 from tests.support.cluster import edit, pod, running, subjects
-from tests.support.runai_role import PASSWORD, TOKEN, mirrors, secret, shown
+from tests.support.runai_role import PASSWORD, TOKEN, mirrors, public_mirrors, secret, shown
 from tests.support.runai_tenants import LICENCE, OWN_TOKEN, PRIVATE, TEAMS
 from tests.support.running import eventually
 from tests.support.syncer import ONE_GPU, syncer_of
@@ -38,7 +38,7 @@ def gpus_broken(kube, modules):
 
 def test_a_dedicated_control_plane_from_preview_to_removal(role, kube, modules, audit, playbooks):
     role.remove()
-    dedicated = {"environment": "dedicated", "teams": TEAMS}
+    dedicated = {"environment": "dedicated", "teams": TEAMS, "registry_token": ""}
     with gpus_broken(kube, modules), audit.no_writes():
         for environment in ("host", "dedicated"):
             assert "the GPU Operator, which Run:ai needs" in role.refusal(environment=environment, timeout=1)
@@ -51,6 +51,7 @@ def test_a_dedicated_control_plane_from_preview_to_removal(role, kube, modules, 
     runai = role.api(kube)
     assert [cluster["state"] for cluster in runai.run("cluster_info")["clusters"]] == ["Connected"]
     assert runai.names("projects") == ["training"]
+    assert find_release(kube, "runai-cluster", "runai").chart_version == "3.0.20"
     assert "Run:ai is at https://runai.example.test" in output
     key = secret(kube, "runai-backend", "runai-backend-tls")["tls.key"].splitlines()[2]
     assert shown(output, PASSWORD, TOKEN, key, *runai.plane.secrets()) == []
@@ -84,7 +85,7 @@ def test_a_dedicated_control_plane_from_preview_to_removal(role, kube, modules, 
         ({"runai_settings": {"ingress_class": "traefik"}}, "ingress_class is for private nodes"),
         ({"runai_settings": {"domian": "a.test"}}, "Did you mean tenant_runai_settings.domain?"),
         ({"stacks": [{"name": "runai-cluster", "src": "examples/stacks/registry"}]}, "are Run:ai's own"),
-        (PRIVATE | {"runai": "dedicated", "runai_settings": {}}, "need a registry token"),
+        (PRIVATE | {"runai": "dedicated", "runai_settings": {"version": "2.26"}}, "need a registry token"),
         ({"runai_settings": {}}, "set tenant_runai_settings.registry_token to one of its own"),
         ({"runai_settings": {"registry_token": TOKEN}}, "so it cannot be the site's"),
     ],
@@ -132,6 +133,8 @@ def test_its_pods_are_admitted_only_when_bound_to_its_own_nodes(central, lab, te
             assert "only to its nodes: gpu-07,gpu-08" in syncer.denial(syncer.try_create, pod(**elsewhere))
         for fields, advice in (
             ({"schedulerName": "kai-scheduler"}, "has no KAI queue"),
+            ({"labels": {"runai-gpu-group": "a"}}, "the host's KAI would delete"),
+            ({"labels": {"runai-gpu-group/a": "a"}}, "the host's KAI would delete"),
             ({"labels": {"app": "loft"}}, "give app another value"),
             ({"container": {"securityContext": {"privileged": True}}}, "violates PodSecurity"),
         ):
@@ -215,3 +218,38 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
     assert secret(kube, "gpufleet-system", f"runai-registry-{name}") == {}
     with central.client() as api:
         api.delete(f"clusters/{theirs}", force="true")
+
+
+def test_a_tenant_follows_the_site_to_version_3_and_needs_no_token(
+    role, central, lab, kube, tenants, audit, spec, name
+):
+    def installed():
+        return find_release(inside, "runai-cluster", "runai")
+
+    tenants.onboard(name, **spec, started=True)
+    role.run(version="3.0", chart_repositories=public_mirrors(lab))
+    settings = {"chart_repositories": public_mirrors(lab), "timeout": 120}
+    spec |= {"started": True, "runai_settings": settings}
+    with audit.no_writes():
+        preview, written = tenants.onboard(name, check_mode=True, **spec), central.writes()
+    assert preview["changed"]
+    upgraded = tenants.onboard(name, **spec)
+    assert len(central.writes()) == len(written) + 1
+    with tenants.inside(name) as inside:
+        first = installed().values["controlPlane"]
+        assert (installed().chart_version, first.keys()) == ("3.0.20", {"url", "bootstrapToken"})
+        assert find_release(inside, "kube-prometheus-stack", "monitoring").chart_version == "88.6.5"
+        assert secret(inside, "runai", "runai-reg-creds") == secret(kube, "runai-backend", "runai-reg-creds") == {}
+        assert secret(kube, "gpufleet-system", f"runai-registry-{name}") == {}
+
+        central.plane.inject("expire_tokens")
+        written = central.writes()
+        with audit.no_writes():
+            assert not tenants.onboard(name, **spec)["changed"]
+        assert central.writes() == written
+        changed = tenants.onboard(name, **spec | {"runai_settings": settings | {"cluster_domain": "new.test"}})
+        assert installed().values["controlPlane"]["bootstrapToken"] != first["bootstrapToken"]
+    assert [cluster["state"] for cluster in central.run("cluster_info")["clusters"]] == ["Connected"]
+    assert shown([preview, upgraded, changed], PASSWORD, OWN_TOKEN, *central.plane.secrets()) == []
+    tenants.offboard(name)
+    role.remove()

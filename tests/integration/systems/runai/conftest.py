@@ -14,5 +14,6 @@ def runai(lab, modules, kube, name):
 
 @pytest.fixture
 def edge(runai):
-    """The UUID of a cluster called edge."""
+    """The UUID of a cluster called edge, on a control plane of version 3."""
+    runai.plane.become("3.0.20")
     return runai.by_hand("clusters", name="edge")["uuid"]

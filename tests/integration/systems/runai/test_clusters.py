@@ -52,6 +52,18 @@ def test_a_registration_from_preview_to_removal(runai, kube, name):
     assert not runai.run("cluster", name=name, state="absent")["changed"]
 
 
+def test_version_3_has_a_token_on_request_in_place_of_the_secret(runai, name):
+    assert "has no bootstrap token" in runai.refusal("cluster", name=name, return_bootstrap_token=True)
+    runai.plane.become("3.0.20")
+    assert 'set the version to "3.0"' in runai.attempt("cluster", name=name)["msg"]
+    options, written = {"name": name, "version": "3.0"}, runai.writes()
+    assert not runai.run("cluster", **options)["changed"]
+    assert runai.run("cluster", **options, return_bootstrap_token=True, check_mode=True)["bootstrap_token"] == ""
+    assert (runai.writes(), runai.names("clusters")) == (written, [name])
+    tokens = {runai.run("cluster", **options, return_bootstrap_token=True)["bootstrap_token"] for _ in range(2)}
+    assert len(tokens & set(runai.plane.secrets())) == 2
+
+
 def test_a_namesake_is_neither_adopted_nor_deleted(runai, name):
     theirs = runai.by_hand("clusters", name=name, domain="https://same.example.com")["uuid"]
     message = runai.refusal("cluster", name=name, domain="https://same.example.com")

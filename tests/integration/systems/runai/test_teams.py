@@ -15,7 +15,8 @@ SERVING = {"name": "serving", "gpus": 0.1, "department": "product"}
 
 @pytest.fixture
 def declare(runai, kube, name):
-    runai.run("cluster", name=name)
+    runai.plane.become("3.0.20")
+    runai.run("cluster", name=name, version="3.0")
 
     def declare(*teams, check_mode=False, timeout=60, **consent):
         run = Run(check_mode=check_mode)
@@ -61,6 +62,49 @@ def test_teams_from_preview_to_removal(runai, declare, audit, name):
     declare()
     assert (gpus(runai, "projects"), gpus(runai, "departments"), rules(runai)) == ({}, {}, [])
     assert declare().changes == []
+
+
+def test_a_weight_that_is_taken_out_goes_and_a_fixed_one_follows_the_gpus(runai, declare):
+    def weights():
+        [project] = runai.plane.state()["projects"]
+        return {each["nodePool"]["name"]: each["gpu"]["overQuotaWeight"] for each in project["resources"]}
+
+    [cluster] = runai.plane.state()["clusters"]
+    pool = {"labelKey": "a", "labelValue": "b", "schedulingCapabilities": {"adjustableWeights": True}}
+    runai.by_hand("node-pools", name="fast", clusterId=cluster["uuid"], **pool)
+    fast = {"name": "nlp", "node_pool": "fast", "gpus": 3}
+    for team, expected in (
+        (fast, {"fast": None, "default": 0.01}),
+        (fast | {"gpu_weight": 3}, {"fast": 3, "default": 0.01}),
+        (fast, {"fast": 1, "default": 0.01}),
+        (fast | {"gpu_weight": 5}, {"fast": 5, "default": 0.01}),
+        ({"name": "nlp", "gpus": 2}, {"fast": 1, "default": 2}),
+        ({"name": "nlp", "gpus": 4}, {"fast": 1, "default": 4}),
+        ({"name": "nlp", "gpus": 1}, {"fast": 1, "default": 1}),
+    ):
+        declare(team)
+        assert (weights(), declare(team).changes) == (expected, [])
+
+
+@pytest.mark.parametrize(("version", "route"), [("2.26.0", "v1"), ("3.0.20", "v2")])
+def test_roles_are_read_where_the_version_has_them(runai, declare, version, route):
+    runai.plane.become(version)
+    runai.plane.inject("html_404", path="*/roles")
+    declare(TRAINING)
+    assert rules(runai) == [("training", "researchers")]
+    served = {path for _, path, status in runai.plane.requests() if path.endswith("/roles") and status == 200}
+    assert served == {f"/api/{route}/authorization/roles"}
+
+
+@pytest.mark.parametrize(
+    ("team", "expected"), [(TRAINING, "role 'L2 researcher' is disabled"), ({"name": "42"}, "put a letter in it")]
+)
+def test_what_the_server_would_refuse_is_refused_before_the_first_write(runai, declare, team, expected):
+    runai.plane.disable("L2 researcher")
+    written = runai.writes()
+    with pytest.raises(Failure, match=expected):
+        declare(SERVING, team)
+    assert runai.writes() == written
 
 
 def test_access_goes_first_and_comes_last_and_projects_stay_within_their_department(declare, name):

@@ -1,11 +1,18 @@
 """Run:ai's teams, settings and certificates as people give them."""
 
+import json
+
 import pytest
 import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.runai.registry import (
+    check_own_token,
+    registry_login,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.runai.settings import OF_THE_ROLE, role_settings
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.runai.version import choose_version
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.runai.declared import read_teams
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.runai.options import with_environment
 from tests.support.running import ROOT
@@ -47,9 +54,25 @@ def test_the_role_documents_each_variable_with_its_default():
 
 
 def test_a_version_that_yaml_has_cut_short_is_refused():
-    assert role_settings({"runai_version": 2.26}, Run())["version"] == "2.26"
-    with pytest.raises(Failure, match="in quotes"):
-        role_settings({"runai_version": 2.30}, Run())
+    for given, version in ((2.26, "2.26"), (3.0, "3.0"), ("3.1", "3.1"), ("v3.0.20", "3.0.20")):
+        assert role_settings({"runai_version": given}, Run())["version"] == version
+    for given in (2.30, 3.10, "4.0"):
+        with pytest.raises(Failure, match="in quotes"):
+            role_settings({"runai_version": given}, Run())
+
+
+@pytest.mark.parametrize(("token", "version"), [("", "3.0"), ("anonymous", "2.26"), ("from-nvidia", "2.26")])
+def test_a_new_control_plane_is_version_2_only_with_a_token(token, version):
+    assert choose_version(None, role_settings({"runai_registry_token": token}, Run())) == version
+
+
+def test_version_3_has_a_pull_secret_only_for_another_registry_and_never_the_sites():
+    jfrog = {"runai_registry_token": "the-sites"}
+    assert registry_login(role_settings(jfrog, Run()), "3.0") == ""
+    mirror = role_settings(jfrog | {"runai_registry_server": "mirror.test"}, Run())
+    assert json.loads(registry_login(mirror, "3.0"))["auths"]["mirror.test"]["password"] == "the-sites"
+    with pytest.raises(Failure, match="cannot be the site's"):
+        check_own_token(mirror, "3.0", ["the-sites"])
 
 
 def test_the_environments_login_goes_only_to_its_own_control_plane():
@@ -63,6 +86,7 @@ def test_the_environments_login_goes_only_to_its_own_control_plane():
     [
         ({"overrides": [{"task": "ingress", "namespace": "edge"}]}, "by fixed names"),
         ({"overrides": [{"task": "ingress", "release_name": "edge"}]}, "by fixed names"),
+        ({"engine": "platform", "version": "3.0"}, "templates install Run:ai 2"),
         ({"engine": "platform", "overrides": [{"task": "ingress"}]}, "runai_overrides is for the native engine"),
         ({"engine": "platform", "chart_repositories": [{"url": "https://a.test"}]}, "is for the native engine"),
     ],

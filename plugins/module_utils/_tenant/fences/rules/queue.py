@@ -94,6 +94,13 @@ RULES = (
         "!$usesKai",
         "this cluster has no KAI queue: remove spec.schedulerName, or set it to runai-scheduler",
     ),
+    # Run:ai shares GPUs as KAI does. At each start, the host's binder deletes such pods that it did not reserve for.
+    Rule(
+        "$kind == 'pods' && $ownScheduler",
+        "!$labels.exists(k, k.startsWith('runai-gpu-group') && !($oldPod && $oldLabels[?k].orValue('') == $labels[k]))",
+        "the host's KAI would delete a pod labelled runai-gpu-group: ask for whole GPUs, since Run:ai's fractions "
+        "need private nodes",
+    ),
     # Unlike KAI, the default scheduler preempts across tenants.
     Rule(
         "$newPod && !$usesKai",
