@@ -16,6 +16,7 @@ from .kube import NODES, PODS, ApiError, Kube
 from .objects import (
     Json,
     Key,
+    containers,
     deleting,
     dig,
     finished,
@@ -31,6 +32,7 @@ from .objects import (
 log = logging.getLogger(__name__)
 
 LOG_PATH = "/containerLogs/{namespace}/{pod}/{container}"
+_NO_IMAGE = {"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image: not found"}}
 
 
 class Crash(Exception):
@@ -179,6 +181,9 @@ class Kubelet:
         if not sandbox.restarts and (seconds := steering_seconds(pod, "start-seconds")):
             await sandbox.report("Pending", {"waiting": {"reason": "ContainerCreating"}})
             await asyncio.sleep(seconds)
+        if not can_be_pulled(pod):
+            await sandbox.report("Pending", _NO_IMAGE, own={each["name"]: _NO_IMAGE for each in containers(pod)})
+            return
         if (text := steering(pod, "fail")) is not None:
             raise Crash(text)
         await (self._program_for(pod) or (_succeed if _is_job(pod) else _idle))(sandbox)
@@ -230,6 +235,10 @@ async def _idle(sandbox: Sandbox) -> None:
 
 async def _succeed(sandbox: Sandbox) -> None:
     await sandbox.report("Succeeded", exited(0))
+
+
+def can_be_pulled(pod: Json) -> bool:
+    return not any("no-such-image" in container["image"] for container in containers(pod))
 
 
 def _is_down(node: Json) -> bool:

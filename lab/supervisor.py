@@ -19,6 +19,7 @@ from .kai.admission import Webhooks
 from .kai.scheduler import Scheduler
 from .kubelet import Kubelet
 from .network import ServiceProxy
+from .nodewright import pods as package_pods
 from .operators import gpu
 from .platform.server import Platform
 from .router import Router
@@ -59,6 +60,7 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
         platform.program_for,
         gpu.program_for,
         enforcement.program_for,
+        package_pods.program_for,
     )
     kubelet = Kubelet(host, lambda pod: next(filter(None, (each(pod) for each in programs)), None))
     await add_nodes(host, await kubelet.start())

@@ -40,7 +40,9 @@ class Compartment:
         if self.state.get("shouldStop"):
             return []
         batch = [node for node in ready if node.status == "in_progress" or node.name in picked]
-        if not batch and self.rollout.generation.is_old and any(n.is_ignored and n.name in picked for n in self.nodes):
+        # A failed node stays in the batch whatever the thresholds say, and on the old group an ignored one does too.
+        left = [node for node in self.nodes if node.name in picked and not node.is_complete]
+        if not batch and any(self.rollout.generation.is_old if n.is_ignored else n.status == "erroring" for n in left):
             return []
         batch = batch or ready[: self._size()]
         picked |= {node.name: picked.get(node.name, now()) for node in batch}

@@ -9,6 +9,7 @@ from ..kube import Resource
 from ..objects import Json, annotations, deleting, dig, labels, name_of, selects, tolerates
 
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+_WEAKEST_FIRST = ["noop", "service", "restartAllServices", "reboot"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Generation:
 
     @property
     def is_old(self) -> bool:
+        """The old group behaves as v0.15 does. The new one has the fixes in the release notes up to v0.20."""
         return self.singular == "skyhook"
 
 
@@ -54,13 +56,17 @@ class Rollout:
         uninstall = self.packages[package].get("uninstall", {})
         return bool(uninstall.get("enabled") and (uninstall.get("apply") or deleting(self.resource)))
 
-    def interrupts(self, package: str) -> bool:
-        """Once a file has been edited, only the interrupts of files count."""
-        edited = self.status.get("configUpdates", {}).get(package)
-        patterns = self.packages[package].get("configInterrupts", {})
+    def interrupts(self, package: str) -> list[str]:
+        """The types of a package's interrupts. Once a file has been edited, only the interrupts of files count."""
+        spec, edited = self.packages[package], self.status.get("configUpdates", {}).get(package)
         if edited and not self.is_leaving(package):
-            return any(fnmatchcase(file, pattern) for file in edited for pattern in patterns)
-        return "interrupt" in self.packages[package]
+            patterns = spec.get("configInterrupts", {})
+            return [patterns[each]["type"] for file in edited for each in patterns if fnmatchcase(file, each)]
+        return [spec["interrupt"]["type"]] if "interrupt" in spec else []
+
+    def strongest(self, packages: list[str]) -> str:
+        """The package whose interrupt is run for all of these."""
+        return max(sorted(packages), key=lambda each: max(map(_WEAKEST_FIRST.index, self.interrupts(each)), default=0))
 
     @property
     def is_complete(self) -> bool:
@@ -93,9 +99,10 @@ class Node:
     def entry(self, package: str) -> Json:
         return self.entries.get(self.rollout.entry_key(package), {})
 
-    def record(self, package: str, stage: str, state: str) -> None:
+    def record(self, package: str, stage: str, state: str, restarts: int = 0) -> None:
         spec = self.rollout.packages[package]
         entry = {"name": package, "version": spec["version"], "image": spec["image"], "stage": stage, "state": state}
+        entry["restarts"] = restarts
         self.annotations[self.key("nodeState")] = json.dumps(self.entries | {self.rollout.entry_key(package): entry})
 
     def erase(self, *keys: str) -> None:
@@ -124,6 +131,13 @@ class Node:
             tolerations.append({"key": self.rollout.generation.group, "operator": "Exists"})
         return not all(tolerates(tolerations, taint) for taint in dig(self.object, "spec.taints", []))
 
+    def conditions(self) -> list[Json]:
+        """Two conditions that are named after the resource. Nothing ever removes them."""
+        is_erroring = any(entry["state"] == "erroring" for entry in self.entries.values())
+        prefix = f"{self.rollout.generation.group}/{self.rollout.name}"
+        facts = {"NotReady": not self.is_complete, "Erroring": is_erroring}
+        return [{"type": f"{prefix}/{kind}", "status": str(is_true)} for kind, is_true in facts.items()]
+
     def cordon(self) -> bool:
         """Say whether it was cordoned already. Somebody else's cordon is not adopted."""
         if self.object["spec"].get("unschedulable"):
@@ -135,6 +149,12 @@ class Node:
     def uncordon(self) -> None:
         if self.annotations.pop(self.key("cordon"), None):
             self.object["spec"].pop("unschedulable", None)
+
+    def restore(self, saved: Json) -> None:
+        for edited, part in ((self.annotations, "annotations"), (self.labels, "labels")):
+            edited.clear()
+            edited.update(saved["metadata"][part])
+        self.object["spec"] = saved["spec"]
 
     def release(self) -> None:
         """As upstream, leave the record of packages that are still on the host."""

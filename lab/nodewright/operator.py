@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from ..control import EVERYTHING, Cache, Cluster
 from ..kube import CONFIG_MAPS, NODES, PODS, ApiError, Resource
-from ..objects import Json, Key, changes, deleting, dig, key_of, name_of, steering, steering_seconds, uid_of
+from ..objects import Json, Key, changes, deleting, dig, key_of, labels, name_of, steering, steering_seconds, uid_of
 from .batches import compartments
 from .edits import start_config_edits, start_upgrades_and_uninstalls
 from .model import Generation, Node, Rollout
 from .report import report
-from .stages import Stages
+from .stages import Stages, Unsaved, image_of
 
 DEPLOYMENTS = Resource("apps/v1", "deployments")
 OPERATOR_LABELS = "control-plane=controller-manager,app.kubernetes.io/part-of in (nodewright,skyhook-operator)"
@@ -82,6 +82,7 @@ class Operator:
             return True
         is_lagging = age < 2 * LAG_SECONDS + steering_seconds(rollout.resource, "observe-seconds")
         holds: dict[str, str] = {}
+        is_working = False
         config_maps: list[Json] = []
         if "deploymentPolicy" in rollout.spec and not policy:
             holds["DeploymentPolicyNotFound"] = "DeploymentPolicyNotFound"
@@ -92,17 +93,23 @@ class Operator:
             start_upgrades_and_uninstalls(rollout)
             # A stage that an edit has just started must be seen before it ends.
             if before == [node.entries for node in rollout.nodes]:
-                holds = await self._work(rollout, policy, earlier, namespace)
+                await self._remove_outdated_pods(rollout, namespace)
+                holds, is_working = await self._work(rollout, policy, earlier, namespace)
         report(rollout, holds)
         if patch := changes(rollout.resource.get("status", {}), rollout.status):
             await self._patch(rollout.resource, {"status": patch}, "status")
         await self._save_nodes(rollout.nodes, stored)
+        await self._save_conditions(rollout.nodes, stored)
         for config_map in config_maps:
             await self._kube.apply(config_map)
-        return is_lagging or rollout.status["status"] == "in_progress"
+        return is_lagging or is_working or rollout.status["status"] == "in_progress"
 
-    async def _work(self, rollout: Rollout, policy: Json | None, earlier: list[Rollout], namespace: str) -> Json:
+    async def _work(
+        self, rollout: Rollout, policy: Json | None, earlier: list[Rollout], namespace: str
+    ) -> tuple[Json, bool]:
+        """Return the conditions that hold, and whether any node is at work."""
         ready = []
+        rebooting = [node for node in rollout.nodes if self._stages.come_back(node)]
         for node in rollout.nodes:
             _taint_if_new(node)
             if node.is_complete:
@@ -112,12 +119,37 @@ class Operator:
             elif node.status != "erroring":
                 node.status = "in_progress" if node.status == "in_progress" else "waiting"
                 ready += [] if _must_wait(node, earlier) else [node]
-        holds = []
-        for compartment in compartments(rollout, policy):
-            if not rollout.is_complete:
-                holds += [await self._stages.step(node, namespace) for node in compartment.batch(ready)]
-            compartment.report()
-        return dict(filter(None, holds))
+        picked = dict(rollout.status.get("nodePriority", {}))
+        parts = compartments(rollout, policy)
+        batch = [] if rollout.is_complete else [node for part in parts for node in part.batch(ready)]
+        before = [copy.deepcopy(node.object) for node in batch]
+        try:
+            holds = [await self._stages.step(node, namespace) for node in batch]
+        except Unsaved:
+            holds, rollout.status["nodePriority"] = [], picked
+            for node, saved in zip(batch, before, strict=True):
+                node.restore(saved)
+        for part in parts:
+            part.report()
+        return dict(filter(None, holds)), bool(batch or rebooting)
+
+    async def _remove_outdated_pods(self, rollout: Rollout, namespace: str) -> None:
+        images = set(map(image_of, rollout.packages.values()))
+        for pod in await self._cluster.watch(PODS, namespace, f"{self._generation.group}/name"):
+            is_own = labels(pod)[f"{self._generation.group}/name"] == rollout.name
+            if is_own and pod["spec"]["containers"][0]["image"] not in images:
+                await self._kube.delete(PODS, pod)
+
+    async def _save_conditions(self, nodes: list[Node], stored: dict[str, Json]) -> None:
+        for node in nodes:
+            present = {each["type"]: each["status"] for each in dig(node.object, "status.conditions", [])}
+            if wanted := [each for each in node.conditions() if present.get(each["type"]) != each["status"]]:
+                version = {"resourceVersion": stored[node.name]["metadata"]["resourceVersion"]}
+                patch = {"metadata": version, "status": {"conditions": wanted}}
+                saved = await self._kube.patch(NODES, node.object, patch, "status", strategic=True)
+                for known in (node.object, stored[node.name]):
+                    known["status"] = saved["status"]
+                    known["metadata"]["resourceVersion"] = saved["metadata"]["resourceVersion"]
 
     def _age(self, resource: Json) -> float:
         generation = resource["metadata"]["generation"]

@@ -1,6 +1,12 @@
-"""NodeWright's operator."""
+"""NodeWright's operator, and the hooks of its chart. The kubelet plays its package pods."""
 
 from .system import Image, System
 
-FILES = {"/manager": "bin/nodewright-operator"}
-SYSTEM = System("nodewright", "nodewright", [Image("(skyhook|nodewright)/operator", ["/manager"], FILES)])
+SYSTEM = System(
+    "nodewright",
+    "nodewright",
+    [
+        Image("(skyhook|nodewright)/operator", ["/manager"], {"/manager": "bin/nodewright-operator"}),
+        Image("(alpine|bitnami)/kubectl", ["kubectl"]),
+    ],
+)

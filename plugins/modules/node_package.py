@@ -97,7 +97,7 @@ options:
           failure_threshold: *failure_threshold
           safety_limit: *safety_limit
   interruption_budget:
-    description: Instead of O(rollout), so many nodes at a time, as V(2) or V(25%). NodeWright then never stops.
+    description: Instead of O(rollout), so many nodes at a time, as V(2) or V(25%). A failed node holds up the rest.
     type: str
   deployment_policy: {description: Instead of O(rollout); the name of an existing DeploymentPolicy., type: str}
   reset_batches_on_completion: {description: Start the next rollout small again. On by default., type: bool}
@@ -153,7 +153,7 @@ options:
     description: With V(all), later resources wait for all of its nodes. By default they wait node by node.
     type: str
     choices: [node, all]
-  serial: {description: Run one package at a time on a node., type: bool}
+  serial: {description: Run one package at a time on a node. From v0.20., type: bool}
   runtime_required: {description: Lift a node's runtime-required taint only once it has finished., type: bool}
   auto_taint_new_nodes: {description: Put that taint on every selected node that NodeWright has not seen., type: bool}
   runtime_required_cordon_after: {description: Leave a cordon in place of that taint. From v0.19., type: bool}
@@ -170,7 +170,13 @@ options:
   ignore_nodes: {description: Nodes for NodeWright to skip; in every resource., type: list, elements: str}
   unignore_nodes: {description: Nodes to skip no longer., type: list, elements: str}
   adopt: {description: Take over a resource that others made. Never AI Cluster Runtime's., type: bool, default: false}
-  wait: {description: Wait for the rollout. Turn it off for one that takes days., type: bool, default: true}
+  wait:
+    description:
+      - Wait for the rollout. Turn it off for one that takes days.
+      - Only a task that waits gets a rollout past failed nodes, and past those budgets of tenants that the host
+        cannot judge. Before v0.20, a rollout that drains must be waited for.
+    type: bool
+    default: true
   timeout: {description: The seconds to wait. The rollout goes on afterwards., type: int, default: 3600}
 """
 
@@ -239,6 +245,7 @@ from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._systems.nodewright.request import CONSENT_OPTIONS, CONTENT_OPTIONS, SELECTOR_OPTIONS
 from ..module_utils._systems.nodewright.task import perform, read_request
+from ..module_utils._systems.vcluster.eviction import evict_inside
 
 OPTIONS = {
     **CONNECTION_OPTIONS,
@@ -264,7 +271,7 @@ OPTIONS = {
 def manage(params: Object, run: Run) -> Object:
     request = read_request(params)
     with connect(params, run) as kube:
-        return perform(kube, run, request, params)
+        return perform(kube, run, request, params, evict_inside)
 
 
 OPERATION = Operation(OPTIONS, manage, subject="Node package {name}")

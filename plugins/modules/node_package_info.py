@@ -74,8 +74,9 @@ OPTIONS = {**CONNECTION_OPTIONS, "name": {"type": "str"}}
 
 def read(params: Object, run: Run) -> Object:
     with connect(params, run) as kube:
-        operator = describe_operator(find_operator(kube))
-        api, rollouts = read_rollouts(kube, run, operator.get("namespace", ""), params["name"])
+        deployment = find_operator(kube)
+        api, rollouts = read_rollouts(kube, run, deployment, params["name"])
+    operator = describe_operator(deployment)
     return {"api_version": api.kind.api_version if api else "", "operator": operator, "resources": rollouts}
 
 

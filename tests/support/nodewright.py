@@ -12,13 +12,20 @@ import yaml
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, name_of
+from lab.upstream import nodewright as upstream
+from lab.upstream.systems import is_real
 from tests.support.cluster import edit, kubectl, pod, running
-from tests.support.running import ROOT, eventually
+from tests.support.roles import variables_of
+from tests.support.running import ROOT, Modules, eventually
 
 NAMESPACE = "nodewright"
 GPU_NODES = [f"gpu-{number:02}" for number in range(1, 9)]
 REBOOT = {"type": "reboot"}
 _UPSTREAM_FOLDERS = {"nodewright": ["nodewright-reconstructed", "skyhook-2026-05"], "skyhook": ["skyhook-v0.15"]}
+
+
+def needs_newer(feature):
+    return pytest.mark.stand_in("nodewright", reason=f"{feature} needs a newer operator than can be built")
 
 
 def tuning(**fields):
@@ -29,7 +36,24 @@ def on(*nodes):
     return {"node_expressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": list(nodes)}]}
 
 
+def run_role(**given):
+    """Install or remove the real operator from its chart, as one replica that no test drains."""
+    version = upstream.SYSTEM.archives[-1].stem.removeprefix("nodewright-")
+    variables = variables_of(
+        "nodewright",
+        chart={"repo_url": os.environ["LAB_CHARTS_URL"], "ca_cert": os.environ["LAB_CA_FILE"]},
+        version=version,
+        timeout=180,
+        node_selector={"gpufleet.io/control-planes": "true"},
+        values={"controllerManager": {"replicas": 1, "podDisruptionBudget": {"minAvailable": 0}}},
+        **given,
+    )
+    return Modules().run("site_install", part="NodeWright", src=ROOT / "roles/nodewright/files", variables=variables)
+
+
 def remove_all_traces(kube):
+    if is_real("nodewright"):
+        run_role(state="absent", confirm_delete="nodewright")
     crds = [name for name in kubectl("get", "crd", "-o", "name").stdout.split() if _is_nodewrights(name)]
     kubectl("delete", "--ignore-not-found", "--wait=false", f"namespace/{NAMESPACE}", *crds)
     kubectl("delete", "--ignore-not-found", *crds, "-n", NAMESPACE, "deployment/nodewright-controller-manager")
@@ -43,7 +67,9 @@ def _is_nodewrights(name):
 class Site:
     """A cluster that serves one generation: the new one beside the old, or the old one alone."""
 
-    def __init__(self, kube, modules, generation):
+    def __init__(self, kube, modules, generation, *, is_host=True):
+        self._is_real = is_host and is_real("nodewright")
+        generation = "skyhook" if self._is_real else generation
         self.kube, self.modules, self.generation = kube, modules, generation
         self.group = f"{generation}.nvidia.com"
         kind = {"nodewright": "NodeWright", "skyhook": "Skyhook"}[generation]
@@ -51,11 +77,14 @@ class Site:
         self.policies = kinds.Kind(f"{self.group}/v1alpha1", "DeploymentPolicy", "deploymentpolicies", False)
 
     def install(self, kubeconfig=None):
+        if self._is_real:
+            run_role()
+            return
         groups = "skyhook" if self.generation == "skyhook" else "nodewright,skyhook"
         command = ["helm", "template", "nodewright", ROOT / "lab/charts/nodewright", "-n", NAMESPACE]
         items = list(yaml.safe_load_all(subprocess.check_output([*command, "--set", f"lab.groups={{{groups}}}"])))
-        if upstream := os.environ.get("UPSTREAM_DIR"):
-            folders = [Path(upstream, "nodewright", folder) for folder in _UPSTREAM_FOLDERS[self.generation]]
+        if root := os.environ.get("UPSTREAM_DIR"):
+            folders = [Path(root, "nodewright", folder) for folder in _UPSTREAM_FOLDERS[self.generation]]
             theirs = [yaml.safe_load(path.read_text()) for folder in folders for path in folder.glob("*.yaml")]
             items = list({name_of(item): item for item in [*items, *theirs]}.values())
         items.insert(0, kinds.NAMESPACE.new(NAMESPACE))
@@ -78,6 +107,13 @@ class Site:
             )
         eventually(lambda: not self.kube.find(self.kind))
         self.kube.request("DELETE", self.policies.path())
+        self.kube.request("DELETE", kinds.POD.path(NAMESPACE), query={"labelSelector": f"{self.group}/name"})
+        for node in self.kube.find(kinds.NODE):
+            types = [each["type"] for each in dig(node, "status.conditions", []) if self.group in each["type"]]
+            if types:
+                patch = {"status": {"conditions": [{"type": each, "$patch": "delete"} for each in types]}}
+                path = f"{kinds.NODE.path(None, name_of(node))}/status"
+                self.kube.request("PATCH", path, patch, content_type="application/strategic-merge-patch+json")
         eventually(lambda: not [self._clean(node) for node in self.kube.find(kinds.NODE) if self._marks(node)])
 
     def _marks(self, node):
@@ -151,11 +187,13 @@ class History:
         self._status, self._state = f"{group}/status_{name}", f"{group}/nodeState_{name}"
         self._busy = set()
         self.batches, self.cordoned, self.stages = [], set(), {}
+        self.statuses, self.steps = set(), set()
 
     def add(self, node):
         """A batch lasts for as long as any node is cordoned or in progress."""
         name, is_cordoned = name_of(node), dig(node, "spec.unschedulable")
         self.cordoned |= {name} if is_cordoned else set()
+        self.statuses.add(annotations_of(node).get(self._status))
         if is_cordoned or annotations_of(node).get(self._status) == "in_progress":
             self.batches += [] if self._busy else [set()]
             self._busy.add(name)
@@ -163,6 +201,7 @@ class History:
         else:
             self._busy.discard(name)
         for entry in json.loads(annotations_of(node).get(self._state, "{}")).values():
+            self.steps.add((entry["name"], entry["stage"], entry["state"]))
             stages = self.stages.setdefault(name, [])
             if entry["state"] == "in_progress" and stages[-1:] != [entry["stage"]]:
                 stages.append(entry["stage"])
@@ -174,6 +213,8 @@ class History:
 
 @pytest.fixture(scope="module")
 def installed(request, kube, modules):
+    if is_real("nodewright") and getattr(request, "param", None) == "nodewright":
+        pytest.skip("the real operator serves only the old group")
     site = Site(kube, modules, getattr(request, "param", "nodewright"))
     try:
         site.install()

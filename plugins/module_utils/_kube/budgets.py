@@ -6,7 +6,20 @@ from collections.abc import Iterable
 
 from .._core.data import Object, dig
 from .._core.errors import listed
+from .._core.names import DOMAIN
 from .objects import full_name, is_terminating, labels_of, matches, namespace_of
+
+GUARD_LABEL = f"{DOMAIN}/guard-for"
+"""The label of a budget that only keeps others from evicting pods which a rollout evicts in its own way."""
+
+
+def is_guard(budget: Object) -> bool:
+    return GUARD_LABEL in labels_of(budget)
+
+
+def is_plain(budget: Object) -> bool:
+    """Say whether a budget can be judged without knowing how many pods its controllers want."""
+    return isinstance(dig(budget, "spec.minAvailable"), int)
 
 
 def covers(budget: Object, pod: Object) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from ..._core.data import Object, dig
 from ..._core.errors import listed
-from ..._kube.budgets import guarding
+from ..._kube.budgets import guarding, is_plain
 from ..._kube.client import Kube
 from ..._kube.kinds import DISRUPTION_BUDGET, POD
-from ..._systems.vcluster.eviction import is_copy, is_plain, name_inside, strays
+from ..._systems.vcluster.eviction import is_copy, name_inside, strays
 from ..._tenant.input.tenant import Tenant
 from .checks import Result, failed, passed
 

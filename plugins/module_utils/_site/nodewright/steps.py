@@ -44,8 +44,9 @@ def read_nodewright(variables: Mapping[str, Any]) -> RoleVariables:
 
 
 def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
-    operator = describe_operator(find_operator(kube))
-    rollouts = read_rollouts(kube, run, operator.get("namespace", ""))[1] if operator else []
+    deployment = find_operator(kube)
+    operator = describe_operator(deployment)
+    rollouts = read_rollouts(kube, run, deployment)[1] if operator else []
     if not settings.is_present:
         _check_removal(run, settings, rollouts)
     elif operator:

@@ -37,6 +37,19 @@ class Api:
 
 NODEWRIGHT = Api("nodewright.nvidia.com", "NodeWright")
 SKYHOOK = Api("skyhook.nvidia.com", "Skyhook")
+_LAST_SKYHOOK = (0, 17)
+
+
+@dataclass(frozen=True)
+class Operator:
+    """The running operator. One whose version is unknown is taken to have every older version's faults."""
+
+    namespace: str = ""
+    version: tuple[int, int] = _LAST_SKYHOOK
+    pull_secret: str = ""
+
+    def is_before(self, minor: int) -> bool:
+        return self.version < (0, minor)
 
 
 def discover(kube: Kube, labels: str = "") -> tuple[Api | None, list[Object]]:
@@ -58,8 +71,7 @@ def not_installed(kube: Kube) -> Failure:
 def find_operator(kube: Kube) -> Object | None:
     """Find the operator's Deployment. Many operators share its label, and its other labels vary with the chart name."""
     for deployment in kube.find(DEPLOYMENT, labels=OPERATOR_LABEL):
-        containers = dig(deployment, "spec.template.spec.containers", [])
-        if any(each["name"].startswith("RUNTIME_REQUIRED_TAINT") for c in containers for each in c.get("env") or []):
+        if any(map(_is_manager, dig(deployment, "spec.template.spec.containers", []))):
             return deployment
     return None
 
@@ -76,12 +88,27 @@ def describe_operator(deployment: Object | None) -> Object:
     }
 
 
-def operator_namespace(kube: Kube) -> str:
-    """Return the operator's namespace, or fail if it is missing. CRDs prove nothing: they outlive an uninstall."""
-    operator = find_operator(kube)
-    if operator is None:
+def read_operator(api: Api, deployment: Object | None) -> Operator:
+    """Read what matters of the operator. If its chart and its image differ in version, the older one counts."""
+    containers = [each for each in dig(deployment, "spec.template.spec.containers", []) if _is_manager(each)]
+    tags = [each["image"].partition("@")[0].rpartition("/")[2].partition(":")[2] for each in containers]
+    texts = [*tags, describe_operator(deployment).get("chart_version", "")]
+    versions = [(int(found[1]), int(found[2])) for text in texts if (found := re.match(r"v?(\d+)\.(\d+)", text))]
+    version = min([*versions, _LAST_SKYHOOK]) if api == SKYHOOK else min(versions, default=_LAST_SKYHOOK)
+    variables = {each["name"]: each.get("value", "") for container in containers for each in container["env"]}
+    return Operator(dig(deployment, "metadata.namespace", ""), version, variables.get("IMAGE_PULL_SECRET", ""))
+
+
+def running_operator(kube: Kube, api: Api) -> Operator:
+    """Return the operator, or fail if it is missing. CRDs prove nothing: they outlive an uninstall."""
+    deployment = find_operator(kube)
+    if deployment is None:
         raise not_installed(kube)
-    return str(namespace_of(operator))
+    return read_operator(api, deployment)
+
+
+def _is_manager(container: Object) -> bool:
+    return any(each["name"].startswith("RUNTIME_REQUIRED_TAINT") for each in container.get("env") or [])
 
 
 def check_fields_are_served(kube: Kube, kind: Kind, spec: Object) -> None:

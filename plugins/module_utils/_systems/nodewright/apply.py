@@ -10,11 +10,15 @@ from ..._core.errors import Failure, listed
 from ..._core.names import DOMAIN
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
+from ..._kube.drain import Evictor
 from ..._kube.ensure import ensure_deleted, ensure_spec
-from ..._kube.objects import annotations_of, is_ours, is_terminating, labels_of, name_of
-from .api import Api, check_fields_are_served, operator_namespace
+from ..._kube.objects import annotations_of, full_name, is_ours, is_terminating, labels_of, name_of
+from .api import Api, check_fields_are_served, running_operator
 from .edits import Edit, work_out_edit
 from .fleet import NOTES_RESETS, Fleet
+from .guards import ensure_guards
+from .images import check_can_be_pulled
+from .limits import check_operator_can_run
 from .marks import (
     config_maps,
     forget_resource,
@@ -27,9 +31,9 @@ from .marks import (
 )
 from .ownership import check_may_rewrite, check_may_touch, is_aicr
 from .packages import interrupts_of
-from .plan import blast_radius
+from .plan import Plan, blast_radius
 from .request import Request
-from .rollout import DEFAULT_COMPARTMENT, batches, budget_as_policy, grows
+from .rollout import DEFAULT_COMPARTMENT, batches, grows, policy_of
 from .spec import comparable, printable
 
 RESTARTING = f"{DOMAIN}/restarting"
@@ -38,31 +42,44 @@ UNINSTALLING = f"{DOMAIN}/uninstalling"
 """The annotation that keeps the full selector while an uninstall narrows it to one batch after another."""
 
 
-def apply(kube: Kube, run: Run, api: Api, request: Request, live: Object | None, nodes: list[Object]) -> Object:
+def apply(
+    kube: Kube,
+    run: Run,
+    api: Api,
+    request: Request,
+    live: Object | None,
+    nodes: list[Object],
+    evictor: Evictor | None = None,
+) -> Object:
     """Check the request, write the resource, and return the blast radius."""
     name = request.name
     spec = _checked_spec(request, live)
-    namespace = operator_namespace(kube)
+    operator = running_operator(kube, api)
     policy = _checked_policy(kube, api, request, spec)
     is_edited = live is None or comparable(dig(live, "spec", {})) != comparable(spec)
     if is_edited:
         check_fields_are_served(kube, api.kind, spec)
     future_nodes = with_ignored(api, nodes, request.ignored)
-    new = Fleet(api, {**(live or api.kind.new(name)), "spec": spec}, future_nodes)
+    new = Fleet(api, {**(live or api.kind.new(name)), "spec": spec}, future_nodes, operator)
     _check_reach(kube, run, request, new, is_edited=is_edited)
 
     cut_short = json.loads(annotations_of(live).get(RESTARTING, "{}"))
     edit = Edit(set(new.packages))
     if live:
-        old = Fleet(api, live, future_nodes)
-        stale = stale_packages(old, config_maps(kube, api, name, namespace)) if is_edited else []
+        old = Fleet(api, live, future_nodes, operator)
+        stale = stale_packages(old, config_maps(kube, api, name, operator.namespace)) if is_edited else []
         edit = _edit(run, request, old, new, policy, cut_short.get("packages", []), stale)
-    plan = _plan(kube, new, policy, edit)
+    plan = _plan(kube, new, policy, edit, evictor)
     switches = {
         "pause": cut_short.get("paused", new.is_set("pause")) if request.paused is None else request.paused,
         "disable": new.is_set("disable") if request.disabled is None else request.disabled,
     }
     annotations = {api.key(s): "true" if is_on else None for s, is_on in switches.items() if is_on != new.is_set(s)}
+    if not any(switches.values()):
+        check_operator_can_run(operator, request, new, plan)
+        _prepare_drains(kube, run, new, plan, is_edited=is_edited)
+        if not request.wait and (pods := [full_name(pod) for drain in plan.drains for pod in drain.for_evictor]):
+            run.warn(f"{name} will halt at {listed(pods, 3)}, which only a run that waits evicts, within its tenant.")
 
     set_ignored(kube, run, api, nodes, request.ignored)
     unpick_ignored(kube, run, new)
@@ -80,22 +97,14 @@ def apply(kube: Kube, run: Run, api: Api, request: Request, live: Object | None,
         ):
             marker = json.dumps({"packages": sorted(edit.restarted), "paused": switches["pause"]})
             _write(kube, api, request, spec, {**annotations, api.key("pause"): "true", RESTARTING: marker})
-            start_over(kube, api, name, edit.restarted, namespace, policy)
+            start_over(kube, api, name, edit.restarted, operator, policy)
             resumed = {api.key("pause"): "true" if switches["pause"] else None, RESTARTING: None}
             patch_resource(kube, api, name, {"metadata": {"annotations": resumed}})
     elif not run.check_mode:
         _write(kube, api, request, spec, annotations)
     if dig(live, "spec.deploymentPolicy") == name != spec.get("deploymentPolicy"):
         remove_policy(kube, run, api, name)
-    return plan
-
-
-def policy_of(kube: Kube, api: Api, spec: Object) -> Object | None:
-    """Return the spec of the policy that paces a resource, or None if it names one that is missing."""
-    if not spec.get("deploymentPolicy"):
-        return budget_as_policy(spec)
-    policy: Object | None = dig(kube.get(api.policy_kind, spec["deploymentPolicy"]), "spec")
-    return policy
+    return plan.result
 
 
 def remove_policy(kube: Kube, run: Run, api: Api, name: str) -> None:
@@ -105,6 +114,16 @@ def remove_policy(kube: Kube, run: Run, api: Api, name: str) -> None:
         users = [name_of(each) for each in kube.find(api.kind) if dig(each, "spec.deploymentPolicy") == name]
         if not set(users) - {name}:
             ensure_deleted(kube, run, api.policy_kind, policy)
+
+
+def _prepare_drains(kube: Kube, run: Run, fleet: Fleet, plan: Plan, *, is_edited: bool) -> None:
+    """Try new images before a pod is evicted for them, and guard the pods that the operator must not evict."""
+    if not plan.drains:
+        return
+    up = [node.name for node in fleet.nodes if node.name in plan.result["nodes"] and not node.is_down]
+    if is_edited and up and any(drain.fates for drain in plan.drains) and not run.check_mode:
+        check_can_be_pulled(kube, run, fleet.operator, fleet.packages.values(), up[0])
+    ensure_guards(kube, run, fleet.name, plan.lax_budgets)
 
 
 def _checked_spec(request: Request, live: Object | None) -> Object:
@@ -196,7 +215,7 @@ def _batches(policy: Object, fleet: Fleet, pending: list[str]) -> dict[str, list
     return batches(policy, [node.object for node in fleet.nodes], pending)
 
 
-def _plan(kube: Kube, fleet: Fleet, policy: Object, edit: Edit) -> Object:
+def _plan(kube: Kube, fleet: Fleet, policy: Object, edit: Edit, evictor: Evictor | None) -> Plan:
     work: dict[str, list[Object]] = {}
     for node in fleet.nodes:
         interrupts = {package: fleet.interrupts(package) for package in node.pending}
@@ -206,7 +225,7 @@ def _plan(kube: Kube, fleet: Fleet, policy: Object, edit: Edit) -> Object:
             work[node.name] = [interrupt for each in interrupts.values() for interrupt in each]
     # With one package changed in place, every node counts as in progress for the others too.
     at_once = {DEFAULT_COMPARTMENT: [sorted(work)]} if edit.in_place and work else None
-    return blast_radius(kube, fleet, work, at_once or _batches(policy, fleet, list(work)))
+    return blast_radius(kube, fleet, work, at_once or _batches(policy, fleet, list(work)), evictor)
 
 
 def _record(

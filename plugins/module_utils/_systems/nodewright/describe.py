@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 from ..._core.data import Object, dig
@@ -9,21 +10,33 @@ from ..._core.errors import listed
 from ..._core.names import TENANT_LABEL
 from ..._kube.client import Kube
 from ..._kube.diagnose import diagnose
+from ..._kube.drain import Evictor
 from ..._kube.kinds import POD
 from ..._kube.objects import is_ours, is_terminating, labels_of, name_of, selector
 from .fleet import Fleet, Node
+from .images import pull_fault
 from .ownership import is_aicr
-from .pods import Drains, Fate
+from .pods import Drain, Drains, Fate
+from .rollout import compartments, next_size, policy_of
 
 _MOST_FAILURES = 3
 
 
 class Report:
-    def __init__(self, kube: Kube, fleet: Fleet) -> None:
+    def __init__(self, kube: Kube, fleet: Fleet, evictor: Evictor | None = None) -> None:
         self._kube, self.fleet = kube, fleet
-        drains = Drains(kube, fleet)
-        self._fates = {node.name: drains.fates(node.name) for node in fleet.unfinished if _is_draining(node)}
-        self.blockers: list[Fate] = [fate for fates in self._fates.values() for fate in fates if fate.reason]
+        predictor = Drains(kube, fleet, evictor)
+        self.drains = {node.name: predictor.of(node.name) for node in fleet.unfinished if _is_draining(node)}
+        self.unsaved_batch: list[Node] = []
+        """The nodes that an older operator is trying to drain, of which it saves nothing while an eviction fails."""
+        for batch, may_be_smaller in self._next_batches() if fleet.operator.is_before(19) else ():
+            drains = {node.name: predictor.of(node.name) for node in batch if _needs_drain(node)}
+            if any(drain.is_refused for drain in drains.values()) and not self.ahead(batch):
+                self.unsaved_batch += batch[:1] if may_be_smaller else batch
+                self.drains |= drains
+        self.blockers: list[Fate] = [fate for drain in self.drains.values() for fate in drain.fates if fate.reason]
+        self.pull_faults = self._pull_faults()
+        """The nodes on which a package's pod cannot get its image, each with the cause."""
 
     @property
     def status(self) -> str:
@@ -33,16 +46,17 @@ class Report:
             return "deleting"
         if fleet.hold or not fleet.nodes:
             return fleet.hold or "no_nodes"
-        if fleet.is_finished or fleet.has_failed:
+        if fleet.is_finished or fleet.has_failed or self.pull_faults:
             return "complete" if fleet.is_finished else "erroring"
-        return "blocked" if self.blockers or any(node.untolerated for node in fleet.unfinished) else "in_progress"
+        is_held = any(node.is_down or (node.untolerated and not node.is_rebooting) for node in fleet.unfinished)
+        return "blocked" if self.blockers or is_held else "in_progress"
 
     @property
     def progress(self) -> str:
         """A one-line summary, such as `5/32 nodes, gpu-07 draining`."""
         nodes, unfinished = self.fleet.nodes, self.fleet.unfinished
         busy = [node for node in unfinished if self.activity(node) != "waiting"]
-        busy.sort(key=lambda node: (node.is_ignored, not node.has_failed, node.name not in self._fates))
+        busy.sort(key=lambda node: (node.is_ignored, not node.has_failed, node.name not in self.drains))
         doing = [listed([f"{node.name} {self.activity(node)}" for node in busy])] if busy else []
         return ", ".join([f"{len(nodes) - len(unfinished)}/{len(nodes)} nodes", *doing])
 
@@ -51,23 +65,42 @@ class Report:
             return "done"
         if node.is_ignored:
             return "ignored"
-        blockers = [str(fate) for fate in self._fates.get(node.name, []) if fate.reason]
+        if node.is_down:
+            return "is down"
+        fates = self.drains.get(node.name, Drain()).fates
+        blockers = [str(fate) for fate in fates if fate.reason]
         if node.has_failed:
             stages = [f"in {each['name']} {each['version']} at stage {each['stage']}" for each in node.failures]
             return " ".join(["failed", listed(stages or [f"to drain {each}" for each in blockers])]).strip()
+        if node.name in self.pull_faults or node.is_rebooting:
+            return self.pull_faults.get(node.name, "rebooting")
         if node.untolerated:
             return f"blocked by taint {listed(node.untolerated)}, which is not in tolerations"
         if blockers:
             return f"blocked by {listed(blockers, 3)}"
-        if self._fates.get(node.name):
+        if fates:
             return "draining"
         if node.status != "in_progress":
             return "waiting"
         started = [entry for entry in map(node.entry, node.pending) if entry]
         return f"at stage {started[0]['stage']} of {started[0]['name']}" if started else "starting"
 
-    def failure_logs(self, namespace: str) -> str:
-        reports = []
+    def ahead(self, nodes: Iterable[Node]) -> list[str]:
+        """Return the resources that must finish on these nodes first."""
+        api, objects = self.fleet.api, [node.object for node in nodes]
+
+        def place(each: Fleet) -> tuple[int, str]:
+            return each.spec.get("priority", 200), each.name
+
+        def holds_us(other: Fleet) -> bool:
+            is_barrier = other.spec.get("sequencing") == "all" and dig(other.resource, "status.status") != "complete"
+            is_earlier = place(other) < place(self.fleet) and not other.is_set("disable")
+            return is_earlier and bool(other.unfinished or is_barrier)
+
+        return [name_of(each) for each in self._kube.find(api.kind) if holds_us(Fleet(api, each, objects))]
+
+    def failure_logs(self) -> str:
+        reports, namespace = [], self.fleet.operator.namespace
         for node in self.fleet.failed[:_MOST_FAILURES]:
             labels, fields = f"{self.fleet.api.key('name')}={self.fleet.name}", f"spec.nodeName={node.name}"
             pods = self._kube.find(POD, namespace, labels=labels, fields=f"{fields},status.phase!=Succeeded")
@@ -98,9 +131,42 @@ class Report:
             "packages": {name: {k: e.get(k) for k in ("version", "stage", "state")} for name, e in entries.items()},
         }
 
+    def _next_batches(self) -> Iterator[tuple[list[Node], bool]]:
+        """Yield the next batch of each compartment that is between two, and whether a failure may have shrunk it."""
+        fleet = self.fleet
+        is_due = not fleet.hold and any(map(_needs_drain, fleet.unfinished))
+        policy = policy_of(self._kube, fleet.api, fleet.spec) if is_due else None
+        by_name = {node.name: node for node in fleet.nodes}
+        for compartment, members in compartments(policy, [node.object for node in fleet.nodes]) if policy else ():
+            state, left = fleet.batch_state(compartment["name"]), [by_name[n] for n in members if by_name[n].pending]
+            counts = len(members) - len(left), sum(node.status == "erroring" for node in left)
+            is_judged = counts == (state.get("completedNodes", 0), state.get("failedNodes", 0))
+            if (
+                is_judged
+                and not state.get("shouldStop")
+                and not any(n.is_picked or n.status == "in_progress" for n in left)
+            ):
+                waiting = [n for n in left if n.status == "waiting" and not n.is_ignored and not n.untolerated]
+                size = next_size(compartment, len(members), state.get("lastBatchSize", 0))
+                yield waiting[:size], bool(state.get("lastBatchFailed"))
+
+    def _pull_faults(self) -> dict[str, str]:
+        fleet = self.fleet
+        if not fleet.operator.namespace or not any(node.status == "in_progress" for node in fleet.unfinished):
+            return {}
+        labels = f"{fleet.api.key('name')}={fleet.name}"
+        pods = self._kube.find(POD, fleet.operator.namespace, labels=labels, fields="status.phase=Pending")
+        faults = {
+            dig(pod, "spec.nodeName"): fault for pod in pods if not is_terminating(pod) if (fault := pull_fault(pod))
+        }
+        return {
+            node.name: faults[node.name] for node in fleet.unfinished if node.name in faults and not node.is_ignored
+        }
+
+
+def _needs_drain(node: Node) -> bool:
+    return not node.is_ignored and any(node.fleet.interrupts(package) for package in node.pending)
+
 
 def _is_draining(node: Node) -> bool:
-    """Say whether a node is draining. Being in the batch counts: old operators save no cordon while eviction fails."""
-    is_picked = node.name in dig(node.fleet.resource, "status.nodePriority", {}) or node.status == "in_progress"
-    is_due = any(node.fleet.interrupts(package) for package in node.pending)
-    return is_due and not node.is_ignored and (node.is_cordoned or is_picked)
+    return _needs_drain(node) and (node.is_cordoned or node.is_picked or node.status == "in_progress")

@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN
+from ..._kube.drain import is_down
 from ..._kube.objects import annotations_of, condition, is_terminating, labels_of, matches, name_of
 from ..._kube.placement import tolerates
-from .api import NODEWRIGHT, SKYHOOK, Api
+from .api import NODEWRIGHT, SKYHOOK, Api, Operator
 from .packages import interrupts_of
 
 NOTES_RESETS = f"{DOMAIN}/notes-resets"
 """The annotation of a resource whose nodes have recorded every package reset since its creation."""
+_INTERRUPT_STAGES = ("interrupt", "uninstall-interrupt")
+_MOST_RESTARTS = 3
 
 
 def reset_key(resource: str) -> str:
@@ -26,7 +29,9 @@ def reset_key(resource: str) -> str:
 class Fleet:
     """One resource and the nodes that it selects."""
 
-    def __init__(self, api: Api, resource: Object, nodes: Iterable[Object]) -> None:
+    def __init__(self, api: Api, resource: Object, nodes: Iterable[Object], operator: Operator | None = None) -> None:
+        # A caller that has not looked the operator up gets the newest that serves this API.
+        self.operator = operator or (Operator() if api == SKYHOOK else Operator(version=(1, 0)))
         self.api, self.resource, self.name = api, resource, name_of(resource)
         self.spec: Object = dig(resource, "spec", {})
         self.packages: Object = dig(self.spec, "packages", {})
@@ -70,9 +75,17 @@ class Fleet:
         compartments = dig(self.resource, "status.compartmentStatuses", {})
         return sorted(name for name, status in compartments.items() if dig(status, "batchState.shouldStop"))
 
+    def batch_state(self, compartment: str) -> Object:
+        return dict(dig(dig(self.resource, "status.compartmentStatuses", {}).get(compartment), "batchState", {}))
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether a compartment has stopped, other than for a reboot that the operator took for a failure."""
+        return bool(self.stopped) and not any(node.is_misjudged for node in self.nodes)
+
     @property
     def has_failed(self) -> bool:
-        return bool(self.failed or (self.stopped and self.unfinished))
+        return bool(self.failed or (self.is_stopped and self.unfinished))
 
     @property
     def is_acknowledged(self) -> bool:
@@ -147,7 +160,30 @@ class Node:
     @property
     def has_failed(self) -> bool:
         """Whether the node has failed. Errors on a node in progress are only retries, and a pause hides its status."""
-        return self.status == "erroring" or (self.status in ("paused", "disabled") and bool(self.failures))
+        is_erroring = self.status == "erroring" or (self.status in ("paused", "disabled") and bool(self.failures))
+        return is_erroring and not self.is_misjudged
+
+    @property
+    def is_rebooting(self) -> bool:
+        """Whether the node is at a reboot, and no other step has failed there."""
+        packages = [name for name in self.pending for each in self.fleet.interrupts(name) if each["type"] == "reboot"]
+        reboots = [each for each in map(self.entry, packages) if each.get("stage") in _INTERRUPT_STAGES]
+        return bool(reboots) and all(failure in reboots for failure in self.failures)
+
+    @property
+    def is_misjudged(self) -> bool:
+        """Whether any failure here is only a shutdown that killed the agent. A reboot that fails keeps restarting."""
+        has_retried = any(failure.get("restarts", 0) >= _MOST_RESTARTS for failure in self.failures)
+        return self.fleet.operator.is_before(20) and self.is_rebooting and not has_retried
+
+    @property
+    def is_down(self) -> bool:
+        return is_down(self.object) and not self.is_rebooting
+
+    @property
+    def is_picked(self) -> bool:
+        """Whether the node is in the current batch."""
+        return self.name in dig(self.fleet.resource, "status.nodePriority", {})
 
     @property
     def is_cordoned(self) -> bool:

@@ -12,7 +12,7 @@ from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.kinds import CONFIG_MAP, NODE
 from ..._kube.objects import annotations_of, labels_of, name_of
-from .api import Api
+from .api import Api, Operator
 from .fleet import Fleet, Node, reset_key
 from .rollout import batches
 
@@ -23,6 +23,10 @@ _STRATEGIC = "application/strategic-merge-patch+json"
 def patch_resource(kube: Kube, api: Api, name: str, changes: Object, subresource: str = "") -> None:
     """Patch a resource without a precondition, since the operator writes its status all the time."""
     kube.request("PATCH", api.kind.path(None, name) + subresource, changes, content_type=_MERGE)
+
+
+def patch_node(kube: Kube, name: str, changes: Object) -> None:
+    kube.request("PATCH", NODE.path(None, name), changes, content_type=_MERGE)
 
 
 def config_maps(kube: Kube, api: Api, name: str, namespace: str) -> dict[str, Object]:
@@ -44,10 +48,10 @@ def stale_packages(fleet: Fleet, copies: dict[str, Object]) -> list[str]:
     ]
 
 
-def start_over(kube: Kube, api: Api, name: str, packages: Collection[str], namespace: str, policy: Object) -> None:
+def start_over(kube: Kube, api: Api, name: str, packages: Collection[str], operator: Operator, policy: Object) -> None:
     """Make these packages run again everywhere, and failed ones where they failed. The operator must be paused."""
-    copies = config_maps(kube, api, name, namespace)
-    fleet = Fleet(api, kube.request("GET", api.kind.path(None, name)), kube.find(NODE))
+    copies = config_maps(kube, api, name, operator.namespace)
+    fleet = Fleet(api, kube.request("GET", api.kind.path(None, name)), kube.find(NODE), operator)
 
     def forget(current: Object) -> Object:
         node = Node(fleet, current)
@@ -125,8 +129,7 @@ def set_ignored(kube: Kube, run: Run, api: Api, nodes: list[Object], ignored: Ma
         before = labels_of(node).get(key) == "true"
         after = ignored.get(name_of(node), before)
         if before != after and run.change(NODE.subject(name_of(node)), {key: before}, {key: after}):
-            changes = {"metadata": {"labels": {key: "true" if after else None}}}
-            kube.request("PATCH", NODE.path(None, name_of(node)), changes, content_type=_MERGE)
+            patch_node(kube, name_of(node), {"metadata": {"labels": {key: "true" if after else None}}})
 
 
 def unpick_ignored(kube: Kube, run: Run, fleet: Fleet) -> None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import NamedTuple
 
 from ..._core.data import Object
 from ..._core.errors import listed
 from ..._kube.client import Kube
+from ..._kube.drain import Evictor
 from .fleet import Fleet
 from .packages import INTERRUPTS
-from .pods import Drains, Fate
+from .pods import Drain, Drains, Fate
 from .rollout import DEFAULT_COMPARTMENT
 
 Work = Mapping[str, list[Object]]
@@ -25,9 +27,20 @@ _EFFECTS = {
 }
 
 
-def blast_radius(kube: Kube, fleet: Fleet, work: Work, batches: Batches) -> Object:
-    drains = Drains(kube, fleet)
-    fates = [fate for node, interrupts in work.items() if interrupts for fate in drains.fates(node)]
+class Plan(NamedTuple):
+    result: Object
+    """The blast radius, as the module returns it."""
+    drains: list[Drain]
+
+    @property
+    def lax_budgets(self) -> list[Object]:
+        return [budget for drain in self.drains for budget in drain.lax_budgets]
+
+
+def blast_radius(kube: Kube, fleet: Fleet, work: Work, batches: Batches, evictor: Evictor | None) -> Plan:
+    predictor = Drains(kube, fleet, evictor)
+    drains = [predictor.of(node) for node, interrupts in work.items() if interrupts]
+    fates = [fate for drain in drains for fate in drain.fates]
     kinds = {interrupt["type"] for interrupts in work.values() for interrupt in interrupts}
     interrupt = max(kinds, key=INTERRUPTS.index, default="")
     skipped = {node.name: "ignored" for node in fleet.unfinished if node.is_ignored}
@@ -38,7 +51,7 @@ def blast_radius(kube: Kube, fleet: Fleet, work: Work, batches: Batches) -> Obje
         lines += [f"{prefix}batch {number}: {', '.join(group)}" for number, group in enumerate(groups, 1)]
     lines += [f"{node} is held back: {reason}" for node, reason in skipped.items()]
     lines += [f"{fate.node} would wait for {fate}" for fate in fates if fate.reason]
-    return {
+    result = {
         "nodes": sorted(work),
         "batches": [{"compartment": name, "nodes": group} for name, groups in batches.items() for group in groups],
         "interrupt": interrupt,
@@ -49,6 +62,7 @@ def blast_radius(kube: Kube, fleet: Fleet, work: Work, batches: Batches) -> Obje
         "tenants": sorted({fate.tenant for fate in fates} - {""}),
         "summary": lines + _evictions([fate for fate in fates if not fate.reason]),
     }
+    return Plan(result, drains)
 
 
 def _evictions(fates: list[Fate]) -> list[str]:

@@ -10,22 +10,25 @@ from ..._core.data import Object, dig, merge
 from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube
+from ..._kube.drain import Evictor
 from ..._kube.kinds import NODE
 from ..._kube.objects import annotations_of, is_terminating, labels_of
-from .api import Api, check_fields_are_served, operator_namespace
-from .apply import UNINSTALLING, policy_of, remove_policy
+from .api import Api, check_fields_are_served, running_operator
+from .apply import UNINSTALLING, remove_policy
 from .describe import Report
 from .edits import warn_hosts_stay_changed
 from .fleet import Fleet
+from .guards import ensure_guards, remove_guards
 from .marks import forget_resource, patch_resource, start_over
 from .packages import interrupts_of
 from .plan import blast_radius
-from .rollout import DEFAULT_COMPARTMENT, batches
+from .rollout import DEFAULT_COMPARTMENT, batches, policy_of
 from .skipped import check_no_node_is_skipped
 from .spec import printable
-from .waiting import Watcher
+from .waiting import Advice, Watcher
 
 _HOSTNAME = "kubernetes.io/hostname"
+_ADVICE = Advice(to_skip="if it will not return, run kubectl delete node {node}")
 _ONE_BY_ONE = {"default": {"budget": {"count": 1}}}
 
 
@@ -40,18 +43,20 @@ class Removal:
     """Nodes that the uninstall may skip."""
     how_to_consent: str = "set"
     """The words before the option abandon_nodes in a refusal."""
+    evictor: Evictor | None = None
 
 
 def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline: Deadline) -> Object:
     """Uninstall a resource's packages in batches, delete it, and return the blast radius."""
-    namespace = operator_namespace(kube)
+    operator = running_operator(kube, api)
     packages = dig(live, "spec.packages", {})
     declared = [name for name, package in packages.items() if dig(package, "uninstall.enabled")]
     leaving = list(packages) if how.uninstall_all else declared
     uninstall = {"packages": {name: {"uninstall": {"enabled": True, "apply": True}} for name in leaving}}
     check_fields_are_served(kube, api.kind, uninstall)
     selector = json.loads(annotations_of(live).get(UNINSTALLING, "null")) or dig(live, "spec.nodeSelectors", {})
-    fleet = Fleet(api, {**live, "spec": {**merge(live["spec"], uninstall), "nodeSelectors": selector}}, kube.find(NODE))
+    spec = {**merge(live["spec"], uninstall), "nodeSelectors": selector}
+    fleet = Fleet(api, {**live, "spec": spec}, kube.find(NODE), operator)
     interrupts = {name: interrupts_of(packages[name]) for name in leaving}
     work = {
         node.name: [each for name in leaving if node.entry(name) for each in interrupts[name]]
@@ -66,7 +71,7 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
         )
     policy = policy_of(kube, api, fleet.spec) or _ONE_BY_ONE
     groups = _groups(fleet, policy, list(work), how)
-    plan = blast_radius(kube, fleet, work, {DEFAULT_COMPARTMENT: groups} if groups else {})
+    plan = blast_radius(kube, fleet, work, {DEFAULT_COMPARTMENT: groups} if groups else {}, how.evictor)
     _check_failed(run, fleet, leaving, how)
     check_no_node_is_skipped(run, Fleet(api, live, ()), fleet, leaving, how.abandon_nodes, how.how_to_consent)
     if staying := [name for name in packages if name not in leaving]:
@@ -74,6 +79,8 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
     if undeclared := [name for name in leaving if name not in declared]:
         run.warn(f"Without uninstall.enabled, {listed(undeclared)} may have no removal steps; check the hosts.")
 
+    if plan.drains:
+        ensure_guards(kube, run, fleet.name, plan.lax_budgets)
     if not is_terminating(live):
         run.change(api.kind.subject(fleet.name), *printable(live["spec"], None))
     is_stuck = bool(work and (fleet.has_failed or fleet.hold))
@@ -84,10 +91,10 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
             {"held": None},
         )
     if not run.check_mode:
-        watcher = Watcher(kube, run, api, fleet.name, namespace)
+        watcher = Watcher(kube, run, api, fleet.name, operator, _ADVICE, how.evictor)
         if is_stuck:
             patch_resource(kube, api, fleet.name, {"metadata": {"annotations": {api.key("pause"): "true"}}})
-            start_over(kube, api, fleet.name, (), namespace, policy)
+            start_over(kube, api, fleet.name, (), operator, policy)
         only_uninstall = merge(uninstall, _without_unfinished(fleet, leaving))
         for group in groups:
             _start_uninstall(kube, fleet, only_uninstall, group if len(groups) > 1 else None)
@@ -95,14 +102,15 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
                 watcher.until(f"the uninstall of {fleet.name}", deadline, lambda seen: _left(watcher, seen, leaving))
         kube.delete(api.kind, live)
         if not how.wait:
-            return plan
+            return plan.result
         watcher.until(f"{fleet.name} to be deleted", deadline, _still_there)
     remove_remains(kube, run, api, fleet.name)
-    return plan
+    return plan.result
 
 
 def remove_remains(kube: Kube, run: Run, api: Api, name: str) -> None:
     forget_resource(kube, run, api, name, kube.find(NODE))
+    remove_guards(kube, run, name)
     remove_policy(kube, run, api, name)
 
 
@@ -160,5 +168,4 @@ def _left(watcher: Watcher, report: Report | None, leaving: list[str]) -> str | 
     nodes = report.fleet.nodes
     if not any(node.entry(name) for node in nodes for name in leaving):
         return None
-    watcher.check_failures(report)
-    return watcher.state(report)
+    return watcher.follow(report)

@@ -98,6 +98,7 @@ class Request:
     consent: Consent = NO_CONSENT
     allow_no_nodes: bool = False
     adopt: bool = False
+    wait: bool = True
     paused: bool | None = None
     disabled: bool | None = None
     reset: str | None = None

@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterator, Sequence
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import check_dns_label
+from ..._kube.client import Kube
 from ..._kube.objects import labels_of, matches, name_of
+from .api import Api
 from .selectors import EXPRESSIONS, label_selector
 
 DEFAULT_COMPARTMENT = "__default__"
@@ -41,19 +43,19 @@ ROLLOUT: Object = {
 
 def policy_spec(rollout: Object) -> Object:
     """Build a DeploymentPolicy's spec with every default written out, so that the webhook adds no riskier ones."""
-    compartments: list[Object] = []
+    named: list[Object] = []
     for given in rollout.get("compartments") or []:
         name = check_dns_label("rollout.compartments: name", given["name"])
         where = f"rollout.compartments.{name}."
         selector = label_selector(given, "node_selector", "node_expressions", where)
         if not selector:
             raise Failure(f"compartment {name} selects every node", "give it a node_selector.")
-        for other in compartments:
+        for other in named:
             if name == other["name"] or selector == other["selector"]:
                 raise Failure(f"compartments {other['name']} and {name} share a name or a selector", "merge them.")
-        compartments.append({"name": name, "selector": selector, **_pace(where, given, rollout)})
+        named.append({"name": name, "selector": selector, **_pace(where, given, rollout)})
     spec = {"default": _pace("rollout.", rollout, {}), "resetBatchStateOnCompletion": True}
-    return {**spec, "compartments": compartments} if compartments else spec
+    return {**spec, "compartments": named} if named else spec
 
 
 def _pace(where: str, given: Object, inherited: Object) -> Object:
@@ -76,10 +78,20 @@ def budget_as_policy(spec: Object) -> Object:
     return {"default": {"budget": spec.get("interruptionBudget") or {"percent": 100}}}
 
 
+def policy_of(kube: Kube, api: Api, spec: Object) -> Object | None:
+    """Return the spec of the policy that paces a resource, or None if it names one that is missing."""
+    if not spec.get("deploymentPolicy"):
+        return budget_as_policy(spec)
+    policy: Object | None = dig(kube.get(api.policy_kind, spec["deploymentPolicy"]), "spec")
+    return policy
+
+
 def tolerates_failures(policy: Object) -> bool:
     """Say whether the policy allows for failed nodes, so that one does not end the wait while others can go on."""
-    strategies = [settings for __, settings in _strategies(policy)]
-    return any(each.get("failureThreshold") != 1 or each.get("batchThreshold", 100) < 100 for each in strategies)
+    return any(
+        each.get("failureThreshold") != 1 or min(each.get("batchThreshold", 100), each.get("safetyLimit", 50)) < 100
+        for __, each in _strategies(policy)
+    )
 
 
 def grows(policy: Object) -> bool:
@@ -93,6 +105,18 @@ def _strategies(policy: Object) -> list[tuple[str, Object]]:
 
 def batches(policy: Object, nodes: Sequence[Object], pending: Collection[str]) -> dict[str, list[list[str]]]:
     """Return each compartment's batches of the pending nodes, assuming none fails. Compartments run side by side."""
+    found: dict[str, list[list[str]]] = {}
+    for compartment, members in compartments(policy, nodes):
+        queue, size = [name for name in members if name in pending], 0
+        while queue:
+            size = next_size(compartment, len(members), size)
+            found.setdefault(compartment["name"], []).append(queue[:size])
+            queue = queue[size:]
+    return found
+
+
+def compartments(policy: Object, nodes: Sequence[Object]) -> Iterator[tuple[Object, list[str]]]:
+    """Yield each compartment with its nodes, in the order in which the operator takes them."""
 
     def safety(compartment: Object) -> tuple[int, int, str]:
         strategy = next(iter(dig(compartment, "strategy", {})), None)
@@ -101,29 +125,19 @@ def batches(policy: Object, nodes: Sequence[Object], pending: Collection[str]) -
 
     default = {**policy["default"], "name": DEFAULT_COMPARTMENT, "selector": {}}
     left = sorted(nodes, key=lambda node: (dig(node, "metadata.creationTimestamp", ""), name_of(node)))
-    found: dict[str, list[list[str]]] = {}
     for compartment in [*sorted(dig(policy, "compartments", []), key=safety), default]:
         members = [name_of(node) for node in left if matches(compartment["selector"], labels_of(node))]
         left = [node for node in left if name_of(node) not in members]
-        queue, sizes = [name for name in members if name in pending], _sizes(compartment, len(members))
-        while queue:
-            size = next(sizes)
-            found.setdefault(compartment["name"], []).append(queue[:size])
-            queue = queue[size:]
-    return found
+        yield compartment, members
 
 
-def _sizes(compartment: Object, matched: int) -> Iterator[int]:
-    """Yield a compartment's successive batch sizes. With a strategy, the budget caps nothing."""
+def next_size(compartment: Object, matched: int, last: int) -> int:
+    """Return the size of the batch after a good one, or of the first. With a strategy, the budget caps nothing."""
     unset = ("fixed", {"initialBatch": _ceiling(compartment["budget"], matched)})
     strategy, settings = next(iter(dig(compartment, "strategy", {}).items()), unset)
-    size = settings.get("initialBatch", 1)
-    while True:
-        yield size
-        if strategy == "linear":
-            size += settings.get("delta", 1)
-        elif strategy == "exponential":
-            size *= settings.get("growthFactor", 2)
+    if strategy == "fixed" or not last:
+        return int(settings.get("initialBatch", 1))
+    return int(last + settings.get("delta", 1) if strategy == "linear" else last * settings.get("growthFactor", 2))
 
 
 def _ceiling(budget: Object, matched: int) -> int:

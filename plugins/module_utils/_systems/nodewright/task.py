@@ -7,9 +7,10 @@ from ..._core.errors import Failure
 from ..._core.input import is_blank
 from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
+from ..._kube.drain import Evictor
 from ..._kube.kinds import NODE
 from ..._kube.objects import name_of
-from .api import Api, discover, not_installed, operator_namespace
+from .api import Api, discover, not_installed, running_operator
 from .apply import apply
 from .ownership import check_may_touch
 from .removal import Removal, remove, remove_remains
@@ -42,22 +43,24 @@ def read_request(params: Object) -> Request:
     ignore, unignore = ({node.strip() for node in params[key] or []} for key in ("ignore_nodes", "unignore_nodes"))
     if ignore & unignore:
         raise Failure(f"{min(ignore & unignore)} is in both ignore_nodes and unignore_nodes", "keep it in one.")
-    controls = ("all_at_once", "allow_no_nodes", "adopt", "paused", "disabled", "reset")
+    controls = ("all_at_once", "allow_no_nodes", "adopt", "wait", "paused", "disabled", "reset")
     ignored = {**dict.fromkeys(ignore, True), **dict.fromkeys(unignore, False)}
     chosen = {option: params[option] for option in controls}
     return Request(name, spec, policy, consent=read_consent(params), ignored=ignored, **chosen)
 
 
-def perform(kube: Kube, run: Run, request: Request, params: Object) -> Object:
+def perform(kube: Kube, run: Run, request: Request, params: Object, evictor: Evictor) -> Object:
     api, resources = discover(kube)
     live = next((resource for resource in resources if name_of(resource) == request.name), None)
     if params["state"] != "present":
-        return _delete(kube, run, api, request, live, params)
+        return _delete(kube, run, api, request, live, params, evictor)
     if api is None:
         raise not_installed(kube)
-    plan = apply(kube, run, api, request, live, kube.find(NODE))
-    watcher = Watcher(kube, run, api, request.name, operator_namespace(kube))
-    if params["wait"] and not run.check_mode:
+    plan = apply(kube, run, api, request, live, kube.find(NODE), evictor)
+    watcher = Watcher(
+        kube, run, api, request.name, running_operator(kube, api), evictor=evictor if request.wait else None
+    )
+    if request.wait and not run.check_mode:
         try:
             watcher.until_finished(Deadline(params["timeout"]))
         except Failure as failure:
@@ -70,7 +73,9 @@ def perform(kube: Kube, run: Run, request: Request, params: Object) -> Object:
     return {**result, "plan": plan}
 
 
-def _delete(kube: Kube, run: Run, api: Api | None, request: Request, live: Object | None, params: Object) -> Object:
+def _delete(
+    kube: Kube, run: Run, api: Api | None, request: Request, live: Object | None, params: Object, evictor: Evictor
+) -> Object:
     name = request.name
     gone = {"name": name, "status": "absent", "nodes": {}}
     if api is None:
@@ -85,6 +90,7 @@ def _delete(kube: Kube, run: Run, api: Api | None, request: Request, live: Objec
         give_up_failed=bool(params["reset"]),
         wait=params["wait"],
         abandon_nodes=request.consent.abandon_nodes,
+        evictor=evictor,
     )
     plan = remove(kube, run, api, live, how, Deadline(params["timeout"]))
     return {**gone, "status": "absent" if how.wait else "deleting", "plan": plan}

@@ -9,44 +9,60 @@ from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
 from ..._kube.diagnose import diagnose
+from ..._kube.drain import PAST_A_BUDGET, Evictor
 from ..._kube.kinds import NODE
 from ..._kube.objects import name_of, selector
 from ..._kube.wait import Timeout, Wait
-from .api import OPERATOR_LABEL, Api, discover
-from .apply import policy_of
+from .api import OPERATOR_LABEL, Api, Operator, discover, read_operator
+from .assist import Assistant, can_go_on
 from .describe import Report
 from .fleet import Fleet
+from .guards import remove_guards
+from .images import HOW_TO_MEND
 from .marks import config_maps, stale_packages
-from .rollout import tolerates_failures
+
+PULL_SECONDS = 20
+"""How long a pull may keep failing: a registry may stumble, and a corrected package's old pod takes a moment to go."""
 
 
 class Advice(NamedTuple):
-    """What the user of one caller can do about a rollout that has failed, or that is still running."""
+    """What the user of one caller can do about a rollout that has failed, or a node that is down."""
 
     to_retry: str = "run with reset: failed"
-    to_wait: str = "run again to keep waiting, or use wait: false"
+    to_skip: str = "skip it with ignore_nodes: [{node}]"
 
 
 class Watcher:
     """Follows a rollout by polling, since its state is spread over ConfigMaps, the resource, nodes and pods."""
 
-    def __init__(self, kube: Kube, run: Run, api: Api, name: str, namespace: str, advice: Advice | None = None) -> None:
+    def __init__(
+        self,
+        kube: Kube,
+        run: Run,
+        api: Api,
+        name: str,
+        operator: Operator,
+        advice: Advice | None = None,
+        evictor: Evictor | None = None,
+    ) -> None:
         self._kube, self._run, self._api, self._name = kube, run, api, name
-        self._namespace, self._advice = namespace, advice or Advice()
+        self._operator, self._advice, self._evictor = operator, advice or Advice(), evictor
+        self._assistant = Assistant(kube, run, evictor)
+        self._pulls: dict[str, Deadline] = {}
         self._stale: list[str] = []
         self._report: Report | None = None
 
     def look(self) -> Report | None:
         """Read the rollout's current state, or return None if the resource is gone."""
         # In this order: the operator marks the nodes before it updates a ConfigMap, so what is read later is no older.
-        copies = config_maps(self._kube, self._api, self._name, self._namespace)
+        copies = config_maps(self._kube, self._api, self._name, self._operator.namespace)
         resource = self._kube.get(self._api.kind, self._name)
         if resource is None:
             return None
         nodes = self._kube.find(NODE, labels=selector(dig(resource, "spec.nodeSelectors.matchLabels", {})))
-        fleet = Fleet(self._api, resource, nodes)
+        fleet = Fleet(self._api, resource, nodes, self._operator)
         self._stale = stale_packages(fleet, copies)
-        self._report = Report(self._kube, fleet)
+        self._report = Report(self._kube, fleet, self._evictor)
         return self._report
 
     def result(self) -> Object:
@@ -61,10 +77,11 @@ class Watcher:
                 raise Failure(f"{self._api.kind.describe(self._name)} was deleted during its rollout.")
             if report.fleet.hold or not report.fleet.nodes or (report.fleet.is_finished and not self._stale):
                 return None
-            self.check_failures(report)
-            return self.state(report)
+            return self.follow(report)
 
         self.until(f"the rollout of {self._name}", deadline, missing)
+        if self._report and self._report.fleet.is_finished:
+            remove_guards(self._kube, self._run, self._name)
 
     def until(self, goal: str, deadline: Deadline, missing: Callable[[Report | None], str | None]) -> None:
         try:
@@ -72,49 +89,59 @@ class Watcher:
         except Timeout as timeout:
             raise Timeout(timeout.cause, timeout.fix, result=self.result()) from None
 
-    def state(self, report: Report) -> str:
+    def follow(self, report: Report) -> str:
+        """Fail if an unfinished rollout cannot go on. Otherwise help it along, and return its state."""
+        self._check_failures(report)
+        self._check_nodes_are_up(report)
+        self._check_pulls(report)
+        self._assistant.assist(report)
         fleet = report.fleet
         if not fleet.is_acknowledged:
             return "the operator has not seen the change yet"
         if self._stale:
             return f"the operator has not taken up the files of {listed(self._stale)} yet; {report.progress}"
         is_idle = not any(node.status == "in_progress" for node in fleet.nodes)
-        ahead = self._ahead(fleet) if is_idle and fleet.unfinished else []
+        ahead = report.ahead(fleet.unfinished) if is_idle and fleet.unfinished else []
         return report.progress + (f", queued behind {listed(ahead)}" if ahead else "")
 
-    def check_failures(self, report: Report) -> None:
+    def _check_failures(self, report: Report) -> None:
         fleet = report.fleet
-        if not fleet.has_failed:
-            return
-        others_can_go_on = not fleet.stopped and any(not n.has_failed and not n.is_ignored for n in fleet.unfinished)
-        if others_can_go_on and (policy := policy_of(self._kube, self._api, fleet.spec)) and tolerates_failures(policy):
-            return
-        raise Failure(
-            f"the rollout of {self._name} {'has stopped' if fleet.stopped else 'failed'} at {report.progress}. "
-            "A node that was drained stays cordoned.",
-            f"Correct the package, or mend the node and {self._advice.to_retry}.\n"
-            + report.failure_logs(self._namespace),
-            result=self.result(),
-        )
+        if fleet.has_failed and not can_go_on(self._kube, fleet):
+            raise Failure(
+                f"the rollout of {self._name} {'has stopped' if fleet.stopped else 'failed'} at {report.progress}. "
+                "A node that was drained stays cordoned.",
+                f"Correct the package, or mend the node and {self._advice.to_retry}.\n{report.failure_logs()}",
+                result=self.result(),
+            )
 
-    def _ahead(self, fleet: Fleet) -> list[str]:
-        """Return the resources that must finish on these nodes first."""
+    def _check_nodes_are_up(self, report: Report) -> None:
+        """Fail once a node that is down holds the rollout up. An earlier rollout may just be rebooting it."""
+        left = [node for node in report.fleet.unfinished if not node.is_ignored and not node.has_failed]
+        is_last = all(node.is_down for node in left)
+        down = [node for node in left if node.is_down and (is_last or node.is_picked)]
+        if down and not report.ahead(down):
+            raise Failure(
+                f"node {down[0].name} is down, and the rollout of {self._name} cannot go on at {report.progress}.",
+                f"Bring it back and run again, or {self._advice.to_skip.format(node=down[0].name)}.",
+                result=self.result(),
+            )
 
-        def place(each: Fleet) -> tuple[int, str]:
-            return each.spec.get("priority", 200), each.name
-
-        def holds_us(other: Fleet) -> bool:
-            is_barrier = other.spec.get("sequencing") == "all" and dig(other.resource, "status.status") != "complete"
-            return place(other) < place(fleet) and not other.is_set("disable") and bool(other.unfinished or is_barrier)
-
-        nodes = [node.object for node in fleet.unfinished]
-        return [name_of(each) for each in self._kube.find(self._api.kind) if holds_us(Fleet(self._api, each, nodes))]
+    def _check_pulls(self, report: Report) -> None:
+        self._pulls = {node: self._pulls.get(node) or Deadline(PULL_SECONDS) for node in report.pull_faults}
+        for node, deadline in self._pulls.items():
+            if not deadline.remaining:
+                raise Failure(
+                    f"{node} {report.pull_faults[node]}, so the rollout of {self._name} cannot go on. A node that was "
+                    "drained stays cordoned.",
+                    HOW_TO_MEND,
+                    result=self.result(),
+                )
 
     def _explain(self) -> str:
-        advice = f"The rollout goes on in the cluster; {self._advice.to_wait}."
+        advice = "The rollout goes on in the cluster; run again to keep waiting."
         if self._report and self._report.fleet.is_acknowledged:
-            return advice
-        return f"{advice}\n{diagnose(self._kube, self._namespace, '', OPERATOR_LABEL)}"
+            return f"{advice} {PAST_A_BUDGET}" if self._report.blockers else advice
+        return f"{advice}\n{diagnose(self._kube, self._operator.namespace, '', OPERATOR_LABEL)}"
 
 
 def warn_of_gaps(run: Run, result: Object) -> None:
@@ -128,9 +155,11 @@ def warn_of_gaps(run: Run, result: Object) -> None:
         run.warn(f"The rollout of {name} has failed at {result['summary']}.")
 
 
-def read_rollouts(kube: Kube, run: Run, namespace: str, only: str | None = None) -> tuple[Api | None, list[Object]]:
-    """Return the API generation in use and each resource's progress. The namespace is the operator's."""
+def read_rollouts(
+    kube: Kube, run: Run, deployment: Object | None, only: str | None = None
+) -> tuple[Api | None, list[Object]]:
+    """Return the API generation in use and each resource's progress. The Deployment is the operator's."""
     api, resources = discover(kube)
     names = [name for name in map(name_of, resources) if only in (None, "", name)]
-    watchers = [Watcher(kube, run, api, name, namespace) for name in names] if api else []
+    watchers = [Watcher(kube, run, api, name, read_operator(api, deployment)) for name in names] if api else []
     return api, [watcher.result() for watcher in watchers if watcher.look()]

@@ -15,7 +15,7 @@ from functools import cache, partial
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import SYNCED_LABEL
-from ..._kube.budgets import covers, guarding
+from ..._kube.budgets import covers, guarding, is_guard, is_plain
 from ..._kube.client import ApiError, Kube
 from ..._kube.connection import connect
 from ..._kube.drain import delete_pod, request_eviction
@@ -38,11 +38,12 @@ def evict_inside(kube: Kube, pods: Sequence[Object], *, dry_run: bool = False) -
         namespace = str(namespace_of(pod))
         budgets = guarding(find(DISRUPTION_BUDGET, namespace), pod)
         # A budget that the host's own people made is for the host to judge.
-        if not budgets or not all(map(is_copy, budgets)):
+        if not budgets or not all(is_copy(budget) or is_guard(budget) for budget in budgets):
             continue
-        if len(budgets) == 1 and is_plain(budgets[0]) and not strays(budgets[0], find(POD, namespace)):
+        copies = list(filter(is_copy, budgets))
+        if budgets == copies[:1] and is_plain(copies[0]) and not strays(copies[0], find(POD, namespace)):
             continue
-        if any(_home(budget) == _home(pod) for budget in budgets):
+        if any(_home(copy) == _home(pod) for copy in copies):
             to_ask.setdefault((namespace, labels_of(pod)[SYNCED_LABEL]), []).append(pod)
             continue
         holds[full_name(pod)] = ""
@@ -55,11 +56,6 @@ def evict_inside(kube: Kube, pods: Sequence[Object], *, dry_run: bool = False) -
 
 def is_copy(budget: Object) -> bool:
     return SYNCED_LABEL in labels_of(budget)
-
-
-def is_plain(budget: Object) -> bool:
-    """Say whether a budget can be judged without knowing how many pods its controllers want."""
-    return isinstance(dig(budget, "spec.minAvailable"), int)
 
 
 def strays(budget: Object, pods: Sequence[Object]) -> list[Object]:

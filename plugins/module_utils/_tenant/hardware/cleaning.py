@@ -15,7 +15,7 @@ from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of
-from ..._systems.nodewright.api import Api, discover, not_installed, operator_namespace
+from ..._systems.nodewright.api import Api, discover, not_installed, running_operator
 from ..._systems.nodewright.apply import apply
 from ..._systems.nodewright.fleet import Fleet
 from ..._systems.nodewright.marks import forget_resource
@@ -85,7 +85,7 @@ def tidy(kube: Kube, run: Run, cleanings: Cleanings, deadline: Deadline) -> None
         name = resource_name(node, cleaning_id)
         if name in live and run.change(api.kind.subject(name), {"node": node}, None):
             kube.delete(api.kind, live[name])
-            Watcher(kube, run, api, name, operator_namespace(kube)).until(
+            Watcher(kube, run, api, name, running_operator(kube, api)).until(
                 f"{name} to be deleted", deadline, lambda report: "the operator has not let it go" if report else None
             )
         forget_resource(kube, run, api, name, filter(None, [kube.get(NODE, node)]))
@@ -105,7 +105,8 @@ def _check_reach(fleet: Fleet, node: str) -> None:
 
 
 def _wait(kube: Kube, run: Run, api: Api, node: str, name: str, deadline: Deadline) -> None:
-    watcher = Watcher(kube, run, api, name, operator_namespace(kube), Advice("run again", "run again to keep waiting"))
+    advice = Advice("run again", "if it will not return, run kubectl delete node {node}, which leaves it held")
+    watcher = Watcher(kube, run, api, name, running_operator(kube, api), advice)
     try:
         watcher.until_finished(deadline)
     except Failure as failure:

@@ -30,7 +30,7 @@ class Nodes(Layer):
     audit_by_kind = {
         "drain": FOREIGN_PODS,
         "Namespace": ADMITTED,
-        **dict.fromkeys(("NodeWright", "Skyhook", "DeploymentPolicy", "rollout"), ROLLOUTS),
+        **dict.fromkeys(("NodeWright", "Skyhook", "DeploymentPolicy", "PodDisruptionBudget", "rollout"), ROLLOUTS),
         **dict.fromkeys((POLICY.name, BINDING.name, QUEUE.name)),
     }
 

@@ -14,7 +14,7 @@ from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import annotations_of, is_terminating, labels_of, name_of, selector
 from ..._systems.nodewright import removal
-from ..._systems.nodewright.api import NODEWRIGHT, Api, discover, not_installed, operator_namespace
+from ..._systems.nodewright.api import NODEWRIGHT, Api, discover, not_installed, running_operator
 from ..._systems.nodewright.apply import RESTARTING, apply
 from ..._systems.nodewright.fleet import Fleet
 from ..._systems.nodewright.marks import forget_resource, remembering
@@ -28,6 +28,7 @@ from ..._systems.nodewright.request import (
 )
 from ..._systems.nodewright.spec import comparable
 from ..._systems.nodewright.waiting import Advice, Watcher, warn_of_gaps
+from ..._systems.vcluster.eviction import evict_inside
 
 ENTRY_OPTIONS: Object = {
     "name": {"type": "str", "required": True},
@@ -77,7 +78,8 @@ def ensure(
     for request in due:
         # A preview comes before the nodes are labelled, and a tenant's own cluster may have none yet.
         request = replace(request, allow_no_nodes=run.check_mode or not node_labels)
-        plan = apply(kube, run, api, request, live.get(request.name) or kube.get(api.kind, request.name), nodes)
+        resource = live.get(request.name) or kube.get(api.kind, request.name)
+        plan = apply(kube, run, api, request, resource, nodes, evict_inside)
         for line in plan["summary"] if plan["nodes"] else []:
             run.progress(f"{request.name}: {line}")
     for request in [] if run.check_mode else sorted(due, key=lambda r: (dig(r.spec, "priority", 200), r.name)):
@@ -111,7 +113,8 @@ def _remove_dropped(
 ) -> None:
     """Remove an entry that is no longer listed. Nodes that the tenant is giving back do not hold that up."""
     others = {name_of(node) for node in kube.find(NODE) if not node_labels.items() <= labels_of(node).items()}
-    how = removal.Removal(abandon_nodes=others, how_to_consent=f"remove {name_of(resource)} with node_package and")
+    consent = f"remove {name_of(resource)} with node_package and"
+    how = removal.Removal(abandon_nodes=others, how_to_consent=consent, evictor=evict_inside)
     removal.remove(kube, run, api, resource, how, deadline)
 
 
@@ -163,7 +166,8 @@ def _forget_unselected(kube: Kube, run: Run, api: Api, resources: list[Object], 
 
 
 def _wait(kube: Kube, run: Run, api: Api, name: str, deadline: Deadline) -> None:
-    watcher = Watcher(kube, run, api, name, operator_namespace(kube), Advice(to_retry="run again"))
+    advice = Advice("run again", "take {node} out of tenant_nodes")
+    watcher = Watcher(kube, run, api, name, running_operator(kube, api), advice, evict_inside)
     try:
         watcher.until_finished(deadline)
     except Failure as failure:

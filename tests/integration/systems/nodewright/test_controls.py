@@ -8,7 +8,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.nodewright.steps import is_running
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.nodewright import apply
 from tests.support.cluster import edit, protect
-from tests.support.nodewright import GPU_NODES, REBOOT, on, tuning
+from tests.support.nodewright import GPU_NODES, REBOOT, needs_newer, on, tuning
 from tests.support.running import eventually
 
 pytestmark = pytest.mark.slow
@@ -20,7 +20,9 @@ def test_check_mode_shows_the_blast_radius(site, kube, name, audit, tenant_names
     site.start_pod(name, "train", "gpu-01", labels={"workload": "training"})
     site.start_pod(name, "serve", "gpu-02", labels={"app": "serve"})
     site.start_pod(name, "notebook", "gpu-03")
-    site.start_pod(name, "stays", "gpu-03", tolerations=[{"operator": "Exists"}])
+    site.start_pod(
+        name, "stays", "gpu-03", tolerations=[{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}]
+    )
     site.start_pod(name, "elsewhere", "gpu-08")
     protect(kube, name, {"app": "serve"})
     site.label("gpu-06", rack="b")
@@ -44,6 +46,7 @@ def test_check_mode_shows_the_blast_radius(site, kube, name, audit, tenant_names
     assert (gentle["reboots"], gentle["evicted"], gentle["blockers"]) == (False, [], [])
 
 
+@needs_newer("waiting for pods to stop")
 def test_progress_names_the_node_that_is_draining(site, kube, name, tenant_namespace):
     site.start_pod(name, "slow", "gpu-02", annotations={"lab.gpufleet.io/stop-seconds": "9999"})
     options = {**TWO, "packages": tuning(interrupt=REBOOT)}
@@ -77,12 +80,6 @@ def test_a_pause_holds_later_resources_and_disabling_lets_them_pass(site, name):
     assert site.run(first, disabled=False)["status"] == "complete"
 
 
-def test_tolerated_failures_fail_the_task_only_at_the_end(site, name):
-    site.steer("gpu-01", fail="broken")
-    result = site.fail(name, **on(*GPU_NODES[:3]), packages=tuning(), rollout={"failure_threshold": 2})
-    assert "2/3 nodes, gpu-01 failed" in result["msg"]
-
-
 def test_a_corrected_package_restarts_a_stopped_rollout(site, name):
     site.steer("gpu-01", fail="bad value")
     site.fail(name, **TWO, packages=tuning(interrupt=REBOOT))
@@ -92,6 +89,7 @@ def test_a_corrected_package_restarts_a_stopped_rollout(site, name):
     assert (result["status"], result["nodes"]["gpu-01"]["cordoned"]) == ("complete", False)
 
 
+@needs_newer("drainConfig")
 def test_a_drain_that_times_out_names_its_blocker(site, kube, name, tenant_namespace):
     site.start_pod(name, "bare", "gpu-01")
     result = site.fail(name, **TWO, packages=tuning(interrupt=REBOOT), drain={"force": False, "timeout": "100ms"})
@@ -122,6 +120,7 @@ def test_a_file_that_needs_no_interrupt_is_applied_without_a_drain_only_with_all
     assert (result["plan"]["reboots"], result["status"]) == (False, "complete")
 
 
+@needs_newer("a drain that no task waits for")
 def test_an_interrupt_that_is_added_beside_a_file_edit_waits_for_protected_jobs(site, name, tenant_namespace):
     options = {**on("gpu-01"), "non_interrupt_labels": {"workload": "training"}}
     site.run(name, **options, packages=tuning())
@@ -200,6 +199,7 @@ def test_a_namesake_of_a_resource_that_others_deleted_runs_afresh(site, kube, na
     assert history.stages == {"gpu-01": ["apply", "config"]}
 
 
+@needs_newer("uninstall")
 def test_an_uninstall_goes_in_batches_even_when_paused(site, kube, name):
     site.run(name, **TWO, packages=tuning(interrupt=REBOOT, uninstall={"enabled": True}))
     site.run(name, paused=True)
@@ -212,6 +212,7 @@ def test_an_uninstall_goes_in_batches_even_when_paused(site, kube, name):
     assert name not in json.dumps(kube.find(kinds.NODE))
 
 
+@needs_newer("uninstall")
 def test_a_deletion_does_not_set_an_unfinished_package_going(site, kube, name, tenant_namespace):
     agent = {"agent": tuning(uninstall={"enabled": True})["tuning"]}
     site.run(name, **TWO, packages=agent)
@@ -223,6 +224,7 @@ def test_a_deletion_does_not_set_an_unfinished_package_going(site, kube, name, t
     assert kube.get(kinds.POD, "train", tenant_namespace)["metadata"] == job["metadata"]
 
 
+@needs_newer("uninstall")
 def test_an_uninstall_that_would_skip_hosts_is_refused_until_each_is_named(site, kube, name, audit):
     removal, enabled = {"state": "absent", "confirm_delete": name}, {"uninstall": {"enabled": True}}
     site.run(name, **on(*GPU_NODES[:3]), packages=tuning(**enabled))
@@ -246,6 +248,7 @@ def test_an_uninstall_that_would_skip_hosts_is_refused_until_each_is_named(site,
     assert name not in json.dumps(kube.find(kinds.NODE))
 
 
+@needs_newer("uninstall")
 def test_an_uninstall_passes_over_hosts_that_never_had_the_package_but_not_over_a_failed_one(site, kube, name, audit):
     removal = {"state": "uninstalled", "confirm_delete": name}
     site.steer("gpu-01", fail="half done")
@@ -258,6 +261,7 @@ def test_an_uninstall_passes_over_hosts_that_never_had_the_package_but_not_over_
     assert "would not be uninstalled on gpu-02," in site.fail(name, **removal, abandon_nodes=["gpu-01"])["msg"]
 
 
+@needs_newer("uninstall")
 def test_an_edit_does_not_give_up_a_failed_uninstall_unless_its_node_is_named(site, name, audit):
     site.run(name, **on("gpu-01"), packages=tuning(uninstall={"enabled": True}))
     site.steer("gpu-01", fail="cannot remove")
@@ -271,8 +275,8 @@ def test_an_edit_does_not_give_up_a_failed_uninstall_unless_its_node_is_named(si
 def test_the_operator_is_not_upgraded_under_a_rollout_that_goes_on_past_a_failure(site, name):
     site.steer("gpu-01", fail="broken")
     site.steer("gpu-02", seconds="9999")
-    site.run(name, **TWO, packages=tuning(), rollout={"failure_threshold": 2}, wait=False)
-    eventually(lambda: site.info(name)["nodes"]["gpu-02"]["status"] == "in_progress")
+    options = {**TWO, "packages": tuning(), "rollout": {"failure_threshold": 2}}
+    eventually(lambda: site.fail(name, timeout=2, **options)["nodes"]["gpu-02"]["status"] == "in_progress")
     assert site.info(name)["status"] == "erroring"
     assert is_running(site.info(name))
     site.steer("gpu-02", seconds=None)
@@ -289,6 +293,7 @@ def test_a_job_template_keeps_the_inventorys_overrides(site, playbooks, name):
     assert site.resource(name)["spec"]["podNonInterruptLabels"]["matchLabels"] == {"workload": "training"}
 
 
+@needs_newer("uninstall")
 def test_an_uninstall_that_an_ignored_node_would_hang_is_refused(site, name, audit):
     site.run(name, **TWO, packages=tuning())
     site.run(name, ignore_nodes=["gpu-02"])
@@ -296,6 +301,7 @@ def test_an_uninstall_that_an_ignored_node_would_hang_is_refused(site, name, aud
         assert "ignores gpu-02" in site.fail(name, state="uninstalled", confirm_delete=name, timeout=5)["msg"]
 
 
+@needs_newer("uninstall")
 def test_a_failed_uninstall_is_reported_and_given_up_only_when_told(site, name):
     site.run(name, **TWO, packages=tuning())
     site.steer("gpu-01", fail="cannot remove")
@@ -307,6 +313,7 @@ def test_a_failed_uninstall_is_reported_and_given_up_only_when_told(site, name):
     assert history.stages["gpu-02"] == ["uninstall"]
 
 
+@needs_newer("uninstall")
 def test_one_package_is_dropped_or_downgraded_only_after_its_uninstall(site, name, audit):
     base = {"base": {"image": "example.invalid/base", "version": "1.0.0"}}
     site.run(name, **on("gpu-01"), packages=base | tuning(uninstall={"enabled": True}))

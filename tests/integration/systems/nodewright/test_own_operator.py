@@ -25,7 +25,7 @@ def test_a_risky_edit_is_refused_before_the_host_is_changed(modules, tenants, au
 
     resume = modules.run("tenant", **options())["resume"]
     with tenants.inside(name) as inside:
-        Site(inside, modules, "nodewright").install(kubeconfig=tenants.kubeconfig(name))
+        Site(inside, modules, "nodewright", is_host=False).install(kubeconfig=tenants.kubeconfig(name))
         queues = json.loads(kubectl("get", "crd/queues.scheduling.run.ai", "--output=json").stdout)
         queues["metadata"] = {"name": queues["metadata"]["name"]}
         kubectl("create", "--filename=-", stdin=queues, kubeconfig=tenants.kubeconfig(name))

@@ -11,10 +11,10 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Deadline, Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.hardware import packages as tenant
-from tests.support.nodewright import NAMESPACE, Site, on, remove_all_traces, tuning
+from tests.support.nodewright import NAMESPACE, Site, needs_newer, on, remove_all_traces, tuning
 from tests.support.running import ROOT, eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, needs_newer("the role's default version")]
 
 SITE = "playbooks/steps/nodewright.yml"
 

@@ -8,27 +8,31 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.hardware import cleaning
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.hardware import packages as tenant
 from tests.support.cluster import edit, subjects
-from tests.support.nodewright import REBOOT, tuning
+from tests.support.nodewright import REBOOT, needs_newer, tuning
 
 pytestmark = pytest.mark.slow
 
 ENTRIES = ({"name": "tuning", "packages": tuning(interrupt=REBOOT, uninstall={"enabled": True})},)
+PLAIN = ({"name": "tuning", "packages": tuning(interrupt=REBOOT)},)
 ALL_STAGES = ["apply", "config", "interrupt", "post-interrupt"]
 
 
-def ensure(kube, name, entries=ENTRIES, *, check_mode=False):
+def ensure(kube, name, entries=PLAIN, *, check_mode=False):
     run = Run(check_mode=check_mode)
     tenant.ensure(kube, run, name, entries, {"test.invalid/owner": name}, Deadline(120))
     return run
 
 
+@needs_newer("uninstall")
 def test_a_tenants_packages_from_preview_to_offboarding(site, kube, audit, name):
     resource = f"{name}-tuning"
     with audit.no_writes():
-        assert f"create NodeWright {resource}" in [c.summary for c in ensure(kube, name, check_mode=True).changes]
+        assert f"create NodeWright {resource}" in [
+            f"{c.verb} {c.subject}" for c in ensure(kube, name, ENTRIES, check_mode=True).changes
+        ]
     site.label("gpu-07", owner=name)
     with site.tainted("gpu-07", "gpufleet.io/tenant"), site.history(resource) as history:
-        ensure(kube, name)
+        ensure(kube, name, ENTRIES)
     assert history.stages == {"gpu-07": ALL_STAGES}
     assert site.info(resource)["tenant"] == name
 
@@ -68,7 +72,7 @@ def test_a_failure_or_a_pause_prevents_the_handover_and_the_next_run_retries(sit
     site.run(f"{name}-tuning", paused=True)
     with pytest.raises(Failure, match="is paused at 0/1 nodes"):
         ensure(kube, name)
-    site.run(f"{name}-tuning", paused=False, wait=False)
+    edit(kube, site.kind, f"{name}-tuning", {"metadata": {"annotations": {f"{site.group}/pause": None}}})
     ensure(kube, name)
     assert site.info(f"{name}-tuning")["status"] == "complete"
 
@@ -82,6 +86,7 @@ def test_a_node_on_which_a_package_fails_can_be_given_back(site, kube, tenants, 
     tenants.offboard(name)
 
 
+@needs_newer("uninstall")
 def test_a_node_that_leaves_is_uninstalled_alone_and_keeps_no_mark_of_the_tenant(site, kube, tenants, name):
     tenants.onboard(name, nodes=["gpu-07", "gpu-08"], node_packages=ENTRIES)
     result = tenants.onboard(name, nodes=["gpu-07"], node_packages=ENTRIES, check_mode=True)
@@ -121,6 +126,7 @@ def test_only_this_tenants_unlisted_entries_are_removed(site, kube, name):
     assert kube.get(site.policies, f"{name}-c")["spec"]["default"]["budget"] == {"count": 3}
 
 
+@needs_newer("uninstall")
 def test_a_tenants_risky_edits_are_refused_before_any_write_and_never_hold_up_its_offboarding(
     site, kube, tenants, audit, name
 ):

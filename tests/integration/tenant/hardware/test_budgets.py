@@ -15,6 +15,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.eviction import evict_inside
 from tests.support.budgets import Guarded, down
 from tests.support.cluster import edit, kubectl, pod, protect, running, scratch_namespace
+from tests.support.nodewright import on, tuning
 from tests.support.running import eventually
 
 pytestmark = pytest.mark.slow
@@ -91,6 +92,31 @@ def test_what_a_budget_forbids_is_spared_and_its_namesake_in_another_namespace_i
     eventually(
         lambda: [each["metadata"]["uid"] for each in tenant.on_host("db", node="gpu-07")] == [spared["metadata"]["uid"]]
     )
+
+
+@pytest.mark.parametrize("installed", [pytest.param("skyhook", marks=pytest.mark.soak), "nodewright"], indirect=True)
+def test_a_rollout_gets_through_what_budgets_allow_and_spares_the_rest(kube, site, tenant, name):
+    tenant.deploy("default", "one", "gpu-03", replicas=2, maxUnavailable=1)
+    tenant.deploy("prod", "db", "gpu-03", minAvailable=1)
+    tenant.deploy("staging", "db", "gpu-03")
+    [spared] = tenant.on_host("db", "prod")
+    options = {**on("gpu-03"), "packages": tuning(interrupt={"type": "noop"})}
+    plan = site.run(name, check_mode=True, **options)["plan"]
+    assert [each["pod"] for each in plan["blockers"]] == [f"{HOME}/{name_of(spared)}"]
+
+    def only_the_spared_pod_is_left():
+        message = site.fail(name, timeout=3, **options)["msg"]
+        return len([*tenant.on_host("one", node="gpu-03"), *tenant.on_host("db", node="gpu-03")]) <= 1 and message
+
+    with tenant.fewest_ready("default", "one") as fewest:
+        assert f"of tenant {NAME} (in its tenant: " in eventually(only_the_spared_pod_is_left, 120)
+    assert fewest == [1]
+    assert [each["metadata"]["uid"] for each in tenant.on_host("db", "prod")] == [spared["metadata"]["uid"]]
+    assert "only a run that waits asks the tenant's own API" in site.info(name)["summary"]
+
+    kube.delete(kinds.POD, spared)
+    assert site.run(name, **options)["status"] == "complete"
+    assert kube.find(kinds.DISRUPTION_BUDGET, labels="gpufleet.io/guard-for") == []
 
 
 def test_a_plain_budget_is_left_to_the_host(kube, tenant):

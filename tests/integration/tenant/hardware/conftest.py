@@ -1,0 +1,1 @@
+from tests.support.nodewright import installed, site  # noqa: F401
