@@ -17,6 +17,11 @@ site:
     #   name: gpufleet UFM
     #   organization: *organization
     #   credential_type: {type: credential_type, kind: cloud, name: NVIDIA UFM}
+    # For the inventory's encrypted values.
+    # - type: credential
+    #   name: gpufleet Vault
+    #   organization: *organization
+    #   credential_type: {type: credential_type, kind: vault, name: Vault}
 
 execution_environments:
   - name: gpufleet
@@ -38,7 +43,8 @@ inventory:
 
 inventory_sources:
   - name: repository
-    natural_key: {type: inventory_source, organization: *organization, inventory: *inventory, name: repository}
+    # AWX gives a source no organization, so a key with one would never find it again.
+    natural_key: {type: inventory_source, inventory: *inventory, name: repository}
     inventory: *inventory
     source: scm
     source_project: *project
@@ -292,6 +298,8 @@ job_templates:
       schedules:
         - name: Every hour
           natural_key: {type: schedule, unified_job_template: *audit, name: Every hour}
+          # AWX requires it in an update.
+          unified_job_template: *audit
           rrule: DTSTART:20260101T000000Z RRULE:FREQ=HOURLY;INTERVAL=1
 
 workflow_job_templates:

@@ -1,9 +1,8 @@
-# Secrets live beside this file, encrypted, under names that begin with vault_:
+# Secrets live beside this file, under names that begin with vault_. Encrypt each value, and never the whole file, which
+# AWX could not read. In this folder, run each line, type the secret, and press Ctrl-D twice with no Enter:
 #
-#   ansible-vault create inventories/example/group_vars/all/vault.yml
-#
-#     vault_sudo_password: ...
-#     vault_platform_access_key: ...
+#   ansible-vault encrypt_string --stdin-name vault_sudo_password >> vault.yml
+#   ansible-vault encrypt_string --stdin-name vault_platform_access_key >> vault.yml
 #
 # Then add --ask-vault-pass to every run.
 ansible_user: admin

@@ -1,7 +1,11 @@
 """What can be known about awx/ without running a job."""
 
 import hashlib
+import json
+import os
 import platform
+import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -24,6 +28,20 @@ from tests.support.running import ROOT, call
 
 TEMPLATES = DEFINITIONS["job_templates"]
 NAMING = [name for name, template in TEMPLATES.items() if "tenant_name" in questions(template)]
+# awxkit makes an object's key from the fields that AWX 24.6.1 sends, and these are not among them.
+NOT_SENT = {"inventory_source": {"organization"}}
+# A second import replaces each object at its own address, where AWX no longer takes the parent from the path.
+REQUIRED_IN_AN_UPDATE = {
+    "credential_type": {"name", "kind"},
+    "execution_environment": {"name", "image"},
+    "project": {"name"},
+    "inventory": {"name", "organization"},
+    "inventory_source": {"name", "inventory"},
+    "job_template": {"name"},
+    "schedule": {"name", "rrule", "unified_job_template"},
+    "workflow_job_template": {"name"},
+    "workflow_job_template_node": set(),
+}
 
 
 def test_the_image_gets_the_libraries_that_the_collection_lists(build_context, image_collections, tmp_path):
@@ -103,7 +121,7 @@ def mappings(node):
 
 
 @pytest.mark.parametrize("file", ["credential_types.yml", "templates.yml"])
-def test_awxkit_can_follow_every_reference(file):
+def test_awxkit_can_follow_every_reference_and_update_every_object(file):
     """Its import skips what it does not know, and leaves a reference that it cannot find empty."""
     with (ROOT / "awx" / file).open() as stream:
         assets = yaml.load(stream, Loader=Loader)
@@ -111,10 +129,30 @@ def test_awxkit_can_follow_every_reference(file):
     objects = [each for each in mappings(assets) if "natural_key" in each]
     for each in objects:
         assert all(each["natural_key"][field] == each[field] for field in each["natural_key"].keys() & each.keys())
+        assert each.keys() >= REQUIRED_IN_AN_UPDATE[each["natural_key"]["type"]]
     defined = {freeze(each["natural_key"]) for each in objects}
     assert len(defined) == len(objects)
 
     for key in [each for each in mappings(assets) if "type" in each and not {"variable", "id"} & each.keys()]:
         page = get_registered_page(getattr(resources, key["type"]).replace(r"\d+", "1"))
-        assert key.keys() == {"type", *page.NATURAL_KEY}
+        assert key.keys() == {"type", *page.NATURAL_KEY} - NOT_SENT.get(key["type"], set())
         assert freeze(key) in defined or key["type"] in ("organization", "credential", "credential_type")
+
+
+def test_the_example_inventory_syncs_without_its_vault_password_and_a_job_reads_its_secrets(tmp_path):
+    """AWX refuses a Vault credential on an inventory source. It keeps the sync's JSON, and gives jobs a script."""
+    inventory = shutil.copytree(ROOT / "inventories/example", tmp_path / "inventory")
+    folder, password, script = inventory / "group_vars/all", tmp_path / "password", tmp_path / "hosts"
+    password.write_text("the-password")
+    plain = {**os.environ, "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true"}
+    with_vault = {**plain, "ANSIBLE_VAULT_PASSWORD_FILE": str(password)}
+    for command in re.findall(r"(?m)^# +(ansible-vault .*)$", (folder / "site.yml").read_text()):
+        call("sh", "-c", f"printf the-secret | {command}", cwd=folder, env=with_vault)
+
+    synced = call("ansible-inventory", "--list", "--export", "-i", inventory, cwd=tmp_path, env=plain)
+    assert "the-secret" not in synced
+    script.write_text(f"#!/bin/sh\ncat <<'END'\n{synced}\nEND\n")
+    script.chmod(0o700)
+    message = json.dumps({"msg": "{{ ansible_become_password }} and {{ tenant_licence.access_key }}"})
+    job = call("ansible", "bank", "-i", script, "-m", "debug", "-a", message, cwd=tmp_path, env=with_vault)
+    assert "the-secret and the-secret" in job
