@@ -55,10 +55,10 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     control_planes = ControlPlanes(host, platform)
     await control_planes.start()
     programs = (
+        gpu.program_for,
         Runtime(host).program_for,
         control_planes.program_for,
         platform.program_for,
-        gpu.program_for,
         enforcement.program_for,
         package_pods.program_for,
     )

@@ -4,10 +4,12 @@ from ..control import Cluster
 from ..upstream.systems import is_real
 from .cert_manager import CertManager
 from .gpu import GpuOperator
+from .gpu_nodes import GpuNodes
 from .kai import KaiOperator
 
 
 async def start(cluster: Cluster) -> None:
+    await GpuNodes(cluster).start()
     if not is_real("gpu_operator"):
         await GpuOperator(cluster).start()
     if not is_real("kai"):

@@ -3,8 +3,6 @@ kind: Deployment
 metadata:
   name: gpu-operator
   labels: {app.kubernetes.io/component: gpu-operator}
-  # The lab runs no Node Feature Discovery; its operator only needs to know whether there would be one.
-  annotations: {lab.gpufleet.io/nfd: {{ .Values.nfd.enabled | quote }}}
 spec:
   selector:
     matchLabels: {app: gpu-operator}

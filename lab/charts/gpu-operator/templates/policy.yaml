@@ -1,9 +1,13 @@
 {{- if and .Values.cdi.nriPluginEnabled (not (and .Values.cdi.enabled .Values.toolkit.enabled)) }}
 {{- fail "the NRI plugin needs CDI and the toolkit" }}
 {{- end }}
-{{- $spec := deepCopy (pick .Values "cdi" "mig" "daemonsets" "validator" "driver" "toolkit" "devicePlugin") }}
+{{- $spec := deepCopy (pick .Values "cdi" "mig" "daemonsets" "validator" "driver" "toolkit" "devicePlugin" "dcgmExporter" "gfd" "migManager") }}
 {{- $_ := set $spec.devicePlugin "config" (pick .Values.devicePlugin.config "name" "default") }}
-{{- with .Values.migManager.config.name }}{{ $_ := set $spec "migManager" (dict "config" (dict "name" .)) }}{{ end }}
+{{- $_ := set $spec.migManager "config" (pick .Values.migManager.config "name") }}
+{{- $_ := set $spec.daemonsets.labels "helm.sh/chart" (printf "gpu-operator-%s" .Chart.Version) }}
+{{- $upgrades := $spec.driver.upgradePolicy }}
+{{- $_ := set $upgrades "podDeletion" $upgrades.gpuPodDeletion }}
+{{- $_ := unset $upgrades "gpuPodDeletion" }}
 apiVersion: nvidia.com/v1
 kind: ClusterPolicy
 metadata: {name: cluster-policy}
