@@ -38,8 +38,14 @@ problems:
   returned: success
   type: list
   elements: str
+concerns:
+  description: What differs from the request without being a problem, such as a driver that is held back.
+  returned: success
+  type: list
+  elements: str
+  version_added: 1.1.0
 state:
-  description: What the ClusterPolicy says of itself; null without one.
+  description: What the ClusterPolicy says of itself; null without one. It is C(notReady) while a driver is held back.
   returned: success
   type: str
 nodes:
@@ -53,7 +59,7 @@ from ..module_utils._core.data import Object, dig
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
-from ..module_utils._systems.gpu_operator.health import observe, problems
+from ..module_utils._systems.gpu_operator.health import concerns, observe, problems
 
 OPTIONS = {**CONNECTION_OPTIONS, "min_gpu_nodes": {"type": "int", "default": 1}}
 
@@ -62,7 +68,13 @@ def read(params: Object, run: Run) -> Object:
     with connect(params, run) as kube:
         seen = observe(kube)
     found = problems(seen, params["min_gpu_nodes"])
-    return {"healthy": not found, "problems": found, "state": dig(seen.policy, "status.state"), "nodes": seen.offers}
+    return {
+        "healthy": not found,
+        "problems": found,
+        "concerns": list(concerns(seen)),
+        "state": dig(seen.policy, "status.state"),
+        "nodes": seen.offers,
+    }
 
 
 OPERATION = Operation(OPTIONS, read, subject="Cannot read the GPU Operator")

@@ -95,8 +95,12 @@ class Release:
         return dict(self._record.get("config") or {})
 
     @property
+    def default_values(self) -> Object:
+        return dict(dig(self._record, "chart.values", {}))
+
+    @property
     def effective_values(self) -> Object:
-        return merge(dig(self._record, "chart.values", {}), self.values)
+        return merge(self.default_values, self.values)
 
     @cached_property
     def manifests(self) -> list[Object]:

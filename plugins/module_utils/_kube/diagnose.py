@@ -13,6 +13,7 @@ from .rollout import rollout_pending
 _MOST_PODS = 3
 _MOST_EVENTS = 8
 _LOG_LINES = 15
+_GOES_ON = "The operator goes on by itself; run again once the cause is removed."
 
 
 def diagnose(kube: Kube, namespace: str, name: str, pod_labels: str | None) -> str:
@@ -55,10 +56,10 @@ def _log(kube: Kube, pod: Object, container: str) -> str:
         return ""
 
 
-def explain_workloads(kube: Kube, namespace: str, workloads: list[Object]) -> str:
+def explain_workloads(kube: Kube, namespace: str, workloads: list[Object], advice: str = _GOES_ON) -> str:
     reports = [
         diagnose(kube, namespace, name_of(each), selector(dig(each, "spec.selector.matchLabels", {})))
         for each in workloads
         if rollout_pending(each)
     ]
-    return "\n".join([*filter(None, reports), "The operator goes on by itself; run again once the cause is removed."])
+    return "\n".join([*filter(None, reports), advice])

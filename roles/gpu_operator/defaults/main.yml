@@ -13,6 +13,7 @@ gpu_operator_driver_version: "595.91.07"
 gpu_operator_driver_kernel_modules: auto
 gpu_operator_driver_auto_upgrade: true
 gpu_operator_driver_parallel_upgrades: 1
+gpu_operator_confirm_evict: false
 gpu_operator_toolkit: managed
 gpu_operator_toolkit_preset: containerd
 gpu_operator_toolkit_env: {}

@@ -62,7 +62,7 @@ argument_specs:
         choices: [managed, preinstalled]
         default: managed
       gpu_operator_driver_version:
-        description: The managed driver's version. A change cordons each GPU node in turn and deletes its GPU pods.
+        description: The managed driver's version. A change cordons each GPU node in turn, and needs it free of GPU pods.
         type: str
         default: "595.91.07"
       gpu_operator_driver_kernel_modules:
@@ -79,6 +79,11 @@ argument_specs:
         description: How many nodes change their driver at once; 0 sets no limit.
         type: int
         default: 1
+      gpu_operator_confirm_evict:
+        description: >-
+          Whether this run may evict GPU pods to restart the drivers under them. Without it, such a change is refused.
+        type: bool
+        default: false
       gpu_operator_toolkit:
         description: Whether the operator installs the container toolkit, or the hosts have it.
         type: str

@@ -1,19 +1,18 @@
-import contextlib
-
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, Kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.health import JOB
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.gpu_operator.health import CLUSTER_POLICY
 from tests.support.cluster import edit, existing, kubectl, pod, running
 from tests.support.fleet import Fleet, named
+from tests.support.gpu_operator import NODES, WHOLE, marked, without_operands
 from tests.support.roles import Role
 from tests.support.running import eventually
 
-NODES = [f"gpu-0{number}" for number in range(1, 9)]
-WHOLE = {name: {"nvidia.com/gpu": 8} for name in NODES}
+RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
+DISCOVERY = "gpu-operator-node-feature-discovery-worker"
 
 
 @pytest.fixture(scope="module")
@@ -43,17 +42,6 @@ def seen(modules):
         return eventually(look)
 
     return seen
-
-
-@contextlib.contextmanager
-def marked(kube, kind, names, part, key, value):
-    try:
-        for name in names:
-            edit(kube, kind, name, {"metadata": {part: {key: value}}})
-        yield
-    finally:
-        for name in names:
-            edit(kube, kind, name, {"metadata": {part: {key: None}}})
 
 
 def steered(kube, kind, name, key, value):
@@ -93,7 +81,7 @@ def test_check_mode_shows_a_new_driver_and_what_it_costs(gpu, audit):
     with audit.no_writes():
         result = gpu.run(check_mode=True, driver_version="600.1.2")
     assert result["changed"]
-    assert "deletes its GPU pods" in result["warnings"][0]
+    assert "cordons each GPU node in turn" in result["warnings"][0]
 
 
 @pytest.mark.parametrize(
@@ -132,19 +120,20 @@ def test_ready_without_gpu_nodes_passes_only_where_none_is_required(gpu, kube, s
     with steered(kube, CLUSTER_POLICY, "cluster-policy", "no-gpus", "true"):
         assert seen("no node with an NVIDIA GPU")["state"] == "ready"
         assert "it says ready, but" in gpu.failure(health_seconds=1)
-        with marked(kube, NODE, NODES, "labels", "nvidia.com/gpu.present", "false"):
-            assert gpu.run(min_gpu_nodes=0)["healthy"]
+        eventually(lambda: not kube.find(NODE, labels="nvidia.com/gpu.present=true"))
+        assert gpu.run(min_gpu_nodes=0)["healthy"]
 
 
 def test_ready_with_daemon_sets_that_want_no_pod_is_not_healthy(gpu, kube, seen):
-    with marked(kube, NODE, NODES, "labels", "nvidia.com/gpu.deploy.operands", "false"):
-        assert seen("DaemonSet nvidia-device-plugin-daemonset wants no pod")["state"] == "ready"
+    with without_operands(kube, NODES):
+        eventually(lambda: seen("DaemonSet nvidia-device-plugin-daemonset wants no pod")["state"] == "ready")
 
 
 def test_too_few_nodes_is_not_healthy(gpu):
     assert "8 nodes offer GPUs, and min_gpu_nodes is 9" in gpu.failure(min_gpu_nodes=9, health_seconds=1)
 
 
+@pytest.mark.stand_in("gpu_operator", reason="holds the controller back")
 def test_the_ready_of_the_previous_spec_does_not_count(gpu, kube):
     with steered(kube, CLUSTER_POLICY, "cluster-policy", "observe-seconds", "9999"):
         message = gpu.failure(driver_version="600.1.2", health_seconds=1)
@@ -154,51 +143,50 @@ def test_the_ready_of_the_previous_spec_does_not_count(gpu, kube):
     assert "waiting for working GPUs: it looks healthy, and must stay so for 3 s" in result["progress"]
 
 
-def test_ready_halfway_through_a_driver_upgrade_is_not_healthy_and_a_rerun_continues(gpu, kube, seen):
-    with steered(kube, NODE, "gpu-03", "driver-upgrade", "upgrade-failed"):
-        gpu.failure(driver_version="600.1.2", health_seconds=1)
-        eventually(lambda: seen("nvidia-driver-daemonset: 1 pods are not updated")["state"] == "ready")
-        seen("the driver upgrade is not done on gpu-03 (upgrade-failed)")
-    assert not gpu.run(driver_version="600.1.2")["changed"]
-    drivers = kube.find(POD, "gpu-operator", labels="app=nvidia-driver-daemonset")
-    assert {each["spec"]["containers"][0]["image"] for each in drivers} == {"nvcr.io/nvidia/driver:600.1.2-ubuntu24.04"}
-
-
-def test_without_automatic_upgrades_old_drivers_are_reported(gpu):
-    assert (
-        "still run the previous driver" in gpu.run(driver_version="600.1.2", driver_auto_upgrade=False)["warnings"][0]
-    )
-
-
 def test_an_operator_that_never_gets_ready_shows_its_log(gpu):
     broken = {"operator": {"annotations": {"lab.gpufleet.io/fail": "cannot list nodes"}}}
     eventually(lambda: "| cannot list nodes" in gpu.failure(values=broken, health_seconds=1))
     assert "Deployment gpu-operator: 0/1 pods ready" in gpu.failure(values=broken, health_seconds=1)
 
 
-def test_the_toolkit_gets_its_preset_and_overrides(gpu, kube):
+def test_the_toolkit_gets_its_preset_and_is_kept_from_being_the_default_runtime(gpu, kube):
+    def environment():
+        toolkit = kube.get(DAEMON_SET, "nvidia-container-toolkit-daemonset", "gpu-operator")
+        return {each["name"]: each.get("value") for each in dig(toolkit, "spec.template.spec.containers")[0]["env"]}
+
     gpu.run(toolkit="managed", toolkit_preset="k0s", toolkit_env={"RUNTIME_CONFIG_SOURCE": "file"})
-    toolkit = kube.get(DAEMON_SET, "nvidia-container-toolkit-daemonset", "gpu-operator")
-    assert {each["name"]: each["value"] for each in dig(toolkit, "spec.template.spec.containers")[0]["env"]} == {
-        "CONTAINERD_CONFIG": "/etc/k0s/containerd.d/nvidia.toml",
-        "CONTAINERD_SOCKET": "/run/k0s/containerd.sock",
-        "RUNTIME_CONFIG_SOURCE": "file",
+    found = environment()
+    assert (found["RUNTIME_CONFIG_SOURCE"], found["NVIDIA_RUNTIME_SET_AS_DEFAULT"]) == ("file", "false")
+    toolkit = dig(kube.get(CLUSTER_POLICY, "cluster-policy"), "spec.toolkit")
+    assert toolkit["env"] == [
+        {"name": "CONTAINERD_CONFIG", "value": "/etc/k0s/containerd.d/nvidia.toml"},
+        {"name": "CONTAINERD_SOCKET", "value": "/run/k0s/containerd.sock"},
+        {"name": "RUNTIME_CONFIG_SOURCE", "value": "file"},
+    ]
+    assert {name_of(each) for each in kube.find(DAEMON_SET, "gpu-operator")} == {
+        *(f"nvidia-{name}-daemonset" for name in ("driver", "container-toolkit", "device-plugin")),
+        *(f"nvidia-{name}" for name in ("device-plugin-mps-control-daemon", "dcgm-exporter", "mig-manager")),
+        *("nvidia-operator-validator", "gpu-feature-discovery", DISCOVERY),
     }
+    # This is why the role refuses to turn CDI off without that variable.
+    edit(kube, CLUSTER_POLICY, "cluster-policy", {"spec": {"cdi": {"enabled": False}}})
+    eventually(lambda: "NVIDIA_RUNTIME_SET_AS_DEFAULT" not in environment())
 
 
 def test_daemons_come_back_on_nodes_with_our_taints(gpu, kube):
     def daemons():
-        found = kube.find(POD, "gpu-operator", labels="app.kubernetes.io/managed-by", fields="spec.nodeName=gpu-07")
-        return {each["metadata"]["uid"]: each for each in found if dig(each, "status.phase") == "Running"}
+        found = kube.find(POD, "gpu-operator", fields="spec.nodeName=gpu-07,status.phase=Running")
+        return {each["metadata"]["uid"]: each for each in found if "controller-revision-hash" in labels_of(each)}
 
-    keys = ("tenant", "releasing", "control-planes")
+    keys = ("tenant", "releasing", "control-planes", "held")
     taints = [{"key": f"gpufleet.io/{key}", "value": "acme", "effect": "NoSchedule"} for key in keys]
     edit(kube, NODE, "gpu-07", {"spec": {"taints": taints}})
     try:
         old = daemons()
         for each in old.values():
             kube.delete(POD, each)
-        eventually(lambda: len(daemons().keys() - old.keys()) == 3)
+        # The driver, the validator, the device plugin, the exporter, and the discovery of GPUs and of nodes.
+        eventually(lambda: len(daemons().keys() - old.keys()) == 6)
     finally:
         edit(kube, NODE, "gpu-07", {"spec": {"taints": None}})
 
@@ -266,9 +254,19 @@ def test_cuda_validation_does_not_wait_for_nodes_that_tenants_hold(gpu, kube):
     assert result["warnings"] == ["The CUDA validation did not run, since no node that it tolerates offers a GPU."]
 
 
+def test_a_removal_takes_the_runtime_class_and_leaves_the_nodes_labels(gpu, kube, mig_node):
+    gpu.run(mig_nodes={mig_node: "all-1g.10gb"})
+    before = labels_of(kube.get(NODE, mig_node))
+    assert kube.get(RUNTIME_CLASS, "nvidia")
+    assert "gpu-08 keep their MIG layouts" in gpu.remove()["warnings"][0]
+    assert not gpu.remove()["changed"]
+    eventually(lambda: not kube.find(DAEMON_SET, "gpu-operator") and not kube.get(RUNTIME_CLASS, "nvidia"))
+    assert labels_of(kube.get(NODE, mig_node)) == before
+    assert before["nvidia.com/mig.config.state"] == "success"
+
+
 def test_an_old_crd_that_drops_fields_is_caught_or_upgraded(gpu, kube, seen):
     gpu.remove()
-    assert not gpu.remove()["changed"]
     eventually(lambda: not kube.find(DAEMON_SET, "gpu-operator"))
     known = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     spec = {"type": "object", "properties": dict.fromkeys(("daemonsets", "driver", "toolkit", "validator"), known)}

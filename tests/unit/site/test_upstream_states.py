@@ -41,13 +41,32 @@ def observed(labels, *daemon_sets, **spec):
     return health.Observed("gpu-operator", operator, policy, [*essential, *daemon_sets], [node])
 
 
-@pytest.mark.parametrize(("skip", "count"), [("true", 0), ("false", 2)])
-def test_a_node_that_is_kept_out_of_a_driver_upgrade_does_not_hold_up_the_run(skip, count):
-    labels = {"nvidia.com/gpu-driver-upgrade-state": "upgrade-required", "nvidia.com/gpu-driver-upgrade.skip": skip}
-    driver = {"upgradePolicy": {"autoUpgrade": True}}
+def with_old_driver(labels, unready="state-driver", automatic=True):
+    driver = {"upgradePolicy": {"autoUpgrade": automatic}}
     seen = observed(labels, daemon_set("nvidia-driver-daemonset", updated=0), driver=driver)
+    error = {"type": "Error", "reason": "OperandNotReady", "message": f"states not ready: [{unready}]"}
+    seen.policy["status"] = {"state": "notReady", "conditions": [{"type": "Ready", "reason": "Error"}, error]}
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("state", "skip", "count"),
+    [("upgrade-required", "true", 0), ("upgrade-required", "false", 3), ("upgrade-failed", "true", 3)],
+)
+def test_a_node_that_is_kept_out_of_a_driver_upgrade_does_not_hold_up_the_run(state, skip, count):
+    seen = with_old_driver({"nvidia.com/gpu-driver-upgrade-state": state, "nvidia.com/gpu-driver-upgrade.skip": skip})
     assert len(health.problems(seen, 1)) == count
-    assert "previous driver" in next(health.concerns(seen))
+    assert any("previous driver" in each for each in health.concerns(seen)) == (not count)
+
+
+def test_a_held_back_driver_hides_no_other_fault():
+    assert health.problems(with_old_driver({}, automatic=False), 1) == []
+    assert (
+        "state-dcgm-exporter" in health.problems(with_old_driver({}, "state-driver state-dcgm-exporter", False), 1)[0]
+    )
+    crashing = with_old_driver({}, automatic=False)
+    crashing.daemon_sets[-1]["status"]["numberAvailable"] = 0
+    assert health.problems(crashing, 1) == ["DaemonSet nvidia-driver-daemonset: 0/1 pods ready"]
 
 
 @pytest.fixture
@@ -89,21 +108,6 @@ def test_a_layout_is_not_edited_under_a_gpu_pod(monkeypatch):
     mig.check_definitions(kube, seen.policy, HALVES | {"another": SEVENTHS["own"]})
     with pytest.raises(Failure, match="of gpu-01 cannot change while job use"):
         mig.check_definitions(kube, seen.policy, SEVENTHS)
-
-
-@pytest.mark.parametrize(
-    ("given", "warns"),
-    [
-        ({"rdma": "peermem"}, True),
-        ({"tolerations": [{"key": "new"}]}, True),
-        ({"rdma": "peermem", "driver_auto_upgrade": False}, False),
-        ({"time_slicing_replicas": 2}, False),
-    ],
-)
-def test_a_change_to_the_drivers_pods_says_what_it_costs(given, warns):
-    run = Run()
-    steps.warn_of_new_driver(run, {"spec": values_of("gpu_operator")}, values_of("gpu_operator", **given))
-    assert any("deletes its GPU pods" in warning for warning in run.warnings) == warns
 
 
 def test_a_cluster_keeps_the_version_that_the_platform_chose():

@@ -16,6 +16,7 @@ from ..._systems.vcluster.request import default_namespace
 from ..declared import Declared
 from .checks import FLEET, Result, guarded
 from .credentials import Neighbours
+from .driver import check_gpu_driver
 from .enforcement import check_enforcement
 from .expiry import check_site_expiry
 from .fabric import check_fabric
@@ -102,6 +103,7 @@ def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: 
     yield check_capacity(FLEET, shared_guarantees(scope.claims), usage.nodes)
     yield from guarded(["fabric"], FLEET, lambda: check_fabric(kube, run, scope, fabric_audit))
     yield from guarded(["default-runtime"], FLEET, lambda: check_default_runtime(kube))
+    yield from guarded(["gpu-driver"], FLEET, lambda: check_gpu_driver(kube))
     yield from (each.redacted(run) for each in guarded(["stacks"], FLEET, lambda: check_stacks(kube, run, FLEET)))
     yield from guarded(["rollouts"], FLEET, lambda: check_rollouts(kube, FLEET))
     yield from guarded(["orphans"], FLEET, lambda: check_orphans(kube, scope))

@@ -4,49 +4,57 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..._core.data import Object, dig, merge
+from ..._core.data import Object, merge
 from ..._core.errors import listed
-from ..._core.run import Run
+from ..._core.run import Deadline, Run
+from ..._helm.release import base_revision, open_revisions
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_namespace
 from ..._kube.kinds import NAMESPACE, NODE, POD
-from ..._kube.objects import full_name
+from ..._kube.objects import full_name, name_of
 from ..._kube.wait import Wait
 from ..._systems.gpu_operator import health, mig, runtime
 from ..installer.steps import Installer, await_health, check_is_of_release, restore_spec
 from ..installer.variables import RoleVariables, read_role_variables
+from .driver_change import changed_settings, check_driver_change
+from .driver_upgrade import DriverUpgrade
 from .validation import remove_validation, validate
-from .values import READERS, check_settings, helm_values
+from .values import READERS, check_settings, helm_values, runs_on_held_nodes
 
 _PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
-# The operator treats any change to the driver's pods as an upgrade. These paths are the same in values and spec.
-_DRIVER_POD = (
-    "driver.repository",
-    "driver.kernelModuleType",
-    "driver.rdma.enabled",
-    "driver.rdma.useHostMofed",
-    "daemonsets.tolerations",
-)
 
 
 def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
     settings.check_confirmed()
+    own = helm_values(settings)
     if settings.is_present:
         check_settings(settings)
-        values = merge(helm_values(settings), settings["values"])
-        runtime.check_values(kube, values, settings["version"])
+        runtime.check_values(kube, merge(own, settings["values"]), settings["version"])
         check_is_of_release(settings, kube.find(health.CLUSTER_POLICY))
         mig.check_layouts(kube, settings["mig_nodes"])
         policy = health.active_policy(kube)
         mig.check_definitions(kube, policy, settings["mig_layouts"])
-        warn_of_new_driver(run, policy, values)
+        if policy:
+            own = _values_for_upgrade(kube, run, settings, policy)
         _ensure_namespace(kube, run)
     else:
-        _warn_of_workloads(kube, run)
+        _warn_of_removal(kube, run)
         remove_validation(kube, run)
     # The chart's hook upgrades the CRDs only after Helm has checked against the old ones.
     flags = {"refresh_crds": settings["upgrade_crds"], "disable_openapi_validation": True}
-    return {"values": helm_values(settings), **flags}
+    return {"values": own, **flags}
+
+
+def _values_for_upgrade(kube: Kube, run: Run, settings: RoleVariables, policy: Object) -> Object:
+    """Return our values for an installed operator, once it is clear that its drivers may take them."""
+    revisions = open_revisions(kube, settings.release, settings.release)
+    release = base_revision(revisions) if revisions else None
+    own = helm_values(settings, on_held_nodes=not release or runs_on_held_nodes(release.values))
+    changed = changed_settings(settings, release, policy, merge(own, settings["values"])) if release else []
+    # A new toleration restarts every driver, so a release without that of held nodes gains it only with another change.
+    own = helm_values(settings) if changed else own
+    check_driver_change(kube, run, settings, policy, merge(own, settings["values"]), changed)
+    return own
 
 
 def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
@@ -68,8 +76,14 @@ def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) 
         run.warn("The GPU Operator's health was not checked, since the cluster has no node to run it on yet.")
         return {"healthy": False, "nodes": {}}
 
+    # The change may well mend a failed node, and the operator does not say when it has seen it.
+    grace = Deadline(settings["settle_seconds"] if stack_changed else 0)
+    upgrade = DriverUpgrade(kube, run, deadline, may_evict=settings["confirm_evict"])
+
     def problems() -> list[str]:
         seen = health.observe(kube)
+        if not grace.remaining:
+            upgrade.attend(seen)
         mig.refuse_failed_layouts(seen.nodes, () if run.check_mode else decided)
         return health.problems(seen, settings["min_gpu_nodes"])
 
@@ -97,22 +111,13 @@ def _ensure_namespace(kube: Kube, run: Run) -> None:
         ensure_applied(kube, run, NAMESPACE, NAMESPACE.new(health.NAMESPACE, metadata={"labels": _PRIVILEGED}))
 
 
-def warn_of_new_driver(run: Run, policy: Object | None, values: Object) -> None:
-    if not (dig(values, "driver.enabled") and dig(values, "driver.upgradePolicy.autoUpgrade")):
+def _warn_of_removal(kube: Kube, run: Run) -> None:
+    if not health.active_policy(kube):
         return
-    cost = "cordons each GPU node in turn and deletes its GPU pods"
-    installed, wanted = dig(policy, "spec.driver.version"), dig(values, "driver.version")
-    sides = {path: (dig(policy, f"spec.{path}"), dig(values, path)) for path in _DRIVER_POD}
-    if installed not in (None, wanted):
-        run.warn(f"Going from driver {installed} to {wanted} {cost}.")
-    elif changed := [path for path, (old, new) in sides.items() if None not in (old, new) and old != new]:
-        run.warn(f"Changing {listed(changed)} restarts the driver, which {cost}.")
-
-
-def _warn_of_workloads(kube: Kube, run: Run) -> None:
-    pods = kube.find(POD, fields="status.phase=Running") if health.active_policy(kube) else []
-    if busy := [full_name(pod) for pod in pods if mig.uses_gpus(pod)]:
+    if busy := [full_name(pod) for pod in kube.find(POD, fields="status.phase=Running") if mig.uses_gpus(pod)]:
         run.warn(f"Pods {listed(busy)} use GPUs, and lose them with the operator.")
+    if split := [name_of(node) for node in kube.find(NODE) if mig.has_slices(node)]:
+        run.warn(f"Nodes {listed(split)} keep their MIG layouts; for whole GPUs, give them all-disabled first.")
 
 
 INSTALLER = Installer(partial(read_role_variables, "gpu_operator", READERS), _prepare, _finish)

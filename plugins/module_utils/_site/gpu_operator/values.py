@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 
 from ..._core import input as read
-from ..._core.data import Object, nest, to_yaml
+from ..._core.data import Object, dig, nest, to_yaml
 from ..._core.errors import Failure
 from ..._core.input import dns_name, labels, matching, optional
-from ..._core.names import CONTROL_PLANES, RELEASING_TAINT, TENANT_LABEL
+from ..._core.names import CONTROL_PLANES, HELD_LABEL, RELEASING_TAINT, TENANT_LABEL
 from ..._systems.gpu_operator.health import TIME_SLICING
 from ..._systems.gpu_operator.mig import GPU, OWN_LAYOUTS
 from ..installer.variables import RoleVariables, tolerating
@@ -66,6 +66,7 @@ READERS: dict[str, read.Reader] = {
     "driver_kernel_modules": read.one_of("auto", "open", "proprietary"),
     "driver_auto_upgrade": read.switch,
     "driver_parallel_upgrades": read.whole_number,
+    "confirm_evict": read.switch,
     "toolkit": read.one_of("managed", "preinstalled"),
     "toolkit_preset": read.one_of(*_PRESETS),
     "toolkit_env": optional(_environment, {}),
@@ -108,7 +109,7 @@ def check_settings(settings: RoleVariables) -> None:
             )
 
 
-def helm_values(settings: RoleVariables) -> Object:
+def helm_values(settings: RoleVariables, *, on_held_nodes: bool = True) -> Object:
     environment = {**_PRESETS[settings["toolkit_preset"]], **settings["toolkit_env"]}
     flat: Object = {
         "driver.enabled": settings["driver"] == "managed",
@@ -125,7 +126,13 @@ def helm_values(settings: RoleVariables) -> Object:
         "nfd.enabled": settings["nfd"],
         "operator.upgradeCRD": settings["upgrade_crds"],
     }
-    return nest({**flat, **_tolerations(settings), **_images(settings), **_mig(settings), **_time_slicing(settings)})
+    flat |= _tolerations(settings, on_held_nodes=on_held_nodes)
+    return nest({**flat, **_images(settings), **_mig(settings), **_time_slicing(settings)})
+
+
+def runs_on_held_nodes(values: Object) -> bool:
+    lists = (dig(values, f"{path}.tolerations", []) for path in ("daemonsets", f"{_NFD}.worker"))
+    return any(each.get("key") == HELD_LABEL for tolerations in lists for each in tolerations)
 
 
 def validation_image(settings: RoleVariables) -> str:
@@ -134,9 +141,11 @@ def validation_image(settings: RoleVariables) -> str:
     return settings["image_registry"] + image.removeprefix("nvcr.io") if is_mirrored else image
 
 
-def _tolerations(settings: RoleVariables) -> Object:
+def _tolerations(settings: RoleVariables, *, on_held_nodes: bool) -> Object:
     """Return the tolerations, which replace the chart's own. Only DaemonSets may run on a tenant's nodes."""
-    daemons = tolerating(GPU, TENANT_LABEL, RELEASING_TAINT, CONTROL_PLANES) + settings["tolerations"]
+    is_given = any(each.get("key") == HELD_LABEL for each in settings["tolerations"])
+    held = [HELD_LABEL] if on_held_nodes and not is_given else []
+    daemons = tolerating(GPU, TENANT_LABEL, RELEASING_TAINT, CONTROL_PLANES, *held) + settings["tolerations"]
     services = tolerating(_CONTROL_PLANE, CONTROL_PLANES) + settings["tolerations"]
     return {
         "daemonsets.tolerations": daemons,

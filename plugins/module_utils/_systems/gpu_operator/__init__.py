@@ -1,1 +1,1 @@
-"""Internal: the GPU Operator's health, MIG layouts and container runtime."""
+"""Internal: the GPU Operator's health, driver, MIG layouts and container runtime."""

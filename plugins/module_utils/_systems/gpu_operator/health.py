@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..._core.data import Object, dig
-from ..._core.errors import listed
+from ..._core.errors import counted, listed
 from ..._kube.client import Kube
 from ..._kube.diagnose import explain_workloads
 from ..._kube.kinds import DAEMON_SET, DEPLOYMENT, NODE, Kind
 from ..._kube.objects import condition, labels_of, name_of
 from ..._kube.rollout import rollout_pending
+from . import driver
 from .mig import LAYOUT, layout_problem, offered
 
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", namespaced=False)
@@ -26,12 +28,14 @@ _OPERANDS = {
     "migManager": "nvidia-mig-manager",
 }
 _ESSENTIAL = ("devicePlugin", "validator")
-_UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
-_UPGRADE_SKIP = "nvidia.com/gpu-driver-upgrade.skip"
 _WITHOUT_GPUS = {
     "NFDLabelsMissing": "no node has Node Feature Discovery's labels; turn on gpu_operator_nfd, or check its pods",
     "NoGPUNodes": "the operator has found no node with an NVIDIA GPU",
 }
+_UPGRADE_ADVICE = (
+    "The operator stops at the first node with a GPU pod that it may not evict, such as a tenant's, and leaves that "
+    "node cordoned. To go on, run role gpu_operator again with gpu_operator_confirm_evict=true."
+)
 TIME_SLICING = "time-slicing"
 
 
@@ -55,7 +59,27 @@ class Observed:
     @property
     def held_back(self) -> list[Object]:
         """The nodes that their administrator keeps out of driver upgrades."""
-        return [node for node in self.gpu_nodes if labels_of(node).get(_UPGRADE_SKIP) == "true"]
+        return [node for node in self.gpu_nodes if driver.is_skipped(node) and not driver.is_upgrading(node)]
+
+    @property
+    def upgrading(self) -> list[Object]:
+        """The nodes that are in a driver upgrade, or wait for their turn."""
+        settled = set(map(name_of, self.held_back))
+        nodes = self.nodes if dig(self.policy, "spec.driver.enabled", True) else []
+        return [node for node in nodes if driver.state_of(node) != driver.DONE and name_of(node) not in settled]
+
+    @property
+    def failed(self) -> list[Object]:
+        return [node for node in self.upgrading if driver.state_of(node) == driver.FAILED]
+
+    @property
+    def outdated_drivers(self) -> int:
+        return sum(map(_outdated, self.daemon_sets_of("driver")))
+
+    @property
+    def awaits_new_drivers(self) -> bool:
+        """Whether more driver pods are outdated than the administrator holds back."""
+        return driver.upgrades_by_itself(dig(self.policy, "spec")) and self.outdated_drivers > len(self.held_back)
 
     def daemon_sets_of(self, operand: str) -> list[Object]:
         """Return an operand's DaemonSets. Precompiled drivers have one for each kernel."""
@@ -82,7 +106,7 @@ def problems(seen: Observed, min_gpu_nodes: int) -> list[str]:
     if state == "ready" and reason in _WITHOUT_GPUS:
         return [f"it says ready, but {_WITHOUT_GPUS[reason]}"] if min_gpu_nodes or seen.gpu_nodes else []
     found = []
-    if (state, reason) != ("ready", "Reconciled"):
+    if (state, reason) != ("ready", "Reconciled") and not _lacks_only_held_back_drivers(seen):
         detail = condition(seen.policy, "Error").get("message") or reason or "no status yet"
         found.append(f"ClusterPolicy is {state or 'new'} ({detail})")
     found += [problem for operand in _OPERANDS for problem in _operand_problems(seen, operand)]
@@ -90,6 +114,16 @@ def problems(seen: Observed, min_gpu_nodes: int) -> list[str]:
     if len(seen.offers) < min_gpu_nodes:
         found.append(f"{len(seen.offers)} nodes offer GPUs, and min_gpu_nodes is {min_gpu_nodes}")
     return found
+
+
+def driver_is_applied(seen: Observed) -> bool:
+    """Say whether the driver's DaemonSets have the ClusterPolicy's spec, as far as that shows."""
+    spec, tolerations = (dig(seen.policy, f"spec.{path}", {}) for path in ("driver", "daemonsets.tolerations"))
+    return bool(seen.operator and not rollout_pending(seen.operator)) and not any(
+        _not_yet_applied(each, spec, list(tolerations))
+        or dig(each, "status.observedGeneration") != each["metadata"]["generation"]
+        for each in seen.daemon_sets_of("driver")
+    )
 
 
 def mig_manager_pending(kube: Kube) -> str | None:
@@ -101,13 +135,29 @@ def concerns(seen: Observed) -> Iterator[str]:
     """Yield warnings about what differs from the request but does not fail the run."""
     if idle := [name_of(node) for node in seen.gpu_nodes if name_of(node) not in seen.offers]:
         yield f"GPU nodes {listed(idle)} offer no GPU; check their taints and their pods in {seen.namespace}."
-    if any(map(_outdated, seen.daemon_sets_of("driver"))):
-        yield "Some nodes still run the previous driver; drain each and delete its nvidia-driver-daemonset pod."
+    if seen.outdated_drivers and not seen.awaits_new_drivers:
+        held_back = [name_of(node) for node in seen.held_back if driver.state_of(node) == driver.REQUIRED]
+        fix = (
+            f"take the label {driver.SKIP} off {listed(held_back)} and run role gpu_operator"
+            if held_back
+            else "drain each and delete its nvidia-driver-daemonset pod"
+        )
+        yield f"The previous driver still runs on {counted(seen.outdated_drivers, 'node')}; to upgrade, {fix}."
 
 
 def explain(kube: Kube) -> str:
     seen = observe(kube)
-    return explain_workloads(kube, seen.namespace, list(filter(None, [seen.operator, *seen.daemon_sets])))
+    workloads = list(filter(None, [seen.operator, *seen.daemon_sets]))
+    if seen.upgrading:
+        return explain_workloads(kube, seen.namespace, workloads, _UPGRADE_ADVICE)
+    return explain_workloads(kube, seen.namespace, workloads)
+
+
+def _lacks_only_held_back_drivers(seen: Observed) -> bool:
+    """Say whether the policy is notReady just for outdated driver pods that nobody is to replace. It stays so."""
+    error = condition(seen.policy or {}, "Error")
+    unready = re.findall(r"\[(.*?)\]", error.get("message", "")) if error.get("reason") == "OperandNotReady" else []
+    return unready == ["state-driver"] and bool(seen.outdated_drivers) and not seen.awaits_new_drivers
 
 
 def _operand_problems(seen: Observed, operand: str) -> Iterator[str]:
@@ -117,16 +167,20 @@ def _operand_problems(seen: Observed, operand: str) -> Iterator[str]:
     if not daemon_sets and operand != "migManager":
         cause = "" if spec else f", and ClusterPolicy has no {operand}, as under an old CRD"
         yield f"DaemonSet {_OPERANDS[operand]} is missing{cause}"
-    may_lag = operand == "driver" and not dig(spec, "upgradePolicy.autoUpgrade")
-    held_back = len(seen.held_back) if operand == "driver" else 0
+    may_lag = operand == "driver" and not seen.awaits_new_drivers
     for daemon_set in daemon_sets:
         subject = f"DaemonSet {name_of(daemon_set)}"
         if stale := _not_yet_applied(daemon_set, spec, dig(seen.policy, "spec.daemonsets.tolerations", [])):
             yield f"{subject} does not have the new {stale} yet"
         elif pending := rollout_pending(daemon_set):
             yield f"{subject}: {pending}"
-        elif _outdated(daemon_set) > held_back and not may_lag:
+        elif _outdated(daemon_set) and not may_lag:
             yield f"{subject}: {_outdated(daemon_set)} pods are not updated"
+            if operand == "driver" and (stray := dig(daemon_set, "status.numberMisscheduled")):
+                yield (
+                    f"it has pods on {counted(stray, 'node')} whose taints it does not tolerate, and until "
+                    "gpu_operator_tolerations has those the operator upgrades no node"
+                )
         elif operand in _ESSENTIAL and not dig(daemon_set, "status.desiredNumberScheduled"):
             yield f"{subject} wants no pod; check gpu_operator_tolerations and the nodes' nvidia.com/gpu.deploy labels"
 
@@ -155,12 +209,9 @@ def _outdated(daemon_set: Object) -> int:
 
 
 def _node_problems(seen: Observed) -> Iterator[str]:
-    held_back = set(map(name_of, seen.held_back))
-    states = {
-        name_of(each): labels_of(each).get(_UPGRADE_STATE) for each in seen.nodes if name_of(each) not in held_back
-    }
-    upgrading = [f"{name} ({state})" for name, state in states.items() if state and state != "upgrade-done"]
-    if upgrading and dig(seen.policy, "spec.driver.enabled", True):
+    # The nodes that hold the others up come first, since the list is cut short.
+    nodes = sorted(seen.upgrading, key=lambda node: not driver.is_upgrading(node))
+    if upgrading := [f"{name_of(node)} ({driver.state_of(node)})" for node in nodes]:
         yield f"the driver upgrade is not done on {listed(upgrading)}"
     strategy = dig(seen.policy, "spec.mig.strategy", "single")
     layouts = [layout_problem(node, strategy) for node in seen.nodes if LAYOUT in labels_of(node)]

@@ -72,7 +72,7 @@ def layout_problem(node: Object, strategy: str) -> str | None:
     labels, name, layout = labels_of(node), name_of(node), _layout_of(node)
     state = labels.get(STATE)
     # Cards without MIG have no manager, and so no state.
-    if layout == _DISABLED and state is None and not _has_slices(node):
+    if layout == _DISABLED and state is None and not has_slices(node):
         return None
     if state != "success":
         paused = [key for key, value in labels.items() if value == "paused-for-mig-change"]
@@ -97,7 +97,7 @@ def _layout_of(node: Object) -> str:
     return labels_of(node).get(LAYOUT, _DISABLED)
 
 
-def _has_slices(node: Object) -> bool:
+def has_slices(node: Object) -> bool:
     product = labels_of(node).get(f"{GPU}.product", "")
     return "-MIG-" in product or any(name.startswith(_SLICE) for name in offered(node))
 
@@ -105,13 +105,13 @@ def _has_slices(node: Object) -> bool:
 def _is_offered(node: Object, layout: str, strategy: str) -> bool:
     uniform = re.fullmatch(r"all-(\dg\.\d+gb)", layout)
     if layout == _DISABLED:
-        return not _has_slices(node)
+        return not has_slices(node)
     if uniform and strategy == "mixed":
         return _SLICE + uniform[1] in offered(node)
     if uniform:
         return bool(offered(node)) and f"-MIG-{uniform[1]}" in labels_of(node).get(f"{GPU}.product", "")
     # A layout of the site's own may well leave every card whole.
-    return bool(offered(node)) and (layout != "all-balanced" or _has_slices(node))
+    return bool(offered(node)) and (layout != "all-balanced" or has_slices(node))
 
 
 def _check_can_change(kube: Kube, name: str, node: Object | None, layout: str) -> None:
