@@ -1,6 +1,7 @@
 """Stands in for the GPU Operator's controller, whose ClusterPolicy says `ready` in several cases where no GPU works."""
 
 import time
+from itertools import takewhile
 
 from ..control import Cache
 from ..kube import NODES, PODS
@@ -53,8 +54,14 @@ class GpuOperator(Operator):
         await self._keep_runtime_class(wanted=not dig(policy, "spec.cdi.nriPluginEnabled"))
         has_gpus = any(HAS_GPU in labels(node) for node in self._nodes)
         if has_gpus:
-            wanted = [daemon_set(namespace, each, policy) for each in OPERANDS if each.is_enabled(policy)]
-            await self._keep(self._daemon_sets, DAEMON_SETS, wanted)
+            enabled = [each for each in OPERANDS if each.is_enabled(policy)]
+            # It stops at the first operand without an image, as when an old CRD has dropped its section.
+            known = list(takewhile(lambda each: each.key in policy["spec"], enabled))
+            await self._keep(self._daemon_sets, DAEMON_SETS, [daemon_set(namespace, each, policy) for each in known])
+            if known != enabled:
+                fault = f"Failed to reconcile {enabled[len(known)].state}: it has no image"
+                await self._report_state(policy, "ReconcileFailed", fault)
+                return None
         has_nfd = any(key.startswith(NFD) for node in self._nodes for key in labels(node))
         await self._report_policy(policy, "Reconciled" if has_gpus else "NoGPUNodes" if has_nfd else "NFDLabelsMissing")
         return await self._upgrades.advance(policy, self._daemon_sets.get((namespace, DRIVER)))
@@ -96,10 +103,15 @@ class GpuOperator(Operator):
     async def _report_policy(self, policy: Json, reason: str) -> None:
         lacking = {name_of(each) for each in self._daemon_sets if reason == "Reconciled" and not self._is_ready(each)}
         states = " ".join(each.state for each in OPERANDS if each.name in lacking)
-        fault = f"states not ready: [{states}]" if states else ""
+        if states:
+            await self._report_state(policy, "OperandNotReady", f"states not ready: [{states}]")
+        else:
+            await self._report_state(policy, reason)
+
+    async def _report_state(self, policy: Json, reason: str, fault: str = "") -> None:
         conditions = [
             condition("Ready", not fault, "Error" if fault else reason),
-            condition("Error", bool(fault), "OperandNotReady" if fault else "Ready", fault),
+            condition("Error", bool(fault), reason if fault else "Ready", fault),
         ]
         await self._report(self._policies, POLICIES, policy, conditions, state="notReady" if fault else "ready")
 

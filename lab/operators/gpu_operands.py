@@ -27,7 +27,7 @@ class Operand:
     """The end of the node label that it selects."""
 
     def is_enabled(self, policy: Json) -> bool:
-        return bool(dig(policy, f"spec.{self.key}.enabled", self.key == "validator"))
+        return bool(dig(policy, f"spec.{self.key}.enabled", True))
 
 
 OPERANDS = (

@@ -207,6 +207,34 @@ def test_a_failed_node_needs_no_consent_once_nothing_is_to_be_evicted(gpu, kube,
     assert (versions(kube), cordoned(kube)) == (dict.fromkeys(THREE, new), [])
 
 
+@pytest.mark.soak
+def test_the_operator_itself_evicts_a_controllers_pod_unless_it_has_an_empty_dir(gpu, kube):
+    def deployment(name, node, **more):
+        spec = pod(nodeSelector={"kubernetes.io/hostname": node}, container=ONE_GPU, **more)["spec"]
+        template = {"metadata": {"labels": {"serves": name}}, "spec": spec}
+        return DEPLOYMENT.new(
+            name, "default", spec={"selector": {"matchLabels": {"serves": name}}, "template": template}
+        )
+
+    def serving():
+        pods = kube.find(POD, "default", labels="serves", fields="status.phase=Running")
+        return {labels_of(each)["serves"]: name_of(each) for each in pods}
+
+    new = next(VERSIONS)
+    with (
+        existing(kube, DEPLOYMENT, deployment("plain", "gpu-01")),
+        existing(kube, DEPLOYMENT, deployment("scratch", "gpu-02", volumes=[{"name": "tmp", "emptyDir": {}}])),
+    ):
+        before = eventually(lambda: len(found := serving()) == 2 and found)
+        upgrade = {"version": new, "upgradePolicy": {"maxParallelUpgrades": 0, "maxUnavailable": "100%"}}
+        edit(kube, CLUSTER_POLICY, "cluster-policy", {"spec": {"driver": upgrade}})
+        eventually(lambda: state(kube, "gpu-02") == "upgrade-failed" and versions(kube).get("gpu-01") == new, 180)
+        assert serving()["scratch"] == before["scratch"]
+        assert not kube.get(POD, before["plain"], "default")
+    eventually(lambda: not kube.find(POD, "default", labels="serves"))
+    assert gpu.run(driver_version=new)["healthy"]
+
+
 def test_without_automatic_upgrades_every_run_passes_and_restarts_nothing(gpu, kube, modules, findings):
     old, manual = versions(kube), {"driver_version": next(VERSIONS), "driver_auto_upgrade": False}
     with working(kube, pod("bare", nodeName="gpu-01", container=ONE_GPU)) as is_running:

@@ -106,7 +106,7 @@ def test_an_edited_cluster_policy_is_put_back(gpu, kube):
 
 
 def test_another_installation_is_left_alone(gpu, kube):
-    other = CLUSTER_POLICY.new("theirs", spec={})
+    other = CLUSTER_POLICY.new("theirs", spec=kube.get(CLUSTER_POLICY, "cluster-policy")["spec"])
     with existing(kube, CLUSTER_POLICY, other):
         assert "ClusterPolicy theirs belongs to another installation" in gpu.refusal()
 
@@ -146,7 +146,7 @@ def test_the_ready_of_the_previous_spec_does_not_count(gpu, kube):
 def test_an_operator_that_never_gets_ready_shows_its_log(gpu):
     broken = {"operator": {"annotations": {"lab.gpufleet.io/fail": "cannot list nodes"}}}
     eventually(lambda: "| cannot list nodes" in gpu.failure(values=broken, health_seconds=1))
-    assert "Deployment gpu-operator: 0/1 pods ready" in gpu.failure(values=broken, health_seconds=1)
+    assert "Deployment gpu-operator: 1 old pods still running" in gpu.failure(values=broken, health_seconds=1)
 
 
 def test_the_toolkit_gets_its_preset_and_is_kept_from_being_the_default_runtime(gpu, kube):
@@ -274,6 +274,7 @@ def test_an_old_crd_that_drops_fields_is_caught_or_upgraded(gpu, kube, seen):
     kubectl("patch", "crd", "clusterpolicies.nvidia.com", "--type=json", "--patch-file=/dev/stdin", stdin=patch)
 
     gpu.failure(upgrade_crds=False, health_seconds=1)
-    eventually(lambda: seen("ClusterPolicy has no devicePlugin, as under an old CRD")["state"] == "ready")
+    assert seen("Failed to reconcile state-device-plugin")["state"] == "notReady"
+    seen("ClusterPolicy has no devicePlugin, as under an old CRD")
     seen("0 nodes offer GPUs")
     assert gpu.run()["nodes"] == WHOLE

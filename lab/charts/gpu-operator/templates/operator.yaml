@@ -6,7 +6,6 @@ metadata:
 spec:
   selector:
     matchLabels: {app: gpu-operator}
-  strategy: {type: Recreate}
   template:
     metadata:
       labels: {app: gpu-operator}
