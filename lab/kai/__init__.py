@@ -1,1 +1,1 @@
-"""Stands in for KAI Scheduler with GPU sharing on: its webhooks, pod grouper, scheduler and queue controller."""
+"""Stands in for KAI Scheduler: its webhooks, pod grouper, scheduler and queue controller."""

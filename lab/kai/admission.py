@@ -4,7 +4,7 @@ import json
 import math
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from copy import deepcopy
 
@@ -15,12 +15,16 @@ from .. import pki, serving
 from ..control import until
 from ..host import GPU, Host
 from ..kube import SERVICES, ApiError
-from ..objects import Json, annotations, containers, dig
+from ..objects import Json, annotations, containers, dig, quantity
 from ..upstream.systems import is_real
-from .model import NAMESPACE, QUEUES, SCHEDULER, is_fraction
+from .model import CONFIGS, NAMESPACE, QUEUES, SCHEDULER, is_fraction
 
 CONFIG_MAP_ANNOTATION = "runai/shared-gpu-configmap"
-INJECTED = ("NVIDIA_VISIBLE_DEVICES", "RUNAI_NUM_OF_GPUS", "GPU_PORTION")
+DEVICES = "NVIDIA_VISIBLE_DEVICES"
+INJECTED = (DEVICES, "RUNAI_NUM_OF_GPUS", "GPU_PORTION")
+WITHOUT_A_CHART = {"gpuSharing": True, "blockNvidiaVisibleDevices": True, "gpuFractionRuntimeClassName": "nvidia"}
+
+Review = Callable[[Json], Awaitable[None]]
 
 
 class Denied(Exception):
@@ -35,8 +39,8 @@ class Webhooks:
 
     async def start(self) -> None:
         app = web.Application()
-        app.router.add_post("/mutate", _webhook(_mutate_pod))
-        app.router.add_post("/validate", _webhook(_validate_pod))
+        app.router.add_post("/mutate", _webhook(self._with_settings(_mutate_pod)))
+        app.router.add_post("/validate", _webhook(self._with_settings(_validate_pod)))
         server = await self._host.serve(app)
         await self.start_queue_webhook()
 
@@ -78,6 +82,13 @@ class Webhooks:
         service = await self._host.cluster.kube.get(SERVICES, (NAMESPACE, "queue-controller"))
         return str(dig(service, "spec.clusterIP"))
 
+    def _with_settings(self, review: Callable[[Json, Json], None]) -> Review:
+        async def with_settings(pod: Json) -> None:
+            config = await self._host.cluster.kube.get(CONFIGS, ("", "kai-config"))
+            review(pod, WITHOUT_A_CHART | dig(config, "spec.admission", {}))
+
+        return with_settings
+
     async def _register(self, kind: str, name: str, url: str, webhook: Json) -> None:
         common = {
             "clientConfig": {"url": f"https://{url}", "caBundle": pki.encode(self._host.server.authority.cert)},
@@ -99,7 +110,7 @@ class Webhooks:
         return False
 
 
-def _webhook(review: Callable[[Json], None]) -> Handler:
+def _webhook(review: Review) -> Handler:
     """Serve a function that raises Denied, or changes the spec and metadata of the object that it is given."""
 
     async def handle(request: web.Request) -> web.Response:
@@ -108,7 +119,7 @@ def _webhook(review: Callable[[Json], None]) -> Handler:
         obj = deepcopy(asked["object"])
         answer = {"uid": asked["uid"], "allowed": True}
         try:
-            review(obj)
+            await review(obj)
         except Denied as denial:
             answer |= {"allowed": False, "status": {"code": 403, "reason": "Forbidden", "message": str(denial)}}
         else:
@@ -120,12 +131,23 @@ def _webhook(review: Callable[[Json], None]) -> Handler:
     return handle
 
 
-def _validate_queue(queue: Json) -> None:
+async def _validate_queue(queue: Json) -> None:
     if dig(queue, "spec.resources") is None:
         raise Denied("resources must be specified")
 
 
-def _validate_pod(pod: Json) -> None:
+def _validate_pod(pod: Json, settings: Json) -> None:
+    if is_fraction(pod) and not settings["gpuSharing"]:
+        raise Denied("the pod asks for part of a GPU, and GPU sharing is disabled")
+    _validate_request(pod)
+    for container in _guarded_containers(pod, settings):
+        for variable in container.get("env", []):
+            is_harmless = variable.get("value", "") in ("", "void", "none") and "valueFrom" not in variable
+            if variable["name"] == DEVICES and not is_harmless:
+                raise Denied(f"container {container['name']} may set {DEVICES} only to void or none")
+
+
+def _validate_request(pod: Json) -> None:
     marks = annotations(pod)
     whole = any(GPU in dig(container, "resources.limits", {}) for container in containers(pod))
     if "gpu-fraction" in marks and whole:
@@ -141,10 +163,34 @@ def _validate_pod(pod: Json) -> None:
         raise Denied("gpu-fraction annotation value must be a positive number smaller than 1.0")
 
 
-def _mutate_pod(pod: Json) -> None:
+def _mutate_pod(pod: Json, settings: Json) -> None:
+    if is_fraction(pod):
+        _point_at_config_maps(pod)
+        if runtime_class := pod["spec"].get("runtimeClassName") or settings["gpuFractionRuntimeClassName"]:
+            pod["spec"]["runtimeClassName"] = runtime_class
+    for container in _guarded_containers(pod, settings):
+        requests = dig(container, "resources.requests", {})
+        if not any(quantity(requests[name]) for name in requests if name == GPU or name.startswith("nvidia.com/mig-")):
+            # Only the first of several entries is overwritten.
+            variable = next((each for each in container.setdefault("env", []) if each["name"] == DEVICES), None)
+            if variable:
+                variable["value"] = "void"
+            else:
+                container["env"].append({"name": DEVICES, "value": "void"})
+
+
+def _guarded_containers(pod: Json, settings: Json) -> list[Json]:
+    """Return the containers that may not choose their devices. Debug containers are never looked at."""
+    if not settings["blockNvidiaVisibleDevices"]:
+        return []
+    sharing = _fraction_container(pod)[0] if is_fraction(pod) else None
+    return [
+        each for each in [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]] if each is not sharing
+    ]
+
+
+def _point_at_config_maps(pod: Json) -> None:
     """Point a fraction pod at the ConfigMaps in which the binder will name its device."""
-    if not is_fraction(pod):
-        return
     spec = pod["spec"]
     container, position = _fraction_container(pod)
     # An annotation that the pod's author has already set is kept, and so chooses the ConfigMaps.
@@ -162,7 +208,6 @@ def _mutate_pod(pod: Json) -> None:
     name = re.sub(r"[^a-z0-9-]+", "-", f"{config_map}-vol".lower()).strip("-")
     others = [volume for volume in spec.get("volumes", []) if volume["name"] != name]
     spec["volumes"] = [*others, {"name": name, "configMap": {"name": config_map}}]
-    spec["runtimeClassName"] = spec.get("runtimeClassName") or "nvidia"
 
 
 def _fraction_container(pod: Json) -> tuple[Json, str]:

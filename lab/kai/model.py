@@ -11,6 +11,7 @@ from ..objects import Json, annotations, containers, dig, name_of, quantity
 
 NAMESPACE = SCHEDULER = "kai-scheduler"
 GROUP_ANNOTATION = "pod-group-name"
+CONFIGS = Resource("kai.scheduler/v1", "configs")
 QUEUES = Resource("scheduling.run.ai/v2", "queues")
 POD_GROUPS = Resource("scheduling.run.ai/v2alpha2", "podgroups")
 
@@ -31,7 +32,13 @@ def demand(pod: Json) -> Amounts:
         def of(container: Json) -> float:
             return quantity(dig(container, "resources.requests", {}).get(name, "0"))
 
-        return max([sum(map(of, pod["spec"]["containers"])), *map(of, pod["spec"].get("initContainers", []))])
+        first, main = pod["spec"].get("initContainers", []), pod["spec"]["containers"]
+        sidecars = [container for container in first if "restartPolicy" in container]
+        steady = sum(map(of, main))
+        # Zero GPUs pass for a fraction, to which a sidecar's whole ones are not added.
+        if name != GPU or steady or not any(GPU in dig(container, "resources.requests", {}) for container in main):
+            steady += sum(map(of, sidecars))
+        return max([steady, *(of(container) for container in first if container not in sidecars)])
 
     names = {name for container in containers(pod) for name in dig(container, "resources.requests", {})}
     slices = (re.match(r"nvidia\.com/mig-(\d+)g\..*", name) for name in names)

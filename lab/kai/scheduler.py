@@ -107,7 +107,8 @@ class Scheduler:
 
     async def _place(self, workload: Workload, workloads: list[Workload]) -> None:
         try:
-            self._check_queues(workload, [other for other in workloads if other.node])
+            # A terminating pod counts against no queue, though it still holds its node's GPUs.
+            self._check_queues(workload, [other for other in workloads if other.node and not deleting(other.pod)])
             node = self._choose_node(workload)
         except Unschedulable as why:
             await self._explain(workload, why)

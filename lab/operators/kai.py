@@ -3,13 +3,14 @@
 import yaml
 
 from ..control import Cache
+from ..kai.model import CONFIGS
 from ..kube import CONFIG_MAPS, Resource
 from ..objects import Json, dig, key_of, name_of, steering
 from .operator import DEPLOYMENTS, Operator, condition, workload
 
-CONFIGS = Resource("kai.scheduler/v1", "configs")
 SHARDS = Resource("kai.scheduler/v1", "schedulingshards")
-SERVICES = ("admission", "binder", "pod-grouper", "podgroup-controller", "queue-controller")
+ROLLING = ("pod-grouper", "podgroup-controller", "queue-controller")
+SERVICES = ("admission", "binder", *ROLLING)
 MANAGED_BY = "app.kubernetes.io/managed-by"
 
 
@@ -55,18 +56,16 @@ class KaiOperator(Operator):
 
 
 def _service(namespace: str, name: str, config: Json, owner: Json) -> Json:
-    pod = {**dig(config, "spec.global", {}), "containers": [{"name": "main", "image": name}]}
+    resources = dig(config, "spec.podGrouper.service.resources", {}) if name == "pod-grouper" else {}
+    pod = {**dig(config, "spec.global", {}), "containers": [{"name": "main", "image": name, "resources": resources}]}
     fault = {"lab.gpufleet.io/fail": text} if (text := steering(owner, "fail")) else {}
-    return workload(
-        "Deployment", namespace, name, {MANAGED_BY: "kai-operator"}, pod, fault, strategy={"type": "Recreate"}
-    )
+    strategy = {"type": "RollingUpdate" if name in ROLLING else "Recreate"}
+    return workload("Deployment", namespace, name, {MANAGED_BY: "kai-operator"}, pod, fault, strategy=strategy)
 
 
 def _is_available(deployment: Json | None) -> bool:
-    is_current = dig(deployment, "status.observedGeneration") == dig(deployment, "metadata.generation")
-    return is_current and bool(
-        dig(deployment, "status.updatedReplicas") and dig(deployment, "status.availableReplicas")
-    )
+    """As upstream judges it: a new pod exists, and some pod is ready, which may be the old one."""
+    return bool(dig(deployment, "status.updatedReplicas") and dig(deployment, "status.availableReplicas"))
 
 
 def _conditions(owner: Json, lacking: list[str]) -> list[Json]:

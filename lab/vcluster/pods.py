@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from .. import pki
 from ..control import Cache
-from ..kube import NAMESPACES, NODES, PODS, SECRETS, ApiError
+from ..kai.model import is_kai
+from ..kube import CONFIG_MAPS, NAMESPACES, NODES, PODS, SECRETS, ApiError
 from ..objects import Json, Key, changes, deleting, dig, finished, key_of, labels, name_of, reference, uid_of
+from ..upstream.systems import is_real
 from . import pod_security, translate
 from .credentials import request_token
 from .pair import Pair
@@ -75,11 +77,23 @@ class PodSyncer:
             if secret := await self._mount_tokens(pod, copy):
                 await self._host.delete_path(SECRETS.path(*key_of(secret)))
                 secret = await self._host.create(SECRETS, secret)
+            if is_real("kai") and is_kai(pod):
+                await self._copy_config_maps(pod)
             copy = await self._host.create(PODS, copy)
         self._agreed[key_of(pod)] = Agreed(uid_of(pod), labels(pod), translate.plain_annotations(pod))
         await self._copies.catch_up(copy)
         if secret:
             await self._host.patch(SECRETS, secret, {"metadata": {"ownerReferences": [reference(copy)]}})
+
+    async def _copy_config_maps(self, pod: Json) -> None:
+        """The real KAI places no pod while a ConfigMap that it mounts is missing. Nothing else here reads them."""
+        for volume in pod["spec"].get("volumes", []):
+            for source in dig(volume, "projected.sources", [volume]):
+                if "configMap" in source and not source["configMap"].get("optional"):
+                    path = CONFIG_MAPS.path(key_of(pod)[0], source["configMap"]["name"])
+                    original = await self._tenant.call("GET", path)
+                    metadata = translate.host_metadata(self._release, original)
+                    await self._host.apply(original | {"metadata": metadata})
 
     async def _add_debug_containers(self, pod: Json, copy: Json) -> Json:
         """A refusal raises no event, and ends the sync before the pod's status is copied."""

@@ -33,12 +33,33 @@ def test_a_pod_over_the_limit_waits_its_turn(host, one_gpu):
     host.create(kai_pod("first", one_gpu, container=gpu))
     host("wait", "--for=condition=Ready", "pod/first")
     host.create(kai_pod("second", one_gpu, container=gpu))
-    assert "OverLimit" in eventually(lambda: host.warnings("second"))
+    eventually(lambda: "OverLimit" in host.warnings("second"))
     status = {"allocated": {"nvidia.com/gpu": "1"}, "requested": {"nvidia.com/gpu": "2"}}
     eventually(lambda: host.get("queue", one_gpu)["status"] == status)
 
     host("delete", "pod", "first")
     host("wait", "--for=condition=Ready", "pod/second")
+
+
+def test_a_terminating_pod_counts_against_no_limit(host, one_gpu):
+    gpu = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
+    host.create(kai_pod("first", one_gpu, container=gpu, annotations={"lab.gpufleet.io/stop-seconds": "600"}))
+    host("wait", "--for=condition=Ready", "pod/first")
+    host("delete", "pod", "first", "--wait=false", "--grace-period=600")
+    host.create(kai_pod("second", one_gpu, container=gpu))
+    host("wait", "--for=condition=Ready", "pod/second")
+    eventually(lambda: host.get("queue", one_gpu)["status"]["allocated"] == {"nvidia.com/gpu": "2"})
+    host("annotate", "pod", "first", "lab.gpufleet.io/stop-seconds-")
+
+
+def test_a_sidecars_gpus_beside_a_zero_count_against_no_limit(host, one_gpu):
+    sidecar = {"name": "side", "image": "side", "restartPolicy": "Always"}
+    sidecars = [sidecar | {"resources": {"limits": {"nvidia.com/gpu": 8}}}]
+    host.create(kai_pod("counted", one_gpu, initContainers=sidecars))
+    eventually(lambda: "OverLimit" in host.warnings("counted"))
+    zero = {"resources": {"limits": {"nvidia.com/gpu": 0}}}
+    host.create(kai_pod("uncounted", one_gpu, container=zero, initContainers=sidecars))
+    host("wait", "--for=condition=Ready", "pod/uncounted")
 
 
 def test_an_omitted_limit_allows_nothing(host, one_gpu):

@@ -6,7 +6,8 @@ global:
   tolerations: []
 admission: {gpuFractionRuntimeClassName: nvidia}
 binder: {}
-scheduler: {placementStrategy: binpack}
+podgrouper: {}
+scheduler: {placementStrategy: binpack, args: {}}
 defaultQueue:
   createDefaultQueue: true
   parentName: default-parent-queue

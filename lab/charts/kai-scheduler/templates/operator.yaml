@@ -29,6 +29,8 @@ data:
       namespace: {{ .Release.Namespace }}
       global: {{ toJson (pick .Values.global "nodeSelector" "tolerations") }}
       admission: {{ toJson (merge (pick .Values.global "gpuSharing" "blockNvidiaVisibleDevices") .Values.admission) }}
+      podGrouper:
+        service: {{ toJson (pick .Values.podgrouper "resources") }}
       binder:
         resourceReservation: {{ toJson (pick .Values.binder "runtimeClassName") }}
         {{- if hasKey .Values.binder "cdiEnabled" }}
@@ -42,4 +44,7 @@ metadata:
   annotations: {helm.sh/resource-policy: keep}
 spec:
   partitionLabelValue: ""
+  {{- with .Values.scheduler.args }}
+  args: {{ toJson . }}
+  {{- end }}
   placementStrategy: {gpu: {{ .Values.scheduler.placementStrategy }}, cpu: {{ .Values.scheduler.placementStrategy }}}
