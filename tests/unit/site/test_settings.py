@@ -120,6 +120,15 @@ def test_the_node_port_is_the_one_in_the_address(host, port):
     assert dig(values_of("vcluster_platform", expose="node_port", host=host), "service.httpsNodePort") == port
 
 
+@pytest.mark.parametrize(
+    ("version", "period"),
+    [("v0.16.0", "60s"), ("v0.16.1", "-1s"), ("v0.16.10", "-1s"), ("0.17.0", "-1s"), ("v0.17.1", "60s")],
+)
+def test_gangs_are_evicted_only_by_releases_that_see_a_member_succeed(version, period):
+    args = values_of("kai_scheduler", version=version)["scheduler"]["args"]
+    assert args == {"default-staleness-grace-period": period}
+
+
 def test_sharing_is_off_for_old_and_new_charts_alike():
     values = values_of("kai_scheduler", gpu_fractions=False)["global"]
     assert (values["gpuSharing"], values["gpuSharingMode"]) == (False, "Disabled")

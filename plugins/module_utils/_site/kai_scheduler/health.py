@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._core.data import Object
+from ..._core.names import MANAGED_BY_LABEL
 from ..._kube.client import Kube
 from ..._kube.diagnose import explain_workloads
 from ..._kube.kinds import DEPLOYMENT, Kind
@@ -10,6 +11,8 @@ from ..._kube.objects import condition, name_of
 from ..._kube.rollout import rollout_pending
 
 NAMESPACE = "kai-scheduler"
+SETTLE_SECONDS = 5
+"""Most services have no readiness probe, so a pod that crashes at its start is ready for a moment."""
 CONFIG = Kind("kai.scheduler/v1", "Config", "configs", namespaced=False)
 SHARD = Kind("kai.scheduler/v1", "SchedulingShard", "schedulingshards", namespaced=False)
 
@@ -23,7 +26,10 @@ def problems(kube: Kube) -> list[str]:
         CONFIG.describe("kai-config"): _problem(kube.get(CONFIG, "kai-config")),
         **{SHARD.describe(name): _problem(shard) for name, shard in shards.items()},
     }
-    return [f"{subject} {problem}" for subject, problem in found.items() if problem]
+    unready = [f"{subject} {problem}" for subject, problem in found.items() if problem]
+    # The operator calls a service available while only its old pod runs.
+    services = kube.find(DEPLOYMENT, NAMESPACE, labels=f"{MANAGED_BY_LABEL}=kai-operator")
+    return unready or [f"Deployment {name_of(each)}: {lack}" for each in services if (lack := rollout_pending(each))]
 
 
 def explain(kube: Kube) -> str:

@@ -16,6 +16,7 @@ from ..._kube.wait import Wait, still_there
 from ..._systems.kai.capacity import POOL_LABEL
 from ..installer.variables import RoleVariables
 from .health import SHARD
+from .values import scheduler_args
 
 TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology", "topologies", namespaced=False)
 
@@ -56,7 +57,7 @@ def ensure_topology(kube: Kube, run: Run, settings: RoleVariables, topology: Obj
 
 def ensure_shard(kube: Kube, run: Run, settings: RoleVariables, pool: Object) -> None:
     placement = dict.fromkeys(("gpu", "cpu"), pool["placement"] or settings["placement"])
-    spec = {"partitionLabelValue": pool["name"], "placementStrategy": placement}
+    spec = {"partitionLabelValue": pool["name"], "placementStrategy": placement, "args": scheduler_args(settings)}
     ensure_applied(kube, run, SHARD, SHARD.new(pool["name"], metadata={"labels": OURS}, spec=spec))
 
 

@@ -64,6 +64,7 @@ def _await_health(kube: Kube, run: Run, settings: RoleVariables, *, is_changing:
         lambda: health.problems(kube),
         lambda: health.explain(kube),
         is_changing=is_changing,
+        settle_seconds=health.SETTLE_SECONDS,
     )
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from ..._core import input as read
-from ..._core.data import Object, nest
+from ..._core.data import Object, dig, nest
 from ..._core.errors import Failure
 from ..._core.input import dns_name, labels, optional
 from ..._core.names import CONTROL_PLANES, check_dns_label, check_dns_name, check_label_key
@@ -12,6 +14,7 @@ from ..installer.variables import RoleVariables, tolerating
 
 DEFAULT_QUEUE = "default-queue"
 
+_STALE_GANGS = "default-staleness-grace-period"
 _HOST_NAME = "kubernetes.io/hostname"
 _MOST_LEVELS = 16
 _PLACEMENT = read.one_of("binpack", "spread")
@@ -74,10 +77,20 @@ READERS: dict[str, read.Reader] = {
 }
 
 
+def scheduler_args(settings: RoleVariables) -> dict[str, str]:
+    """Return the flags of every shard's scheduler, which say how long a gang may lack a member before it is evicted.
+
+    Some releases take a member that has succeeded for a lost one. There a negative period turns the eviction off.
+    """
+    version = tuple(map(int, re.findall(r"\d+", settings["version"])[:3]))
+    period = "-1s" if (0, 16, 1) <= version <= (0, 17, 0) else "60s"
+    return {_STALE_GANGS: str(dig(settings["values"], f"scheduler.args.{_STALE_GANGS}", period))}
+
+
 def helm_values(settings: RoleVariables) -> Object:
     flat: Object = {
         "global.gpuSharing": settings["gpu_fractions"],
-        # Later charts read only this key, and share by default.
+        # The pinned chart ignores this key. Later ones let it override the one above, and share by default.
         "global.gpuSharingMode": "NonMemoryEnforced" if settings["gpu_fractions"] else "Disabled",
         "global.blockNvidiaVisibleDevices": settings["block_visible_devices"],
         "global.nodeSelector": settings["node_selector"],
@@ -86,6 +99,7 @@ def helm_values(settings: RoleVariables) -> Object:
         # Empty turns it off, whereas null would bring the chart's default back.
         "admission.gpuFractionRuntimeClassName": settings["runtime_class"],
         "scheduler.placementStrategy": settings["placement"],
+        "scheduler.args": scheduler_args(settings),
         # Cap it in the chart too, so that it is never uncapped, not even between the install and the next step.
         "defaultQueue.childResources.gpu.limit": settings["default_queue_gpus"],
     }
