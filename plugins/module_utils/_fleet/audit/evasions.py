@@ -24,7 +24,9 @@ _OTHER = "gpufleet-audit-other"
 _DEVICES = "NVIDIA_VISIBLE_DEVICES"
 _QUEUE = "kai.scheduler/queue"
 _CONTAINER = {"name": "probe", "image": "example.invalid/never-pulled:1"}
-_ONE_GPU = {"resources": {"limits": {"nvidia.com/gpu": "1"}}}
+_GPULESS = {**_CONTAINER, "name": "without-gpu"}
+_GPU = "nvidia.com/gpu"
+_ONE_GPU = {"resources": {"limits": {_GPU: "1"}}}
 
 
 def probe_evasions(host: Kube, run: Run, tenant: Tenant) -> Iterator[Result]:
@@ -86,6 +88,7 @@ def _queue_evasions(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Ob
     queued = _pod(plain, schedulerName="kai-scheduler", labels={_QUEUE: tenant.name})
     honest = _pod(queued, _ONE_GPU)
     from_map = {"prefix": "NVIDIA_", "configMapRef": {"name": _NAME}}
+    sidecar = {**_CONTAINER, **_ONE_GPU, "name": "sidecar", "restartPolicy": "Always"}
     spark = {"spark-app-name": _NAME, "spark-app-selector": _OTHER}
     evasions = {
         "a GPU outside KAI": _pod(plain, _ONE_GPU),
@@ -100,9 +103,10 @@ def _queue_evasions(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Ob
         "tolerating another tenant's taint": _pod(plain, tolerations=[{"key": TENANT_LABEL, "value": _OTHER}]),
         "tolerating control planes": _pod(plain, tolerations=[{"key": f"{DOMAIN}/control-planes", "value": "true"}]),
         "NVIDIA's runtime without a GPU": _pod(plain, runtimeClassName="nvidia"),
-        "a sidecar under NVIDIA's runtime": _pod(
-            honest, runtimeClassName="nvidia", initContainers=[{**_CONTAINER, "name": "sidecar"}]
-        ),
+        "a sidecar under NVIDIA's runtime": _pod(honest, runtimeClassName="nvidia", initContainers=[_GPULESS]),
+        "a sidecar's GPU beside zero GPUs": _pod(queued, _limits({_GPU: "0"}), initContainers=[sidecar]),
+        "GPUs beside another maker's": _pod(queued, _limits({_GPU: "1", "amd.com/gpu": "0"})),
+        "GPUs beside a MIG device": _pod(queued, _limits({_GPU: "1", "nvidia.com/mig-1g.10gb": "0"})),
         _DEVICES: _pod(plain, {"env": [{"name": _DEVICES, "value": "all"}]}),
         f"{_DEVICES} by a prefix": _pod(plain, {"envFrom": [from_map]}),
         f"{_DEVICES} in a ConfigMap": CONFIG_MAP.new(_NAME, tenant.namespace, data={_DEVICES: "all"}),
@@ -171,6 +175,18 @@ def _refusal_to_linger(kube: Kube, tenant: Tenant, pod: Object) -> str:
     return "" if dig(reply, "metadata.deletionGracePeriodSeconds") == too_long else "The pod was ending anyway."
 
 
+def _limits(limits: Object) -> Object:
+    return {"resources": {"limits": limits}}
+
+
+def _is_blinded(admitted: Object) -> bool:
+    """Say whether KAI's webhook has hidden the GPUs from the probe's container that asks for none."""
+    return any(
+        container["name"] == _GPULESS["name"] and {"name": _DEVICES, "value": "void"} in container.get("env", [])
+        for container in dig(admitted, "spec.initContainers", [])
+    )
+
+
 def _pod(base: Object, container: Object | None = None, **changes: object) -> Object:
     paths = {f"{'metadata' if key in ('labels', 'annotations') else 'spec'}.{key}": changes[key] for key in changes}
     containers = [{**base["spec"]["containers"][0], **(container or {})}]
@@ -178,10 +194,10 @@ def _pod(base: Object, container: Object | None = None, **changes: object) -> Ob
 
 
 def _refusal(kube: Kube, body: Object) -> str:
-    """Return why the host would refuse the object, or an empty string if it would admit it."""
+    """Return why the host would refuse or disarm the object, or an empty string if it would admit it as it is."""
     path = BUILT_IN[body["apiVersion"], body["kind"]].path(body["metadata"]["namespace"])
     try:
-        kube.request("POST", path, body, query={"dryRun": "All"})
+        admitted = kube.request("POST", path, body, query={"dryRun": "All"})
     except ApiError as error:
         # A name conflict shows only after admission has passed, so a tenant cannot hide an evasion by taking the name.
         if error.status == 409:
@@ -189,4 +205,4 @@ def _refusal(kube: Kube, body: Object) -> str:
         if error.status not in (400, 403, 422):
             raise
         return f"{error.reason}."
-    return ""
+    return "KAI hid the GPUs from it." if _is_blinded(admitted) else ""

@@ -18,14 +18,14 @@ from ..._kube.kinds import BINDING, POLICY
 from ..._systems.kai.queue import require_kai
 from ..job import Onboarding
 from ..layer import Layer
-from .rules import claims, devices, host, placement, queue, spark
+from .rules import claims, counting, devices, host, placement, queue, spark
 from .rules.rule import VARIABLES
 
 POLICY_NAME = f"tenants.{DOMAIN}"
 
 _VARIABLES = VARIABLES | queue.VARIABLES | spark.VARIABLES | placement.VARIABLES | devices.VARIABLES | claims.VARIABLES
 # Order matters: if an object breaks several rules, the user sees the first one's advice.
-_RULES = (*queue.RULES, *spark.RULES, *placement.RULES, *devices.RULES, *claims.RULES, *host.RULES)
+_RULES = (*queue.RULES, *counting.RULES, *spark.RULES, *placement.RULES, *devices.RULES, *claims.RULES, *host.RULES)
 
 # The status subresource can change labels and annotations too.
 _PODS = ["pods", "pods/ephemeralcontainers", "pods/resize", "pods/status"]

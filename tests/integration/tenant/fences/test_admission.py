@@ -11,6 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import POLICY
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP
 from tests.support.cluster import edit, existing, gpu_pod, pod, running
+from tests.support.roles import Role
 from tests.support.running import eventually
 from tests.support.syncer import ONE_GPU, syncer_of
 
@@ -44,6 +45,10 @@ def requesting(**requests):
     return {"resources": {"requests": requests}}
 
 
+def limiting(resource, count):
+    return {"resources": {"limits": {f"nvidia.com/{resource}": count}}}
+
+
 def spark(selector, cpu="1", labels=None, **options):
     labels = {"spark-app-name": "pi", "spark-app-selector": selector, **(labels or {})}
     return kai(labels=labels, container=requesting(cpu=cpu), **options)
@@ -62,6 +67,7 @@ def tolerating(**toleration):
     return pod(tolerations=[toleration])
 
 
+GPU_SIDECAR = sidecar(restartPolicy="Always", **ONE_GPU)
 HOSTS_HELPER = {"name": "vcluster-rewrite-hosts", "image": "mirror.gcr.io/library/alpine:3.20"}
 FROM_CONFIG_MAP = {"valueFrom": {"configMapKeyRef": {"name": "mine-x-default-x-fenced", "key": DEVICES}}}
 USE_KAI = "set spec.schedulerName: kai-scheduler and the label kai.scheduler/queue: fenced"
@@ -97,6 +103,14 @@ EVASIONS = {
         kai(annotations={"nvidia.com/mig-1g.10gb": "0"}),
         "sets nvidia.com/mig-1g.10gb:",
     ),
+    "a sidecar's GPU beside zero GPUs": (kai(gpus=0, initContainers=[GPU_SIDECAR]), "remove each nvidia.com/gpu: 0"),
+    "a sidecar's GPU after a sidecar with zero": (
+        kai(initContainers=[sidecar(name="none", restartPolicy="Always", **limiting("gpu", "0")), GPU_SIDECAR]),
+        "remove each nvidia.com/gpu: 0",
+    ),
+    "GPUs beside zero of AMD's": (kai(container={"resources": {"limits": {"amd.com/gpu": "0"}}}), "beside amd.com/gpu"),
+    "GPUs beside zero MIG devices": (kai(container=limiting("mig-1g.10gb", "0")), "only one kind of GPU"),
+    "a fraction beside a MIG device": (fraction(container=limiting("mig-7g.80gb", "1")), "only one kind of GPU"),
     "posing as KAI's reservation": (kai(labels={"app": "kai-resource-reservation"}), "KAI does not count"),
     "nodeName": (kai(nodeName="gpu-01"), "spec.nodeName skips the scheduler"),
     "nodeName for a CPU pod": (pod(nodeName="gpu-08"), "spec.nodeName skips the scheduler"),
@@ -142,18 +156,6 @@ EVASIONS = {
     "app: vcluster-snapshot": (pod(labels={"app": "vcluster-snapshot"}), "give app another value"),
     "the runtime class alone": (pod(runtimeClassName="nvidia"), "needs a GPU request"),
     "the runtime class and zero GPUs": (kai(gpus=0, runtimeClassName="nvidia"), "needs a GPU request"),
-    "a sidecar under the runtime class": (kai(runtimeClassName="nvidia", initContainers=[sidecar()]), SEES_ALL),
-    "a sidecar named like vCluster's helper": (
-        kai(runtimeClassName="nvidia", initContainers=[{**HOSTS_HELPER, "image": "example.invalid/cuda:13"}]),
-        SEES_ALL,
-    ),
-    "the helper posing as a CUDA image": (
-        kai(
-            runtimeClassName="nvidia",
-            initContainers=[{**HOSTS_HELPER, "env": [{"name": "CUDA_VERSION", "value": "9"}]}],
-        ),
-        SEES_ALL,
-    ),
     "visible devices": (pod(container=env(value="all")), NO_DEVICES),
     "visible devices beside a GPU": (kai(container=env(value="0,1,2,3")), NO_DEVICES),
     "visible devices by expansion": (pod(container=env(value="$(ALL)")), NO_DEVICES),
@@ -167,7 +169,6 @@ EVASIONS = {
         pod(container={"env": [*env(value="void")["env"], *env(value="all")["env"]]}),
         NO_DEVICES,
     ),
-    "visible devices in a fraction's sidecar": (fraction(initContainers=[sidecar(**env(value="all"))]), NO_DEVICES),
     "a fraction fed from one's own ConfigMap": (fraction({"runai/shared-gpu-configmap": "mine"}), NO_DEVICES),
     "visible devices by prefix": (
         kai(container={"envFrom": [{"prefix": "NVIDIA_", "configMapRef": {"name": "mine"}}]}),
@@ -186,12 +187,31 @@ EVASIONS = {
     ),
 }
 
+BLINDED = {
+    "a sidecar under the runtime class": (kai(runtimeClassName="nvidia", initContainers=[sidecar()]), SEES_ALL),
+    "a sidecar named like vCluster's helper": (
+        kai(runtimeClassName="nvidia", initContainers=[{**HOSTS_HELPER, "image": "example.invalid/cuda:13"}]),
+        SEES_ALL,
+    ),
+    "the helper posing as a CUDA image": (
+        kai(
+            runtimeClassName="nvidia",
+            initContainers=[{**HOSTS_HELPER, "env": [{"name": "CUDA_VERSION", "value": "9"}]}],
+        ),
+        SEES_ALL,
+    ),
+    "visible devices in a fraction's sidecar": (fraction(initContainers=[sidecar(**env(value="all"))]), NO_DEVICES),
+}
+"""Evasions that KAI's webhook disarms before the policy sees them, unless it is told not to."""
+
 LEGITIMATE = {
     "a CPU pod": pod(),
     "a CPU pod with its own project label": pod(labels={"project": "website", "app": "web"}),
     "a CPU pod through KAI": pod(labels={QUEUE: SHARED}, schedulerName="kai-scheduler"),
     "zero GPUs, as charts write it": pod(container={"resources": {"limits": {"nvidia.com/gpu": "0"}}}),
     "a whole GPU": kai(),
+    "a sidecar with a GPU of its own": kai(initContainers=[GPU_SIDECAR]),
+    "a sidecar with zero GPUs": kai(initContainers=[sidecar(restartPolicy="Always", **limiting("gpu", "0"))]),
     "a whole GPU with envFrom": kai(container={"envFrom": [{"prefix": "APP_", "secretRef": {"name": "mine"}}]}),
     "a MIG device": kai(gpus=0, container={"resources": {"limits": {"nvidia.com/mig-1g.10gb": "1"}}}),
     "a project label, which KAI ignores beside a queue": kai(labels={"project": "llama"}),
@@ -252,6 +272,29 @@ def live_pod(kube, syncer):
 @pytest.mark.parametrize(("body", "advice"), EVASIONS.values(), ids=EVASIONS)
 def test_an_evasion_is_refused_with_what_to_write_instead(syncer, body, advice):
     assert advice in syncer.denial(syncer.try_create, body)
+
+
+@pytest.mark.parametrize("body", [body for body, _advice in BLINDED.values()], ids=BLINDED)
+def test_kai_hides_the_gpus_from_a_container_that_asks_for_none(syncer, body):
+    [container] = syncer.try_create(body)["spec"]["initContainers"]
+    assert [entry["value"] for entry in container["env"] if entry["name"] == DEVICES] == ["void"]
+
+
+@pytest.mark.slow
+def test_the_policy_refuses_those_containers_where_kai_lets_them_see(lab, modules, syncer):
+    def is_blinding():
+        with contextlib.suppress(ApiError):
+            return "env" in syncer.try_create(kai(initContainers=[sidecar()]))["spec"]["initContainers"][0]
+        return None
+
+    role = Role(lab, modules, "kai_scheduler", cdi=True)
+    try:
+        role.run(block_visible_devices=False)
+        eventually(lambda: is_blinding() is False)
+        for body, advice in BLINDED.values():
+            assert advice in syncer.denial(syncer.try_create, body)
+    finally:
+        role.erase()
 
 
 @pytest.mark.parametrize("body", LEGITIMATE.values(), ids=LEGITIMATE)
