@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ..._core.data import Object
 from ..._core.errors import counted, listed
+from ..._tenant.fences.pool_queue import POOL_QUEUE
 from .formats import NUMBERS, spelt
 from .markup import Markup, table, tag
 from .usage import HOST
@@ -120,6 +121,8 @@ def _node(node: Object, colours: _Colours) -> Markup:
 def _queue_rows(report: Object) -> Iterator[tuple[int, Object]]:
     """Yield each queue of the host's tree with its depth, and then the tenants that have no queue in it."""
     queues = {queue["name"]: queue for queue in report["queues"] if not queue["cluster"]}
+    # Its quota is the pool's size, and nobody's guarantee.
+    queues.pop(POOL_QUEUE, None)
     children: dict[str, list[Object]] = {}
     for __, queue in sorted(queues.items()):
         children.setdefault(queue["parent"] if queue["parent"] in queues else "", []).append(queue)

@@ -12,7 +12,7 @@ from ..._kube.client import Kube
 from ..._state.hold import Holds, how_to_release
 from ..._state.ledger import Ledger
 from ..._state.node_policy import NODE_POLICY_NAME
-from ..._tenant.fences.pool import ensure_pool
+from ..._tenant.fences.pool import label_pool
 from ..._tenant.hardware.holds import fence_nodes
 from .checks import FLEET, Result, failed, passed
 from .drift import describe, onboarding
@@ -26,7 +26,7 @@ def check_held_nodes(holds: Holds) -> Iterator[Result]:
 
 def check_pool(kube: Kube) -> Iterator[Result]:
     rehearsal = Run(check_mode=True)
-    ensure_pool(kube, rehearsal, Ledger(kube, rehearsal))
+    label_pool(kube, rehearsal, Ledger(kube, rehearsal))
     for change in rehearsal.changes:
         extra, missing = (listed(dig(side, "nodes")) or "no node" for side in (change.before, change.after))
         evidence = f"The label {SHARED_LABEL} is missing on {missing}, and wrong on {extra}."

@@ -10,7 +10,7 @@ from ..._kube.client import Kube
 from ..._kube.kinds import NAMESPACE, NODE
 from ..._kube.objects import is_terminating, labels_of, name_of
 from ..._systems.kai.queue import QUEUE
-from ..._tenant.fences.queues import DEPARTMENT_LABEL
+from ..._tenant.fences.pool_queue import DEPARTMENT_LABEL
 from .checks import FLEET, Result, failed, not_checked, passed
 from .drift import offboarding
 from .scope import Scope

@@ -12,6 +12,7 @@ from ..._state.claim import Claims, total_gpus, unlike_members
 from ..._state.ledger import Ledger
 from ..._state.rebuild import Gap
 from ..._tenant.fences.policy import POLICY_NAME, ensure_policy
+from ..._tenant.fences.pool_queue import ensure_pool_queue
 from ..._tenant.fences.queues import ensure_department
 from .checks import FLEET, Result, failed, passed, sentence
 from .drift import describe, onboarding
@@ -49,6 +50,11 @@ def check_departments(kube: Kube, claims: Claims) -> Iterator[Result]:
             fix = "Give one kind another tenant_department, and onboard those tenants."
             faults.append(failed("departments", FLEET, evidence, fix))
     if a_member:
+        rehearsal = Run(check_mode=True)
+        ensure_pool_queue(kube, rehearsal, Ledger(kube, rehearsal))
+        faults += [
+            failed("departments", FLEET, describe(each), f"Run {onboarding(FLEET)}.") for each in rehearsal.changes
+        ]
         yield from faults or [passed("departments", FLEET, f"As the ledger says: {listed(sorted(a_member), 10)}.")]
 
 

@@ -53,6 +53,10 @@ def plain(number: Decimal) -> float:
     return int(number) if number == number.to_integral_value() else float(number)
 
 
+def share(quota: float, limit: float = UNLIMITED, weight: float = 1) -> Object:
+    return {"quota": quota, "limit": limit, "overQuotaWeight": weight}
+
+
 def parse_share(what: str, resource: str, given: Mapping[str, Any]) -> dict[str, float]:
     """Return KAI's fields for the quota, limit and weight that were given."""
     return {
@@ -66,15 +70,15 @@ def complete_shares(given: Object, live: Object | None) -> Object:
     """Fill in each quota, limit and weight from the live queue or defaults: KAI reads a missing limit as zero."""
     shares = {}
     for resource in RESOURCES:
-        share = given.get(resource, {})
+        own = given.get(resource, {})
         if live is None:
-            limit = share.get("limit", UNLIMITED)
+            limit = own.get("limit", UNLIMITED)
             # With no CPU or memory quota every pod is over quota, and a GPU guarantee could never be reclaimed.
             needs_quota = resource != "gpu" and dig(given, "gpu.quota", 0) != 0
             rest = {"quota": limit if needs_quota else 0, "limit": limit, "overQuotaWeight": 1}
         else:
             rest = {field: dig(live, f"{resource}.{field}", 0) for field in _FIELDS.values()}
-        shares[resource] = {**rest, **share}
+        shares[resource] = {**rest, **own}
         _check_quota_within_limit(resource, shares[resource])
     return shares
 
@@ -83,9 +87,9 @@ def exceeds(quota: float, limit: float) -> bool:
     return limit != UNLIMITED and (quota == UNLIMITED or quota > limit)
 
 
-def _check_quota_within_limit(resource: str, share: Object) -> None:
-    if exceeds(share["quota"], share["limit"]):
-        quota, limit = (_spelt(resource, share[key]) for key in ("quota", "limit"))
+def _check_quota_within_limit(resource: str, own: Object) -> None:
+    if exceeds(own["quota"], own["limit"]):
+        quota, limit = (_spelt(resource, own[key]) for key in ("quota", "limit"))
         raise Failure(
             f"{resource}.quota ({quota}) is above {resource}.limit ({limit})", "lower one or raise the other."
         )

@@ -16,6 +16,7 @@ from ..._systems.vcluster.request import default_namespace
 from ..job import Onboarding
 from ..layer import Layer
 from .control_plane_nodes import is_closed
+from .pool_queue import ensure_pool_queue
 
 _SUBJECT = Subject("pool", "shared", "the nodes of the shared pool")
 
@@ -28,7 +29,13 @@ class Pool(Layer):
 
 
 def ensure_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = ()) -> None:
-    """Label the pool once a tenant is shared. `closed` names the nodes that this run keeps for control planes."""
+    """Bring the pool's labels and queue up to date. `closed` names the nodes that this run keeps for control planes."""
+    label_pool(kube, run, ledger, closed)
+    ensure_pool_queue(kube, run, ledger)
+
+
+def label_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = ()) -> None:
+    """Label the pool once a tenant is shared."""
     before: set[str] = set()
     after: set[str] = set()
 

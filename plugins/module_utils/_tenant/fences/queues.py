@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._core.data import Object
+from ..._core.data import Object, dig
 from ..._core.errors import Failure, counted, listed, shown
 from ..._core.input import Reader, dns_label, whole_number
-from ..._core.names import DOMAIN, OURS, TENANT_LABEL
+from ..._core.names import OURS, TENANT_LABEL
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.objects import labels_of, name_of
@@ -23,13 +23,13 @@ from ..._systems.kai.queue import (
     remove_queue,
     write_queue,
 )
-from ..._systems.kai.shares import RESOURCES, UNLIMITED, amount, weight
+from ..._systems.kai.shares import RESOURCES, UNLIMITED, amount, share, weight
 from ..checks import Check
 from ..input.tenant import Tenant
 from ..job import Job, Offboarding, Onboarding
 from ..layer import Evidence, Layer
+from .pool_queue import DEPARTMENT_LABEL, POOL_QUEUE, ensure_pool_queue
 
-DEPARTMENT_LABEL = f"{DOMAIN}/department"
 QUOTA = Check("queue", "high", "The queue has the declared guarantee and cap")
 
 
@@ -89,23 +89,24 @@ class Queues(Layer):
         if inside is None or (run.check_mode and not inside.kind(QUEUE.api_version, QUEUE.name)):
             run.change(Subject(QUEUE.name, job.name, f"Queue {job.name} in its own cluster"), None, {"gpus": gpus})
             return
-        parent = QueueRequest(str(spec.department), shares={name: _share(UNLIMITED) for name in RESOURCES}, labels=OURS)
+        parent = QueueRequest(str(spec.department), shares={name: share(UNLIMITED) for name in RESOURCES}, labels=OURS)
         retry_conflicts(lambda: write_queue(inside, run, parent, inside.get(QUEUE, parent.name)))
         _ensure_queue(inside, run, job.tenant, gpus)
 
     def describe(self, job: Onboarding) -> Object:
-        share = {"department": job.wanted.department, "gpus": job.wanted.gpus, "gpu_limit": job.spec.gpu_limit}
-        return {**share, "queue": None if job.spec.runai else job.name}
+        held = {"department": job.wanted.department, "gpus": job.wanted.gpus, "gpu_limit": job.spec.gpu_limit}
+        return {**held, "queue": None if job.spec.runai else job.name}
 
     def remove(self, job: Offboarding) -> None:
         if labels_of(job.kube.get(QUEUE, job.name)).get(TENANT_LABEL) == job.name:
             remove_queue(job.kube, job.run, job.name, leaving=job.request.namespace)
         for department in job.claim.departments if job.claim else ():
             ensure_department(job.kube, job.run, job.ledger, department)
+        ensure_pool_queue(job.kube, job.run, job.ledger)
 
     def evidence(self, job: Onboarding) -> Evidence:
-        share = f"{counted(job.wanted.gpus, 'GPU')} guaranteed, cap {job.spec.gpu_limit}"
-        return {QUOTA: f"Under {job.wanted.department}: {share}."} if job.tenant.has_host_queue else {}
+        held = f"{counted(job.wanted.gpus, 'GPU')} guaranteed, cap {job.spec.gpu_limit}"
+        return {QUOTA: f"Under {job.wanted.department}: {held}."} if job.tenant.has_host_queue else {}
 
     def evidence_inside(self, job: Onboarding) -> Evidence:
         has_own_queue = job.tenant.is_private and not job.spec.runai
@@ -150,9 +151,10 @@ def _ensure_queue(kube: Kube, run: Run, tenant: Tenant, gpus: float) -> None:
         tenant.name,
         fields={"parentQueue": spec.department, "priority": spec.queue_priority},
         shares={
-            "gpu": _share(gpus, gpu, spec.gpu_weight),
-            "cpu": _share(cpu, cpu),
-            "memory": _share(memory, memory),
+            "gpu": share(gpus, gpu, spec.gpu_weight),
+            # With a CPU or memory quota of zero, no pod would have the right to reclaim.
+            "cpu": share(cpu, cpu),
+            "memory": share(memory, memory),
         },
         labels={**OURS, TENANT_LABEL: tenant.name},
     )
@@ -179,8 +181,9 @@ def ensure_department(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
                 kube.delete(QUEUE, live, unchanged=True)
             run.change(QUEUE.subject(name), live["spec"], None)
         elif members or is_ours:
-            shares = {"gpu": _share(total_gpus(members)), "cpu": _share(UNLIMITED), "memory": _share(UNLIMITED)}
-            request = QueueRequest(name, {"parentQueue": None}, shares, {**OURS, DEPARTMENT_LABEL: name})
+            shares = {"gpu": share(total_gpus(members)), "cpu": share(UNLIMITED), "memory": share(UNLIMITED)}
+            parent = POOL_QUEUE if dig(live, "spec.parentQueue") == POOL_QUEUE else None
+            request = QueueRequest(name, {"parentQueue": parent}, shares, {**OURS, DEPARTMENT_LABEL: name})
             write_queue(kube, run, request, live)
         return len(run.changes) > changes
 
@@ -192,8 +195,3 @@ def _keeps_children(kube: Kube, run: Run, ledger: Ledger, department: str) -> bo
     # In check mode the queues of the tenants that leave have not moved.
     moved = ledger.claims() if run.check_mode else {}
     return any(child not in moved for child in children_of(kube, department))
-
-
-def _share(quota: float, limit: float = UNLIMITED, weight: float = 1) -> Object:
-    """Build a queue's share. Give CPU and memory quota = limit, since at zero no pod has the right to reclaim."""
-    return {"quota": quota, "limit": limit, "overQuotaWeight": weight}

@@ -1,0 +1,277 @@
+"""What KAI makes of the queues and fences that onboarding wrote. The pool has 16 GPUs, and 48 dedicated ones idle."""
+
+import contextlib
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.shares import check_departments
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP, NODE, POD, SERVICE_ACCOUNT
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP, QUEUE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.fences.pool_queue import POOL_QUEUE
+from tests.support.cluster import edit, existing, gpu_pod, running, subjects
+from tests.support.running import eventually
+from tests.support.syncer import ONE_GPU, syncer_of
+
+TENANTS = {
+    "owner": {"department": "text", "gpus": 8, "gpu_limit": 10, "gpu_fractions": True},
+    "sibling": {"department": "text"},
+    "stranger": {"department": "media", "gpus": 2},
+    "vault": {"nodes": [f"gpu-0{number}" for number in range(3, 9)]},
+}
+TEAMS = ("nlp", "vision", "recommender")
+SIDE = {"name": "side", "image": "example.invalid/side:1", **ONE_GPU}
+SPARK = {"spark-app-name": "pi", "spark-app-selector": "spark-" + "0123456789abcdef" * 2}
+CPU = {"resources": {"requests": {"cpu": "1"}}}
+
+
+class Pods:
+    """One tenant's pods on the host, written as its syncer writes them."""
+
+    def __init__(self, kube, syncer, tenant):
+        self._kube, self._syncer, self._tenant, self.namespace = kube, syncer, tenant, syncer.namespace
+
+    def submit(self, name, gpus=None, **options):
+        body = gpu_pod(self._tenant, name, gpus=gpus, **options)
+        if gpus is None:
+            del body["spec"]["containers"][0]["resources"]["limits"]
+        self._syncer.client.create(POD, self._syncer.place(body))
+
+    def share(self, name, annotations, **options):
+        self.submit(name, annotations=annotations, **options)
+
+    def run(self, *sizes, **options):
+        names = [f"job-{len(self.all()) + number}" for number in range(len(sizes))]
+        for name, gpus in zip(names, sizes, strict=True):
+            self.submit(name, gpus, **options)
+        return [self.running(name) for name in names]
+
+    def running(self, name):
+        return running(self._kube, name, self.namespace)
+
+    def why_waiting(self, name):
+        def reasons():
+            pod = self._kube.get(POD, name, self.namespace)
+            assert "nodeName" not in pod["spec"]
+            group = self._kube.get(POD_GROUP, annotations_of(pod).get("pod-group-name", "none"), self.namespace)
+            return [
+                each["reason"] for entry in dig(group, "status.schedulingConditions", []) for each in entry["reasons"]
+            ]
+
+        return eventually(reasons)[-1]
+
+    def gpus(self):
+        bound = [pod["spec"] for pod in self.all() if "nodeName" in pod["spec"]]
+        return sum(int(spec["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]) for spec in bound)
+
+    def all(self):
+        return self._kube.find(POD, self.namespace, labels="kai.scheduler/queue")
+
+    def delete(self, name):
+        self._syncer.client.delete(POD, self._kube.get(POD, name, self.namespace))
+        eventually(lambda: not self._kube.get(POD, name, self.namespace))
+
+    def clear(self):
+        for pod in self.all():
+            self._kube.delete(POD, pod)
+        eventually(lambda: not self.all())
+
+
+@pytest.fixture(scope="module")
+def site(module_tenants):
+    for name, variables in TENANTS.items():
+        module_tenants.onboard(name, **variables)
+    return module_tenants
+
+
+@pytest.fixture
+def pods_of(lab, kube, site):
+    with contextlib.ExitStack() as exits:
+
+        def of(tenant):
+            pods = Pods(kube, exits.enter_context(contextlib.contextmanager(syncer_of)(lab, tenant)), tenant)
+            exits.callback(pods.clear)
+            return pods
+
+        yield of
+
+
+@pytest.fixture
+def lone_gpu(kube):
+    """A node with the one L40S of NVIDIA's tutorial."""
+    capacity = {"cpu": "16", "memory": "64Gi", "pods": "99", "nvidia.com/gpu": "1"}
+    status = {"capacity": capacity, "allocatable": capacity, "conditions": [{"type": "Ready", "status": "True"}]}
+    labels = {"kubernetes.io/hostname": "l40s", "nvidia.com/gpu.memory": "46068"}
+    with existing(kube, NODE, NODE.new("l40s", metadata={"labels": labels}, status=status)):
+        eventually(lambda: not dig(kube.get(NODE, "l40s"), "spec.taints"))
+        yield {"kubernetes.io/hostname": "l40s"}
+
+
+def test_a_cap_holds_however_a_pod_asks_while_gpus_are_idle(pods_of):
+    owner = pods_of("owner")
+    owner.run(8, 2)
+    owner.submit("whole", 1)
+    owner.submit("project", 1, labels={"project": "stranger"})
+    owner.submit("init", 0, initContainers=[SIDE])
+    owner.submit("sidecar", initContainers=[{**SIDE, "restartPolicy": "Always"}])
+    owner.share("fraction", {"gpu-fraction": "0.1"})
+    owner.share("halves", {"gpu-fraction": "0.5", "gpu-fraction-num-devices": "2"})
+    owner.share("memory", {"gpu-memory": "4000"})
+    waiting = ("whole", "project", "init", "sidecar", "fraction", "halves", "memory")
+    assert {name: owner.why_waiting(name) for name in waiting} == dict.fromkeys(waiting, "OverLimit")
+
+
+def test_idle_gpus_are_borrowed_but_only_by_pods_that_can_be_preempted(pods_of):
+    sibling = pods_of("sibling")
+    sibling.submit("server", 1, labels={"priorityClassName": "inference"})
+    sibling.submit("pinned", 1, labels={"kai.scheduler/preemptibility": "non-preemptible"})
+    assert [sibling.why_waiting(name) for name in ("server", "pinned")] == ["NonPreemptibleOverQuota"] * 2
+    assert {pod["spec"]["nodeName"] for pod in sibling.run(8, 8)} == {"gpu-01", "gpu-02"}
+    sibling.submit("beyond-the-pool", 1)
+    assert sibling.why_waiting("beyond-the-pool") == "PodSchedulingErrors"
+
+
+@pytest.mark.real("kai")
+@pytest.mark.parametrize("priority", ["train", "inference"])
+@pytest.mark.parametrize("tenant", ["sibling", "stranger"])
+def test_a_guarantee_is_reclaimed_within_and_across_departments(pods_of, tenant, priority):
+    owner, borrower = pods_of("owner"), pods_of(tenant)
+    borrower.run(4, 4, 4, 4, labels={"priorityClassName": "build-preemptible"}, container=CPU)
+    owner.run(8, labels={"priorityClassName": priority}, container=CPU)
+    assert (owner.gpus(), borrower.gpus()) == (8, 8)
+
+
+@pytest.mark.real("kai")
+def test_a_guarantee_does_not_depend_on_idle_dedicated_gpus(pods_of):
+    """The sibling's one GPU puts the department over its quota, so KAI goes by fair shares."""
+    owner, sibling, stranger = map(pods_of, ("owner", "sibling", "stranger"))
+    sibling.run(1)
+    stranger.run(7, 4, 4)
+    owner.run(8)
+    assert stranger.gpus() in (7, 8)
+
+
+@pytest.mark.real("kai")
+def test_a_borrower_takes_nothing_from_a_guarantee_and_shares_the_rest(pods_of):
+    owner, sibling, stranger = map(pods_of, ("owner", "sibling", "stranger"))
+    owner.run(8)
+    sibling.run(*[1] * 8)
+    for number in range(8):
+        stranger.submit(f"job-{number}", 1)
+    # Each department gets its guarantee, and half of the 6 GPUs that are nobody's.
+    eventually(lambda: (owner.gpus(), sibling.gpus(), stranger.gpus()) == (8, 3, 5))
+
+
+def test_a_spark_job_stays_under_the_cap_when_its_last_joiner_goes(pods_of):
+    owner = pods_of("owner")
+    owner.run(8, labels=SPARK, container=CPU)
+    owner.run(1, labels=SPARK, container=CPU)
+    owner.delete("job-1")
+    owner.submit("more", 4)
+    assert owner.why_waiting("more") == "OverLimit"
+
+
+@pytest.mark.real("kai")
+def test_a_spark_joiner_cannot_hide_its_group_in_a_node_pool(pods_of):
+    owner = pods_of("owner")
+    owner.run(8, labels=SPARK, container=CPU)
+    owner.run(1, labels=SPARK | {"kai.scheduler/node-pool": "nowhere"}, container=CPU)
+    owner.submit("more", 4)
+    assert owner.why_waiting("more") == "OverLimit"
+
+
+@pytest.mark.real("kai")
+def test_borrowed_parts_of_every_gpu_and_the_largest_cpu_pods_do_not_block_a_guarantee(pods_of):
+    owner, stranger = pods_of("owner"), pods_of("stranger")
+    for node in ("gpu-01", "gpu-02"):
+        there = {"nodeSelector": {"kubernetes.io/hostname": node}}
+        owner.share(f"slivers-{node}", {"gpu-fraction": "0.6", "gpu-fraction-num-devices": "8"}, **there)
+        largest = {"resources": {"requests": {"cpu": "8", "memory": "32Gi"}}}
+        owner.submit(f"cpu-{node}", container=largest, schedulerName="default-scheduler", **there)
+    for pod in owner.all():
+        owner.running(name_of(pod))
+    assert stranger.run(2, container=CPU)
+
+
+def test_a_dedicated_tenant_shares_a_gpu_of_its_own_nodes(pods_of):
+    vault = pods_of("vault")
+    own = {"key": "gpufleet.io/tenant", "value": "vault", "effect": "NoSchedule"}
+    vault.share("half", {"gpu-fraction": "0.5"}, nodeSelector={own["key"]: "vault"}, tolerations=[own])
+    assert vault.running("half")["spec"]["nodeName"] in TENANTS["vault"]["nodes"]
+
+
+def test_three_teams_share_one_gpu(lone_gpu, tenants, pods_of):
+    teams = []
+    for team in TEAMS:
+        tenants.onboard(team, department="tutorial", gpus=0.33, gpu_limit=1)
+        teams.append(pods_of(team))
+        teams[-1].share("third", {"gpu-fraction": "0.33"}, nodeSelector=lone_gpu)
+    assert len({labels_of(team.running("third"))["runai-gpu-group"] for team in teams}) == 1
+    teams[0].share("more", {"gpu-fraction": "0.33"}, nodeSelector=lone_gpu)
+    assert teams[0].why_waiting("more") == "PodSchedulingErrors"
+
+
+@pytest.mark.real("kai")
+def test_three_teams_get_the_same_device_from_inside_their_own_clusters(kube, lone_gpu, tenants):
+    devices = []
+    for team in TEAMS:
+        tenants.onboard(team, started=True, department="tutorial", gpus=0.33, gpu_limit=1)
+        body = gpu_pod(team, annotations={"gpu-fraction": "0.33"}, nodeSelector=lone_gpu)
+        del body["spec"]["containers"][0]["resources"]
+        with tenants.inside(team) as inside:
+            eventually(lambda: inside.get(SERVICE_ACCOUNT, "default", "default"))
+            inside.create(POD, body)
+            running(inside, "train", "default")
+        maps = [dig(each, "data", {}) for each in kube.find(CONFIG_MAP, f"tenant-{team}")]
+        devices += [(each["NVIDIA_VISIBLE_DEVICES"], each["GPU_PORTION"]) for each in maps if "GPU_PORTION" in each]
+    [reservation] = kube.find(POD, "kai-resource-reservation")
+    device = annotations_of(reservation)["run.ai/reserve_for_gpu_index"]
+    assert devices == [(f"k8s.device-plugin.nvidia.com/gpu={device}", "0.33")] * 3
+
+
+def test_the_shared_departments_divide_only_the_pool(kube, modules, site, audit, name):
+    def tree():
+        parents = {
+            each: dig(kube.get(QUEUE, each), "spec.parentQueue") for each in ("text", "media", "dedicated-tenants")
+        }
+        return dig(kube.get(QUEUE, POOL_QUEUE), "spec.resources.gpu"), [each for each in parents if parents[each]]
+
+    def findings():
+        return " ".join(each.evidence for each in check_departments(kube, Ledger(kube, Run()).claims()))
+
+    def under(gpus):
+        return {"quota": gpus, "limit": -1, "overQuotaWeight": 0}, ["text", "media"]
+
+    site.onboard("sibling", **TENANTS["sibling"])
+    assert tree() == under(16)
+    with audit.no_writes():
+        assert not site.onboard("sibling", **TENANTS["sibling"])["changed"]
+
+    edit(kube, QUEUE, "media", {"spec": {"parentQueue": None}})
+    modules.run("kai_queue", name=name, gpu={"quota": 2})
+    try:
+        assert "resources.gpu.quota is 16, not 14" in findings()
+        assert f"departments under Queue {POOL_QUEUE}" in findings()
+        site.onboard("sibling", **TENANTS["sibling"])
+        assert tree() == under(14)
+    finally:
+        modules.run("kai_queue", name=name, state="absent")
+
+    site.onboard("vault", nodes=TENANTS["vault"]["nodes"][1:])
+    assert tree() == under(24)
+
+    # With one shared department there is nothing to divide.
+    with audit.no_writes():
+        planned = site.onboard("stranger", check_mode=True, department="text", gpus=2)
+    assert subjects(site.onboard("stranger", department="text", gpus=2)) == subjects(planned)
+    assert tree() == (None, [])
+    with audit.no_writes():
+        planned = site.onboard("stranger", check_mode=True, **TENANTS["stranger"])
+    assert subjects(site.onboard("stranger", **TENANTS["stranger"])) == subjects(planned)
+    assert tree() == under(24)
+
+    site.offboard("vault")
+    assert tree() == (None, [])
