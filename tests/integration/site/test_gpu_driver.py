@@ -270,7 +270,7 @@ def test_a_skipped_node_keeps_its_driver_and_pods_and_forced_eviction_clears_the
         assert f"take the label {SKIP} off gpu-01" in again["warnings"][0]
         assert versions(kube) == dict.fromkeys(THREE, new) | {"gpu-01": old}
         assert dig(policy(kube), "status.state") == "notReady"
-    eventually(lambda: versions(kube) == dict.fromkeys(THREE, new), 180)
+    eventually(lambda: versions(kube) == dict.fromkeys(THREE, new) and state(kube, "gpu-01") == "upgrade-done", 180)
 
 
 def test_a_taint_that_stops_the_operator_is_named(gpu, kube):
