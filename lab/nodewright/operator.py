@@ -81,6 +81,8 @@ class Operator:
         if age < LAG_SECONDS:
             return True
         is_lagging = age < 2 * LAG_SECONDS + steering_seconds(rollout.resource, "observe-seconds")
+        for node in rollout.nodes:  # Even while the resource is paused.
+            _taint_if_new(node)
         holds: dict[str, str] = {}
         is_working = False
         config_maps: list[Json] = []
@@ -111,7 +113,6 @@ class Operator:
         ready = []
         rebooting = [node for node in rollout.nodes if self._stages.come_back(node)]
         for node in rollout.nodes:
-            _taint_if_new(node)
             if node.is_complete:
                 node.status = "complete"
             elif node.is_ignored or node.is_intolerable:

@@ -109,6 +109,8 @@ class Site:
         self.kube.request("DELETE", self.policies.path())
         self.kube.request("DELETE", kinds.POD.path(NAMESPACE), query={"labelSelector": f"{self.group}/name"})
         for node in self.kube.find(kinds.NODE):
+            if any(taint["key"] == self.group for taint in dig(node, "spec.taints", [])):
+                kubectl("taint", "node", name_of(node), f"{self.group}-")
             types = [each["type"] for each in dig(node, "status.conditions", []) if self.group in each["type"]]
             if types:
                 patch = {"status": {"conditions": [{"type": each, "$patch": "delete"} for each in types]}}

@@ -31,7 +31,8 @@ class Assistant:
             self._change(fleet, "batch", [], [node.name for node in report.unsaved_batch])
             self._pick(fleet, report.unsaved_batch)
         for node in fleet.unfinished:
-            if node.name in report.drains and node.is_picked and not (node.has_failed or fleet.stopped):
+            is_in_batch = node.is_picked or node.status == "in_progress"
+            if node.name in report.drains and is_in_batch and not (node.has_failed or fleet.stopped):
                 self._help_drain(report, node)
 
     def _help_drain(self, report: Report, node: Node) -> None:

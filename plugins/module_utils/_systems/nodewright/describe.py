@@ -141,12 +141,14 @@ class Report:
             state, left = fleet.batch_state(compartment["name"]), [by_name[n] for n in members if by_name[n].pending]
             counts = len(members) - len(left), sum(node.status == "erroring" for node in left)
             is_judged = counts == (state.get("completedNodes", 0), state.get("failedNodes", 0))
-            if (
-                is_judged
-                and not state.get("shouldStop")
-                and not any(n.is_picked or n.status == "in_progress" for n in left)
-            ):
-                waiting = [n for n in left if n.status == "waiting" and not n.is_ignored and not n.untolerated]
+            if state.get("shouldStop") or any(node.is_picked or node.status == "in_progress" for node in left):
+                continue
+            waiting = [node for node in left if not node.is_ignored and not node.untolerated]
+            # An upgrade in place starts on all nodes at once.
+            if upgrading := [n for n in waiting if any(n.has_run(each) and not n.entry(each) for each in n.pending)]:
+                yield upgrading, False
+            elif is_judged:
+                waiting = [node for node in waiting if node.status == "waiting"]
                 size = next_size(compartment, len(members), state.get("lastBatchSize", 0))
                 yield waiting[:size], bool(state.get("lastBatchFailed"))
 

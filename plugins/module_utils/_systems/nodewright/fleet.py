@@ -92,7 +92,8 @@ class Fleet:
         """Whether the status reflects this spec. status.observedGeneration cannot tell: it may never catch up."""
         ready = condition(self.resource, "Ready")
         if not ready and self.api == SKYHOOK:
-            return bool(dig(self.resource, "status.conditions"))
+            # Not its conditions: it may save none for as long as the first eviction is refused.
+            return bool(dig(self.resource, "status.status"))
         return bool(ready.get("observedGeneration") == self.resource["metadata"]["generation"])
 
     @property

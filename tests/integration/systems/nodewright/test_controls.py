@@ -106,7 +106,7 @@ def test_an_edit_that_was_cut_short_stays_paused_and_the_next_run_finishes_it(si
     with site.history(name) as history:
         assert site.run(name, **TWO, packages=tuning(version="2.0.0"))["status"] == "complete"
     assert history.sizes == [1, 1]
-    assert annotations_of(site.resource(name)).keys() == {"gpufleet.io/notes-resets"}
+    assert annotations_of(site.resource(name)).keys() - {f"{site.group}/version"} == {"gpufleet.io/notes-resets"}
 
 
 def test_a_file_that_needs_no_interrupt_is_applied_without_a_drain_only_with_all_at_once(site, name, audit):

@@ -59,6 +59,18 @@ def test_a_blocked_drain_names_its_blocker_and_evicts_the_neighbours_no_more(sit
     assert [node["cordoned"] for node in site.run(name, **options)["nodes"].values()] == [False, False]
 
 
+@pytest.mark.soak
+def test_an_upgrade_on_all_nodes_at_once_names_its_blocker_too(site, kube, name, tenant_namespace):
+    site.run(name, **TWO, packages=tuning(interrupt=NOOP))
+    site.start_pod(name, "guarded", "gpu-02", labels={"app": "guarded"})
+    budget = protect(kube, name, {"app": "guarded"})
+    options = {**TWO, "packages": tuning(interrupt=NOOP, version="2.0.0"), "all_at_once": True}
+    eventually(lambda: site.fail(name, timeout=2, **options)["nodes"]["gpu-02"]["cordoned"])
+    assert f"gpu-02 blocked by pod {name}/guarded" in site.fail(name, timeout=1, **options)["msg"]
+    kube.delete(kinds.DISRUPTION_BUDGET, budget)
+    assert site.run(name, **options)["status"] == "complete"
+
+
 def test_a_wrong_image_is_found_before_a_pod_is_evicted(site, kube, name, tenant_namespace):
     job = site.start_pod(name, "train", "gpu-01")
     message = site.fail(name, **TWO, packages=tuning(image="example.invalid/no-such-image", interrupt=REBOOT))["msg"]

@@ -179,6 +179,9 @@ def test_every_field_is_stored_or_refused(site, name, audit):
         "paused": True,
     }
     site.run(name, **options)
+    eventually(
+        lambda: [taint["value"] for taint in dig(site.node("gpu-01"), "spec.taints", [])] == ["runtime-required"]
+    )
     spec = site.resource(name)["spec"]
     assert spec["packages"]["tuning"].keys() >= package.keys()
     assert spec["packages"]["tuning"]["dependsOn"] == {"base": "v2.0.0"}
