@@ -21,6 +21,7 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [events, persistentvolumes], verbs: &read [get, list, watch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods/log, services/proxy], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: *write}
   - {apiGroups: [apps], resources: [daemonsets], verbs: *read}
