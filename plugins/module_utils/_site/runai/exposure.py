@@ -57,7 +57,8 @@ def _has_balancer(kube: Kube, settings: Variables, service: Object | None, nodes
     return (
         bool(release and release.status == "deployed")
         or any(dig(node, "spec.providerID", "").startswith(_CLOUDS) for node in nodes)
-        or any(map(balancer_of, kube.find(SERVICE, fields="spec.type=LoadBalancer")))
+        # Kubernetes 1.30 cannot select Services by their type.
+        or any(map(balancer_of, kube.find(SERVICE)))
     )
 
 

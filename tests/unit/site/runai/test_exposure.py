@@ -38,7 +38,8 @@ class Cluster:
     def __init__(self, objects):
         self._objects = objects
 
-    def find(self, kind, *_, **__):
+    def find(self, kind, *_, fields="", **__):
+        assert not fields, "Kubernetes 1.30 refuses to select Services by a field of their spec"
         return [each for each in self._objects if each["kind"] == kind.name]
 
     def get(self, kind, name, _namespace):
