@@ -135,7 +135,10 @@ def _ensure(host: Kube, inside: Kube | None, helm: Helm, run: Run, request: Tena
     """Install Run:ai, and return its status in the form of a stack's. Without a client, plan for a new cluster."""
     changes, name, teams = len(run.changes), tenant.name, tenant.spec.runai_teams
     target = Target(inside, helm, run, _settings(host, run, request, tenant))
-    _keep_login(host, run, name, registry_login(target.settings, _version(host, inside, tenant, target.settings)))
+    version = _version(host, inside, tenant, target.settings)
+    # The check on the host could not see which version a dedicated control plane runs.
+    check_own_token(target.settings, version, [])
+    _keep_login(host, run, name, registry_login(target.settings, version))
     # Auto Nodes may be provisioned only when a pod asks for one, so do not wait for them.
     least = target.settings["min_gpu_nodes"] if tenant.spec.nodes else 0
     if tenant.spec.runai == "dedicated":
