@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DEPLOYMENT, NODE, POD
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DEPLOYMENT, NODE, POD, Kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gpu_operator import steps, values
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.gpu_operator.health import CLUSTER_POLICY
@@ -24,6 +24,7 @@ pytestmark = pytest.mark.slow
 THREE = NODES[:3]
 STATE, SKIP = "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/gpu-driver-upgrade.skip"
 ONE_GPU = {"resources": {"limits": {"nvidia.com/gpu": "1"}}}
+CLAIM = Kind("resource.k8s.io/v1", "ResourceClaim", "resourceclaims")
 USUAL = {"settle_seconds": 0, "toolkit": "preinstalled", "timeout": 240}
 VERSIONS = (f"600.1.{number}" for number in itertools.count(1))
 
@@ -127,6 +128,26 @@ def test_an_unchanged_inventory_passes_and_what_restarts_drivers_under_a_fractio
     assert "may evict the GPU pods default/half" in preview["warnings"][0]
 
 
+def test_a_pod_with_a_claim_counts_only_if_that_holds_a_gpu(gpu, kube):
+    def claim(name, driver):
+        request = {"name": "main", "exactly": {"deviceClassName": driver}}
+        return CLAIM.new(name, "default", spec={"devices": {"requests": [request]}})
+
+    def user(name):
+        return pod(name, nodeName="gpu-02", resourceClaims=[{"name": "main", "resourceClaimName": name}])
+
+    drivers = {"card": "gpu.nvidia.com", "port": "dra.net"}
+    with contextlib.ExitStack() as exits:
+        for name, driver in drivers.items():
+            exits.enter_context(existing(kube, CLAIM, claim(name, driver)))
+            device = {"request": "main", "driver": driver, "pool": "gpu-02", "device": "first"}
+            status = nest({"status.allocation.devices.results": [device]})
+            kube.request("PUT", f"{CLAIM.path('default', name)}/status", kube.get(CLAIM, name, "default") | status)
+            exits.enter_context(working(kube, user(name)))
+        assert "under the GPU pods default/card;" in gpu.refusal(driver_version="600.0.1")
+        assert "while default/card use its GPUs" in gpu.refusal(mig_nodes={"gpu-02": "all-1g.10gb"})
+
+
 def test_with_consent_it_passes_a_tenants_budget_a_held_node_and_a_cordon(gpu, kube, tenants, name):
     tenants.onboard(name, started=True, gpus=1)
     scratch = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
@@ -182,9 +203,13 @@ def test_a_failed_upgrade_is_reported_at_once_and_a_rerun_recovers(gpu, kube, mo
         assert (seen["healthy"], seen["state"]) == (False, "notReady")
         assert "the driver upgrade is not done on gpu-01 (upgrade-failed)" in seen["problems"][-1]
         assert "gpu-01" in evidence(findings(), "", "gpu-driver")
+        kubectl("uncordon", "gpu-01")
         with audit.no_writes():
             assert gpu.run(driver_version=new, confirm_evict=True, check_mode=True)["changed"]
-        assert gpu.run(driver_version=new, confirm_evict=True)["healthy"]
+        recovered = gpu.run(driver_version=new, confirm_evict=True)
+        assert recovered["healthy"]
+        steps_taken = [each["after_header"] for each in recovered["diff"] if "node gpu-01" in each["after_header"]]
+        assert steps_taken[:2] == ["cordon of node gpu-01", "pods on node gpu-01, by eviction"]
         assert not is_running()
     assert (versions(kube), cordoned(kube)) == (dict.fromkeys(THREE, new), [])
     assert statuses(findings(), "")["gpu-driver"] == "pass"

@@ -6,7 +6,9 @@ that would outlive a killed run. So the run itself evicts, on nodes that the ope
 
 from __future__ import annotations
 
-from ..._core.data import Object
+from functools import partial
+
+from ..._core.data import Object, dig
 from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube
@@ -50,8 +52,8 @@ class DriverUpgrade:
         if again := [name for name in stuck if name in self._retried]:
             raise Failure(
                 f"{summary}: the operator failed a second time to clear {listed(again)}",
-                "look there for a GPU pod of a DaemonSet, one that tolerates the cordon, or one with a GPU claim, and "
-                "read the log of Deployment gpu-operator. Then run again.",
+                "look there for a GPU pod of a DaemonSet or one that tolerates the cordon, and read "
+                "the log of Deployment gpu-operator. Then run again.",
             )
         # Freeing one node lets the operator go on to all the others, where it evicts the pods that it can.
         if not self._may_evict and (busy := gpu_pods(self._kube, remaining)):
@@ -64,7 +66,11 @@ class DriverUpgrade:
     def _retry(self, node: Object) -> None:
         name = name_of(node)
         if self._may_evict and not driver.is_skipped(node):
-            drain(self._kube, self._run, [name], can_be_evicted, self._deadline, evict_inside)
+            # Someone may have uncordoned it since, and the evicted pods would come straight back.
+            ensure_patched(
+                self._kube, self._run, NODE, name, _cordon, Subject("cordon", name, f"cordon of node {name}")
+            )
+            drain(self._kube, self._run, [name], partial(can_be_evicted, self._kube), self._deadline, evict_inside)
         subject = Subject("driver upgrade", name, f"driver upgrade of node {name}")
         ensure_patched(self._kube, self._run, NODE, name, _next_state, subject)
         self._retried.add(name)
@@ -82,6 +88,10 @@ def _has_crashed(pod: Object) -> bool:
     status = pod.get("status", {})
     containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
     return condition(pod, "Ready").get("status") != "True" and any(each.get("restartCount") for each in containers)
+
+
+def _cordon(node: Object) -> Patch:
+    return Patch(bool(dig(node, "spec.unschedulable")), True, {"spec": {"unschedulable": True}})
 
 
 def _next_state(node: Object) -> Patch | None:

@@ -12,22 +12,22 @@ from ..._kube.drain import belongs_to_node
 from ..._kube.kinds import NAMESPACE, POD
 from ..._kube.objects import full_name, labels_of, name_of, namespace_of
 from ..._systems.gpu_operator import health
-from ..._systems.gpu_operator.mig import uses_gpus
+from ..._systems.gpu_operator.gpu_use import uses_gpus
 
 _MOST_TENANTS = 50
 
 
-def is_gpu_workload(pod: Object) -> bool:
-    return uses_gpus(pod) and namespace_of(pod) != health.NAMESPACE
+def is_gpu_workload(kube: Kube, pod: Object) -> bool:
+    return namespace_of(pod) != health.NAMESPACE and uses_gpus(kube, pod)
 
 
-def can_be_evicted(pod: Object) -> bool:
-    return is_gpu_workload(pod) and not belongs_to_node(pod)
+def can_be_evicted(kube: Kube, pod: Object) -> bool:
+    return is_gpu_workload(kube, pod) and not belongs_to_node(pod)
 
 
 def gpu_pods(kube: Kube, nodes: Collection[str]) -> list[Object]:
     pods = kube.find(POD, fields="status.phase!=Succeeded,status.phase!=Failed") if nodes else []
-    return [pod for pod in pods if pod["spec"].get("nodeName") in nodes and is_gpu_workload(pod)]
+    return [pod for pod in pods if pod["spec"].get("nodeName") in nodes and is_gpu_workload(kube, pod)]
 
 
 def whose(kube: Kube, pods: list[Object]) -> str:

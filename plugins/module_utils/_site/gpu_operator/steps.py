@@ -14,6 +14,7 @@ from ..._kube.kinds import NAMESPACE, NODE, POD
 from ..._kube.objects import full_name, name_of
 from ..._kube.wait import Wait
 from ..._systems.gpu_operator import health, mig, runtime
+from ..._systems.gpu_operator.gpu_use import uses_gpus
 from ..installer.steps import Installer, await_health, check_is_of_release, restore_spec
 from ..installer.variables import RoleVariables, read_role_variables
 from .driver_change import changed_settings, check_driver_change
@@ -114,7 +115,7 @@ def _ensure_namespace(kube: Kube, run: Run) -> None:
 def _warn_of_removal(kube: Kube, run: Run) -> None:
     if not health.active_policy(kube):
         return
-    if busy := [full_name(pod) for pod in kube.find(POD, fields="status.phase=Running") if mig.uses_gpus(pod)]:
+    if busy := [full_name(pod) for pod in kube.find(POD, fields="status.phase=Running") if uses_gpus(kube, pod)]:
         run.warn(f"Pods {listed(busy)} use GPUs, and lose them with the operator.")
     if split := [name_of(node) for node in kube.find(NODE) if mig.has_slices(node)]:
         run.warn(f"Nodes {listed(split)} keep their MIG layouts; for whole GPUs, give them all-disabled first.")

@@ -16,8 +16,8 @@ from ..._kube.objects import annotations_of, condition, name_of
 from ..._kube.placement import tolerates
 from ..._kube.wait import Wait, still_there
 from ..._stack.health import JOB, has_failed
+from ..._systems.gpu_operator.gpu_use import GPU
 from ..._systems.gpu_operator.health import NAMESPACE, Observed
-from ..._systems.gpu_operator.mig import GPU
 from ..installer.variables import RoleVariables, tolerating
 from .values import validation_image
 

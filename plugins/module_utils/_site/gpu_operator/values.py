@@ -9,8 +9,9 @@ from ..._core.data import Object, dig, nest, to_yaml
 from ..._core.errors import Failure
 from ..._core.input import dns_name, labels, matching, optional
 from ..._core.names import CONTROL_PLANES, HELD_LABEL, RELEASING_TAINT, TENANT_LABEL
+from ..._systems.gpu_operator.gpu_use import GPU
 from ..._systems.gpu_operator.health import TIME_SLICING
-from ..._systems.gpu_operator.mig import GPU, OWN_LAYOUTS
+from ..._systems.gpu_operator.mig import OWN_LAYOUTS
 from ..installer.variables import RoleVariables, tolerating
 
 _RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"

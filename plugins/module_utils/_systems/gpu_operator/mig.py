@@ -14,27 +14,19 @@ from ..._kube.client import Kube
 from ..._kube.drain import running_pods
 from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import CONFIG_MAP, NODE
-from ..._kube.objects import annotations_of, full_name, labels_of, name_of
+from ..._kube.objects import full_name, labels_of, name_of
+from .gpu_use import GPU, SLICE, uses_gpus
 
 LAYOUT = "nvidia.com/mig.config"
 STATE = "nvidia.com/mig.config.state"
 _DISABLED = "all-disabled"
-_SLICE = "nvidia.com/mig-"
-GPU = "nvidia.com/gpu"
 OWN_LAYOUTS = "mig-layouts-"
 
 
 def offered(node: Object) -> dict[str, int]:
     """Return a node's allocatable GPUs and MIG slices, without former ones, which stay listed at zero."""
     counts = {name: as_quantity(count) for name, count in dig(node, "status.allocatable", {}).items()}
-    return {name: int(count) for name, count in counts.items() if count and name.startswith((GPU, _SLICE))}
-
-
-def uses_gpus(pod: Object) -> bool:
-    containers = [*dig(pod, "spec.initContainers", []), *pod["spec"]["containers"]]
-    limits = [name for container in containers for name in dig(container, "resources.limits", {})]
-    is_fraction = bool(annotations_of(pod).keys() & {"gpu-fraction", "gpu-memory"})
-    return is_fraction or any(name.startswith((GPU, _SLICE)) for name in limits)
+    return {name: int(count) for name, count in counts.items() if count and name.startswith((GPU, SLICE))}
 
 
 def check_layouts(kube: Kube, layouts: Mapping[str, str]) -> None:
@@ -99,7 +91,7 @@ def _layout_of(node: Object) -> str:
 
 def has_slices(node: Object) -> bool:
     product = labels_of(node).get(f"{GPU}.product", "")
-    return "-MIG-" in product or any(name.startswith(_SLICE) for name in offered(node))
+    return "-MIG-" in product or any(name.startswith(SLICE) for name in offered(node))
 
 
 def _is_offered(node: Object, layout: str, strategy: str) -> bool:
@@ -107,7 +99,7 @@ def _is_offered(node: Object, layout: str, strategy: str) -> bool:
     if layout == _DISABLED:
         return not has_slices(node)
     if uniform and strategy == "mixed":
-        return _SLICE + uniform[1] in offered(node)
+        return SLICE + uniform[1] in offered(node)
     if uniform:
         return bool(offered(node)) and f"-MIG-{uniform[1]}" in labels_of(node).get(f"{GPU}.product", "")
     # A layout of the site's own may well leave every card whole.
@@ -123,5 +115,5 @@ def _check_can_change(kube: Kube, name: str, node: Object | None, layout: str) -
 
 
 def _check_is_idle(kube: Kube, name: str) -> None:
-    if busy := [full_name(pod) for pod in running_pods(kube, name) if uses_gpus(pod)]:
+    if busy := [full_name(pod) for pod in running_pods(kube, name) if uses_gpus(kube, pod)]:
         raise Failure(f"the MIG layout of {name} cannot change while {listed(busy)} use its GPUs", "drain it first.")
