@@ -15,6 +15,7 @@ from functools import cache, partial
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import SYNCED_LABEL
+from ..._core.run import Deadline
 from ..._kube.budgets import covers, guarding, is_guard, is_plain
 from ..._kube.client import ApiError, Kube
 from ..._kube.connection import connect
@@ -28,6 +29,8 @@ from .workload import find_workload, is_stopped, own_pods
 _NAMESPACE_LABEL = "vcluster.loft.sh/namespace"
 _API_PORT = 8443
 _LONGEST_REASON = 300
+TURN_SECONDS = 30
+"""How long one tenant is asked in one pass. Its own webhooks can delay every answer."""
 
 
 def evict_inside(kube: Kube, pods: Sequence[Object], *, dry_run: bool = False) -> dict[str, str]:
@@ -79,7 +82,10 @@ def _ask_tenant(host: Kube, cluster: str, namespace: str, pods: list[Object], *,
     holds: dict[str, str] = {}
     try:
         with _tenant_api(host, cluster, namespace) as inside:
+            turn = Deadline(TURN_SECONDS)
             for pod in pods:
+                if holds and not turn.remaining:
+                    raise Failure("it answers too slowly")
                 holds[full_name(pod)] = _evict(host, inside, pod, dry_run=dry_run)
     except Failure as failure:
         why = _short(failure.reason if isinstance(failure, ApiError) else failure.cause)

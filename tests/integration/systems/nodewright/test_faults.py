@@ -131,6 +131,26 @@ def test_a_reboot_never_cuts_a_checkpoint_short(site, kube, name, audit, tenant_
     assert site.run(name, **options)["status"] == "complete"
 
 
+def test_only_the_old_operator_has_the_faults_for_which_it_is_refused(site, kube, name, tenant_namespace):
+    """These resources are made without the module."""
+
+    def start(suffix, node, **spec):
+        spec |= {"nodeSelectors": {"matchLabels": {"kubernetes.io/hostname": node}}, "packages": tuning(interrupt=NOOP)}
+        kube.create(site.kind, site.kind.new(f"{name}-{suffix}", spec=spec))
+
+    is_old = site.generation == "skyhook"
+    site.start_pod(name, "train", "gpu-02", annotations={"lab.gpufleet.io/stop-seconds": "9999"})
+    with site.history(f"{name}-a") as serial:
+        start("a", "gpu-01", serial=True)
+        start("b", "gpu-02")
+        finishing, stuck = ("b", "a") if is_old else ("a", "b")
+        eventually(lambda: dig(site.resource(f"{name}-{finishing}"), "status.status") == "complete")
+    assert dig(site.resource(f"{name}-{stuck}"), "status.status") != "complete"
+    assert ("gpu-01" in serial.cordoned) != is_old
+    assert is_terminating(kube.get(kinds.POD, "train", name))
+    edit(kube, kinds.POD, "train", {"metadata": {"annotations": {"lab.gpufleet.io/stop-seconds": None}}}, name)
+
+
 def test_kais_reservation_pods_stay_until_kai_removes_them(site, kube, name, tenant_namespace):
     kube.apply(kinds.NAMESPACE, kinds.NAMESPACE.new(RESERVATIONS))
     ready_for_pods(kube, RESERVATIONS)

@@ -12,6 +12,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.drain import drain, request_eviction, running_pods
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster import eviction
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.eviction import evict_inside
 from tests.support.budgets import Guarded, down
 from tests.support.cluster import edit, kubectl, pod, protect, running, scratch_namespace
@@ -150,6 +151,13 @@ def test_a_tenant_cannot_aim_an_eviction_or_shield_its_control_plane(kube, tenan
     with pytest.raises(ApiError, match="disruption budget"):
         request_eviction(kube, server, dry_run=True)
     assert evict_inside(kube, [server], dry_run=True) == {f"{HOME}/{name_of(server)}": ""}
+
+
+def test_a_slow_tenant_is_not_asked_about_each_of_its_pods(kube, tenant, monkeypatch):
+    tenant.deploy("default", "one", "gpu-07", replicas=2, maxUnavailable=1)
+    monkeypatch.setattr(eviction, "TURN_SECONDS", 0)
+    holds = sorted(evict_inside(kube, tenant.on_host("one"), dry_run=True).values())
+    assert holds == ["", f"only the API of {NAME} can judge its budget, and that failed: it answers too slowly"]
 
 
 def test_the_pods_of_a_tenant_whose_api_is_down_are_spared_and_the_cause_is_named(kube, tenant):
