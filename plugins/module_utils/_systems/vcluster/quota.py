@@ -107,8 +107,8 @@ def _objects_share(
     storage_class = usage.storage_class_in_use(kube, cluster.name, cluster.namespace) if has_classes else ""
     share = usage.objects_of_control_plane(kube, cluster.namespace, manifests, values, storage_class)
     caps_services = tenant_caps(cluster).keys() & {"services", "count/services", "count/endpoints"}
-    for_nodes = usage.services_for_nodes(kube, values) if caps_services else {}
-    return usage.total([share, {key: for_nodes[key] for key in caps_services & for_nodes.keys()}])
+    of_syncer = usage.services_of_syncer(kube, values) if caps_services else {}
+    return usage.total([share, {key: of_syncer[key] for key in caps_services & of_syncer.keys()}])
 
 
 def _classes_to_exempt(kube: Kube, manifests: list[Object], values: Object) -> list[str]:

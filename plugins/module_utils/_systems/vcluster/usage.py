@@ -110,11 +110,14 @@ def storage_class_in_use(kube: Kube, name: str, namespace: str) -> str:
     return name_of(max(defaults, key=lambda each: each["metadata"]["creationTimestamp"])) if defaults else ""
 
 
-def services_for_nodes(kube: Kube, values: Object) -> Usage:
-    """Count the Services through which vCluster proxies kubelets: one for each node that the tenant sees."""
-    if dig(values, "networking.advanced.proxyKubelets.byIP") is False:
-        return {}
-    count = len(kube.find(NODE, labels=selector(dig(values, "sync.fromHost.nodes.selector.labels", {}))))
+def services_of_syncer(kube: Kube, values: Object) -> Usage:
+    """Count the Services that vCluster makes as it runs: one for its DNS, and one to proxy each node's kubelet.
+
+    No pod reaches the host until the DNS has its Service. At the first start that slot serves to probe the network.
+    """
+    count = 1
+    if dig(values, "networking.advanced.proxyKubelets.byIP") is not False:
+        count += len(kube.find(NODE, labels=selector(dig(values, "sync.fromHost.nodes.selector.labels", {}))))
     return total([_objects("services", count), _objects("endpoints", count)])
 
 

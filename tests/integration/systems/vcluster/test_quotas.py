@@ -88,8 +88,8 @@ def test_the_share_of_every_replica_and_of_etcd_comes_on_top(kube, cluster, name
         "persistentvolumeclaims": ("0", "2"),
         "requests.storage": ("1Gi", "11Gi"),
         of_class: ("0", "10Gi"),
-        # Its own three, and one for each node.
-        "count/services": ("1", str(1 + 3 + len(kube.find(kinds.NODE)))),
+        # The chart's three, its DNS's, and one for each node.
+        "count/services": ("1", str(1 + 3 + 1 + len(kube.find(kinds.NODE)))),
         # Four pods, and a fifth during a rollout. Each has a container with the default request of 3Gi.
         "requests.ephemeral-storage": ("1Gi", "16Gi"),
     }
@@ -192,3 +192,14 @@ def test_caps_are_repaired_dropped_and_removed_with_the_cluster(kube, cluster, n
 def test_what_would_fail_halfway_is_refused_before_any_write(audit, tenants, name, variables, message):
     with audit.no_writes():
         assert message in tenants.refusal(name, **variables)
+
+
+@pytest.mark.real("vcluster")
+def test_pods_run_under_a_cap_of_no_services(tenants, name):
+    # Without the nodes' Services, whose slots the DNS's could take first.
+    values = nest({"networking.advanced.proxyKubelets.byIP": False})
+    tenants.onboard(name, started=True, values=values, quota={"count/services": 0}, timeout=90)
+    with tenants.inside(name) as inside:
+        ready_for_pods(inside, "default")
+        inside.create(kinds.POD, pod("work"))
+        running(inside, "work", "default")
