@@ -79,9 +79,15 @@ def refused_pods(host: Kube, inside: Kube, tenant: str, namespace: str) -> Itera
     on_host = set(map(_own_name, host.find(POD, namespace)))
     pods = [pod for pod in some(POD.path(), "status.phase=Pending") if full_name(pod) not in on_host]
     events = some(EVENT.path(), "reason=SyncError") if pods else []
-    messages = {dig(event, "involvedObject.uid"): event.get("message", "") for event in events}
+    messages = refusals_in(events)
     for pod in pods:
         yield _pending(tenant, pod, pod_gpus(pod, None), *why_not_on_host(pod, messages.get(pod["metadata"]["uid"])))
+
+
+def refusals_in(events: list[Object]) -> dict[str, str]:
+    """Return the host's refusal of each pod, by its UID. The syncer also reports write conflicts, which it retries."""
+    messages = [(dig(event, "involvedObject.uid"), event.get("message", "")) for event in events]
+    return {uid: message for uid, message in messages if "Operation cannot be fulfilled" not in message}
 
 
 def why_not_on_host(pod: Object, refusal: str | None) -> tuple[str, str]:

@@ -18,7 +18,11 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.sett
     SETTINGS,
     read_audit_settings,
 )
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.usage import pod_gpus, why_not_on_host
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.usage import (
+    pod_gpus,
+    refusals_in,
+    why_not_on_host,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.verdict import judge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.infiniband.findings import Findings
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.layers import LAYERS
@@ -139,3 +143,13 @@ def test_a_pod_that_the_tenants_own_scheduler_holds_back_is_no_fault_of_the_sync
     verdict = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "over quota"}
     assert why_not_on_host({"status": {"conditions": [verdict]}}, None) == ("Unschedulable", "over quota")
     assert why_not_on_host({"status": {}}, None)[0] == "NotSynced"
+
+
+def test_a_write_conflict_neither_is_a_refusal_nor_hides_one():
+    conflict = 'Error syncing: patch host object: update object: Operation cannot be fulfilled on pods "a"'
+    refusal = "Error syncing to host cluster: create object: denied request: name your queue"
+    events = [
+        {"involvedObject": {"uid": uid}, "message": text}
+        for uid, text in (("a", refusal), ("a", conflict), ("b", conflict))
+    ]
+    assert refusals_in(events) == {"a": refusal}
