@@ -26,6 +26,7 @@ from .request import minor_version
 
 _OLDEST = (0, 29)
 _ENDED = ("Completed", "PartiallyFailed", "Failed", "Canceled", "Deleted")
+_DEFAULT_REGION = "us-east-1"
 _SECRET = {"type": "str", "no_log": True}
 _TEXT = {"type": "str"}
 # vCluster's own names, with underscores for its hyphens.
@@ -55,7 +56,8 @@ class Store:
     def server(self) -> Server | None:
         """The server that the control plane uploads to, if the store is on one."""
         if self.type == "s3":
-            return Server.at(self.options.get("url") or f"s3.{self.options.get('region', 'us-east-1')}.amazonaws.com")
+            region = self.options.get("region", _DEFAULT_REGION)
+            return Server.at(self.options.get("url") or f"s3.{region}.amazonaws.com")
         return Server.at(self.folder) if self.type == "oci" else None
 
     def locate(self, tenant: str, stamp: str) -> tuple[str, Object]:
@@ -79,6 +81,9 @@ def read_store(run: Run, what: str, url: str, given: Object) -> Store:
     known = _STORE_OPTIONS[store]
     run.conceal(*(str(value) for key, value in given.items() if value and known.get(key) is _SECRET))
     checked = options(known)(f"{what}_options", given)
+    if checked.get("url") and not checked.get("region"):
+        # vCluster looks a bucket's region up only at Amazon, and its client sends nothing without one.
+        checked = {**checked, "region": _DEFAULT_REGION}
     return Store(store, found[2], {key.replace("_", "-"): value for key, value in checked.items() if value})
 
 

@@ -109,7 +109,7 @@ def test_bad_settings_are_refused(given, complaint):
 
 
 def test_stores_get_vclusters_own_option_names():
-    def located(url, **options):
+    def located(url, /, **options):
         return upgrade_settings(snapshot_url=url, snapshot_options=options).snapshots.locate("nlp", "1")
 
     s3 = {"bucket": "b", "key": "f/nlp-1.tar.gz", "access-key-id": "k", "force-path-style": True}
@@ -117,5 +117,7 @@ def test_stores_get_vclusters_own_option_names():
         "s3://b/f/nlp-1.tar.gz",
         {"type": "s3", "s3": s3},
     )
+    elsewhere = [located("s3://b/f", url="https://s3.invalid", region=given)[1]["s3"] for given in (None, "eu")]
+    assert [each["region"] for each in elsewhere] == ["us-east-1", "eu"]
     assert located("oci://r.invalid:5000/f")[1] == {"type": "oci", "oci": {"repository": "r.invalid:5000/f/nlp:1"}}
     assert located("container:///data")[1] == {"type": "container", "container": {"path": "/data/nlp-1.tar.gz"}}
