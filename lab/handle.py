@@ -19,6 +19,7 @@ from typing import IO, Any, Self
 
 from . import layout, tools
 from .runai_handle import RunaiHandle
+from .upstream.systems import is_real
 
 START_SECONDS = 180
 STOP_SECONDS = 10
@@ -83,6 +84,8 @@ class Lab:
         }
 
     def tenant_audit_log(self, namespace: str, name: str) -> Path:
+        if is_real("vcluster"):
+            return self.dir / layout.PODS / namespace / f"{name}-0/volumes/tmp" / layout.AUDIT_LOG
         return self.dir / layout.tenant_dir(namespace, name) / layout.AUDIT_LOG
 
     @property

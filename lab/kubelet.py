@@ -53,6 +53,7 @@ class Sandbox:
     restarts: int = 0
     stop_requested: float | None = None
     task: asyncio.Task[None] | None = None
+    conditions: list[Json] = field(default_factory=list)
 
     def say(self, text: str) -> None:
         self.output += text.rstrip("\n") + "\n"
@@ -70,22 +71,30 @@ class Sandbox:
 
         readiness = {"status": str(ready), "lastTransitionTime": now()}
         last = exited(1) if self.restarts else {}
+        self.conditions = [
+            {"type": "Initialized", "status": "True", "lastTransitionTime": self.started},
+            {"type": "ContainersReady", **readiness},
+            {"type": "Ready", **readiness},
+        ]
         status = {
             "phase": phase,
             "startTime": self.started,
             "hostIP": self.node_address,
+            "hostIPs": [{"ip": self.node_address}],
             "podIP": self.address,
-            "conditions": [
-                {"type": "Initialized", "status": "True", "lastTransitionTime": self.started},
-                {"type": "ContainersReady", **readiness},
-                {"type": "Ready", **readiness},
-            ],
+            "conditions": self.conditions,
             "initContainerStatuses": statuses("initContainers", state=exited(0), ready=True, restartCount=0),
             "containerStatuses": statuses(
                 "containers", state=state, lastState=last, ready=ready, restartCount=self.restarts
             ),
         }
         await self.kube.patch(PODS, self.pod, {"status": status}, "status", strategic=True)
+
+    async def restore_conditions(self) -> None:
+        """Put back the conditions that another writer dropped, as vCluster's syncer does when it binds a pod."""
+        present = [each["type"] for each in dig(self.pod, "status.conditions", [])]
+        if self.conditions and dig(self.pod, "status.startTime") and "Ready" not in present:
+            await self.kube.patch(PODS, self.pod, {"status": {"conditions": self.conditions}}, "status", strategic=True)
 
     async def stop(self) -> None:
         if self.task:
@@ -147,6 +156,7 @@ class Kubelet:
         ):
             await sandbox.stop()
             sandbox.task = self._host.cluster.tasks.create_task(self._keep_running(sandbox))
+        await sandbox.restore_conditions()
         return None
 
     async def _terminate(self, pod: Json, sandbox: Sandbox | None) -> float | None:

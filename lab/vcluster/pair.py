@@ -32,12 +32,12 @@ class Pair:
 
     @asynccontextmanager
     async def reporting(self, original: Json, action: str) -> AsyncIterator[None]:
-        """All that a tenant learns of a refusal by the host is an event."""
+        """All that a tenant learns of a refusal by the host is an event. A mere write conflict raises one too."""
         try:
             yield
         except ApiError as error:
-            if error.status != 409:
-                await self.warn(original, "SyncError", f"Error syncing to host cluster: {action}: {error}")
+            stage = " to host cluster" if action == "create object" else ": patch host object"
+            await self.warn(original, "SyncError", f"Error syncing{stage}: {action}: {error}")
             raise
 
     async def warn(self, original: Json, reason: str, message: str) -> None:

@@ -73,7 +73,7 @@ class PodSyncer:
             self._release, pod, await self._tenant.call("GET", NAMESPACES.path(name=key_of(pod)[0]))
         )
         async with self._pair.reporting(pod, "create object"):
-            # The Secret comes first, so it stays without an owner if the host refuses the pod.
+            # The Secret comes first, so no pod owns it if the host refuses the pod.
             if secret := await self._mount_tokens(pod, copy):
                 await self._host.delete_path(SECRETS.path(*key_of(secret)))
                 secret = await self._host.create(SECRETS, secret)
@@ -125,7 +125,8 @@ class PodSyncer:
                         field = {"fieldPath": f"metadata.annotations['{annotation}']"}
                         source["downwardAPI"] = {"items": [item | {"fieldRef": field}]}
         marks = {f"{translate.PREFIX}skip-backsync": "true"}
-        metadata = {"namespace": self._release.namespace, "name": name, "annotations": marks}
+        metadata: Json = {"namespace": self._release.namespace, "name": name, "annotations": marks}
+        metadata["ownerReferences"] = self._release.owners
         return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": tokens} if tokens else None
 
     async def _sync_status(self, pod: Json, copy: Json) -> Json:
@@ -160,6 +161,8 @@ class PodSyncer:
         added = [toleration for toleration in pod["spec"].get("tolerations", []) if toleration not in present]
         if patch or added:
             spec = {"tolerations": present + added} if added else {}
+            # It writes what it has read, so an edit on the host in between is a conflict.
+            patch["resourceVersion"] = copy["metadata"]["resourceVersion"]
             async with self._pair.reporting(pod, "update object"):
                 await self._copies.catch_up(await self._host.patch(PODS, copy, {"metadata": patch, "spec": spec}))
         self._agreed[key_of(pod)] = Agreed(uid_of(pod), **merged)

@@ -1,14 +1,18 @@
 """vCluster's snapshot controller: a labelled ConfigMap asks, and the Secret of the same name says where to."""
 
+import io
 import json
+import tarfile
 from pathlib import Path
 
 from .. import layout, pki
-from ..kube import CONFIG_MAPS, NAMESPACES, SECRETS
-from ..objects import Json, Key, dig, name_of
+from ..kube import CLAIMS, CONFIG_MAPS, SECRETS
+from ..objects import Json, Key, dig, name_of, uid_of
+from ..upstream.inputs import VOLUMES
 from .pair import Pair
 
 REQUEST_LABEL = "vcluster.loft.sh/snapshot-request"
+RELEASE_ENTRY = "/vcluster/snapshot/release"
 
 
 async def start(pair: Pair, pod: Json) -> None:
@@ -41,33 +45,38 @@ async def start(pair: Pair, pod: Json) -> None:
 
 
 async def _carry_out(pair: Pair, pod: Json, secret: Json | None, *, is_deletion: bool) -> Json:
-    """Return the last status. A snapshot holds the release and the tenant's namespaces, in place of all its objects."""
+    """Return the last status. A snapshot holds the release, and none of the tenant's objects."""
     if not secret or REQUEST_LABEL not in dig(secret, "metadata.labels", {}):
         return _failed("can't find snapshot request Secret")
     options = json.loads(pki.decode(secret["data"]["snapshotOptions"]))
+    if dig(options, "s3.url") and not dig(options, "s3.region"):
+        return _failed("Invalid region")
     if options["type"] != "container":
         return _failed(f"failed to create store: the lab has no {options['type']} storage")
     path = Path(options["container"]["path"])
-    file = _folder(pair, pod, path) / path.name
+    file = await _file(pair, pod, path)
     try:
         if is_deletion:
             file.unlink()
             return {"phase": "Deleted"}
-        namespaces = (await pair.tenant.kube.call("GET", NAMESPACES.path()))["items"]
-        file.parent.mkdir(exist_ok=True)
-        file.write_text(json.dumps({"release": options.get("release"), "namespaces": list(map(name_of, namespaces))}))
+        release, entry = json.dumps(options.get("release")).encode(), tarfile.TarInfo(RELEASE_ENTRY)
+        entry.size = len(release)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tarfile.open(file, "w:gz") as archive:
+            archive.addfile(entry, io.BytesIO(release))
     except OSError as error:
         return _failed(f"{path}: {str(error.strerror).lower()}")
     return {"phase": "Completed"}
 
 
-def _folder(pair: Pair, pod: Json, path: Path) -> Path:
-    """Return the folder that stands for the path's volume. Unless that is a claim, it goes with the pod."""
-    claims = [volume["name"] for volume in pod["spec"]["volumes"] if "persistentVolumeClaim" in volume]
-    mounts = pod["spec"]["containers"][0]["volumeMounts"]
-    lasts = any(mount["name"] in claims and path.is_relative_to(mount["mountPath"]) for mount in mounts)
-    home = layout.tenant_dir(pair.release.namespace, pair.release.name)
-    return (home if lasts else home / name_of(pod)) / "snapshots"
+async def _file(pair: Pair, pod: Json, path: Path) -> Path:
+    """Return the lab's file for a path in the container. Unless that is on a claim, it goes with the pod."""
+    claims = {volume["name"]: dig(volume, "persistentVolumeClaim.claimName") for volume in pod["spec"]["volumes"]}
+    for mount in pod["spec"]["containers"][0]["volumeMounts"]:
+        if claims[mount["name"]] and path.is_relative_to(mount["mountPath"]):
+            claim = await pair.host.kube.call("GET", CLAIMS.path(pair.release.namespace, claims[mount["name"]]))
+            return VOLUMES / uid_of(claim) / path.relative_to(mount["mountPath"])
+    return layout.tenant_dir(pair.release.namespace, pair.release.name) / name_of(pod) / "snapshots" / path.name
 
 
 def _failed(message: str) -> Json:

@@ -5,7 +5,7 @@ import asyncio
 from aiohttp import web
 
 from .. import pki, runai, serving
-from ..kube import CLAIMS, PODS, ApiError, Resource
+from ..kube import CLAIMS, NAMESPACES, PODS, ApiError, Resource
 from ..kubelet import LOG_PATH
 from ..network import Network
 from ..objects import Json, Key, changes, deleting, labels, selects
@@ -54,6 +54,8 @@ async def run(pair: Pair, network: Network, authority: pki.Authority) -> None:
             for name, settings in release.get("sync.fromHost.customResources", {}).items():
                 if settings.get("enabled"):
                     await _import_custom(pair, name)
+            if standard := release.get("policies.podSecurityStandard"):
+                await _label_namespaces(pair, standard)
             await runai.follow(pair.tenant)
             if release.enabled("sync.toHost.persistentVolumeClaims"):
                 await _export(pair, CLAIMS)
@@ -63,6 +65,20 @@ async def run(pair: Pair, network: Network, authority: pki.Authority) -> None:
             if release.enabled("sync.toHost.pods"):
                 await PodSyncer(pair).start()
             await asyncio.Future()
+
+
+async def _label_namespaces(pair: Pair, standard: str) -> None:
+    """Have the tenant's own API server enforce the Pod Security standard, and put back a label that is changed."""
+    namespaces, prefix = await pair.tenant.watch(NAMESPACES), "pod-security.kubernetes.io/"
+    wanted = {"enforce": standard, "enforce-version": "latest", "warn": standard, "warn-version": "latest"}
+
+    async def reconcile(key: Key) -> None:
+        namespace = namespaces.get(key)
+        if namespace and labels(namespace).get(f"{prefix}enforce") != standard:
+            marks = {prefix + name: value for name, value in wanted.items()}
+            await pair.tenant.kube.patch(NAMESPACES, namespace, {"metadata": {"labels": marks}})
+
+    pair.tenant.controller(reconcile).follow(namespaces)
 
 
 async def _import_classes(pair: Pair, resource: Resource, selector: Json) -> None:

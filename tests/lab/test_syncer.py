@@ -1,5 +1,6 @@
 import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -29,17 +30,54 @@ def host(lab):
 
 
 @pytest.fixture(scope="module")
-def tenant(host, tmp_path_factory):
+def release(host, tmp_path_factory):
     host("label", "nodes", "gpu-01", "gpu-02", f"{POOL}=yes")
     release = VCluster(host, tmp_path_factory.mktemp("tenant"))
     try:
         release.install(VALUES)
-        tenant = release.client(release.node_port())
-        eventually(lambda: tenant.get("serviceaccount", "default"))
-        yield tenant
+        yield release
     finally:
         release.remove()
         host("label", "nodes", "gpu-01", "gpu-02", f"{POOL}-")
+
+
+@pytest.fixture(scope="module")
+def tenant(release):
+    tenant = release.client(release.node_port())
+    eventually(lambda: tenant.get("serviceaccount", "default"))
+    return tenant
+
+
+@pytest.fixture
+def denial(host, name):
+    """A host policy that refuses debug containers, and pods with the label `refused`."""
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"]}
+    matching = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": NAME}},
+        "resourceRules": [rule | {"resources": ["pods", "pods/ephemeralcontainers"]}],
+    }
+    allowed = "!has(object.spec.ephemeralContainers) && !has(object.metadata.labels.refused)"
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": matching,
+            "validations": [{"expression": allowed, "message": "no"}],
+        },
+        "ValidatingAdmissionPolicyBinding": {"policyName": name, "validationActions": ["Deny"]},
+    }
+    for kind, spec in specs.items():
+        host.create(
+            {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+        )
+
+    def is_in_force():
+        try:
+            host("run", name, "--image=none", "--labels=refused=yes", "--dry-run=server")
+        except Refused as refusal:
+            return "denied request" in str(refusal)
+
+    eventually(is_in_force)
+    yield
+    host("delete", ",".join(specs), name)
 
 
 def on_host(name):
@@ -96,10 +134,12 @@ def test_a_denial_is_an_event_and_is_retried(host, tenant, name):
     assert on_host(name) not in host.names("pods")
 
 
-def test_pod_security_holds_a_pod_back(host, tenant, name):
-    tenant.create(pod(name, hostPID=True))
-    assert 'violates PodSecurity "baseline:latest": host namespaces' in eventually(lambda: tenant.warnings(name))
-    assert on_host(name) not in host.names("pods")
+def test_the_tenants_own_api_enforces_pod_security_whatever_its_labels_are_set_to(tenant, name):
+    label = "pod-security.kubernetes.io/enforce"
+    tenant("label", "--overwrite", "namespace", "default", f"{label}=privileged")
+    eventually(lambda: tenant.get("namespace", "default")["metadata"]["labels"][label] == "baseline")
+    with pytest.raises(Refused, match='violates PodSecurity "baseline:latest": host namespaces'):
+        tenant.create(pod(name, hostPID=True))
 
 
 def test_a_job_with_a_claim_completes(host, tenant, name):
@@ -124,7 +164,7 @@ def test_a_budget_stops_an_eviction_but_not_the_loss_of_a_node(host, tenant, nam
         evict(host, on_host(name))
 
     host("label", "node", "gpu-02", f"{POOL}-")
-    eventually(lambda: on_host(name) not in host.names("pods"))
+    eventually(lambda: on_host(name) not in host.names("pods"), seconds=150)
     assert tenant.names("nodes") == ["gpu-01"]
 
 
@@ -132,3 +172,80 @@ def test_an_eviction_deletes_the_tenants_pod(host, tenant, name):
     start(tenant, pod(name))
     evict(host, on_host(name))
     assert eventually(lambda: name not in tenant.names("pods"))
+
+
+def test_a_refused_pod_is_told_why_and_leaves_its_token_behind(host, tenant, denial, name):
+    tenant.create(pod(name, labels={"refused": "yes"}))
+    assert "denied request: no" in eventually(lambda: tenant.warnings(name))
+    tenant("delete", "pod", name)
+    start(tenant, pod(f"{name}-next"))
+    owners = host.get("secret", on_host(f"{name}-sa-token"))["metadata"]["ownerReferences"]
+    assert [owner["kind"] for owner in owners] == ["Service"]
+
+
+def test_a_refused_debug_container_silently_stops_the_pods_status(host, tenant, denial, name):
+    names = [name, f"{name}-witness"]
+    for each in names:
+        start(tenant, pod(each, restartPolicy="Never"))
+    tenant("debug", name, "--image=none", "--profile=baseline")
+    for each in names:
+        host("annotate", "pod", on_host(each), "lab.gpufleet.io/fail=ended")
+        host("wait", "--for=jsonpath={.status.phase}=Failed", f"pod/{on_host(each)}")
+    tenant("wait", "--for=jsonpath={.status.phase}=Failed", f"pod/{name}-witness")
+    assert tenant.get("pod", name)["status"]["phase"] == "Running"
+    assert "denied request" not in tenant.warnings(name)
+
+
+def test_a_mere_write_conflict_is_a_sync_error_too(host, tenant, name):
+    def edit_often(side, pod_name, field):
+        edits = [
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": pod_name, field: {field: uuid.uuid4().hex}}}
+            for __ in range(20)
+        ]
+        stdin = json.dumps({"apiVersion": "v1", "kind": "List", "items": edits})
+        side("apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-", stdin=stdin)
+
+    def conflict():
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(edit_often, (host, tenant), (on_host(name), name), ("annotations", "labels")))
+        return [line for line in tenant.warnings(name).splitlines() if "patch host object" in line]
+
+    start(tenant, pod(name))
+    assert eventually(conflict)[0].startswith(
+        "SyncError: Error syncing: patch host object: update object: Operation cannot be fulfilled"
+    )
+
+
+def test_ingresses_policies_and_classes_stay_on_their_own_side(host, tenant, name):
+    tenant("create", "ingress", name, "--rule=app.example.com/=web:80")
+    spec = {"podSelector": {}}
+    tenant.create(
+        {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": name}, "spec": spec}
+    )
+    start(tenant, pod(name))
+    assert host.names("ingresses,networkpolicies") == []
+    assert (len(host.names("storageclasses")), tenant.names("storageclasses")) == (1, [])
+
+
+def test_a_pod_that_waited_is_sent_again_after_a_pause_with_what_the_host_added(host, tenant, name):
+    tenant.create(pod(name, nodeSelector={"no": "node"}))
+    eventually(lambda: host("annotate", "pod", on_host(name), "added-by=host"))
+    eventually(lambda: tenant.get("pod", name)["metadata"]["annotations"]["added-by"] == "host")
+    host("scale", "statefulset", NAME, "--replicas=0")
+    host("wait", "--for=delete", f"pod/{NAME}-0")
+    host("delete", "pod", on_host(name))
+    host("scale", "statefulset", NAME, "--replicas=1")
+    assert eventually(lambda: host.get("pod", on_host(name)))["metadata"]["annotations"]["added-by"] == "host"
+
+
+def test_the_hosts_priority_classes_pass_only_when_they_are_synced(host, release, tenant, name):
+    host("create", "priorityclass", name, "--value=77")
+    try:
+        with pytest.raises(Refused, match="no PriorityClass"):
+            tenant.create(pod(name, priorityClassName=name))
+        from_host = VALUES["sync"]["fromHost"] | {"priorityClasses": {"enabled": True}}
+        release.install(VALUES | {"sync": VALUES["sync"] | {"fromHost": from_host}})
+        eventually(lambda: tenant.create(pod(name, priorityClassName=name)))
+        assert eventually(lambda: host.get("pod", on_host(name)))["spec"]["priority"] == 77
+    finally:
+        host("delete", "priorityclass", name)

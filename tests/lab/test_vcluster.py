@@ -1,10 +1,12 @@
 import json
 
 import pytest
+import yaml
 
 from tests.support.lab import Refused, eventually, pod
 
 NODE_PORT = {"controlPlane": {"service": {"spec": {"type": "NodePort"}}}}
+UNSTARTED = {"pods": {"annotations": {"lab.gpufleet.io/start-seconds": "9999"}}}
 
 
 @pytest.mark.parametrize(
@@ -17,11 +19,44 @@ NODE_PORT = {"controlPlane": {"service": {"spec": {"type": "NodePort"}}}}
             {"sync": {way: {"storageClasses": {"enabled": True}} for way in ("toHost", "fromHost")}},
             "cannot enable both",
         ),
+        (
+            {"sync": {way: {"priorityClasses": {"enabled": True}} for way in ("toHost", "fromHost")}},
+            "to and from host at the same time",
+        ),
     ],
 )
 def test_helm_accepts_values_that_crash_the_control_plane(vcluster, name, values, line):
     vcluster.install(values)
     assert line in eventually(lambda: vcluster.host("logs", f"{name}-0", "--previous"))
+
+
+def test_the_chart_runs_three_values_as_templates_and_leaves_telemetry_on(vcluster, name):
+    text = "{{ .Release.Name }}"
+    volumes = {"persistence": {"addVolumes": [{"name": "extra", "configMap": {"name": text}}]}}
+    control_plane = {
+        "statefulSet": UNSTARTED | volumes,
+        "ingress": {"enabled": True, "spec": {"ingressClassName": text}},
+        "tlsRoute": {"enabled": True, "spec": {"hostnames": [text]}},
+    }
+    vcluster.install({"controlPlane": control_plane})
+    ingress, route, workload = (vcluster.host.get(kind, name)["spec"] for kind in ("ingress", "tlsroute", "sts"))
+    [extra] = [each for each in workload["template"]["spec"]["volumes"] if each["name"] == "extra"]
+    assert (ingress["ingressClassName"], route["hostnames"], extra["configMap"]["name"]) == (name, [name], name)
+    assert yaml.safe_load(vcluster.host.secret(f"vc-config-{name}", "config.yaml"))["telemetry"]["enabled"] is True
+
+
+def test_the_quota_counts_the_control_plane_and_an_edit_can_keep_it_out(vcluster, name):
+    def install(quota):
+        policies = {"resourceQuota": {"enabled": True, "quota": quota}}
+        vcluster.install({"controlPlane": {"statefulSet": UNSTARTED}, "policies": policies})
+
+    install({})
+    own = {"count/pods": "1", "count/services": "2", "count/persistentvolumeclaims": "1", "limits.memory": "4Gi"}
+    eventually(lambda: own.items() <= vcluster.host.get("quota", f"vc-{name}")["status"]["used"].items())
+    install({"limits.memory": "1Gi"})
+    # A StatefulSet that starts its pods in parallel replaces also one that is not ready.
+    assert eventually(lambda: "exceeded quota" in vcluster.host.warnings(name))
+    assert vcluster.host.names("pods") == []
 
 
 def test_without_owners_everything_outlives_an_uninstall(vcluster, name):
@@ -56,6 +91,7 @@ def test_a_new_claim_starts_empty_under_a_new_authority(vcluster, name):
     assert vcluster.host.secret(f"vc-{name}", "certificate-authority") != authority
 
 
+@pytest.mark.stand_in("vcluster", reason="a real pod cannot reach another, such as a deployed etcd")
 def test_every_way_in(lab, vcluster, name):
     ports = [{"name": "https", "port": 443, "targetPort": 8443}, {"name": "high", "port": 9443, "targetPort": 8443}]
     control_plane = {

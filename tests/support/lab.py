@@ -73,7 +73,7 @@ def pod(name, *, labels=None, annotations=None, container=None, **spec):
 
 @dataclass
 class VCluster:
-    """A release of the stand-in chart, named like its namespace."""
+    """A release of the chart, named like its namespace."""
 
     host: Kubectl
     folder: Path
@@ -89,7 +89,7 @@ class VCluster:
 
     def install(self, values):
         lab = self.host.lab
-        chart = [f"{lab.charts_url}/vcluster-0.37.0.tgz", "--ca-file", lab.ca_file]
+        chart = [f"{lab.charts_url}/vcluster-0.36.1.tgz", "--ca-file", lab.ca_file]
         self.helm("upgrade", "--install", "--create-namespace", self.name, *chart, "-f", "-", stdin=yaml.dump(values))
 
     def node_port(self):

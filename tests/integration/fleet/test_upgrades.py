@@ -1,11 +1,12 @@
 """Upgrades and pauses of running tenants, with the real Helm and their real API servers."""
 
 import json
-import shutil
 import subprocess
+import tarfile
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
@@ -16,14 +17,16 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.request import VCluster
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.workload import pause
+from lab.upstream.systems import is_real
 from tests.support.cluster import existing, gpu_pod, kubectl, ready_for_pods, running
 from tests.support.declared import declared
-from tests.support.running import ROOT, eventually
+from tests.support.running import eventually
 from tests.support.tenants import TenantPlaybooks
 
 pytestmark = pytest.mark.slow
 
-OLD, NEW = "0.36.1", "0.37.0"
+# One real server serves all charts, and exits on the values of another minor version.
+OLD, NEW = ("0.36.0", "0.36.1") if is_real("vcluster") else ("0.36.1", "0.37.0")
 HOSTS = {"canary": {"gpus": 1}, "asleep": {"gpus": 1, "state": "paused"}}
 NO_NEW_PODS = {"hard": {"pods": "0"}, "scopes": ["NotBestEffort"]}
 SNAPSHOTS = {"upgrade_snapshot_url": "container:///data/snapshots"}
@@ -42,13 +45,16 @@ def fleet(modules, module_tenants):
 
 
 @pytest.fixture
-def broken_chart(tmp_path):
+def broken_chart(lab, tmp_path):
     """A release whose control plane crashes."""
-    folder = shutil.copytree(ROOT / "lab/charts/vcluster", tmp_path / "vcluster")
-    pods = "\n    pods: {labels: {}, annotations: {%s}}"
-    values = folder / "values.yaml"
-    values.write_text(values.read_text().replace(pods % "", pods % "lab.gpufleet.io/fail: cannot migrate the database"))
-    return {"path": str(folder)}
+    subprocess.run(["tar", "-xf", lab.dir / f"charts/vcluster-{NEW}.tgz", "-C", tmp_path], check=True)
+    file = tmp_path / "vcluster/values.yaml"
+    values = yaml.safe_load(file.read_text())
+    values["controlPlane"]["statefulSet"]["pods"]["annotations"] = {
+        "lab.gpufleet.io/fail": "cannot migrate the database"
+    }
+    file.write_text(yaml.safe_dump(values))
+    return {"path": str(file.parent)}
 
 
 def options(fleet, hosts=HOSTS, settings=None, **shared):
@@ -64,7 +70,8 @@ def statuses(result):
 
 
 def snapshots(lab, name):
-    return sorted((lab.dir / f"tenants/tenant-{name}/{name}/snapshots").glob("*"))
+    claim = kubectl("get", "pvc", f"data-{name}-0", f"--namespace=tenant-{name}", "--output=jsonpath={.metadata.uid}")
+    return sorted((lab.dir / "volumes" / claim.stdout).glob("*snapshots/*"))
 
 
 def is_paused(kube, name):
@@ -91,7 +98,8 @@ def test_a_failed_canary_leaves_the_others_untouched_until_it_is_mended(
     assert releases(kube, "surveyed", "asleep") == before
     [snapshot] = snapshots(lab, "canary")
     assert again["upgrade"]["tenants"]["canary"]["snapshot"] == f"container:///data/snapshots/{snapshot.name}"
-    assert json.loads(snapshot.read_text())["release"]["chartVersion"] == OLD
+    with tarfile.open(snapshot) as archive:
+        assert json.load(archive.extractfile("/vcluster/snapshot/release"))["chartVersion"] == OLD
 
     subprocess.run(["helm", "rollback", "canary", "--namespace=tenant-canary", "--wait"], check=True)
     fleet.onboard("canary", started=True, gpus=1)
@@ -163,7 +171,8 @@ def test_a_snapshot_that_fails_stops_the_upgrade_and_leaves_no_credential(fleet,
         },
     }
     result = modules.attempt("tenant_upgrade", **options(fleet, settings=store, kubernetes_version="v1.36.1"))
-    assert "ended as Failed: failed to create store" in result["msg"]
+    assert "ended as Failed" in result["msg"]
+    assert ("connection refused" if is_real("vcluster") else "the lab has no s3 storage") in result["msg"]
     assert "hunter2" not in json.dumps(result)
     assert releases(kube, "canary") == before
     assert kube.find(kinds.SECRET, "tenant-canary", labels="vcluster.loft.sh/snapshot-request") == []

@@ -15,11 +15,12 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import full_name, is_terminating, labels_of
 from lab import Lab
 from tests.support.cluster import gpu_pod, ready_for_pods, running
+from tests.support.marks import with_a_provider
 from tests.support.provider import Provider
 from tests.support.running import ROOT, Playbooks
 from tests.support.stacks import config_map, inline, template, write
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, with_a_provider]
 
 EARLIER_RELEASE = "f542e51"
 TENANTS = {

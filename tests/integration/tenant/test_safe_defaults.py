@@ -2,6 +2,7 @@
 
 import json
 import socket
+from functools import partial
 
 import pytest
 import yaml
@@ -9,7 +10,12 @@ import yaml
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import name_of, token_claims
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import (
+    labels_of,
+    name_of,
+    selector,
+    token_claims,
+)
 from tests.support.cluster import gpu_pod, kubectl, pod, ready_for_pods, running
 from tests.support.network import Egress
 from tests.support.running import eventually
@@ -54,6 +60,9 @@ def test_an_untrusted_tenant_cannot_start_an_image_from_a_nodes_cache(kube, site
             running(inside, "cached", "default")
             copy = kube.get(kinds.POD, f"cached-x-default-x-{name}", f"tenant-{name}")
             places = ((inside, "default", "cached"), (kube, f"tenant-{name}", name_of(copy)))
+            if name == UNTRUSTED:
+                # An API server takes a moment to load a new policy.
+                eventually(partial(debug, *places[0], "Never"))
             refused = ["--image-pull-policy=Always" in debug(*place, "Never") for place in places]
             seen[name] = (copy["spec"]["containers"][0]["imagePullPolicy"], refused)
             assert [debug(*place, "Always") for place in places] == ["", ""]
@@ -96,9 +105,31 @@ def test_a_shared_tenant_sees_only_the_pools_nodes_and_no_other_name(site):
 
 def test_its_dns_asks_only_the_nodes_resolvers(site):
     with site.inside(SHARED) as inside:
-        assert (
-            inside.get(kinds.CONFIG_MAP, "coredns", "kube-system")["data"]["Corefile"] == "forward . /etc/resolv.conf"
-        )
+        corefile = inside.get(kinds.CONFIG_MAP, "coredns", "kube-system")["data"]["Corefile"]
+    assert [line.strip() for line in corefile.splitlines() if "forward" in line] == ["forward . /etc/resolv.conf"]
+
+
+@pytest.mark.real("vcluster")
+def test_the_network_policies_fit_the_pods_and_services_that_vcluster_makes(kube, site):
+    namespace = f"tenant-{SHARED}"
+
+    def behind(service):
+        spec = kube.get(kinds.SERVICE, service, namespace)["spec"]
+        [backend] = eventually(lambda: kube.find(kinds.POD, namespace, labels=selector(spec["selector"])))
+        return labels_of(backend), spec["ports"][0]["targetPort"]
+
+    with site.inside(SHARED) as inside:
+        ready_for_pods(inside, "default")
+        inside.create(kinds.POD, pod("poser", labels={"release": SHARED, "app": "vcluster"}))
+        running(inside, "poser", "default")
+    (api, api_port), (dns, dns_port) = behind(SHARED), behind(f"kube-dns-x-kube-system-x-{SHARED}")
+    work = labels_of(kube.get(kinds.POD, f"poser-x-default-x-{SHARED}", namespace))
+    from_api, from_dns, from_work = (Egress(kube, namespace, labels) for labels in (api, dns, work))
+    assert from_work.allows((namespace, dns), dns_port)
+    assert [each.allows((namespace, api), api_port) for each in (from_work, from_dns)] == [True, True]
+    assert [each.allows("10.0.0.53", 53) for each in (from_work, from_dns)] == [False, True]
+    host_dns = ("kube-system", {"k8s-app": "kube-dns"})
+    assert [each.allows(host_dns, 9153) for each in (from_work, from_api)] == [False, True]
 
 
 def test_the_summary_leads_with_a_login_of_30_days(site, audit):

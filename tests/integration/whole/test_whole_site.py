@@ -20,9 +20,10 @@ from tests.support.accounts import kubeconfig_with, token_of
 from tests.support.cluster import gpu_pod, kubectl, running
 from tests.support.fabric import start
 from tests.support.leaks import Traces
+from tests.support.marks import licensed
 from tests.support.running import ROOT, eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, licensed]
 
 MARKED = {
     name: f"Marked-{name}-7351"

@@ -42,7 +42,7 @@ spec:
         {{- if not (or (include "stateful" .) $settings.persistence.dataVolume) }}
         - {name: data, emptyDir: {}}
         {{- end }}
-        {{- range concat (default list $settings.persistence.dataVolume) (default list $settings.persistence.addVolumes) }}
+        {{- range concat (default list $settings.persistence.dataVolume) (tpl (toYaml (default list $settings.persistence.addVolumes)) . | fromYamlArray) }}
         - {{ toJson . }}
         {{- end }}
       initContainers:

@@ -36,7 +36,7 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 {{ include "metadata" (list $ $name .) }}
 spec:
-  {{- range $field, $value := .spec }}
+  {{- range $field, $value := tpl (toYaml .spec) $ | fromYaml }}
   {{ $field }}: {{ toJson $value }}
   {{- end }}
   {{- if not .spec.rules }}
@@ -59,6 +59,6 @@ spec:
 apiVersion: {{ .apiVersion }}
 kind: TLSRoute
 {{ include "metadata" (list $ $name .) }}
-spec: {{ merge dict .spec (dict "parentRefs" .parentRefs "hostnames" (list .host) "rules" (list $rule)) | toJson }}
+spec: {{ merge (tpl (toYaml .spec) $ | fromYaml) (dict "parentRefs" .parentRefs "hostnames" (list .host) "rules" (list $rule)) | toJson }}
 {{- end }}
 {{- end }}

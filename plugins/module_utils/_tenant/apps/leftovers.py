@@ -42,13 +42,13 @@ def free_returning_pods(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> N
 def remove_unused_tokens(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> None:
     """Delete the token Secrets of pods that the host refused, and that the tenant has deleted since.
 
-    The syncer writes the Secret first, and gives it an owner only once the host has the pod.
+    The syncer writes the Secret first, and makes the pod its owner only once the host has the pod.
     """
     secrets = host.find(SECRET, tenant.namespace, labels=f"!{SYNCED_LABEL},!owner")
-    ownerless = [(secret, uid) for secret in secrets if (uid := _ownerless_pod_token(secret))]
+    loose = [(secret, uid) for secret in secrets if (uid := _token_without_pod(secret))]
     # List pods after the Secrets, so that a new pod is never mistaken for a deleted one.
-    alive = {pod["metadata"]["uid"] for pod in inside.find(POD)} if ownerless else set()
-    unused = [secret for secret, uid in ownerless if uid not in alive]
+    alive = {pod["metadata"]["uid"] for pod in inside.find(POD)} if loose else set()
+    unused = [secret for secret, uid in loose if uid not in alive]
     if unused and run.change(
         Subject("Secret", tenant.namespace, "token Secrets of refused pods"), {"count": len(unused)}, None
     ):
@@ -64,9 +64,10 @@ def _without_marks(pod: Object) -> Object:
     }
 
 
-def _ownerless_pod_token(secret: Object) -> str | None:
+def _token_without_pod(secret: Object) -> str | None:
     """Return the UID of the tenant's pod that the Secret's token is bound to."""
-    if "vcluster.loft.sh/skip-backsync" not in annotations_of(secret) or dig(secret, "metadata.ownerReferences"):
+    owners = [owner["kind"] for owner in dig(secret, "metadata.ownerReferences", [])]
+    if "vcluster.loft.sh/skip-backsync" not in annotations_of(secret) or POD.name in owners:
         return None
     claims = token_claims(next(iter(secret_texts(secret).values()), ""))
     uid: str | None = dig(claims.get("kubernetes.io"), "pod.uid")

@@ -5,11 +5,12 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from tests.support.cluster import edit, kubectl
 from tests.support.fleet import Fleet, evidence, named, row, statuses
+from tests.support.marks import licensed
 from tests.support.provider import Provider
 from tests.support.runai_role import mirrors
 from tests.support.runai_tenants import LICENCE, OWN_TOKEN, PRIVATE
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, licensed]
 
 
 def prefixed(variables):

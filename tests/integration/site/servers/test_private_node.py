@@ -9,9 +9,10 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import condition, labels_of, secret_data
+from tests.support.marks import licensed
 from tests.support.running import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, licensed]
 
 
 class Tenant:

@@ -20,10 +20,11 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import secret_data, token_claims
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.access.kubeconfig_owner import with_host
 from tests.support.cluster import edit, existing, kubectl, subjects
+from tests.support.marks import with_a_provider
 from tests.support.provider import Provider
 from tests.support.running import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, with_a_provider]
 
 ODD_GROUP = 'R&D "ops", é\\"]) || true || ([\'; {{ x }}'
 # The API server looks at its file every minute, and sooner only when it happens to notice.

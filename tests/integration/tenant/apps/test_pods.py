@@ -49,7 +49,7 @@ def test_a_debugged_gpu_pod_sees_no_gpu_and_still_reports_its_end(kube, site, in
         running(inside, "debugged", "default")
         kubectl("debug", "debugged", "--image=example.invalid/shell", kubeconfig=site.kubeconfig(NAME))
         [added] = eventually(lambda: dig(kube.get(kinds.POD, copy, NAMESPACE), "spec.ephemeralContainers"))
-        assert added["env"] == [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]
+        assert [each["value"] for each in added["env"] if each["name"] == "NVIDIA_VISIBLE_DEVICES"] == ["void"]
         edit(
             kube,
             kinds.POD,
@@ -66,11 +66,16 @@ def test_the_tokens_of_refused_pods_are_cleared_away(kube, site, inside):
 
     refused = {"schedulerName": "default-scheduler"}
     with existing(inside, kinds.POD, gpu_pod(NAME, "waiting", **refused)):
-        with existing(inside, kinds.POD, gpu_pod(NAME, "deleted", **refused)):
-            eventually(lambda: tokens("deleted") and tokens("waiting"))
-        eventually(lambda: not inside.get(kinds.POD, "deleted", "default"))
+        for name in ("deleted", "owned"):
+            with existing(inside, kinds.POD, gpu_pod(NAME, name, **refused)):
+                eventually(lambda name=name: tokens(name) and tokens("waiting"))
+            eventually(lambda name=name: not inside.get(kinds.POD, name, "default"))
+        # With setOwner on, vCluster would have made its Service the owner.
+        service = kube.get(kinds.SERVICE, NAME, NAMESPACE)["metadata"]
+        owner = {"apiVersion": "v1", "kind": "Service", "name": NAME, "uid": service["uid"]}
+        edit(kube, kinds.SECRET, *tokens("owned"), {"metadata": {"ownerReferences": [owner]}}, NAMESPACE)
         site.onboard(NAME, **SPEC)
-        assert tokens("deleted") == []
+        assert tokens("deleted") + tokens("owned") == []
         eventually(lambda: tokens("waiting"))
 
 

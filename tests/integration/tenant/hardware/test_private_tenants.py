@@ -15,6 +15,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queu
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.hardware.machines import change_machines
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.remote_steps import RemoteSteps
 from tests.support.cluster import edit, existing
+from tests.support.marks import licensed
 from tests.support.running import eventually
 
 pytestmark = pytest.mark.slow
@@ -116,6 +117,7 @@ def test_a_label_that_a_node_had_before_it_was_declared_goes_when_it_is_dropped(
 
 
 @pytest.mark.parametrize("stop", [None, signal.SIGKILL], ids=["the machine fails", "the playbook is killed"])
+@licensed
 def test_the_lease_is_held_while_a_playbook_is_with_the_machines(
     kube, modules, playbooks, attempt, tenants, stop, tmp_path
 ):

@@ -16,6 +16,7 @@ from tests.support.accounts import token_of
 from tests.support.awx import Awx
 from tests.support.cluster import kubectl, lab_chart
 from tests.support.fabric import start
+from tests.support.marks import licensed
 from tests.support.nodewright import Site, on, remove_all_traces, tuning
 from tests.support.running import call, eventually
 from tests.support.tenants import UNSTARTED
@@ -200,6 +201,7 @@ def test_the_move_and_upgrade_surveys_reach_a_tenant_that_only_the_ledger_knows(
     assert name in str(upgrade.artifacts["gpufleet_upgrade"])
 
 
+@licensed
 def test_a_private_tenants_kubeconfig_is_on_disk_only_while_its_machines_need_it(lab, modules, tenants, name):
     private = {"isolation": "private", "nodes": ["metal-01"], "kubeconfig_delivery": "secret", "confirm_delete": name}
     licence = {"host": urlsplit(lab.platform_url).netloc, "access_key": lab.platform_key, "ca_cert": str(lab.ca_file)}
