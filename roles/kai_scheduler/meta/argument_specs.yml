@@ -64,7 +64,9 @@ argument_specs:
         type: bool
         default: true
       kai_scheduler_block_visible_devices:
-        description: Whether KAI refuses its pods that set C(NVIDIA_VISIBLE_DEVICES).
+        description: >-
+          Whether KAI hides the GPUs from its pods' containers that ask for none, and refuses others that set
+          C(NVIDIA_VISIBLE_DEVICES).
         type: bool
         default: true
       kai_scheduler_cdi:
