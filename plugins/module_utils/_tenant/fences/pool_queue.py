@@ -13,7 +13,7 @@ from ..._core.run import Run, Subject
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of
-from ..._state.claim import total_gpus
+from ..._state.claim import Claim, total_gpus
 from ..._state.ledger import Ledger
 from ..._systems.kai.capacity import POOL_LABEL, backing_gpus
 from ..._systems.kai.queue import QUEUE, QueueRequest, write_queue
@@ -32,7 +32,12 @@ def ensure_pool_queue(kube: Kube, run: Run, ledger: Ledger) -> None:
     def has_written() -> bool:
         # Read the queues before the ledger: a run that then changes a claim makes a write conflict, or writes again.
         queues = {name_of(queue): queue for queue in kube.find(QUEUE, labels=f"!{TENANT_LABEL}")}
-        departments, gpus = _wanted(kube, ledger, queues)
+        claims = list(ledger.claims().values())
+        if run.check_mode:
+            # A real run has deleted the departments that it emptied by now.
+            used = {claim.department for claim in claims if not claim.closing}
+            queues = {name: each for name, each in queues.items() if name in used or not _is_department(each)}
+        departments, gpus = _wanted(kube, ledger, claims, queues)
         live, changes = queues.get(POOL_QUEUE), len(run.changes)
         if departments:
             shares = {"gpu": share(gpus, weight=0), "cpu": share(UNLIMITED), "memory": share(UNLIMITED)}
@@ -49,9 +54,8 @@ def ensure_pool_queue(kube: Kube, run: Run, ledger: Ledger) -> None:
         pass
 
 
-def _wanted(kube: Kube, ledger: Ledger, queues: dict[str, Object]) -> tuple[set[str], float]:
+def _wanted(kube: Kube, ledger: Ledger, claims: list[Claim], queues: dict[str, Object]) -> tuple[set[str], float]:
     """Return the departments that belong under the queue, and its quota. Elsewhere KAI's own count is right."""
-    claims = ledger.claims().values()
     members = [claim for claim in claims if claim.department and not claim.closing]
     departments = {claim.department for claim in members if claim.isolation == "shared"}
     # Between siblings, KAI honours a guarantee whatever their fair shares are.
@@ -68,9 +72,13 @@ def _wanted(kube: Kube, ledger: Ledger, queues: dict[str, Object]) -> tuple[set[
 
 def _rival_quota(queue: Object, pool: int) -> float:
     """Return the pool's GPUs that a top queue of the site's own is promised. It could not reclaim them from ours."""
-    is_rival = name_of(queue) != POOL_QUEUE and labels_of(queue).keys().isdisjoint((DEPARTMENT_LABEL, POOL_LABEL))
+    is_rival = name_of(queue) != POOL_QUEUE and not _is_department(queue) and POOL_LABEL not in labels_of(queue)
     quota = dig(queue, "spec.resources.gpu.quota", 0) if is_rival and not dig(queue, "spec.parentQueue") else 0
     return pool if quota == UNLIMITED else quota
+
+
+def _is_department(queue: Object) -> bool:
+    return DEPARTMENT_LABEL in labels_of(queue)
 
 
 def _set_children(kube: Kube, run: Run, queues: dict[str, Object], wanted: set[str]) -> None:
