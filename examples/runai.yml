@@ -8,8 +8,11 @@ tenants:
   children:
     runai_tenants:
       vars:
-        # Any key will do in the lab. A real site has its Platform's.
-        tenant_licence: {host: localhost, access_key: lab-licence-key}
+        # The lab's Platform. A site that installs its own needs no tenant_licence.
+        tenant_licence:
+          host: "{{ lookup('ansible.builtin.env', 'LAB_PLATFORM_HOST') }}"
+          access_key: "{{ lookup('ansible.builtin.env', 'LAB_PLATFORM_KEY') }}"
+          ca_cert: "{{ lookup('ansible.builtin.env', 'LAB_CA_FILE') }}"
       hosts:
         robotics:
           tenant_runai: central

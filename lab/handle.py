@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Self
+from urllib.parse import urlsplit
 
 from . import layout, tools
 from .runai_handle import RunaiHandle
@@ -80,6 +81,8 @@ class Lab:
             "LAB_DIR": str(self.dir),
             "LAB_CHARTS_URL": self.charts_url,
             "LAB_CA_FILE": str(self.ca_file),
+            "LAB_PLATFORM_HOST": urlsplit(self.platform_url).netloc,
+            "LAB_PLATFORM_KEY": self.platform_key,
             "LAB_RUNAI_ADDRESS": self.runai_address,
         }
 

@@ -7,7 +7,10 @@ all:
     runai_password: Central-password-1
 tenants:
   vars:
-    tenant_licence: {host: localhost, access_key: lab-licence-key}
+    tenant_licence:
+      host: "{{ lookup('ansible.builtin.env', 'LAB_PLATFORM_HOST') }}"
+      access_key: "{{ lookup('ansible.builtin.env', 'LAB_PLATFORM_KEY') }}"
+      ca_cert: "{{ lookup('ansible.builtin.env', 'LAB_CA_FILE') }}"
     tenant_isolation: private
     tenant_runai_settings: {registry_token: "token-of-{{ inventory_hostname }}"}
   hosts:

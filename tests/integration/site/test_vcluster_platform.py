@@ -17,6 +17,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform
     SECRET_NAME,
     ensure_licence,
     licence_secret,
+    remove_registration,
     site_licence,
 )
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.project import (
@@ -231,7 +232,9 @@ def test_an_instance_is_never_taken_over_and_a_lost_key_is_replaced(platform, la
     assert (logs_in(lab, first["accessKey"]), logs_in(lab, licence_in(kube, namespace)["accessKey"])) == (False, True)
 
 
-def test_a_platform_that_is_down_stops_only_a_first_licence(platform, kube, namespace, monkeypatch):
+def test_a_platform_that_is_down_stops_only_a_first_licence_and_the_removal_of_one(
+    platform, kube, namespace, monkeypatch
+):
     monkeypatch.setattr(registration, "_RETRY_SECONDS", 0)
     license_cluster(kube, namespace)
     scale, run = ("scale", "deployment/loft", "--namespace=vcluster-platform"), Run()
@@ -242,6 +245,11 @@ def test_a_platform_that_is_down_stops_only_a_first_licence(platform, kube, name
         assert (run.changes, list(run.skipped)) == ([], [INSTANCE.name])
         with pytest.raises(Failure, match="Platform does not answer"):
             license_cluster(kube, "default")
+        with pytest.raises(Failure, match="Platform does not answer"):
+            remove_registration(kube, Run(), VCluster(namespace, namespace), None)
+        # This Service stands for a cluster without a licence.
+        remove_registration(kube, run := Run(), VCluster("kubernetes", "default"), None)
+        assert ["If tenant kubernetes once had a licence" in warning for warning in run.warnings] == [True]
     finally:
         kubectl(*scale, "--replicas=1")
 

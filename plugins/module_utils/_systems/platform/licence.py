@@ -105,14 +105,16 @@ def _ensure_own_key(kube: Kube, run: Run, cluster: VCluster, wanted: Object, liv
 def remove_registration(kube: Kube, run: Run, cluster: VCluster, licence: Mapping[str, Any] | None) -> None:
     """Delete the cluster's instance, and with it its key. Call it while the cluster's Service still exists."""
     given, site, uid = _given(run, licence), site_licence(kube), service_uid(kube, cluster)
+    # The tenant's Secret only says that there is an instance. Its control plane can write it, so it is not dialled.
+    host = secret_texts(kube.get(SECRET, SECRET_NAME, cluster.namespace)).get("host")
     if site:
         try:
             unregister(kube, run, list_instances(kube), uid, cluster.name)
         except PlatformDown as down:
-            if not down.is_missing:
+            if host == site.get("host") and not down.is_missing:
                 raise
-    # The tenant's Secret only says that there is an instance. Its control plane can write it, so it is not dialled.
-    host = secret_texts(kube.get(SECRET, SECRET_NAME, cluster.namespace)).get("host")
+            if uid and not down.is_missing:
+                run.warn(f"If tenant {cluster.name} once had a licence, its instance stays, since {down}")
     if uid and "access_key" in given and _is_elsewhere(given, site):
         _unregister_elsewhere(kube, run, given, uid)
     elif uid and host and host != site.get("host"):
