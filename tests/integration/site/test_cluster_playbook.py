@@ -5,6 +5,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.ensure import ensure_namespace
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE, SECRET
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler.health import SHARD
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.licence import licence_secret
 from tests.support.marks import licensed
 from tests.support.roles import PLATFORM, Role
@@ -82,6 +83,7 @@ def test_removing_the_platform_needs_neither_its_address_nor_its_password(playbo
 
 
 @licensed
+@pytest.mark.stand_in("kai", reason="the lab runs the real KAI only on its host")
 def test_both_install_into_a_cluster_that_has_no_node_yet(lab, modules, kube, cluster):
     ensure_namespace(kube, Run(), f"tenant-{cluster.name}", {"gpufleet.io/vcluster": cluster.name})
     licence = {"host": "localhost", "access_key": "key", "project": "default"}
@@ -99,6 +101,7 @@ def test_both_install_into_a_cluster_that_has_no_node_yet(lab, modules, kube, cl
     status = {"capacity": capacity, "allocatable": capacity}
     with connect({"kubeconfig": kubeconfig}, Run()) as inside:
         inside.create(NODE, NODE.new("joined", status=status))
+        assert inside.get(SHARD, "default")["spec"]["args"] == {"default-staleness-grace-period": "-1s"}
     assert gpu.run(min_gpu_nodes=1, settle_seconds=0)["nodes"] == {"joined": {"nvidia.com/gpu": 8}}
     assert kai.run()["healthy"]
     assert not kai.run()["changed"]

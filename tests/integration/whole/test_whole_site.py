@@ -23,7 +23,11 @@ from tests.support.leaks import Traces
 from tests.support.marks import licensed
 from tests.support.running import ROOT, eventually
 
-pytestmark = [pytest.mark.slow, licensed]
+pytestmark = [
+    pytest.mark.slow,
+    licensed,
+    pytest.mark.stand_in("kai", reason="the lab runs the real KAI only on its host"),
+]
 
 MARKED = {
     name: f"Marked-{name}-7351"

@@ -54,6 +54,7 @@ class Site:
 
 
 @pytest.mark.soak
+@pytest.mark.stand_in("kai", reason="the lab runs the real KAI only on its host")
 def test_the_life_of_a_site(lab_environment, machines, playbooks, tmp_path):
     site = Site(machines, playbooks, tmp_path)
     a_preview_writes_nothing(site)
