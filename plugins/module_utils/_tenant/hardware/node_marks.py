@@ -12,7 +12,7 @@ from ..._core.errors import Failure
 from ..._core.names import DOMAIN, RELEASING_TAINT, SHARED_LABEL, SYNCED_LABEL, TENANT_LABEL
 from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
-from ..._kube.drain import belongs_to_node, drain
+from ..._kube.drain import RESERVATIONS, belongs_to_node, drain
 from ..._kube.ensure import Patch, ensure_patched
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of, namespace_of
@@ -41,6 +41,9 @@ def clear_of_others(
 
 def is_foreign(pod: Object, tenant: Tenant) -> bool:
     """Say whether a pod must leave the tenant's node. A host pod that tolerates the taint would only come back."""
+    if namespace_of(pod) == RESERVATIONS:
+        # It tolerates nothing, yet may hold a GPU for the tenant's own fractions. Another's goes with those fractions.
+        return False
     is_meant = belongs_to_node(pod) or tolerates(pod, _taint(TENANT_LABEL, tenant.name))
     return namespace_of(pod) != tenant.namespace and (SYNCED_LABEL in labels_of(pod) or not is_meant)
 

@@ -7,12 +7,18 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.shares import check_departments
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP, NODE, POD, SERVICE_ACCOUNT
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import (
+    CONFIG_MAP,
+    NAMESPACE,
+    NODE,
+    POD,
+    SERVICE_ACCOUNT,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP, QUEUE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.fences.pool_queue import POOL_QUEUE
-from tests.support.cluster import edit, existing, gpu_pod, running, subjects
+from tests.support.cluster import edit, existing, gpu_pod, running, scratch_namespace, subjects
 from tests.support.running import eventually
 from tests.support.syncer import ONE_GPU, syncer_of
 
@@ -22,6 +28,7 @@ TENANTS = {
     "stranger": {"department": "media", "gpus": 2},
     "vault": {"nodes": [f"gpu-0{number}" for number in range(3, 9)]},
 }
+RESERVATIONS = "kai-resource-reservation"
 TEAMS = ("nlp", "vision", "recommender")
 SIDE = {"name": "side", "image": "example.invalid/side:1", **ONE_GPU}
 SPARK = {"spark-app-name": "pi", "spark-app-selector": "spark-" + "0123456789abcdef" * 2}
@@ -196,11 +203,21 @@ def test_borrowed_parts_of_every_gpu_and_the_largest_cpu_pods_do_not_block_a_gua
     assert stranger.run(2, container=CPU)
 
 
-def test_a_dedicated_tenant_shares_a_gpu_of_its_own_nodes(pods_of):
+def test_a_dedicated_tenant_shares_a_gpu_of_its_own_nodes_and_onboarding_leaves_its_reservation(
+    kube, site, audit, pods_of
+):
     vault = pods_of("vault")
     own = {"key": "gpufleet.io/tenant", "value": "vault", "effect": "NoSchedule"}
     vault.share("half", {"gpu-fraction": "0.5"}, nodeSelector={own["key"]: "vault"}, tolerations=[own])
-    assert vault.running("half")["spec"]["nodeName"] in TENANTS["vault"]["nodes"]
+    node = vault.running("half")["spec"]["nodeName"]
+    assert node in TENANTS["vault"]["nodes"]
+
+    # The stand-in makes no reservation pod. Like KAI's, this one is bound directly and has no toleration.
+    home = contextlib.nullcontext() if kube.get(NAMESPACE, RESERVATIONS) else scratch_namespace(kube, RESERVATIONS)
+    spec = {"nodeName": node, "containers": [{"name": "hold", "image": "example.invalid/hold:1"}]}
+    with home, existing(kube, POD, POD.new("held", RESERVATIONS, spec=spec)), audit.no_writes():
+        for check_mode in (True, False):
+            assert subjects(site.onboard("vault", check_mode=check_mode, **TENANTS["vault"])) == []
 
 
 def test_three_teams_share_one_gpu(lone_gpu, tenants, pods_of):
@@ -227,7 +244,7 @@ def test_three_teams_get_the_same_device_from_inside_their_own_clusters(kube, lo
             running(inside, "train", "default")
         maps = [dig(each, "data", {}) for each in kube.find(CONFIG_MAP, f"tenant-{team}")]
         devices += [(each["NVIDIA_VISIBLE_DEVICES"], each["GPU_PORTION"]) for each in maps if "GPU_PORTION" in each]
-    [reservation] = kube.find(POD, "kai-resource-reservation")
+    [reservation] = kube.find(POD, RESERVATIONS)
     device = annotations_of(reservation)["run.ai/reserve_for_gpu_index"]
     assert devices == [(f"k8s.device-plugin.nvidia.com/gpu={device}", "0.33")] * 3
 
