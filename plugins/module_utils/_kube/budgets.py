@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from .._core.data import Object, dig
 from .._core.errors import listed
-from .._core.names import DOMAIN
+from .._core.names import DOMAIN, SYNCED_LABEL
 from .objects import full_name, is_terminating, labels_of, matches, namespace_of
 
 GUARD_LABEL = f"{DOMAIN}/guard-for"
@@ -14,7 +14,8 @@ GUARD_LABEL = f"{DOMAIN}/guard-for"
 
 
 def is_guard(budget: Object) -> bool:
-    return GUARD_LABEL in labels_of(budget)
+    """Say whether a budget is a guard of ours. A tenant can put that label on its own, too."""
+    return GUARD_LABEL in labels_of(budget) and SYNCED_LABEL not in labels_of(budget)
 
 
 def is_plain(budget: Object) -> bool:

@@ -16,7 +16,7 @@ from ..._kube.objects import annotations_of, full_name, is_ours, is_terminating,
 from .api import Api, check_fields_are_served, running_operator
 from .edits import Edit, work_out_edit
 from .fleet import NOTES_RESETS, Fleet
-from .guards import ensure_guards
+from .guards import ensure_guards, remove_guards
 from .images import check_can_be_pulled
 from .limits import check_operator_can_run
 from .marks import (
@@ -119,6 +119,8 @@ def remove_policy(kube: Kube, run: Run, api: Api, name: str) -> None:
 def _prepare_drains(kube: Kube, run: Run, fleet: Fleet, plan: Plan, *, is_edited: bool) -> None:
     """Try new images before a pod is evicted for them, and guard the pods that the operator must not evict."""
     if not plan.drains:
+        if not is_edited and fleet.is_finished:
+            remove_guards(kube, run, fleet.name)
         return
     up = [node.name for node in fleet.nodes if node.name in plan.result["nodes"] and not node.is_down]
     if is_edited and up and any(drain.fates for drain in plan.drains) and not run.check_mode:

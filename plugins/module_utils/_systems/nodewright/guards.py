@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ..._core.data import Object
 from ..._core.names import OURS
 from ..._core.run import Run
-from ..._kube.budgets import GUARD_LABEL
+from ..._kube.budgets import GUARD_LABEL, is_guard
 from ..._kube.client import Kube
 from ..._kube.drain import RESERVATIONS
 from ..._kube.ensure import ensure_applied, ensure_deleted
@@ -29,8 +29,9 @@ def ensure_guards(kube: Kube, run: Run, rollout: str, lax_budgets: Iterable[Obje
         _ensure(kube, run, f"{rollout}-{uid[:8]}", namespace_of(budget), metadata, budget["spec"]["selector"])
 
 
-def remove_guards(kube: Kube, run: Run, rollout: str) -> None:
-    for guard in kube.find(DISRUPTION_BUDGET, labels=f"{GUARD_LABEL}={rollout}"):
+def remove_guards(kube: Kube, run: Run, *rollouts: str) -> None:
+    labelled = kube.find(DISRUPTION_BUDGET, labels=f"{GUARD_LABEL} in ({','.join(rollouts)})") if rollouts else []
+    for guard in filter(is_guard, labelled):
         ensure_deleted(kube, run, DISRUPTION_BUDGET, guard)
 
 

@@ -17,6 +17,7 @@ from ..._systems.nodewright import removal
 from ..._systems.nodewright.api import NODEWRIGHT, Api, discover, not_installed, running_operator
 from ..._systems.nodewright.apply import RESTARTING, apply
 from ..._systems.nodewright.fleet import Fleet
+from ..._systems.nodewright.guards import remove_guards
 from ..._systems.nodewright.marks import forget_resource, remembering
 from ..._systems.nodewright.request import (
     CONSENT_OPTIONS,
@@ -75,6 +76,8 @@ def ensure(
     due = [
         r for r in requests if r.policy != policies.get(r.name) or not _has_finished(api, r, live.get(r.name), nodes)
     ]
+    # A rollout may have finished after the run that guarded it had ended.
+    remove_guards(kube, run, *(request.name for request in requests if request not in due))
     for request in due:
         # A preview comes before the nodes are labelled, and a tenant's own cluster may have none yet.
         request = replace(request, allow_no_nodes=run.check_mode or not node_labels)

@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.hardware import cleaning
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.hardware import packages as tenant
-from tests.support.cluster import edit, subjects
+from tests.support.cluster import edit, existing, subjects
 from tests.support.nodewright import REBOOT, needs_newer, tuning
 
 pytestmark = pytest.mark.slow
@@ -36,7 +36,7 @@ def test_a_tenants_packages_from_preview_to_offboarding(site, kube, audit, name)
     assert history.stages == {"gpu-07": ALL_STAGES}
     assert site.info(resource)["tenant"] == name
 
-    for arguments, reads in (((name, ENTRIES), 3), (("another", []), 1)):
+    for arguments, reads in (((name, ENTRIES), 4), (("another", []), 1)):
         with audit.requests() as requests:
             assert ensure(kube, *arguments).changes == []
         assert [verb for verb, __ in requests] == ["list"] * reads
@@ -111,6 +111,27 @@ def test_a_hand_edit_of_the_policy_is_repaired(site, kube, name):
             f"DeploymentPolicy {resource}"
         ]
     assert kube.get(site.policies, resource)["spec"] == policy
+
+
+def test_the_guard_of_a_rollout_that_finished_unwatched_goes_and_a_tenants_lookalike_stays(site, kube, audit, name):
+    resource, kind = f"{name}-tuning", kinds.DISRUPTION_BUDGET
+
+    def budget(budget_name, **labels):
+        metadata = {"labels": {"gpufleet.io/guard-for": resource, **labels}}
+        return existing(kube, kind, kind.new(budget_name, "default", metadata=metadata, spec={"minAvailable": 9}))
+
+    site.label("gpu-07", owner=name)
+    ensure(kube, name, [{"name": "tuning", "packages": tuning()}])
+    for has_changed in (
+        lambda **mode: bool(ensure(kube, name, [{"name": "tuning", "packages": tuning()}], **mode).changes),
+        lambda **mode: site.run(resource, wait=False, **mode)["changed"],
+    ):
+        with budget("guard"), budget("theirs", **{"vcluster.loft.sh/managed-by": "acme"}):
+            with audit.no_writes():
+                assert has_changed(check_mode=True)
+            assert has_changed()
+            assert [each["metadata"]["name"] for each in kube.find(kind, "default")] == ["theirs"]
+            assert not has_changed()
 
 
 def test_only_this_tenants_unlisted_entries_are_removed(site, kube, name):
