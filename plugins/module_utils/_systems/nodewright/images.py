@@ -12,13 +12,14 @@ from ..._core.names import OURS
 from ..._core.run import Deadline, Run
 from ..._kube.client import ApiError, Kube
 from ..._kube.kinds import POD
-from ..._kube.objects import name_of
+from ..._kube.objects import name_of, selector
 from ..._kube.wait import Timeout, Wait
 from .api import Operator
 
 _GIVEN_UP = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _UNDECIDED = ("ContainerCreating", "ErrImagePull")
 _PROBE_SECONDS = 45
+_PROBE_PREFIX = "gpufleet-pull-"
 HOW_TO_MEND = "Correct its image, version or containerSHA, or the operator's pull secret, and run again."
 
 
@@ -35,6 +36,7 @@ def check_can_be_pulled(kube: Kube, run: Run, operator: Operator, packages: Coll
     """Pull the packages' images on a node before any is drained. An image that is merely slow to arrive passes."""
     images = sorted({image for package in packages for image in _images_of(package)})
     try:
+        _remove_ended_probes(kube, operator.namespace)
         probe = kube.create(POD, _probe(operator, images, node))
     except ApiError as error:
         if error.status != 403:
@@ -56,6 +58,13 @@ def check_can_be_pulled(kube: Kube, run: Run, operator: Operator, packages: Coll
             wait.watch(kube, POD, operator.namespace, missing, name=name_of(probe))
     finally:
         kube.delete(POD, probe)
+
+
+def _remove_ended_probes(kube: Kube, namespace: str) -> None:
+    """Delete what killed runs have left. A probe that has not ended may be another run's."""
+    for pod in kube.find(POD, namespace, labels=selector(OURS)):
+        if name_of(pod).startswith(_PROBE_PREFIX) and dig(pod, "status.phase") in ("Succeeded", "Failed"):
+            kube.delete(POD, pod)
 
 
 def _images_of(package: Object) -> list[str]:
@@ -82,4 +91,4 @@ def _probe(operator: Operator, images: list[str], node: str) -> Object:
         "terminationGracePeriodSeconds": 0,
         "automountServiceAccountToken": False,
     }
-    return POD.new(f"gpufleet-pull-{secrets.token_hex(4)}", operator.namespace, metadata={"labels": OURS}, spec=spec)
+    return POD.new(_PROBE_PREFIX + secrets.token_hex(4), operator.namespace, metadata={"labels": OURS}, spec=spec)

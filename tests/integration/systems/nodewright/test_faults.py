@@ -73,6 +73,12 @@ def test_an_upgrade_on_all_nodes_at_once_names_its_blocker_too(site, kube, name,
 
 def test_a_wrong_image_is_found_before_a_pod_is_evicted(site, kube, name, tenant_namespace):
     job = site.start_pod(name, "train", "gpu-01")
+    # What a killed run leaves. No scheduler takes it, so its phase stays as it is set here.
+    ours = {"app.kubernetes.io/managed-by": "gpufleet.tenancy"}
+    ready_for_pods(kube, NAMESPACE)
+    kube.create(kinds.POD, pod("gpufleet-pull-0000", NAMESPACE, labels=ours, schedulerName="none"))
+    status = f"{kinds.POD.path(NAMESPACE, 'gpufleet-pull-0000')}/status"
+    kube.request("PATCH", status, {"status": {"phase": "Failed"}}, content_type="application/merge-patch+json")
     message = site.fail(name, **TWO, packages=tuning(image="example.invalid/no-such-image", interrupt=REBOOT))["msg"]
     assert "gpu-01 cannot pull example.invalid/no-such-image:1.0.0 (Back-off pulling image" in message
     assert site.resource(name) is None
