@@ -72,7 +72,8 @@ def connect(params: Mapping[str, Any], run: Run) -> Iterator[Kube]:
         "host" in options and options.keys() & _LOGIN_OPTIONS and not options.keys() & {"kubeconfig", "context"}
     )
     found = Context({}, {}) if is_complete else load_context(options.get("kubeconfig"), options.get("context"))
-    if params.get(IS_TENANTS_API) or noted_host(found.cluster):
+    is_tenants = bool(params.get(IS_TENANTS_API) or noted_host(found.cluster))
+    if is_tenants:
         # The environment names a user of the host, who is unknown in a tenant's cluster.
         options = {name: value for name, value in options.items() if name not in _WHO or params.get(name)}
     cluster = _cluster(found.cluster, options)
@@ -84,7 +85,7 @@ def connect(params: Mapping[str, Any], run: Run) -> Iterator[Kube]:
     headers = options.get("proxy_headers")
     with contextlib.ExitStack() as exits:
         configuration = Configuration(
-            host, cluster, login, _proxies(cluster, options), urllib3.make_headers(**headers or {}), exits
+            host, cluster, login, _proxies(cluster, options), urllib3.make_headers(**headers or {}), exits, is_tenants
         )
         kube = Kube(configuration, run, user.get("as"), user.get("as-groups", ()), headers)
         exits.callback(kube.close)

@@ -34,6 +34,8 @@ class Configuration:
     proxy_headers: Object = field(repr=False)
     exits: contextlib.ExitStack
     """The cleanups to run when the connection ends."""
+    is_tenants: bool = False
+    """Whether this is a tenant's cluster, so that the tenant may have written any object in it."""
     dial: Callable[[], Any] | None = None
     """Opens a connection to the server, where the network does not lead to its address."""
 

@@ -120,7 +120,8 @@ def _tenant_api(host: Kube, cluster: str, namespace: str) -> Iterator[Kube]:
     if is_stopped(find_workload(host, cluster, namespace)):
         raise Failure("its control plane is paused")
     servers = [pod for pod in host.find(POD, namespace, labels=own_pods(cluster)) if _is_serving(pod)]
-    published = published_kubeconfig(host, cluster, namespace)
+    # In a tenant's own cluster that Secret is the tenant's to write, and could send this machine to any address.
+    published = None if host.configuration.is_tenants else published_kubeconfig(host, cluster, namespace)
     endpoint = published["clusters"][0]["cluster"]["server"] if published else ""
     local = f"https://localhost:{_API_PORT}"
     admin = exported_kubeconfig(host, host.run, cluster, namespace, endpoint or local)

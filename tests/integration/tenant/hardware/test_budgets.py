@@ -10,6 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.budgets import check_budgets
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import IS_TENANTS_API, connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.drain import drain, request_eviction, running_pods
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster import eviction
@@ -131,6 +132,17 @@ def test_an_api_that_is_not_exposed_is_reached_through_the_host(kube, tenant):
     with tenant.unexposed():
         empty(kube, "gpu-07")
     assert tenant.on_host("one", node="gpu-07") == []
+
+
+def test_an_address_that_is_published_in_a_tenants_own_cluster_is_not_called(lab, kube, tenant, monkeypatch):
+    called = []
+    monkeypatch.setattr(eviction, "_answers", lambda direct: called.append(direct) or True)
+    tenant.deploy("default", "one", "gpu-07", maxUnavailable=1)
+    with connect({"kubeconfig": str(lab.kubeconfig), IS_TENANTS_API: True}, Run()) as tenants_own:
+        assert list(evict_inside(tenants_own, tenant.on_host("one"), dry_run=True).values()) == [""]
+    assert not called
+    evict_inside(kube, tenant.on_host("one"), dry_run=True)
+    assert called
 
 
 def test_a_tenant_cannot_aim_an_eviction_or_shield_its_control_plane(kube, tenant):
