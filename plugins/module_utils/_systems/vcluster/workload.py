@@ -57,7 +57,7 @@ def pause(
 
     retry_conflicts(scale_down)
     if not run.check_mode:
-        Wait(run, "the control plane to stop", deadline).watch(kube, POD, namespace, still_there, labels=own_pods(name))
+        _await_end(kube, Wait(run, "the control plane to stop", deadline), namespace, own_pods(name))
     _stop_pods(kube, run, namespace, f"{SYNCED_LABEL}={name}", deadline, grace_seconds)
 
 
@@ -101,5 +101,10 @@ def _stop_pods(
     if run.change(Subject("pods", namespace, f"the tenant's pods in {namespace}"), states, None, disrupts=True):
         options = {"gracePeriodSeconds": grace_seconds}
         kube.request("DELETE", POD.path(namespace), options, query={"labelSelector": labels})
-        remove_dead_pods(kube, pods)
-        Wait(run, "the tenant's pods to stop", deadline).watch(kube, POD, namespace, still_there, labels=labels)
+        _await_end(kube, Wait(run, "the tenant's pods to stop", deadline), namespace, labels)
+
+
+def _await_end(kube: Kube, wait: Wait, namespace: str, labels: str) -> None:
+    """Wait for these pods to go, unless a dead node would keep one. Those that had ended are gone without it."""
+    remove_dead_pods(kube, kube.find(POD, namespace, labels=labels))
+    wait.watch(kube, POD, namespace, still_there, labels=labels)

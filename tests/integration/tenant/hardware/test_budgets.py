@@ -205,6 +205,10 @@ def test_a_dead_node_is_named_at_once_and_emptied_once_it_is_declared_out_of_ser
 def test_a_dead_node_does_not_make_a_pause_wait_out_its_time(kube, onboarded):
     with onboarded.inside(NAME) as inside:
         Guarded(kube, inside, NAME).deploy("default", "last", "gpu-04")
+    [server] = kube.find(kinds.POD, HOME, labels=f"app=vcluster,release={NAME}")
+    with down(kube, server["spec"]["nodeName"]):
+        message = onboarded.attempt(NAME, started=True, state="paused")["msg"]
+        assert f"node {server['spec']['nodeName']} is down" in message
     with down(kube, "gpu-04"):
         assert "node gpu-04 is down" in onboarded.attempt(NAME, started=True, state="paused")["msg"]
         kubectl("taint", "node", "gpu-04", "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")
