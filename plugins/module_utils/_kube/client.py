@@ -16,7 +16,7 @@ from .._core.contact import Contact, is_transient_status
 from .._core.data import Object
 from .._core.errors import Failure
 from .._core.names import MANAGER
-from .._core.run import Run
+from .._core.run import Deadline, Run
 from .compare import drift, is_patched
 from .kinds import BUILT_IN, Kind, group_path
 from .objects import is_terminating, name_of, namespace_of
@@ -355,6 +355,14 @@ def _library_client(host: str, transport: Transport) -> Any:
     api.user_agent, api.rest_client.pool_manager = MANAGER, transport
     # Discovery on demand is cheaper than the library's, which also caches to a file that forks would share.
     return DynamicClient(api, discoverer=lambda *_: None)
+
+
+def write_until_current(run: Run, what: str, attempt: Callable[[], bool]) -> None:
+    """Repeat an attempt, which says whether it wrote, until one finds nothing to write. Its inputs may have changed."""
+    deadline = Deadline(RECOVERY_SECONDS)
+    while retry_conflicts(attempt) and not run.check_mode:
+        if not deadline.remaining:
+            raise Failure(f"{what} does not stay as it is written", "stop what edits it, or remove its finalizer.")
 
 
 def retry_conflicts(attempt: Callable[[], T]) -> T:

@@ -14,7 +14,7 @@ from functools import partial
 from .._core.data import Object, dig
 from .._core.names import DOMAIN, HELD_LABEL, OURS, TENANT_LABEL
 from .._core.run import Run
-from .._kube.client import Kube, retry_conflicts
+from .._kube.client import Kube, write_until_current
 from .._kube.ensure import ensure_spec
 from .._kube.kinds import BINDING, POLICY
 from .claim import Claims
@@ -52,8 +52,7 @@ def listed_holds(kube: Kube) -> dict[str, str]:
 
 def ensure_node_policy(kube: Kube, run: Run, read_owners: Callable[[], Owners]) -> None:
     # Another run may change the ledger just before our write, so repeat until a comparison finds no difference.
-    while retry_conflicts(partial(_write_policy, kube, run, read_owners)) and not run.check_mode:
-        pass
+    write_until_current(run, POLICY.describe(NODE_POLICY_NAME), partial(_write_policy, kube, run, read_owners))
     binding = {"policyName": NODE_POLICY_NAME, "validationActions": ["Deny"]}
     ensure_spec(kube, run, BINDING, BINDING.new(NODE_POLICY_NAME, metadata={"labels": OURS}, spec=binding))
 

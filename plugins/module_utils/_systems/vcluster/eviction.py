@@ -80,6 +80,9 @@ def _home(copy: Object) -> tuple[str | None, str | None]:
 def _ask_tenant(host: Kube, cluster: str, namespace: str, pods: list[Object], *, dry_run: bool) -> dict[str, str]:
     """Ask for each eviction. A tenant controls its API's answers, so none of them may end or stall the run."""
     holds: dict[str, str] = {}
+    if not dry_run:
+        # A run that has lost its lock must not evict, through whichever API.
+        host.before_write()
     try:
         with _tenant_api(host, cluster, namespace) as inside:
             turn = Deadline(TURN_SECONDS)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from ..._core.data import Object, dig
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube, write_until_current
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of
 from ..._state.claim import Claim, total_gpus
@@ -50,8 +50,7 @@ def ensure_pool_queue(kube: Kube, run: Run, ledger: Ledger) -> None:
             run.change(QUEUE.subject(POOL_QUEUE), live["spec"], None)
         return len(run.changes) > changes
 
-    while retry_conflicts(has_written) and not run.check_mode:
-        pass
+    write_until_current(run, QUEUE.describe(POOL_QUEUE), has_written)
 
 
 def _wanted(kube: Kube, ledger: Ledger, claims: list[Claim], queues: dict[str, Object]) -> tuple[set[str], float]:

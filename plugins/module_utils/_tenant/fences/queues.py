@@ -9,7 +9,7 @@ from ..._core.errors import Failure, counted, listed, shown
 from ..._core.input import Reader, dns_label, whole_number
 from ..._core.names import OURS, TENANT_LABEL
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube, retry_conflicts, write_until_current
 from ..._kube.objects import labels_of, name_of
 from ..._state.claim import Claim, Claims, total_gpus
 from ..._state.ledger import Ledger
@@ -187,8 +187,7 @@ def ensure_department(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
             write_queue(kube, run, request, live)
         return len(run.changes) > changes
 
-    while retry_conflicts(has_written) and not run.check_mode:
-        pass
+    write_until_current(run, QUEUE.describe(name), has_written)
 
 
 def _keeps_children(kube: Kube, run: Run, ledger: Ledger, department: str) -> bool:

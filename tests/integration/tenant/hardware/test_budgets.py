@@ -127,6 +127,16 @@ def test_a_plain_budget_is_left_to_the_host(kube, tenant):
     assert findings(kube) == [("pass", "A plain drain keeps to default/web, and gets through.")]
 
 
+def test_a_run_that_has_lost_its_lock_evicts_nothing(kube, tenant, monkeypatch):
+    def lost():
+        raise Failure("the lock is lost")
+
+    tenant.deploy("default", "one", "gpu-07", maxUnavailable=1)
+    monkeypatch.setattr(kube, "before_write", lost)
+    with pytest.raises(Failure, match="the lock is lost"):
+        evict_inside(kube, tenant.on_host("one"))
+
+
 def test_an_api_that_is_not_exposed_is_reached_through_the_host(kube, tenant):
     tenant.deploy("default", "one", "gpu-07", maxUnavailable=1)
     with tenant.unexposed():
