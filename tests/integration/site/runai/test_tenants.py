@@ -14,6 +14,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.gpu_oper
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import QUEUE
 from lab.pki import Authority
 from tests.support.cluster import edit, pod, running, subjects
+from tests.support.marks import licensed
 from tests.support.runai_role import PASSWORD, TOKEN, mirrors, public_mirrors, secret, shown
 from tests.support.runai_tenants import LICENCE, OWN_TOKEN, PRIVATE, TEAMS
 from tests.support.running import eventually
@@ -156,6 +157,7 @@ def test_nothing_is_installed_before_the_cluster_has_the_hosts_policy(role, cent
         assert (central.names("clusters"), inside.get(kinds.NAMESPACE, "gpu-operator")) == ([], None)
 
 
+@licensed
 def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, modules, tenants, audit, spec, name):
     spec |= {"started": True}
     with audit.no_writes():
@@ -220,6 +222,7 @@ def test_a_central_tenant_from_preview_to_offboarding(role, central, lab, kube, 
         api.delete(f"clusters/{theirs}", force="true")
 
 
+@licensed
 def test_a_tenant_follows_the_site_to_version_3_and_needs_no_token(
     role, central, lab, kube, tenants, audit, spec, name
 ):
