@@ -98,8 +98,13 @@ def test_the_share_of_every_replica_and_of_etcd_comes_on_top(kube, cluster, name
     found = caps(kube, namespace)
     assert {key: found[key] for key in expected} == {key: wanted for key, (__, wanted) in expected.items()}
     eventually(lambda: len(kube.find(kinds.POD, namespace)) == 4)
-    counted = kube.get(kinds.RESOURCE_QUOTA, f"{name}-caps", namespace)["status"]["used"]
-    assert (counted["requests.ephemeral-storage"], counted[of_class]) == ("12Gi", "10Gi")
+
+    def counted():
+        used = kube.get(kinds.RESOURCE_QUOTA, f"{name}-caps", namespace)["status"]["used"]
+        return used["requests.ephemeral-storage"], used[of_class]
+
+    # The quota's controller counts from its own cache, which lags.
+    eventually(lambda: counted() == ("12Gi", "10Gi"))
     restart(kube, f"{name}-etcd-0", namespace)
 
 
