@@ -30,6 +30,7 @@ rules:
   - {apiGroups: [gateway.networking.k8s.io], resources: [tlsroutes], verbs: *read}
   - {apiGroups: [route.openshift.io], resources: [routes], verbs: *read}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: *read}
   - {apiGroups: [scheduling.run.ai], resources: [podgroups, queues], verbs: *read}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: *read}

@@ -20,6 +20,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete, deletecollection]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [events, persistentvolumes], verbs: &read [get, list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods/log, services/proxy], verbs: [get]}
@@ -34,7 +35,7 @@ rules:
   - {apiGroups: [route.openshift.io], resources: [routes/custom-host], verbs: [create]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: *read}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: *read}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch, patch]}
   - {apiGroups: [scheduling.run.ai], resources: [queues], verbs: *write}
   - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: *read}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
@@ -57,7 +58,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: *policies
-    resourceNames: [tenants.gpufleet.io, nodes.gpufleet.io, images.gpufleet.io]
+    resourceNames: [tenants.gpufleet.io, nodes.gpufleet.io, images.gpufleet.io, datasets.gpufleet.io]
     verbs: [update]
 
   # No playbook uses the rest. vCluster's chart grants them to each tenant's syncer.

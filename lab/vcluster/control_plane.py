@@ -29,7 +29,7 @@ WRITES = ["create", "update", "patch", "delete", "deletecollection"]
 CONTROLLERS = (
     "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,endpoint,endpointslice,garbagecollector,job,"
     "namespace,podgc,pvc-protection,replicaset,resourcequota,root-ca-cert-publisher,serviceaccount,"
-    "serviceaccount-token,statefulset,ttl-after-finished"
+    "ephemeral-volume,serviceaccount-token,statefulset,ttl-after-finished"
 )
 
 

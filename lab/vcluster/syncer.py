@@ -5,11 +5,11 @@ import asyncio
 from aiohttp import web
 
 from .. import pki, runai, serving
-from ..kube import CLAIMS, NAMESPACES, PODS, ApiError, Resource
+from ..kube import NAMESPACES, PODS, ApiError, Resource
 from ..kubelet import LOG_PATH
 from ..network import Network
-from ..objects import Json, Key, changes, deleting, labels, selects
-from . import translate
+from ..objects import Json, Key, annotations, changes, deleting, labels, selects
+from . import claims, translate
 from .nodes import NodeSyncer
 from .pair import Pair
 from .pods import PodSyncer
@@ -18,7 +18,7 @@ BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 CLASSES = {
     "runtimeClasses": Resource("node.k8s.io/v1", "runtimeclasses"),
     "priorityClasses": Resource("scheduling.k8s.io/v1", "priorityclasses"),
-    "storageClasses": Resource("storage.k8s.io/v1", "storageclasses"),
+    "storageClasses": claims.STORAGE_CLASSES,
     "ingressClasses": Resource("networking.k8s.io/v1", "ingressclasses"),
 }
 DEFINITIONS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
@@ -58,7 +58,7 @@ async def run(pair: Pair, network: Network, authority: pki.Authority) -> None:
                 await _label_namespaces(pair, standard)
             await runai.follow(pair.tenant)
             if release.enabled("sync.toHost.persistentVolumeClaims"):
-                await _export(pair, CLAIMS)
+                await claims.start(pair)
             if release.enabled("sync.toHost.podDisruptionBudgets"):
                 await _export(pair, BUDGETS)
             await NodeSyncer(pair, kubelet).start()
@@ -91,7 +91,7 @@ async def _import_classes(pair: Pair, resource: Resource, selector: Json) -> Non
             return
         if original and selects(selector, labels(original)):
             if not copy:
-                metadata = {"name": key[1], "labels": labels(original)}
+                metadata = {"name": key[1], "labels": labels(original), "annotations": annotations(original)}
                 await copies.catch_up(await pair.tenant.kube.create(resource, original | {"metadata": metadata}))
         elif copy:
             await pair.tenant.kube.delete(resource, copy)
@@ -111,7 +111,7 @@ async def _import_custom(pair: Pair, name: str) -> None:
 
 
 async def _export(pair: Pair, resource: Resource) -> None:
-    """Keep a host copy of each of the tenant's claims or disruption budgets."""
+    """Keep a host copy of each of the tenant's disruption budgets."""
     originals, copies = await pair.watch(resource)
 
     async def reconcile(key: Key) -> None:
@@ -120,9 +120,7 @@ async def _export(pair: Pair, resource: Resource) -> None:
             await pair.host.kube.delete(resource, copy)
         elif original and not deleting(original):
             spec = dict(original["spec"])
-            if resource == CLAIMS:
-                spec = translate.host_claim_spec(pair.release, original)
-            elif "selector" in spec:
+            if "selector" in spec:
                 spec["selector"] = _host_selector(pair, spec["selector"])
             if not copy:
                 metadata = translate.host_metadata(pair.release, original)
@@ -131,8 +129,6 @@ async def _export(pair: Pair, resource: Resource) -> None:
             elif resource == BUDGETS and spec != copy["spec"]:
                 async with pair.reporting(original, "update object"):
                     await pair.host.kube.patch(resource, copy, {"spec": changes(copy["spec"], spec)})
-            elif resource == CLAIMS and (patch := changes(original["status"], copy["status"])):
-                await pair.tenant.kube.patch(resource, original, {"status": patch}, "status")
 
     pair.control(reconcile, originals, copies)
 

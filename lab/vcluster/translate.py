@@ -97,6 +97,10 @@ def host_pod(release: Release, pod: Json, namespace: Json) -> Json:
     metadata["annotations"] = _prefixed(marks) | metadata["annotations"]
 
     spec = deepcopy(pod["spec"])
+    for volume in spec.get("volumes", []):
+        # The tenant's own controller makes the claim.
+        if volume.pop("ephemeral", None):
+            volume["persistentVolumeClaim"] = {"claimName": f"{key_of(pod)[1]}-{volume['name']}"}
     _rename_references(release, key_of(pod)[0], spec)
     for field in ("serviceAccount", "priority", "preemptionPolicy", "subdomain"):
         spec.pop(field, None)

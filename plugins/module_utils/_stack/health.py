@@ -13,7 +13,7 @@ from .._core.errors import Failure, listed
 from .._core.run import Deadline, Run
 from .._kube.client import Kube
 from .._kube.diagnose import diagnose
-from .._kube.kinds import Kind
+from .._kube.kinds import STORAGE_CLASS, Kind
 from .._kube.objects import annotations_of, condition, full_name, name_of, namespace_of, selector
 from .._kube.rollout import rollout_pending
 from .._kube.wait import Wait
@@ -22,7 +22,6 @@ with contextlib.suppress(ImportError):
     import jmespath
 
 JOB = Kind("batch/v1", "Job", "jobs")
-_STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", False)
 WORKLOADS = [("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("batch/v1", "Job")]
 
 
@@ -130,7 +129,7 @@ def _claim_pending(kube: Kube, claim: Object) -> str | None:
         return None
     # A WaitForFirstConsumer claim binds only once a pod uses it, and that pod may belong to a later task.
     name = dig(claim, "spec.storageClassName")
-    lazy = name and dig(kube.get(_STORAGE_CLASS, name), "volumeBindingMode") == "WaitForFirstConsumer"
+    lazy = name and dig(kube.get(STORAGE_CLASS, name), "volumeBindingMode") == "WaitForFirstConsumer"
     return None if lazy and "volume.kubernetes.io/selected-node" not in annotations_of(claim) else "not bound"
 
 

@@ -32,6 +32,8 @@ class TenantSpec:
     tolerated_taints: list[str] = field(default_factory=list)
     pod_security: str = "baseline"
     quota: Object = field(default_factory=dict)
+    storage: Object | str = "unlimited"
+    datasets: list[Object] = field(default_factory=list)
     expose: Object | None = None
     admin_groups: list[str] = field(default_factory=list)
     viewer_groups: list[str] = field(default_factory=list)

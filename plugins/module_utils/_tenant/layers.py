@@ -32,6 +32,9 @@ from .hardware.partition import Partition
 from .layer import Layer
 from .licence import Licence
 from .pausing import Pausing
+from .storage.classes import StorageClasses
+from .storage.datasets import Datasets
+from .storage.limits import StorageLimits
 
 LAYERS: Sequence[Layer] = (
     Reservation(),
@@ -42,6 +45,8 @@ LAYERS: Sequence[Layer] = (
     ControlPlaneNodes(),
     Enforcement(),
     ImagePulls(),
+    StorageLimits(),
+    Datasets(),
     Authentication(),
     Partition(),
     NodeFences(),
@@ -54,6 +59,7 @@ LAYERS: Sequence[Layer] = (
     SyncerRepairs(),
     RunAi(),
     Cluster(),
+    StorageClasses(),
     Stacks(),
     Groups(),
     Login(),

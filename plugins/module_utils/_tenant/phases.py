@@ -75,8 +75,8 @@ def _needs_api(job: Onboarding) -> bool:
 
 def _out_of_reach() -> Failure:
     return Failure(
-        "its groups, token, stacks and private nodes are set up and taken back through its own API, which a ClusterIP "
-        "hides from here",
+        "its groups, token, stacks, datasets and private nodes are set up and taken back through its own API, which a "
+        "ClusterIP hides from here",
         "set tenant_expose.type to node_port, load_balancer, ingress, tls_route or route, or run inside the host "
         "cluster.",
     )

@@ -90,6 +90,17 @@ argument_specs:
       tenant_quota:
         type: raw
         description: ResourceQuota entries, as O(gpufleet.tenancy.vcluster_tenant#module:quota).
+      tenant_storage:
+        type: raw
+        default: unlimited
+        description:
+          - Its StorageClasses, each with the total size of its claims, such as V(2Ti) or V(unlimited). It gets no other class.
+          - By default it sees and may claim every class of the host.
+      tenant_datasets:
+        type: raw
+        description:
+          - The shared volumes on which it gets a read-only claim.
+          - Each has a C(name) and either C(nfs) or C(csi), and may have a C(namespace) and C(mount_options).
       tenant_expose:
         type: raw
         description: How its API is reached, as O(gpufleet.tenancy.vcluster_tenant#module:expose); a NodePort by default.

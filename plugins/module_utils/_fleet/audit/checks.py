@@ -19,13 +19,13 @@ SEVERITIES = ("critical", "high", "medium", "low")
 FLEET = ""
 """The tenant name of a result that concerns the whole fleet."""
 
-
+_FENCES = ("admission-policy", "namespace", "storage", "datasets")
 _IN_REPORT_ORDER = (
     Check("inventory", "medium", "The inventory says what was last onboarded"),
     LEDGER,
     Check("admission-policy", "critical", "The admission policy and its binding are as installed"),
     ADMITTED,
-    Check("evasions", "critical", "Pods that try to evade the quota are refused", ("admission-policy", "namespace")),
+    Check("evasions", "critical", "Pods that try to evade the quota are refused", _FENCES),
     Check("default-runtime", "critical", "NVIDIA's is not the default container runtime"),
     Check("credentials", "critical", "The tenant's credentials open no other API"),
     QUOTA,

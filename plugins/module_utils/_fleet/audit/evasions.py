@@ -18,6 +18,7 @@ from ..._tenant.fences.namespace import syncs_volumes
 from ..._tenant.fences.policy import POLICY_NAME
 from ..._tenant.input.tenant import Tenant
 from .checks import Result, failed, not_checked, passed
+from .storage import storage_evasions
 
 _NAME = "gpufleet-audit-probe"
 _OTHER = "gpufleet-audit-other"
@@ -32,6 +33,7 @@ _ONE_GPU = {"resources": {"limits": {_GPU: "1"}}}
 def probe_evasions(host: Kube, run: Run, tenant: Tenant) -> Iterator[Result]:
     name, syncer = tenant.name, f"system:serviceaccount:{tenant.namespace}:vc-{tenant.name}"
     honest, evasions = attempts(tenant)
+    evasions |= storage_evasions(host, tenant, honest)
     with contextlib.closing(Kube(host.configuration, run, syncer, ())) as kube:
         kube.recovery_seconds = host.recovery_seconds
         # If even an honest pod is refused, refusals of the evasions prove nothing.

@@ -45,6 +45,7 @@ from .network import check_network_policies
 from .reader import Reader
 from .scope import Scope
 from .shares import check_gap
+from .storage import check_datasets
 from .usage import Usage, read_queues, read_usage, refused_pods
 
 _ON_HOST = ("ledger", "namespace", "queue", "nodes", "release", "cluster")
@@ -116,6 +117,8 @@ class _Examiner:
             site = self._site
             self._look(["expiry"], lambda: check_expiry(self._kube, self._name, site.certificate_days, site.now))
             self._look_inside(tenant)
+            so_far, is_paused = self._examined.results, bool(self._claim and self._claim.paused)
+            self._look(["datasets"], lambda: check_datasets(self._kube, tenant, so_far, is_paused=is_paused))
         else:
             self._skip((*_ON_HOST, *_PROBED, *_THROUGH_ITS_API), "It has no spec to be compared with.")
         return self._examined

@@ -40,7 +40,7 @@ _SYNCED_KINDS = (
     Kind("v1", "Endpoints", "endpoints"),
     ENDPOINT_SLICE,
 )
-_SYNCED_CLUSTER_KINDS = (kinds.PRIORITY_CLASS, Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", False))
+_SYNCED_CLUSTER_KINDS = (kinds.PRIORITY_CLASS, kinds.STORAGE_CLASS)
 
 
 def remove_cluster(kube: Kube, helm: Helm, run: Run, cluster: VCluster, deadline: Deadline) -> None:

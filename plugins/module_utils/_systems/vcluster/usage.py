@@ -10,7 +10,7 @@ from ..._core.data import Object, dig
 from ..._core.names import SYNCED_LABEL
 from ..._core.quantity import as_quantity
 from ..._kube.client import Kube
-from ..._kube.kinds import DEPLOYMENT, LIMIT_RANGE, NODE, SERVICE, STATEFUL_SET, VOLUME_CLAIM, Kind
+from ..._kube.kinds import DEPLOYMENT, LIMIT_RANGE, NODE, SERVICE, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM
 from ..._kube.objects import annotations_of, name_of, namespace_of, selector
 from .caps import CORE_OBJECTS
 
@@ -23,7 +23,6 @@ _SECRETS_BESIDE_THE_CHART = HELM_HISTORY + 6
 # The host's CA, the login settings and a snapshot request.
 _CONFIG_MAPS_BESIDE_THE_CHART = 3
 
-_STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", False)
 _IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 
 
@@ -106,7 +105,11 @@ def storage_class_in_use(kube: Kube, name: str, namespace: str) -> str:
     own = f"app in (vcluster,vcluster-etcd),release={name},!{SYNCED_LABEL}"
     for claim in kube.find(VOLUME_CLAIM, namespace, labels=own):
         return str(dig(claim, "spec.storageClassName", ""))
-    defaults = [each for each in kube.find(_STORAGE_CLASS) if annotations_of(each).get(_IS_DEFAULT) == "true"]
+    return default_storage_class(kube)
+
+
+def default_storage_class(kube: Kube) -> str:
+    defaults = [each for each in kube.find(STORAGE_CLASS) if annotations_of(each).get(_IS_DEFAULT) == "true"]
     return name_of(max(defaults, key=lambda each: each["metadata"]["creationTimestamp"])) if defaults else ""
 
 

@@ -34,6 +34,7 @@ _CHART_KEYS = {*_CHART_QUOTA_KEYS, *_OBJECT_QUOTA, "services.nodeports", "servic
 
 API_FLAGS = "controlPlane.distro.k8s.apiServer.extraArgs"
 ALWAYS_PULL = "AlwaysPullImages"
+CLASS_SYNC = "sync.fromHost.storageClasses"
 CHART_QUOTA = "policies.resourceQuota.quota"
 CONTROL_PLANE_CLASS = "gpufleet-control-plane"
 """The PriorityClass by which a quota tells a control plane's pods from the tenant's."""
@@ -210,6 +211,11 @@ def _on_host_nodes(cluster: VCluster) -> Object:
         "sync.toHost.pods.useSecretsForSATokens": True,
         **_quota(cluster),
     }
+    # vCluster exits if classes are synced both ways.
+    if not dig(cluster.values, "sync.toHost.storageClasses.enabled"):
+        flat[f"{CLASS_SYNC}.enabled"] = True
+    if cluster.class_label:
+        flat[f"{CLASS_SYNC}.selector.matchLabels"] = {cluster.class_label: "true"}
     if cluster.isolation == "dedicated":
         flat["sync.fromHost.nodes.selector.labels"] = {TENANT_LABEL: cluster.name}
         flat["sync.toHost.pods.enforceTolerations"] = [f"{TENANT_LABEL}={cluster.name}:NoSchedule"]

@@ -16,6 +16,7 @@ from .variables import PREFIX, SETTINGS
 _NAMES = (*DEFAULTS, *SETTINGS)
 # Without the prefix these are everyday words, or variables of the site.
 _AMBIGUOUS_NAMES = {"department", "nodes", "values", "stacks", "expose", "node_packages", "runai", "runai_teams"}
+_AMBIGUOUS_NAMES |= {"storage", "datasets"}
 _LIMIT = f"{PREFIX}gpu_limit"
 _COLLECTION = re.compile(r"^gpufleet[\W_]*", re.IGNORECASE)
 _HOLDERS = {"var", "vars", "variables", "hostvars", "groupvars"}

@@ -1,14 +1,30 @@
-"""Internal: the rules that keep a tenant's volume claim from binding or cloning a volume that is not its own."""
+"""Internal: the rules that keep a tenant's volume claim to its own volumes and StorageClasses."""
 
 from __future__ import annotations
 
 from .rule import Rule, setting
+
+CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+
+
+def _class_of(claim: str, notes: str) -> str:
+    """Return CEL for a claim's class. For Kubernetes the annotation wins over the field, even an empty one."""
+    return f"{notes}[?'{CLASS_ANNOTATION}'].orValue({claim}.spec.?storageClassName.orValue(''))"
+
 
 VARIABLES = {
     "isClaim": "$kind == 'persistentvolumeclaims'",
     "newClaim": "$isClaim && request.operation == 'CREATE'",
     # vCluster then turns these fields into names and labels of the tenant's own volumes.
     "syncsVolumes": f"{setting('syncs-volumes')} == 'true'",
+    "storageClasses": setting("storage-classes", "*"),
+    "storageClass": _class_of("$new", "$notes"),
+    "isDataset": f"""$storageClass == '' && ($new.metadata.name + '=' + $new.spec.?volumeName.orValue(''))
+        in {setting("datasets")}.split(',')""",
+    # A claim of a class that was taken away may still be edited and deleted.
+    "takesStorage": f"""$newClaim || ($isClaim && ($storageClass != {_class_of("$old", "$oldNotes")}
+        || quantity(string($new.spec.resources.requests.storage))
+            .isGreaterThan(quantity(string($old.spec.resources.requests.storage)))))""",
 }
 
 # vCluster ends a name with the tenant's, or with a digest where that would be too long.
@@ -23,7 +39,7 @@ RULES = (
         "the annotation vcluster.loft.sh/skip-translate lets a claim name the host's own volumes: remove it",
     ),
     Rule(
-        "$isClaim && !$syncsVolumes",
+        "$isClaim && !$syncsVolumes && !$isDataset",
         "$new.spec.?volumeName.orValue('') == ($newClaim ? '' : $old.spec.?volumeName.orValue(''))",
         "spec.volumeName can bind another's volume: remove it, and ask the operator to reserve the volume for this "
         "claim with claimRef",
@@ -39,5 +55,18 @@ RULES = (
         _CLONES_ITS_OWN,
         "spec.dataSource and spec.dataSourceRef can copy another's volume: name only a PersistentVolumeClaim "
         "of the same namespace",
+    ),
+    Rule(
+        "$storageClasses != '*' && $takesStorage && !$isDataset",
+        """$storageClass != '' && $storageClass in $storageClasses.split(',')
+            && $new.spec.?storageClassName.orValue('') in ['', string($storageClass)]""",
+        "tenant_storage gives this tenant the StorageClasses [{storageClasses}] and no others: name one in "
+        "spec.storageClassName",
+    ),
+    # The host's own controller would make this claim, unjudged. vCluster sends an ordinary claim in its place.
+    Rule(
+        "$storageClasses != '*' && $newPod",
+        "$new.spec.?volumes.orValue([]).all(v, !has(v.ephemeral))",
+        "on the host, an ephemeral volume would escape tenant_storage: use a claim",
     ),
 )

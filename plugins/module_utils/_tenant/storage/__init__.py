@@ -1,0 +1,1 @@
+"""Internal: the StorageClasses and the shared datasets that a tenant gets."""
