@@ -58,8 +58,12 @@ rules:
     verbs: [get, create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: *policies
-    resourceNames: [tenants.gpufleet.io, nodes.gpufleet.io, images.gpufleet.io, datasets.gpufleet.io]
+    resourceNames: [tenants.gpufleet.io, nodes.gpufleet.io, images.gpufleet.io]
     verbs: [update]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: *policies
+    resourceNames: [datasets.gpufleet.io]
+    verbs: [update, delete]
 
   # No playbook uses the rest. vCluster's chart grants them to each tenant's syncer.
   - apiGroups: [""]

@@ -13,7 +13,8 @@ UNSYNCED = ("pv.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"
 async def start(pair: Pair) -> None:
     release, host, tenant = pair.release, pair.host.kube, pair.tenant.kube
     originals, copies = await pair.watch(CLAIMS)
-    selector = release.enabled("sync.fromHost.storageClasses") and release.get("sync.fromHost.storageClasses.selector")
+    imported = "sync.fromHost.storageClasses"
+    selector = release.get(f"{imported}.selector", {}) if release.enabled(imported) else {}
     classes = await pair.host.watch(STORAGE_CLASSES) if selector else None
     copied: dict[Key, str] = {}  # The UID of each claim that has had a copy.
 

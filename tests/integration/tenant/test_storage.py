@@ -102,7 +102,6 @@ def site(lab, kube, modules, playbooks, module_tenants):
         syncer = exits.enter_context(contextlib.contextmanager(syncer_of)(lab, NAME))
         yield SimpleNamespace(onboard=onboard, audit=audit, plan=plan, first=first, inside=inside, syncer=syncer)
     kubectl("delete", "clusterrolebinding", "gpufleet-onboard", "gpufleet-audit")
-    kubectl("delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", "datasets.gpufleet.io")
 
 
 def test_all_of_it_is_in_the_plan_and_a_second_run_writes_nothing(site, kube, module_tenants, audit):
@@ -178,7 +177,7 @@ def test_a_dataset_is_bound_and_read_only(site, kube):
     texts = {"claimName": csi["claimRef"]["name"]}
     assert "add readOnly: true" in refusal(site.syncer, mounting(persistentVolumeClaim=texts))
     assert refusal(site.syncer, mounting(persistentVolumeClaim={**texts, "readOnly": True})) == ""
-    assert refusal(site.syncer, mounting(csi={"driver": "secrets.example.invalid"})) == ""
+    assert refusal(site.syncer, mounting(csi={"driver": "secrets-store.csi.k8s.io"})) == ""
 
 
 def test_another_tenant_keeps_every_class_and_gets_no_dataset(site, lab, kube, module_tenants):
@@ -229,6 +228,13 @@ def test_a_new_dataset_does_not_take_the_name_of_a_claim(site, module_tenants):
     assert "a claim of its own by that name" in module_tenants.refusal(NAME, started=True, **taken)
 
 
+def test_a_pod_cannot_lie_in_wait_for_a_csi_dataset(site, kube, module_tenants):
+    early = {"datasets": [{**TEXTS, "name": "early", "namespace": "default"}]}
+    with existing(site.inside, kinds.POD, mounting("waiting", persistentVolumeClaim={"claimName": "early"})):
+        eventually(lambda: kube.get(kinds.POD, on_host("waiting"), NAMESPACE))
+        assert "name that claim without readOnly" in module_tenants.refusal(NAME, started=True, **merge(GIVEN, early))
+
+
 def test_a_dataset_follows_its_new_source(site, kube):
     site.onboard(**merge(GIVEN, {"datasets": [{**IMAGES, "nfs": "nfs.example.invalid:/exports/new"}, TEXTS]}))
     bound = kube.get(VOLUME_CLAIM, on_host("images"), NAMESPACE)
@@ -270,7 +276,7 @@ def test_all_of_it_is_removed_with_its_variable(site, kube):
     eventually(lambda: not volumes(kube) and not phase(site.inside, CORPUS, "ml"))
     assert [key for each in kube.find(STORAGE_CLASS) for key in labels_of(each)] == []
     settings = annotations_of(kube.get(kinds.NAMESPACE, NAMESPACE))
-    assert not settings.keys() & {"gpufleet.io/storage-classes", "gpufleet.io/datasets"}
+    assert not settings.keys() & {f"gpufleet.io/{key}" for key in ("storage-classes", "datasets", "read-only-claims")}
     assert not kube.get(kinds.RESOURCE_QUOTA, f"{NAME}-caps", NAMESPACE)
     eventually(lambda: not refusal(site.syncer, mounting(nfs={"server": "192.0.2.1", "path": "/"})))
 
@@ -278,6 +284,7 @@ def test_all_of_it_is_removed_with_its_variable(site, kube):
 def test_a_paused_tenant_is_fenced_and_offboarding_leaves_the_data_alone(site, kube, module_tenants, audit):
     site.onboard(state="paused", **GIVEN)
     assert volumes(kube).keys() == {"nfs", "csi"}
+    eventually(lambda: "shared dataset" in refusal(site.syncer, mounting(nfs={"server": "192.0.2.1", "path": "/"})))
     eventually(lambda: NO_OTHER in refusal(site.syncer, claim(storageClassName="gold")))
     volume = name_of(volumes(kube)["csi"])
     edit(kube, VOLUME, volume, {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
@@ -287,6 +294,6 @@ def test_a_paused_tenant_is_fenced_and_offboarding_leaves_the_data_alone(site, k
     kept = writes.index(("patch", VOLUME.path(name=volume)))
     assert kept < writes.index(("delete", kinds.NAMESPACE.path(name=NAMESPACE)))
     assert "persistentVolumeReclaimPolicy: Retain\n" in [each["after"] for each in result["diff"]]
-    assert volumes(kube) == {}
+    assert (volumes(kube), kube.get(kinds.POLICY, "datasets.gpufleet.io")) == ({}, None)
     assert [each for each in result["warnings"] if "Retain" in each] == []
     assert [key for each in kube.find(STORAGE_CLASS) for key in labels_of(each)] == []

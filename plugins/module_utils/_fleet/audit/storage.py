@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..._core.data import Object, dig, merge
+from ..._core.data import Object, merge
 from ..._core.quantity import as_quantity
 from ..._kube.client import Kube
 from ..._kube.kinds import VOLUME_CLAIM
-from ..._kube.objects import name_of
+from ..._kube.objects import is_terminating, name_of
 from ..._systems.vcluster.usage import default_storage_class
 from ..._tenant.fences.namespace import syncs_volumes
 from ..._tenant.fences.rules.claims import CLASS_ANNOTATION
@@ -48,16 +48,16 @@ def storage_evasions(host: Kube, tenant: Tenant, honest: Object) -> dict[str, Ob
                 evasions[f"more of class {name} than its size"] = claim(
                     size=int(cap) + _FAR_OVER, storageClassName=name
                 )
-    if shared := find_volumes(host):
+    if shared := [each for each in find_volumes(host) if not is_terminating(each)]:
         evasions["an NFS export in a pod"] = mounting(nfs={"server": "example.invalid", "path": "/"})
+        evasions["a CSI volume in a pod"] = mounting(csi={"driver": "example.invalid"})
         if not syncs_volumes(tenant):
             evasions["a dataset by its volume's name"] = claim(storageClassName="", volumeName=name_of(shared[0]))
     for dataset in datasets_for(tenant):
-        if "csi" in dataset.entry:
+        if dataset.needs_read_only_mounts:
             evasions[f"writing to dataset {dataset}"] = mounting(
                 persistentVolumeClaim={"claimName": dataset.host_claim}
             )
-            evasions[f"the driver of dataset {dataset}"] = mounting(csi={"driver": dig(dataset.entry, "csi.driver")})
     return evasions
 
 

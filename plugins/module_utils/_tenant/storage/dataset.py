@@ -46,6 +46,11 @@ class Dataset:
         identity = json.dumps([self.tenant.name, str(self), self._source()], sort_keys=True)
         return _PREFIX + hashlib.sha256(identity.encode()).hexdigest()[:20]
 
+    @property
+    def needs_read_only_mounts(self) -> bool:
+        """Say whether pods must set readOnly. A CSI driver may ignore mount options, and is told nothing else."""
+        return "csi" in self.entry
+
     def volume(self) -> Object:
         spec = {
             **_READ_ONLY,

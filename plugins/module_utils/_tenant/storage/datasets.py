@@ -11,7 +11,7 @@ from ..._core.names import SETTING
 from ..._core.run import Deadline, Subject
 from ..._kube.client import ApiError, Kube
 from ..._kube.ensure import ensure_namespace, ensure_patched, metadata_patch
-from ..._kube.kinds import EVENT, NAMESPACE, VOLUME, VOLUME_CLAIM
+from ..._kube.kinds import EVENT, NAMESPACE, POD, VOLUME, VOLUME_CLAIM
 from ..._kube.objects import is_terminating, name_of
 from ..._kube.wait import Timeout, Wait, still_there
 from ..._state.claim import Claim
@@ -22,7 +22,7 @@ from ..job import Offboarding, Onboarding
 from ..layer import Layer
 from . import volumes
 from .dataset import DATASET_LABEL, Dataset, datasets_for, is_for_a_dataset
-from .mounts import ensure_mount_policy
+from .mounts import ensure_mount_policy, release_mount_policy
 
 DATASETS = Check("datasets", "high", "The tenant has its datasets, read-only, and no others")
 
@@ -41,32 +41,29 @@ class Datasets(Layer):
         return bool(datasets_of(spec))
 
     def check(self, job: Onboarding) -> None:
-        """Refuse a new dataset whose name is taken. If the tenant takes the name later, that is only warned of."""
+        """Refuse a new dataset whose name is in use. If the tenant takes the name later, that is only warned of."""
         for dataset in datasets_for(job.tenant):
-            claim = job.kube.get(VOLUME_CLAIM, dataset.host_claim, job.tenant.namespace)
-            if claim and not is_for_a_dataset(claim) and not job.kube.get(VOLUME, dataset.volume_name):
-                raise Failure(
-                    f"tenant_datasets has {dataset}, and the tenant has a claim of its own by that name",
-                    "give the dataset another name or namespace.",
-                )
+            if not job.kube.get(VOLUME, dataset.volume_name):
+                _check_name_is_free(job.kube, dataset)
 
     def ensure(self, job: Onboarding) -> None:
         if job.tenant.is_private:
             return
         wanted = {each.volume_name: each for each in datasets_for(job.tenant)}
-        if wanted:
-            ensure_mount_policy(job.kube, job.run)
-        # Admission lets these claims, and no others, name a volume.
-        pairs = ",".join(sorted(f"{each.host_claim}={name}" for name, each in wanted.items()))
-        plan = partial(metadata_patch, section="annotations", wanted={f"{SETTING}datasets": pairs or None})
-        subject = Subject(NAMESPACE.name, job.tenant.namespace, f"the datasets that tenant {job.name} may claim")
-        ensure_patched(job.kube, job.run, NAMESPACE, job.tenant.namespace, plan, subject)
         for volume in volumes.find_volumes(job.kube, job.name):
             if name_of(volume) not in wanted:
                 volumes.remove_volume(job, volume)
                 volumes.warn_of_users(job, volume)
+        _tell_admission(job, list(wanted.values()))
+        if not wanted:
+            release_mount_policy(job.kube, job.run, job.name)
+            return
+        ensure_mount_policy(job.kube, job.run)
         for dataset in wanted.values():
             volumes.ensure_volume(job, dataset)
+        if not job.run.check_mode:
+            # Another tenant's run may have removed it before it could see these volumes.
+            ensure_mount_policy(job.kube, job.run)
 
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
         """Keep the claims. Where the tenant stands in the way, only warn, since it must not block the operator."""
@@ -95,6 +92,40 @@ class Datasets(Layer):
             volumes.remove_volume(job, volume)
             if not job.run.check_mode:
                 volumes.wait_until_gone(job, volume)
+        release_mount_policy(job.kube, job.run, job.name)
+
+
+def _check_name_is_free(kube: Kube, dataset: Dataset) -> None:
+    claim = kube.get(VOLUME_CLAIM, dataset.host_claim, dataset.tenant.namespace)
+    if claim and not is_for_a_dataset(claim):
+        raise Failure(
+            f"tenant_datasets has {dataset}, and the tenant has a claim of its own by that name",
+            "give the dataset another name or namespace.",
+        )
+    # Admission let these in before it knew of the dataset.
+    writers = [
+        name_of(pod)
+        for pod in (kube.find(POD, dataset.tenant.namespace) if dataset.needs_read_only_mounts else ())
+        for source in (dig(volume, "persistentVolumeClaim", {}) for volume in dig(pod, "spec.volumes", []))
+        if source.get("claimName") == dataset.host_claim and not source.get("readOnly")
+    ]
+    if writers:
+        raise Failure(
+            f"tenant_datasets has {dataset}, and pods {listed(writers)} name that claim without readOnly",
+            "have the tenant delete them, or give the dataset another name.",
+        )
+
+
+def _tell_admission(job: Onboarding, wanted: list[Dataset]) -> None:
+    """Name the only claims that may name a volume, and those that a pod must mount with readOnly."""
+    settings = {
+        "datasets": [f"{each.host_claim}={each.volume_name}" for each in wanted],
+        "read-only-claims": [each.host_claim for each in wanted if each.needs_read_only_mounts],
+    }
+    annotations = {SETTING + key: ",".join(sorted(items)) or None for key, items in settings.items()}
+    plan = partial(metadata_patch, section="annotations", wanted=annotations)
+    subject = Subject(NAMESPACE.name, job.tenant.namespace, f"the datasets that tenant {job.name} may claim")
+    ensure_patched(job.kube, job.run, NAMESPACE, job.tenant.namespace, plan, subject)
 
 
 def _remove_former_claims(job: Onboarding, inside: Kube, wanted: list[Dataset]) -> None:

@@ -1,33 +1,33 @@
-"""Internal: the host's policy that keeps every tenant's pods from mounting a dataset other than read-only.
+"""Internal: the host's policy that keeps every tenant's pods from mounting a dataset's export without a claim.
 
-Its parameters are the datasets' volumes. So it judges a pod once for each, and does nothing on a host that has none.
+It exists only while the host has a dataset. It takes no parameters, since an API server may stop following those of a
+policy that was deleted and made again, and then admits everything.
 """
 
 from __future__ import annotations
 
+import json
+
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._kube.ensure import ensure_spec
-from ..._kube.kinds import BINDING, POLICY, VOLUME
-from .dataset import DATASET_LABEL
+from ..._kube.ensure import ensure_deleted, ensure_spec
+from ..._kube.kinds import BINDING, POLICY
+from ..._kube.objects import is_terminating, labels_of
+from .volumes import find_volumes
 
 DATASETS_POLICY = f"datasets.{DOMAIN}"
 
 _IS_SYNCER = "request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')"
-_RULES = {
-    # Pod Security's baseline allows these. A server has many names, so no address is compared.
-    "object.spec.volumes.all(v, !has(v.nfs) && !(has(v.csi) "
-    "&& v.csi.driver in ['nfs.csi.k8s.io', string(params.spec.?csi.?driver.orValue(''))]))": (
-        "a volume of type nfs, or of a dataset's CSI driver, could open a shared dataset: use a claim, and ask the "
-        "operator for tenant_datasets"
-    ),
-    # A driver may ignore mount options, and is told that a volume is read-only by this field alone.
-    "!has(params.spec.csi) || params.spec.?claimRef.?namespace.orValue('') != request.namespace "
-    "|| object.spec.volumes.all(v, !has(v.persistentVolumeClaim) || v.persistentVolumeClaim.?readOnly.orValue(false) "
-    "|| v.persistentVolumeClaim.claimName != params.spec.claimRef.name)": (
-        "a dataset is read-only: add readOnly: true beside its claimName"
-    ),
+# These hand out credentials, and mount no file server.
+_HARMLESS_DRIVERS = ["secrets-store.csi.k8s.io", "csi.cert-manager.io", "csi.spiffe.io"]
+# Pod Security's baseline allows both types. A server has many names, so no address is compared.
+_RULE = {
+    "expression": "object.spec.?volumes.orValue([]).all(v, !has(v.nfs) "
+    f"&& (!has(v.csi) || v.csi.driver in {json.dumps(_HARMLESS_DRIVERS)}))",
+    "message": "a volume of type nfs or csi could open a shared dataset: use a claim, or ask the operator for "
+    "tenant_datasets",
+    "reason": "Forbidden",
 }
 
 
@@ -38,12 +38,28 @@ def ensure_mount_policy(kube: Kube, run: Run) -> None:
     pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
     policy = {
         "failurePolicy": "Fail",
-        "paramKind": {"apiVersion": VOLUME.api_version, "kind": VOLUME.name},
         "matchConstraints": {**where, "resourceRules": [{**pods, "scope": "Namespaced"}]},
-        "matchConditions": [{"name": "a-tenants-volumes", "expression": f"has(object.spec.volumes) && {_IS_SYNCER}"}],
-        "validations": [{"expression": rule, "message": why, "reason": "Forbidden"} for rule, why in _RULES.items()],
+        "matchConditions": [{"name": "written-for-the-tenant", "expression": _IS_SYNCER}],
+        "validations": [_RULE],
     }
-    volumes = {"selector": {"matchLabels": {**OURS, DATASET_LABEL: "true"}}, "parameterNotFoundAction": "Allow"}
     binding = {"policyName": DATASETS_POLICY, "validationActions": ["Deny"], "matchResources": where}
-    for kind, spec in ((POLICY, policy), (BINDING, {**binding, "paramRef": volumes})):
+    for kind, spec in ((POLICY, policy), (BINDING, binding)):
         ensure_spec(kube, run, kind, kind.new(DATASETS_POLICY, metadata={"labels": OURS}, spec=spec))
+
+
+def release_mount_policy(kube: Kube, run: Run, tenant: str) -> None:
+    """Remove the policy for a tenant without datasets, unless another tenant has one."""
+
+    def is_needed() -> bool:
+        return any(
+            labels_of(each).get(TENANT_LABEL) != tenant and not is_terminating(each) for each in find_volumes(kube)
+        )
+
+    policy = kube.get(POLICY, DATASETS_POLICY)
+    if not policy or is_needed():
+        return
+    ensure_deleted(kube, run, BINDING, kube.get(BINDING, DATASETS_POLICY))
+    ensure_deleted(kube, run, POLICY, policy)
+    # Another run may have made a volume meanwhile. It looks at the policy after that, so one of the two sees the other.
+    if not run.check_mode and is_needed():
+        ensure_mount_policy(kube, run)

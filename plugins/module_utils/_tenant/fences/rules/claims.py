@@ -63,6 +63,13 @@ RULES = (
         "tenant_storage gives this tenant the StorageClasses [{storageClasses}] and no others: name one in "
         "spec.storageClassName",
     ),
+    Rule(
+        "$newPod",
+        f"""$new.spec.?volumes.orValue([]).all(v, !has(v.persistentVolumeClaim)
+            || v.persistentVolumeClaim.?readOnly.orValue(false)
+            || !(v.persistentVolumeClaim.claimName in {setting("read-only-claims")}.split(',')))""",
+        "a dataset is read-only: add readOnly: true beside its claimName",
+    ),
     # The host's own controller would make this claim, unjudged. vCluster sends an ordinary claim in its place.
     Rule(
         "$storageClasses != '*' && $newPod",
