@@ -157,6 +157,13 @@ def test_the_host_refuses(site, body, words):
     assert words in refusal(site.syncer, body)
 
 
+@pytest.mark.parametrize(("name", "words"), [("gold", "storage class"), ("", NO_OTHER)])
+def test_the_author_of_a_refused_claim_is_told_why(site, name, words):
+    with existing(site.inside, VOLUME_CLAIM, claim(f"refused{name}", storageClassName=name)):
+        about = f"involvedObject.name=refused{name}"
+        eventually(lambda: any(words in each["message"] for each in site.inside.find(kinds.EVENT, fields=about)))
+
+
 def test_a_claim_cannot_shed_its_class_to_escape_the_count(site):
     with pytest.raises(ApiError, match=NO_OTHER):
         edit(site.syncer.client, VOLUME_CLAIM, on_host("plain"), {"metadata": {"annotations": {BETA: ""}}}, NAMESPACE)
@@ -223,6 +230,17 @@ def test_a_claim_that_the_tenant_makes_anew_gets_no_write_access_and_is_not_dele
     assert "ro" in volumes(kube)["nfs"]["spec"]["mountOptions"]
 
 
+def test_a_copy_of_a_deleted_claim_is_bound_again_and_as_read_only_as_before(site, kube):
+    spec = eventually(lambda: site.inside.get(VOLUME_CLAIM, "images", "default"))["spec"]
+    delete(site.inside, VOLUME_CLAIM, "images")
+    eventually(lambda: volumes(kube)["nfs"]["status"]["phase"] == "Released")
+    site.inside.create(VOLUME_CLAIM, claim("images", **{**spec, "accessModes": ["ReadWriteMany"]}))
+    assert site.onboard(**GIVEN)["changed"]
+    eventually(lambda: phase(site.inside, "images") == "Bound")
+    assert site.inside.get(VOLUME_CLAIM, "images", "default")["status"]["accessModes"] == ["ReadOnlyMany"]
+    assert "ro" in volumes(kube)["nfs"]["spec"]["mountOptions"]
+
+
 def test_a_new_dataset_does_not_take_the_name_of_a_claim(site, module_tenants):
     taken = merge(GIVEN, {"datasets": [{**IMAGES, "name": "plain"}]})
     assert "a claim of its own by that name" in module_tenants.refusal(NAME, started=True, **taken)
@@ -244,30 +262,38 @@ def test_a_dataset_follows_its_new_source(site, kube):
 
 
 def test_what_is_taken_away_loses_no_data_and_stops_no_pod(site, kube):
-    site.inside.create(kinds.POD, mounting("writer", persistentVolumeClaim={"claimName": "plain"}))
+    site.inside.create(VOLUME_CLAIM, claim("kept", storageClassName="fast"))
+    site.inside.create(kinds.POD, mounting("writer", persistentVolumeClaim={"claimName": "kept"}))
     site.inside.create(kinds.POD, mounting("reader", persistentVolumeClaim={"claimName": "images"}))
     for name in ("writer", "reader"):
         running(site.inside, name, "default")
-    volume = kube.get(VOLUME_CLAIM, on_host("plain"), NAMESPACE)["spec"]["volumeName"]
-    less = {"storage": {"fast": "10Gi", "gold": "1Gi"}, "datasets": [TEXTS]}
+    volume = kube.get(VOLUME_CLAIM, on_host("kept"), NAMESPACE)["spec"]["volumeName"]
+    less = {"storage": {"gold": "1Gi"}, "datasets": [TEXTS]}
     result = site.onboard(**less)
     assert f"Helm release {NAMESPACE}/{NAME}" not in subjects(result)
-    assert any("1 claim of class local" in each for each in result["warnings"])
+    assert any("of class fast, which is not in" in each for each in result["warnings"])
     assert any("keep a former dataset" in each for each in result["warnings"])
-    sees(site, "fast", "gold")
+    sees(site, "gold")
     # It names no class, and the host's default is no longer the tenant's.
     eventually(lambda: NO_OTHER in refusal(site.syncer, claim()))
-    edit(site.syncer.client, VOLUME_CLAIM, on_host("plain"), {"metadata": {"labels": {"still": "edited"}}}, NAMESPACE)
+    edit(site.syncer.client, VOLUME_CLAIM, on_host("kept"), {"metadata": {"labels": {"still": "edited"}}}, NAMESPACE)
+    larger = {"spec": {"resources": {"requests": {"storage": "2Gi"}}}}
+    with pytest.raises(ApiError, match=NO_OTHER):
+        edit(site.syncer.client, VOLUME_CLAIM, on_host("kept"), larger, NAMESPACE)
     assert not site.onboard(**less)["changed"]
 
     delete(site.inside, kinds.POD, "writer")
-    site.inside.create(kinds.POD, mounting("again", persistentVolumeClaim={"claimName": "plain"}))
+    site.inside.create(kinds.POD, mounting("again", persistentVolumeClaim={"claimName": "kept"}))
     running(site.inside, "again", "default")
     assert kube.get(VOLUME, volume)["status"]["phase"] == "Bound"
     assert is_terminating(site.inside.get(VOLUME_CLAIM, "images", "default"))
     running(site.inside, "reader", "default")
     delete(site.inside, kinds.POD, "reader")
     eventually(lambda: volumes(kube).keys() == {"csi"} and not phase(site.inside, "images"))
+
+    delete(site.inside, kinds.POD, "again")
+    delete(site.inside, VOLUME_CLAIM, "kept")
+    eventually(lambda: not kube.get(VOLUME_CLAIM, on_host("kept"), NAMESPACE))
 
 
 def test_all_of_it_is_removed_with_its_variable(site, kube):
