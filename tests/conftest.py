@@ -20,6 +20,13 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the upper layers, whose files take longest, so that no worker is left with one at the end."""
+    order = ["whole", "tenant", "fleet", "state", "site", "systems", "stack"]
+    ranks = {Path(__file__).parent / "integration" / name: rank for rank, name in enumerate(order)}
+    items.sort(key=lambda item: min(ranks.get(folder, len(order)) for folder in item.path.parents))
+
+
 def pytest_report_header():
     return report()
 
