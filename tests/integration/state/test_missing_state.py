@@ -232,7 +232,7 @@ def test_the_audit_names_a_lost_claim_once_and_advises_no_harm(kube, modules, fl
 
 def test_a_claim_or_record_from_a_newer_release_is_left_alone(kube, audit, fleet):
     with restored(kube, kinds.SECRET, "tenant-sharer"):
-        set_record(kube, "sharer", spec='{"trusted": true, "storage": {}}')
+        set_record(kube, "sharer", spec='{"trusted": true, "not_yet_invented": {}}')
         assert "Secret gpufleet-system/tenant-sharer was written by a newer release" in fleet.refusal("sharer")
     set_claim(kube, "walled", {**ledger(kube)["walled"], "held": ["gpu-08"]})
     with audit.no_writes():

@@ -73,7 +73,9 @@ def test_the_tokens_of_refused_pods_are_cleared_away(kube, site, inside):
         # With setOwner on, vCluster would have made its Service the owner.
         service = kube.get(kinds.SERVICE, NAME, NAMESPACE)["metadata"]
         owner = {"apiVersion": "v1", "kind": "Service", "name": NAME, "uid": service["uid"]}
-        edit(kube, kinds.SECRET, *tokens("owned"), {"metadata": {"ownerReferences": [owner]}}, NAMESPACE)
+        # The syncer replaces the Secret at each attempt, and the last may still be under way.
+        [owned] = eventually(lambda: tokens("owned"))
+        edit(kube, kinds.SECRET, owned, {"metadata": {"ownerReferences": [owner]}}, NAMESPACE)
         site.onboard(NAME, **SPEC)
         assert tokens("deleted") + tokens("owned") == []
         eventually(lambda: tokens("waiting"))
