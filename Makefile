@@ -4,7 +4,7 @@ LINK := collections/ansible_collections/gpufleet/tenancy
 REPEATS := gpu_operator ib_fabric kai_scheduler nodewright vcluster_platform
 SCENARIOS ?= $(filter-out existing_cluster,$(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml))))
 # Each has a lab of its own, and waits for it about half of the time.
-WORKERS ?= 4
+WORKERS ?= 5
 
 # These sanity tests download their own tools. `make sanity SANITY=` runs them too.
 ONLINE_SANITY := ansible-doc import pep8 pylint runtime-metadata validate-modules yamllint

@@ -36,8 +36,8 @@ def pytest_runtest_setup(item):
         if not is_real(mark.args[0]):
             pytest.skip(f"needs the real {mark.args[0]}")
     for mark in item.iter_markers("stand_in"):
-        if is_real(mark.args[0]):
-            pytest.skip(f"needs the stand-in for {mark.args[0]}: {mark.kwargs['reason']}")
+        for system in filter(is_real, mark.args):
+            pytest.skip(f"needs the stand-in for {system}: {mark.kwargs['reason']}")
 
 
 @pytest.fixture(scope="session")

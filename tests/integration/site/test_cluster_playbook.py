@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.ensure impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE, SECRET
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler.health import SHARD
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform.licence import licence_secret
-from tests.support.marks import licensed
+from tests.support.marks import beyond_the_host, licensed
 from tests.support.roles import PLATFORM, Role
 from tests.support.running import ROOT
 
@@ -83,7 +83,7 @@ def test_removing_the_platform_needs_neither_its_address_nor_its_password(playbo
 
 
 @licensed
-@pytest.mark.stand_in("kai", reason="the lab runs the real KAI only on its host")
+@beyond_the_host
 def test_both_install_into_a_cluster_that_has_no_node_yet(lab, modules, kube, cluster):
     ensure_namespace(kube, Run(), f"tenant-{cluster.name}", {"gpufleet.io/vcluster": cluster.name})
     licence = {"host": "localhost", "access_key": "key", "project": "default"}

@@ -20,13 +20,13 @@ from tests.support.accounts import kubeconfig_with, token_of
 from tests.support.cluster import gpu_pod, kubectl, running
 from tests.support.fabric import start
 from tests.support.leaks import Traces
-from tests.support.marks import licensed
+from tests.support.marks import beyond_the_host, licensed
 from tests.support.running import ROOT, eventually
 
 pytestmark = [
     pytest.mark.slow,
     licensed,
-    pytest.mark.stand_in("kai", reason="the lab runs the real KAI only on its host"),
+    beyond_the_host,
 ]
 
 MARKED = {

@@ -11,6 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NODE, SECRET
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import condition, labels_of, name_of
+from tests.support.marks import beyond_the_host
 from tests.support.running import ROOT, Modules, eventually
 
 pytestmark = pytest.mark.slow
@@ -54,7 +55,7 @@ class Site:
 
 
 @pytest.mark.soak
-@pytest.mark.stand_in("kai", reason="the lab runs the real KAI only on its host")
+@beyond_the_host
 def test_the_life_of_a_site(lab_environment, machines, playbooks, tmp_path):
     site = Site(machines, playbooks, tmp_path)
     a_preview_writes_nothing(site)

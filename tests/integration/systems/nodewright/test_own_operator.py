@@ -6,10 +6,10 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from tests.support.cluster import kubectl
-from tests.support.marks import licensed
+from tests.support.marks import beyond_the_host, licensed
 from tests.support.nodewright import Site, tuning
 
-pytestmark = [pytest.mark.slow, licensed]
+pytestmark = [pytest.mark.slow, licensed, beyond_the_host]
 
 PRIVATE = {
     "started": True,
