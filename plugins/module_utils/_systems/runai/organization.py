@@ -108,7 +108,7 @@ class Organization:
 
 
 class PlannedOrganization(Organization):
-    """Check mode's stand-in for a cluster that is not registered yet. Roles and node pools are not checked."""
+    """Plans for a cluster that is not registered yet, in check mode. Roles and node pools are not checked."""
 
     def __init__(self, cluster: str) -> None:
         self.cluster, self.uuid = cluster, ""
