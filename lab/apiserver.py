@@ -19,6 +19,11 @@ from .objects import Json
 ETCD_URL = "unix://etcd:0"
 MASTERS = "system:masters"
 CONTROLLER_FLAGS = {"secure-port": 0, "leader-elect": "false", "kube-api-qps": 500, "kube-api-burst": 1000}
+# Kubernetes 1.36 serves mutating admission policies. The lab's own version has them as a beta, behind flags.
+MUTATING_POLICY_FLAGS = {
+    "feature-gates": "MutatingAdmissionPolicy=true",
+    "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
+}
 
 
 async def start_etcd(tasks: asyncio.TaskGroup) -> None:

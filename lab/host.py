@@ -11,7 +11,7 @@ import yaml
 from aiohttp import web
 
 from . import layout, pki, serving
-from .apiserver import ApiServer, start_etcd
+from .apiserver import MUTATING_POLICY_FLAGS, ApiServer, start_etcd
 from .control import Cluster, until
 from .kube import NODES, SERVICE_ACCOUNTS, Kube, Resource
 from .network import Network
@@ -53,7 +53,8 @@ async def boot(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> Host:
     layout.KUBECONFIG.write_text(yaml.safe_dump(pki.kubeconfig("lab", cluster, operator)))
 
     await start_etcd(tasks)
-    tasks.create_task(server.run([network.address, "localhost"], layout.AUDIT_LOG, {"users": ["operator"]}, {}))
+    names = [network.address, "localhost"]
+    tasks.create_task(server.run(names, layout.AUDIT_LOG, {"users": ["operator"]}, MUTATING_POLICY_FLAGS))
     kube = Kube(await exits.enter_async_context(server.session()), server.url)
     await server.ready(kube)
 

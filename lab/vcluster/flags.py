@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from ..apiserver import MUTATING_POLICY_FLAGS
 from ..control import Cluster
 from ..kube import CONFIG_MAPS
 from ..kubelet import Crash
@@ -28,14 +29,8 @@ async def extra_flags(host: Cluster, release: Release, pod: Json, folder: Path) 
 
 
 def _served_by_default(release: Release) -> dict[str, str]:
-    """Kubernetes 1.36 serves mutating admission policies. The lab's own version has them as a beta, behind flags."""
     minor = re.match(r"v1\.(\d+)", str(release.get("controlPlane.distro.k8s.image.tag", "")))
-    if not minor or int(minor[1]) < 36:
-        return {}
-    return {
-        "feature-gates": "MutatingAdmissionPolicy=true",
-        "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
-    }
+    return dict(MUTATING_POLICY_FLAGS) if minor and int(minor[1]) >= 36 else {}
 
 
 async def _project(host: Cluster, namespace: str, name: str, folder: Path) -> None:

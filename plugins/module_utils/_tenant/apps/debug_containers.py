@@ -12,10 +12,10 @@ from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.compare import drift
 from ..._kube.kinds import BINDING, POLICY, Kind
+from ..._kube.mutating import mutating_kinds
 from ..fences.rules.devices import DEVICES
 
 _NAME = f"debug-containers.{DOMAIN}"
-_GROUP = "admissionregistration.k8s.io"
 
 _EXPOSED_CONTAINERS = (
     "dyn(object).spec.?ephemeralContainers.orValue([]).filter(c, "
@@ -53,13 +53,11 @@ def note_debug_policy(run: Run) -> bool:
 
 
 def _mutating(inside: Kube) -> list[tuple[Kind, Object]]:
-    for version in (f"{_GROUP}/v1", f"{_GROUP}/v1beta1"):
-        policy = inside.kind(version, "MutatingAdmissionPolicy")
-        if policy and (binding := inside.kind(version, "MutatingAdmissionPolicyBinding")):
-            mutation = {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": _HIDE_GPUS}}
-            spec = {**_MATCHING, "mutations": [mutation], "reinvocationPolicy": "Never"}
-            return [(policy, spec), (binding, {"policyName": _NAME})]
-    return []
+    if not (kinds := mutating_kinds(inside)):
+        return []
+    mutation = {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": _HIDE_GPUS}}
+    spec = {**_MATCHING, "mutations": [mutation], "reinvocationPolicy": "Never"}
+    return [(kinds.policy, spec), (kinds.binding, {"policyName": _NAME})]
 
 
 def _refusing() -> list[tuple[Kind, Object]]:
