@@ -1,0 +1,1 @@
+"""Internal: one plan for all the tenants of a run, which are judged together."""
