@@ -22,8 +22,9 @@
       tags: [always]
       block:
         - name: Say what was not previewed
-          ansible.builtin.debug:
-            msg: There is no {{ __site_kubeconfig }} yet. A real run would go on with the GPU Operator, KAI and the rest.
+          gpufleet.tenancy.show:
+            lines:
+              - There is no {{ __site_kubeconfig }} yet. A real run would go on with the GPU Operator, KAI and the rest.
 
         - name: End the preview
           ansible.builtin.meta: end_play

@@ -16,8 +16,8 @@
       register: __site_found
 
     - name: Name the host
-      ansible.builtin.debug:
-        msg: "{{ __site_found.summary | default('The host does not answer.') }}"
+      gpufleet.tenancy.show:
+        lines: ["{{ __site_found.summary | default('The host does not answer.') }}"]
 
     - name: Remember that the host is the right one
       ansible.builtin.set_fact:

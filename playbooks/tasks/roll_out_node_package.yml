@@ -16,7 +16,7 @@
       register: __patch_result
 
     - name: Summarise {{ node_packages[__patch_index].name }}
-      ansible.builtin.debug:
-        msg:
-          plan: "{{ __patch_result.plan.summary | default([]) }}"
-          status: "{{ 'not started (check mode)' if ansible_check_mode and __patch_result is changed else __patch_result.status }}"
+      gpufleet.tenancy.show:
+        lines: "{{ __patch_result.plan.summary | default([]) + ['status: ' ~ __patch_status] }}"
+      vars:
+        __patch_status: "{{ 'not started (check mode)' if ansible_check_mode and __patch_result is changed else __patch_result.status }}"

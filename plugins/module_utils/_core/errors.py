@@ -36,6 +36,12 @@ def shown(value: object) -> str:
     return quoted if len(quoted) <= 80 else f"{quoted[:77]}..."
 
 
+def printable(text: str) -> str:
+    """Put text on one line, and spell out the characters that could steer a terminal or reorder what it shows."""
+    line = re.sub(r"\s*[\r\n]\s*|\t", " ", text)
+    return line if line.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
 def without_long_words(message: str) -> str:
     """Shorten very long words, such as quoted oversized input. Redact first, or a secret's start would stay."""
     return re.sub(r"(\S{80})\S{320,}", r"\1...", message)

@@ -6,12 +6,13 @@ import contextlib
 import importlib.util
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable
 
 from .data import to_yaml
+from .effects import DELETES, Effect
 
 HIDDEN = "(hidden)"
 
@@ -40,11 +41,25 @@ class Change:
     before: Any
     after: Any
     disrupts: bool = False
-    """Whether the change stops or restarts something that is running."""
+    """Whether the change stops or restarts something that is running, or takes access away."""
     destroys: bool = False
     """Whether the change deletes data."""
     layer: str = field(default="", compare=False)
     """The tenant layer that found the change, if any."""
+    effects: tuple[Effect, ...] = ()
+    """How it disrupts or destroys, where the subject would not say enough."""
+
+    def causing(self, effects: Iterable[Effect]) -> Change:
+        """Return the change with these effects added, and with `disrupts` and `destroys` to match."""
+        added = tuple(effects)
+        if not added:
+            return self
+        return replace(
+            self,
+            effects=(*self.effects, *added),
+            disrupts=self.disrupts or any(effect.kind != DELETES for effect in added),
+            destroys=self.destroys or any(effect.kind == DELETES for effect in added),
+        )
 
     @property
     def verb(self) -> str:
@@ -64,11 +79,27 @@ class Run:
     """A private folder that the tasks of one playbook run share, and that goes away with it."""
 
     def change(
-        self, subject: Subject, before: Any, after: Any, *, disrupts: bool = False, destroys: bool = False
+        self,
+        subject: Subject,
+        before: Any,
+        after: Any,
+        *,
+        disrupts: bool = False,
+        destroys: bool = False,
+        effects: Iterable[Effect] = (),
     ) -> bool:
         """Record a difference, and say whether to make the write that removes it."""
-        self.changes.append(Change(subject, before, after, disrupts, destroys))
+        self.changes.append(Change(subject, before, after, disrupts, destroys).causing(effects))
         return not self.check_mode
+
+    @contextlib.contextmanager
+    def noting(self, effects_of: Callable[[Change], Iterable[Effect]]) -> Iterator[None]:
+        """Add its effects to each change that the block finds, for helpers that cannot know what an object is for."""
+        start = len(self.changes)
+        try:
+            yield
+        finally:
+            self.changes[start:] = [change.causing(effects_of(change)) for change in self.changes[start:]]
 
     @contextlib.contextmanager
     def part(self) -> Iterator[Run]:

@@ -39,6 +39,7 @@
       when: not ansible_check_mode and not __ib_fabric_restart_due
 
     - name: Say that a restart is due
-      ansible.builtin.debug:
-        msg: Profile {{ ib_fabric_profile }} is not in force until the manager restarts. To allow that, set ib_fabric_restart.
+      gpufleet.tenancy.show:
+        lines:
+          - Profile {{ ib_fabric_profile }} is not in force until the manager restarts. To allow that, set ib_fabric_restart.
       when: __ib_fabric_restart_due

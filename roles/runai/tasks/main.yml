@@ -8,6 +8,6 @@
   register: __runai_result
 
 - name: Say where Run:ai is
-  ansible.builtin.debug:
-    msg: Run:ai is at {{ __runai_result.url }}
+  gpufleet.tenancy.show:
+    lines: ["Run:ai is at {{ __runai_result.url }}"]
   when: __runai_result.url | default(none) is not none

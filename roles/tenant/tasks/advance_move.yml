@@ -12,8 +12,8 @@
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
 
 - name: Summarise the move
-  ansible.builtin.debug:
-    msg: "{{ __tenant_result.summary }}"
+  gpufleet.tenancy.show:
+    lines: "{{ __tenant_result.summary }}"
   when: __tenant_result.summary | length > 0
 
 - name: Have the fabric follow the node

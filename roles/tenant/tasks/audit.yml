@@ -45,12 +45,8 @@
     aggregate: false
 
 - name: Summarise the audit
-  ansible.builtin.debug:
-    msg: |
-      {% for line in __tenant_audit.summary %}
-      {{ line }}
-      {% endfor %}
-      Report: {{ __tenant_audit.reports.html | default('none is written in check mode') }}
+  gpufleet.tenancy.show:
+    lines: "{{ __tenant_audit.summary + ['Report: ' ~ __tenant_audit.reports.html | default('none is written in check mode')] }}"
 
 - name: Fail on findings that are severe enough
   ansible.builtin.assert:

@@ -11,5 +11,5 @@
       when: not ansible_check_mode
 
     - name: Summarise the tenants
-      ansible.builtin.debug:
-        msg: "{{ dict(__tenant_done | map(attribute='tenant.name') | zip(__tenant_done | map(attribute='summary'))) }}"
+      gpufleet.tenancy.show:
+        lines: "{{ __tenant_done | map(attribute='summary') }}"

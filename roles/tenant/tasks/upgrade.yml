@@ -25,6 +25,6 @@
       when: __tenant_upgrade.upgrade is defined and not ansible_check_mode
 
     - name: Summarise the upgrade
-      ansible.builtin.debug:
-        msg: "{{ __tenant_upgrade.summary }}"
+      gpufleet.tenancy.show:
+        lines: "{{ __tenant_upgrade.summary }}"
       when: __tenant_upgrade.summary is defined
