@@ -74,6 +74,11 @@ def test_the_ledger():
     assert holds(claims["acme"], acme)
 
 
+def test_the_ledgers_domains():
+    claim = Ledger(Stored(2), Run()).claims()["nlp"]
+    assert (claim.domains, claim.hosts) == (["nlp.example.com"], ["nlp.k8s.example.com"])
+
+
 def test_the_ledgers_holds():
     assert Ledger(Stored(), Run()).holds() == {}
     held = {node: asdict(hold) for node, hold in Ledger(Stored(2), Run()).holds().items()}

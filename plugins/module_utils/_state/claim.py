@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
 
 from .._core.data import Object
+from .._core.domains import covers, overlap
+from .._core.errors import Failure
 from .._core.stored import known_fields
 from .._systems.kai.shares import plain
 
@@ -34,6 +36,10 @@ class Claim:
     """Earlier departments whose queues may still count this tenant."""
     runai: str = ""
     """dedicated or central for a tenant with Run:ai, which has no department and no host queue."""
+    domains: list[str] = field(default_factory=list)
+    """The domains under which it may serve. One that it has lost stays until nothing is served there."""
+    hosts: list[str] = field(default_factory=list)
+    """The names of its own API and Run:ai. Tenants may share one, but it lies in no other tenant's domain."""
     closing: bool = False
     """Whether offboarding has begun. Everything stays claimed until it ends."""
 
@@ -100,6 +106,34 @@ def unlike_members(claim: Claim, claims: Claims) -> list[str]:
     """Return the tenants in the claim's department that have another isolation."""
     members = {name: each for name, each in claims.items() if claim.department and each.department == claim.department}
     return sorted(name for name, each in members.items() if each.isolation != claim.isolation and not each.closing)
+
+
+def domain_conflict(name: str, wanted: Claim, claims: Claims) -> Failure | None:
+    """Return why the tenant cannot have the domains and hosts that it does not hold yet, or None if it can."""
+    held = claims.get(name, Claim(""))
+    domains = [each for each in wanted.domains if each not in held.domains]
+    hosts = [each for each in wanted.hosts if each not in held.hosts]
+    for other, claim in claims.items() if domains or hosts else ():
+        if other == name:
+            continue
+        for domain in domains:
+            for theirs in (each for each in claim.domains if overlap(domain, each)):
+                return Failure(
+                    f"tenant_ingress.domains has {domain}, and tenant {other} owns {theirs}",
+                    f"choose another domain, or first onboard {other} without that one.",
+                )
+            for theirs in (each for each in claim.hosts if covers(domain, each)):
+                return Failure(
+                    f"tenant_ingress.domains has {domain}, and tenant {other}'s API or Run:ai is at {theirs}",
+                    "choose a domain that leaves that name out.",
+                )
+        for host in hosts:
+            for theirs in (each for each in claim.domains if covers(each, host)):
+                return Failure(
+                    f"its API or Run:ai would be at {host}, and tenant {other} owns {theirs}",
+                    "choose a name outside that domain.",
+                )
+    return None
 
 
 def total_gpus(claims: list[Claim]) -> float:
