@@ -74,6 +74,8 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     """Each kind of subject that a rehearsal could not compare, with the reason."""
+    left_open: set[str] = field(default_factory=set)
+    """What a real run would still see to, though a rehearsal found no difference in it."""
     secrets: set[str] = field(default_factory=set)
     shared_folder: Path | None = None
     """A private folder that the tasks of one playbook run share, and that goes away with it."""
@@ -133,6 +135,10 @@ class Run:
     def skip(self, kind: str, reason: str) -> None:
         self.skipped[kind] = reason
         self.warn(reason)
+
+    def leave_open(self, what: str) -> None:
+        """Note work that is no change, such as a wait, so that the fleet's plan does not skip the real run."""
+        self.left_open.add(what)
 
     def conceal(self, *secrets: str | None) -> None:
         """Keep these values out of every message, warning and diff."""

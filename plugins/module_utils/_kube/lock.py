@@ -47,6 +47,9 @@ def clear_abandoned(kube: Kube, run: Run, name: str) -> None:
     lease = kube.get(LEASE, name, STATE_NAMESPACE)
     if lease is None:
         return
+    if run.check_mode:
+        run.leave_open(f"lock {name}")
+        return
 
     def not_renewed(leases: list[Object]) -> str | None:
         is_same = [each["metadata"]["resourceVersion"] for each in leases] == [lease["metadata"]["resourceVersion"]]

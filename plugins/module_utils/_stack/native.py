@@ -49,11 +49,14 @@ def ensure(kube: Kube, helm: Helm, run: Run, stack: Stack) -> Report:
         run.warn(f"Stack {stack.name} has no task {name}, which its annotation {RETRY_ANNOTATION} names.")
 
     is_recorded = (plan.state.phase, plan.state.public()) == (stored.phase, stored.public()) and not stored.retry
-    if run.check_mode or (is_recorded and stored.phase == "Healthy" and not rehearsal.changes):
+    is_settled = is_recorded and stored.phase == "Healthy" and not rehearsal.changes
+    if run.check_mode or is_settled:
         run.changes += rehearsal.changes
         warn_of_kept(run, plan.state)
-        if not run.check_mode:
+        if is_settled:
             clear_abandoned(kube, run, state_name(stack.name))
+        else:
+            run.leave_open(f"stack {stack.name}")
         return report_of(plan.state, plan.notes)
     _fetch_charts(helm, plan)
     deadline = Deadline(stack.request.timeout or sum(task.seconds for task in plan.tasks.values()) + stack.task_seconds)

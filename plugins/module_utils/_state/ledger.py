@@ -6,6 +6,7 @@ All claims share one ConfigMap, so that one compare-and-swap grants a tenant all
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -63,6 +64,12 @@ class Ledger:
         self._planned: _Contents | None = None
         self._is_whole = False
         self._lost_holds: Holds | None = None
+
+    def fork(self, rehearsal: Run) -> Ledger:
+        """Return a ledger for a check-mode run, which plans on from where this one stands and reads nothing again."""
+        fork = copy.copy(self)
+        fork._run, fork._planned, fork._lost_holds = rehearsal, self._read(), self._find_lost_holds()
+        return fork
 
     def claims(self) -> Claims:
         return self._read().claims

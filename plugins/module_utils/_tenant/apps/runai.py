@@ -146,6 +146,7 @@ def _ensure(host: Kube, inside: Kube | None, helm: Helm, run: Run, request: Tena
     else:
         on_host = not tenant.is_private
         outputs = environments.ensure_tenant(host, target, name, teams, on_host_nodes=on_host, least_nodes=least)
+    run.leave_open("the connection to Run:ai")
     phase = "Pending" if run.check_mode and run.changes[changes:] else "Healthy"
     return {"runai": {"phase": phase, "outputs": {key: value for key, value in outputs.items() if value}}}
 

@@ -32,14 +32,18 @@ class Handover(Job):
     def of(cls, job: Job) -> Handover:
         return cls(job.kube, job.run, job.remote, job.request, job.ledger, job.deadline)
 
-    def change(self, tenant: Tenant, held: Claim, wanted: Claim, onward: Collection[str] = ()) -> Claim:
+    def change(
+        self, tenant: Tenant, held: Claim, wanted: Claim, onward: Collection[str] = (), to_hold: Collection[str] = ()
+    ) -> Claim:
         """Take the new nodes and then give back the old ones, so that evicted pods have somewhere to go."""
         held = self._take(tenant, held)
         allow_bound_pods(self.kube, self.run, tenant)
         leaving = nodes.leaving_nodes(self.kube, tenant.name, self.ledger, held, wanted.nodes)
         in_use = [node for node in leaving if node not in held.leaving]
         nodes.clear_of_own(self.kube, self.run, tenant, in_use, self.deadline)
-        held = self.give_back(held, leaving, is_trusted=tenant.spec.trusted, kept=wanted.nodes, onward=onward)
+        held = self.give_back(
+            held, leaving, is_trusted=tenant.spec.trusted, kept=wanted.nodes, onward=onward, to_hold=to_hold
+        )
         if leaving:
             node_packages.forget_released(self.kube, self.run, tenant.name)
         return held
@@ -60,8 +64,12 @@ class Handover(Job):
         is_trusted: bool,
         kept: Collection[str] = (),
         onward: Collection[str] = (),
+        to_hold: Collection[str] = (),
     ) -> Claim:
-        """Return drained nodes to the pool, or hold them. The `onward` ones go to another tenant, and stay closed."""
+        """Return drained nodes to the pool, or hold them. The `onward` ones go to another tenant, and stay closed.
+
+        Those in `to_hold` are held without a cleaning, which is left to the tenant that takes them.
+        """
         unreturned = [node for node in leaving if node not in held.leaving or node in held.cleaning]
         nodes.close(self.kube, self.run, self.name, unreturned)
         if former := set(held.nodes) - {*kept, *held.leaving}:
@@ -70,8 +78,8 @@ class Handover(Job):
             if not is_private:
                 leaving_packages.uninstall(self.kube, self.run, self.name, self.deadline)
             must_hold = is_private or (self.package is None and not is_trusted)
-            holds = self._holds(used if must_hold else (), needs_naming=is_private)
-            between = set() if must_hold else used if self.package else used.intersection(onward)
+            holds = self._holds(used if must_hold else used.intersection(to_hold), needs_naming=is_private)
+            between = (used if self.package else used.intersection(onward)).difference(holds)
             held = self.amend(lambda claim: self._start_cleaning(claim.drained(of_own=former), between), holds)
         held = self._clean(held, held.leaving)
         if returning := set(held.cleaned).intersection(held.leaving).difference(onward):
@@ -123,11 +131,12 @@ class Handover(Job):
                 open_nodes(self.kube, self.run, self.ledger, cleared)
             held = self.amend(lambda claim: claim.drained(of_others=arriving).out_of_cleaning(arriving))
         self._move_ports(held, parting)
-        if kept:
+        if kept or parting:
             leaving_packages.set_aside(self.kube, self.run, tenant.name, parting)
             # A node that had begun to leave, and stays after all, runs the packages afresh.
             leaving_packages.uninstall(self.kube, self.run, tenant.name, self.deadline, only=kept)
             nodes.mark_claimed(self.kube, self.run, tenant, kept, parting)
+        if kept:
             claimed = {nodes.CLAIMED_LABEL: tenant.name}
             node_packages.ensure(self.kube, self.run, tenant.name, tenant.spec.node_packages, claimed, self.deadline)
         nodes.hand_over(self.kube, self.run, tenant, kept)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from ..._core.data import Object
@@ -91,11 +91,14 @@ class Release:
                 )
 
 
-def release_former_nodes(job: Job) -> list[str]:
-    """Clean or waive what a tenant gave up, now that its cleaning package is set. Return the nodes that stay held."""
+def release_former_nodes(job: Job, spoken_for: Collection[str] = ()) -> list[str]:
+    """Clean or waive what a tenant gave up, now that its cleaning package is set. Return the nodes that stay held.
+
+    The nodes that are `spoken_for` are left to the tenant of this run that takes them.
+    """
     ledger, request = job.ledger, job.request
     holds, package = ledger.holds(), request.settings["cleaning_package"]
-    former = held_from(holds, request.name)
+    former = [node for node in held_from(holds, request.name) if node not in spoken_for]
     if not former or package is None:
         return former
     claimed = {node for claim in ledger.claims().values() for node in claim.nodes}
