@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from types import SimpleNamespace
 from typing import Any, Callable, TypeVar
 
@@ -18,7 +16,7 @@ from .._core.errors import Failure
 from .._core.names import MANAGER
 from .._core.run import Deadline, Run
 from .compare import drift, is_patched
-from .kinds import BUILT_IN, Kind, group_path
+from .kinds import BUILT_IN, SECRET, Kind, group_path
 from .objects import is_terminating, name_of, namespace_of
 from .transport import Configuration, Transport
 
@@ -33,11 +31,19 @@ with contextlib.suppress(ImportError):
 
 T = TypeVar("T")
 
+# The forms in which a server can send objects. One that lacks a form sends them whole.
+WHOLE = "application/json, */*"
+METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, {WHOLE}"
+NODES_OF_PODS = f"application/json;as=Table;g=meta.k8s.io;v=v1, {WHOLE}"
+"""Each pod's metadata and spec.nodeName, from the table that kubectl prints."""
+
 RECOVERY_SECONDS = 120
 _CONNECT_SECONDS = 5
 _READ_SECONDS = 60
 _LONGEST_RETRY_AFTER = 10
 _PAGE_SIZE = 500
+# Each of Helm's records holds a whole chart.
+_SECRETS_IN_A_PAGE = 100
 _LISTINGS = 5
 _WRITE = {"fieldManager": MANAGER, "fieldValidation": "Strict"}
 _NO_RIGHT = re.compile(r'forbidden: User ".*" cannot ')
@@ -89,11 +95,9 @@ class Kube:
         """Return a client with the same credentials, for another API behind the same proxy."""
         return Kube(replace(self.configuration, host=host), self.run, self.as_user, self.as_groups, self.proxy_headers)
 
-    def reading_once(self) -> Kube:
-        """Return a client whose `get` caches its answers, for work that neither writes nor waits."""
-        remembering = copy.copy(self)
-        remembering.get = cache(self.get)  # type: ignore[method-assign]
-        return remembering
+    def once(self, derive: Callable[..., T], *arguments: Hashable) -> T:
+        """Return `derive(self, *arguments)`. A view, whose objects never change, works it out once for all callers."""
+        return derive(self, *arguments)
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         found: Object | None = self._unless_missing("GET", kind.path(namespace, name))
@@ -103,25 +107,45 @@ class Kube:
         """List the matching objects. The list is empty if the cluster does not serve the kind."""
         return self.snapshot(kind, namespace, labels=labels, fields=fields)[0]
 
+    def find_metadata(self, kind: Kind, namespace: str | None = None, *, labels: str = "") -> list[Object]:
+        """List only the metadata of the matching objects, so that no Secret's data is read."""
+        return self.collect(list, kind, namespace, labels=labels, form=METADATA)
+
     def snapshot(self, kind: Kind, namespace: str | None, *, labels: str, fields: str) -> tuple[list[Object], str]:
         """Return the matching objects, and the resource version to watch them from."""
-        query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
-        # The later pages of a list expire when etcd is compacted.
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.status == 410),
-            stop=tenacity.stop_after_attempt(_LISTINGS),
-            reraise=True,
-        )
-        return retrying(self._pages, kind, namespace, query)
 
-    def _pages(self, kind: Kind, namespace: str | None, query: Object) -> tuple[list[Object], str]:
-        items: list[Object] = []
-        while page := self._unless_missing("GET", kind.path(namespace), query=query):
-            items += [{"apiVersion": kind.api_version, "kind": kind.name, **item} for item in page.get("items") or []]
+        def read() -> tuple[list[Object], str]:
+            pages = list(self._pages(kind, namespace, labels, fields, WHOLE))
+            items = [item for page in pages for item in _items_in(page, kind)]
+            return items, pages[-1]["metadata"].get("resourceVersion", "") if pages else ""
+
+        return _until_whole(read)
+
+    def collect(
+        self,
+        gather: Callable[[Iterator[Object]], T],
+        kind: Kind,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        fields: str = "",
+        form: str = WHOLE,
+    ) -> T:
+        """Hand the matching objects to a function, with one page in memory at a time. It may be called again."""
+        return _until_whole(
+            lambda: gather(
+                item for page in self._pages(kind, namespace, labels, fields, form) for item in _items_in(page, kind)
+            )
+        )
+
+    def _pages(self, kind: Kind, namespace: str | None, labels: str, fields: str, form: str) -> Iterator[Object]:
+        size = _SECRETS_IN_A_PAGE if kind == SECRET and form == WHOLE else _PAGE_SIZE
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": size}
+        while page := self._unless_missing("GET", kind.path(namespace), query=query, form=form):
+            yield page
             query = {**query, "continue": page["metadata"].get("continue")}
             if not query["continue"]:
-                return items, page["metadata"].get("resourceVersion", "")
-        return items, ""
+                return
 
     def watch(
         self, kind: Kind, namespace: str | None, *, labels: str, fields: str, since: str, seconds: int
@@ -214,6 +238,7 @@ class Kube:
         query: Object | None = None,
         content_type: str | None = None,
         retry: bool = True,
+        form: str = WHOLE,
     ) -> Any:
         """Send a request, retrying transient faults. Return the parsed reply, or its text if it is not JSON."""
 
@@ -233,7 +258,7 @@ class Kube:
         ):
             with attempt:
                 try:
-                    reply = self._request_once(method, path, body, query or {}, content_type)
+                    reply = self._request_once(method, path, body, query or {}, content_type, form)
                 except ApiError as error:
                     error.follows_fault = attempt.retry_state.attempt_number > 1
                     raise
@@ -281,20 +306,22 @@ class Kube:
         if state.outcome and self._contact.has_answered and state.attempt_number % 5 == 0:
             self.run.progress(f"trying again: {state.outcome.exception()}")
 
-    def _unless_missing(self, method: str, path: str, body: Any = None, *, query: Object | None = None) -> Any:
+    def _unless_missing(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         try:
-            return self.request(method, path, body, query=query)
+            return self.request(method, path, body, **options)
         except ApiError as error:
             if error.status != 404:
                 raise
             return None
 
-    def _request_once(self, method: str, path: str, body: Any, query: Object, content_type: str | None) -> Any:
+    def _request_once(
+        self, method: str, path: str, body: Any, query: Object, content_type: str | None, form: str
+    ) -> Any:
         if method != "GET":
             self.before_write()
         try:
             read_seconds = _READ_SECONDS if self._contact.has_answered else 2 * _CONNECT_SECONDS
-            response = self._send(method, path, body, query, content_type, read_seconds)
+            response = self._send(method, path, body, query, content_type, read_seconds, form)
             text = response.data.decode(errors="replace")
         except DynamicApiError as error:
             if error.status:
@@ -305,13 +332,22 @@ class Kube:
         self._contact.note_answer()
         return json.loads(text) if "json" in response.headers.get("Content-Type", "") else text
 
-    def _send(self, method: str, path: str, body: Any, query: Object, content_type: str | None, seconds: int) -> Any:
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        query: Object,
+        content_type: str | None,
+        seconds: int,
+        form: str = WHOLE,
+    ) -> Any:
         return self._dynamic.request(
             method,
             path,
             body=body,
             query_params=[(key, value) for key, value in query.items() if value],
-            header_params={"Accept": "application/json, */*"},
+            header_params={"Accept": form},
             content_type=content_type,
             serialize=False,
             _request_timeout=(_CONNECT_SECONDS, seconds),
@@ -341,6 +377,24 @@ class Kube:
         retry_after = str((error.headers or {}).get("Retry-After"))
         refusal.retry_after = int(retry_after) if retry_after.isdecimal() else 0
         return refusal
+
+
+def _items_in(page: Object, kind: Kind) -> Iterator[Object]:
+    items = page.get("items") or []
+    if page.get("kind") == "Table":
+        node = [column["name"] for column in page["columnDefinitions"]].index("Node")
+        items = [{**row["object"], "spec": {"nodeName": row["cells"][node]}} for row in page.get("rows") or []]
+    return ({**item, "apiVersion": kind.api_version, "kind": kind.name} for item in items)
+
+
+def _until_whole(read: Callable[[], T]) -> T:
+    """Start a list again if its later pages have expired, as they do when etcd is compacted."""
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.status == 410),
+        stop=tenacity.stop_after_attempt(_LISTINGS),
+        reraise=True,
+    )
+    return retrying(read)
 
 
 def _budget_causes(status: Object) -> list[str]:

@@ -29,8 +29,10 @@ class Evictor(Protocol):
         """Return the full name of each pod that it took on, with what holds it; an empty string if nothing does."""
 
 
-def running_pods(kube: Kube, node: str) -> list[Object]:
-    return kube.find(POD, fields=f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed")
+def running_pods(kube: Kube, node: str, *, labels: str = "", outside: str = "") -> list[Object]:
+    """List a node's unfinished pods. `outside` names a namespace to leave out."""
+    fields = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+    return kube.find(POD, labels=labels, fields=f"{fields},metadata.namespace!={outside}" if outside else fields)
 
 
 def drain(
@@ -40,11 +42,16 @@ def drain(
     must_leave: Callable[[Object], bool],
     deadline: Deadline,
     evictor: Evictor | None = None,
+    *,
+    outside: str = "",
 ) -> None:
-    """Evict the pods that must leave these nodes. Taint the nodes first, or the pods' replacements come back."""
+    """Evict the pods that must leave these nodes. Taint the nodes first, or the pods' replacements come back.
+
+    `outside` names a namespace whose pods all stay, and so need not be read.
+    """
 
     def leaving(node: str) -> list[Object]:
-        return list(filter(must_leave, running_pods(kube, node)))
+        return list(filter(must_leave, running_pods(kube, node, outside=outside)))
 
     def evict_all(node: str) -> str | None:
         pods = remove_dead_pods(kube, leaving(node))

@@ -13,6 +13,7 @@ from .._core.errors import Failure
 from .._core.run import Change, Subject, masked
 from .._helm.program import Helm
 from .._kube.client import Kube
+from .._kube.view import View
 from .accepted import Accepted
 from .child import DEFINITION_LABEL, OWNER_LABEL, Installed
 from .data_objects import deletion_of
@@ -47,7 +48,7 @@ class Steps:
     def for_plan(self) -> Steps:
         """Return a copy that caches reads, so that one read of an object serves its drift, health and outputs."""
         steps = copy.copy(self)
-        steps.kube = self.kube and self.kube.reading_once()
+        steps.kube = self.kube and View(self.kube)
         return steps
 
     def decide(self, resolved: Resolved, state: State) -> Step:

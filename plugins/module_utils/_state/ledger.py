@@ -10,6 +10,7 @@ import copy
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Callable, Optional
 
 from .._core.data import Object, dig
@@ -44,11 +45,11 @@ class _Contents:
     holds: Holds
     gaps: Mapping[str, Gap] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def claims(self) -> Claims:
         return {**self.stored, **{name: gap.claim for name, gap in self.gaps.items()}}
 
-    @property
+    @cached_property
     def damaged(self) -> set[str]:
         return {key.removeprefix(_KEY) for key in self.entries if key.startswith(_KEY)} - self.stored.keys()
 
@@ -162,7 +163,7 @@ class Ledger:
         if self._lost_holds is None:
             # A hold enters the ledger before its node is marked and leaves it after, so one that another run is
             # making or ending shows in one of these two reads of the ledger.
-            before, shown = self._read_stored().holds, shown_holds(self._kube)
+            before, shown = self._read_stored().holds, self._kube.once(shown_holds)
             lost = shown.keys() - before.keys()
             if lost:
                 lost -= self._read_stored().holds.keys()
@@ -175,7 +176,7 @@ class Ledger:
         contents = self._read_stored()
         if self._is_whole and not contents.damaged:
             return contents
-        names = unclaimed_tenants(self._kube, contents.stored) | contents.damaged
+        names = self._kube.once(unclaimed_tenants, frozenset(contents.stored)) | contents.damaged
         self._is_whole = not names
         if not names:
             return contents
@@ -186,16 +187,7 @@ class Ledger:
         return replace(contents, gaps={name: gap for name, gap in gaps.items() if name not in contents.stored})
 
     def _read_stored(self) -> _Contents:
-        live = _STORED.get(self._kube)
-        with _STORED.opened({"data": {"format": 1, **dig(live, "data", {})}}) as entries:
-            claim_keys = [key for key in entries if key.startswith(_KEY)]
-        stored = {}
-        for key in claim_keys:
-            where = f"entry {key} of {_WHERE}"
-            with contextlib.suppress(Damaged), reading(where, "rebuild it"):
-                stored[key.removeprefix(_KEY)] = Claim.from_stored(where, json.loads(entries[key]))
-        holds = {key.removeprefix(_HOLD_KEY): _hold(key, entries[key]) for key in entries if key.startswith(_HOLD_KEY)}
-        return _Contents(live, entries, stored, holds)
+        return self._kube.once(_stored_contents)
 
     def _write(self, contents: _Contents, entries: Mapping[str, Object | None]) -> None:
         written = {key: entry and json.dumps(entry, separators=(",", ":")) for key, entry in entries.items()}
@@ -208,6 +200,29 @@ class Ledger:
         if not self._run.check_mode:
             data = {key: entry for key, entry in {**contents.entries, **written}.items() if entry is not None}
             _STORED.swap(self._kube, contents.live, data)
+
+
+def claimed_names(kube: Kube) -> set[str]:
+    """Return the names of the tenants that the ledger has an entry for, without opening any."""
+    return {key.removeprefix(_KEY) for key in dig(_STORED.get(kube), "data", {}) if key.startswith(_KEY)}
+
+
+def _stored_contents(kube: Kube) -> _Contents:
+    live = _STORED.get(kube)
+    with _STORED.opened({"data": {"format": 1, **dig(live, "data", {})}}) as entries:
+        claims = {key.removeprefix(_KEY): _claim(key, text) for key, text in entries.items() if key.startswith(_KEY)}
+    holds = {key.removeprefix(_HOLD_KEY): _hold(key, entries[key]) for key in entries if key.startswith(_HOLD_KEY)}
+    return _Contents(live, entries, {name: claim for name, claim in claims.items() if claim}, holds)
+
+
+# A run reads the ledger a dozen times, and few entries change in between.
+@lru_cache(maxsize=2**14)
+def _claim(key: str, text: str) -> Claim | None:
+    """Read a claim, or return None if it is damaged."""
+    where = f"entry {key} of {_WHERE}"
+    with contextlib.suppress(Damaged), reading(where, "rebuild it"):
+        return Claim.from_stored(where, json.loads(text))
+    return None
 
 
 def _changes(

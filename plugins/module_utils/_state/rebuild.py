@@ -61,7 +61,7 @@ class Gap:
         return Failure(f"{self.fault}, and cannot be rebuilt: {self.doubt}", fix)
 
 
-def unclaimed_tenants(kube: Kube, claims: Claims) -> set[str]:
+def unclaimed_tenants(kube: Kube, claims: frozenset[str]) -> set[str]:
     """Find the tenants that have a record, a control plane or a queue, and no claim."""
     known = ",".join(sorted(claims)) + ","
     excluded = known[:_LONGEST_SELECTOR].rpartition(",")[0]
@@ -70,13 +70,14 @@ def unclaimed_tenants(kube: Kube, claims: Claims) -> set[str]:
     def owners(items: list[Object]) -> dict[str, str]:
         return {name_of(item): labels_of(item)[TENANT_LABEL] for item in items}
 
-    records, namespaces = kube.find(SECRET, STATE_NAMESPACE, labels=labels), kube.find(NAMESPACE, labels=labels)
+    records = kube.find_metadata(SECRET, STATE_NAMESPACE, labels=labels)
+    namespaces = kube.find_metadata(NAMESPACE, labels=labels)
     recorded = {name for secret, name in owners(records).items() if secret == record_name(name)}
     labelled = {name for namespace, name in owners(namespaces).items() if namespace == default_namespace(name)}
     # Offboarding leaves a namespace that also holds another cluster.
-    unrecorded = labelled - recorded - claims.keys()
+    unrecorded = labelled - recorded - claims
     alive = {name for name in unrecorded if find_workload(kube, name, default_namespace(name)) or _queue(kube, name)}
-    return (recorded | alive) - claims.keys()
+    return (recorded | alive) - claims
 
 
 def rebuild_claims(kube: Kube, faults: Mapping[str, str], claims: Claims, partitions: Object | None) -> dict[str, Gap]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 from functools import partial
@@ -12,8 +12,10 @@ from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.identity import cluster_id
 from ..._kube.objects import namespace_of
+from ..._state.ledger import claimed_names
 from ..._systems.vcluster.request import default_namespace
 from ..declared import Declared
+from ..view import fleet_view
 from .checks import FLEET, Result, guarded
 from .credentials import Neighbours
 from .driver import check_gpu_driver
@@ -23,7 +25,6 @@ from .fabric import check_fabric
 from .health import check_rollouts, check_stacks
 from .holds import check_held_nodes, check_node_policy, check_pool
 from .orphans import check_orphans
-from .reader import Reader
 from .runtime import check_default_runtime
 from .scope import Scope, read_scope
 from .settings import AuditSettings
@@ -34,19 +35,21 @@ from .verdict import judge, plain_text, worst
 
 FORMAT = 1
 _TENANTS_AT_ONCE = 6
+_RETRY_SECONDS = 15
 
 
 def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSettings, params: Object) -> Object:
     now, writing, run = datetime.now(timezone.utc), run, run.rehearsal()
-    with Reader(client, run) as kube:
-        scope = read_scope(kube, run, declared, params["limit"], is_whole=settings.whole_inventory)
-        usage, queues = _host_usage(kube, scope), read_queues(kube)
-        neighbours, answered = Neighbours(kube, list(scope.claims)), frozenset(params["answered"] or ())
-        site = Site(kube, declared, answered, scope, neighbours, settings.certificate_days, now)
-        with ThreadPoolExecutor(_TENANTS_AT_ONCE) as pool:
-            examined = list(pool.map(partial(examine_tenant, site, run), scope.audited))
-        results = list(_check_host(kube, run, scope, usage, params["fabric_audit"]))
-        results += guarded(["expiry"], FLEET, lambda: check_site_expiry(kube, settings.certificate_days, now))
+    kube = fleet_view(client, run, _likely_audited(client, declared, params["limit"]), reads_pods=True)
+    kube.recovery_seconds = _RETRY_SECONDS
+    scope = read_scope(kube, run, declared, params["limit"], is_whole=settings.whole_inventory)
+    usage, queues = _host_usage(kube, scope), read_queues(kube)
+    neighbours, answered = Neighbours(kube, list(scope.claims)), frozenset(params["answered"] or ())
+    site = Site(kube, declared, answered, scope, neighbours, settings.certificate_days, now)
+    with ThreadPoolExecutor(_TENANTS_AT_ONCE) as pool:
+        examined = list(pool.map(partial(examine_tenant, site, run), scope.audited))
+    results = list(_check_host(kube, run, scope, usage, params["fabric_audit"]))
+    results += guarded(["expiry"], FLEET, lambda: check_site_expiry(kube, settings.certificate_days, now))
     # Last, so that the probe's pods are in no other check's view.
     results += guarded(["network-enforcement"], FLEET, lambda: check_enforcement(client, writing, declared, scope))
 
@@ -83,6 +86,12 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
         }
     )
     return report
+
+
+def _likely_audited(kube: Kube, declared: Declared, limit: Collection[str] | None) -> Collection[str]:
+    if declared.chosen:
+        return [declared.chosen]
+    return {*declared.tenants, *claimed_names(kube)} if limit is None else limit
 
 
 def _host_usage(kube: Kube, scope: Scope) -> Usage:

@@ -13,6 +13,7 @@ from ..._core.run import Change, Deadline, Run, Subject
 from ..._helm.program import helm_for
 from ..._kube.connection import connect
 from ..._kube.rollout import rollout_pending
+from ..._kube.view import View
 from ..._state.ledger import Ledger
 from ..._state.spec import TenantSpec
 from ..._state.tenant_record import printable_records, read_record, record_name
@@ -42,7 +43,6 @@ from .expiry import check_expiry
 from .health import check_rollouts, check_stacks
 from .holdings import check_counted, check_placement
 from .network import check_network_policies
-from .reader import Reader
 from .scope import Scope
 from .shares import check_gap
 from .storage import check_datasets
@@ -57,7 +57,7 @@ _THROUGH_ITS_API = ("credentials", "access", "stacks")
 class Site:
     """What the audits of all tenants share."""
 
-    kube: Reader
+    kube: View
     declared: Declared
     answered: frozenset[str]
     """The names of the extra variables."""
@@ -242,7 +242,9 @@ class _Examiner:
 
     def _health(self, tenant: Tenant, admin: Object) -> Iterator[Result]:
         name, examined = self._name, self._examined
-        with connect(tenant_connection(self._kube, admin), self._run) as client, Reader(client, self._run) as inside:
+        with connect(tenant_connection(self._kube, admin), self._run) as client:
+            inside = View(client)
+            inside.recovery_seconds = self._kube.recovery_seconds
             yield from check_stacks(inside, self._run, name)
             if tenant.is_private:
                 yield from check_rollouts(inside, name, is_own_cluster=True)

@@ -55,10 +55,14 @@ class Operator:
 def discover(kube: Kube, labels: str = "") -> tuple[Api | None, list[Object]]:
     """Return the API generation in use and its resources. If both are served, old-API resources get no status."""
     for api in (NODEWRIGHT, SKYHOOK):
-        resources, version = kube.snapshot(api.kind, None, labels=labels, fields="")
-        if version:
-            return api, resources
+        if kube.once(_is_served, api.kind):
+            return api, kube.find(api.kind, labels=labels)
     return None, []
+
+
+def _is_served(kube: Kube, kind: Kind) -> bool:
+    """Ask for an empty list, which has a version only if the kind is served. Discovery lags behind a new CRD."""
+    return bool(kube.snapshot(kind, None, labels="", fields="metadata.name=-")[1])
 
 
 def not_installed(kube: Kube) -> Failure:

@@ -44,8 +44,12 @@ def remove_unused_tokens(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> 
 
     The syncer writes the Secret first, and makes the pod its owner only once the host has the pod.
     """
-    secrets = host.find(SECRET, tenant.namespace, labels=f"!{SYNCED_LABEL},!owner")
-    loose = [(secret, uid) for secret in secrets if (uid := _token_without_pod(secret))]
+    # Each running pod has such a Secret too, and its token is not ours to read.
+    found = filter(
+        _is_token_without_pod, host.find_metadata(SECRET, tenant.namespace, labels=f"!{SYNCED_LABEL},!owner")
+    )
+    secrets = filter(None, (host.get(SECRET, name_of(each), tenant.namespace) for each in found))
+    loose = [(secret, uid) for secret in secrets if _is_token_without_pod(secret) and (uid := _bound_pod(secret))]
     # List pods after the Secrets, so that a new pod is never mistaken for a deleted one.
     alive = {pod["metadata"]["uid"] for pod in inside.find(POD)} if loose else set()
     unused = [secret for secret, uid in loose if uid not in alive]
@@ -64,11 +68,13 @@ def _without_marks(pod: Object) -> Object:
     }
 
 
-def _token_without_pod(secret: Object) -> str | None:
-    """Return the UID of the tenant's pod that the Secret's token is bound to."""
+def _is_token_without_pod(secret: Object) -> bool:
     owners = [owner["kind"] for owner in dig(secret, "metadata.ownerReferences", [])]
-    if "vcluster.loft.sh/skip-backsync" not in annotations_of(secret) or POD.name in owners:
-        return None
+    return "vcluster.loft.sh/skip-backsync" in annotations_of(secret) and POD.name not in owners
+
+
+def _bound_pod(secret: Object) -> str | None:
+    """Return the UID of the tenant's pod that the Secret's token is bound to."""
     claims = token_claims(next(iter(secret_texts(secret).values()), ""))
     uid: str | None = dig(claims.get("kubernetes.io"), "pod.uid")
     return uid

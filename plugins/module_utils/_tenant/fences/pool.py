@@ -68,7 +68,7 @@ def _pool(kube: Kube, ledger: Ledger, nodes: list[Object], closed: Collection[st
 
     def is_in_use(name: str) -> bool:
         # vCluster deletes the pods on a node that it no longer shows, whatever their budgets say.
-        return any(namespace_of(pod) in sharers and SYNCED_LABEL in labels_of(pod) for pod in running_pods(kube, name))
+        return any(namespace_of(pod) in sharers for pod in running_pods(kube, name, labels=SYNCED_LABEL))
 
     def belongs(node: Object) -> bool:
         name = name_of(node)

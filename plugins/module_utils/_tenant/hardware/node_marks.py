@@ -33,7 +33,7 @@ def clear_of_others(
     taint = _taint(TENANT_LABEL, tenant.name)
     for node in nodes:
         _mark(kube, run, node, taints=[taint], labels=_NO_LABELS if node in arriving else None)
-    drain(kube, run, nodes, lambda pod: is_foreign(pod, tenant), deadline, evict_inside)
+    drain(kube, run, nodes, lambda pod: is_foreign(pod, tenant), deadline, evict_inside, outside=tenant.namespace)
     # Remove the pool label only after the drain, since vCluster deletes the pods on a node that it no longer shows.
     for node in arriving:
         _mark(kube, run, node, labels={SHARED_LABEL: None})
