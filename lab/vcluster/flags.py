@@ -10,6 +10,8 @@ from ..kubelet import Crash
 from ..objects import Json, dig, key_of
 from .release import Release
 
+LISTS = ("-admission-plugins", "feature-gates", "runtime-config")
+
 
 async def extra_flags(host: Cluster, release: Release, pod: Json, folder: Path) -> dict[str, str]:
     """Paths under a mount lead into the folder, where the files follow their ConfigMap as a kubelet makes them."""
@@ -17,7 +19,7 @@ async def extra_flags(host: Cluster, release: Release, pod: Json, folder: Path) 
     flags = _served_by_default(release)
     for flag, value in (each.removeprefix("--").partition("=")[::2] for each in given):
         # The API server adds up the lists of a repeated flag.
-        flags[flag] = f"{flags[flag]},{value}" if flag in flags and flag.endswith("-admission-plugins") else value
+        flags[flag] = f"{flags[flag]},{value}" if flag in flags and flag.endswith(LISTS) else value
     sources = {volume["name"]: dig(volume, "configMap.name") for volume in pod["spec"]["volumes"]}
     for mount in dig(pod["spec"]["containers"][0], "volumeMounts", []):
         if source := sources.get(mount["name"]):

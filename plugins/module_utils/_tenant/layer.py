@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from .._core.data import Object
 from .._core.input import Reader
@@ -12,6 +12,7 @@ from .._state.claim import Claim, Claims
 from .._state.spec import TenantSpec
 from .checks import LEDGER, Check
 from .job import Job, Offboarding, Onboarding
+from .policy import Policy
 
 Evidence = Mapping[Check, str]
 """For each of the audit's checks, what is true of the tenant if the layer found no change."""
@@ -50,6 +51,10 @@ class Layer:
 
     def ensure(self, job: Onboarding) -> None:
         """Bring the host to the wanted state."""
+
+    def policies(self, job: Onboarding, *, can_mutate: bool) -> Sequence[Policy]:
+        """Return the admission policies to keep inside the tenant's cluster. The Policies layer writes them."""
+        return ()
 
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
         """Bring the tenant's own cluster to the wanted state. Without a client, plan for one that is yet to exist."""

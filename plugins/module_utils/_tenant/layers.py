@@ -12,6 +12,8 @@ from .access.authentication import Authentication
 from .access.groups import Groups
 from .access.login import Login
 from .access.revoke import Revocation
+from .apps.pod_defaults import PodDefaults
+from .apps.policies import Policies
 from .apps.runai import RunAi
 from .apps.stacks import Stacks
 from .apps.syncer_repairs import SyncerRepairs
@@ -56,6 +58,8 @@ LAYERS: Sequence[Layer] = (
     OwnPackages(),
     Pool(),
     Licence(),
+    PodDefaults(),
+    Policies(),
     SyncerRepairs(),
     RunAi(),
     Cluster(),

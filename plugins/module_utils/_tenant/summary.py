@@ -62,6 +62,6 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
 
 def _scheduling(tenant: Object) -> list[str]:
     if not tenant["runai"]:
-        return [f"GPU pods need schedulerName kai-scheduler and the label kai.scheduler/queue={tenant['queue']}"]
+        return [f"GPU pods run in KAI's queue {tenant['queue']}"]
     stack = tenant["stacks"].get("runai")
     return [f"Run:ai: {stack['outputs'].get('url', 'at an address yet to be assigned')}"] if stack else []

@@ -17,11 +17,12 @@ from lab import Lab
 from lab.fabric import Fabric
 from lab.machines import Machines, unavailable
 from tests.support.accounts import kubeconfig_with, token_of
-from tests.support.cluster import gpu_pod, kubectl, running
+from tests.support.cluster import kubectl, running
 from tests.support.fabric import start
 from tests.support.leaks import Traces
 from tests.support.marks import beyond_the_host, licensed
 from tests.support.running import ROOT, eventually
+from tests.support.workloads import admitted, plain_gpu_pod
 
 pytestmark = [
     pytest.mark.slow,
@@ -166,8 +167,9 @@ def test_each_isolation_has_its_queue_its_packages_and_its_partition(site):
     with site.host() as host, connect({"kubeconfig": str(site.lab.dir / "kubeconfigs/bank.yaml")}, Run()) as inside:
         assert host.get(QUEUE, "bank") is None
         assert dig(inside.get(QUEUE, "bank"), "spec.resources.gpu.quota") == -1
-        # KAI's stand-in binds pods only on the host.
-        inside.create(kinds.POD, gpu_pod("bank", schedulerName="default-scheduler"))
+        assert admitted(inside, plain_gpu_pod())["metadata"]["labels"] == {"kai.scheduler/queue": "bank"}
+        # KAI's stand-in binds pods only on the host, and a pod with this label stays with the default scheduler.
+        inside.create(kinds.POD, plain_gpu_pod("train", labels={"app": "scaling-pod"}))
         assert running(inside, "train", "default")["spec"]["nodeName"] == "metal-01"
         assert "bank-tuning" in json.dumps(inside.get(kinds.NODE, "metal-01")["metadata"])
         assert "acme-tuning" in json.dumps(host.get(kinds.NODE, "gpu-06")["metadata"])

@@ -84,7 +84,7 @@ def _ask_tenant(host: Kube, cluster: str, namespace: str, pods: list[Object], *,
         # A run that has lost its lock must not evict, through whichever API.
         host.before_write()
     try:
-        with _tenant_api(host, cluster, namespace) as inside:
+        with tenant_api(host, cluster, namespace) as inside:
             turn = Deadline(TURN_SECONDS)
             for pod in pods:
                 if holds and not turn.remaining:
@@ -118,7 +118,7 @@ def _evict(host: Kube, inside: Kube, copy: Object, *, dry_run: bool) -> str:
 
 
 @contextlib.contextmanager
-def _tenant_api(host: Kube, cluster: str, namespace: str) -> Iterator[Kube]:
+def tenant_api(host: Kube, cluster: str, namespace: str) -> Iterator[Kube]:
     """Yield a client for a tenant's API: at its published address, or else through a forwarded port."""
     if is_stopped(find_workload(host, cluster, namespace)):
         raise Failure("its control plane is paused")

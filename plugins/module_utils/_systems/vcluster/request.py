@@ -79,6 +79,8 @@ class VCluster:
     """Whether the caller labels the shared pool's nodes, so that a shared cluster can be kept to them."""
     always_pulls: bool = False
     """Whether its pods must pull their images, and so cannot start another tenant's from a node's cache."""
+    mutates: bool = False
+    """Whether its API server must serve MutatingAdmissionPolicy, if its version can."""
     class_label: str = ""
     """The label that the caller puts on the StorageClasses that it may see. Without one, it sees all."""
     expose: Exposure = field(default_factory=Exposure)

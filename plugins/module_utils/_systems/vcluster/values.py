@@ -14,7 +14,8 @@ from .request import HOSTS_IMAGE, SERVICE_TYPES, VCluster, minor_version
 OPENSHIFT_RULE = {"apiGroups": [""], "resources": ["endpoints/restricted"], "verbs": ["create"]}
 
 # The chart's own list leaves out link-local addresses, where clouds serve node credentials.
-NOT_PUBLIC = ["10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"]
+LINK_LOCAL = "169.254.0.0/16"
+NOT_PUBLIC = ["10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", LINK_LOCAL, "172.16.0.0/12", "192.168.0.0/16"]
 
 # The chart merges its own caps, such as 10 CPUs and 20 pods, into any quota, and only a null removes one.
 _CHART_QUOTA_KEYS = (
@@ -34,6 +35,12 @@ _CHART_KEYS = {*_CHART_QUOTA_KEYS, *_OBJECT_QUOTA, "services.nodeports", "servic
 
 API_FLAGS = "controlPlane.distro.k8s.apiServer.extraArgs"
 ALWAYS_PULL = "AlwaysPullImages"
+MUTATES_FROM = (1, 34)
+"""The first Kubernetes with MutatingAdmissionPolicy as a beta. It needs the flags below until 1.36."""
+MUTATING_FLAGS = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 CLASS_SYNC = "sync.fromHost.storageClasses"
 CHART_QUOTA = "policies.resourceQuota.quota"
 CONTROL_PLANE_CLASS = "gpufleet-control-plane"
@@ -79,6 +86,8 @@ def default_values(cluster: VCluster, host: str, kubernetes_version: str) -> Obj
         flat.update(oidc.helm_values(cluster.name, version))
     if cluster.always_pulls:
         flat[API_FLAGS] = [*flat.get(API_FLAGS, []), f"--enable-admission-plugins={ALWAYS_PULL}"]
+    if cluster.mutates and kubernetes_version and MUTATES_FROM <= minor_version(kubernetes_version) < (1, 36):
+        flat[API_FLAGS] = [*flat.get(API_FLAGS, []), *MUTATING_FLAGS]
     return nest(flat)
 
 

@@ -5,11 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from ..._kube.client import ApiError, Kube
-from ..._systems.vcluster.access import may_reach
-from ..fences.gpu_fractions import allows_fractions
 from ..job import Onboarding
 from ..layer import Layer
-from .debug_containers import ensure_debug_policy, note_debug_policy
 from .leftovers import free_returning_pods, remove_unused_tokens
 
 
@@ -19,17 +16,10 @@ class SyncerRepairs(Layer):
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
         """Run the repairs. If the tenant's API refuses one, only warn, since a tenant must not block the operator."""
         host, run, tenant = job.kube, job.run, job.tenant
-        if tenant.is_private:
-            return
-        has_queue = not tenant.spec.runai
-        needs_policy = has_queue and not allows_fractions(tenant.spec)
-        if inside is None:
-            if needs_policy and job.request.settings["wait"] and may_reach(tenant.cluster):
-                note_debug_policy(run)
+        if tenant.is_private or inside is None:
             return
         steps = [partial(remove_unused_tokens, host, inside, run, tenant)]
-        steps += [partial(free_returning_pods, host, inside, run, tenant)] if has_queue else []
-        steps += [partial(ensure_debug_policy, inside, run)] if needs_policy else []
+        steps += [partial(free_returning_pods, host, inside, run, tenant)] if tenant.has_host_queue else []
         for step in steps:
             try:
                 step()

@@ -91,6 +91,7 @@ def checked_tenant(request: TenantRequest, given: Object) -> Tenant:
         check_image_flags(cluster)
         check_synced_secrets(cluster)
     needs_licence = spec.isolation == "private" or any(licensed_features(cluster.values))
+    cluster = replace(cluster, mutates=not spec.runai)
     cluster = replace(cluster, may_upgrade=False, gets_licence=needs_licence or any(settings["licence"].values()))
     return Tenant(spec, with_own_scheduler(cluster, spec, settings))
 

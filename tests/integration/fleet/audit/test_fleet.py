@@ -206,7 +206,7 @@ def test_a_clean_fleet_has_no_findings_and_its_audit_persists_no_write(lab, audi
     assert "Passed: no findings for 3 tenants." in run.output
     assert sorted(path.name for path in fleet.folder.iterdir()) == REPORTS
     every = {"inventory", "ledger", "namespace", "evasions", "credentials", "queue", "nodes", "network-policy"}
-    every |= {"release", "cluster", "access", "expiry", "counted"}
+    every |= {"release", "cluster", "access", "expiry", "counted", "defaults"}
     assert statuses(report, "open") == dict.fromkeys({*every, "stacks", "placement"}, "pass")
     assert statuses(report, "walled") == dict.fromkeys({*every, "foreign-pods", "capacity"}, "pass")
     assert "refused by the host and by tenant walled" in evidence(report, "open", "credentials")

@@ -64,7 +64,7 @@ def test_the_tokens_of_refused_pods_are_cleared_away(kube, site, inside):
     def tokens(name):
         return [each for each in map(name_of, kube.find(kinds.SECRET, NAMESPACE)) if each.startswith(name)]
 
-    refused = {"schedulerName": "default-scheduler"}
+    refused = {"labels": {"kai.scheduler/queue": "other"}}
     with existing(inside, kinds.POD, gpu_pod(NAME, "waiting", **refused)):
         for name in ("deleted", "owned"):
             with existing(inside, kinds.POD, gpu_pod(NAME, name, **refused)):

@@ -30,15 +30,23 @@ def _size_rule(resource: str, most: str) -> Rule:
     )
 
 
+def may_tolerate(each: str, keys: str, tenant: str) -> str:
+    """Return CEL that says whether a toleration with a key is allowed, given a list of further keys and the tenant."""
+    return f"""({each}.key.startsWith('node.kubernetes.io/') || {each}.key == 'nvidia.com/gpu'
+        || {each}.key.startsWith('nvidia.com/mig-') || {each}.key in {keys}
+        || ({each}.key == '{TENANT_LABEL}' && {each}.?operator.orValue('Equal') == 'Equal'
+            && {each}.?value.orValue('') == {tenant}))"""
+
+
+_TOLERATED = f"{setting('tolerated-taints')}.split(',')"
+
 VARIABLES = {
     "nodes": setting("nodes"),
     "maxCpu": setting("max-pod-cpu", TenantSpec.max_pod_cpu),
     "maxMemory": setting("max-pod-memory", TenantSpec.max_pod_memory),
     "isResize": "$oldPod && dyn(request).?subResource.orValue('') == 'resize'",
-    "forbiddenTaints": f"""$new.spec.?tolerations.orValue([]).filter(t, has(t.key) && !(
-        t.key.startsWith('node.kubernetes.io/') || t.key == 'nvidia.com/gpu' || t.key.startsWith('nvidia.com/mig-')
-        || t.key in {setting("tolerated-taints")}.split(',')
-        || (t.key == '{TENANT_LABEL}' && t.?operator.orValue('Equal') == 'Equal' && t.?value.orValue('') == $tenant)))
+    "forbiddenTaints": f"""$new.spec.?tolerations.orValue([]).filter(t, has(t.key)
+        && !{may_tolerate("t", _TOLERATED, "$tenant")})
         .map(t, string(t.key)).join(', ')""",
 }
 

@@ -1,0 +1,278 @@
+"""What a tenant's own API adds to workloads that know nothing of KAI, and how onboarding keeps that in place."""
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge, nest
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.mutating import mutating_kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.eviction import tenant_api
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.apps.gpu_pods import Room, gpu_pods_policy
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.apps.policy_objects import objects_of
+from tests.support.cluster import edit, existing, pod, ready_for_pods, running, subjects
+from tests.support.fleet import Fleet, evidence
+from tests.support.running import eventually
+from tests.support.workloads import GUARD, admitted, gpus, group_of, is_rolled_out, plain_gpu_pod, service
+
+pytestmark = pytest.mark.slow
+
+NAME = "stock"
+SPEC = {"started": True, "gpus": 2, "gpu_limit": 4, "gpu_fractions": True, "tolerated_taints": ["example.com/spot"]}
+QUEUE, PREEMPTIBILITY = "kai.scheduler/queue", "kai.scheduler/preemptibility"
+TO_KAI = "the policy that sends GPU pods to KAI"
+OF_A_SERVICE = {
+    "metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "a", "uid": "1"}]}
+}
+NOTEBOOK = {"component": "singleuser-server"}
+HUB = [{"key": key, "value": "user", "effect": "NoSchedule"} for key in ("hub.example/dedicated", "hub_dedicated")]
+
+
+@pytest.fixture(scope="module")
+def site(module_tenants):
+    module_tenants.onboard(NAME, **SPEC)
+    return module_tenants
+
+
+@pytest.fixture
+def inside(site):
+    with site.inside(NAME) as client:
+        ready_for_pods(client, "default")
+        yield client
+
+
+def placing(inside, body):
+    """The scheduler, queue, class and preemptibility that a pod would get."""
+    result = admitted(inside, body)
+    return result["spec"]["schedulerName"], *map(labels_of(result).get, (QUEUE, "priorityClassName", PREEMPTIBILITY))
+
+
+def tolerated(result):
+    return [each["key"] for each in result["spec"]["tolerations"] if not each["key"].startswith("node.kubernetes.io/")]
+
+
+def update(inside, name, version):
+    edit(inside, kinds.DEPLOYMENT, name, nest({"spec.template.metadata.annotations.version": version}), "default")
+    eventually(lambda: is_rolled_out(inside, name))
+    return dig(inside.get(kinds.DEPLOYMENT, name, "default"), "spec.strategy.rollingUpdate.maxUnavailable")
+
+
+FIRST = {"name": "first", "image": "example.invalid/work:1", **gpus(1)}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        plain_gpu_pod(),
+        pod(initContainers=[FIRST]),
+        pod(initContainers=[FIRST | {"restartPolicy": "Always"}]),
+        pod(container=gpus(1, "nvidia.com/mig-1g.10gb")),
+        pod(annotations={"gpu-fraction": "0.5"}),
+        pod(annotations={"gpu-memory": "8000"}),
+        pod(schedulerName="kai-scheduler"),
+        pod(annotations={"gpufleet.io/gang": "all", "gpufleet.io/gang-size": "2"}),
+        plain_gpu_pod(schedulerName="hub-user-scheduler"),
+    ],
+)
+def test_a_gpu_in_any_container_gets_kai_and_the_tenants_queue(inside, body):
+    assert placing(inside, body) == ("kai-scheduler", NAME, None, None)
+
+
+def test_other_pods_do_not_depend_on_kai(inside):
+    for body in (pod(), plain_gpu_pod(count=0), merge(pod(), OF_A_SERVICE), pod(schedulerName="hub-user-scheduler")):
+        assert placing(inside, body) == ("default-scheduler", None, None, None)
+    dns = eventually(lambda: inside.find(kinds.POD, "kube-system"))
+    assert {each["spec"]["schedulerName"] for each in dns} == {"default-scheduler"}
+
+
+def test_a_wrong_queue_and_another_schedulers_gang_are_left_for_the_host_to_refuse(inside):
+    assert placing(inside, plain_gpu_pod(labels={QUEUE: "other"}))[1] == "other"
+    member = plain_gpu_pod(schedulerName="volcano", annotations={"scheduling.k8s.io/group-name": "all"})
+    assert placing(inside, member)[0] == "volcano"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (merge(plain_gpu_pod(), OF_A_SERVICE), ("inference", "preemptible")),
+        (merge(plain_gpu_pod(priorityClassName="inference"), OF_A_SERVICE), ("inference", None)),
+        (merge(plain_gpu_pod(labels={"priorityClassName": "train"}), OF_A_SERVICE), ("train", None)),
+        (
+            merge(plain_gpu_pod(labels={PREEMPTIBILITY: "non-preemptible"}), OF_A_SERVICE),
+            ("inference", "non-preemptible"),
+        ),
+        (plain_gpu_pod(count=2, labels=NOTEBOOK), ("build", None)),
+        (plain_gpu_pod(labels={"notebook-name": "mine"}), ("build", None)),
+        (plain_gpu_pod(priorityClassName="build-preemptible", labels=NOTEBOOK), ("build-preemptible", None)),
+        # Each of these could never fit the guarantee of 2.
+        (plain_gpu_pod(count=3, labels=NOTEBOOK), ("build", "preemptible")),
+        (
+            plain_gpu_pod(count=2, labels=NOTEBOOK, initContainers=[FIRST | {"restartPolicy": "Always"}]),
+            ("build", "preemptible"),
+        ),
+        (pod(container=gpus(1, "nvidia.com/mig-3g.40gb"), priorityClassName="inference"), ("inference", "preemptible")),
+        (
+            pod(annotations={"gpu-fraction": "0.5", "gpu-fraction-num-devices": "5"}, labels=NOTEBOOK),
+            ("build", "preemptible"),
+        ),
+    ],
+)
+def test_services_and_notebooks_get_kais_classes(inside, body, expected):
+    assert placing(inside, body) == ("kai-scheduler", NAME, *expected)
+
+
+def test_tolerations_that_the_host_would_refuse_are_dropped_also_from_an_update(inside):
+    kept = [{"key": key, "operator": "Exists"} for key in ("nvidia.com/gpu", "example.com/spot")]
+    others = {"key": "gpufleet.io/tenant", "value": "other"}
+    assert tolerated(admitted(inside, pod(tolerations=[{"operator": "Exists"}, others]))) == [
+        each["key"] for each in kept
+    ]
+    assert annotations_of(admitted(inside, pod(tolerations=kept))) == {}
+    with existing(inside, kinds.POD, pod("hub", tolerations=[*HUB, kept[1]])):
+        live = running(inside, "hub", "default")
+        assert tolerated(live) == ["example.com/spot"]
+        assert annotations_of(live)["gpufleet.io/dropped-tolerations"] == "hub.example/dedicated,hub_dedicated"
+        again = {"spec": {"tolerations": [*live["spec"]["tolerations"], *HUB]}}
+        assert tolerated(edit(inside, kinds.POD, "hub", again, "default")) == ["example.com/spot"]
+
+
+def test_jupyterhubs_privileged_guard_goes_only_where_the_host_does_its_work(site, inside):
+    own = {"name": "own", "image": "example.invalid/work:1"}
+    assert [each["name"] for each in admitted(inside, pod(initContainers=[GUARD, own]))["spec"]["initContainers"]] == [
+        "own"
+    ]
+    another = GUARD | {"command": ["iptables", "--destination", "192.0.2.1"]}
+    with pytest.raises(ApiError, match="privileged"):
+        admitted(inside, pod(initContainers=[another]))
+    for unsure in ({"network_policy_enforced": False}, {"values": nest({"policies.networkPolicy.enabled": False})}):
+        plan = site.onboard(NAME, check_mode=True, **SPEC, **unsure)
+        assert "policy metadata-guard.gpufleet.io in its own cluster" in subjects(plan)
+
+
+def test_a_named_class_reaches_kai(kube, inside):
+    with existing(inside, kinds.POD, plain_gpu_pod("named", priorityClassName="inference")):
+        group = group_of(kube, NAME, running(inside, "named", "default"))
+    assert (group["queue"], group["priorityClassName"], group.get("preemptibility")) == (NAME, "inference", None)
+
+
+def test_a_service_is_updated_at_its_guarantee_and_at_its_cap(kube, inside):
+    with existing(inside, kinds.DEPLOYMENT, service("model", 1, 2)):
+        eventually(lambda: is_rolled_out(inside, "model"))
+        [replica] = inside.find(kinds.POD, "default", labels="app=model")
+        assert group_of(kube, NAME, replica)["priorityClassName"] == "inference"
+        # The extra pod borrows, so the only replica serves until its successor is ready.
+        assert update(inside, "model", "2") == "25%"
+        edit(inside, kinds.DEPLOYMENT, "model", {"spec": {"replicas": 2}}, "default")
+        eventually(lambda: is_rolled_out(inside, "model"))
+        assert update(inside, "model", "3") == 1
+        edit(inside, kinds.DEPLOYMENT, "model", {"spec": {"replicas": 1}}, "default")
+        assert update(inside, "model", "4") == "25%"
+
+
+def test_a_service_that_may_not_borrow_is_updated_within_its_guarantee(inside):
+    with existing(inside, kinds.DEPLOYMENT, service("firm", 2, priorityClassName="inference")):
+        eventually(lambda: is_rolled_out(inside, "firm"))
+        assert update(inside, "firm", "2") == 1
+
+
+def test_a_strategy_that_was_chosen_stays(inside):
+    chosen = {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}
+    with existing(inside, kinds.DEPLOYMENT, service("chosen", 1, 8, strategy=chosen)):
+        changed = edit(inside, kinds.DEPLOYMENT, "chosen", nest({"spec.template.metadata.labels.v": "2"}), "default")
+    assert changed["spec"]["strategy"]["rollingUpdate"] == chosen["rollingUpdate"]
+
+
+def test_a_second_run_writes_nothing_inside(lab, site, audit):
+    log = lab.tenant_audit_log(f"tenant-{NAME}", NAME)
+    before = log.read_text().count("admissionregistration")
+    with audit.no_writes():
+        assert not site.onboard(NAME, **SPEC)["changed"]
+    assert log.read_text().count("admissionregistration") == before > 0
+
+
+def test_what_a_tenant_edits_or_deletes_is_reported_and_put_back(modules, playbooks, site, inside):
+    policy, binding = mutating_kinds(inside)
+    never = {"spec": {"matchConditions": [{"name": "never", "expression": "false"}]}}
+    edit(inside, policy, "gpu-pods.gpufleet.io", never)
+    inside.delete(binding, inside.get(binding, "tolerations.gpufleet.io"))
+    inside.delete(kinds.PRIORITY_CLASS, inside.get(kinds.PRIORITY_CLASS, "build"))
+    eventually(lambda: placing(inside, plain_gpu_pod())[0] == "default-scheduler")
+    declared = {f"tenant_{key}": value for key, value in SPEC.items() if key != "started"}
+    fleet = Fleet(modules, playbooks, site, {NAME: {"tenant_trusted": True, **declared}})
+    found = evidence(fleet.audit(audit_fail_on="never"), NAME, "defaults")
+    for part in ("sends GPU pods to KAI: matchConditions", "forbidden tolerations is missing", "priority class"):
+        assert part in found
+    site.onboard(NAME, **SPEC)
+    # At once: onboarding returns only when they are in force.
+    assert placing(inside, plain_gpu_pod(priorityClassName="build")) == ("kai-scheduler", NAME, "build", None)
+    assert tolerated(admitted(inside, pod(tolerations=HUB))) == []
+
+
+def test_a_tenant_that_refuses_our_writes_does_not_block_the_operator(site, inside):
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["priorityclasses"]}
+    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false", "message": "mine"}]}
+    binding = kinds.BINDING.new("own", spec={"policyName": "own", "validationActions": ["Deny"]})
+
+    def is_refused():
+        try:
+            body = kinds.PRIORITY_CLASS.new("probe", value=1)
+            inside.request("POST", kinds.PRIORITY_CLASS.path(), body, query={"dryRun": "All"})
+        except ApiError:
+            return True
+        return False
+
+    with existing(inside, kinds.POLICY, kinds.POLICY.new("own", spec=spec)), existing(inside, kinds.BINDING, binding):
+        inside.delete(kinds.PRIORITY_CLASS, inside.get(kinds.PRIORITY_CLASS, "train"))
+        eventually(is_refused)
+        assert "mine" in " ".join(site.onboard(NAME, **SPEC)["warnings"])
+        assert inside.get(kinds.POLICY, "own")
+    eventually(lambda: not is_refused())
+
+
+def test_without_a_guarantee_all_runs_and_what_a_variable_gave_goes_with_it(site, inside):
+    site.onboard(NAME, **SPEC | {"gpus": 0, "priority_classes": ["train", "build"], "tolerated_taints": []})
+    assert [name_of(each) for each in inside.find(kinds.PRIORITY_CLASS, labels="gpufleet.io/defaults")] == [
+        "build",
+        "train",
+    ]
+    assert placing(inside, merge(plain_gpu_pod(), OF_A_SERVICE)) == ("kai-scheduler", NAME, None, None)
+    assert tolerated(admitted(inside, pod(tolerations=[{"key": "example.com/spot", "operator": "Exists"}]))) == []
+    site.onboard(NAME, **SPEC | {"gpus": 0})
+    notebook = plain_gpu_pod("notebook", labels=NOTEBOOK)
+    with existing(inside, kinds.POD, notebook), existing(inside, kinds.DEPLOYMENT, service("free")):
+        assert labels_of(running(inside, "notebook", "default"))["priorityClassName"] == "build"
+        eventually(lambda: is_rolled_out(inside, "free"))
+    site.onboard(NAME, **SPEC)
+
+
+def test_on_private_nodes_other_schedulers_and_bound_pods_are_left_alone(site, inside):
+    private = gpu_pods_policy("own", ["inference"], Room(None, None), is_on_host=False)
+    [(kind, wanted), __] = objects_of(private, mutating_kinds(inside))
+    edit(inside, kind, name_of(wanted), {"spec": wanted["spec"]})
+    eventually(lambda: placing(inside, plain_gpu_pod())[:2] == ("kai-scheduler", "own"))
+    for body in (
+        plain_gpu_pod(nodeName="a"),
+        plain_gpu_pod(schedulerName="b"),
+        plain_gpu_pod(labels={"app": "scaling-pod"}),
+    ):
+        assert placing(inside, body)[1] is None
+    site.onboard(NAME, **SPEC)
+
+
+def test_the_plan_of_a_new_tenant_has_them_or_says_why_not(tenants, name):
+    plan = tenants.onboard(name, check_mode=True, started=True)
+    assert {TO_KAI, "the policy that drops forbidden tolerations", "a priority class in its own cluster"} <= {
+        *subjects(plan)
+    }
+    old = tenants.onboard(name, check_mode=True, started=True, kubernetes_version="1.33.4")
+    assert TO_KAI not in subjects(old)
+    assert "Kubernetes v1.33.4 cannot add them" in " ".join(old["warnings"])
+
+
+def test_an_older_tenant_behind_a_cluster_ip_gets_the_flags_and_the_defaults(kube, tenants, name):
+    hidden = {"started": True, "kubernetes_version": "1.35.0", "expose": {"type": "cluster_ip"}}
+    assert TO_KAI in subjects(tenants.onboard(name, **hidden))
+    with tenant_api(kube, name, f"tenant-{name}") as inside:
+        ready_for_pods(inside, "default")
+        assert placing(inside, plain_gpu_pod())[:2] == ("kai-scheduler", name)
+    assert not tenants.onboard(name, **hidden)["changed"]
