@@ -45,7 +45,7 @@ def repairing_custom_resources(
 
     without_retries, postponed = copy.copy(kube), []
     without_retries.recovery_seconds = 0
-    for manifest in filter(_is_custom, release.applied_manifests):
+    for manifest in filter(is_custom_resource, release.applied_manifests):
         try:
             retry_conflicts(partial(repair, without_retries, manifest))
         except ApiError as error:
@@ -58,7 +58,7 @@ def repairing_custom_resources(
         retry_conflicts(partial(repair, kube, manifest))
 
 
-def _is_custom(manifest: Object) -> bool:
+def is_custom_resource(manifest: Object) -> bool:
     group = manifest["apiVersion"].rpartition("/")[0]
     return "." in group and group not in _OWN_GROUPS
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import copy
 import json
 import math
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
 from functools import cached_property, partial
 from pathlib import Path
@@ -61,6 +62,13 @@ class Helm:
         self._kube, self._binary, self._scratch = kube, binary, scratch
         self._shared = kube.run.shared_folder or scratch
         self.plugins_folder = scratch / "plugins"
+        self._check: Callable[[], None] = lambda: None
+
+    def checking(self, check: Callable[[], None]) -> Helm:
+        """Return a copy that calls `check` while Helm acts on the cluster, and kills Helm if that raises."""
+        watched = copy.copy(self)
+        watched._check = check
+        return watched
 
     def fetch(self, chart: Chart) -> ChartFiles:
         """Return the chart's local files, downloading them at most once."""
@@ -228,6 +236,7 @@ class Helm:
             if kubeconfig:
                 self._kube.before_write()
                 kubeconfig.renew()
+                self._check()
 
         # A login plugin's relative paths start where the user ran Ansible, as they would with kubectl.
         folder = shell_folder() if kubeconfig else None

@@ -124,6 +124,12 @@ class Release:
     def hooks(self) -> list[Object]:
         return _hooks_of(self._record)
 
+    @property
+    def running_hooks(self) -> list[Object]:
+        """Return the objects of the hook that a pending install or upgrade has started last."""
+        hooks = (self._record.get("hooks") or []) if self.status.startswith("pending-") else []
+        return _hooks_of({"hooks": [hook for hook in hooks if dig(hook, "last_run.phase") == "Running"]})
+
     def live_objects(self, kube: Kube) -> Iterator[tuple[Object, Kind | None, Object | None]]:
         """Yield each manifest, with its kind and the live object if the cluster has them."""
         for manifest in self.manifests:

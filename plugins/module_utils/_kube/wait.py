@@ -39,15 +39,16 @@ class Wait:
         name: str = "",
         labels: str = "",
         fields: str = "",
+        longest_pause: float = _REMINDER_SECONDS,
     ) -> list[Object]:
-        """Check the matching objects whenever one changes, and return them as they were at the end."""
+        """Check the matching objects whenever one changes or a pause ends, and return them as they were at the end."""
         fields = f"metadata.name={name}" if name else fields
         while True:
             items, version = kube.snapshot(kind, namespace, labels=labels, fields=fields)
             if self._is_over(missing(items)):
                 return items
             known = {full_name(item): item for item in items}
-            seconds = math.ceil(min(self._deadline.remaining + 0.01, _REMINDER_SECONDS))
+            seconds = math.ceil(min(self._deadline.remaining + 0.01, longest_pause))
             for event in kube.watch(kind, namespace, labels=labels, fields=fields, since=version, seconds=seconds):
                 known[full_name(event["object"])] = event["object"]
                 if event["type"] == "DELETED":

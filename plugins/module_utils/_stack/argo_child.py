@@ -77,6 +77,7 @@ class ArgoChild:
             namespaces={each["namespace"] for each in dig(live, "status.resources", []) if each.get("namespace")},
             view=lambda: {"spec": live["spec"]},
             drift=lambda: [Drift(Change(self.subject, *sides))] if sides else [],
+            objects=lambda: resources_of(live, dropped=False),
         )
 
     def preview(self, kube: Kube, helm: Helm) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Callable, Protocol
 
 from .._core.data import Object
@@ -34,6 +34,12 @@ class Installed:
     namespaces: set[str]
     view: Callable[[], Object]
     drift: Callable[[], list[Drift]]
+    objects: Callable[[], list[Object]]
+    """The objects that it deploys, each with at least its apiVersion, kind and name."""
+    running_hooks: list[Object] = field(default_factory=list)
+    """The objects of the hook that Helm is waiting for."""
+    is_past_objects: bool = False
+    """Whether that hook runs after the objects were written."""
 
 
 class Child(Protocol):

@@ -23,6 +23,7 @@ with contextlib.suppress(ImportError):
 
 JOB = Kind("batch/v1", "Job", "jobs")
 WORKLOADS = [("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("batch/v1", "Job")]
+_CHECK_SECONDS = 2
 
 
 class TaskFailure(Failure):
@@ -54,14 +55,27 @@ class Gate:
             return self._state(kind, list(filter(None, [kube.get(kind, self.name, self.namespace)])))
         return self._state(kind, kube.find(kind, self.namespace, labels=self.labels))
 
-    def wait(self, kube: Kube, run: Run, goal: str, deadline: Deadline) -> None:
+    def wait(self, kube: Kube, run: Run, goal: str, deadline: Deadline, check: Callable[[], None]) -> None:
+        """Wait until the gate is open. Meanwhile `check` is called again and again, and may end the wait by raising."""
+
+        def missing(kind: Kind, items: list[Object]) -> str | None:
+            try:
+                state = self._state(kind, items)
+            except TaskFailure as failure:
+                raise TaskFailure(failure.reason, f"{failure}\n{self._explain(kube)}".strip()) from None
+            if state:
+                check()
+            return state
+
+        def unserved() -> str | None:
+            check()
+            return None if kube.kind(self.api_version, self.kind) else self.pending(kube)
+
         wait = Wait(run, goal, deadline, lambda: self._explain(kube))
         while not (kind := kube.kind(self.api_version, self.kind)):
-            wait.poll(lambda: None if kube.kind(self.api_version, self.kind) else self.pending(kube))
-        try:
-            wait.watch(kube, kind, self.namespace, partial(self._state, kind), name=self.name, labels=self.labels)
-        except TaskFailure as failure:
-            raise TaskFailure(failure.reason, f"{failure}\n{self._explain(kube)}".strip()) from None
+            wait.poll(unserved)
+        selected: Object = {"name": self.name, "labels": self.labels}
+        wait.watch(kube, kind, self.namespace, partial(missing, kind), longest_pause=_CHECK_SECONDS, **selected)
 
     def _state(self, kind: Kind, items: list[Object]) -> str | None:
         state = self.missing(items)

@@ -107,6 +107,7 @@ class HelmChild:
         faults = [] if release.status == "deployed" else [f"the release is {release.status}"]
         faults += [] if faults or release.description == _DESCRIPTION else ["it was upgraded or rolled back by hand"]
         faults += [f"Job {name_of(job)} failed" for job in _jobs(kube, release) if self.wait and has_failed(job)]
+        hooks = release.running_hooks
         return Installed(
             labels=labels_of(release.secret),
             fault=", ".join(faults),
@@ -116,6 +117,9 @@ class HelmChild:
             drift=lambda: [
                 Drift(change, placeholders(each, release)) for each, change in release.drifted_objects(kube)
             ],
+            objects=lambda: release.manifests,
+            running_hooks=hooks,
+            is_past_objects=any("pre-" not in _hook_events(hook) for hook in hooks),
         )
 
     def preview(self, kube: Kube, helm: Helm) -> Preview | None:
@@ -178,6 +182,10 @@ class HelmChild:
         except HelmError as error:
             lines = [str(error), *self._explain_own_namespace(error), *self._explain_hooks(kube)]
             raise TaskFailure("DeployFailed", "\n".join(lines)) from None
+        except TaskFailure:
+            # A refused pod stops Helm before it can record the failure.
+            helm.unstick(self.name, self.namespace, deadline)
+            raise
 
     def _protect(
         self,

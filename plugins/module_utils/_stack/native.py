@@ -17,6 +17,7 @@ from .kept import review_kept, warn_of_kept
 from .kept_tracker import KeptTracker
 from .outputs import capture_gate, check_source, conceal
 from .plan import Plan, carried_over, make_plan, record_outputs
+from .refusals import RefusalWatch, delete_refused_pods
 from .removal import remove_tasks
 from .render import Renderer
 from .report import Report, describe_task, overall_phase, report_of
@@ -160,22 +161,23 @@ class _Rollout:
         with self._store.editing:
             record.application_name, record.namespace = resolved.child.name, resolved.child.namespace
             record.sensitive |= resolved.sensitive
-        installed = step.installed
+        installed, watch = step.installed, RefusalWatch(self._kube, self._run, resolved.child)
         if step.action != "unchanged" or not installed:
             self._report(name, "Progressing", "Deploying")
             self._run.changes += step.changes
-            installed = self._deploy(resolved, step, deadline)
+            installed = self._deploy(resolved, step, deadline, watch)
         gates = self._steps.gates(resolved, installed)
         is_waiting = bool(self._steps.pending(gates))
         if is_waiting:
             self._report(name, "Progressing", "WaitingForHealth")
             for gate in gates:
-                gate.wait(self._kube, self._run, f"task {name}", deadline)
+                gate.wait(self._kube, self._run, f"task {name}", deadline, watch.check)
         if (is_waiting and step.action != "unchanged") or self._state.accepted.get(name) == JOBS_RUNNING:
             self._accept_drift(name, installed)
-        self._capture(resolved, deadline, record_changes=step.action == "unchanged")
+        watch.settle(installed, deadline, is_new=step.action != "unchanged")
+        self._capture(resolved, deadline, watch, record_changes=step.action == "unchanged")
 
-    def _deploy(self, resolved: Resolved, step: Step, deadline: Deadline) -> Installed:
+    def _deploy(self, resolved: Resolved, step: Step, deadline: Deadline, watch: RefusalWatch) -> Installed:
         child, name = resolved.child, resolved.task.name
         labels = {OWNER_LABEL: self._stack.name, DEFINITION_LABEL: child.digest}
         if step.installed and step.accepted.digests:
@@ -184,10 +186,12 @@ class _Rollout:
             with self._store.editing:
                 self._state.accepted[name] = digests
                 self._store.save(self._state)
+        if step.installed and isinstance(child, HelmChild):
+            delete_refused_pods(self._kube, step.installed, child.destination)
         try:
             child.deploy(
                 self._kube,
-                self._helm,
+                self._helm.checking(watch.check_hook),
                 labels,
                 deadline,
                 retry=step.retry,
@@ -217,7 +221,7 @@ class _Rollout:
             self._state.accepted.pop(name, None)
             self._state.accepted.update({name: digests_of(drift)} if drift else {})
 
-    def _capture(self, resolved: Resolved, deadline: Deadline, *, record_changes: bool) -> None:
+    def _capture(self, resolved: Resolved, deadline: Deadline, watch: RefusalWatch, *, record_changes: bool) -> None:
         name, captured = resolved.task.name, dict[str, str]()
         self._namespaces.add(resolved.child.destination)
         if resolved.task.type != APP and (synced := resolved.child.observe(self._kube)):
@@ -227,7 +231,7 @@ class _Rollout:
             gate = capture_gate(output, source, captured)
             if self._steps.pending([gate]):
                 self._report(name, "Progressing", "CapturingOutputs")
-                gate.wait(self._kube, self._run, f"task {name}", deadline)
+                gate.wait(self._kube, self._run, f"task {name}", deadline, watch.check)
                 check_source(self._kube, output, source, None)
             conceal(self._run, [captured[output]] if "fromSecret" in source else [])
         if record_changes:

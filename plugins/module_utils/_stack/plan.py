@@ -19,6 +19,7 @@ from .kept_tracker import uids_of
 from .outputs import capture_gate, check_source, conceal
 from .parameters import NOT_KNOWN
 from .preview import Preview
+from .refusals import reported_refusal
 from .render import Renderer
 from .report import overall_phase
 from .resolve import Outputs, Resolved, resolve
@@ -95,6 +96,8 @@ def _plan_task(plan: Plan, steps: Steps, run: Run, resolved: Resolved) -> None:
         plan.namespaces |= {resolved.child.destination, *step.installed.namespaces}
         unread = _read_outputs(steps, resolved, plan.namespaces, captured)
         message = steps.pending(steps.gates(resolved, step.installed)) or unread or ""
+        if steps.kube and not message:
+            message = reported_refusal(steps.kube, step.installed, resolved.child.destination) or ""
         phase = "Progressing" if message else "Healthy"
     elif any(state.tasks[each].phase != "Healthy" for each in resolved.task.depends_on):
         phase, reason = "Waiting", "WaitingForDependencies"
