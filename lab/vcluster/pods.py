@@ -28,6 +28,7 @@ class PodSyncer:
     _pods: Cache
     _copies: Cache
     _nodes: Cache
+    _namespaces: Cache
 
     def __init__(self, pair: Pair) -> None:
         self._pair, self._release = pair, pair.release
@@ -37,7 +38,11 @@ class PodSyncer:
     async def start(self) -> None:
         self._pods, self._copies = await self._pair.watch(PODS)
         self._nodes = await self._pair.tenant.watch(NODES)
-        self._pair.control(self._reconcile, self._pods, self._copies)
+        self._namespaces = await self._pair.tenant.watch(NAMESPACES)
+        controller = self._pair.control(self._reconcile, self._pods, self._copies)
+        self._namespaces.listen(
+            lambda changed: [controller.poke(key) for key in map(key_of, self._pods) if key[0] == name_of(changed)]
+        )
 
     async def _reconcile(self, key: Key) -> None:
         pod, copy = self._pods.get(key), self._copies.get(translate.host_key(self._release, key))
@@ -50,7 +55,7 @@ class PodSyncer:
         elif pod and copy and deleting(copy):
             await self._tenant.delete(PODS, pod)
         elif pod and copy:
-            copy = await self._add_debug_containers(pod, copy)
+            copy = await self._add_debug_containers(pod, await self._follow_namespace(pod, copy))
             await self._sync_metadata(await self._sync_status(pod, copy), copy)
         elif pod and (deleting(pod) or key in self._agreed or dig(pod, "status.startTime")):
             await self._tenant.delete(PODS, pod, grace=0)
@@ -94,6 +99,15 @@ class PodSyncer:
                     original = await self._tenant.call("GET", path)
                     metadata = translate.host_metadata(self._release, original)
                     await self._host.apply(original | {"metadata": metadata})
+
+    async def _follow_namespace(self, pod: Json, copy: Json) -> Json:
+        """Keep the labels of the pod's namespace on its copy, where NetworkPolicies select them."""
+        namespace = self._namespaces.get(("", key_of(pod)[0]))
+        present = {key: value for key, value in labels(copy).items() if key.startswith(f"{translate.PREFIX}ns-label-")}
+        if namespace and (patch := changes(present, translate.namespace_labels(self._release, labels(namespace)))):
+            copy = await self._host.patch(PODS, copy, {"metadata": {"labels": patch}})
+            await self._copies.catch_up(copy)
+        return copy
 
     async def _add_debug_containers(self, pod: Json, copy: Json) -> Json:
         """A refusal raises no event, and ends the sync before the pod's status is copied."""

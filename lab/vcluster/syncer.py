@@ -9,7 +9,7 @@ from ..kube import NAMESPACES, PODS, ApiError, Resource
 from ..kubelet import LOG_PATH
 from ..network import Network
 from ..objects import Json, Key, annotations, changes, deleting, labels, selects
-from . import claims, translate
+from . import claims, networking, translate
 from .nodes import NodeSyncer
 from .pair import Pair
 from .pods import PodSyncer
@@ -61,6 +61,7 @@ async def run(pair: Pair, network: Network, authority: pki.Authority) -> None:
                 await claims.start(pair)
             if release.enabled("sync.toHost.podDisruptionBudgets"):
                 await _export(pair, BUDGETS)
+            await networking.start(pair)
             await NodeSyncer(pair, kubelet).start()
             if release.enabled("sync.toHost.pods"):
                 await PodSyncer(pair).start()
@@ -121,7 +122,8 @@ async def _export(pair: Pair, resource: Resource) -> None:
         elif original and not deleting(original):
             spec = dict(original["spec"])
             if "selector" in spec:
-                spec["selector"] = _host_selector(pair, spec["selector"])
+                # No term for the tenant's namespace is added, so a budget also covers namesakes in others.
+                spec["selector"] = translate.host_selector(pair.release, spec["selector"])
             if not copy:
                 metadata = translate.host_metadata(pair.release, original)
                 async with pair.reporting(original, "create object"):
@@ -131,16 +133,3 @@ async def _export(pair: Pair, resource: Resource) -> None:
                     await pair.host.kube.patch(resource, copy, {"spec": changes(copy["spec"], spec)})
 
     pair.control(reconcile, originals, copies)
-
-
-def _host_selector(pair: Pair, selector: Json) -> Json:
-    """No term for the tenant's namespace is added, so a budget also covers namesakes in others."""
-    translated = {
-        "matchLabels": translate.host_labels(pair.release, selector.get("matchLabels", {})),
-        "matchExpressions": [
-            term | {"key": key}
-            for term in selector.get("matchExpressions", [])
-            for key in translate.host_labels(pair.release, {term["key"]: ""})
-        ],
-    }
-    return {field: terms for field, terms in translated.items() if terms}

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -40,6 +40,25 @@ def is_copy_of(host_object: Json, original: Json) -> bool:
 
 def host_labels(release: Release, own: Mapping[str, Any]) -> Json:
     return {_hashed(release, "label", key) if key in RENAMED_LABELS else key: value for key, value in own.items()}
+
+
+def namespace_labels(release: Release, own: Mapping[str, Any]) -> Json:
+    """A namespace's labels, as the host's copies of its pods carry them."""
+    return {_hashed(release, "ns-label", key): value for key, value in own.items()}
+
+
+def host_selector(
+    release: Release, selector: Json, renamed: Callable[[Release, Mapping[str, Any]], Json] = host_labels
+) -> Json:
+    translated = {
+        "matchLabels": renamed(release, selector.get("matchLabels", {})),
+        "matchExpressions": [
+            term | {"key": key}
+            for term in selector.get("matchExpressions", [])
+            for key in renamed(release, {term["key"]: ""})
+        ],
+    }
+    return {field: terms for field, terms in translated.items() if terms}
 
 
 def tenant_labels(release: Release, host_object: Json) -> dict[str, str]:
@@ -80,7 +99,7 @@ def host_metadata(release: Release, obj: Json) -> Json:
 
 def host_pod(release: Release, pod: Json, namespace: Json) -> Json:
     metadata = host_metadata(release, pod)
-    metadata["labels"] |= {_hashed(release, "ns-label", key): value for key, value in labels(namespace).items()}
+    metadata["labels"] |= namespace_labels(release, labels(namespace))
     marks = {
         "name": key_of(pod)[1],
         "namespace": key_of(pod)[0],

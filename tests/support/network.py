@@ -4,29 +4,29 @@ from ipaddress import ip_address, ip_network
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-
-
-def selects(selector, labels):
-    absent = [term["key"] for term in selector.get("matchExpressions", []) if term["operator"] == "DoesNotExist"]
-    return selector.get("matchLabels", {}).items() <= labels.items() and not labels.keys() & absent
+from lab.objects import selects
 
 
 class Egress:
     """What a pod with these labels may call: an address, or a pod given by its namespace and labels."""
 
+    _rules, _peers = "egress", "to"
+
     def __init__(self, kube, namespace, labels):
         self._namespace = namespace
         specs = [policy["spec"] for policy in kube.find(kinds.NETWORK_POLICY, namespace)]
         self._specs = [
-            each for each in specs if "Egress" in each["policyTypes"] and selects(each["podSelector"], labels)
+            each
+            for each in specs
+            if self._rules.title() in each["policyTypes"] and selects(each["podSelector"], labels)
         ]
 
     def allows(self, target, port, protocol="TCP"):
         return not self._specs or any(
             ("ports" not in rule or {"port": port, "protocol": protocol} in rule["ports"])
-            and ("to" not in rule or any(self._is(peer, target) for peer in rule["to"]))
+            and (self._peers not in rule or any(self._is(peer, target) for peer in rule[self._peers]))
             for spec in self._specs
-            for rule in spec.get("egress", [])
+            for rule in spec.get(self._rules, [])
         )
 
     def _is(self, peer, target):
@@ -37,3 +37,9 @@ class Egress:
         own = {"matchLabels": {"kubernetes.io/metadata.name": self._namespace}}
         is_there = selects(peer.get("namespaceSelector", own), {"kubernetes.io/metadata.name": namespace})
         return "ipBlock" not in peer and is_there and selects(peer.get("podSelector", {}), labels)
+
+
+class Callers(Egress):
+    """Who may call a pod with these labels."""
+
+    _rules, _peers = "ingress", "from"

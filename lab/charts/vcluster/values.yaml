@@ -102,6 +102,12 @@ sync:
       priorityClassName: ""
       useSecretsForSATokens: false
     persistentVolumeClaims: {enabled: true}
+    services: {enabled: true}
+    endpoints: {enabled: true}
+    ingresses: {enabled: false}
+    networkPolicies: {enabled: false}
+    gatewayApi:
+      httpRoutes: {enabled: false}
     podDisruptionBudgets: {enabled: false}
     priorityClasses: {enabled: false}
     namespaces: {enabled: false}
@@ -114,6 +120,7 @@ sync:
     priorityClasses: {enabled: false}
     storageClasses: {enabled: auto}
     ingressClasses: {enabled: false}
+    gateways: {enabled: false}
     customResources: {}
 
 privateNodes:

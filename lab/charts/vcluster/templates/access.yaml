@@ -21,6 +21,15 @@ rules:
   {{- if .Values.sync.toHost.podDisruptionBudgets.enabled }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: {{ toJson $write }}}
   {{- end }}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: {{ toJson $write }}}
+  {{- range $kind := list "ingresses" "networkPolicies" }}
+  {{- if (get $.Values.sync.toHost $kind).enabled }}
+  - {apiGroups: [networking.k8s.io], resources: [{{ lower $kind }}], verbs: {{ toJson $write }}}
+  {{- end }}
+  {{- end }}
+  {{- if .Values.sync.toHost.gatewayApi.httpRoutes.enabled }}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: {{ toJson $write }}}
+  {{- end }}
   {{- range .Values.rbac.role.extraRules }}
   - {{ toJson . }}
   {{- end }}
@@ -33,7 +42,7 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .Rel
 {{- end }}
 
 {{- $rules := default list .Values.rbac.clusterRole.extraRules }}
-{{- range $kind, $group := dict "nodes" "" "runtimeClasses" "node.k8s.io" "priorityClasses" "scheduling.k8s.io" "storageClasses" "storage.k8s.io" "ingressClasses" "networking.k8s.io" }}
+{{- range $kind, $group := dict "nodes" "" "runtimeClasses" "node.k8s.io" "priorityClasses" "scheduling.k8s.io" "storageClasses" "storage.k8s.io" "ingressClasses" "networking.k8s.io" "gateways" "gateway.networking.k8s.io" }}
 {{- if eq (toString (get $.Values.sync.fromHost $kind).enabled) "true" }}
 {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" (list (lower $kind)) "verbs" $read) }}
 {{- end }}

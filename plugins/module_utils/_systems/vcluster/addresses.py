@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import socket
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,11 +17,13 @@ from ..._core.errors import Failure
 from ..._core.names import SYNCED_LABEL
 from ..._kube.client import Kube
 from ..._kube.kinds import CONFIG_MAP, NODE, SERVICE, Kind
-from ..._kube.objects import name_of, namespace_of
+from ..._kube.objects import annotations_of, name_of, namespace_of
 from .values import NOT_PUBLIC
 
 ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 HTTPS = 443
+_CALICO_TUNNEL = re.compile(r"projectcalico\.org/IPv[46](IPIPTunnel|VXLANTunnel|WireguardInterface)Addr")
+_FLANNEL = "flannel.alpha.coreos.com/backend-type"
 _EVERY_ADDRESS = {4: "0.0.0.0/0", 6: "2000::/3"}
 
 
@@ -70,6 +73,11 @@ class HostNetwork:
         if any(each.supernet_of(whole) for each in inside):
             return []
         return [{"ipBlock": {"cidr": str(whole), "except": list(map(str, inside))}}]
+
+    def outside_peers(self) -> list[Object]:
+        """Return the peers that a load balancer's traffic comes from: public clients and nodes, but never a pod."""
+        public = [peer for whole in _EVERY_ADDRESS.values() for peer in self.public_block(whole, NOT_PUBLIC)]
+        return [*public, *({"ipBlock": {"cidr": cidr}} for cidr in self._kube.once(_sources_of_nodes))]
 
     def rules_to_api(self) -> list[Object]:
         """Return the rules that let a pod call the host's API, before and after its Service's address is translated."""
@@ -152,6 +160,20 @@ class HostNetwork:
     @property
     def _own_addresses(self) -> list[str]:
         return [*self._node_addresses, *self._api_addresses]
+
+
+def _sources_of_nodes(kube: Kube) -> list[str]:
+    """Return the ranges of the addresses that nodes put on the traffic which they pass on, their tunnels' too."""
+    addresses = []
+    for node in kube.find(NODE):
+        notes = annotations_of(node)
+        addresses += [each["address"] for each in dig(node, "status.addresses", [])]
+        addresses += [value for key, value in notes.items() if _CALICO_TUNNEL.fullmatch(key)]
+        # Flannel's tunnel and bridge have the first two addresses of the node's pod range.
+        for cidr in dig(node, "spec.podCIDRs", []) if _FLANNEL in notes else ():
+            addresses += [str(_network(cidr)[index]) for index in (0, 1)]
+    found = [_network(each) for each in addresses if _is_address(each)]
+    return [str(cidr) for version in (4, 6) for cidr in collapse_addresses(n for n in found if n.version == version)]
 
 
 def _resolve(host: str) -> list[str]:

@@ -22,6 +22,7 @@ from .endpoint import ROUTE
 from .install import find_own_release
 from .network import own_policies
 from .request import OWNER_LABEL, VCluster
+from .serving import ENDPOINTS
 from .workload import control_planes, pause
 
 # A tenant must not hold up its removal with a long grace period.
@@ -37,7 +38,7 @@ _SYNCED_KINDS = (
     kinds.INGRESS,
     kinds.NETWORK_POLICY,
     kinds.SERVICE_ACCOUNT,
-    Kind("v1", "Endpoints", "endpoints"),
+    ENDPOINTS,
     ENDPOINT_SLICE,
 )
 _SYNCED_CLUSTER_KINDS = (kinds.PRIORITY_CLASS, kinds.STORAGE_CLASS)
