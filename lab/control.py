@@ -127,15 +127,21 @@ class Cluster:
     def __init__(self, kube: Kube, tasks: asyncio.TaskGroup) -> None:
         self.kube, self.tasks = kube, tasks
         self._caches: dict[tuple[Resource, str, str], Cache] = {}
+        self._watches: list[asyncio.Task[None]] = []
 
     async def watch(self, resource: Resource, namespace: str = "", selector: str = "") -> Cache:
         """A shared cache, once it is filled."""
         query = (resource, namespace, selector)
         if query not in self._caches:
             self._caches[query] = Cache(self.kube, *query)
-            self.tasks.create_task(self._caches[query].follow())
+            self._watches.append(self.tasks.create_task(self._caches[query].follow()))
         await self._caches[query].reach(1)
         return self._caches[query]
+
+    def stop_watching(self) -> None:
+        """Leave every cache as it is now, so that no controller reacts again."""
+        for watch in self._watches:
+            watch.cancel()
 
     def controller(self, reconcile: Callable[[Key], Awaitable[float | None]]) -> Controller:
         return Controller(self.tasks, reconcile)

@@ -193,6 +193,10 @@ class Lab:
         """Kill the host's API server and start another. It is not ready yet when this returns."""
         self._command("restart_api_server")
 
+    def freeze(self) -> None:
+        """Stop the host's controllers for good, real ones and stand-ins. The API server and its webhooks go on."""
+        self._command("freeze")
+
     def platform_requests(self) -> list[tuple[str, str]]:
         """The method and path of every request that the Platform has served, oldest first."""
         return [(method, path) for method, path in self._command("platform_requests")]

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +32,14 @@ class Host:
     network: Network
     server: ApiServer
     exits: AsyncExitStack
+    controllers: list[asyncio.Task[None]] = field(default_factory=list)
+    """The controller manager and the scheduler."""
+
+    async def freeze(self) -> None:
+        self.cluster.stop_watching()
+        for program in self.controllers:
+            program.cancel()
+        await asyncio.wait(self.controllers)
 
     async def restart_api_server(self) -> None:
         await self.server.restart()
@@ -68,11 +76,10 @@ async def boot(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> Host:
         "node-monitor-grace-period": "87600h",
         "node-monitor-period": "1m",
     }
-    tasks.create_task(server.run_controller_manager(flags))
-    tasks.create_task(server.run_scheduler())
+    controllers = [tasks.create_task(server.run_controller_manager(flags)), tasks.create_task(server.run_scheduler())]
     for obj in load(MANIFESTS / "site.yaml") + ([] if is_real("kai") else load(MANIFESTS / "kai.yaml")):
         await kube.apply(obj)
-    return Host(Cluster(kube, tasks), network, server, exits)
+    return Host(Cluster(kube, tasks), network, server, exits, controllers)
 
 
 async def add_nodes(host: Host, kubelet_port: int) -> None:

@@ -71,6 +71,7 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
         "swap_project_prefix": platform.swap_project_prefix,
         "platform_requests": platform.requests,
         "restart_api_server": host.restart_api_server,
+        "freeze": host.freeze,
         "runai": runai_server.command,
     }
     exits.callback((await asyncio.start_unix_server(partial(obey, commands), layout.CONTROL_SOCKET)).close)
