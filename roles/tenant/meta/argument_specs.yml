@@ -185,6 +185,9 @@ argument_specs:
         type: raw
         default: kubeconfigs
         description: The folder of the tenants' kubeconfigs, relative to where the playbook was started.
+      tenant_plan_dir:
+        type: raw
+        description: A folder that gets the plan as C(plan.md) and C(plan.json), relative to where the playbook was started.
       tenant_control_plane_selector:
         type: raw
         default: {gpufleet.io/control-planes: "true"}

@@ -48,6 +48,7 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "host_kubeconfig": (as_given, None),
     "host_context": (text, None),
     "kubeconfig_dir": (text, "kubeconfigs"),
+    "plan_dir": (text, ""),
     "kubeconfig_delivery": (one_of("file", "secret"), "file"),
     "control_plane_selector": (
         lambda what, value: checked_labels(what, mapping(what, value)),
