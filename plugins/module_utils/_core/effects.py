@@ -14,7 +14,7 @@ class Effect:
 
     kind: str
     what: str
-    """The words that follow the kind, as in "restarts its API"."""
+    """The words that follow the kind, as in "restarts its API". With pods, they say where: "on node gpu-07"."""
     tenant: str | None = None
     """The tenant that suffers it. None means the one that the change is for, and an empty string the host."""
     pods: tuple[str, ...] = ()

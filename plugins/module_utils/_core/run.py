@@ -15,6 +15,7 @@ from .data import to_yaml
 from .effects import DELETES, Effect
 
 HIDDEN = "(hidden)"
+CHANGED = "(hidden, changed)"
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,7 @@ def masked(before: Any, after: Any) -> tuple[Any, Any]:
             {key: pairs[key][0] for key in old} if old is before else _hide(before, HIDDEN),
             {key: pairs[key][1] for key in new} if new is after else _hide(after, HIDDEN),
         )
-    return _hide(before, HIDDEN), _hide(after, HIDDEN if before in (after, None) else "(hidden, changed)")
+    return _hide(before, HIDDEN), _hide(after, HIDDEN if before in (after, None) else CHANGED)
 
 
 def _hide(value: Any, placeholder: str) -> Any:

@@ -7,11 +7,13 @@ from functools import partial
 from typing import Callable, Protocol
 
 from .._core.data import Object, dig
+from .._core.effects import EVICTS, RESTARTS, Effect
 from .._core.errors import Failure, listed
+from .._core.names import SYNCED_LABEL
 from .._core.run import Deadline, Run, Subject
 from .client import ApiError, Kube
 from .kinds import NODE, POD
-from .objects import condition, full_name, is_terminating, name_of, namespace_of
+from .objects import condition, full_name, is_terminating, labels_of, name_of, namespace_of
 from .volumes import stranded
 from .wait import Wait
 
@@ -67,10 +69,18 @@ def drain(
         if not pods:
             continue
         subject = Subject("drain", node, f"pods on node {node}, by eviction")
-        if run.change(subject, sorted(map(full_name, pods)), None, disrupts=True):
+        if run.change(subject, sorted(map(full_name, pods)), None, effects=[_eviction(pod, node) for pod in pods]):
             Wait(run, f"node {node} to drain", deadline, lambda: _ADVICE).poll(partial(evict_all, node))
         else:
             _out_of_service(kube, pods)
+
+
+def _eviction(pod: Object, node: str) -> Effect:
+    """Say whose pod it is. vCluster's syncer sets its label on every pod of a tenant, which cannot forge it."""
+    labels = labels_of(pod)
+    if SYNCED_LABEL not in labels and labels.get("app") in ("vcluster", "vcluster-etcd") and "release" in labels:
+        return Effect(RESTARTS, f"its API, by evicting it from node {node}", labels["release"])
+    return Effect(EVICTS, f"on node {node}", labels.get(SYNCED_LABEL, ""), (full_name(pod),))
 
 
 def is_down(node: Object | None) -> bool:

@@ -8,6 +8,7 @@ from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 
 from .._core.data import Object
+from .._core.effects import STOPS, Effect
 from .._core.errors import Failure
 from .._core.run import Run, Subject
 from .._kube.client import Kube
@@ -180,9 +181,9 @@ def record_outputs(run: Run, resolved: Resolved, before: dict[str, str], after: 
 
 
 def record_removal(run: Run, task: TaskState) -> bool:
-    return run.change(
-        Subject("task", task.name), {task.type: f"{task.namespace}/{task.application_name}"}, None, disrupts=True
-    )
+    application = f"{task.namespace}/{task.application_name}"
+    effects = [Effect(STOPS, f"application {application}, by uninstalling it")]
+    return run.change(Subject("task", task.name), {task.type: application}, None, effects=effects)
 
 
 def _check_together(kube: Kube | None, tasks: dict[str, Resolved]) -> None:

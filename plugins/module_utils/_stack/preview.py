@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from .._core.data import Object
+from .._core.data import Object, dig
+from .._core.effects import RESTARTS, STOPS, Effect
 from .._helm.release import Release, Rendering, is_kept
 from .._kube.client import Kube
 from .._kube.compare import comparable
@@ -13,6 +14,8 @@ from .._kube.fields import fields_of
 from .._kube.objects import annotations_of
 from .data_objects import DEFINITION, holding_data, reference_of, references_of
 from .health import TaskFailure
+
+_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,17 @@ class Preview:
             fix = "make it an ordinary object or a hook of the first install only, or name it in confirm_delete"
             raise TaskFailure("DeleteNotConfirmed", f"{name} is a hook, which Helm would delete with its data; {fix}.")
         return found
+
+    def effects(self) -> list[Effect]:
+        """List the workloads whose pods Helm would replace or remove."""
+        release, effects = self.revisions[-1], []
+        upcoming = {release.identity(each): each for each in self.upcoming.manifests}
+        for identity, was in release.by_identity.items():
+            (kind, namespace, name), will_be = identity, upcoming.get(identity)
+            is_replaced = dig(was, "spec.template") != dig(will_be, "spec.template")
+            if kind in _WORKLOADS and is_replaced and (will_be or not is_kept(was)):
+                effects.append(Effect(RESTARTS if will_be else STOPS, f"{kind} {namespace}/{name}"))
+        return effects
 
     def changed_fields(self, kube: Kube) -> tuple[Object, Object]:
         """Return both sides of the fields in which the manifests change, by object. Nothing in them is masked."""

@@ -45,7 +45,9 @@ class Resolved:
     sources: dict[str, Object]
     seconds: float
     sensitive: bool
-    """Whether a secret was among the task's inputs."""
+    """Whether a secret may be among the task's inputs."""
+    is_free_form: bool
+    """Whether that is only for its override's values, which no template has read, and so none has disguised."""
     secrets: list[str]
     unknown: list[str]
     """The parameters and outputs for which it was rendered with placeholders."""
@@ -85,6 +87,8 @@ class _Resolution:
         self._secrets: list[str] = []
         self._unused: list[str] = []
         self._image = self._request.image_for(str(task.body))
+        # Free-form values have no way to declare a password.
+        self._has_values = task.type == APP and bool(self._request.override(task.name).get("values"))
         self._sensitive = any(map(self._mentions, stack.sensitive)) or any(
             name in stack.tasks[producer].secret_outputs for producer, name in task.consumes
         )
@@ -105,8 +109,9 @@ class _Resolution:
             if "fromResource" in source and NOT_KNOWN not in source["fromResource"]["jsonPath"]:
                 check_resource_source(f"{task.where}outputs[{name}].fromResource", source["fromResource"])
         sources = rendered["outputs"]
+        sensitive, is_free_form = self._sensitive or self._has_values, self._has_values and not self._sensitive
         return Resolved(
-            task, child, sources, self._seconds, self._sensitive, self._secrets, self._unknown, self._unused
+            task, child, sources, self._seconds, sensitive, is_free_form, self._secrets, self._unknown, self._unused
         )
 
     def _helm_child(self, body: Fields) -> Staged[Child]:
@@ -125,8 +130,6 @@ class _Resolution:
         marks = {f"metadata.{key}": metadata.get(key) for key in ("labels", "annotations")}
         self._unused = [key for key, value in {**marks, "config.annotations": app.annotations}.items() if value]
         override = self._request.override(self._task.name)
-        # Free-form values have no way to declare a password.
-        self._sensitive |= bool(override.get("values"))
 
         # A script often holds templates for kubectl, which are not ours to fill in.
         script = app.bash["script"] if reference.data and app.bash and any(value_paths(app.bash["script"])) else ""
@@ -199,7 +202,8 @@ class _Resolution:
         self._secrets += [str(password) for password in passwords if password not in ("", NOT_KNOWN)]
         self._sensitive |= bool(self._secrets)
         with about(f"{body.where}parameters"):
-            values = app_values([replace(each, secret=self._sensitive) for each in declared], given, templates)
+            is_secret = self._sensitive or self._has_values
+            values = app_values([replace(each, secret=is_secret) for each in declared], given, templates)
         shared = "loft" in self._stack.values and any(".Values.loft" in text for text in templates)
         return {"loft": self._stack.values["loft"], **values} if shared else values
 

@@ -68,6 +68,8 @@ class Stack:
     values: Object = field(repr=False)
     unknown: frozenset[str]
     sensitive: frozenset[str]
+    own_values: Object = field(default_factory=dict, repr=False)
+    """The Helm values that the calling role makes itself. A diff may show those fields."""
 
     @property
     def name(self) -> str:

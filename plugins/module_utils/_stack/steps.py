@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import copy
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, Callable
 
 from .._core.data import Object
 from .._core.errors import Failure
 from .._core.run import Change, Subject, masked
+from .._core.secrecy import SECRET_NAME, looks_secret, screened
 from .._helm.program import Helm
 from .._kube.client import Kube
 from .._kube.view import View
@@ -26,7 +27,9 @@ from .stack import Stack
 from .state import State
 
 _UNKNOWN = "inputs not known yet"
-_SECRET_KEY = re.compile(r"^Secret |passw|secret$|token$|credential|(api|access|private|secret)_?key$", re.IGNORECASE)
+
+Printer = Callable[[Any, Any], tuple[Any, Any]]
+"""Turns the two sides of a diff into what may be shown of them."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,10 @@ class Steps:
         child, name = resolved.child, resolved.task.name
         installed = self._observe(resolved, state)
         before = state.installed.get(name)
-        hide = resolved.sensitive or bool(before and before.sensitive)
+        printer = self._printer(resolved, hide=resolved.sensitive or bool(before and before.sensitive))
         subject = Subject("task", name, f"task {name} ({child.subject})")
         if not installed:
-            changes = [Change(subject, *_sides(None, self._view(resolved), hide))]
+            changes = [Change(subject, *_sides(None, self._view(resolved), printer))]
             preview = self._preview(resolved) if self.is_upgrade else None
             return Step("create", None, changes + self._replaced_hooks(preview), preview=preview)
 
@@ -69,19 +72,22 @@ class Steps:
         changes, shows_objects = [], False
         if resolved.unknown or not definition.items() <= installed.labels.items():
             # Without a record of it, there is no telling what went into what is installed.
-            hide = hide or not (before and before.application_name)
-            old, new = _sides(installed.view(), self._view(resolved), hide)
+            printer = printer if before and before.application_name else self._printer(resolved, hide=True)
+            old, new = _sides(installed.view(), self._view(resolved), printer)
             new = new if new != old else {**new, "redeployed because": "its definition or its owner changed"}
             changes, shows_objects = [Change(subject, old, new)], bool(new.get("objects"))
         elif retry or installed.fault:
             changes = [Change(subject, {}, {"redeployed because": installed.fault or "a retry was asked for"})]
         elif not accepted.needs_repair(drift):
             return Step("unchanged", installed)
-        changes += [Change(c.subject, *discreet(c.before, c.after, hide)) for c in accepted.undone(drift)]
+        changes += [Change(c.subject, *printer(c.before, c.after)) for c in accepted.undone(drift)]
         preview = self._preview(resolved)
         if self.kube and preview and not shows_objects and any(sides := preview.changed_fields(self.kube)):
             # A chart may put a secret value into any field.
-            changes.append(Change(Subject("task", name, f"objects of {subject}"), *discreet(*sides, hide=True)))
+            hidden = self._printer(resolved, hide=True)(*sides)
+            changes.append(Change(Subject("task", name, f"objects of {subject}"), *hidden))
+        if changes and preview and preview.revisions:
+            changes[0] = changes[0].causing(preview.effects())
         return Step("update", installed, changes + self._replaced_hooks(preview), retry, preview, accepted)
 
     def gates(self, resolved: Resolved, installed: Installed) -> list[Gate]:
@@ -94,6 +100,11 @@ class Steps:
             return next(filter(None, (gate.pending(self.kube) for gate in gates if self.kube)), None)
         except TaskFailure as failure:
             return str(failure)
+
+    def _printer(self, resolved: Resolved, *, hide: bool) -> Printer:
+        if resolved.is_free_form:
+            return partial(screened, ours={"values": self._stack.own_values})
+        return partial(discreet, hide=hide)
 
     def _observe(self, resolved: Resolved, state: State) -> Installed | None:
         child, before = resolved.child, state.installed.get(resolved.task.name)
@@ -143,8 +154,8 @@ class Steps:
         return {**self._views.get(key, {}), **unknown}
 
 
-def _sides(before: Object | None, after: Object, hide: bool) -> tuple[Any, Any]:
-    old, new = discreet(before, after, hide)
+def _sides(before: Object | None, after: Object, printer: Printer) -> tuple[Any, Any]:
+    old, new = printer(before, after)
     for shown, view in ((old, before or {}), (new, after)):
         for key in view.keys() & {"chart", "version", _UNKNOWN}:
             shown[key] = view[key]
@@ -153,7 +164,7 @@ def _sides(before: Object | None, after: Object, hide: bool) -> tuple[Any, Any]:
 
 def discreet(before: Any, after: Any, hide: bool) -> tuple[Any, Any]:
     """Return both sides of a diff with secrets masked. `hide` masks it all, since a template can disguise a secret."""
-    if hide:
+    if hide or looks_secret(before) or looks_secret(after):
         return masked(_as_text(before), _as_text(after))
     old, new = _entries(before), _entries(after)
     pairs = {key: discreet(old.get(key), new.get(key), _looks_secret(key, old, new)) for key in {**old, **new}}
@@ -172,7 +183,7 @@ def _looks_secret(key: Any, *holders: Object) -> bool:
     """Guess whether a value is secret from its key or, for an environment variable or parameter, its name or type."""
     named = key in ("value", "defaultValue")
     labels = [holder.get(label) for holder in holders for label in ("name", "type")] if named else [key]
-    return any(_SECRET_KEY.search(str(label)) for label in labels)
+    return any(str(label).startswith("Secret ") or SECRET_NAME.search(str(label)) for label in labels)
 
 
 def _as_text(data: Any) -> Any:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from .._core.data import Object
+from .._core.data import Object, dig
 from .._core.names import TENANT_LABEL
-from .._core.run import Run, Subject, masked
+from .._core.run import Run, Subject
+from .._core.secrecy import screened
 from .._core.stored import Format, known_fields
 from .._kube.client import Kube
 from .._kube.kinds import SECRET
 from .._kube.stored_object import StoredObject
 from .spec import DEFAULTS, TenantSpec
 
-_FREE_FORM = ("values", "stacks", "node_packages", "auto_nodes", "runai_settings")
+_FREE_FORM = [each.name for each in fields(TenantSpec) if not each.repr]
 
 
 def _with_progress(data: Object) -> Object:
@@ -77,12 +78,20 @@ def remove_record(kube: Kube, run: Run, name: str) -> None:
 
 def printable_records(before: Record | None, after: Record) -> tuple[Object | None, Object]:
     old, new = before.given if before else {}, after.given
-    hidden = masked(*({key: spec[key] for key in _FREE_FORM if key in spec} for spec in (old, new)))
+    hidden = screened(*({key: _by_name(spec[key]) for key in _FREE_FORM if key in spec} for spec in (old, new)))
     return {"origin": before.origin, **old, **hidden[0]} if before else None, {
         "origin": after.origin,
         **new,
         **hidden[1],
     }
+
+
+def _by_name(value: Any) -> Any:
+    """Key a list of named entries, such as stacks, by their names, so that a diff can tell which one changes."""
+    names = [dig(entry, "name") for entry in value] if isinstance(value, list) else []
+    if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        return value
+    return {name: {key: item for key, item in entry.items() if key != "name"} for name, entry in zip(names, value)}
 
 
 def _stored(name: str) -> StoredObject:
@@ -91,8 +100,8 @@ def _stored(name: str) -> StoredObject:
 
 
 def _store(kube: Kube, name: str, record: Record) -> None:
-    fields = {"spec": record.given, "has_cluster": record.has_cluster, "is_revoking": record.is_revoking}
-    _stored(name).save(kube, {"origin": record.origin, **{key: json.dumps(value) for key, value in fields.items()}})
+    data = {"spec": record.given, "has_cluster": record.has_cluster, "is_revoking": record.is_revoking}
+    _stored(name).save(kube, {"origin": record.origin, **{key: json.dumps(value) for key, value in data.items()}})
 
 
 def _check_shape(origin: str, spec: Object) -> None:

@@ -10,6 +10,7 @@ from .._core.errors import Failure, about
 from .._core.input import is_blank
 from .._core.operation import secret_values
 from .._core.run import Run
+from .._core.secrecy import likely_secrets
 from .._core.variables import read_given, with_defaults
 from .._state.tenant_record import Record
 from .._systems.infiniband.base.pkeys import DEFAULT_RANGE, parse_range
@@ -23,6 +24,8 @@ from .layers import SPEC
 
 def read_request(params: Object, run: Run) -> TenantRequest:
     variables = params["variables"] or {}
+    # Helm's errors quote values.
+    run.conceal(*likely_secrets([variables.get(PREFIX + name) for name in ("values", "stacks", "node_packages")]))
     # A mistake in the inventory must not stand in the way of removal.
     is_removal = params["state"] == "absent"
     if complaint := complaints(variables):

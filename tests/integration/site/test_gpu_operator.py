@@ -79,8 +79,12 @@ def test_a_second_run_writes_nothing(gpu, audit, kube):
 
 def test_check_mode_shows_a_new_driver_and_what_it_costs(gpu, audit):
     with audit.no_writes():
-        result = gpu.run(check_mode=True, driver_version="600.1.2")
-    assert result["changed"]
+        own = {"driver": {"env": [{"name": "LOGIN", "value": "hunter2"}]}}
+        result = gpu.run(check_mode=True, driver_version="600.1.2", mig_strategy="none", values=own)
+    values, objects = (change["after"] for change in result["diff"])
+    assert ("version: 600.1.2\n" in values, "strategy: none\n" in values) == (True, True)
+    assert "spec.driver.version: 600.1.2\n" in objects
+    assert "hunter2" not in str(result)
     assert "cordons each GPU node in turn" in result["warnings"][0]
 
 

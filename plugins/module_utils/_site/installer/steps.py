@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Callable
@@ -60,7 +60,7 @@ class Installer:
             "task_timeout": f"{settings['timeout']}s",
             "overrides": [{"task": "chart", **override, "chart": chart, "values": values}],
         }
-        return load_stack(options)
+        return replace(load_stack(options), own_values=override["values"])
 
 
 def check_is_of_release(settings: RoleVariables, found: list[Object]) -> None:

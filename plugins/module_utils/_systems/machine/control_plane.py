@@ -10,7 +10,8 @@ from typing import Any
 
 from ..._core.data import Object
 from ..._core.errors import Failure
-from ..._core.run import HIDDEN, Deadline, Run, Subject, masked
+from ..._core.run import CHANGED, HIDDEN, Deadline, Run, Subject
+from ..._core.secrecy import screened
 from ..._kube.wait import Wait
 from . import files, system, web
 
@@ -149,13 +150,13 @@ def _ensure_configured(run: Run, node: Node, deadline: Deadline) -> None:
 
 def _sides(path: Path, old: str, new: str) -> tuple[Any, Any]:
     if path == _PLATFORM_KEY:
-        return HIDDEN if old else None, "(hidden, changed)" if new else None
+        return HIDDEN if old else None, CHANGED if new else None
     if path == _PLATFORM_DROP_IN:
         return old.splitlines() or None, new.splitlines() or None
     try:
-        return masked(json.loads(old), json.loads(new))
+        return screened(json.loads(old), json.loads(new))
     except ValueError:
-        return "(edited by hand)", masked(None, json.loads(new))[1]
+        return "(edited by hand)", screened(None, json.loads(new))[1]
 
 
 def _flags(node: Node) -> list[str]:

@@ -88,12 +88,15 @@ def apply(
         ensure_spec(kube, run, api.policy_kind, manifest)
     if live is None:
         forget_resource(kube, run, api, name, nodes)
-    _record(run, new, request, live, switches, is_edited=is_edited)
+    effects = [] if any(switches.values()) else plan.effects
+    with run.noting(lambda _change: effects):
+        _record(run, new, request, live, switches, is_edited=is_edited)
     if live and (edit.restarted or edit.retries or edit.recounts or cut_short):
         if run.change(
             Subject("rollout", name, f"the progress of {name}"),
             {},
             {"run": sorted(edit.restarted) or "what is unfinished"},
+            effects=effects,
         ):
             marker = json.dumps({"packages": sorted(edit.restarted), "paused": switches["pause"]})
             _write(kube, api, request, spec, {**annotations, api.key("pause"): "true", RESTARTING: marker})

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from ..._core.data import Object
+from ..._core.effects import EVICTS, RESTARTS, Effect
 from ..._core.errors import listed
 from ..._kube.client import Kube
 from ..._kube.drain import Evictor
@@ -35,6 +36,19 @@ class Plan(NamedTuple):
     @property
     def lax_budgets(self) -> list[Object]:
         return [budget for drain in self.drains for budget in drain.lax_budgets]
+
+    @property
+    def effects(self) -> list[Effect]:
+        """List the pods that the drains evict, also those that have to wait, and what is restarted afterwards."""
+        evictions = [
+            Effect(EVICTS, f"on node {fate.node}", fate.tenant, (fate.pod,))
+            for drain in self.drains
+            for fate in drain.fates
+        ]
+        interrupt, nodes = self.result["interrupt"], listed(self.result["nodes"])
+        if interrupt in ("", "noop"):
+            return evictions
+        return [*evictions, Effect(RESTARTS, f"{'nodes' if interrupt == 'reboot' else 'services on nodes'} {nodes}")]
 
 
 def blast_radius(kube: Kube, fleet: Fleet, work: Work, batches: Batches, evictor: Evictor | None) -> Plan:

@@ -82,7 +82,7 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
     if plan.drains:
         ensure_guards(kube, run, fleet.name, plan.lax_budgets)
     if not is_terminating(live):
-        run.change(api.kind.subject(fleet.name), *printable(live["spec"], None))
+        run.change(api.kind.subject(fleet.name), *printable(live["spec"], None), effects=plan.effects)
     is_stuck = bool(work and (fleet.has_failed or fleet.hold))
     if is_stuck:
         run.change(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..._core.data import Object, dig
 from ..._core.quantity import as_quantity, duration_seconds
 from ..._core.run import masked
+from ..._core.secrecy import looks_secret
 
 _DEFAULTS = {
     "priority": 200,
@@ -42,7 +43,7 @@ def comparable(spec: Object) -> Object:
 
 
 def printable(before: Object | None, after: Object | None) -> tuple[Object | None, Object | None]:
-    """Return the two sides of a diff. Environment values are hidden, since agents get their keys from them."""
+    """Return the two sides of a diff. It hides environment values, and files that look as if they hold a key."""
     old, new = (side and essential(side) for side in (before, after))
     for name in {**dig(old, "packages", {}), **dig(new, "packages", {})}:
         packages = [dig(side, "packages", {}).get(name, {}) for side in (old, new)]
@@ -50,6 +51,11 @@ def printable(before: Object | None, after: Object | None) -> tuple[Object | Non
         for package, hidden in zip(packages, masked(*values)):
             if hidden:
                 package["env"] = hidden
+        files = [dig(package, "configMap", {}) for package in packages]
+        private = {file for side in files for file, text in side.items() if looks_secret(text)}
+        for package, own, hidden in zip(packages, files, masked(*files)):
+            if own:
+                package["configMap"] = {file: hidden[file] if file in private else text for file, text in own.items()}
     return old, new
 
 

@@ -9,7 +9,8 @@ from functools import partial
 from ..._core.data import Object, dig, merge, to_quoted_yaml, without_nulls
 from ..._core.errors import Failure
 from ..._core.names import OURS
-from ..._core.run import Deadline, Run, Subject, masked
+from ..._core.run import Deadline, Run, Subject
+from ..._core.secrecy import screened
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import Kind
@@ -212,13 +213,10 @@ def _view(spec: Object, *, paused: bool) -> Object:
 
 
 def _printable(before: Object | None, after: Object) -> tuple[Object | None, Object]:
-    """Return the two sides of a diff with values, parameters and the chart's login masked, as they may be secret."""
+    """Return the two sides of a diff without what may be secret in values, parameters and the chart's login."""
 
     def private(view: Object) -> Object:
         return {key: view[key] for key in ("values", "parameters", "chart") if key in view}
 
-    old, new = masked(private(before or {}), private(after))
-    for hidden, view in ((old, before), (new, after)):
-        if dig(view, "chart.version"):
-            hidden["chart"]["version"] = dig(view, "chart.version")
+    old, new = screened(private(before or {}), private(after))
     return before and {**before, **old}, {**after, **new}

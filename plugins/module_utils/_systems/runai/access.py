@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..._core.data import Object
+from ..._core.effects import REVOKES, Effect
 from ..._core.errors import Failure
 from ..._core.run import Run, Subject
 from .organization import RULES, Organization, Scope
@@ -53,7 +54,8 @@ def remove_rule(org: Organization, run: Run, scope: Scope, live: Object) -> None
     def missing() -> str | None:
         return "it is still listed" if any(each["id"] == live["id"] for each in org.read_rules(scope)) else None
 
-    if run.change(_subject(org, scope, live), _settings(scope, live), None):
+    subject = _subject(org, scope, live)
+    if run.change(subject, _settings(scope, live), None, effects=[Effect(REVOKES, f"the {subject}")]):
         org.api.delete(f"{RULES}/{live['id']}")
         org.api.wait(f"Run:ai to delete access rule {live['id']}", missing, "It still grants access; run again.")
     org.rules(scope).remove(live)

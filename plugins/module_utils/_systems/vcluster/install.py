@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ..._core.data import Object, dig, load_documents, merge
+from ..._core.effects import RESTARTS, Effect
 from ..._core.errors import Failure
-from ..._core.run import Deadline, Run, Subject
+from ..._core.run import Change, Deadline, Run, Subject
+from ..._core.secrecy import hiding, private_texts, screened
 from ..._helm.chart import Chart
 from ..._helm.program import Helm
 from ..._helm.release import Release, find_release
@@ -21,10 +23,11 @@ from .quota import Quotas, ensure_quotas, plan_quotas
 from .request import DEFAULT_CHART_VERSION, OWNER_LABEL, VCluster
 from .startup import check_startup
 from .usage import HELM_HISTORY
-from .values import default_values, printable_values, tenant_caps, with_user_values, without_caps
+from .values import default_values, tenant_caps, with_user_values, without_caps
 from .workload import find_workload, is_stopped, resume
 
 _QUOTA_SECONDS = 120
+_API_RESTART = Effect(RESTARTS, "its API")
 
 
 @dataclass(frozen=True)
@@ -62,17 +65,23 @@ def ensure_release(
     drift = list(release.drift(kube)) if release and not is_outdated and not is_still_paused else []
     if drift:
         check_chart(helm, cluster, chart, values)
-        run.changes += drift
+        with hiding(run, private_texts(cluster.values)), run.noting(_restart_by_repair):
+            run.changes += drift
     if is_outdated:
-        before, after = printable_values(release and release.values, values, defaults)
+        before, after = screened(release and release.values, values, defaults)
         before = release and {"chart": release.chart_version, "status": release.status, "values": before}
         subject = Subject("Helm release", f"{cluster.namespace}/{cluster.name}")
-        run.change(
-            subject, before, {"chart": chart.version, "status": "deployed", "values": after}, disrupts=bool(release)
-        )
+        after = {"chart": chart.version, "status": "deployed", "values": after}
+        # The chart puts a hash of all values on the control plane's pods.
+        run.change(subject, before, after, effects=[_API_RESTART] if release and not is_still_paused else [])
     if (is_outdated or drift) and not run.check_mode:
         install(kube, helm, cluster, chart, values, deadline, may_wake=may_wake)
     return wanted
+
+
+def _restart_by_repair(change: Change) -> list[Effect]:
+    old, new = (dig(side, "spec.template") for side in (change.before, change.after))
+    return [_API_RESTART] if old and old != new else []
 
 
 def install(

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..._core.data import Object, dig, merge, nest
 from ..._core.names import CONTROL_PLANES, SHARED_LABEL, TENANT_LABEL, host_and_port
-from ..._core.run import masked
 from . import oidc
 from .request import HOSTS_IMAGE, SERVICE_TYPES, VCluster, minor_version
 
@@ -126,19 +122,6 @@ def with_user_values(defaults: Object, values: Object) -> Object:
     if dig(values, "controlPlane.distro.k8s.version"):
         pinned["controlPlane.distro.k8s.version"] = ""
     return merge(merge(defaults, values), nest({**combined, **pinned}))
-
-
-def printable_values(before: Any, after: Any, defaults: Any) -> tuple[Any, Any]:
-    """Return both sides of a diff. Only settings that we make are shown as text; any other may be a secret."""
-    if not isinstance(defaults, Mapping):
-        return before, after
-    sides = masked(before, after)
-    for key, default in defaults.items():
-        old, new = (side.get(key) if isinstance(side, Mapping) else None for side in (before, after))
-        for side, shown in zip(sides, printable_values(old, new, default)):
-            if isinstance(side, dict) and key in side:
-                side[key] = shown
-    return sides
 
 
 def hosts_image(cluster: VCluster) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime, timezone
 
 from ..._core.data import Object, dig
+from ..._core.effects import STOPS, Effect
 from ..._core.names import SYNCED_LABEL
 from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube, retry_conflicts
@@ -87,7 +88,7 @@ def _scale(kube: Kube, run: Run, workload: Object, replicas: int, annotations: O
         Subject("control plane", full_name(workload), f"{workload['kind']} {full_name(workload)}"),
         before,
         {"paused": not replicas, "replicas": replicas},
-        disrupts=not replicas,
+        effects=[Effect(STOPS, "its API")] if before["replicas"] and not replicas else [],
     )
 
 
@@ -98,7 +99,8 @@ def _stop_pods(
     if not pods:
         return
     states = {full_name(pod): "Terminating" if is_terminating(pod) else dig(pod, "status.phase") for pod in pods}
-    if run.change(Subject("pods", namespace, f"the tenant's pods in {namespace}"), states, None, disrupts=True):
+    subject = Subject("pods", namespace, f"the tenant's pods in {namespace}")
+    if run.change(subject, states, None, effects=[Effect(STOPS, "", pods=tuple(sorted(states)))]):
         options = {"gracePeriodSeconds": grace_seconds}
         kube.request("DELETE", POD.path(namespace), options, query={"labelSelector": labels})
         _await_end(kube, Wait(run, "the tenant's pods to stop", deadline), namespace, labels)

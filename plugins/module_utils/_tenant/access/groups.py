@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._core.data import Object, dig
+from ..._core.effects import REVOKES, Effect
 from ..._core.errors import Failure, shown
 from ..._core.input import names
 from ..._core.names import OURS
@@ -54,8 +55,8 @@ def bound_groups(spec: TenantSpec) -> set[tuple[str, str]]:
     return {(role, group) for variable, role in _ROLES.items() for group in getattr(spec, variable)}
 
 
-def admitted_groups(tenant: Tenant) -> set[str]:
-    return {group for variable in (*_ROLES, "member_groups") for group in getattr(tenant.spec, variable)}
+def admitted_groups(spec: TenantSpec) -> set[str]:
+    return {group for variable in (*_ROLES, "member_groups") for group in getattr(spec, variable)}
 
 
 def revoke_groups(inside: Kube, run: Run, tenant: Tenant) -> None:
@@ -81,11 +82,19 @@ def _bind(inside: Kube | None, run: Run, variable: str, groups: list[str]) -> No
         subjects=list(map(_subject, groups)),
     )
     if inside and groups:
-        ensure_applied(inside, run, CLUSTER_ROLE_BINDING, binding)
+        with run.noting(lambda change: _revoked(variable, change.before, groups)):
+            ensure_applied(inside, run, CLUSTER_ROLE_BINDING, binding)
     elif inside:
-        ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, inside.get(CLUSTER_ROLE_BINDING, name))
+        live = inside.get(CLUSTER_ROLE_BINDING, name)
+        with run.noting(lambda _change: _revoked(variable, live, [])):
+            ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, live)
     elif groups:
         run.change(CLUSTER_ROLE_BINDING.subject(name), None, binding)
+
+
+def _revoked(variable: str, binding: Object | None, kept: list[str]) -> list[Effect]:
+    lost = [each for each in dig(binding, "subjects", []) if each["kind"] != "Group" or each["name"] not in kept]
+    return [Effect(REVOKES, f"role {_ROLES[variable]} of {each['kind'].lower()} {each['name']}") for each in lost]
 
 
 def _binding_name(variable: str) -> str:

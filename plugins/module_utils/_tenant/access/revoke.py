@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
+from ..._core.effects import REVOKES, Effect
 from ..._core.errors import Failure
 from ..._core.run import Run, Subject
 from ..._kube.client import ApiError, Kube
@@ -23,7 +24,7 @@ from ..lease import connect_inside
 from ..pausing import how_to_resume
 from .groups import bound_groups, revoke_groups
 from .login import login_secret, published_token
-from .token import revoke_token, terms, wants_token
+from .token import ALL_TOKENS, revoke_token, terms, wants_token
 
 # Give up early, since the rest of the run may be what repairs the tenant's API.
 _FIRST_TRY_SECONDS = 3
@@ -46,6 +47,9 @@ class Revocation(Layer):
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
         if inside:
             revoke_access(inside, job.run, job.tenant)
+        elif job.stored and job.stored.has_cluster and (effects := _foreseen(job.stored.spec, job.spec)):
+            subject = Subject("access", job.name, "the access that is no longer granted")
+            job.run.change(subject, [effect.what for effect in effects], None, effects=effects)
 
     def publish(self, job: Onboarding) -> None:
         """Note that nothing is left to revoke."""
@@ -113,6 +117,13 @@ def not_revoked(cause: str, fix: str) -> Failure:
 
 def not_revoked_while_paused(name: str) -> Failure:
     return not_revoked("its cluster is paused", f"resume it, which revokes, and pause it again. {how_to_resume(name)}")
+
+
+def _foreseen(before: TenantSpec, after: TenantSpec) -> list[Effect]:
+    """Tell from the record what a run would revoke in a cluster that the plan cannot ask."""
+    lost = [f"role {role} of group {group}" for role, group in sorted(bound_groups(before) - bound_groups(after))]
+    ends_tokens = wants_token(before) and terms(before) != terms(after)
+    return [*(Effect(REVOKES, each) for each in lost), *([ALL_TOKENS] if ends_tokens else [])]
 
 
 def _loses_access(kube: Kube, tenant: Tenant, before: TenantSpec) -> bool:

@@ -6,6 +6,7 @@ import re
 import time
 
 from ..._core.data import dig
+from ..._core.effects import REVOKES, Effect
 from ..._core.errors import Failure, shown
 from ..._core.names import DOMAIN, OURS
 from ..._core.run import Run, Subject
@@ -18,6 +19,7 @@ from ..._state.spec import TenantSpec
 _NAME, _NAMESPACE = "gpufleet-login", "kube-system"
 _TERMS = f"{DOMAIN}/terms"
 DEFAULT_LIFETIME = "30d"
+ALL_TOKENS = Effect(REVOKES, "every token that was handed out")
 _SECONDS = {"m": 60, "h": 3600, "d": 86400}
 _SHORTEST, _LONGEST = 600, 365 * 86400
 
@@ -47,7 +49,8 @@ def revoke_token(inside: Kube, run: Run, spec: TenantSpec) -> None:
     account = inside.get(SERVICE_ACCOUNT, _NAME, _NAMESPACE)
     if account and annotations_of(account).get(_TERMS) != terms(spec):
         ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, inside.get(CLUSTER_ROLE_BINDING, _NAME))
-        ensure_deleted(inside, run, SERVICE_ACCOUNT, account)
+        with run.noting(lambda _change: [ALL_TOKENS]):
+            ensure_deleted(inside, run, SERVICE_ACCOUNT, account)
 
 
 def ensure_token(inside: Kube, run: Run, spec: TenantSpec, issued: str) -> str | None:

@@ -10,6 +10,7 @@ from ..._core.errors import Failure, about, suggestion
 from ..._core.input import list_of, options
 from ..._core.operation import secret_values
 from ..._core.run import Deadline, Run, Subject
+from ..._core.secrecy import hiding, private_texts
 from ..._core.stored import Damaged
 from ..._helm.program import Helm, helm_for
 from ..._kube.client import Kube
@@ -48,8 +49,11 @@ class Stacks(Layer):
 
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
         earlier: dict[str, Report] = {}
+        # A template need not declare a parameter as a password, so hide here what the record's diff hides.
+        entries = [*job.spec.stacks, *(job.stored.spec.stacks if job.stored else ())]
+        private = private_texts([entry.get("parameters") for entry in entries])
         for entry in job.spec.stacks:
-            with about(f"stack {entry['name']} of tenant_stacks"):
+            with about(f"stack {entry['name']} of tenant_stacks"), hiding(job.run, private):
                 report = ensure_stack(inside, job.helm, job.run, _load(job.request, entry, earlier))
             earlier[entry["name"]] = report
             job.stacks[entry["name"]] = {"phase": report.phase, "outputs": report.result()["outputs"]}

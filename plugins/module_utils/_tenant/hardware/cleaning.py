@@ -6,12 +6,14 @@ NodeWright runs a package version once on a node, so each cleaning is a resource
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 from ..._core.data import Object, without_nulls
+from ..._core.effects import DELETES, Effect
 from ..._core.errors import Failure, about, listed
 from ..._core.input import options
 from ..._core.names import DOMAIN, OURS
-from ..._core.run import Deadline, Run
+from ..._core.run import Change, Deadline, Run, Subject
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of
@@ -62,10 +64,15 @@ def clean(kube: Kube, run: Run, cleanings: Cleanings, package: Object, deadline:
         # The node is empty, so a package that was corrected meanwhile can simply run again.
         consent = Consent(rerun_on_edit=frozenset(spec["packages"]))
         request = Request(name, spec, labels={**OURS, CLEANING_LABEL: cleanings[node]}, consent=consent, reset="failed")
-        apply(kube, run, api, request, live.get(name), nodes)
+        with run.noting(partial(_wiping, api.kind.subject(name), node)):
+            apply(kube, run, api, request, live.get(name), nodes)
     for node, name in {} if run.check_mode else names.items():
         _wait(kube, run, api, node, name, deadline)
     return set(present)
+
+
+def _wiping(resource: Subject, node: str, change: Change) -> list[Effect]:
+    return [Effect(DELETES, f"what the cleaning package wipes on node {node}")] if change.subject == resource else []
 
 
 def begun_without_package(nodes: list[str]) -> Failure:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..._core.data import Object
+from ..._core.effects import DELETES, EVICTS, Effect
 from ..._core.errors import Failure, counted, listed, suggestion
 from ..._core.input import list_of, options
 from ..._core.names import CORDONED
@@ -134,9 +135,11 @@ def change_machines(
         raise StepPending
     for verb, names in (("join", join), ("reset", reset)):
         for name in names:
+            effects = _effects_of_reset(name) if verb == "reset" else []
             run.change(
-                Subject("machine", name),
-                {"joined": verb == "reset"},
-                {"joined": verb == "join"},
-                destroys=verb == "reset",
+                Subject("machine", name), {"joined": verb == "reset"}, {"joined": verb == "join"}, effects=effects
             )
+
+
+def _effects_of_reset(name: str) -> list[Effect]:
+    return [Effect(EVICTS, f"its pods on machine {name}"), Effect(DELETES, f"its cluster's data on machine {name}")]

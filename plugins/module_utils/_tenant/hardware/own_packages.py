@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..checks import ROLLOUTS
@@ -31,4 +33,10 @@ class OwnPackages(Layer):
 
 
 def _ensure(job: Onboarding, inside: Kube, run: Run) -> None:
-    node_packages.ensure(inside, run, job.name, job.spec.node_packages, node_packages.ALL_NODES, job.deadline)
+    with run.part() as own:
+        node_packages.ensure(inside, own, job.name, job.spec.node_packages, node_packages.ALL_NODES, job.deadline)
+        # Every pod in its own cluster is the tenant's, though no namespace there says so.
+        own.changes = [
+            replace(change, effects=tuple(replace(effect, tenant=None) for effect in change.effects))
+            for change in own.changes
+        ]

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import partial
 
 from ..._core.data import Object, dig
+from ..._core.effects import REVOKES, Effect
 from ..._core.errors import Failure, listed
 from ..._core.names import SETTING
-from ..._core.run import Deadline, Subject
+from ..._core.run import Change, Deadline, Subject
 from ..._kube.client import ApiError, Kube
 from ..._kube.ensure import ensure_namespace, ensure_patched, metadata_patch
 from ..._kube.kinds import EVENT, NAMESPACE, POD, VOLUME, VOLUME_CLAIM
@@ -52,7 +53,8 @@ class Datasets(Layer):
         wanted = {each.volume_name: each for each in datasets_for(job.tenant)}
         for volume in volumes.find_volumes(job.kube, job.name):
             if name_of(volume) not in wanted:
-                volumes.remove_volume(job, volume)
+                with job.run.noting(partial(_revoked, volume)):
+                    volumes.remove_volume(job, volume)
                 volumes.warn_of_users(job, volume)
         _tell_admission(job, list(wanted.values()))
         if not wanted:
@@ -93,6 +95,11 @@ class Datasets(Layer):
             if not job.run.check_mode:
                 volumes.wait_until_gone(job, volume)
         release_mount_policy(job.kube, job.run, job.name)
+
+
+def _revoked(volume: Object, change: Change) -> list[Effect]:
+    is_removed = change.subject.kind == VOLUME.name and change.verb == "delete"
+    return [Effect(REVOKES, f"the dataset of its claim {dig(volume, 'spec.claimRef.name')}")] if is_removed else []
 
 
 def _check_name_is_free(kube: Kube, dataset: Dataset) -> None:
