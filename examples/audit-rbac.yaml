@@ -42,7 +42,11 @@ rules:
     resources: [clusterrolebindings, clusterroles, rolebindings, roles]
     verbs: *read
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resources:
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
     verbs: *read
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -64,6 +64,13 @@ rules:
     resources: *policies
     resourceNames: [datasets.gpufleet.io]
     verbs: [update, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: &mutating [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    verbs: [get, list, create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: *mutating
+    resourceNames: [gangs.gpufleet.io]
+    verbs: [update]
 
   # No playbook uses the rest. vCluster's chart grants them to each tenant's syncer.
   - apiGroups: [""]

@@ -1,7 +1,7 @@
 """KAI's pod grouper and PodGroup controller: a group for each top owner or Spark job, whose queue never changes."""
 
 from ..control import Cluster
-from ..kube import PODS, Kube
+from ..kube import PODS, ApiError, Kube
 from ..objects import (
     Json,
     Key,
@@ -17,6 +17,12 @@ from ..objects import (
     uid_of,
 )
 from .model import GROUP_ANNOTATION, NAMESPACE, POD_GROUPS, demand, is_kai, quantities
+
+TOPOLOGY_FIELDS = {
+    "kai.scheduler/topology": "topology",
+    "kai.scheduler/topology-required-placement": "requiredTopologyLevel",
+    "kai.scheduler/topology-preferred-placement": "preferredTopologyLevel",
+}
 
 
 async def start(host: Cluster) -> None:
@@ -35,10 +41,15 @@ async def start(host: Cluster) -> None:
         is_spark = owner["kind"] == "Pod" and {"spark-app-name", "spark-app-selector"} <= labels(pod).keys()
         name = labels(pod)["spark-app-selector"] if is_spark else f"pg-{name_of(owner)}-{uid_of(owner)}"
         wanted, live = _group(name, owner, pod), groups.get((key[0], name))
-        if not live or is_spark:
-            # The pod that joins last becomes the group's only owner, and sets its priority.
-            wanted["spec"]["queue"] = dig(live or wanted, "spec.queue")
-            await groups.catch_up(await kube.apply(wanted))
+        try:
+            if not live:
+                await groups.catch_up(await kube.create(POD_GROUPS, wanted))
+            elif is_spark:
+                await groups.catch_up(await kube.call("PUT", POD_GROUPS.path(*key_of(live)), _joined(live, wanted)))
+        except ApiError as error:
+            if error.status != 409:
+                await kube.warn(pod, "pod-grouper", "PodGrouperWarning", str(error))
+            raise
         if current != name:
             await pods.catch_up(await kube.patch(PODS, pod, {"metadata": {"annotations": {GROUP_ANNOTATION: name}}}))
 
@@ -65,8 +76,21 @@ async def _top_owner(kube: Kube, obj: Json) -> Json:
     return obj
 
 
+def _joined(live: Json, wanted: Json) -> Json:
+    """The pod that joins last becomes the group's only owner, and sets its size and its priority."""
+    spec = wanted["spec"] | {"queue": live["spec"]["queue"]}
+    if "topology" not in spec["topologyConstraint"]:
+        spec["topologyConstraint"] = dig(live, "spec.topologyConstraint", {})
+    metadata = {
+        "labels": labels(live) | labels(wanted),
+        "annotations": annotations(live) | annotations(wanted),
+        "ownerReferences": wanted["metadata"]["ownerReferences"],
+    }
+    return live | {"metadata": live["metadata"] | metadata, "spec": spec}
+
+
 def _group(name: str, owner: Json, pod: Json) -> Json:
-    chosen = labels(pod) | labels(owner)
+    chosen, notes = labels(pod) | labels(owner), annotations(owner)
     default_priority = "inference" if owner["kind"] == "Deployment" else "train"
     spec = {
         "minMember": 1,
@@ -74,6 +98,7 @@ def _group(name: str, owner: Json, pod: Json) -> Json:
         "priorityClassName": chosen.get("priorityClassName")
         or pod["spec"].get("priorityClassName")
         or default_priority,
+        "topologyConstraint": {field: notes[key] for key, field in TOPOLOGY_FIELDS.items() if notes.get(key)},
     }
     if chosen.get("kai.scheduler/preemptibility") in ("preemptible", "non-preemptible"):
         spec["preemptibility"] = chosen["kai.scheduler/preemptibility"]
@@ -81,6 +106,7 @@ def _group(name: str, owner: Json, pod: Json) -> Json:
         "namespace": key_of(pod)[0],
         "name": name,
         "labels": labels(owner),
+        "annotations": notes,
         "ownerReferences": [reference(owner)],
     }
     return {"apiVersion": POD_GROUPS.api_version, "kind": "PodGroup", "metadata": metadata, "spec": spec}

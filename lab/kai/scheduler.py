@@ -1,11 +1,13 @@
-"""KAI's scheduler, binder and queue controller, reduced to first come, first served. Nothing is ever preempted."""
+"""KAI's scheduler, binder and queue controller, reduced to first come, first served.
+
+A gang is placed and evicted as a whole. GPUs are reclaimed only for a queue's own guarantee, never for a fair share.
+"""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..control import EVERYTHING, Cache, Cluster
-from ..host import GPU
 from ..kube import NODES, PODS, ApiError, Resource
 from ..objects import (
     Json,
@@ -15,14 +17,10 @@ from ..objects import (
     deleting,
     dig,
     finished,
-    has_labels,
     key_of,
-    labels,
     name_of,
     now,
-    quantity,
-    selects,
-    tolerates,
+    uid_of,
 )
 from .model import (
     GROUP_ANNOTATION,
@@ -37,20 +35,16 @@ from .model import (
     quantities,
     total,
 )
+from .placing import Unschedulable, fit, node_sets
 
 log = logging.getLogger(__name__)
 
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses")
+TOPOLOGIES = Resource("kai.scheduler/v1alpha1", "topologies")
 NON_PREEMPTIBLE_FROM = 100
 
 
-class Unschedulable(Exception):
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(f"{reason}: {message}")
-        self.reason = reason
-
-
-@dataclass
+@dataclass(eq=False)
 class Workload:
     pod: Json
     group: Json
@@ -95,24 +89,76 @@ class Scheduler:
     async def _schedule(self, _: Key) -> float | None:
         retry = None
         workloads = self._workloads()
-        for workload in workloads:
-            if workload.node or deleting(workload.pod) or dig(workload.pod, "spec.schedulingGates"):
+        for members in _by_group(workloads):
+            waiting = [each for each in members if not each.node and not dig(each.pod, "spec.schedulingGates")]
+            # Members that have ended are not seen, so they count as missing.
+            missing = _min_member(members) - sum(bool(each.node) for each in members)
+            if len(waiting) < missing:
                 continue
-            try:
-                await self._place(workload, workloads)
-            except ApiError as error:  # The host may refuse one pod; the others still get their turn.
-                log.info("cannot place %s: %s", key_of(workload.pod), error)
-                retry = 2
+            for batch in _batches(waiting, missing):
+                try:
+                    await self._place(batch, members, workloads)
+                except Unschedulable as why:
+                    for workload in batch:
+                        await self._explain(workload, why)
+                    if dig(batch[0].group, "spec.topologyConstraint.topology"):
+                        retry = 2  # Topologies are not watched, since their CRD comes with the chart.
+                    if batch[1:]:
+                        break
+                except ApiError as error:  # The host may refuse one pod; the others still get their turn.
+                    log.info("cannot place %s: %s", key_of(batch[0].pod), error)
+                    retry = 2
         return retry
 
-    async def _place(self, workload: Workload, workloads: list[Workload]) -> None:
-        try:
-            # A terminating pod counts against no queue, though it still holds its node's GPUs.
-            self._check_queues(workload, [other for other in workloads if other.node and not deleting(other.pod)])
-            node = self._choose_node(workload)
-        except Unschedulable as why:
-            await self._explain(workload, why)
+    async def _place(self, batch: list[Workload], members: list[Workload], workloads: list[Workload]) -> None:
+        """Bind all the pods of a batch, or none."""
+        # A terminating pod counts against no queue, though it still holds its node's GPUs.
+        placed = [other for other in workloads if other.node and not deleting(other.pod)]
+        self._check_queues(batch, placed)
+        constraint = dig(batch[0].group, "spec.topologyConstraint", {})
+        topology = (
+            await self._host.kube.get(TOPOLOGIES, ("", constraint["topology"])) if "topology" in constraint else None
+        )
+        domains = node_sets(list(self._nodes), constraint, topology, {each.node for each in members if each.node})
+
+        def fit_without(gone: list[Json]) -> list[str] | None:
+            uids = set(map(uid_of, gone))
+            return fit([each.pod for each in batch], domains, [pod for pod in self._pods if uid_of(pod) not in uids])
+
+        if nodes := fit_without([]):
+            for workload, node in zip(batch, nodes, strict=True):
+                await self._bind(workload, node)
             return
+        leaving = list(filter(deleting, self._pods))
+        for victims in self._victims(batch, placed):
+            if fit_without(leaving + victims):
+                for pod in victims:
+                    await self._scheduler.delete(PODS, pod)
+                    if ending := await self._scheduler.get(PODS, key_of(pod)):
+                        await self._pods.catch_up(ending)
+                break
+        raise Unschedulable("PodSchedulingErrors", "no nodes with enough resources were found")
+
+    def _victims(self, batch: list[Workload], placed: list[Workload]) -> Iterator[list[Json]]:
+        """Yield ever more borrowers' pods, the newest first, if the batch is within its queue's guarantee."""
+
+        def borrowed(queue: str, among: list[Workload]) -> float:
+            quota = dig(self._queues.get(("", queue)), "spec.resources.gpu.quota", 0)
+            return 0 if quota == -1 else total(each.demand for each in among if queue in each.queues)["gpu"] - quota
+
+        if borrowed(batch[0].queues[0], placed + batch) > 0:
+            return
+        staying, victims = list(placed), list[Json]()
+        yield []
+        for members in reversed(_by_group(placed)):
+            for unit in reversed(_batches(members, _min_member(members))):
+                first, has_gpus = unit[0], any(each.demand["gpu"] for each in unit)
+                if has_gpus and first.preemptible and first.queues and borrowed(first.queues[0], staying) > 0:
+                    staying = [each for each in staying if each not in unit]
+                    victims = victims + [each.pod for each in unit]
+                    yield victims
+
+    async def _bind(self, workload: Workload, node: str) -> None:
         pod = workload.pod
         if workload.demand["gpu"]:
             fraction = is_fraction(pod)
@@ -128,7 +174,8 @@ class Scheduler:
                 POD_GROUPS, workload.group, {"status": {"schedulingConditions": None}}, "status"
             )
 
-    def _check_queues(self, workload: Workload, placed: list[Workload]) -> None:
+    def _check_queues(self, batch: list[Workload], placed: list[Workload]) -> None:
+        workload, wanted = batch[0], total(each.demand for each in batch)
         name = dig(workload.group, "spec.queue", "")
         if not workload.queues or self._children(name):
             raise Unschedulable("QueueDoesNotExist", f"Queue '{name}' does not exist, or is not a leaf")
@@ -137,27 +184,12 @@ class Scheduler:
             bounds.append(("quota", "NonPreemptibleOverQuota", [other for other in placed if not other.preemptible]))
         for bound, reason, rivals in bounds:
             for queue in workload.queues:
-                used = total([workload.demand, *(other.demand for other in rivals if queue in other.queues)])
-                for resource, amount in workload.demand.items():
+                used = total([wanted, *(other.demand for other in rivals if queue in other.queues)])
+                for resource, amount in wanted.items():
                     # An omitted number is zero, which allows nothing.
                     allowed = dig(self._queues.get(("", queue)), f"spec.resources.{resource}.{bound}", 0)
                     if amount and allowed != -1 and used[resource] > allowed:
                         raise Unschedulable(reason, f"{queue} has a {resource} {bound} of {allowed:g}")
-
-    def _choose_node(self, workload: Workload) -> str:
-        """The fullest node that has room, which is KAI's default strategy."""
-        free = {
-            name_of(node): quantity(dig(node, "status.allocatable", {}).get(GPU, "0"))
-            for node in self._nodes
-            if _admits(node, workload.pod)
-        }
-        for pod in self._pods:
-            if pod["spec"].get("nodeName") in free and not finished(pod):
-                free[pod["spec"]["nodeName"]] -= demand(pod)["gpu"]
-        fitting = [(gpus, name) for name, gpus in free.items() if round(gpus, 6) >= workload.demand["gpu"]]
-        if not fitting:
-            raise Unschedulable("PodSchedulingErrors", "no nodes with enough resources were found")
-        return min(fitting)[1]
 
     async def _explain(self, workload: Workload, why: Unschedulable) -> None:
         reasons = [{"reason": why.reason, "message": str(why)}]
@@ -201,16 +233,22 @@ class Scheduler:
         return sorted(name_of(queue) for queue in self._queues if dig(queue, "spec.parentQueue") == name)
 
 
-def _admits(node: Json, pod: Json) -> bool:
-    spec = pod["spec"]
-    taints = [taint for taint in dig(node, "spec.taints", []) if taint["effect"] != "PreferNoSchedule"]
-    terms = dig(spec, "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms", [{}])
-    return (
-        not dig(node, "spec.unschedulable")
-        and has_labels(node, spec.get("nodeSelector", {}))
-        and any(selects(term, labels(node)) for term in terms)
-        and all(tolerates(spec.get("tolerations", []), taint) for taint in taints)
-    )
+def _by_group(workloads: list[Workload]) -> list[list[Workload]]:
+    groups: dict[Key, list[Workload]] = {}
+    for workload in workloads:
+        if not deleting(workload.pod):
+            groups.setdefault(key_of(workload.group), []).append(workload)
+    return list(groups.values())
+
+
+def _min_member(members: list[Workload]) -> int:
+    return int(dig(members[0].group, "spec.minMember", 1))
+
+
+def _batches(members: list[Workload], together: int) -> list[list[Workload]]:
+    """Split a group's pods into those that come and go together, and then each of the others."""
+    gang = members[: max(together, 0)]
+    return ([gang] if gang else []) + [[each] for each in members[len(gang) :]]
 
 
 def _quantities(workloads: Iterable[Workload]) -> dict[str, str]:

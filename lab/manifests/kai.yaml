@@ -63,7 +63,8 @@ kind: ClusterRole
 metadata: {name: kai-scheduler}
 rules:
   - {apiGroups: [""], resources: [pods, pods/status, pods/binding, events], verbs: [get, create, patch]}
-  - {apiGroups: [scheduling.run.ai], resources: ["*"], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [scheduling.run.ai], resources: ["*"], verbs: [get, create, update, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

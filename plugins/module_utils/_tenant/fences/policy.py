@@ -18,21 +18,39 @@ from ..._kube.kinds import BINDING, POLICY
 from ..._systems.kai.queue import require_kai
 from ..job import Onboarding
 from ..layer import Layer
-from .rules import claims, counting, devices, host, placement, queue, spark
+from .gang_policy import does_gangs, ensure_gang_policy
+from .rules import claims, counting, devices, gangs, host, placement, queue, spark
 from .rules.rule import VARIABLES
 
 POLICY_NAME = f"tenants.{DOMAIN}"
 
-_VARIABLES = VARIABLES | queue.VARIABLES | spark.VARIABLES | placement.VARIABLES | devices.VARIABLES | claims.VARIABLES
+_VARIABLES = {
+    **VARIABLES,
+    **gangs.VARIABLES,
+    **queue.VARIABLES,
+    **spark.VARIABLES,
+    **placement.VARIABLES,
+    **devices.VARIABLES,
+    **claims.VARIABLES,
+}
 # Order matters: if an object breaks several rules, the user sees the first one's advice.
-_RULES = (*queue.RULES, *counting.RULES, *spark.RULES, *placement.RULES, *devices.RULES, *claims.RULES, *host.RULES)
+_RULES = (
+    *gangs.RULES,
+    *queue.RULES,
+    *counting.RULES,
+    *spark.RULES,
+    *placement.RULES,
+    *devices.RULES,
+    *claims.RULES,
+    *host.RULES,
+)
 
 # The status subresource can change labels and annotations too.
 _PODS = ["pods", "pods/ephemeralcontainers", "pods/resize", "pods/status"]
 _JUDGED = (
     ("", "v1", ["CREATE", "UPDATE"], [*_PODS, "configmaps", "persistentvolumeclaims", "secrets", "services"]),
     ("", "v1", ["DELETE"], ["pods"]),
-    ("scheduling.run.ai", "v2alpha2", ["UPDATE", "DELETE"], ["podgroups"]),
+    ("scheduling.run.ai", "v2alpha2", ["CREATE", "UPDATE", "DELETE"], ["podgroups"]),
 )
 
 
@@ -49,6 +67,9 @@ class Admission(Layer):
 
     def ensure(self, job: Onboarding) -> None:
         ensure_policy(job.kube, job.run)
+
+    def describe(self, job: Onboarding) -> Object:
+        return {"gangs": job.tenant.has_host_queue and does_gangs(job.kube)}
 
 
 def ensure_policy(kube: Kube, run: Run) -> None:
@@ -75,6 +96,7 @@ def ensure_policy(kube: Kube, run: Run) -> None:
     binding = {"policyName": POLICY_NAME, "validationActions": ["Deny"], "matchResources": tenants}
     for kind, spec in ((POLICY, policy), (BINDING, binding)):
         ensure_spec(kube, run, kind, kind.new(POLICY_NAME, metadata={"labels": OURS}, spec=spec))
+    ensure_gang_policy(kube, run, tenants)
 
 
 def _validation(applies: str, holds: str, advice: str) -> Object:

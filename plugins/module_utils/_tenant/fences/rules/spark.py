@@ -1,4 +1,4 @@
-"""Internal: the rules for Spark's pods, the only ones that choose their own PodGroup.
+"""Internal: the rules for Spark's pods, the only ones outside a gang that choose their own PodGroup.
 
 KAI puts pods with both of Spark's labels into the group that spark-app-selector names. It knows a group by its name
 alone, in any namespace, and gives it the owner and the priority of the pod that joined last.
@@ -9,8 +9,9 @@ from __future__ import annotations
 from .rule import Rule, under_kai
 
 VARIABLES = {
-    "newSparkPod": "$newPod && $usesKai && 'spark-app-name' in $labels && 'spark-app-selector' in $labels",
-    # A group inherits its pods' labels.
+    "newSparkPod": """$newPod && $usesKai && !$newMember
+        && 'spark-app-name' in $labels && 'spark-app-selector' in $labels""",
+    # A group inherits its pods' labels. A gang's group counts as one of these too.
     "isSparkGroup": "$oldLabels[?'spark-app-selector'].orValue('') == $old.metadata.name",
 }
 
@@ -29,8 +30,14 @@ RULES = under_kai(
             quantity(string(c.?resources.?requests.?cpu.orValue('0'))).isGreaterThan(quantity('0')))""",
         "a pod with the labels spark-app-name and spark-app-selector needs resources.requests.cpu: set it",
     ),
+    # A group inherits its pods' annotations, and KAI spares one that has only just started.
     Rule(
-        "$kind == 'podgroups' && $isSparkGroup",
+        "$newSparkPod || $newMember",
+        "!('kai.scheduler/last-start-timestamp' in $notes)",
+        "only KAI sets kai.scheduler/last-start-timestamp: remove that annotation",
+    ),
+    Rule(
+        "$kind == 'podgroups' && request.operation == 'UPDATE' && $isSparkGroup",
         """$new.spec.?priorityClassName.orValue('') == $old.spec.?priorityClassName.orValue('')
             && $new.spec.?preemptibility.orValue('') == $old.spec.?preemptibility.orValue('')""",
         "a Spark job's pods share one priority: give each the priorityClassName and kai.scheduler/preemptibility "
