@@ -32,6 +32,7 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: *read}
   - {apiGroups: [scheduling.run.ai], resources: [podgroups, queues], verbs: *read}
+  - {apiGroups: [kai.scheduler], resources: [topologies], verbs: *read}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: *read}
   - apiGroups: [nodewright.nvidia.com, skyhook.nvidia.com]

@@ -30,6 +30,7 @@ from .scope import Scope, read_scope
 from .settings import AuditSettings
 from .shares import check_capacity, check_departments, check_gap, check_policy, shared_guarantees
 from .tenant import Examined, Site, examine_tenant
+from .topology import check_topology
 from .usage import HOST, Usage, read_queues, read_usage, tidy
 from .verdict import judge, plain_text, worst
 
@@ -112,6 +113,7 @@ def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: 
     yield check_capacity(FLEET, shared_guarantees(scope.claims), usage.nodes)
     yield from guarded(["fabric"], FLEET, lambda: check_fabric(kube, run, scope, fabric_audit))
     yield from guarded(["default-runtime"], FLEET, lambda: check_default_runtime(kube))
+    yield from guarded(["topology"], FLEET, lambda: check_topology(kube))
     yield from guarded(["gpu-driver"], FLEET, lambda: check_gpu_driver(kube))
     yield from (each.redacted(run) for each in guarded(["stacks"], FLEET, lambda: check_stacks(kube, run, FLEET)))
     yield from guarded(["rollouts"], FLEET, lambda: check_rollouts(kube, FLEET))
