@@ -18,6 +18,7 @@ from .._helm.custom_resources import is_custom_resource
 from .._kube.client import ApiError, Kube
 from .._kube.kinds import DEPLOYMENT, EVENT, POD
 from .._kube.objects import full_name, name_of, namespace_of
+from .._kube.view import View
 from .child import Child, Installed
 from .health import JOB, WORKLOADS, TaskFailure
 from .owners import Owners, is_outdated, lacks_pods, makes_pods
@@ -212,7 +213,7 @@ def _ungated(installed: Installed) -> list[Object]:
 
 
 def _suspects(kube: Kube, manifests: Sequence[Object], default_namespace: str) -> Iterator[Suspect]:
-    owners = Owners(kube.reading_once(), manifests, default_namespace)
+    owners = Owners(View(kube), manifests, default_namespace)
     for namespace in owners.namespaces:
         pods = filter(may_be_unsynced, kube.find(POD, namespace, fields="status.phase=Pending"))
         events = kube.find(EVENT, namespace, fields="type=Warning")
