@@ -47,7 +47,7 @@ class Revocation(Layer):
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
         if inside:
             revoke_access(inside, job.run, job.tenant)
-        elif job.stored and job.stored.has_cluster and (effects := _foreseen(job.stored.spec, job.spec)):
+        elif job.stored and job.stored.has_cluster and (effects := _foreseen(job.kube, job.tenant, job.stored.spec)):
             subject = Subject("access", job.name, "the access that is no longer granted")
             job.run.change(subject, [effect.what for effect in effects], None, effects=effects)
 
@@ -119,11 +119,12 @@ def not_revoked_while_paused(name: str) -> Failure:
     return not_revoked("its cluster is paused", f"resume it, which revokes, and pause it again. {how_to_resume(name)}")
 
 
-def _foreseen(before: TenantSpec, after: TenantSpec) -> list[Effect]:
+def _foreseen(kube: Kube, tenant: Tenant, before: TenantSpec) -> list[Effect]:
     """Tell from the record what a run would revoke in a cluster that the plan cannot ask."""
-    lost = [f"role {role} of group {group}" for role, group in sorted(bound_groups(before) - bound_groups(after))]
-    ends_tokens = wants_token(before) and terms(before) != terms(after)
-    return [*(Effect(REVOKES, each) for each in lost), *([ALL_TOKENS] if ends_tokens else [])]
+    lost = sorted(bound_groups(before) - bound_groups(tenant.spec))
+    ends_tokens = terms(before) != terms(tenant.spec) and published_token(kube, tenant.name, tenant.namespace)
+    effects = [Effect(REVOKES, f"role {role} of group {group}") for role, group in lost]
+    return [*effects, ALL_TOKENS] if ends_tokens else effects
 
 
 def _loses_access(kube: Kube, tenant: Tenant, before: TenantSpec) -> bool:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.effects import Effect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Deadline, Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
@@ -174,9 +175,21 @@ def test_a_tenants_risky_edits_are_refused_before_any_write_and_never_hold_up_it
     assert kube.find(site.kind) == []
 
 
+def test_the_plan_of_a_package_names_the_pods_that_go_and_the_reboot(site, kube, name, tenant_namespace):
+    site.label("gpu-07", owner=name)
+    site.start_pod(tenant_namespace, "train", "gpu-07")
+    assert [effect for change in ensure(kube, name, check_mode=True).changes for effect in change.effects] == [
+        Effect("evicts", "on node gpu-07", "acme", (f"{name}/train",)),
+        Effect("restarts", "nodes gpu-07"),
+    ]
+
+
 def test_a_cleaning_whose_environment_was_corrected_runs_again(site, kube):
     cleanings = {"gpu-07": "1234abcd"}
-    cleaning.clean(kube, Run(), cleanings, {"packages": tuning()}, Deadline(120))
+    cleaning.clean(kube, run := Run(), cleanings, {"packages": tuning()}, Deadline(120))
+    assert [change.effects for change in run.changes if change.destroys] == [
+        (Effect("deletes", "what the cleaning package wipes on node gpu-07"),)
+    ]
     corrected = {"packages": tuning(env=[{"name": "WIPE", "value": "all"}])}
     with site.history(cleaning.resource_name("gpu-07", "1234abcd")) as history:
         cleaning.clean(kube, Run(), cleanings, corrected, Deadline(120))

@@ -59,6 +59,10 @@ def test_teams_from_preview_to_removal(runai, declare, audit, name):
         assert declare(*teams).changes == []
     assert runai.writes() == written
 
+    without_members = declare(TRAINING | {"members": []}, *teams[1:], check_mode=True)
+    [revoked] = [effect for change in without_members.changes for effect in change.effects]
+    assert (revoked.kind, "for researchers as" in revoked.what) == ("revokes", True)
+
     declare()
     assert (gpus(runai, "projects"), gpus(runai, "departments"), rules(runai)) == ({}, {}, [])
     assert declare().changes == []

@@ -96,6 +96,12 @@ def test_the_api_stays_where_the_machines_have_joined_it(kube, audit, modules, a
     attempt(name, nodes=["metal-01"], expose={"port": port ^ 1}, abandon_nodes=["metal-01"], wait=False)
 
 
+def test_the_plan_says_what_a_machines_reset_costs():
+    request, claim = SimpleNamespace(machines=["m1"], settings={"abandon_nodes": []}), Claim("private", nodes=["m1"])
+    change_machines(None, run := Run(check_mode=True), RemoteSteps({}), request, claim, [])
+    assert [(change.disrupts, change.destroys) for change in run.changes] == [(True, True)]
+
+
 def test_a_machine_that_is_listed_again_after_a_stopped_removal_goes_back_to_the_role(kube, name):
     request, claim = SimpleNamespace(machines=[name], settings={"abandon_nodes": []}), Claim("private", nodes=[name])
 
