@@ -42,7 +42,7 @@ tenants:
     state: {description: V(paused) if C(tenant_state) has paused it; otherwise V(present)., type: str}
     runai: {description: V(dedicated) or V(central) for a tenant with Run:ai; otherwise null., type: str}
     origin: {description: V(inventory) or V(survey)., type: str}
-    variables: {description: Its last spec as role variables; with free-form text hidden., type: dict}
+    variables: {description: Its last spec as role variables; what may be secret is hidden., type: dict}
 """
 
 from ..module_utils._core.data import Object

@@ -81,7 +81,7 @@ options:
       name: {description: Its name., type: str, required: true}
       version: {description: One of its versions., type: str}
   parameters:
-    description: Values for the template's parameters. Their text is hidden in diffs.
+    description: Values for the template's parameters. Diffs hide what may be secret.
     type: dict
   kubeconfig_ttl:
     description: The seconds for which a returned kubeconfig's certificate is valid; by default one day.
@@ -164,7 +164,7 @@ options:
       cluster_role: {description: The ClusterRole that it gets., type: str, required: true}
   values:
     description:
-      - Helm values (C(vcluster.yaml)), merged over those that the other options give. Their text is hidden in diffs.
+      - Helm values (C(vcluster.yaml)), merged over those that the other options give. Diffs hide what may be secret.
       - Any change restarts the control plane; the tenant's pods keep running.
     type: dict
   adopt:
