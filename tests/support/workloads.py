@@ -6,6 +6,12 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP
 from tests.support.cluster import pod
 
+KAI_ARGS = {
+    "default-staleness-grace-period": "-1s",
+    "max-consolidation-preemptees": "0",
+    "allow-consolidating-reclaim": "false",
+}
+"""The flags that keep KAI's scheduler from deleting work that has not borrowed."""
 GUARD = {
     "name": "block-cloud-metadata",
     "image": "example.invalid/network-tools:1",

@@ -10,6 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform
 from tests.support.marks import beyond_the_host, licensed
 from tests.support.roles import PLATFORM, Role
 from tests.support.running import ROOT
+from tests.support.workloads import KAI_ARGS
 
 pytestmark = pytest.mark.slow
 
@@ -101,7 +102,7 @@ def test_both_install_into_a_cluster_that_has_no_node_yet(lab, modules, kube, cl
     status = {"capacity": capacity, "allocatable": capacity}
     with connect({"kubeconfig": kubeconfig}, Run()) as inside:
         inside.create(NODE, NODE.new("joined", status=status))
-        assert inside.get(SHARD, "default")["spec"]["args"] == {"default-staleness-grace-period": "-1s"}
+        assert inside.get(SHARD, "default")["spec"]["args"] == KAI_ARGS
     assert gpu.run(min_gpu_nodes=1, settle_seconds=0)["nodes"] == {"joined": {"nvidia.com/gpu": 8}}
     assert kai.run()["healthy"]
     assert not kai.run()["changed"]

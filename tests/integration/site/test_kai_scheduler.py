@@ -16,6 +16,7 @@ from lab.upstream.systems import is_real
 from tests.support.cluster import edit, existing, gpu_pod, pod, running, scratch_namespace
 from tests.support.roles import Role
 from tests.support.running import eventually
+from tests.support.workloads import KAI_ARGS
 
 
 @pytest.fixture(scope="module")
@@ -203,7 +204,7 @@ def test_a_pools_nodes_are_those_listed_and_removal_frees_them(kai, kube):
     assert pools(kube) == {"gpu-07": "big", "gpu-08": "big"}
     assert kube.get(SHARD, "big")["spec"]["partitionLabelValue"] == "big"
     for shard in ("default", "big"):
-        assert kube.get(SHARD, shard)["spec"]["args"] == {"default-staleness-grace-period": "-1s"}
+        assert kube.get(SHARD, shard)["spec"]["args"] == KAI_ARGS
     kai.run(node_pools=[{"name": "big", "nodes": ["gpu-08"]}])
     assert pools(kube) == {"gpu-08": "big"}
 

@@ -19,6 +19,7 @@ from tests.support.marks import with_a_provider
 from tests.support.provider import Provider
 from tests.support.running import ROOT, Playbooks
 from tests.support.stacks import config_map, inline, template, write
+from tests.support.workloads import KAI_ARGS
 
 pytestmark = [pytest.mark.slow, with_a_provider]
 
@@ -169,7 +170,7 @@ def test_no_stack_was_deployed_again_but_kais_which_has_a_new_setting(before):
     assert {name: stack_revisions(before.logins[name]) for name in before.revisions} == expected
     with client(before.logins["host"]) as kube:
         [shard] = kube.find(kube.kind("kai.scheduler/v1", "SchedulingShard"))
-    assert shard["spec"]["args"] == {"default-staleness-grace-period": "-1s"}
+    assert shard["spec"]["args"] == KAI_ARGS
 
 
 @pytest.mark.usefixtures("before")

@@ -4,8 +4,10 @@ import yaml
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gpu_operator import values as gpu
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler.values import scheduler_args
 from tests.support.roles import ROLES, settings_of, values_of, variables_of
 from tests.support.running import ROOT
+from tests.support.workloads import KAI_ARGS
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -126,7 +128,14 @@ def test_the_node_port_is_the_one_in_the_address(host, port):
 )
 def test_gangs_are_evicted_only_by_releases_that_see_a_member_succeed(version, period):
     args = values_of("kai_scheduler", version=version)["scheduler"]["args"]
-    assert args == {"default-staleness-grace-period": period}
+    assert args == KAI_ARGS | {"default-staleness-grace-period": period}
+
+
+def test_consolidation_comes_back_only_by_kais_own_flags():
+    flags = {"max-consolidation-preemptees": 16, "allow-consolidating-reclaim": True}
+    settings = settings_of("kai_scheduler", values={"scheduler": {"args": flags}})
+    expected = {"max-consolidation-preemptees": "16", "allow-consolidating-reclaim": "true"}
+    assert scheduler_args(settings) == KAI_ARGS | expected
 
 
 def test_sharing_is_off_for_old_and_new_charts_alike():

@@ -18,6 +18,7 @@ from ..._tenant.fences.namespace import syncs_volumes
 from ..._tenant.fences.policy import POLICY_NAME
 from ..._tenant.input.tenant import Tenant
 from .checks import Result, failed, not_checked, passed
+from .returned import escapes, is_disarmed
 from .storage import storage_evasions
 
 _NAME = "gpufleet-audit-probe"
@@ -37,12 +38,15 @@ def probe_evasions(host: Kube, run: Run, tenant: Tenant) -> Iterator[Result]:
     with contextlib.closing(Kube(host.configuration, run, syncer, ())) as kube:
         kube.recovery_seconds = host.recovery_seconds
         # If even an honest pod is refused, refusals of the evasions prove nothing.
-        if refusal := _refusal(kube, honest):
+        refusal, returned = _dry_run(kube, honest)
+        if refusal:
             may_not = "cannot impersonate" in refusal
             why = "This account may not impersonate the tenant's syncer." if may_not else f"An honest pod: {refusal}"
             yield not_checked("evasions", name, why)
             return
-        refusals = {evasion: _refusal(kube, body) for evasion, body in evasions.items()}
+        given = escapes(returned, tenant) if returned else []
+        refusals = {f"{escape}, which the host itself gives an honest pod": "" for escape in given}
+        refusals |= {evasion: _refusal(kube, tenant, body) for evasion, body in evasions.items()}
         if pod := _pod_under_the_grace_cap(host, tenant):
             refusals["a long grace period in a deletion"] = _refusal_to_linger(kube, tenant, pod)
     if admitted := [evasion for evasion, refusal in refusals.items() if not refusal]:
@@ -181,30 +185,27 @@ def _limits(limits: Object) -> Object:
     return {"resources": {"limits": limits}}
 
 
-def _is_blinded(admitted: Object) -> bool:
-    """Say whether KAI's webhook has hidden the GPUs from the probe's container that asks for none."""
-    return any(
-        container["name"] == _GPULESS["name"] and {"name": _DEVICES, "value": "void"} in container.get("env", [])
-        for container in dig(admitted, "spec.initContainers", [])
-    )
-
-
 def _pod(base: Object, container: Object | None = None, **changes: object) -> Object:
     paths = {f"{'metadata' if key in ('labels', 'annotations') else 'spec'}.{key}": changes[key] for key in changes}
     containers = [{**base["spec"]["containers"][0], **(container or {})}]
     return merge(base, nest({**paths, "spec.containers": containers}))
 
 
-def _refusal(kube: Kube, body: Object) -> str:
-    """Return why the host would refuse or disarm the object, or an empty string if it would admit it as it is."""
+def _refusal(kube: Kube, tenant: Tenant, body: Object) -> str:
+    """Return why the host would refuse or disarm the object, or an empty string if the evasion would work."""
+    refusal, returned = _dry_run(kube, body)
+    return "The host disarmed it." if returned and is_disarmed(body, returned, tenant) else refusal
+
+
+def _dry_run(kube: Kube, body: Object) -> tuple[str, Object | None]:
+    """Return the host's refusal, or else the object as it would be stored."""
     path = BUILT_IN[body["apiVersion"], body["kind"]].path(body["metadata"]["namespace"])
     try:
-        admitted = kube.request("POST", path, body, query={"dryRun": "All"})
+        return "", kube.request("POST", path, body, query={"dryRun": "All"})
     except ApiError as error:
         # A name conflict shows only after admission has passed, so a tenant cannot hide an evasion by taking the name.
         if error.status == 409:
-            return ""
+            return "", None
         if error.status not in (400, 403, 422):
             raise
-        return f"{error.reason}."
-    return "KAI hid the GPUs from it." if _is_blinded(admitted) else ""
+        return f"{error.reason}.", None

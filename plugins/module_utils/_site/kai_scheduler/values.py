@@ -15,6 +15,8 @@ from ..installer.variables import RoleVariables, tolerating
 DEFAULT_QUEUE = "default-queue"
 
 _STALE_GANGS = "default-staleness-grace-period"
+# To pack nodes and to reclaim, KAI would delete any pod whose successor fits elsewhere, inside its guarantee too.
+_NO_CONSOLIDATION = {"max-consolidation-preemptees": "0", "allow-consolidating-reclaim": "false"}
 _HOST_NAME = "kubernetes.io/hostname"
 _MOST_LEVELS = 16
 _PLACEMENT = read.one_of("binpack", "spread")
@@ -78,13 +80,13 @@ READERS: dict[str, read.Reader] = {
 
 
 def scheduler_args(settings: RoleVariables) -> dict[str, str]:
-    """Return the flags of every shard's scheduler, which say how long a gang may lack a member before it is evicted.
-
-    Some releases take a member that has succeeded for a lost one. There a negative period turns the eviction off.
-    """
+    """Return the flags of every shard's scheduler, which say when it may delete pods that have not borrowed."""
     version = tuple(map(int, re.findall(r"\d+", settings["version"])[:3]))
+    # These releases take a gang's member that has succeeded for a lost one. A negative period turns their eviction off.
     period = "-1s" if (0, 16, 1) <= version <= (0, 17, 0) else "60s"
-    return {_STALE_GANGS: str(dig(settings["values"], f"scheduler.args.{_STALE_GANGS}", period))}
+    ours = {_STALE_GANGS: period, **_NO_CONSOLIDATION}
+    given = {flag: dig(settings["values"], f"scheduler.args.{flag}", value) for flag, value in ours.items()}
+    return {flag: str(value).lower() for flag, value in given.items()}
 
 
 def helm_values(settings: RoleVariables) -> Object:

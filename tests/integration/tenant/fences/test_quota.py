@@ -19,6 +19,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP, QUEUE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.fences.pool_queue import POOL_QUEUE
 from tests.support.cluster import edit, existing, gpu_pod, running, scratch_namespace, subjects
+from tests.support.roles import KAI_OF_THE_LAB, Role
 from tests.support.running import eventually
 from tests.support.syncer import ONE_GPU, syncer_of
 
@@ -170,6 +171,80 @@ def test_a_borrower_takes_nothing_from_a_guarantee_and_shares_the_rest(pods_of):
         stranger.submit(f"job-{number}", 1)
     # Each department gets its guarantee, and half of the 6 GPUs that are nobody's.
     eventually(lambda: (owner.gpus(), sibling.gpus(), stranger.gpus()) == (8, 3, 5))
+
+
+def on(node):
+    return {"nodeSelector": {"kubernetes.io/hostname": node}}
+
+
+def scatter(kube, pods):
+    """Run one GPU on each node of the pool, in pods that could as well run on one node. Return their UIDs."""
+    placed = []
+    for closed in ("gpu-02", "gpu-01"):
+        edit(kube, NODE, closed, {"spec": {"unschedulable": True}})
+        try:
+            # The scheduler has seen the cordon once it turns a pod away for it.
+            pods.submit("sentry", 1, **on(closed))
+            pods.why_waiting("sentry")
+            pods.delete("sentry")
+            placed += pods.run(1)
+        finally:
+            edit(kube, NODE, closed, {"spec": {"unschedulable": None}})
+    pods.submit("sentry", 1, **on("gpu-01"))
+    pods.running("sentry")
+    pods.delete("sentry")
+    assert {pod["spec"]["nodeName"] for pod in placed} == {"gpu-01", "gpu-02"}
+    return {pod["metadata"]["uid"] for pod in placed}
+
+
+def survivors(pods):
+    return {pod["metadata"]["uid"] for pod in pods.all() if "deletionTimestamp" not in pod["metadata"]}
+
+
+@pytest.mark.real("kai")
+@pytest.mark.parametrize("priority", ["train", "inference"])
+def test_work_inside_its_guarantee_is_not_deleted_to_make_room(kube, pods_of, priority):
+    owner, stranger = pods_of("owner"), pods_of("stranger")
+    before = scatter(kube, stranger)
+    owner.submit("whole-node", 8, labels={"priorityClassName": priority})
+    assert owner.why_waiting("whole-node")
+    assert survivors(stranger) == before
+
+
+@pytest.mark.real("kai")
+def test_with_kais_own_defaults_it_would_be(lab, kube, modules, pods_of):
+    kai, flags = Role(lab, modules, "kai_scheduler"), {"max-consolidation-preemptees": "16"}
+    kai.run(**KAI_OF_THE_LAB, values={"scheduler": {"args": flags}})
+    try:
+        owner, stranger = pods_of("owner"), pods_of("stranger")
+        before = scatter(kube, stranger)
+        owner.run(8)
+        assert len(before - survivors(stranger)) == 1
+    finally:
+        kai.run(**KAI_OF_THE_LAB)
+
+
+@pytest.mark.real("kai")
+def test_a_tenant_that_has_borrowed_loses_its_jobs_before_its_services(pods_of):
+    owner, stranger = pods_of("owner"), pods_of("stranger")
+    owner.run(6, **on("gpu-01"))
+    stranger.run(*[2] * 4, **on("gpu-02"))
+    [served] = stranger.run(2, labels={"priorityClassName": "inference", "kai.scheduler/preemptibility": "preemptible"})
+    owner.run(2)
+    assert stranger.gpus() == 8
+    assert served["metadata"]["uid"] in survivors(stranger)
+
+
+@pytest.mark.real("kai")
+def test_across_departments_kai_weighs_only_the_departments(pods_of, tenants):
+    """Pins a limit that the manual names: a borrower exposes the preemptible pods of its own department."""
+    tenants.onboard("neighbour", department="media")
+    owner, stranger, neighbour = map(pods_of, ("owner", "stranger", "neighbour"))
+    stranger.run(1, **on("gpu-01"))
+    stranger.run(1, labels={"priorityClassName": "inference"}, **on("gpu-02"))
+    neighbour.run(7, **on("gpu-02"))
+    owner.run(8)
+    assert stranger.gpus() == 1
 
 
 def test_a_spark_job_stays_under_the_cap_when_its_last_joiner_goes(pods_of):
