@@ -271,8 +271,13 @@ def test_the_plan_of_a_new_tenant_has_them_or_says_why_not(tenants, name):
 
 def test_an_older_tenant_behind_a_cluster_ip_gets_the_flags_and_the_defaults(kube, tenants, name):
     hidden = {"started": True, "kubernetes_version": "1.35.0", "expose": {"type": "cluster_ip"}}
-    assert TO_KAI in subjects(tenants.onboard(name, **hidden))
+    without = tenants.onboard(name, **hidden, values=nest({"controlPlane.distro.k8s.apiServer.extraArgs": None}))
+    assert "its API server serves no MutatingAdmissionPolicy" in " ".join(without["warnings"])
+    planned = subjects(tenants.onboard(name, check_mode=True, **hidden))
+    assert {f"Helm release tenant-{name}/{name}", TO_KAI} <= {*planned}
+    assert subjects(tenants.onboard(name, **hidden)) == planned
     with tenant_api(kube, name, f"tenant-{name}") as inside:
         ready_for_pods(inside, "default")
         assert placing(inside, plain_gpu_pod())[:2] == ("kai-scheduler", name)
+        assert not inside.get(kinds.POLICY, "debug-containers.gpufleet.io")
     assert not tenants.onboard(name, **hidden)["changed"]

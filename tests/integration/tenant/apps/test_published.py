@@ -9,13 +9,14 @@ import yaml
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import name_of, secret_data
-from tests.support.cluster import kubectl, pod, ready_for_pods
+from tests.support.cluster import kubectl, pod, ready_for_pods, running
 from tests.support.running import eventually
+from tests.support.stacks import inline, template
 from tests.support.workloads import GUARD, gpus, group_of, plain_gpu_pod, service
 
 pytestmark = pytest.mark.slow
 
-TENANTS = {"pooled": {"gpus": 4}, "walled": {"nodes": ["gpu-08"]}}
+TENANTS = {"pooled": {"gpus": 6}, "walled": {"nodes": ["gpu-08"]}}
 MODEL = {"name": "small", "repository": "example.invalid/engine", "tag": "1", "modelURL": "a/b", "replicaCount": 1}
 REQUESTS = {"requestCPU": 6, "requestMemory": "16Gi", "requestGPU": 1}
 # For each chart, what it needs to have a GPU pod at all, and the class that KAI gives such a pod natively.
@@ -30,8 +31,13 @@ HUB = [{"key": key, "value": "user", "effect": "NoSchedule"} for key in ("hub.ex
 
 
 @pytest.fixture(scope="module", params=TENANTS)
-def tenant(request, module_tenants):
-    module_tenants.onboard(request.param, started=True, **TENANTS[request.param])
+def tenant(request, module_tenants, tmp_path_factory):
+    first = tmp_path_factory.mktemp("stack") / "first.yaml"
+    account = kinds.SERVICE_ACCOUNT.new("own", "first")
+    manifests = yaml.safe_dump_all([account, plain_gpu_pod("early", namespace="first", serviceAccountName="own")])
+    first.write_text(yaml.safe_dump(template(inline("main", manifests, namespace="first"))))
+    stacks = [{"name": "first", "src": str(first)}]
+    module_tenants.onboard(request.param, started=True, stacks=stacks, **TENANTS[request.param])
     return request.param
 
 
@@ -82,6 +88,11 @@ def classes_of_gpu_pods(kube, tenants, tenant, namespace, objects):
     assert {group["queue"] for group in groups} == {tenant}
     assert tenant == "pooled" or {each["spec"]["nodeName"] for each in placed} == {"gpu-08"}
     return sorted(group["priorityClassName"] for group in groups)
+
+
+def test_the_defaults_are_in_force_before_the_first_stack(kube, module_tenants, tenant):
+    with module_tenants.inside(tenant) as inside:
+        assert group_of(kube, tenant, running(inside, "early", "first"))["queue"] == tenant
 
 
 def test_pods_with_the_traits_of_published_charts_run(kube, module_tenants, tenant):
