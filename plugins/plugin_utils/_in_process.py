@@ -80,6 +80,7 @@ class InProcessAction(ActionBase):
             return _without(secrets, {"failed": True, "msg": prefix + checked.errors.msg})
 
         run = Run(check_mode=bool(self._task.check_mode), shared_folder=Path(constants.DEFAULT_LOCAL_TMP))
+        run.task = str(self._task._uuid)
         if not self._task.no_log:
             run.show = lambda line: display.display(f"  [{host}] {line}")
         result = self.operation.perform(checked.validated_parameters, run, diff=bool(self._task.diff))

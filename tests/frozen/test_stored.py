@@ -10,6 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.stored import Format
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.upgrade.mark import read_mark
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.node_cache import NodeCache
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gateway.keys import read_keys
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.runai.plane import read_central
@@ -32,6 +33,7 @@ class Stored:
     def __init__(self, version=1):
         objects = json.loads((SAMPLES.with_name(f"format-{version}") / "cluster.json").read_text())["items"]
         self.objects = {(each["kind"], each["metadata"]["name"]): each for each in objects}
+        self.node_cache = NodeCache(Run(), "")
 
     def get(self, kind, name, namespace=None):
         found = self.objects.get((kind.name, name))
@@ -39,6 +41,11 @@ class Stored:
 
     def find(self, kind, namespace=None, *, labels=""):
         return []
+
+    find_metadata = find
+
+    def once(self, derive, *arguments):
+        return derive(self, *arguments)
 
     def edit(self, kind, name, **texts):
         stored = self.objects[kind, name]

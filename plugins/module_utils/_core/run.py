@@ -80,6 +80,8 @@ class Run:
     secrets: set[str] = field(default_factory=set)
     shared_folder: Path | None = None
     """A private folder that the tasks of one playbook run share, and that goes away with it."""
+    task: str = ""
+    """The ID of the Ansible task, which its forks for all hosts have in common."""
 
     def change(
         self,

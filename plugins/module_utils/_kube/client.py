@@ -16,8 +16,11 @@ from .._core.errors import Failure
 from .._core.names import MANAGER
 from .._core.run import Deadline, Run
 from .compare import drift, is_patched
-from .kinds import BUILT_IN, SECRET, Kind, group_path
+from .kinds import BUILT_IN, NODE, SECRET, Kind, group_path
+from .listing import slim
+from .node_cache import NodeCache
 from .objects import is_terminating, name_of, namespace_of
+from .selectors import parse_selector, selects
 from .transport import Configuration, Transport
 
 with contextlib.suppress(ImportError):
@@ -57,6 +60,8 @@ class ApiError(Failure):
         self.reason = reason
         """The server's own words, or the network's."""
         self.status, self.is_transient = status, is_transient
+        self.target = "the object"
+        """The path of the object, where it is known."""
         self.retry_after = 0
         self.follows_fault = False
         """Whether an earlier attempt failed. The server may have carried that one out all the same."""
@@ -87,6 +92,7 @@ class Kube:
         self._dynamic = _library_client(configuration.host, self._transport)
         self._kinds = dict(BUILT_IN)
         self._contact = Contact(run, configuration.host)
+        self.node_cache = NodeCache(run, configuration.host)
 
     def close(self) -> None:
         self._transport.clear()
@@ -105,6 +111,10 @@ class Kube:
 
     def find(self, kind: Kind, namespace: str | None = None, *, labels: str = "", fields: str = "") -> list[Object]:
         """List the matching objects. The list is empty if the cluster does not serve the kind."""
+        if kind == NODE and self.node_cache.is_on and not fields:
+            terms = parse_selector(labels)
+            nodes = self.node_cache.nodes(lambda: self.collect(lambda found: list(map(slim, found)), NODE))
+            return [node for node in nodes if selects(terms, node["metadata"].get("labels", {}))]
         return self.snapshot(kind, namespace, labels=labels, fields=fields)[0]
 
     def find_metadata(self, kind: Kind, namespace: str | None = None, *, labels: str = "") -> list[Object]:
@@ -329,6 +339,9 @@ class Kube:
             raise self._refusal(method, path, error) if error.status else self._unreachable(error.reason) from None
         except urllib3.exceptions.HTTPError as error:
             raise self._unreachable(str(error)) from None
+        finally:
+            if method != "GET" and path.startswith(NODE.path()):
+                self.node_cache.forget()
         self._contact.note_answer()
         return json.loads(text) if "json" in response.headers.get("Content-Type", "") else text
 
@@ -374,6 +387,7 @@ class Kube:
         )
         is_transient = is_transient_status(error.status) or is_early
         refusal = ApiError(context, cause.rstrip("."), fix, error.status, is_transient=is_transient)
+        refusal.target = path
         retry_after = str((error.headers or {}).get("Retry-After"))
         refusal.retry_after = int(retry_after) if retry_after.isdecimal() else 0
         return refusal
@@ -427,4 +441,12 @@ def retry_conflicts(attempt: Callable[[], T]) -> T:
         wait=tenacity.wait_random_exponential(multiplier=0.02, max=1),
         reraise=True,
     )
-    return retrying(attempt)
+    try:
+        return retrying(attempt)
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        raise Failure(
+            f"for {RECOVERY_SECONDS} s, another writer always changed {error.target} first",
+            "run again with fewer jobs at once, or stop what else edits that object.",
+        ) from None

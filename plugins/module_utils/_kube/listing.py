@@ -68,7 +68,7 @@ def has_fields(item: Object, fields: tuple[Term, ...]) -> bool:
     return selects(fields, {term.key: str(dig(item, term.key, "")) for term in fields})
 
 
-def _slim(item: Object) -> Object:
+def slim(item: Object) -> Object:
     """Drop the two largest fields, where nothing reads them."""
     if item["kind"] not in _WRITERS_MATTER:
         item["metadata"].pop("managedFields", None)
@@ -78,7 +78,7 @@ def _slim(item: Object) -> Object:
 
 
 def _entry(item: Object, packs: bool) -> Entry:
-    metadata = _slim(item)["metadata"]
+    metadata = slim(item)["metadata"]
     node = dig(item, NODE_FIELD, "") if item["kind"] == "Pod" else ""
     content = json.dumps(item, separators=(",", ":")) if packs else item
     return Entry(metadata.get("namespace", ""), metadata["name"], metadata.get("labels") or {}, node, content)

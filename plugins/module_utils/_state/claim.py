@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
@@ -137,5 +138,6 @@ def domain_conflict(name: str, wanted: Claim, claims: Claims) -> Failure | None:
 
 
 def total_gpus(claims: list[Claim]) -> float:
+    counts = Counter(claim.gpus for claim in claims)
     # Add as decimals: in floats, 0.1 plus 0.2 would exceed 0.3.
-    return plain(sum((Decimal(str(claim.gpus)) for claim in claims), Decimal(0)))
+    return plain(sum((Decimal(str(gpus)) * count for gpus, count in counts.items()), Decimal(0)))

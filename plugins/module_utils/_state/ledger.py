@@ -17,6 +17,7 @@ from .._core.data import Object, dig
 from .._core.errors import Failure, listed
 from .._core.run import Change, Run, Subject
 from .._core.stored import MOST_BYTES, Damaged, Format, reading
+from .._core.turns import turn_to_write
 from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP
 from .._kube.stored_object import StoredObject
@@ -157,7 +158,8 @@ class Ledger:
                 )
             return decided
 
-        return retry_conflicts(attempt)
+        with turn_to_write(self._run, "ledger"):
+            return retry_conflicts(attempt)
 
     def _find_lost_holds(self) -> Holds:
         if self._lost_holds is None:
@@ -166,7 +168,9 @@ class Ledger:
             before, shown = self._read_stored().holds, self._kube.once(shown_holds)
             lost = shown.keys() - before.keys()
             if lost:
-                lost -= self._read_stored().holds.keys()
+                self._kube.node_cache.forget()
+                shown = self._kube.once(shown_holds)
+                lost = (lost & shown.keys()) - self._read_stored().holds.keys()
             self._lost_holds = {node: shown[node] for node in sorted(lost)}
         return self._lost_holds
 
@@ -177,12 +181,17 @@ class Ledger:
         if self._is_whole and not contents.damaged:
             return contents
         names = self._kube.once(unclaimed_tenants, frozenset(contents.stored)) | contents.damaged
+        if names:
+            # Another run may have onboarded such a tenant since the ledger was read.
+            contents = self._read_stored()
+            names -= contents.stored.keys()
         self._is_whole = not names
         if not names:
             return contents
         faults = {name: _fault(name, is_damaged=name in contents.damaged) for name in sorted(names)}
+        self._kube.node_cache.forget()
         gaps = rebuild_claims(self._kube, faults, contents.stored, self._partitions)
-        # Another run may have onboarded such a tenant, or rebuilt its claim, since the ledger was read.
+        # Another run may have rebuilt such a claim meanwhile.
         contents = self._read_stored()
         return replace(contents, gaps={name: gap for name, gap in gaps.items() if name not in contents.stored})
 

@@ -27,14 +27,21 @@ from .reading import wanted_record
 def ensure_on_host(job: Job, helm: Helm) -> Onboarding:
     """Have every layer check the tenant, and then have each bring the host to the wanted state."""
     onboarding = _begin(job)
-    onboarding.helm, stored = helm, onboarding.stored
-    _each_layer(job.run, lambda layer: layer.check(onboarding))
+    onboarding.helm = helm
+    # A shared tenant's run only counts and labels nodes, and waits for none.
+    with job.kube.node_cache.used() if onboarding.spec.isolation == "shared" else contextlib.nullcontext():
+        _check_and_ensure(onboarding)
+    return onboarding
+
+
+def _check_and_ensure(job: Onboarding) -> None:
+    stored = job.stored
+    _each_layer(job.run, lambda layer: layer.check(job))
     # Access that was granted is taken back through the tenant's API too.
     had_access = stored and (has_groups(stored.spec) or demands_token(stored.spec))
-    if job.run.check_mode and (_needs_api(onboarding) or had_access) and not may_reach(onboarding.tenant.cluster):
+    if job.run.check_mode and (_needs_api(job) or had_access) and not may_reach(job.tenant.cluster):
         raise _out_of_reach()
-    _each_layer(job.run, lambda layer: layer.ensure(onboarding))
-    return onboarding
+    _each_layer(job.run, lambda layer: layer.ensure(job))
 
 
 def ensure_inside(job: Onboarding) -> None:

@@ -7,7 +7,7 @@ import re
 import socket
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from ipaddress import collapse_addresses, ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
@@ -68,11 +68,8 @@ class HostNetwork:
     def public_block(self, cidr: str, closed: Iterable[str]) -> list[Object]:
         """Return the peers for a range without the closed ranges and the host's own. There is none if all is closed."""
         whole = _network(cidr)
-        parts = [each for each in map(_network, [*closed, *self._own_addresses]) if each.version == whole.version]
-        inside = list(collapse_addresses(each for each in parts if each.overlaps(whole)))
-        if any(each.supernet_of(whole) for each in inside):
-            return []
-        return [{"ipBlock": {"cidr": str(whole), "except": list(map(str, inside))}}]
+        inside = _closed_parts(whole, tuple(map(str, closed)), self._own_addresses)
+        return [] if inside is None else [{"ipBlock": {"cidr": str(whole), "except": list(inside)}}]
 
     def outside_peers(self) -> list[Object]:
         """Return the peers that a load balancer's traffic comes from: public clients and nodes, but never a pod."""
@@ -100,6 +97,9 @@ class HostNetwork:
 
     def rules_to(self, server: Server) -> list[Object]:
         """Return the rules that let a pod call a server. There are none if its name is not known here."""
+        return self._kube.once(_rules_to, server)
+
+    def _find_rules_to(self, server: Server) -> list[Object]:
         addresses = _resolve(server.host)
         # A name's public addresses change too often to be listed.
         moving = [] if _is_address(server.host) else [each for each in addresses if self._is_public(each)]
@@ -153,13 +153,29 @@ class HostNetwork:
     @cached_property
     def _node_addresses(self) -> list[str]:
         """The addresses of the nodes, and the ranges of their pods."""
-        nodes = self._kube.find(NODE)
-        listed = (each["address"] for node in nodes for each in dig(node, "status.addresses", []))
-        return [*filter(_is_address, listed), *(cidr for node in nodes for cidr in dig(node, "spec.podCIDRs", []))]
+        return self._kube.once(_addresses_of_nodes)
 
     @property
-    def _own_addresses(self) -> list[str]:
-        return [*self._node_addresses, *self._api_addresses]
+    def _own_addresses(self) -> tuple[str, ...]:
+        return (*self._node_addresses, *self._api_addresses)
+
+
+def _rules_to(kube: Kube, server: Server) -> list[Object]:
+    return HostNetwork(kube)._find_rules_to(server)
+
+
+def _addresses_of_nodes(kube: Kube) -> list[str]:
+    nodes = kube.find(NODE)
+    listed = (each["address"] for node in nodes for each in dig(node, "status.addresses", []))
+    return [*filter(_is_address, listed), *(cidr for node in nodes for cidr in dig(node, "spec.podCIDRs", []))]
+
+
+@lru_cache(maxsize=16)
+def _closed_parts(whole: Any, closed: tuple[str, ...], own: tuple[str, ...]) -> tuple[str, ...] | None:
+    """Return the fewest ranges that cover the closed and own addresses within a range, or None if that is all of it."""
+    parts = [each for each in map(_network, [*closed, *own]) if each.version == whole.version]
+    inside = list(collapse_addresses(each for each in parts if each.overlaps(whole)))
+    return None if any(each.supernet_of(whole) for each in inside) else tuple(map(str, inside))
 
 
 def _sources_of_nodes(kube: Kube) -> list[str]:

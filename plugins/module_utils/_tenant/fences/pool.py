@@ -7,6 +7,7 @@ from collections.abc import Collection
 from ..._core.data import Object
 from ..._core.names import SHARED_LABEL, SYNCED_LABEL, TENANT_LABEL
 from ..._core.run import Run, Subject
+from ..._core.turns import turn_to_write
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.drain import running_pods
 from ..._kube.kinds import NODE
@@ -39,46 +40,55 @@ def label_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = (
     before: set[str] = set()
     after: set[str] = set()
 
-    def attempt() -> None:
-        # Nodes are read before the ledger, so a write conflicts with a run that has just claimed one.
-        nodes = kube.find(NODE)
-        pool = _pool(kube, ledger, nodes, closed)
-        if pool is None:
-            return
-        for node in nodes:
-            name, is_wanted = name_of(node), name_of(node) in pool
-            if is_wanted != _is_labelled(node):
-                if not run.check_mode:
-                    kube.patch(NODE, node, {"metadata": {"labels": {SHARED_LABEL: "true" if is_wanted else None}}})
-                (after if is_wanted else before).add(name)
+    def relabel(*, writes: bool) -> bool:
+        wrong = _wrongly_labelled(kube, ledger, closed)
+        for node in wrong if writes or run.check_mode else ():
+            is_wanted = not _is_labelled(node)
+            if writes:
+                kube.patch(NODE, node, {"metadata": {"labels": {SHARED_LABEL: "true" if is_wanted else None}}})
+            (after if is_wanted else before).add(name_of(node))
+        return bool(wrong)
 
-    retry_conflicts(attempt)
+    if relabel(writes=False) and not run.check_mode:
+        with turn_to_write(run, "pool"):
+            retry_conflicts(lambda: relabel(writes=True))
     if before or after:
         run.change(_SUBJECT, {"nodes": sorted(before)}, {"nodes": sorted(after)})
 
 
-def _pool(kube: Kube, ledger: Ledger, nodes: list[Object], closed: Collection[str]) -> set[str] | None:
-    """Return the nodes that are to have the label, or None if no tenant is shared."""
+def _wrongly_labelled(kube: Kube, ledger: Ledger, closed: Collection[str]) -> list[Object]:
+    """Return the nodes whose label is to be added or removed. There are none while no tenant is shared."""
+    # Nodes are read before the ledger, so a write conflicts with a run that has just claimed one.
+    nodes = kube.once(_Nodes)
     claims = ledger.claims()
-    sharers = {default_namespace(name) for name, claim in claims.items() if claim.isolation == "shared"}
-    if not sharers:
-        return None
+    if not any(claim.isolation == "shared" for claim in claims.values()):
+        return []
     taken = {*ledger.holds(), *(node for claim in claims.values() for node in claim.nodes)}
     arriving = {node for claim in claims.values() for node in claim.arriving}
 
     def is_in_use(name: str) -> bool:
         # vCluster deletes the pods on a node that it no longer shows, whatever their budgets say.
-        return any(namespace_of(pod) in sharers for pod in running_pods(kube, name, labels=SYNCED_LABEL))
+        users = set(map(namespace_of, running_pods(kube, name, labels=SYNCED_LABEL)))
+        sharers = (default_namespace(tenant) for tenant, claim in claims.items() if claim.isolation == "shared")
+        return bool(users) and not users.isdisjoint(sharers)
 
-    def belongs(node: Object) -> bool:
-        name = name_of(node)
-        is_for_control_planes = name in closed or is_closed(node)
-        if name not in taken and not is_for_control_planes:
-            # A node with an owner's label but no claim keeps its pool label as it is, until that is repaired.
-            return TENANT_LABEL not in labels_of(node) or _is_labelled(node)
-        return (is_for_control_planes or name in arriving or _is_labelled(node)) and is_in_use(name)
+    for_control_planes = nodes.closed.union(closed)
+    outside = (taken | for_control_planes) & nodes.by_name.keys()
+    kept = set(filter(is_in_use, sorted(outside & (for_control_planes | arriving | nodes.labelled))))
+    # A node with an owner's label but no claim keeps its pool label as it is, until that is repaired.
+    missing = (nodes.unmarked - outside) | (kept - nodes.labelled)
+    return [nodes.by_name[name] for name in sorted(missing | ((outside & nodes.labelled) - kept))]
 
-    return {name_of(node) for node in nodes if belongs(node)}
+
+class _Nodes:
+    """The host's nodes, with the names of those that have each mark."""
+
+    def __init__(self, kube: Kube) -> None:
+        self.by_name = {name_of(node): node for node in kube.find(NODE)}
+        self.labelled = {name for name, node in self.by_name.items() if _is_labelled(node)}
+        self.closed = {name for name, node in self.by_name.items() if is_closed(node)}
+        self.unmarked = {name for name, node in self.by_name.items() if TENANT_LABEL not in labels_of(node)}
+        self.unmarked -= self.labelled
 
 
 def _is_labelled(node: Object) -> bool:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from ..._core.data import Object, dig
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
 from ..._core.run import Run, Subject
+from ..._core.turns import turn_to_write
 from ..._kube.client import Kube, write_until_current
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of
@@ -50,7 +51,8 @@ def ensure_pool_queue(kube: Kube, run: Run, ledger: Ledger) -> None:
             run.change(QUEUE.subject(POOL_QUEUE), live["spec"], None)
         return len(run.changes) > changes
 
-    write_until_current(run, QUEUE.describe(POOL_QUEUE), has_written)
+    with turn_to_write(run, "queues"):
+        write_until_current(run, QUEUE.describe(POOL_QUEUE), has_written)
 
 
 def _wanted(kube: Kube, ledger: Ledger, claims: list[Claim], queues: dict[str, Object]) -> tuple[set[str], float]:
@@ -61,12 +63,17 @@ def _wanted(kube: Kube, ledger: Ledger, claims: list[Claim], queues: dict[str, O
     if len(departments) < 2:
         return set(), 0
     taken = {*ledger.holds(), *(node for claim in claims if claim.isolation == "dedicated" for node in claim.nodes)}
-    nodes = kube.find(NODE) if taken else []
-    if taken.isdisjoint(map(name_of, nodes)):
+    pool = kube.once(_pool_size, frozenset(taken)) if taken else None
+    if pool is None:
         return set(), 0
-    pool = sum(backing_gpus(nodes, taken).values())
     guaranteed = total_gpus([claim for claim in members if claim.department in departments])
     return departments, max(guaranteed, pool - sum(_rival_quota(queue, pool) for queue in queues.values()))
+
+
+def _pool_size(kube: Kube, taken: frozenset[str]) -> int | None:
+    """Count the GPUs of the nodes that are not taken. Return None if the host has none of those that are."""
+    nodes = kube.find(NODE)
+    return None if taken.isdisjoint(map(name_of, nodes)) else sum(backing_gpus(nodes, taken).values())
 
 
 def _rival_quota(queue: Object, pool: int) -> float:

@@ -9,6 +9,7 @@ from ..._core.errors import Failure, counted, listed, shown
 from ..._core.input import Reader, dns_label, whole_number
 from ..._core.names import OURS, TENANT_LABEL
 from ..._core.run import Run, Subject
+from ..._core.turns import turn_to_write
 from ..._kube.client import Kube, retry_conflicts, write_until_current
 from ..._kube.objects import labels_of, name_of
 from ..._state.claim import Claim, Claims, total_gpus
@@ -187,7 +188,8 @@ def ensure_department(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
             write_queue(kube, run, request, live)
         return len(run.changes) > changes
 
-    write_until_current(run, QUEUE.describe(name), has_written)
+    with turn_to_write(run, "queues"):
+        write_until_current(run, QUEUE.describe(name), has_written)
 
 
 def _keeps_children(kube: Kube, run: Run, ledger: Ledger, department: str) -> bool:
