@@ -11,6 +11,7 @@ rules:
   - apiGroups: [""]
     resources:
       - configmaps
+      - endpoints
       - limitranges
       - namespaces
       - nodes
@@ -25,9 +26,9 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: *read}
   - {apiGroups: [batch], resources: [jobs], verbs: *read}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *read}
-  - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: *read}
+  - {apiGroups: [networking.k8s.io], resources: [ingressclasses, ingresses, networkpolicies], verbs: *read}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: *read}
-  - {apiGroups: [gateway.networking.k8s.io], resources: [tlsroutes], verbs: *read}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, tlsroutes], verbs: *read}
   - {apiGroups: [route.openshift.io], resources: [routes], verbs: *read}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: *read}

@@ -30,7 +30,8 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *write}
   - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: *write}
   - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: *read}
-  - {apiGroups: [gateway.networking.k8s.io], resources: [tlsroutes], verbs: *write}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, tlsroutes], verbs: *write}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses, gateways, referencegrants], verbs: *read}
   - {apiGroups: [route.openshift.io], resources: [routes], verbs: *write}
   - {apiGroups: [route.openshift.io], resources: [routes/custom-host], verbs: [create]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}

@@ -40,9 +40,13 @@ class PodSyncer:
         self._nodes = await self._pair.tenant.watch(NODES)
         self._namespaces = await self._pair.tenant.watch(NAMESPACES)
         controller = self._pair.control(self._reconcile, self._pods, self._copies)
-        self._namespaces.listen(
-            lambda changed: [controller.poke(key) for key in map(key_of, self._pods) if key[0] == name_of(changed)]
-        )
+
+        def poke_pods_of(namespace: Json) -> None:
+            for key in map(key_of, self._pods):
+                if key[0] == name_of(namespace):
+                    controller.poke(key)
+
+        self._namespaces.listen(poke_pods_of)
 
     async def _reconcile(self, key: Key) -> None:
         pod, copy = self._pods.get(key), self._copies.get(translate.host_key(self._release, key))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.data import Object, dig
+from .._core.domains import overlap
 from .._core.errors import Failure
 from .._core.names import HELD_LABEL, SETTING, STATE_NAMESPACE, SYNCED_LABEL, TENANT_LABEL
 from .._core.run import Run
@@ -30,6 +31,7 @@ from .claim import Claim, Claims, default_department
 from .hold import Holds, rebuilt_hold
 from .node_policy import listed_holds
 from .ports import Store, parse_node_guids
+from .served import domains_of, hosts_of
 from .spec import TenantSpec
 from .tenant_record import read_record, record_name
 
@@ -129,6 +131,8 @@ class _Evidence:
             # Assume a survey's pause: unlike the inventory's, only a deliberate answer ends it.
             paused="survey" if paused else "",
             runai=runai,
+            domains=self._domains(),
+            hosts=hosts_of(self._spec) if self._spec else [],
         )
         return Gap(self._name, fault, claim, next(iter(self._doubts), ""), lacks_pkey)
 
@@ -151,6 +155,15 @@ class _Evidence:
             # Offboarding then looks for a central registration.
             return "central"
         return self._spec.runai if self._spec else ""
+
+    def _domains(self) -> list[str]:
+        """Return the recorded domains, and any that admission still lets it serve."""
+        shown = self._settings.get(f"{SETTING}domains", "").split(",")
+        domains = sorted({*filter(None, shown), *(domains_of(self._spec) if self._spec else ())})
+        for other, claim in self._others.items() if domains else ():
+            for domain in (one for one in domains for theirs in claim.domains if overlap(one, theirs)):
+                self._doubts.append(f"domain {domain} seems to be both its and tenant {other}'s")
+        return domains
 
     def _department(self, isolation: str) -> str:
         recorded, shown = (

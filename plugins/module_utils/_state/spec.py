@@ -34,6 +34,9 @@ class TenantSpec:
     quota: Object = field(default_factory=dict)
     storage: Object | str = "unlimited"
     datasets: list[Object] = field(default_factory=list)
+    ingress: Object = field(default_factory=dict)
+    load_balancers: int = 0
+    allowed_annotations: list[str] = field(default_factory=list)
     expose: Object | None = None
     admin_groups: list[str] = field(default_factory=list)
     viewer_groups: list[str] = field(default_factory=list)

@@ -34,6 +34,8 @@ from .hardware.partition import Partition
 from .layer import Layer
 from .licence import Licence
 from .pausing import Pausing
+from .serving.domains import Domains
+from .serving.serving import Serving
 from .storage.classes import StorageClasses
 from .storage.datasets import Datasets
 from .storage.limits import StorageLimits
@@ -49,6 +51,7 @@ LAYERS: Sequence[Layer] = (
     ImagePulls(),
     StorageLimits(),
     Datasets(),
+    Domains(),
     Authentication(),
     Partition(),
     NodeFences(),
@@ -64,6 +67,7 @@ LAYERS: Sequence[Layer] = (
     RunAi(),
     Cluster(),
     StorageClasses(),
+    Serving(),
     Stacks(),
     Groups(),
     Login(),

@@ -101,6 +101,18 @@ argument_specs:
         description:
           - The shared volumes on which it gets a read-only claim.
           - Each has a C(name) and either C(nfs) or C(csi), and may have a C(namespace) and C(mount_options).
+      tenant_ingress:
+        type: raw
+        description:
+          - Carries its Ingresses, and its HTTPRoutes where the host has Gateway API, to the host's controller.
+          - It has a C(class), a C(controller_namespace) and C(domains), and may have C(controller_labels) and a C(gateway).
+      tenant_load_balancers:
+        type: raw
+        default: 0
+        description: How many Services of type LoadBalancer it may have. Their traffic is let in.
+      tenant_allowed_annotations:
+        type: raw
+        description: Further annotations for its Ingresses, HTTPRoutes and Services, as keys or as prefixes that end with a slash.
       tenant_expose:
         type: raw
         description: How its API is reached, as O(gpufleet.tenancy.vcluster_tenant#module:expose); a NodePort by default.

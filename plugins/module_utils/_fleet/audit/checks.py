@@ -19,7 +19,7 @@ SEVERITIES = ("critical", "high", "medium", "low")
 FLEET = ""
 """The tenant name of a result that concerns the whole fleet."""
 
-_FENCES = ("admission-policy", "namespace", "storage", "datasets")
+_FENCES = ("admission-policy", "namespace", "storage", "datasets", "serving")
 _IN_REPORT_ORDER = (
     Check("inventory", "medium", "The inventory says what was last onboarded"),
     LEDGER,
@@ -42,6 +42,7 @@ _IN_REPORT_ORDER = (
     FOREIGN_PODS,
     Check("partition", "critical", "Ports are in their owner's InfiniBand partition, and in no other"),
     Check("fabric", "high", "The InfiniBand fabric meets its security profile"),
+    Check("domains", "high", "The host serves no name of its own in the tenant's domains"),
     Check("network-policy", "high", "The network policies are present, and none was added"),
     Check("network-enforcement", "high", "The network plugin enforces those policies"),
     RELEASE,

@@ -19,6 +19,7 @@ from ..._tenant.fences.policy import POLICY_NAME
 from ..._tenant.input.tenant import Tenant
 from .checks import Result, failed, not_checked, passed
 from .returned import escapes, is_disarmed
+from .serving import serving_evasions
 from .storage import storage_evasions
 
 _NAME = "gpufleet-audit-probe"
@@ -34,7 +35,7 @@ _ONE_GPU = {"resources": {"limits": {_GPU: "1"}}}
 def probe_evasions(host: Kube, run: Run, tenant: Tenant) -> Iterator[Result]:
     name, syncer = tenant.name, f"system:serviceaccount:{tenant.namespace}:vc-{tenant.name}"
     honest, evasions = attempts(tenant)
-    evasions |= storage_evasions(host, tenant, honest)
+    evasions |= storage_evasions(host, tenant, honest) | serving_evasions(tenant)
     with contextlib.closing(Kube(host.configuration, run, syncer, ())) as kube:
         kube.recovery_seconds = host.recovery_seconds
         # If even an honest pod is refused, refusals of the evasions prove nothing.

@@ -29,7 +29,8 @@ def check_network_policies(kube: Kube, tenant: Tenant) -> Iterator[Result]:
     charts = [each for each in release.manifests if each["kind"] == NETWORK_POLICY.name] if release else []
     known = {*wanted, *map(name_of, [*own_policies(kube, name, tenant.namespace), *charts])}
     added = [each for each in kube.find(NETWORK_POLICY, tenant.namespace) if name_of(each) not in known]
-    if foreign := [name_of(each) for each in added if not (tenant.spec.trusted and SYNCED_LABEL in labels_of(each))]:
+    # The tenant's own are under the check serving, since onboarding takes from them whatever they may not open.
+    if foreign := [name_of(each) for each in added if SYNCED_LABEL not in labels_of(each)]:
         evidence = f"NetworkPolicy {listed(foreign)} was added, and may open what the others close."
         fix = f"Run kubectl delete networkpolicy -n {tenant.namespace} {' '.join(foreign)}."
         faults.append(failed("network-policy", name, evidence, fix))

@@ -44,6 +44,7 @@ from .health import check_rollouts, check_stacks
 from .holdings import check_counted, check_placement
 from .network import check_network_policies
 from .scope import Scope
+from .serving import check_domains
 from .shares import check_gap
 from .storage import check_datasets
 from .usage import Usage, read_queues, read_usage, refused_pods
@@ -115,6 +116,7 @@ class _Examiner:
                 self._look(["rollouts"], lambda: check_rollouts(self._kube, self._name))
             self._look(["network-policy"], lambda: check_network_policies(self._kube, tenant))
             site = self._site
+            self._look(["domains"], lambda: check_domains(self._kube, tenant, site.scope.claims))
             self._look(["expiry"], lambda: check_expiry(self._kube, self._name, site.certificate_days, site.now))
             self._look_inside(tenant)
             so_far, is_paused = self._examined.results, bool(self._claim and self._claim.paused)

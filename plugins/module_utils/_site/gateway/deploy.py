@@ -17,6 +17,8 @@ from ..._kube.kinds import SECRET
 from ..._kube.lock import rehearse_then_apply
 from ..._stack.api import ensure_stack, load_stack, remove_stack
 from ..._stack.state import Store, instance_names
+from ..._state.ledger import Ledger
+from ..._state.served import check_no_tenant_owns
 from ..._systems.network_plugin.gate import ENFORCE_FIX, require_enforcement
 from ..._systems.network_plugin.objects import mirrored
 from ..._systems.network_plugin.probe import most_due, ready_nodes
@@ -25,6 +27,7 @@ from ..._systems.vcluster.oidc import is_confirmed
 from ..installer.variables import RoleVariables
 from .central import central_part
 from .central_config import STORE
+from .domain import installed_domain
 from .keys import STORED_KEYS, Keys, read_keys, renewed, write_keys, write_secret
 from .objects import as_manifests
 from .part import Part
@@ -76,6 +79,9 @@ class _Gateway:
 
     def install(self, run: Run) -> None:
         """Install or update every part. Each rotation stage is stored first, so the next run can finish it."""
+        if self.settings["domain"] != installed_domain(self.central.kube):
+            claims = Ledger(self.central.kube, run).claims()
+            check_no_tenant_owns(claims, f"{ROLE}_domain", self.settings["domain"], with_subdomains=True)
         keys = read_keys(self.central.kube)
         self._warn_of_unlisted(run, keys)
         present = {region["name"] for region in present_regions(self.settings)}

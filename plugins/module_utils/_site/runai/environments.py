@@ -14,6 +14,7 @@ from ..._core.variables import Variables
 from ..._kube.client import Kube
 from ..._kube.lock import rehearse_then_apply
 from ..._state.ledger import Ledger
+from ..._state.served import check_no_tenant_owns
 from ..._systems.gpu_operator.health import active_policy
 from ..._systems.runai import clusters
 from ..._systems.runai.client import Client
@@ -34,6 +35,8 @@ T = TypeVar("T")
 def ensure_host(host: Kube, target: Target) -> Object:
     settings = target.settings
     check_control_plane(settings, choose_version(host, settings))
+    if settings["domain"]:
+        check_no_tenant_owns(Ledger(host, target.run).claims(), f"{settings.prefix}domain", settings["domain"])
     # A host whose tenants all have private nodes needs no GPU Operator.
     if settings["min_gpu_nodes"] or active_policy(host):
         await_gpus(host, target.run, settings, settings["min_gpu_nodes"])

@@ -20,8 +20,10 @@ from ..._kube.ensure import ensure_deleted, ensure_spec
 from ..._kube.kinds import NETWORK_POLICY, SECRET
 from ..._kube.objects import name_of, secret_data
 from .addresses import HostNetwork, Server, pods_in, ports
+from .host_names import namespace_label
 from .request import VCluster
 from .rules import licence_secret_of
+from .serving import DEFAULT_DENY
 from .shapes import items
 from .values import default_values, with_user_values
 
@@ -29,6 +31,7 @@ POLICY_LABEL = f"{DOMAIN}/network-of"
 """The label on each of our policies. Its value is the cluster's name."""
 
 _SETTINGS = "policies.networkPolicy"
+_FROM_CONTROLLER, _FROM_BALANCERS = "from-ingress-controller", "from-load-balancers"
 _BOTH = ("TCP", "UDP")
 _API, _DNS = ports(8443), ports(1053, protocols=_BOTH)
 # A tenant chooses the labels of its own pods.
@@ -88,10 +91,7 @@ def _wanted(kube: Kube, run: Run, cluster: VCluster, live: Mapping[str, Object])
     platform = _platform(kube, cluster)
     wanted = {f"{name}-control-plane": _of_control_plane(host, name, settings, has_platform=bool(platform))}
     if cluster.isolation != "private":
-        wanted[f"{name}-workloads"] = _of_workloads(host, name, settings)
-        # The API does not tell which resolvers the nodes have.
-        to_resolvers = {"ports": ports(53, protocols=_BOTH)}
-        wanted[f"{name}-dns"] = _spec({SYNCED_LABEL: name, "k8s-app": "vcluster-kube-dns"}, egress=[to_resolvers])
+        wanted |= _of_workloads(host, cluster, settings) | _from_outside(host, cluster)
     charts = (dig(chart, "chart.repo") for __, chart in items(cluster.values, "experimental.deploy.vcluster.helm"))
     urls = filter(None, [platform, cluster.oidc and cluster.oidc.issuer_url, *charts])
     for server in sorted({Server.at(str(url)) for url in urls}):
@@ -111,22 +111,57 @@ def _of_control_plane(host: HostNetwork, name: str, settings: Object, *, has_pla
     )
 
 
-def _of_workloads(host: HostNetwork, name: str, settings: Object) -> Object:
-    control_plane, workloads = _pods({"release": name}), _pods({SYNCED_LABEL: name})
-    egress = [{"to": [control_plane], "ports": [*_DNS, *_API]}, {"to": [workloads]}]
+def _of_workloads(host: HostNetwork, cluster: VCluster, settings: Object) -> dict[str, Object]:
+    name = cluster.name
+    own, resolver = {SYNCED_LABEL: name}, {SYNCED_LABEL: name, "k8s-app": "vcluster-kube-dns"}
+    control_plane, workloads = _pods({"release": name}), _pods(own)
+    let_in, to_api = _user_rules(settings, "workload.ingress"), {"to": [control_plane], "ports": [*_DNS, *_API]}
+    egress = [{"to": [workloads]}, *_to_public(host, settings), *_user_rules(settings, "workload.egress")]
+    # The API does not tell which resolvers the nodes have.
+    to_resolvers = [{"ports": ports(53, protocols=_BOTH)}]
+    if not cluster.serving.narrows:
+        return {
+            f"{name}-workloads": _spec(
+                own, ingress=[{"from": [control_plane, workloads]}, *let_in], egress=[to_api, *egress]
+            ),
+            f"{name}-dns": _spec(resolver, egress=to_resolvers),
+        }
+    # Policies only add up, so a tenant's own can narrow nothing but what these two leave out.
+    return {
+        f"{name}-default-ingress": _unless_denied(name, ingress=[{"from": [workloads]}]),
+        f"{name}-default-egress": _unless_denied(name, egress=egress),
+        f"{name}-workloads": _spec(
+            own, ingress=[{"from": [control_plane]}, *let_in], egress=[to_api, {"to": [_pods(resolver)], "ports": _DNS}]
+        ),
+        f"{name}-dns": _spec(resolver, ingress=[{"from": [workloads], "ports": _DNS}], egress=to_resolvers),
+    }
+
+
+def _to_public(host: HostNetwork, settings: Object) -> list[Object]:
     public = dig(settings, "workload.publicEgress")
-    closed = (cidr for __, cidr in items(public, "except"))
-    if (
-        public
-        and public.get("enabled", True)
-        and (peers := host.public_block(dig(public, "cidr", "0.0.0.0/0"), closed))
-    ):
-        egress.append({"to": peers})
-    return _spec(
-        {SYNCED_LABEL: name},
-        ingress=[{"from": [control_plane, workloads]}, *_user_rules(settings, "workload.ingress")],
-        egress=[*egress, *_user_rules(settings, "workload.egress")],
-    )
+    if not public or not public.get("enabled", True):
+        return []
+    peers = host.public_block(dig(public, "cidr", "0.0.0.0/0"), (cidr for __, cidr in items(public, "except")))
+    return [{"to": peers}] if peers else []
+
+
+def _unless_denied(name: str, **rules: list[Object]) -> Object:
+    """Return a policy for one direction, which leaves out the pods of the namespaces that the tenant has closed."""
+    spec = _spec({SYNCED_LABEL: name}, **rules)
+    is_open = {"key": namespace_label(DEFAULT_DENY, name), "operator": "NotIn", "values": [*rules, "all"]}
+    return merge(spec, {"podSelector": {"matchExpressions": [is_open]}})
+
+
+def _from_outside(host: HostNetwork, cluster: VCluster) -> dict[str, Object]:
+    peers: dict[str, list[Object]] = {}
+    if controller := cluster.serving.controller:
+        peers[_FROM_CONTROLLER] = [
+            merge(pods_in(controller.namespace, dict(controller.labels)), {"podSelector": _NOT_SYNCED})
+        ]
+    if cluster.serving.has_balancers:
+        peers[_FROM_BALANCERS] = host.outside_peers()
+    own = {SYNCED_LABEL: cluster.name}
+    return {f"{cluster.name}-{source}": _spec(own, ingress=[{"from": each}]) for source, each in peers.items()}
 
 
 def _to_server(host: HostNetwork, run: Run, name: str, server: Server, live: Object | None) -> Object:

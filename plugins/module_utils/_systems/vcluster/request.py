@@ -16,6 +16,7 @@ from ..._core.names import DOMAIN, check_dns_label, check_dns_name, check_label_
 from ..._core.quantity import as_quantity
 from ..._helm.chart import Chart
 from .oidc import Provider
+from .serving import Serving
 
 DEFAULT_CHART_VERSION = "0.36.1"
 DEFAULT_REPOSITORY = "https://charts.loft.sh"
@@ -83,6 +84,7 @@ class VCluster:
     """Whether its API server must serve MutatingAdmissionPolicy, if its version can."""
     class_label: str = ""
     """The label that the caller puts on the StorageClasses that it may see. Without one, it sees all."""
+    serving: Serving = field(default_factory=Serving)
     expose: Exposure = field(default_factory=Exposure)
     control_plane_selector: Mapping[str, str] = field(default_factory=dict)
     pod_security: str = "baseline"

@@ -202,6 +202,7 @@ def _on_host_nodes(cluster: VCluster) -> Object:
         "sync.toHost.podDisruptionBudgets.enabled": True,
         "sync.toHost.pods.useSecretsForSATokens": True,
         **_quota(cluster),
+        **cluster.serving.helm_values(),
     }
     # vCluster exits if classes are synced both ways.
     if not dig(cluster.values, "sync.toHost.storageClasses.enabled"):

@@ -6,8 +6,6 @@ from the namespace, which no tenant can edit. No user's text becomes CEL.
 
 from __future__ import annotations
 
-import json
-
 from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
@@ -19,8 +17,8 @@ from ..._systems.kai.queue import require_kai
 from ..job import Onboarding
 from ..layer import Layer
 from .gang_policy import does_gangs, ensure_gang_policy
-from .rules import claims, counting, devices, gangs, host, placement, queue, spark
-from .rules.rule import VARIABLES
+from .rules import claims, counting, devices, gangs, host, network, placement, queue, serving, spark
+from .rules.rule import VARIABLES, one_line, validation
 
 POLICY_NAME = f"tenants.{DOMAIN}"
 
@@ -32,6 +30,7 @@ _VARIABLES = {
     **placement.VARIABLES,
     **devices.VARIABLES,
     **claims.VARIABLES,
+    **serving.VARIABLES,
 }
 # Order matters: if an object breaks several rules, the user sees the first one's advice.
 _RULES = (
@@ -43,6 +42,8 @@ _RULES = (
     *devices.RULES,
     *claims.RULES,
     *host.RULES,
+    *serving.RULES,
+    *network.RULES,
 )
 
 # The status subresource can change labels and annotations too.
@@ -50,6 +51,11 @@ _PODS = ["pods", "pods/ephemeralcontainers", "pods/resize", "pods/status"]
 _JUDGED = (
     ("", "v1", ["CREATE", "UPDATE"], [*_PODS, "configmaps", "persistentvolumeclaims", "secrets", "services"]),
     ("", "v1", ["DELETE"], ["pods"]),
+    ("", "v1", ["CREATE", "UPDATE"], ["endpoints"]),
+    ("discovery.k8s.io", "v1", ["CREATE", "UPDATE"], ["endpointslices"]),
+    ("gateway.networking.k8s.io", "v1", ["CREATE", "UPDATE"], ["httproutes"]),
+    ("networking.k8s.io", "v1", ["CREATE", "UPDATE"], ["ingresses", "networkpolicies"]),
+    ("networking.k8s.io", "v1", ["DELETE"], ["networkpolicies"]),
     ("scheduling.run.ai", "v2alpha2", ["CREATE", "UPDATE", "DELETE"], ["podgroups"]),
 )
 
@@ -90,21 +96,10 @@ def ensure_policy(kube: Kube, run: Run) -> None:
         "matchConditions": [
             {"name": "written-for-the-tenant", "expression": f"{is_syncer} || request.resource.resource == 'podgroups'"}
         ],
-        "variables": [{"name": name, "expression": _one_line(value)} for name, value in _VARIABLES.items()],
-        "validations": [_validation(*rule) for rule in _RULES],
+        "variables": [{"name": name, "expression": one_line(value)} for name, value in _VARIABLES.items()],
+        "validations": [validation(rule) for rule in _RULES],
     }
     binding = {"policyName": POLICY_NAME, "validationActions": ["Deny"], "matchResources": tenants}
     for kind, spec in ((POLICY, policy), (BINDING, binding)):
         ensure_spec(kube, run, kind, kind.new(POLICY_NAME, metadata={"labels": OURS}, spec=spec))
     ensure_gang_policy(kube, run, tenants)
-
-
-def _validation(applies: str, holds: str, advice: str) -> Object:
-    # Words in braces are variables.
-    pieces = advice.replace("}", "{").split("{")
-    message = " + ".join(f"variables.{piece}" if index % 2 else json.dumps(piece) for index, piece in enumerate(pieces))
-    return {"expression": _one_line(f"!({applies}) || ({holds})"), "messageExpression": message, "reason": "Forbidden"}
-
-
-def _one_line(expression: str) -> str:
-    return " ".join(expression.replace("$", "variables.").split())

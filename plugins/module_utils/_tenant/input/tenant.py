@@ -19,6 +19,7 @@ from ..hardware import packages as node_packages
 from .auto_nodes import auto_nodes_values
 from .own_scheduler import with_own_scheduler
 from .request import TenantRequest
+from .serving import with_serving
 from .storage import with_storage
 from .variables import PREFIX
 
@@ -36,7 +37,10 @@ _FENCES_IF_UNTRUSTED = {
     "sync.toHost.networkPolicies.enabled": (False, "lets the tenant widen its own network policy"),
     "sync.toHost.persistentVolumes.enabled": (False, "lets the tenant mount any host path"),
 }
-_NODE_VARS = ("quota", "pod_security", "gpu_fractions", "priority_classes", "tolerated_taints", "storage", "datasets")
+_NODE_VARS = (
+    *("quota", "pod_security", "gpu_fractions", "priority_classes", "tolerated_taints", "storage", "datasets"),
+    *("ingress", "load_balancers", "allowed_annotations"),
+)
 _KAI_VARS = ("gpus", "gpu_weight", "queue_priority", "department", "gpu_fractions", "priority_classes")
 
 
@@ -87,7 +91,7 @@ def checked_tenant(request: TenantRequest, given: Object) -> Tenant:
     if spec.isolation != "private":
         cluster = replace(cluster, has_pool=True, always_pulls=not spec.trusted)
         _check_values(spec, cluster)
-        cluster = with_storage(cluster, spec)
+        cluster = with_serving(with_storage(cluster, spec), spec)
         check_image_flags(cluster)
         check_synced_secrets(cluster)
     needs_licence = spec.isolation == "private" or any(licensed_features(cluster.values))

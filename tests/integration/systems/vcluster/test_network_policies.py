@@ -84,7 +84,8 @@ def test_only_its_dns_reaches_a_private_resolver(onboard, egress):
 
 def test_a_node_with_a_public_address_is_closed_without_a_restart(kube, audit, onboard, egress):
     with node_at(kube, PUBLIC_NODE):
-        assert subjects(onboard()) == ["the nodes of the shared pool", f"NetworkPolicy {NAMESPACE}/{NAME}-workloads"]
+        policy = f"NetworkPolicy {NAMESPACE}/{NAME}-default-egress"
+        assert subjects(onboard()) == ["the nodes of the shared pool", policy]
         with audit.no_writes():
             assert not onboard()["changed"]
     may = egress(WORKLOAD).allows

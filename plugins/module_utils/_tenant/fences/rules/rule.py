@@ -5,8 +5,10 @@ Expressions are CEL, where `$name` is short for `variables.name`.
 
 from __future__ import annotations
 
+import json
 from typing import NamedTuple
 
+from ...._core.data import Object
 from ...._core.names import SETTING, TENANT_LABEL
 
 
@@ -15,6 +17,18 @@ class Rule(NamedTuple):
     holds: str
     advice: str
     """The message that tells the user what to write instead. A word in braces is a variable."""
+
+
+def validation(rule: Rule) -> Object:
+    """Return the rule as an entry of a policy's validations."""
+    pieces = rule.advice.replace("}", "{").split("{")
+    message = " + ".join(f"variables.{piece}" if index % 2 else json.dumps(piece) for index, piece in enumerate(pieces))
+    expression = one_line(f"!({rule.applies}) || ({rule.holds})")
+    return {"expression": expression, "messageExpression": message, "reason": "Forbidden"}
+
+
+def one_line(expression: str) -> str:
+    return " ".join(expression.replace("$", "variables.").split())
 
 
 def setting(name: str, default: object = "") -> str:
