@@ -22,6 +22,7 @@ action_groups:
     - tenant
     - tenant_audit
     - tenant_info
+    - tenant_plan
     - tenant_upgrade
     - vcluster_platform_info
     - vcluster_tenant

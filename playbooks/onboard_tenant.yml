@@ -1,6 +1,7 @@
-- name: Choose the tenants
+- name: Plan for the tenants
   hosts: localhost:tenants
   gather_facts: false
+  strategy: ansible.builtin.linear
   run_once: true  # noqa: run-once[play]
   vars:
     __tenant_chosen: "{{ tenant_name | default('', true) | string | trim }}"
@@ -8,32 +9,24 @@
     - name: Choose the tenant that was named
       ansible.builtin.import_tasks: tasks/choose_tenant.yml
 
-- name: Onboard the tenants
-  hosts: "{{ '__tenant_chosen_hosts' if tenant_name | default('', true) | string | trim else 'tenants' }}"
-  gather_facts: false
-  tasks:
-    # Each task costs a process for each host, so all that can be is done once for all.
-    - name: Onboard the tenant
+    - name: Make the plan
       ansible.builtin.import_role:
         name: gpufleet.tenancy.tenant
-        tasks_from: advance
-      vars:
-        __tenant_state: present
-        __tenant_resume: {}
+        tasks_from: plan
 
-    - name: Go over all tenants
-      run_once: true  # noqa: run-once[task]
-      vars:
-        __tenant_results: "{{ ansible_play_hosts | map('extract', hostvars, '__tenant_result') }}"
-      block:
-        - name: Report the tenants
-          ansible.builtin.import_role:
-            name: gpufleet.tenancy.tenant
-            tasks_from: report
-
-        - name: Find what is left to do for private tenants
-          ansible.builtin.import_tasks: tasks/find_machines.yml
-          when: not ansible_check_mode
+# A group that may not exist would be warned of.
+- name: Onboard the tenants that differ
+  hosts: "{{ '__tenant_due' if '__tenant_due' in groups else '!all' }}"
+  gather_facts: false
+  # One stage must end for all before the next begins.
+  strategy: ansible.builtin.linear
+  tasks:
+    - name: Follow the plan
+      ansible.builtin.include_tasks: stages/{{ __tenant_stage.name }}.yml
+      loop: "{{ __tenant_turn.stages }}"
+      loop_control:
+        loop_var: __tenant_stage
+        label: "{{ __tenant_stage.values() | join(' ') }}"
 
 - name: Go on with the private tenants
   ansible.builtin.import_playbook: tenants/private.yml

@@ -2,7 +2,7 @@
   ansible.builtin.add_host:
     name: "{{ item.0 }}"
     groups: [__tenant_waiting]
-  loop: "{{ ansible_play_hosts | zip(__tenant_results) | selectattr('1.pending.machines', 'defined') }}"
+  loop: "{{ __tenant_hosts | default(ansible_play_hosts) | zip(__tenant_results) | selectattr('1.pending.machines', 'defined') }}"
   loop_control:
     label: "{{ item.0 }}"
   changed_when: false

@@ -26,23 +26,13 @@ _raw:
   elements: raw
 """
 
-import os
-from pathlib import Path
 from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-_BUILT = "kubeconfigs/host.yaml"
+from ..plugin_utils._host_variables import host_kubeconfig
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[Any]:
-        given = self._templar.template(variables.get("site_kubeconfig")) or ""
-        if not isinstance(given, str) or "\n" in given.strip():
-            return [given]
-        if not given.strip() and not variables["groups"].get("control_plane"):
-            return [""]
-        # Absolute, since modules start in the playbook's folder.
-        path = Path(given.strip() or _BUILT).expanduser().resolve()
-        is_job = not given.strip() and not path.is_file() and os.environ.get("K8S_AUTH_HOST")
-        return ["" if is_job else str(path)]
+        return [host_kubeconfig(self._templar, variables)]

@@ -37,27 +37,14 @@ from typing import Any
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.vars import load_extra_vars
 
-from ..module_utils._tenant.input.reach import NAME, overreach
-from ..module_utils._tenant.input.variables import MISTAKES, PIN
 from ..plugin_utils._feeding import our_names
-from ..plugin_utils._inherited import inherited_variables
-from ..plugin_utils._mistakes import Mistakes, play_of
-from ..plugin_utils._yaml_source import as_written
+from ..plugin_utils._host_variables import evaluated, tenant_variables
+from ..plugin_utils._mistakes import Mistakes
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[dict[str, Any]]:
         self.set_options(direct=options)
-        extra_only = self.get_option("extra_only")
-        own = {
-            name: as_written(self._loader, name, self._templar.template(variables[name]))
-            for name in our_names(load_extra_vars(self._loader) if extra_only else variables)
-        }
-        if extra_only:
-            return [own]
-        pin = {PIN: self._templar.template(variables[PIN])} if PIN in variables else {}
-        # In a task, Ansible's own "vars" hides one that the inventory has.
-        written = {**variables, "vars": variables["hostvars"].raw_get(variables["inventory_hostname"]).get("vars")}
-        mistakes, play = Mistakes(self._loader, variables), play_of(variables, str(own.get(NAME) or "").strip())
-        found = [*mistakes.of_host(written), *overreach(play, own, mistakes.shared_answers(written, play))]
-        return [{**inherited_variables(self._templar), **pin, **own, **({MISTAKES: found} if found else {})}]
+        if self.get_option("extra_only"):
+            return [evaluated(self._templar, variables, our_names(load_extra_vars(self._loader)))]
+        return [tenant_variables(self._templar, variables, Mistakes(self._loader, variables))]

@@ -141,6 +141,7 @@ from ..module_utils._tenant.offboard import check_confirmed, offboard
 from ..module_utils._tenant.onboard import onboard
 from ..module_utils._tenant.reading import read_request
 from ..module_utils._tenant.remote_steps import REMOTE_OPTIONS, RemoteSteps
+from ..module_utils._tenant.turn import Turn
 
 OPTIONS = {
     **CONNECTION_OPTIONS,
@@ -166,7 +167,7 @@ def manage(params: Object, run: Run) -> Object:
         tenant = (onboard if state == "present" else offboard)(kube, helm, run, remote, request)
         guard_machines(kube, run, remote, request, connection)
         tenant = with_lasting_paths(kube, run, request, remote, tenant)
-        lines = summary.lines(kube, tenant, state, run, remote)
+        lines = [] if Turn.of(remote).gives_back else summary.lines(kube, tenant, state, run, remote)
     return {
         "tenant": {"state": state, **tenant},
         "summary": lines,

@@ -69,9 +69,9 @@ class InProcessAction(ActionBase):
         wrap_async = self._task.async_val and not self._connection.has_native_async
         return dict(self._execute_module(task_vars=task_vars, wrap_async=wrap_async))
 
-    def _perform(self, host: str) -> Object:
+    def _perform(self, host: str, arguments: Object | None = None) -> Object:
         # Round-trip through JSON, as an ordinary module call does, so that no text stays marked as a template.
-        arguments = json.loads(json.dumps(self._task.args, default=_as_text))
+        arguments = json.loads(json.dumps(arguments or self._task.args, default=_as_text))
         checked = ArgumentSpecValidator(self.operation.options, **self.operation.rules).validate(arguments)
         secrets = set(secret_values(self.operation.options, arguments))
         if checked.error_messages:

@@ -66,6 +66,11 @@ class Finished:
         return {host: {key: int(n) for key, n in re.findall(r"(\w+)=(\d+)", counts)} for host, counts in lines}
 
     @property
+    def changed(self):
+        """The hosts that changed. A tenant with nothing to do has no task, and so no line in the recap."""
+        return {host for host, counts in self.recap.items() if counts["changed"]}
+
+    @property
     def text(self):
         """The output without Ansible's line wrapping and quoting."""
         return " ".join(self.output.split()).replace("''", "'")

@@ -19,6 +19,7 @@ from .access.kubeconfig_file import check_can_deliver, deliver_file
 from .access.revoke import not_revoked, not_revoked_while_paused
 from .fences.missing import follow_handovers, whole_ledger
 from .fences.right_host import check_can_be_a_host
+from .give_back import give_back
 from .hardware.release import release_former_nodes
 from .input.request import TenantRequest
 from .job import Job, Onboarding
@@ -26,28 +27,24 @@ from .layers import LAYERS
 from .lease import Lease
 from .phases import ensure_inside, ensure_on_host
 from .remote_steps import RemoteSteps, StepPending
+from .turn import Turn
 
 
 def onboard(kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: TenantRequest) -> Object:
     """Onboard the tenant. Return its description, which is partial if a step was handed to the role."""
-    deadline = Deadline(request.settings["timeout"])
-    described: Object = {"name": request.name, "kubeconfig_path": str(request.kubeconfig_path)}
+    deadline, described, turn = Deadline(request.settings["timeout"]), first_description(request), Turn.of(remote)
 
     def on_host(step_run: Run) -> Onboarding:
         remote.pending = {}
         ledger = whole_ledger(kube, step_run, remote, request)
-        check_can_be_a_host(kube, ledger, is_pinned=bool(request.settings["cluster_id"]))
-        follow_handovers(kube, ledger, request.name)
-        job = ensure_on_host(Job(kube, step_run, remote, request, ledger, deadline), helm)
-        described["held"] = release_former_nodes(job)
-        return job
+        return settle_host(Job(kube, step_run, remote, request, ledger, deadline), helm, described, turn)
 
-    with contextlib.suppress(StepPending), Lease(kube, run, request) as lease:
+    with contextlib.suppress(StepPending), turn.naming_the_failed(), Lease(kube, run, request) as lease:
+        if turn.gives_back:
+            give_back(kube, run, remote, request)
+            return described
         job = on_host(rehearsal := run.rehearsal())
-        # Skipped for a pause or a revocation, which a GPU Operator setting that defeats the quota must not block.
-        if job.tenant.has_host_queue and not job.record.is_revoking and not job.paused_by:
-            check_live_policy(kube)
-        check_can_deliver(kube, request, is_needed=job.tenant.is_private)
+        check_may_go_on(job)
         if run.check_mode:
             run.changes += rehearsal.changes
         else:
@@ -61,16 +58,50 @@ def onboard(kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: Tena
                 raise StepPending
         # If the rehearsal found nothing to do on the host, the real run continues with the rehearsal's job.
         job.run = run
-        job.access = _access(job)
-        if job.access.kubeconfig:
-            deliver_file(kube, run, request, request.kubeconfig_path, job.access.kubeconfig)
-        for layer in LAYERS:
-            described |= layer.describe(job)
-        if job.installed.is_paused:
-            return {**described, "state": "paused", "stacks": {}, "login": None}
-        ensure_inside(job)
-        described |= {"stacks": job.stacks, "login": job.login}
+        settle_inside(job, described)
     return described
+
+
+def first_description(request: TenantRequest) -> Object:
+    """Return the fields of a tenant's description that need no cluster. Each later step adds its own."""
+    return {"name": request.name, "kubeconfig_path": str(request.kubeconfig_path)}
+
+
+def settle_host(plain: Job, helm: Helm, described: Object, turn: Turn) -> Onboarding:
+    """Bring all that the tenant has on the host to the wanted state."""
+    check_can_be_a_host(plain.kube, plain.ledger, is_pinned=bool(plain.request.settings["cluster_id"]))
+    follow_handovers(plain.kube, plain.ledger, plain.name)
+    job = ensure_on_host(plain, helm)
+    described["held"] = release_former_nodes(job, turn.spoken_for)
+    return job
+
+
+def check_may_go_on(rehearsed: Onboarding) -> None:
+    """Raise the refusals that belong to no layer, and that the audit therefore does not meet."""
+    # Skipped for a pause or a revocation, which a GPU Operator setting that defeats the quota must not block.
+    if rehearsed.tenant.has_host_queue and not rehearsed.record.is_revoking and not rehearsed.paused_by:
+        check_live_policy(rehearsed.kube)
+    check_can_deliver(rehearsed.kube, rehearsed.request, is_needed=rehearsed.tenant.is_private)
+
+
+def settle_inside(job: Onboarding, described: Object) -> None:
+    """Reach the tenant's API, deliver its kubeconfig, and do what goes inside its cluster."""
+    job.access = _access(job)
+    if job.access.kubeconfig:
+        deliver_file(job.kube, job.run, job.request, job.request.kubeconfig_path, job.access.kubeconfig)
+    describe(job, described)
+    if job.installed.is_paused:
+        described |= {"state": "paused", "stacks": {}, "login": None}
+        return
+    if job.request.settings["wait"] and not job.access.is_ready:
+        job.run.leave_open("the start of its cluster")
+    ensure_inside(job)
+    described |= {"stacks": job.stacks, "login": job.login}
+
+
+def describe(job: Onboarding, described: Object) -> None:
+    for layer in LAYERS:
+        described |= layer.describe(job)
 
 
 def _access(job: Onboarding) -> Access:

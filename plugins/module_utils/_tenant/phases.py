@@ -26,7 +26,7 @@ from .reading import wanted_record
 
 def ensure_on_host(job: Job, helm: Helm) -> Onboarding:
     """Have every layer check the tenant, and then have each bring the host to the wanted state."""
-    onboarding = _begin(job)
+    onboarding = begin(job)
     onboarding.helm = helm
     # A shared tenant's run only counts and labels nodes, and waits for none.
     with job.kube.node_cache.used() if onboarding.spec.isolation == "shared" else contextlib.nullcontext():
@@ -58,7 +58,8 @@ def ensure_inside(job: Onboarding) -> None:
     _each_layer(job.run, lambda layer: layer.publish(job))
 
 
-def _begin(job: Job) -> Onboarding:
+def begin(job: Job) -> Onboarding:
+    """Combine the request with what is stored, and check the tenant's variables against one another."""
     request, stored = job.request, read_record(job.kube, job.name)
     check_nothing_is_lost(job.kube, request, stored)
     record = replace(wanted_record(request, job.run, stored), has_cluster=stored.has_cluster if stored else False)

@@ -1,5 +1,6 @@
 """The playbooks, as users run them."""
 
+import re
 import stat
 
 import pytest
@@ -61,7 +62,7 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, plays, tenants, tmp_path
         "Node gpu-07",
         "Helm release tenant-blue/blue",
     ):
-        assert f"+++ after: {subject}" in plan.output
+        assert re.search(f"^  (create|update) {subject}$", plan.output, re.MULTILINE), plan.output
     assert not tenants.folder.exists()
 
     first = plays.onboard(inventory, "-vvv", "--diff", env={"ANSIBLE_SHOW_CUSTOM_STATS": "1"}).succeeded()
@@ -78,7 +79,8 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, plays, tenants, tmp_path
     inside_writes = lab.tenant_audit_log("tenant-red", "red").read_text()
     with audit.no_writes():
         second = plays.onboard(inventory).succeeded()
-    assert [second.recap[host]["changed"] for host in ("localhost", "red", "blue")] == [0, 0, 0]
+    assert sorted(second.recap) == ["localhost"]
+    assert not second.changed
     assert lab.tenant_audit_log("tenant-red", "red").read_text() == inside_writes
 
     for kubeconfig, version in ((red, "v1"), (blue, "v2")):
@@ -162,10 +164,11 @@ def test_a_survey_onboards_one_tenant_and_blanks_keep_what_is_stored(plays, tena
 
     assert "would hide what the inventory says" in plays.onboard(inventory, tenant_name="listed", tenant_gpus="").text
     assert sorted(plays.onboard(inventory, tenant_name="listed").succeeded().recap) == ["listed", "localhost"]
-    assert plays.onboard(inventory, tenant_name="listed", tenant_gpus="").succeeded().recap["listed"]["changed"] == 0
+    unchanged = plays.onboard(inventory, tenant_name="listed", tenant_gpus="").succeeded()
+    assert (unchanged.changed, "GPUs: 1 guaranteed" in unchanged.text) == (set(), True)
     assert tenants.info("listed")["origin"] == "inventory"
     # With the name blank too the run covers the inventory, whose tenants must not all lose their guarantees.
-    assert plays.onboard(inventory, tenant_name="", tenant_gpus="").succeeded().recap["listed"]["changed"] == 0
+    assert not plays.onboard(inventory, tenant_name="", tenant_gpus="").succeeded().changed
 
 
 @pytest.mark.parametrize("pattern", ["tenants,listed", "l*"])

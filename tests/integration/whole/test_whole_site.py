@@ -146,7 +146,7 @@ def site(playbooks, tmp_path_factory):
         site = Site(lab, playbooks, folder)
         assert "it needs a vCluster Platform licence" in site.play("onboard-tenant.yml", tenant_name="bank").text
         site.play("site.yml").succeeded()
-        assert "+++ after: machine metal-01" in site.play("onboard-tenant.yml", "--check").succeeded().output
+        assert "update machine metal-01" in site.play("onboard-tenant.yml", "--check").succeeded().output
         assert not site.is_joined("metal-01")
         site.play("onboard-tenant.yml").succeeded()
         site.note_generated_secrets()

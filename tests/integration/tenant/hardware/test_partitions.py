@@ -77,7 +77,7 @@ def test_tenants_onboarded_at_once_get_partitions_that_follow_their_nodes(audit,
     assert not reaches(site.fabric, "gpu-07", "gpu-08")
 
     with audit.no_writes():
-        assert site.onboard("north", ["gpu-06", "gpu-07"]).succeeded().recap["north"]["changed"] == 0
+        assert not site.onboard("north", ["gpu-06", "gpu-07"]).succeeded().changed
         assert "0002c90300000501" in site.onboard("north", ["gpu-05", "gpu-06"], "--check", "--diff").succeeded().output
     site.onboard("north", ["gpu-05", "gpu-06"]).succeeded()
     wait_for_tables(site.fabric, gpu_05=north, gpu_06=north, gpu_07=POOL, gpu_08=south)

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 MEANT = {
-    "octal": ("{tenant_gpus: 010, tenant_gpu_limit: 0x10}", "GPUs: 10 guaranteed, at most 16"),
+    "octal": ("{tenant_gpus: 010, tenant_gpu_limit: 0x10}", "10 GPUs guaranteed tenant_gpu_limit=16"),
     "fed": ('{gpus: 3, team: 0100, tenant_gpus: "{{ gpus }}", tenant_department: "{{ team }}"}', "department 0100"),
     "numbers": ("{tenant_admin_groups: [0123, 1_000, 0x10, 12:30]}", "- '0123' + - '1_000' + - '0x10' + - '12:30'"),
     "directory": ("\n      tenant_admin_groups: CN=a,OU=b", "admin_groups: +- CN=a,OU=b"),

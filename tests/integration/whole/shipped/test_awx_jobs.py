@@ -63,7 +63,7 @@ def test_a_tenant_from_survey_to_removal(lab, kube, awx, token, tenants, name, t
     }
 
     def approve(jobs):
-        assert f"+++ after: Helm release tenant-{name}/{name}" in jobs["preview"].output
+        assert f"create Helm release tenant-{name}/{name}" in jobs["preview"].output
         assert (tenants.info(name), kube.get(kinds.NAMESPACE, f"tenant-{name}")) == (None, None)
         return True
 

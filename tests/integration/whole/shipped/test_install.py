@@ -112,7 +112,7 @@ def test_installing_and_following_the_errors_ends_in_a_tenant(request, age, lab,
 
     assert user.install(git_url) == from_tarball
     second = user.play("onboard_tenant").succeeded()
-    assert second.recap[name]["changed"] == 0
+    assert not second.changed
     audit = user.play("audit").succeeded()
     assert name in (tmp_path / "audit-reports/audit.html").read_text()
     last = user.play("offboard_tenant", "-e", f"tenant_name={name} tenant_confirm_delete={name}").succeeded()
