@@ -63,7 +63,9 @@ def test_a_fleet_is_planned_and_changed_as_one(kube, audit, plays, tenants):
     assert (owners, tenants.holds()) == (["dog", "cat"], {})
 
     with audit.no_writes():
-        third = onboard(swapped, env={"ANSIBLE_SHOW_CUSTOM_STATS": "1", "ANSIBLE_CALLBACK_RESULT_FORMAT": "json"}).succeeded()
+        third = onboard(
+            swapped, env={"ANSIBLE_SHOW_CUSTOM_STATS": "1", "ANSIBLE_CALLBACK_RESULT_FORMAT": "json"}
+        ).succeeded()
     assert outcomes(third) == {}
     artifacts = json.loads(third.output.partition("RUN:")[2])["gpufleet_tenants"]
     assert {name: each["gpus"] for name, each in artifacts.items()} == {"ant": 44, "bee": 4, "cat": 8, "dog": 8}
