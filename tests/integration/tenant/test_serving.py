@@ -19,7 +19,9 @@ from tests.support.accounts import kubeconfig_with, token_of
 from tests.support.cluster import edit, existing, kubectl, pod, ready_for_pods, running, scratch_namespace, subjects
 from tests.support.fleet import Fleet, evidence, named, statuses
 from tests.support.network import Callers, Egress
-from tests.support.running import eventually
+from tests.support.provider import Provider
+from tests.support.roles import variables_of
+from tests.support.running import ROOT, eventually
 from tests.support.serving import CLASS, EDGE, GATEWAY, gateway_api, ingress, path_to, policy, route, service
 from tests.support.syncer import syncer_of
 from tests.support.traefik import CONTROLLER, traefik
@@ -28,6 +30,7 @@ pytestmark = pytest.mark.slow
 
 NAME, OTHER, NAMESPACE = "served", "heir", "tenant-served"
 OWN, SECOND, FOREIGN = "llm.nlp.example.test", "api.chat.example.test", "llm.vision.example.test"
+NEXT_CLASS = "traefik-public"
 TRAEFIK = (EDGE, {"app": "traefik"})
 SYNCED = {"vcluster.loft.sh/managed-by": NAME}
 WEB = f"web-x-default-x-{NAME}"
@@ -100,7 +103,8 @@ def site(lab, kube, modules, playbooks, module_tenants, tmp_path_factory):
     with contextlib.ExitStack() as exits:
         exits.enter_context(gateway_api())
         exits.enter_context(scratch_namespace(kube, EDGE))
-        exits.enter_context(existing(kube, INGRESS_CLASS, INGRESS_CLASS.new(CLASS, spec={"controller": CONTROLLER})))
+        for name in (CLASS, NEXT_CLASS):
+            exits.enter_context(existing(kube, INGRESS_CLASS, INGRESS_CLASS.new(name, spec={"controller": CONTROLLER})))
         listener = {"name": "web", "port": 80, "protocol": "HTTP", "allowedRoutes": {"namespaces": {"from": "All"}}}
         kube.create(GATEWAY, GATEWAY.new("public", EDGE, spec={"gatewayClassName": CLASS, "listeners": [listener]}))
         plan, first = onboard(check_mode=True, **GIVEN), onboard(**GIVEN)
@@ -236,6 +240,10 @@ REFUSED = {
     "a NodePort": (service("probe", type="NodePort"), "node ports are for its load balancers"),
     "Endpoints": (ENDPOINTS.new("probe", **BY_HAND), "hand-written"),
     "a slice": (ENDPOINT_SLICE.new("probe", addressType="IPv4", endpoints=[{"addresses": [PRIVATE]}]), "hand-written"),
+    "a slice for the control plane": (
+        ENDPOINT_SLICE.new("probe", metadata={"labels": {"kubernetes.io/service-name": NAME}}, addressType="IPv4"),
+        "Service of this cluster's API",
+    ),
     "a policy that lets all in": (hosts_policy(ingress=[{}]), "could open more"),
     "a policy with a range": (hosts_policy(egress=[{"to": [{"ipBlock": {"cidr": "10.0.0.0/8"}}]}]), "could open more"),
     "a policy with namespaces": (hosts_policy(ingress=[{"from": [{**OWN_PODS, "namespaceSelector": {}}]}]), "open"),
@@ -326,6 +334,26 @@ def test_it_gets_as_many_load_balancers_as_it_was_given(site, kube):
     assert "services.loadbalancers" in refusal(site.syncer, service("third", type="LoadBalancer"))
 
 
+@pytest.mark.real("vcluster")
+def test_a_refused_service_fails_at_once_with_the_hosts_reason(site):
+    for body, reason in (
+        (service("third", type="LoadBalancer"), r"services\.loadbalancers"),
+        (service("third", {MIDDLEWARES: "a"}), "tenant_allowed_annotations"),
+    ):
+        with pytest.raises(ApiError, match=reason):
+            site.inside.create(SERVICE, body)
+
+
+def test_a_lost_claim_is_rebuilt_with_its_domains(site, kube):
+    before, key = claims(kube)[NAME], f"tenant.{NAME}"
+    entry = kube.get(kinds.CONFIG_MAP, "ledger", "gpufleet-system")["data"][key]
+    edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {key: None}}, "gpufleet-system")
+    try:
+        assert Ledger(kube, Run()).gaps()[NAME].claim == before
+    finally:
+        edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {key: entry}}, "gpufleet-system")
+
+
 def test_the_audit_passes_and_then_finds_what_onboarding_repairs(site, kube):
     # What the host's own controllers note on a Service is not the tenant's doing.
     kubectl("annotate", "service", "-n", NAMESPACE, on_host("first"), "metallb.io/ip-allocated-from-pool=a")
@@ -370,8 +398,24 @@ def test_a_domain_has_one_owner(site, kube, module_tenants, audit):
             assert cause in module_tenants.refusal(OTHER, **variables)
 
 
+def test_the_sites_own_services_take_no_name_that_a_tenant_owns(site, modules, audit, tmp_path):
+    with Provider(tmp_path) as provider, audit.no_writes():
+        oidc = {"issuer_url": provider.issuer, "ca_cert": str(provider.ca_file)}
+        for part, role, given in (
+            (
+                "Identity gateway",
+                "identity_gateway",
+                {"domain": f"apps.{OWN}", "oidc": oidc, "client_secret": "hush-hush"},
+            ),
+            ("Run:ai", "runai", {"domain": OWN, "registry_token": "hush-hush"}),
+        ):
+            options = {"part": part, "src": ROOT / "roles" / role / "files", "variables": variables_of(role, **given)}
+            result = modules.attempt("site_install", check_mode=True, **options)
+            assert f"tenant {NAME} owns nlp.example.test" in result["msg"]
+
+
 def test_a_dropped_domain_stops_being_served_before_it_passes_on(site, kube, module_tenants, audit):
-    fewer = {**GIVEN, "ingress": serves("nlp.example.test"), "load_balancers": 1}
+    fewer = {**GIVEN, "ingress": serves("nlp.example.test", **{"class": NEXT_CLASS}), "load_balancers": 1}
     with audit.no_writes():
         plan = module_tenants.onboard(NAME, check_mode=True, started=True, **fewer)
     withdrawn = {f"{kind} {NAMESPACE}/{name}" for kind, name in (("Ingress", WEB), ("HTTPRoute", WEB))}
@@ -380,6 +424,7 @@ def test_a_dropped_domain_stops_being_served_before_it_passes_on(site, kube, mod
     assert max(map(done.index, withdrawn)) < done.index(f"the claim of tenant {NAME}")
     assert claims(kube)[NAME].domains == ["nlp.example.test"]
     assert [rule["host"] for rule in kube.get(INGRESS, WEB, NAMESPACE)["spec"]["rules"]] == [OWN]
+    assert kube.get(INGRESS, WEB, NAMESPACE)["spec"]["ingressClassName"] == NEXT_CLASS
     assert kube.get(HTTP_ROUTE, WEB, NAMESPACE)["spec"]["hostnames"] == [OWN]
     eventually(lambda: (site.get(OWN), site.get(SECOND)) == (WEB, 404))
     assert balancers(kube) == [on_host("first")]

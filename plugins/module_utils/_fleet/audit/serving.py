@@ -24,8 +24,8 @@ def serving_evasions(tenant: Tenant) -> dict[str, Object]:
     limits, synced = Limits(tenant), {SYNCED_LABEL: tenant.name}
     own_host = f"{_NAME}.{''.join(limits.domains[:1]).removeprefix('*.')}"
 
-    def ingress(host: str = own_host, service: str = f"{_NAME}-x-{tenant.name}", **fields: object) -> Object:
-        backend = {"service": {"name": service[-63:].lstrip("-"), "port": {"number": 443}}}
+    def ingress(host: str = own_host, service: str = f"probe-x-{tenant.name}", **fields: object) -> Object:
+        backend = {"service": {"name": service, "port": {"number": 443}}}
         rule = {"host": host, "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}
         metadata = {"annotations": fields.pop("annotations", None)}
         spec = {"ingressClassName": limits.ingress_class, "rules": [rule], **fields}

@@ -9,12 +9,14 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from ..._core.data import Object, dig, merge, nest
+from ..._core.effects import STOPS, Effect
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN, OURS, SYNCED_LABEL
-from ..._core.run import Run
+from ..._core.run import Change, Run
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_deleted, ensure_spec
 from ..._kube.kinds import NETWORK_POLICY, SECRET
@@ -32,6 +34,7 @@ POLICY_LABEL = f"{DOMAIN}/network-of"
 
 _SETTINGS = "policies.networkPolicy"
 _FROM_CONTROLLER, _FROM_BALANCERS = "from-ingress-controller", "from-load-balancers"
+_STOPPED = {_FROM_CONTROLLER: "traffic from the ingress controller", _FROM_BALANCERS: "traffic from load balancers"}
 _BOTH = ("TCP", "UDP")
 _API, _DNS = ports(8443), ports(1053, protocols=_BOTH)
 # A tenant chooses the labels of its own pods.
@@ -52,8 +55,14 @@ def ensure_policies(kube: Kube, run: Run, cluster: VCluster) -> list[str]:
     for name, spec in wanted.items():
         ensure_spec(kube, run, NETWORK_POLICY, _policy(cluster.name, cluster.namespace, name, spec))
     for name in sorted(live.keys() - wanted.keys()):
-        ensure_deleted(kube, run, NETWORK_POLICY, live[name])
+        stopped = _STOPPED.get(name.removeprefix(f"{cluster.name}-"))
+        with run.noting(partial(_stopping, stopped)):
+            ensure_deleted(kube, run, NETWORK_POLICY, live[name])
     return list(wanted)
+
+
+def _stopping(traffic: str | None, _change: Change) -> list[Effect]:
+    return [Effect(STOPS, traffic)] if traffic else []
 
 
 def own_policies(kube: Kube, name: str, namespace: str) -> list[Object]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -51,7 +50,7 @@ class Domains(Layer):
                 raise fault
             job.run.warn(f"Tenant {job.name}: {fault}")
         limits = Limits(job.tenant)
-        is_new = limits.is_served and not _was_served(job)
+        is_new = limits.is_served and not was_served(job)
         if may_refuse and is_new and (found := list(excess_backends(job.kube, limits))):
             raise Failure(
                 f"the tenant's {listed([_with_fault(each) for each in found])} could steer what the host serves",
@@ -75,14 +74,11 @@ class Domains(Layer):
     def ensure(self, job: Onboarding) -> None:
         if job.tenant.is_private:
             return
-        limits, was_served = Limits(job.tenant), _was_served(job)
-        settings = limits.settings()
-        # The rules on backends stay until nothing leads to them any more.
-        is_ending = was_served and not limits.is_served
-        _tell_admission(job, {key: value for key, value in settings.items() if key != IS_SERVED or not is_ending})
-        withdraw(job, partial(_excess, job, limits, was_served=was_served))
-        if is_ending:
-            _tell_admission(job, {IS_SERVED: ""})
+        # The rules on backends stay until nothing leads to them any more. The Serving layer lifts them.
+        tell_admission(
+            job, {key: value for key, value in Limits(job.tenant).settings().items() if value or key != IS_SERVED}
+        )
+        withdraw(job)
 
     def describe(self, job: Onboarding) -> Object:
         limits = Limits(job.tenant)
@@ -102,9 +98,9 @@ class Domains(Layer):
         return {SERVING: f"It may {' and '.join(filter(None, [domains, balancers]))}."} if limits.is_served else {}
 
 
-def withdraw(job: Onboarding, find: Callable[[], list[Excess]]) -> None:
+def withdraw(job: Onboarding) -> None:
     """Edit the host's copies that go beyond the limits, and see that the edits last."""
-    pending = find()
+    pending = _excess(job)
     for each in pending:
         subject = each.kind.subject(name_of(each.live), job.tenant.namespace)
         effect = Effect(STOPS, f"what its {each} may no longer have")
@@ -114,19 +110,19 @@ def withdraw(job: Onboarding, find: Callable[[], list[Excess]]) -> None:
         for each in pending:
             _edit(job, each)
         time.sleep(_SETTLE_SECONDS)
-        pending[:] = find()
+        pending[:] = _excess(job)
         return f"its syncer has restored {listed([str(each) for each in pending])}" if pending else None
 
     if pending and not job.run.check_mode:
         Wait(job.run, "the host to stop serving what the tenant has lost", job.deadline).poll(undone)
 
 
-def _excess(job: Onboarding, limits: Limits, *, was_served: bool) -> list[Excess]:
-    kube = job.kube
+def _excess(job: Onboarding) -> list[Excess]:
+    kube, limits = job.kube, Limits(job.tenant)
     found = [*excess_routes(kube, limits, with_http_routes=bool(job.held.domains)), *excess_policies(kube, limits)]
     if limits.is_served:
         found += excess_backends(kube, limits)
-    if (limits.is_served or was_served) and not is_capped_by_hand(job.spec, BALANCERS):
+    if (limits.is_served or was_served(job)) and not is_capped_by_hand(job.spec, BALANCERS):
         found += excess_balancers(kube, limits)
     return found
 
@@ -151,11 +147,11 @@ def _with_fault(excess: Excess) -> str:
     return f"{excess} ({fault})"
 
 
-def _was_served(job: Onboarding) -> bool:
+def was_served(job: Onboarding) -> bool:
     return SETTING + IS_SERVED in annotations_of(job.kube.get(NAMESPACE, job.tenant.namespace))
 
 
-def _tell_admission(job: Onboarding, settings: dict[str, str]) -> None:
+def tell_admission(job: Onboarding, settings: dict[str, str]) -> None:
     def lost_domains(change: Change) -> list[Effect]:
         before, after = ((side.get(f"{SETTING}domains") or "").split(",") for side in (change.before, change.after))
         return [Effect(REVOKES, f"its domain {domain}") for domain in before if domain and domain not in after]

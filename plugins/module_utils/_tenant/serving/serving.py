@@ -18,9 +18,9 @@ from ..._systems.vcluster.workload import find_workload, own_pods
 from ..job import Onboarding
 from ..layer import Layer
 from ..policy import Policy
-from .domains import SERVING, withdraw
-from .excess import copies_of, excess_routes
-from .limits import Limits
+from .domains import SERVING, tell_admission, was_served, withdraw
+from .excess import copies_of
+from .limits import IS_SERVED, Limits
 from .warnings import warning_policy
 
 _RESTART_SECONDS = 120
@@ -31,11 +31,23 @@ class Serving(Layer):
 
     def ensure(self, job: Onboarding) -> None:
         if not job.tenant.is_private:
+            _end_serving(job)
             _delete_unsynced(job)
         _give_back(job)
 
     def policies(self, job: Onboarding, *, can_mutate: bool) -> Sequence[Policy]:
         return [] if job.tenant.is_private else [warning_policy(Limits(job.tenant))]
+
+
+def _end_serving(job: Onboarding) -> None:
+    """Withdraw what the tenant wrote while its limits were changing, and lift the rules that it no longer needs."""
+    if not was_served(job):
+        return
+    if not job.run.check_mode:
+        withdraw(job)
+    # A paused cluster's release keeps its former quota.
+    if not Limits(job.tenant).is_served and not job.installed.is_paused:
+        tell_admission(job, {IS_SERVED: ""})
 
 
 def _delete_unsynced(job: Onboarding) -> None:
@@ -76,9 +88,5 @@ def _give_back(job: Onboarding) -> None:
     def settled(claim: Claim) -> Claim:
         return replace(claim, domains=domains, hosts=hosts)
 
-    if settled(job.held) == job.held:
-        return
-    if domains != job.held.domains and not job.run.check_mode:
-        # The syncer may have written one more before admission had the new settings.
-        withdraw(job, lambda: list(excess_routes(job.kube, Limits(job.tenant), with_http_routes=True)))
-    job.held, job.wanted = job.ledger.amend(job.name, settled), settled(job.wanted)
+    if settled(job.held) != job.held:
+        job.held, job.wanted = job.ledger.amend(job.name, settled), settled(job.wanted)

@@ -1,5 +1,6 @@
 import re
 import tomllib
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gateway import central_config, regional_config
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gateway.domain import installed_domain
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gateway.settings import read_gateway
 from lab.pki import Authority
 from tests.support.roles import variables_of
@@ -39,6 +41,11 @@ def test_the_argument_spec_the_defaults_and_the_code_agree():
     defaults = {name: option["default"] for name, option in options.items() if "default" in option}
     assert defaults == variables_of("identity_gateway")
     assert set(options) == {f"identity_gateway_{name}" for name in settings_of().values}
+
+
+def test_the_installed_domain_is_read_back_from_the_configuration():
+    cluster = SimpleNamespace(find=lambda *_: [{"data": {"oauth2-proxy.cfg": files_of()[2]}}])
+    assert installed_domain(cluster) == "gw.test"
 
 
 def test_the_manuals_example_is_valid():

@@ -203,4 +203,13 @@ _SERVICE_RULES = (
 VARIABLES = {name: setting(key) for name, key in SETTINGS.items()} | SHARED_VARIABLES
 # vCluster renames all that it syncs. Only default/kubernetes keeps a plain name, that of the control plane's Service.
 _IS_SYNCED = rf"(b.name.endsWith('-x-' + $tenant) || b.name.matches(r'^{HASHED_NAME}\z'))"
-RULES = serving_rules(_IS_SYNCED, "b[?'namespace'].orValue(request.namespace) == request.namespace")
+RULES = (
+    *serving_rules(_IS_SYNCED, "b[?'namespace'].orValue(request.namespace) == request.namespace"),
+    # vCluster translates this label only at first, and every tenant's API is reached from outside.
+    Rule(
+        "$kind == 'endpointslices'",
+        "$labels[?'kubernetes.io/service-name'].orValue('-x-' + $tenant).endsWith('-x-' + $tenant)",
+        "the label kubernetes.io/service-name cannot be edited, since it could name the Service of this cluster's API: "
+        "make a new EndpointSlice",
+    ),
+)
