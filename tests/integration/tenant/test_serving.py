@@ -19,6 +19,7 @@ from tests.support.accounts import kubeconfig_with, token_of
 from tests.support.cluster import edit, existing, kubectl, pod, ready_for_pods, running, scratch_namespace, subjects
 from tests.support.fleet import Fleet, evidence, named, statuses
 from tests.support.network import Callers, Egress
+from tests.support.planning import Planner, verdicts
 from tests.support.provider import Provider
 from tests.support.roles import variables_of
 from tests.support.running import ROOT, eventually
@@ -466,7 +467,17 @@ def test_backends_that_lead_outside_are_free_until_it_is_served_and_then_refused
     assert [each for each in found if each not in message] == []
 
 
-def test_offboarding_frees_its_domains(site, kube, module_tenants):
-    assert claims(kube)[OTHER].domains == ["chat.example.test"]
-    module_tenants.offboard(OTHER)
-    assert module_tenants.onboard("third", check_mode=True, ingress=serves("chat.example.test"))["changed"]
+def test_one_run_passes_a_domain_that_is_being_served_to_another_tenant(site, kube, modules, module_tenants):
+    planner, chat = Planner(modules, module_tenants), {"ingress": serves("chat.example.test")}
+    served = ingress(SECOND, service=f"web-x-default-x-{OTHER}")
+    marks = {"namespace": f"tenant-{OTHER}", "labels": {"vcluster.loft.sh/managed-by": OTHER}}
+    kube.create(INGRESS, merge(served, {"metadata": marks}))
+    assert verdicts(planner.plan({"a-third": chat, OTHER: chat})) == {"a-third": "refused", OTHER: "unchanged"}
+    assert planner.run({"a-third": chat, OTHER: {}}) == {}
+    assert [claims(kube)[name].domains for name in ("a-third", OTHER)] == [["chat.example.test"], []]
+    assert kube.find(INGRESS, f"tenant-{OTHER}") == []
+
+
+def test_offboarding_frees_its_domains(site, module_tenants):
+    module_tenants.offboard("a-third")
+    assert module_tenants.onboard(OTHER, check_mode=True, ingress=serves("chat.example.test"))["changed"]
