@@ -116,8 +116,17 @@ class Judge:
             if not hopeful:
                 # Without its handover, a tenant meets that lack first, which would hide why it was refused.
                 judgement.rulings |= {name: barred[name] for name in barred.keys() & refused.keys()}
+                for name in refused:
+                    givers = [other for other in sorted(refused) if dropped.get(other, set()) & wanted[name]]
+                    self._name_refused_givers(name, judgement.rulings[name], givers)
                 return judgement
             exchanging |= {name: refused[name] for name in hopeful}
+
+    def _name_refused_givers(self, name: str, ruling: Ruling, givers: Sequence[str]) -> None:
+        """Say why a node stays with its owner, since the refusal advises what the inventory already asks for."""
+        if givers and ruling.rehearsal.refusal and ruling.rehearsal.refusal == self._alone[name].refusal:
+            note = f"Tenant {listed(givers)} would give it back, but is refused too."
+            ruling.rehearsal = _noting(ruling.rehearsal, note)
 
     def _handovers(
         self,
@@ -189,8 +198,7 @@ class Judge:
                 peak = _with(peak, name, held.on_the_way_to(found.claim), new_holds)
                 accepted.append(name)
             elif found.refusal and not self._alone[name].refusal:
-                rivals = listed(sorted([*done, *accepted]))
-                found = replace(found, refusal=f"{found.refusal} That counts what this run gives to {rivals}.")
+                found = _noting(found, f"That counts what this run gives to {listed(sorted([*done, *accepted]))}.")
             results[name] = found
         return results
 
@@ -200,6 +208,10 @@ class Judge:
         new = [name for name in new if name not in self._claims or not self._claims[name].pkey]
         any_free = {name for name in new if "ib_pkey" not in self._tenants[name].request.given}
         return [name for name in names if name not in any_free or len(any_free) == len(new)]
+
+
+def _noting(refused: Rehearsal, note: str) -> Rehearsal:
+    return replace(refused, refusal=f"{refused.refusal} {note}")
 
 
 def _gives_back(held: Claim | None, found: Rehearsal) -> bool:

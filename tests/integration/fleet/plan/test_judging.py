@@ -145,6 +145,7 @@ def test_a_giver_that_is_refused_keeps_all_and_its_takers_are_refused(audit, fle
     assert ["noSuchKey" in failed[name] for name in ("ant", "cat")] == [True, True]
     assert "tenant_gpus is 30, but only 10 of the 40" in failed["bee"]
     assert "tenant_nodes has gpu-07, which tenant cat owns" in failed["dog"]
+    assert failed["dog"].endswith("Tenant cat would give it back, but is refused too.")
 
 
 def test_a_taker_whose_giver_fails_in_the_run_says_so_and_writes_nothing(audit, modules, fleet):
