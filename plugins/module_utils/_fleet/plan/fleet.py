@@ -51,14 +51,18 @@ def plan_fleet(params: Object, run: Run) -> Plans:
     found = Plans(folder=_folder(params["tenants"]))
     names = {*params["others"], *(str(entry["name"]).strip() for entry in params["tenants"])}
     # A run for a few tenants of a large fleet counts its capacity only if somebody is to read the plan.
-    extent = Extent(run.check_mode or params["is_whole"] or bool(found.folder), names if params["is_whole"] else None)
+    counts_capacity = run.check_mode or params["is_whole"] or bool(found.folder)
     with contextlib.ExitStack() as exits:
-        for candidates in _by_host(tenants, run, exits, refused):
-            plan, tasks = plan_host(candidates, extent)
+        hosts = _by_host(tenants, run, exits, refused)
+        unplaced = names.difference(each.name for candidates in hosts for each in candidates)
+        for candidates in hosts:
+            # A tenant that the inventory now puts on another host is one that this host's inventory lacks.
+            inventory = unplaced.union(each.name for each in candidates) if params["is_whole"] else None
+            plan, tasks = plan_host(candidates, Extent(counts_capacity, inventory))
             found.plans.append(plan)
             found.tasks += tasks
             found.hosts |= {each.host: tenant for each, tenant in zip(candidates, plan.tenants)}
-    if refused or not found.plans:
+    if refused:
         plan = found.plans.pop() if len(found.plans) == 1 else FleetPlan("", "")
         own = [*plan.tenants, *(TenantPlan(task.name, Verdict.REFUSED, refusal=task.refusal) for task in refused)]
         found.plans.append(replace(plan, tenants=sorted(own, key=lambda tenant: tenant.name)))

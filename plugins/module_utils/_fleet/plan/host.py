@@ -34,7 +34,7 @@ class Extent:
 
     counts_capacity: bool
     inventory: Collection[str] | None
-    """The names of all the inventory's tenants, if the run is for all of them."""
+    """The names of the inventory's tenants that may be on this host, if the run is for all of them."""
 
 
 def plan_host(tenants: Sequence[Candidate], extent: Extent) -> tuple[FleetPlan, list[Task]]:

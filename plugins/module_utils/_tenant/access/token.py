@@ -55,8 +55,13 @@ def revoke_token(inside: Kube, run: Run, spec: TenantSpec) -> None:
 
 def ensure_token(inside: Kube, run: Run, spec: TenantSpec, issued: str) -> str | None:
     """Return the issued token while a third of its life is left, or else a new one (None in check mode)."""
-    if not inside.get(CLUSTER_ROLE, spec.token_role) and not run.check_mode:
-        raise Failure(f"tenant_token_role is {spec.token_role}, and its cluster has no such ClusterRole", "correct it.")
+    if not inside.get(CLUSTER_ROLE, spec.token_role):
+        # A Stack that is only planned may bring the role.
+        run.leave_open(CLUSTER_ROLE.describe(spec.token_role))
+        if not run.check_mode:
+            raise Failure(
+                f"tenant_token_role is {spec.token_role}, and its cluster has no such ClusterRole", "correct it."
+            )
     metadata = {"labels": OURS, "annotations": {_TERMS: terms(spec)}}
     ensure_applied(inside, run, SERVICE_ACCOUNT, SERVICE_ACCOUNT.new(_NAME, _NAMESPACE, metadata=metadata))
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": spec.token_role}
