@@ -61,6 +61,7 @@ options:
   labels: {description: Labels to check., type: dict, default: {}}
   taints: {description: Taints to check., type: list, elements: str, default: []}
   upgrade: {description: Allow a change of version., type: bool, default: false}
+  gangs: {description: Whether to serve MutatingAdmissionPolicy; blank for only on a new cluster., type: raw}
   min_disk_gib: {description: The free space that a new node needs., type: int, default: 20}
   platform:
     description: An outside vCluster Platform, for the licence.
@@ -106,6 +107,7 @@ OPTIONS = {
     "labels": {"type": "dict", "default": {}},
     "taints": {"type": "list", "elements": "str", "default": []},
     "upgrade": {"type": "bool", "default": False},
+    "gangs": {"type": "raw"},
     "min_disk_gib": {"type": "int", "default": 20},
     "platform": PLATFORM_OPTION,
 }

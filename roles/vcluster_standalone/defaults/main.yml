@@ -6,6 +6,7 @@ vcluster_standalone_kubeconfig: kubeconfigs/host.yaml
 vcluster_standalone_version: 0.36.1
 vcluster_standalone_kubernetes_version: v1.35.0
 vcluster_standalone_upgrade: false
+vcluster_standalone_gangs: ""
 vcluster_standalone_release_url: https://github.com/loft-sh/vcluster/releases/download
 vcluster_standalone_installer: {}
 vcluster_standalone_binary: {}

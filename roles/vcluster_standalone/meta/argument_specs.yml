@@ -38,6 +38,12 @@ argument_specs:
         type: bool
         default: false
         description: Allow a change of either version, node by node. vCluster documents no upgrade, so this is unverified.
+      vcluster_standalone_gangs:
+        type: raw
+        default: ""
+        description:
+          - Whether Kubernetes 1.34 and 1.35 get the flags for MutatingAdmissionPolicy, which tenants' gangs need.
+          - If blank, a new cluster gets them and an existing one stays as it is. A change restarts the nodes in turn.
       vcluster_standalone_release_url:
         type: str
         default: https://github.com/loft-sh/vcluster/releases/download

@@ -23,6 +23,7 @@
     version: "{{ vcluster_standalone_version }}"
     kubernetes_version: "{{ vcluster_standalone_kubernetes_version }}"
     upgrade: "{{ vcluster_standalone_upgrade }}"
+    gangs: "{{ vcluster_standalone_gangs }}"
     release_url: "{{ vcluster_standalone_release_url }}"
     installer: "{{ vcluster_standalone_installer }}"
     binary: "{{ vcluster_standalone_binary }}"

@@ -289,3 +289,35 @@ def test_the_config_follows_upstreams_schema(plan, survey, version, schema):
     result = plan(*[survey()] * 3, version=version, platform=PLATFORM, image_registry="registry.example.com")
     path = Path(os.environ["UPSTREAM_DIR"], "vcluster", f"values.schema-{schema}.json")
     jsonschema.validate(result["node"]["config"], json.loads(path.read_text()))
+
+
+GANG_FLAGS = [
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+]
+
+
+def api_flags(result):
+    return result["node"]["config"]["controlPlane"]["distro"]["k8s"].get("apiServer", {}).get("extraArgs", [])
+
+
+def test_a_new_cluster_gets_the_flags_that_gangs_need_before_the_users_own(plan):
+    def with_flags(flags):
+        return plan(config={"controlPlane": {"distro": {"k8s": {"apiServer": {"extraArgs": flags}}}}})
+
+    assert api_flags(plan()) == api_flags(plan(kubernetes_version="v1.34.3")) == GANG_FLAGS
+    assert api_flags(with_flags(["--feature-gates=Other=true"])) == [*GANG_FLAGS, "--feature-gates=Other=true"]
+    assert "extraArgs is not a list" in with_flags("--v=2")["msg"]
+    for options in ({"gangs": "No"}, {"kubernetes_version": "v1.33.0"}, {"kubernetes_version": "v1.36.0"}):
+        assert api_flags(plan(**options)) == []
+    assert "needs Kubernetes 1.34 or later" in plan(gangs=True, kubernetes_version="v1.33.0")["msg"]
+
+
+def test_an_existing_cluster_gets_those_flags_only_when_asked_and_then_keeps_them(plan, member):
+    installed = member("SQLite")
+    assert api_flags(plan(installed)) == []
+    asked = plan(installed, gangs="true")
+    assert api_flags(asked) == GANG_FLAGS
+    installed["record"]["fixed"] = asked["node"]["fixed"]
+    assert plan(installed, gangs="")["node"]["config"] == asked["node"]["config"]
+    assert api_flags(plan(installed, gangs=False)) == []

@@ -12,7 +12,9 @@ from ...._core.names import check_dns_label, check_dns_name
 from ...._core.run import Run
 from ...._systems.machine.licence import read_platform
 from ...._systems.machine.web import API_PORT
+from ...._systems.vcluster.request import minor_version
 from ...._systems.vcluster.rules import check_version_step
+from ...._systems.vcluster.values import MUTATES_FROM
 from ..nodes.preflight import ARCHITECTURES, KUBELET_PORT, check_machine
 from .endpoints import check_former_endpoints
 from .kubeconfig import check_replaceable, check_same_site
@@ -36,16 +38,18 @@ def plan_install(params: Object, run: Run) -> Object:
         raise Failure("two control-plane nodes have one address", f"give each its own {PREFIX}address.")
     request = standalone_request(params, next(iter(addresses.values())))
     advertised = addresses[host] if machines[host].get("advertise") else ""
-    config = request.config(list(addresses.values()), advertised, licensed=bool(read_platform(params["platform"])))
+    records = [survey["record"] for survey in filter(_is_member, surveys.values())]
+    licensed, gangs = bool(read_platform(params["platform"])), _does_gangs(params, request, records)
+    config = request.config(list(addresses.values()), advertised, licensed=licensed, gangs=gangs)
     fixed = {"backing_store": store_of(config), "pod_cidr": request.pod_cidr, "service_cidr": request.service_cidr}
     _check_one_cluster(request.name, surveys)
     _check_node_names(surveys)
     check_replaceable(Path(params["kubeconfig_path"]), request.name)
     _check_own_kubeconfig(params)
-    records = [survey["record"] for survey in filter(_is_member, surveys.values())]
     for record in records:
         _check_fixed(record["fixed"], fixed)
     former = check_former_endpoints(run, request, records, addresses.values(), params["abandon_endpoints"])
+    remembered = {"endpoint": request.endpoint, "former_endpoints": former, "gangs": gangs}
 
     order = _order(surveys)
     step = _step(request, params, surveys[host], is_first=host == order[0])
@@ -68,7 +72,7 @@ def plan_install(params: Object, run: Run) -> Object:
             "step": step,
             "version": request.version,
             "kubernetes_version": request.kubernetes_version,
-            "fixed": {**fixed, "endpoint": request.endpoint, **({"former_endpoints": former} if former else {})},
+            "fixed": {**fixed, **{key: value for key, value in remembered.items() if value}},
             "artifacts": artifacts,
             "peers": [addresses[name] for name in order if name != host and _is_member(surveys[name])],
             "config": config,
@@ -84,6 +88,19 @@ def check_reset(params: Object) -> None:
         )
     _check_one_cluster(name, {host: machine["survey"] for host, machine in params["machines"].items()})
     _check_own_kubeconfig(params)
+
+
+def _does_gangs(params: Object, request: Request, records: list[Object]) -> bool:
+    """Say whether to serve the API that gangs need. Unasked, a cluster stays as it is, since a change restarts it."""
+    if _input.is_blank(params["gangs"]):
+        return not records or any(record["fixed"].get("gangs") for record in records)
+    is_wanted = _input.switch(f"{PREFIX}gangs", params["gangs"])
+    if is_wanted and minor_version(request.kubernetes_version) < MUTATES_FROM:
+        raise Failure(
+            f"{PREFIX}gangs needs Kubernetes 1.34 or later, not {request.kubernetes_version}",
+            f"raise {PREFIX}kubernetes_version, or remove {PREFIX}gangs.",
+        )
+    return is_wanted
 
 
 def _check_own_kubeconfig(params: Object) -> None:

@@ -16,6 +16,7 @@ from ...._systems.machine.files import HOME
 from ...._systems.machine.web import API_PORT
 from ...._systems.vcluster.request import exact_version, minor_version
 from ...._systems.vcluster.rules import licensed_features
+from ...._systems.vcluster.values import API_FLAGS, MUTATES_FROM, MUTATING_FLAGS
 
 PREFIX = "vcluster_standalone_"
 ETCD = "controlPlane.backingStore.etcd.embedded.enabled"
@@ -47,7 +48,7 @@ class Request:
     image_registry: str
     values: Object = field(repr=False)
 
-    def config(self, addresses: Sequence[str], advertised: str, *, licensed: bool) -> Object:
+    def config(self, addresses: Sequence[str], advertised: str, *, licensed: bool, gangs: bool) -> Object:
         names = sorted({host_of(self.endpoint), *addresses, *self.extra_names})
         flat: Object = {
             "controlPlane.endpoint": self.endpoint,
@@ -66,6 +67,8 @@ class Request:
         config = merge(nest(flat), self.values)
         # A key left empty, such as `deploy:`, must not take the role's settings under it away.
         config = merge(config, nest({**{path: flat[path] for path in flat if dig(config, path) is None}, _SANS: names}))
+        if gangs and MUTATES_FROM <= minor_version(self.kubernetes_version) < (1, 36):
+            config = merge(config, nest({API_FLAGS: [*MUTATING_FLAGS, *self._api_flags]}))
         if len(addresses) > 1 and store_of(config) == "SQLite":
             raise Failure("three control-plane nodes cannot share SQLite", f"remove {ETCD} from {PREFIX}config.")
         always_on = ("controlPlane.standalone.enabled", "privateNodes.enabled")
@@ -91,6 +94,13 @@ class Request:
     def extra_names(self) -> list[str]:
         """Return the names that the user adds to the API's certificate."""
         return list(_input.names(lambda _, name: name)(f"{PREFIX}config: {_SANS}", dig(self.values, _SANS)))
+
+    @property
+    def _api_flags(self) -> list[str]:
+        flags = dig(self.values, API_FLAGS, [])
+        if not isinstance(flags, list):
+            raise Failure(f"{PREFIX}config: {API_FLAGS} is not a list", "write each flag as an item of one.")
+        return flags
 
     def cni_values(self, values: Object) -> Object:
         """Return values for Calico's tigera-operator chart: policy and VXLAN, which needs nothing from the switches."""
