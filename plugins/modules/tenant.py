@@ -112,6 +112,7 @@ tenant:
     stacks: {description: The C(phase) and the C(outputs) that are not sensitive; by stack., type: dict}
     node_packages: {description: The names of its node packages., type: list, elements: str}
     queue: {description: Its KAI queue; null with Run:ai., type: str}
+    gangs: {description: Whether the host starts its gangs; false with a scheduler of its own., type: bool}
     runai: {description: V(dedicated) or V(central) for a tenant with Run:ai; otherwise null., type: str}
     login:
       description:
