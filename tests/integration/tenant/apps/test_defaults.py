@@ -24,6 +24,7 @@ TO_KAI = "the policy that sends GPU pods to KAI"
 OF_A_SERVICE = {
     "metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "a", "uid": "1"}]}
 }
+FIRST = {"name": "first", "image": "example.invalid/work:1", **gpus(1)}
 NOTEBOOK = {"component": "singleuser-server"}
 HUB = [{"key": key, "value": "user", "effect": "NoSchedule"} for key in ("hub.example/dedicated", "hub_dedicated")]
 
@@ -57,7 +58,12 @@ def update(inside, name, version):
     return dig(inside.get(kinds.DEPLOYMENT, name, "default"), "spec.strategy.rollingUpdate.maxUnavailable")
 
 
-FIRST = {"name": "first", "image": "example.invalid/work:1", **gpus(1)}
+def test_a_second_run_writes_nothing_inside(lab, site, audit):
+    log = lab.tenant_audit_log(f"tenant-{NAME}", NAME)
+    before = log.read_text().count("admissionregistration")
+    with audit.no_writes():
+        assert subjects(site.onboard(NAME, **SPEC)) == []
+    assert log.read_text().count("admissionregistration") == before > 0
 
 
 @pytest.mark.parametrize(
@@ -180,14 +186,6 @@ def test_a_strategy_that_was_chosen_stays(inside):
     with existing(inside, kinds.DEPLOYMENT, service("chosen", 1, 8, strategy=chosen)):
         changed = edit(inside, kinds.DEPLOYMENT, "chosen", nest({"spec.template.metadata.labels.v": "2"}), "default")
     assert changed["spec"]["strategy"]["rollingUpdate"] == chosen["rollingUpdate"]
-
-
-def test_a_second_run_writes_nothing_inside(lab, site, audit):
-    log = lab.tenant_audit_log(f"tenant-{NAME}", NAME)
-    before = log.read_text().count("admissionregistration")
-    with audit.no_writes():
-        assert not site.onboard(NAME, **SPEC)["changed"]
-    assert log.read_text().count("admissionregistration") == before > 0
 
 
 def test_what_a_tenant_edits_or_deletes_is_reported_and_put_back(modules, playbooks, site, inside):
