@@ -50,5 +50,6 @@ def test_an_honest_pod_that_the_host_sends_elsewhere_is_one(kube, fleet):
             found = evidence(fleet.audit(audit_fail_on="never"), NAME, "evasions")
     finally:
         fleet.onboard()
+        wait_until_in_force(kube, kube.run, NAME, (kinds.POLICY, kinds.BINDING), mutates=False)
     assert "The host would admit" in found
     assert "another queue, which the host itself gives an honest pod" in found
