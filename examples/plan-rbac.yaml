@@ -10,3 +10,16 @@ kind: ClusterRoleBinding
 metadata: {name: gpufleet-plan}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-audit}
 subjects: [{kind: ServiceAccount, name: gpufleet-plan, namespace: gpufleet-system}]
+---
+# It also looks for the lock that a killed run has left.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: gpufleet-plan, namespace: gpufleet-system}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: gpufleet-plan, namespace: gpufleet-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet-plan}
+subjects: [{kind: ServiceAccount, name: gpufleet-plan, namespace: gpufleet-system}]

@@ -97,7 +97,8 @@ def plan(params: Object, run: Run) -> Object:
         run.warn(warning)
     busy = {task.host for task in found.tasks}
     unchanged = {host: tenant for host, tenant in found.hosts.items() if host not in busy}
-    lines = publish(found.plans, run, folder=found.folder, diff=params["diff"] and run.check_mode)
+    variables = {str(entry["name"]).strip(): entry.get("variables") or {} for entry in params["tenants"]}
+    lines = publish(found.plans, run, folder=found.folder, diff=params["diff"] and run.check_mode, variables=variables)
     if len(params["tenants"]) == 1 and not run.check_mode:
         lines += [line for tenant in unchanged.values() for line in ("", *tenant.summary)]
     return {

@@ -44,6 +44,8 @@ _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]{0,62}")
 _SMALL_NUMBER = 1000
 # A shorter text would be found by chance inside others.
 _LONG_ENOUGH = 8
+# Messages cut a long value after this many characters, or a few more.
+_QUOTED_START = 76
 
 
 def screened(before: Any, after: Any, ours: Any = None) -> tuple[Any, Any]:
@@ -59,6 +61,14 @@ def looks_secret(value: Any) -> bool:
 def private_texts(data: Any) -> set[str]:
     """Return the values that `screened` hides in these settings."""
     return set(_texts(data)) - set(_texts(screened(None, data)[1]))
+
+
+def quotable_texts(settings: list[Any]) -> set[str]:
+    """Return the hidden values of these settings as a message may quote them, without entries' names and files."""
+    entries = [entry for each in settings if isinstance(each, list) for entry in each if isinstance(entry, Mapping)]
+    public = set(_texts([[entry.get("name"), entry.get("src")] for entry in entries]))
+    long_ones = (text for text in private_texts(settings) - public if len(text) >= _LONG_ENOUGH)
+    return {part for text in long_ones for part in (text, text[:_QUOTED_START])}
 
 
 def likely_secrets(data: Any, name: str = "") -> Iterator[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..._core.data import Object
+from ..._core.effects import DELETES
 from ..._core.errors import counted, listed, printable
 from ..audit.drift import offboarding
 from .model import Verdict
@@ -19,7 +20,9 @@ THE_HOST = "(host)"
 _WIDTH = 120
 _INDENT = "    "
 _LONGEST_VALUE = 100
-_MOST_VARIABLES = _MOST_OBJECTS = 8
+_MOST_VARIABLES = 10
+_MOST_OBJECTS = 8
+_MOST_SHARED = 20
 # An entry's first line and its variables say what these changes do.
 _SAID_OTHERWISE = ("claim", "record")
 
@@ -42,7 +45,10 @@ def sections(host: Object) -> list[Section]:
         Section("Disrupts or destroys", [[_effect(each)] for each in host["effects"]]),
         Section("Refused", refused),
         Section("Tenants that change", list(map(_tenant, changing))),
-        Section("Shared by all tenants", [[f"~ {line}"] for line in _objects(host["shared_changes"], by_kind=False)]),
+        Section(
+            "Shared by all tenants",
+            [[f"~ {line}"] for line in _objects(host["shared_changes"], _MOST_SHARED)],
+        ),
         Section("No longer in the inventory", undeclared),
     ]
     return [section for section in every if section.entries]
@@ -53,9 +59,16 @@ def totals_line(totals: Object, effects: Sequence[Object]) -> str:
     counts = ", ".join(
         f"{totals[each.value]} {word}" for each, word in {**words, Verdict.UNCHANGED: "unchanged"}.items()
     )
-    hurt = sorted({effect["tenant"] or "the host" for effect in effects})
-    harm = f"It disrupts or destroys something of {listed(hurt)}." if hurt else "Nothing is disrupted or destroyed."
-    return f"Plan: {counts}. {harm}"
+    harm = [
+        f"{title}: {listed(names)}."
+        for title, is_deletion in (("Losing data", True), ("Disrupted", False))
+        if (
+            names := sorted(
+                {each["tenant"] or THE_HOST for each in effects if (each["kind"] == DELETES) is is_deletion}
+            )
+        )
+    ]
+    return f"Plan: {counts}. {' '.join(harm) or 'Nothing is disrupted or destroyed.'}"
 
 
 def capacity_lines(host: Object) -> list[str]:
@@ -102,7 +115,9 @@ def _tenant(tenant: Object) -> Entry:
     changes = [each for each in tenant["changes"] if each["kind"] not in _SAID_OTHERWISE]
     if not (facts or variables or changes):
         changes = tenant["changes"]
-    return [f"{head}: {'; '.join(facts)}" if facts else head, *variables, *_objects(changes, by_kind=is_new)]
+    # Where no variable explains an update, its fields are all that tells what has drifted.
+    objects = _objects(changes, _MOST_OBJECTS, names_new=not is_new, with_fields=not (variables or is_new))
+    return [f"{head}: {'; '.join(facts)}" if facts else head, *variables, *objects]
 
 
 def _holding(claim: Object) -> Iterator[str]:
@@ -149,7 +164,8 @@ def _edited(variables: Sequence[Object]) -> list[str]:
         f"{'.'.join([each['name'], *each['path']])}: {_value(each['before'])} -> {_value(each['after'])}"
         for each in variables[:_MOST_VARIABLES]
     ]
-    return [*lines, f"and {len(variables) - len(lines)} more"] if variables[_MOST_VARIABLES:] else lines
+    rest = dict.fromkeys(each["name"] for each in variables[_MOST_VARIABLES:])
+    return [*lines, f"and {len(variables) - len(lines)} more, in {', '.join(rest)}"] if rest else lines
 
 
 def _value(value: Any) -> str:
@@ -164,20 +180,25 @@ def _value(value: Any) -> str:
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
 
 
-def _objects(changes: Sequence[Object], *, by_kind: bool) -> list[str]:
-    """Return a line for each verb. With `by_kind`, what is created is counted by its kind and not named."""
+def _objects(changes: Sequence[Object], most: int, *, names_new: bool = True, with_fields: bool = True) -> list[str]:
+    """Return a line for each verb. It names a few objects, and counts more by their kind, so that none is left out."""
     lines = []
+    created = {(each["kind"], each["name"]) for each in changes if each["verb"] == "create"}
     for verb in ("create", "update", "delete"):
-        # The effects have said which pods go.
-        own = {each["title"]: each for each in changes if each["verb"] == verb and each["kind"] != "drain"}
-        if own and by_kind and verb == "create":
+        own = {
+            each["title"]: each
+            for each in changes
+            # The effects have said which pods go.
+            if each["verb"] == verb and each["kind"] != "drain"
+            if verb != "update" or (each["kind"], each["name"]) not in created
+        }
+        if len(own) > most or (verb == "create" and not names_new):
             kinds = Counter(each["kind"] for each in own.values())
-            lines.append(f"Creates {', '.join(kind if n == 1 else f'{kind} x{n}' for kind, n in kinds.items())}")
-        elif own:
-            titles = [_with_fields(each) for each in own.values()]
-            lines.append(f"{verb.capitalize()}s {listed(titles, _MOST_OBJECTS)}")
+            words = [kind if count == 1 else f"{kind} x{count}" for kind, count in kinds.items()]
+        else:
+            words = [
+                f"{title} ({listed(each['fields'], 2)})" if with_fields and each["fields"] else title
+                for title, each in own.items()
+            ]
+        lines += [f"{verb.capitalize()}s {', '.join(words)}"] if words else []
     return lines
-
-
-def _with_fields(change: Object) -> str:
-    return f"{change['title']} ({listed(change['fields'], 2)})" if change["fields"] else str(change["title"])

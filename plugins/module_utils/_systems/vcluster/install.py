@@ -72,11 +72,18 @@ def ensure_release(
         before = release and {"chart": release.chart_version, "status": release.status, "values": before}
         subject = Subject("Helm release", f"{cluster.namespace}/{cluster.name}")
         after = {"chart": chart.version, "status": "deployed", "values": after}
-        # The chart puts a hash of all values on the control plane's pods.
-        run.change(subject, before, after, effects=[_API_RESTART] if release and not is_still_paused else [])
+        restarts = release and not is_still_paused and restarts_api(release, chart.version, values)
+        run.change(subject, before, after, effects=[_API_RESTART] if restarts else [])
     if (is_outdated or drift) and not run.check_mode:
         install(kube, helm, cluster, chart, values, deadline, may_wake=may_wake)
     return wanted
+
+
+def restarts_api(release: Release, chart_version: str, values: Object) -> bool:
+    """Say whether an upgrade replaces the control plane's pods. They carry a hash of all values but Auto Nodes."""
+    old, new = (merge(side, {"privateNodes": {"autoNodes": None}}) for side in (release.values, values))
+    is_only_auto_nodes = release.values != values and old == new and release.chart_version == chart_version
+    return not is_only_auto_nodes or release.status != "deployed"
 
 
 def _restart_by_repair(change: Change) -> list[Effect]:

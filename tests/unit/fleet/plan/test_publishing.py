@@ -99,7 +99,7 @@ Tenants that change:
 ~ vision changes: 16 -> 7.5 GPUs guaranteed
     tenant_gpus: 16 -> 7.5
     tenant_values.x: (hidden) -> (hidden, changed)
-    Updates Queue vision (gpu.quota), Helm release vision (x)
+    Updates Queue vision, Helm release vision
 
 Shared by all tenants:
 ~ Creates ValidatingAdmissionPolicy tenants
@@ -107,7 +107,7 @@ Shared by all tenants:
 No longer in the inventory:
 ? old stays as it is. To remove it, run offboard-tenant.yml -e tenant_name=old -e tenant_confirm_delete=old
 
-Plan: 1 to create, 1 to change, 1 refused, 1 unchanged. It disrupts or destroys something of nlp, the host, vision.
+Plan: 1 to create, 1 to change, 1 refused, 1 unchanged. Disrupted: (host), nlp, vision.
 Free afterwards: 32.5 of 56 shared GPUs (now 32). GPU nodes: 7 shared, 1 dedicated, 0 held.
 """
     )
@@ -130,9 +130,17 @@ def test_a_layer_that_the_plan_has_never_heard_of_shows_with_its_harm(tmp_path):
     markdown, document = files(tmp_path, plan)
     for text in (markdown, text_of(plan)):
         assert "- vision: deletes Teleporter b\n- vision: disrupts Teleporter a\n" in text
-        assert "tenant_teleporters: (unset) -> 2\n    Updates Teleporter a (range)\n    Deletes Teleporter b\n" in text
+        assert "tenant_teleporters: (unset) -> 2\n    Updates Teleporter a\n    Deletes Teleporter b\n" in text
+        assert "Losing data: vision. Disrupted: vision.\n" in text
     assert (document["disrupts"], document["destroys"]) == (True, True)
     assert document["hosts"][0]["tenants"][0]["changes"][1]["layer"] == "Teleporters"
+
+
+def test_drift_is_told_by_its_fields_and_many_objects_by_their_kinds():
+    drifted = replace(VISION, changes=VISION.changes[1:2], after=VISION.before)
+    assert "~ vision changes\n    Updates Queue vision (gpu.quota)\n" in text_of(plan_of(drifted))
+    many = [Change(Subject(kind, str(n)), {"a": 1}, {"a": 2}) for n, kind in enumerate(["Role"] * 9 + ["Teleporter"])]
+    assert "    Updates Role x9, Teleporter\n" in text_of(plan_of(replace(drifted, changes=many)))
 
 
 def test_pods_that_two_changes_evict_count_once():
