@@ -20,7 +20,7 @@ argument_specs:
       kai_scheduler_adopt:
         description: >-
           Whether to take over a Helm release kai-scheduler/kai-scheduler that someone else installed. Its values are
-          replaced.
+          replaced. It also takes over their Topologies, and nodes' labels for a topology's levels.
         type: bool
         default: false
       kai_scheduler_version:
@@ -88,7 +88,8 @@ argument_specs:
         default: 0
       kai_scheduler_topologies:
         description: >-
-          Topologies, each with a C(name), its C(levels) as node labels, widest first, and optionally C(state).
+          Topologies, each with a C(name), its C(levels) as node labels, widest first, and optionally C(state) and
+          C(nodes). That maps each level to its values, and each value to the nodes that get it as a label.
         type: list
         elements: dict
         default: []

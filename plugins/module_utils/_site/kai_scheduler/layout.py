@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..._core.data import Object, dig
+from ..._core.data import Object
 from ..._core.errors import Failure, suggestion
 from ..._core.names import OURS
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.ensure import Patch, ensure_applied, ensure_deleted, ensure_patched
-from ..._kube.kinds import NODE, Kind
+from ..._kube.kinds import NODE
 from ..._kube.objects import is_ours, labels_of, name_of
 from ..._kube.wait import Wait, still_there
 from ..._systems.kai.capacity import POOL_LABEL
+from ..._systems.kai.topology import TOPOLOGY, levels_of
 from ..installer.variables import RoleVariables
 from .health import SHARD
+from .levels import check_levels, ensure_levels
 from .values import scheduler_args
 
-TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology", "topologies", namespaced=False)
 
-
-def check_layout(kube: Kube, settings: RoleVariables) -> None:
+def check_layout(kube: Kube, run: Run, settings: RoleVariables) -> None:
     for kind, entries in ((TOPOLOGY, settings["topologies"]), (SHARD, settings["node_pools"])):
         for entry in entries:
             live = kube.get(kind, entry["name"])
@@ -33,6 +33,7 @@ def check_layout(kube: Kube, settings: RoleVariables) -> None:
         if not kube.get(NODE, name):
             nearest = suggestion(name, map(name_of, kube.find(NODE)))
             raise Failure(f"kai_scheduler_node_pools names {name}, which is not a node of this cluster.", nearest)
+    check_levels(kube, run, settings["topologies"], adopt=settings["adopt"])
 
 
 def ensure_topology(kube: Kube, run: Run, settings: RoleVariables, topology: Object) -> None:
@@ -41,7 +42,7 @@ def ensure_topology(kube: Kube, run: Run, settings: RoleVariables, topology: Obj
         ensure_deleted(kube, run, TOPOLOGY, live)
         return
     manifest = TOPOLOGY.new(name, metadata={"labels": OURS}, spec={"levels": [{"nodeLabel": each} for each in levels]})
-    current = [level["nodeLabel"] for level in dig(live, "spec.levels", [])]
+    current = levels_of(live)
     if not live or current == levels:
         ensure_applied(kube, run, TOPOLOGY, manifest)
     elif run.change(
@@ -77,7 +78,9 @@ def remove_layout(kube: Kube, run: Run) -> None:
     ensure_members(
         kube, run, [{"name": name_of(each), "state": "absent"} for each in kube.find(SHARD) if is_ours(each)]
     )
-    for topology in filter(is_ours, kube.find(TOPOLOGY)):
+    topologies = list(filter(is_ours, kube.find(TOPOLOGY)))
+    ensure_levels(kube, run, [{"name": name_of(each), "state": "absent"} for each in topologies])
+    for topology in topologies:
         ensure_deleted(kube, run, TOPOLOGY, topology)
 
 

@@ -16,6 +16,7 @@ from ..._systems.kai.shares import exceeds
 from ..installer.steps import Installer, await_health, check_is_of_release, restore_spec
 from ..installer.variables import RoleVariables, read_role_variables
 from . import health, layout
+from .levels import ensure_levels
 from .values import DEFAULT_QUEUE, READERS, helm_values
 
 _RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
@@ -26,7 +27,7 @@ def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
     if settings.is_present:
         check_is_of_release(settings, kube.find(DEPLOYMENT, fields="metadata.name=kai-operator"))
         _check_gpu_operator(kube, run, settings)
-        layout.check_layout(kube, settings)
+        layout.check_layout(kube, run, settings)
     else:
         if kube.get(health.CONFIG, "kai-config") and (groups := kube.find(POD_GROUP)):
             run.warn(f"Nothing will schedule new pods of {listed([full_name(group) for group in groups])}.")
@@ -40,6 +41,7 @@ def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) 
     restore_spec(kube, run, settings, health.SHARD)
     for topology in settings["topologies"]:
         layout.ensure_topology(kube, run, settings, topology)
+    ensure_levels(kube, run, settings["topologies"])
     for pool in settings["node_pools"]:
         if pool["state"] == "present":
             layout.ensure_shard(kube, run, settings, pool)

@@ -10,14 +10,15 @@ from ..._core.errors import Failure
 from ..._core.input import dns_name, labels, optional
 from ..._core.names import CONTROL_PLANES, check_dns_label, check_dns_name, check_label_key
 from ..._systems.kai.shares import amount
+from ..._systems.kai.topology import HOST_NAME
 from ..installer.variables import RoleVariables, tolerating
+from .levels import read_nodes
 
 DEFAULT_QUEUE = "default-queue"
 
 _STALE_GANGS = "default-staleness-grace-period"
 # To pack nodes and to reclaim, KAI would delete any pod whose successor fits elsewhere, inside its guarantee too.
 _NO_CONSOLIDATION = {"max-consolidation-preemptees": "0", "allow-consolidating-reclaim": "false"}
-_HOST_NAME = "kubernetes.io/hostname"
 _MOST_LEVELS = 16
 _PLACEMENT = read.one_of("binpack", "spread")
 _ENTRY = {
@@ -27,13 +28,15 @@ _ENTRY = {
 
 
 def _topology(what: str, value: object) -> Object:
-    given = read.options({**_ENTRY, "levels": {"type": "raw", "default": []}})(what, value)
+    given = read.options({**_ENTRY, "levels": {"type": "raw", "default": []}, "nodes": {"type": "raw"}})(what, value)
     levels = read.names(check_label_key)(f"{what}.levels", given["levels"])
     if given["state"] == "present" and not 1 <= len(levels) <= _MOST_LEVELS:
         raise Failure(f"{what}.levels has {len(levels)} node labels", f"list from 1 to {_MOST_LEVELS}, widest first.")
-    if _HOST_NAME in levels[:-1]:
-        raise Failure(f"{what}.levels has {_HOST_NAME} before another label", "list them widest first.")
-    return {**given, "name": check_dns_name(f"{what}.name", given["name"]), "levels": levels}
+    if HOST_NAME in levels[:-1]:
+        raise Failure(f"{what}.levels has {HOST_NAME} before another label", "list them widest first.")
+    name, state = check_dns_name(f"{what}.name", given["name"]), given["state"]
+    node_labels = read_nodes(f"{what}.nodes", given["nodes"], levels) if state == "present" else {}
+    return {"name": name, "state": state, "levels": levels, "node_labels": node_labels}
 
 
 def _pool(what: str, value: object) -> Object:
