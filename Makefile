@@ -29,6 +29,7 @@ demo: lab-up
 	# Where OpenSM can be had, a customer with its own InfiniBand partition joins the three teams.
 	if python -m lab.fabric up; then fabric="-i inventories/lab -i inventories/lab-fabric"; fi
 	ansible-playbook $${fabric:-} site.yml onboard-tenant.yml
+	lab/demo.sh .lab/kubeconfigs/nlp.login.yaml
 	cat lab/demo.txt
 
 test: lint sanity pytest

@@ -1,12 +1,9 @@
-# A pod of tenant nlp with one whole GPU. The scheduler and the queue label are required.
+# A pod with one whole GPU. In a tenant's cluster it gets KAI and the tenant's queue by itself.
 apiVersion: v1
 kind: Pod
 metadata:
   name: train
-  labels:
-    kai.scheduler/queue: nlp
 spec:
-  schedulerName: kai-scheduler
   restartPolicy: OnFailure
   containers:
     - name: main
