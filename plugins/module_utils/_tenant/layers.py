@@ -26,6 +26,7 @@ from .fences.namespace import Namespace
 from .fences.policy import Admission
 from .fences.pool import Pool
 from .fences.queues import Queues
+from .guide.page_file import PageFile
 from .hardware.machines import Machines
 from .hardware.node_fences import NodeFences
 from .hardware.nodes import Nodes
@@ -71,6 +72,7 @@ LAYERS: Sequence[Layer] = (
     Stacks(),
     Groups(),
     Login(),
+    PageFile(),
 )
 
 _READERS = {name: reader for layer in LAYERS for name, reader in layer.variables.items()}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from .._core.data import Object
 from .._core.run import Run
 from .._kube.client import Kube
 from .._kube.identity import host_line
 from .._state.hold import how_to_release
 from .access.login import login_lines
+from .guide.page_file import page_path
 from .pausing import how_to_resume
 from .remote_steps import MACHINES, RemoteSteps
 
@@ -49,6 +52,7 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
     share = f"GPUs: {tenant['gpus']} guaranteed, {limit}, {department}"
     own = "all of its own nodes'" if tenant["gpu_limit"] == "unlimited" else f"{limit} of its own nodes'"
     endpoint = tenant["endpoint"] or "an address yet to be assigned"
+    has_page = tenant["kubeconfig_path"] and tenant["ready"]
     return [
         f"Tenant {tenant['name']} {state}: Kubernetes {tenant['kubernetes_version']} at {endpoint}",
         *login_lines(tenant),
@@ -56,6 +60,7 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
         f"Nodes: {', '.join(tenant['nodes']) or ('Auto Nodes' if is_private else 'the shared pool')}",
         *([f"InfiniBand partition: {tenant['pkey']}"] if tenant["pkey"] else []),
         *(f"Stack {name}: {stack['phase']}" for name, stack in tenant["stacks"].items()),
+        *([f"A page for its users: {page_path(Path(tenant['kubeconfig_path']))}"] if has_page else []),
         *_scheduling(tenant),
     ]
 

@@ -31,7 +31,7 @@ class PodDefaults(Layer):
         if not can_mutate:
             _warn(job)
             return debugging
-        classes, room = spec.priority_classes if on_host else TenantSpec().priority_classes, _room(job)
+        classes, room = spec.priority_classes if on_host else TenantSpec().priority_classes, room_of(job)
         return [
             gpu_pods_policy(job.name, classes, room, is_on_host=on_host),
             rollouts_policy(room),
@@ -46,7 +46,7 @@ def gets_defaults(job: Onboarding) -> bool:
     return not job.spec.runai and minor_version(job.installed.kubernetes_version) >= MUTATES_FROM
 
 
-def _room(job: Onboarding) -> Room:
+def room_of(job: Onboarding) -> Room:
     cap = amount("tenant_gpu_limit", "gpu", job.spec.gpu_limit)
     most = None if cap == UNLIMITED else cap
     if job.tenant.is_private:

@@ -1,4 +1,4 @@
-"""Internal: keep the layers' admission policies, and the priority classes, inside a tenant's cluster."""
+"""Internal: keep the layers' admission policies, the priority classes and the page inside a tenant's cluster."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from ..._systems.vcluster.eviction import tenant_api
 from ..._systems.vcluster.request import minor_version
 from ..._systems.vcluster.values import API_FLAGS, MUTATES_FROM, MUTATING_FLAGS
 from ..checks import Check
+from ..guide.published import ensure_published_page
 from ..job import Onboarding
 from ..layer import Evidence, Layer
 from ..policy import Policy
@@ -26,7 +27,7 @@ from .in_force import wait_until_in_force
 from .policy_objects import is_default, kinds_of, objects_of
 from .priority_classes import ensure_priority_classes
 
-DEFAULTS = Check("defaults", "low", "The policies and priority classes in the tenant's cluster are as installed")
+DEFAULTS = Check("defaults", "low", "The policies, priority classes and page in the tenant's cluster are as installed")
 
 
 class Policies(Layer):
@@ -67,6 +68,7 @@ def _plan(job: Onboarding) -> None:
     for policy in _wanted(job, can_mutate=can_mutate):
         job.run.change(_subject(policy), None, {"name": _subject(policy).name})
     ensure_priority_classes(job, None)
+    ensure_published_page(job, None)
 
 
 def _ensure(job: Onboarding, inside: Kube) -> None:
@@ -76,6 +78,8 @@ def _ensure(job: Onboarding, inside: Kube) -> None:
     wanted = _wanted(job, can_mutate=bool(mutating) or will_mutate)
     with _unless_refused(job):
         ensure_priority_classes(job, inside)
+    with _unless_refused(job):
+        ensure_published_page(job, inside)
     written = []
     for mutates in (True, False):
         own = [policy for policy in wanted if policy.mutates == mutates]

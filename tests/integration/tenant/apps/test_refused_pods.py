@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.health imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.refusals import SYNC_REQUESTED
 from tests.support.cluster import edit, existing, gpu_pod, pod, running
 from tests.support.running import eventually
-from tests.support.stacks import config_map, inline, joined, template, write
+from tests.support.stacks import config_map, inline, job, joined, template, write
 
 pytestmark = pytest.mark.slow
 
@@ -71,9 +71,14 @@ def outcomes(tasks):
 
 def test_each_kind_of_refused_pod_fails_its_task_with_the_reason_until_it_is_corrected(run, task, inside, name):
     def tasks(container, security):
-        kinds_ = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "Job")
+        kinds_ = ("Pod", "StatefulSet", "DaemonSet", "Job")
+        # The first hook stands for one that waits for the Deployment. The second outlasts the proof of a refusal.
+        after = job("after", hook="post-install", start_seconds=0 if container is SMALL else 999)
+        before = job("before", hook="pre-upgrade", start_seconds=9)
         return [
             *(task(kind.lower(), workload(kind, kind.lower(), container)) for kind in kinds_),
+            task("deployment", workload("Deployment", "deployment", container), before),
+            task("awaited", workload("Deployment", "awaited", container), after),
             task("hook", workload("Job", "hook", container, hook="pre-install"), config_map("hook", key="a")),
             task("unwaited", workload("Deployment", "unwaited", container), spec={"wait": False}),
             task("privileged", workload("Deployment", "privileged", security)),

@@ -1,0 +1,81 @@
+"""Internal: gather what a tenant's page says. Nothing here is secret, or tells of another tenant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..._core.data import Object
+from ..._core.names import TENANT_LABEL
+from ..._kube.client import ApiError, Kube
+from ..._kube.kinds import NODE
+from ..._state.spec import TenantSpec
+from ..._systems.kai.capacity import POOL_LABEL, gpus_of
+from ..._systems.kai.topology import missing_levels, read_topologies
+from ..access.token import wants_token
+from ..apps.gpu_pods import Room
+from ..apps.pod_defaults import gets_defaults, room_of
+from ..fences.gang_policy import does_gangs
+from ..job import Onboarding
+
+Topologies = dict[str, list[str]]
+"""The levels of each topology, widest first."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    name: str
+    spec: TenantSpec
+    room: Room
+    login: str
+    """How its people log in: oidc, token or certificate."""
+    has_defaults: bool
+    """Whether its GPU pods get KAI and its queue by themselves."""
+    has_gangs: bool
+    """Whether the host groups its pods into gangs."""
+    topologies: Topologies
+
+
+def facts_of(job: Onboarding) -> Facts:
+    on_host = job.tenant.has_host_queue
+    return Facts(
+        name=job.name,
+        spec=job.spec,
+        room=room_of(job),
+        login="oidc" if job.tenant.cluster.oidc else "token" if wants_token(job.spec) else "certificate",
+        has_defaults=gets_defaults(job),
+        has_gangs=on_host and does_gangs(job.kube),
+        topologies=_topologies(job) if on_host else {},
+    )
+
+
+def _topologies(job: Onboarding) -> Topologies:
+    """Return the topologies that hold a node on which the tenant may run. Another's name could give a tenant away."""
+    topologies = job.kube.once(_readable_topologies)
+    if topologies is None:
+        job.run.warn("Tenants are not told of KAI's topologies, since this account may not list them; grant that.")
+    if not topologies:
+        return {}
+    return _holding(topologies, job.host_nodes) if job.spec.nodes else job.kube.once(_topologies_of_pool)
+
+
+def _readable_topologies(kube: Kube) -> Topologies | None:
+    try:
+        return read_topologies(kube)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+
+
+def _topologies_of_pool(kube: Kube) -> Topologies:
+    # Not by the pool's own label, which the first tenant's plan would not find yet.
+    return _holding(read_topologies(kube), kube.find(NODE, labels=f"!{TENANT_LABEL},!{POOL_LABEL}"))
+
+
+def _holding(topologies: Topologies, nodes: Sequence[Object]) -> Topologies:
+    return {
+        name: levels
+        for name, levels in topologies.items()
+        if any(not missing_levels(node, levels) and gpus_of(node) for node in nodes)
+    }
