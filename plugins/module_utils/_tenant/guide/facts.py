@@ -12,6 +12,8 @@ from ..._kube.kinds import NODE
 from ..._state.spec import TenantSpec
 from ..._systems.kai.capacity import POOL_LABEL, gpus_of
 from ..._systems.kai.topology import missing_levels, read_topologies
+from ..._systems.vcluster.access import may_reach
+from ..access.login import published_token
 from ..access.token import wants_token
 from ..apps.gpu_pods import Room
 from ..apps.pod_defaults import gets_defaults, room_of
@@ -42,11 +44,19 @@ def facts_of(job: Onboarding) -> Facts:
         name=job.name,
         spec=job.spec,
         room=room_of(job),
-        login="oidc" if job.tenant.cluster.oidc else "token" if wants_token(job.spec) else "certificate",
+        login=_login(job),
         has_defaults=gets_defaults(job),
         has_gangs=on_host and does_gangs(job.kube),
         topologies=_topologies(job) if on_host else {},
     )
+
+
+def _login(job: Onboarding) -> str:
+    if job.tenant.cluster.oidc:
+        return "oidc"
+    # Only a run that reaches the tenant's API can issue a token.
+    is_issued = may_reach(job.tenant.cluster) or published_token(job.kube, job.name, job.tenant.namespace)
+    return "token" if wants_token(job.spec) and is_issued else "certificate"
 
 
 def _topologies(job: Onboarding) -> Topologies:

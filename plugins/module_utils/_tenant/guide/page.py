@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from ..._core.data import Object, to_yaml
-from ..._core.errors import counted, listed
+from ..._core.errors import counted
 from ..._core.names import MANAGER
 from ..access.token import DEFAULT_LIFETIME
 from ..fences.gpu_fractions import allows_fractions
@@ -18,7 +18,6 @@ from .facts import Facts
 MARK = f"<!-- Written by {MANAGER}, which replaces any edit. -->"
 
 _UNLIMITED = "unlimited"
-_MOST_NODES = 20
 _WHY = """## When a pod waits
 
 ```sh
@@ -48,8 +47,6 @@ def _login(facts: Facts) -> Iterator[str]:
 def _quota(facts: Facts) -> Iterator[str]:
     spec, is_private = facts.spec, facts.spec.isolation == "private"
     lines = [f"GPUs: {_gpus(facts)}"]
-    if spec.nodes:
-        lines.append(f"Your own nodes: {listed(spec.nodes, _MOST_NODES)}.")
     if spec.runai:
         lines += [f"Run:ai project {each['name']}: {each.get('gpus', 0)} guaranteed." for each in spec.runai_teams]
     else:
@@ -70,7 +67,9 @@ def _gpus(facts: Facts) -> str:
     if facts.spec.runai:
         return "those of your nodes, which Run:ai divides among your projects."
     if facts.spec.isolation != "shared":
-        return "all that your nodes have." if most is None else f"up to {most:g}, on your own nodes."
+        # Neither the nodes nor their GPUs are spelt out, since a move changes them without a visit to the tenant.
+        cap = "" if facts.spec.gpu_limit == _UNLIMITED else f", up to {facts.spec.gpu_limit}"
+        return f"those of your own nodes{cap}. `kubectl describe nodes` shows them."
     if most is not None and most <= guarantee:
         return f"{guarantee:g} guaranteed, and no more." if guarantee else "none."
     reach = "any that are idle" if most is None else f"idle ones, up to {most:g} in all"
