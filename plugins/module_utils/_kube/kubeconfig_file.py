@@ -6,7 +6,7 @@ import contextlib
 import stat
 from pathlib import Path
 
-from .._core.data import Object, dig, load_document, to_yaml
+from .._core.data import Object, dig, load_document
 from .._core.files import write_file
 from .._core.run import HIDDEN, Run, Subject
 
@@ -14,8 +14,14 @@ with contextlib.suppress(ImportError):
     import yaml
 
 
+def kubeconfig_text(kubeconfig: Object) -> str:
+    """Format a kubeconfig as YAML. Python's own emitter takes ten times as long over its certificates."""
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return yaml.dump(kubeconfig, Dumper=dumper, width=1000, allow_unicode=True)
+
+
 def ensure_file(run: Run, path: Path, kubeconfig: Object) -> None:
-    content = to_yaml(kubeconfig).encode()
+    content = kubeconfig_text(kubeconfig).encode()
     after = {"mode": "0600", "server": dig(kubeconfig["clusters"][0], "cluster.server"), "content": HIDDEN}
     before = None
     if path.exists():

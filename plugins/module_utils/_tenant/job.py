@@ -62,6 +62,8 @@ class Onboarding(Job):
     """The Helm client, which acts on the host at first, and then on the tenant's own cluster."""
     installed: Installed = field(init=False)
     access: Access = field(init=False)
+    inside: Kube | None = None
+    """The client of its own API, from the first layer's `ensure_inside` to the last one's `publish`."""
     stacks: Object = field(default_factory=dict)
     login: Object | None = None
 

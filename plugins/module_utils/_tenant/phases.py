@@ -49,13 +49,13 @@ def ensure_inside(job: Onboarding) -> None:
     access = job.access
     if not access.is_reachable and access.is_ready and _needs_api(job):
         raise _out_of_reach()
-    if access.is_reachable or (job.run.check_mode and not access.is_ready):
-        with contextlib.ExitStack() as exits:
+    with contextlib.ExitStack() as exits:
+        if access.is_reachable or (job.run.check_mode and not access.is_ready):
             admin = access.admin_kubeconfig
-            inside = exits.enter_context(connect_inside(job.kube, job.run, admin)) if admin else None
-            job.helm = exits.enter_context(helm_for(inside or job.kube, job.request.helm_binary))
-            _each_layer(job.run, lambda layer: layer.ensure_inside(job, inside))
-    _each_layer(job.run, lambda layer: layer.publish(job))
+            job.inside = exits.enter_context(connect_inside(job.kube, job.run, admin)) if admin else None
+            job.helm = exits.enter_context(helm_for(job.inside or job.kube, job.request.helm_binary))
+            _each_layer(job.run, lambda layer: layer.ensure_inside(job, job.inside))
+        _each_layer(job.run, lambda layer: layer.publish(job))
 
 
 def begin(job: Job) -> Onboarding:

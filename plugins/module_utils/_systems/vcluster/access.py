@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 
-from ..._core.data import Object, load_document, to_yaml
+from ..._core.data import Object, load_document
 from ..._core.names import OURS
 from ..._core.run import Deadline, Run
 from ..._kube.client import ApiError, Kube
@@ -13,6 +13,7 @@ from ..._kube.connection import IS_TENANTS_API, connect
 from ..._kube.diagnose import diagnose
 from ..._kube.ensure import ensure_applied
 from ..._kube.kinds import SECRET, SERVICE
+from ..._kube.kubeconfig_file import kubeconfig_text
 from ..._kube.objects import encoded, secret_data, token_claims
 from ..._kube.rollout import rollout_pending
 from ..._kube.wait import Wait
@@ -91,7 +92,7 @@ def ensure_access(
         probe.missing()
     if probe.access.is_ready:
         metadata = {"labels": {**OURS, "vcluster-name": cluster.name}}
-        data = encoded({"config": to_yaml(probe.access.kubeconfig)})
+        data = encoded({"config": kubeconfig_text(probe.access.kubeconfig)})
         secret = SECRET.new(kubeconfig_secret(cluster.name), cluster.namespace, metadata=metadata, data=data)
         ensure_applied(kube, run, SECRET, secret)
     return probe.access

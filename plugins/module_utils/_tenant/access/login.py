@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 
-from ..._core.data import Object, dig, to_yaml
+from ..._core.data import Object, dig
 from ..._core.errors import counted
 from ..._core.input import whole_number
 from ..._core.names import OURS
@@ -13,6 +13,7 @@ from ..._core.run import HIDDEN, Deadline, Run
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_deleted
 from ..._kube.kinds import SECRET
+from ..._kube.kubeconfig_file import kubeconfig_text
 from ..._kube.objects import encoded, token_claims
 from ..._state.spec import TenantSpec
 from ..._systems.vcluster.access import Access, config_in, may_reach
@@ -23,7 +24,6 @@ from ..input.request import TenantRequest
 from ..input.tenant import Tenant
 from ..job import Offboarding, Onboarding
 from ..layer import Evidence, Layer
-from ..lease import connect_inside
 from .authentication import remove_authentication
 from .kubeconfig_file import deliver_file, login_command, login_path, remove_own_file
 from .token import demands_token, ensure_token, read_lifetime, wants_token
@@ -40,7 +40,7 @@ class Login(Layer):
         return demands_token(spec)
 
     def publish(self, job: Onboarding) -> None:
-        job.login = _ensure_login(job.kube, job.run, job.request, job.tenant, job.access)
+        job.login = _ensure_login(job.kube, job.run, job.request, job.tenant, job.access, job.inside)
 
     def remove(self, job: Offboarding) -> None:
         """Delete the kubeconfig files first, while the cluster's CA still proves that they are this host's."""
@@ -57,7 +57,9 @@ def login_secret(name: str) -> str:
     return f"{name}-login"
 
 
-def _ensure_login(kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, access: Access) -> Object | None:
+def _ensure_login(
+    kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, access: Access, inside: Kube | None
+) -> Object | None:
     """Publish or remove the login kubeconfig. Return how the tenant's users log in, or None if they cannot."""
     provider, name, path = tenant.cluster.oidc, login_secret(tenant.name), login_path(request)
     published = kube.get(SECRET, name, tenant.namespace)
@@ -70,10 +72,10 @@ def _ensure_login(kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, 
     if not provider and not access.is_reachable and (access.is_ready or not may_reach(tenant.cluster)):
         return None
 
-    user = kubelogin_user(provider) if provider else _token_user(kube, run, tenant, access, _token_in(published))
+    user = kubelogin_user(provider) if provider else _token_user(inside, run, tenant, _token_in(published))
     if user and access.kubeconfig:
         kubeconfig = {**access.kubeconfig, "users": [{"name": tenant.name, "user": user}]}
-        data = encoded({"config": to_yaml(kubeconfig)})
+        data = encoded({"config": kubeconfig_text(kubeconfig)})
         room = room_for_our_writes(kube, tenant.name, tenant.namespace, Deadline(request.settings["timeout"]))
         with contextlib.nullcontext() if published or run.check_mode else room:
             ensure_applied(kube, run, SECRET, SECRET.new(name, tenant.namespace, metadata={"labels": OURS}, data=data))
@@ -115,10 +117,9 @@ def _token_in(secret: Object | None) -> str:
     return str(dig(next(iter(dig(config_in(secret), "users", [])), None), "user.token", ""))
 
 
-def _token_user(kube: Kube, run: Run, tenant: Tenant, access: Access, issued: str) -> Object | None:
-    if not access.is_reachable or not access.admin_kubeconfig:
+def _token_user(inside: Kube | None, run: Run, tenant: Tenant, issued: str) -> Object | None:
+    if not inside:
         return None
     run.conceal(issued)
-    with connect_inside(kube, run, access.admin_kubeconfig) as inside:
-        token = ensure_token(inside, run, tenant.spec, issued)
+    token = ensure_token(inside, run, tenant.spec, issued)
     return {"token": token} if token else None
