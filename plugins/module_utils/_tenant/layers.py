@@ -26,6 +26,7 @@ from .fences.namespace import Namespace
 from .fences.policy import Admission
 from .fences.pool import Pool
 from .fences.queues import Queues
+from .gangs.layer import Gangs
 from .guide.page_file import PageFile
 from .hardware.machines import Machines
 from .hardware.node_fences import NodeFences
@@ -63,6 +64,7 @@ LAYERS: Sequence[Layer] = (
     Pool(),
     Licence(),
     PodDefaults(),
+    Gangs(),
     Policies(),
     SyncerRepairs(),
     RunAi(),

@@ -6,7 +6,6 @@ from the namespace, which no tenant can edit. No user's text becomes CEL.
 
 from __future__ import annotations
 
-from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
 from ..._core.run import Run
@@ -16,7 +15,7 @@ from ..._kube.kinds import BINDING, POLICY
 from ..._systems.kai.queue import require_kai
 from ..job import Onboarding
 from ..layer import Layer
-from .gang_policy import does_gangs, ensure_gang_policy
+from .gang_policy import ensure_gang_policy
 from .rules import claims, counting, devices, gangs, host, network, placement, queue, serving, spark
 from .rules.rule import VARIABLES, one_line, validation
 
@@ -73,9 +72,6 @@ class Admission(Layer):
 
     def ensure(self, job: Onboarding) -> None:
         ensure_policy(job.kube, job.run)
-
-    def describe(self, job: Onboarding) -> Object:
-        return {"gangs": job.tenant.has_host_queue and does_gangs(job.kube)}
 
 
 def ensure_policy(kube: Kube, run: Run) -> None:

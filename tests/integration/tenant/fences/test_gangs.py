@@ -5,15 +5,17 @@ import random
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.gangs import gang_evasions
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.shares import check_policy
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError, Kube
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.mutating import mutating_kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP
-from tests.support.cluster import gpu_pod, subjects
+from tests.support.cluster import edit, gpu_pod, subjects
 from tests.support.gangs import GANG, ONE_RACK, RACK, RACKS, RATHER_ONE_RACK, SIZE, Gangs, member, racks
 from tests.support.running import eventually
 from tests.support.syncer import syncer_of
@@ -108,6 +110,18 @@ def test_many_members_join_at_once(gangs_of):
     group = left.group(names[0])
     assert group["spec"]["minMember"] == 24
     assert {owner["name"] for owner in group["metadata"]["ownerReferences"]} == set(names)
+
+
+def test_a_join_is_added_to_the_stored_group_whoever_writes_it_and_however_stale(kube, gangs_of):
+    """So KAI may run in any namespace, and members that join at once do not conflict."""
+    left = gangs_of("left")
+    stale = left.group(left.add("first", size=3))
+    left.group(left.add("second", size=3))
+    joiner = {"apiVersion": "v1", "kind": "Pod", "name": "third", "uid": "3"}
+    write = merge(stale, {"metadata": {"ownerReferences": [joiner]}, "spec": {"minMember": 1}})
+    stored = kube.request("PUT", POD_GROUP.path(left.namespace, name_of(stale)), write, query={"dryRun": "All"})
+    owners = [owner["name"] for owner in stored["metadata"]["ownerReferences"]]
+    assert (stored["spec"]["minMember"], owners) == (3, ["first", "second", "third"])
 
 
 def test_the_last_member_is_still_counted_whichever_others_have_ended(kube, gangs_of):
@@ -246,6 +260,24 @@ def test_a_faulty_member_is_refused_with_what_to_write(site, body, advice):
     assert advice in site["left"].denial(site["left"].try_create, body)
 
 
+def test_the_audits_faulty_gangs_are_refused_by_the_rules_that_they_try(site):
+    left, probes = site["left"], gang_evasions(gpu_pod("left"))
+    assert "remove that label" in left.denial(left.try_create, probes.pop("another tenant's gang"))
+    assert "a gang needs a size" in left.denial(left.try_create, probes.pop("a gang without a size"))
+    assert probes == {}
+
+
+def test_a_tenant_with_its_own_scheduler_is_told_that_the_annotations_do_nothing(kube, site):
+    left = site["left"]
+    edit(kube, NAMESPACE, left.namespace, {"metadata": {"annotations": {"gpufleet.io/scheduler": "own"}}})
+    try:
+        eventually(lambda: not is_admitted(left, member()))
+        assert "own scheduler groups pods by their owner" in left.denial(left.try_create, member())
+    finally:
+        edit(kube, NAMESPACE, left.namespace, {"metadata": {"annotations": {"gpufleet.io/scheduler": None}}})
+        eventually(lambda: is_admitted(left, member()))
+
+
 def test_no_tenant_joins_anothers_group_or_writes_its_own(gangs_of):
     capped, left = gangs_of("capped"), gangs_of("left").syncer
     group = capped.group(capped.add("first"))
@@ -291,3 +323,4 @@ def test_onboarding_says_that_a_host_without_the_api_does_no_gangs(module_tenant
     monkeypatch.setattr(Kube, "kind", lambda self, *kind: None if "Mutating" in kind[1] else served(self, *kind))
     result = module_tenants.onboard("left")
     assert (result["changed"], dig(result, "tenant.gangs")) == (False, False)
+    assert any("cannot do gangs, and refuses their pods" in warning for warning in result["warnings"])

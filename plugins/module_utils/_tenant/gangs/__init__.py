@@ -1,0 +1,1 @@
+"""Internal: the policy inside a tenant that makes gangs of its Jobs, JobSets, PyTorchJobs and LeaderWorkerSets."""
