@@ -15,7 +15,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.apps.policy_objects import kinds_of, objects_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.gangs.layer import refusing_policy
-from tests.support.cluster import edit, existing, ready_for_pods, running
+from tests.support.cluster import edit, existing, ready_for_pods, running, subjects
 from tests.support.gangs import GANG, ONE_RACK, RACKS, RATHER_ONE_RACK, SIZE, member, racks
 from tests.support.running import eventually
 from tests.support.workloads import admitted, group_of, plain_gpu_pod
@@ -32,6 +32,7 @@ TORCH = Kind("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
 LEADER_SET = Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets")
 KINDS = {kind.name: kind for kind in (JOB, JOB_SET, TORCH, LEADER_SET)}
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
+WORDING = "the policy that makes gangs of workloads"
 LASTING = {"lab.gpufleet.io/start-seconds": "9999"}
 
 
@@ -272,6 +273,31 @@ def test_a_job_runs_as_a_gang_again_while_its_forerunners_pods_remain(inside):
         eventually(lambda name=name: dig(inside.get(JOB, name, "default"), "status.succeeded") == 3)
         groups |= {annotations_of(each)["pod-group-name"] for each in pods_of(inside, name, 3)}
     assert len(groups) == 2
+
+
+@pytest.mark.real("vcluster")
+def test_a_member_that_disagrees_shows_the_reason_in_the_tenants_cluster(inside):
+    inside.create(kinds.POD, member("first"))
+    eventually(lambda: "pod-group-name" in annotations_of(inside.get(kinds.POD, "first", "default")))
+    inside.create(kinds.POD, member("odd", priorityClassName="build-preemptible"))
+
+    def warnings():
+        return " ".join(
+            each["message"] for each in inside.find(kinds.EVENT, "default", fields="involvedObject.name=odd")
+        )
+
+    eventually(lambda: "a gang has one priority" in warnings())
+
+
+def test_the_policy_is_planned_for_a_new_tenant_and_put_back_once(site, audit, inside):
+    with audit.no_writes():
+        planned = site.onboard("newcomer", check_mode=True, **SPEC)
+    assert any(WORDING in subject for subject in subjects(planned))
+    policy = kinds_of(inside, mutates=True)[0]
+    inside.delete(policy, inside.get(policy, "gangs.gpufleet.io"))
+    assert [WORDING in subject for subject in subjects(site.onboard(NAME, **SPEC))] == [True]
+    assert notes_of(stored(inside, job({MIN_MEMBER: "3"})), SIZE) == ["3"]
+    assert not site.onboard(NAME, **SPEC)["changed"]
 
 
 def test_a_cluster_that_cannot_mutate_refuses_a_job_that_would_start_in_part(kube):
