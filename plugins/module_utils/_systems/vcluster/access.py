@@ -90,7 +90,7 @@ def ensure_access(
         waiting.poll(probe.missing)
     else:
         probe.missing()
-    if probe.access.is_ready:
+    if probe.access.is_ready and probe.access.kubeconfig:
         metadata = {"labels": {**OURS, "vcluster-name": cluster.name}}
         data = encoded({"config": kubeconfig_text(probe.access.kubeconfig)})
         secret = SECRET.new(kubeconfig_secret(cluster.name), cluster.namespace, metadata=metadata, data=data)
