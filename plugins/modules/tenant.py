@@ -109,6 +109,8 @@ tenant:
     nodes: {description: Its own nodes., type: list, elements: str}
     held: {description: The nodes that it gave up and that are still held., type: list, elements: str}
     pkey: {description: Its InfiniBand partition; null without one., type: str}
+    ingress: {description: "Its C(class), C(domains) and C(gateway); null without any.", type: dict}
+    load_balancers: {description: How many load balancers it may have., type: int}
     stacks: {description: The C(phase) and the C(outputs) that are not sensitive; by stack., type: dict}
     node_packages: {description: The names of its node packages., type: list, elements: str}
     queue: {description: Its KAI queue; null with Run:ai., type: str}

@@ -59,10 +59,17 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
         f"GPUs: {own}" if is_private or tenant["runai"] else share,
         f"Nodes: {', '.join(tenant['nodes']) or ('Auto Nodes' if is_private else 'the shared pool')}",
         *([f"InfiniBand partition: {tenant['pkey']}"] if tenant["pkey"] else []),
+        *_serving(tenant),
         *(f"Stack {name}: {stack['phase']}" for name, stack in tenant["stacks"].items()),
         *([f"A page for its users: {page_path(Path(tenant['kubeconfig_path']))}"] if has_page else []),
         *_scheduling(tenant),
     ]
+
+
+def _serving(tenant: Object) -> list[str]:
+    ingress, balancers = tenant["ingress"], tenant["load_balancers"]
+    lines = [f"Domains: {', '.join(ingress['domains'])}, with IngressClass {ingress['class']}"] if ingress else []
+    return [*lines, *([f"Load balancers: {balancers}"] if balancers else [])]
 
 
 def _scheduling(tenant: Object) -> list[str]:

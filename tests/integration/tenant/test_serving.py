@@ -140,6 +140,9 @@ def test_all_of_it_is_in_the_plan_and_a_second_run_writes_nothing(site, kube, mo
     assert ours <= set(subjects(site.plan)) & set(subjects(site.first))
     domains = ["*.chat.example.test", "nlp.example.test"]
     assert site.first["tenant"]["ingress"] == {"class": CLASS, "domains": domains, "gateway": f"{EDGE}/*"}
+    assert {f"Domains: {', '.join(domains)}, with IngressClass traefik", "Load balancers: 2"} <= {
+        *site.first["summary"]
+    }
     assert claims(kube)[NAME].domains == domains
     with audit.no_writes():
         assert not module_tenants.onboard(NAME, started=True, **GIVEN)["changed"]
