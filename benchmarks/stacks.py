@@ -1,10 +1,8 @@
-"""How close a Stack comes to its critical path, and what a second run costs: python -m benchmarks.stacks"""
+"""How close a Stack comes to its critical path, and what a second run costs."""
 
-import argparse
 import json
 import os
 import subprocess
-import tempfile
 import time
 import uuid
 from functools import cache
@@ -14,7 +12,8 @@ from typing import NamedTuple
 
 from lab import Lab
 
-ROUNDS = 3
+from .measuring import new_bench
+
 TASKS = {
     "network": (2, []),
     "storage": (10, []),
@@ -126,20 +125,6 @@ def report(rounds: list[Round]) -> None:
     print(f"The second runs made {sum(written)} API writes.")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lab-dir", help="use this running lab, which must be idle, instead of a new one")
-    lab_dir = parser.parse_args().lab_dir
-    with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
-        lab = Lab(lab_dir or Path(scratch, "lab"))
-        try:
-            if not lab_dir:
-                lab.up()
-            report([measure(lab, Path(scratch)) for _ in range(ROUNDS)])
-        finally:
-            if not lab_dir:
-                lab.down()
-
-
-if __name__ == "__main__":
-    main()
+def run(rounds: int) -> None:
+    with new_bench() as bench:
+        report([measure(bench.lab, bench.folder) for _ in range(rounds)])

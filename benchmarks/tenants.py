@@ -1,177 +1,177 @@
-"""Onboarding beside a kubernetes.core playbook, and how it grows: python -m benchmarks.tenants [PART ...]"""
+"""The benchmark's parts on tenants. Each measures both of its sides, and prints each figure beside its target."""
 
-import argparse
-import json
-import os
 import subprocess
-import sys
+import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from lab import layout
 
-from .measuring import Bench, Cost, median, new_bench
+from .baseline import Baseline
+from .fleet import PODS_OF_A_TENANT, Fleet
+from .measuring import FORKS, UNSTARTED, Bench, Cost, median, new_bench
 
-BASELINE = Path(__file__).with_name("baseline.yml")
-BASELINE_PACKAGE = "ansible==12.3.0"
-FORKS = "--forks=10"
-REPEATS = 3
-SAMPLE = "samplename"
-ANNOTATIONS = {"lab.gpufleet.io/start-seconds": "9999"}
-UNSTARTED = {
-    "tenant_wait": False,
-    "tenant_values": {"controlPlane": {"statefulSet": {"pods": {"annotations": ANNOTATIONS}}}},
-}
+EARLIER_RELEASE = "f542e51"
+_SMALL_FLEET = 10
+_MOST_MEGABYTES = 500
+# A run of a second or two is too noisy to be measured only once.
+_FEWEST_SHORT_ROUNDS = 3
 
 
-def inventory(bench: Bench, names: list[str], **variables: object) -> str:
-    site = {
-        "tenant_chart": {"repo_url": bench.lab.charts_url, "ca_cert": str(bench.lab.ca_file)},
-        "tenant_kubeconfig_dir": str(bench.folder / "kubeconfigs"),
-        "tenant_trusted": True,
-        "tenant_gpus": 1,
-    }
-    tenants = {"vars": {**site, **variables}, "hosts": dict.fromkeys(names)}
-    return f"--inventory={bench.write('hosts.json', {'tenants': tenants})}"
+@dataclass(frozen=True)
+class Extent:
+    rounds: int
+    scale: float
+    """What every number of tenants and nodes is multiplied by. The targets are for 1."""
+
+    def of(self, count: int, *, least: int = 3) -> int:
+        return max(round(count * self.scale), least)
 
 
-def numbered(prefix: str, count: int) -> list[str]:
+def running(extent: Extent) -> None:
+    names = _numbered("team", extent.of(20))
+    with new_bench() as bench:
+        bench.onboard(names)
+        # Only now, or it would put the department's queue back to the sample's share.
+        baseline = Baseline(bench)
+        baseline.adopt(names)
+        ours, theirs = _idle(extent.rounds, lambda: bench.onboard(names), lambda: baseline.play(names))
+    _compare(f"{len(names)} running tenants, nothing to change", ours, theirs, 20)
+
+
+def new(extent: Extent) -> None:
+    count, ours, theirs = extent.of(20), [], []
+    with new_bench() as bench:
+        baseline = Baseline(bench, **UNSTARTED)
+        for turn in range(extent.rounds):
+            ours.append(bench.onboard(_numbered(f"ours-{turn}", count), **UNSTARTED, tenant_gpus=0.1))
+            theirs.append(baseline.play(_numbered(f"theirs-{turn}", count)))
+    _compare(f"{count} new tenants", median(ours), median(theirs), 5)
+
+
+def earlier(extent: Extent) -> None:
+    """Each release goes over a fleet that it made itself, on a lab of its own."""
+    count = extent.of(200)
+
+    def measure(checkout: Path) -> Cost:
+        with new_bench(checkout) as bench:
+            fleet = Fleet(bench)
+            fleet.grow(count)
+            return _idle(extent.rounds, lambda: bench.play("onboard-tenant.yml", FORKS, fleet.inventory))[0]
+
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
+        theirs, ours = measure(_extract_earlier_release(Path(scratch))), measure(layout.CHECKOUT)
+    share = ours.cpu / theirs.cpu
+    figure = f"{share:.2f} of {EARLIER_RELEASE}'s CPU"
+    _report(f"{count} tenants, nothing to change", figure, "at most 0.2", f"{ours}; against {theirs}", met=share <= 0.2)
+
+
+def at_once(extent: Extent) -> None:
+    """A few new tenants and then many, with a fork for each, beside many nodes."""
+    few, many, nodes = 3, extent.of(50, least=6), extent.of(1000)
+    with new_bench() as bench:
+        Fleet(bench).add_nodes(nodes)
+
+        def onboard(count: int) -> Cost:
+            hosts = bench.inventory(_numbered(f"of-{count}", count), **UNSTARTED)
+            return bench.play("onboard-tenant.yml", f"--forks={count}", hosts, may_fail=True)
+
+        small, large = onboard(few), onboard(many)
+    work = f"{many} new tenants at {many} forks, beside {nodes} nodes"
+    _report(work, f"{large.failed} failed", "none", str(large), met=not large.failed)
+    figure = f"{large.node_lists} lists of the nodes"
+    _report(work, figure, f"as for {few} tenants: {small.node_lists}", "", met=large.node_lists <= small.node_lists)
+
+
+def large(extent: Extent) -> None:
+    """One lab's fleet is measured while it is small, and again once it has grown."""
+    count = extent.of(1000, least=3 * _SMALL_FLEET)
+    with new_bench() as bench:
+        fleet = Fleet(bench)
+        fleet.grow(_SMALL_FLEET)
+        few, alone_among_few = _plays(bench, fleet, 1), _plays_for_one(bench, fleet, extent)
+        fleet.grow(count)
+        before = _debug_play(bench)
+        many, alone_among_many = _plays(bench, fleet, extent.rounds), _plays_for_one(bench, fleet, extent)
+        debug = (before + _debug_play(bench)) / 2
+
+    beside = f"{count} tenants beside {count} nodes and {count * PODS_OF_A_TENANT} pods"
+    for work, cost, most in (("nothing to change", many.run, 60), ("the audit", many.audit, 120)):
+        times, megabytes = cost.seconds / debug, cost.megabytes
+        figure = f"{times:.0f} times a debug play of {debug:.2f} s"
+        _report(f"{beside}, {work}", figure, f"under {most}", str(cost), met=times < most)
+        _report(
+            f"{beside}, {work}", f"{megabytes:.0f} MB", f"under {_MOST_MEGABYTES}", "", met=megabytes < _MOST_MEGABYTES
+        )
+    asked, at_first = (each.run.requests - each.run.pages for each in (many, few))
+    figure, target = f"{asked} and {many.run.pages} further pages", f"as for {_SMALL_FLEET} tenants: {at_first}"
+    _report(f"Requests to the host for {count} tenants, nothing to change", figure, target, "", met=asked <= at_first)
+    for work, small, big in zip(("run", "audit"), alone_among_few, alone_among_many, strict=True):
+        times = big.cpu / small.cpu
+        figure = f"{times:.2f} times its CPU among {_SMALL_FLEET}"
+        _report(
+            f"One tenant's {work} among {count}", figure, "at most 1.5", f"{big}; against {small}", met=times <= 1.5
+        )
+
+
+class _Plays(NamedTuple):
+    run: Cost
+    audit: Cost
+
+
+def _plays(bench: Bench, fleet: Fleet, rounds: int, *arguments: str) -> _Plays:
+    common = (FORKS, fleet.inventory, *arguments)
+    settings = ("-eaudit_fail_on=never", f"-eaudit_output_dir={bench.folder / 'audit'}")
+    return _Plays(
+        *_idle(
+            rounds,
+            lambda: bench.play("onboard-tenant.yml", *common),
+            lambda: bench.play("audit.yml", *common, *settings),
+        )
+    )
+
+
+def _plays_for_one(bench: Bench, fleet: Fleet, extent: Extent) -> _Plays:
+    return _plays(bench, fleet, max(extent.rounds, _FEWEST_SHORT_ROUNDS), "--limit=team0001")
+
+
+def _debug_play(bench: Bench) -> float:
+    play = bench.write("debug.json", [{"hosts": "localhost", "gather_facts": False, "tasks": [{"debug": {}}]}])
+    return median(bench.play(play, "--inventory=localhost,") for _ in range(_FEWEST_SHORT_ROUNDS)).seconds
+
+
+def _idle(rounds: int, *plays: Callable[[], Cost]) -> list[Cost]:
+    """Return the median of each play. They take turns, since a shared machine's speed drifts."""
+    turns = [[play() for play in plays] for _ in range(rounds)]
+    if changed := [cost for turn in turns for cost in turn if cost.changed]:
+        raise SystemExit(f"A run that should have found nothing to change changed something:\n{changed[0].output}")
+    return list(map(median, zip(*turns, strict=True)))
+
+
+def _numbered(prefix: str, count: int) -> list[str]:
     return [f"{prefix}-{number:02}" for number in range(count)]
 
 
-def onboard(bench: Bench, names: list[str], **variables: object) -> Cost:
-    return bench.play("onboard-tenant.yml", FORKS, inventory(bench, names, **variables))
-
-
-def idle(*plays: Callable[[], Cost]) -> list[Cost]:
-    """The median of each. They take turns, since a shared machine's speed drifts."""
-    turns = [[play() for play in plays] for _ in range(REPEATS)]
-    if any(cost.changed for turn in turns for cost in turn):
-        raise SystemExit("A run that should have found nothing to change changed something.")
-    return [median(list(costs)) for costs in zip(*turns, strict=True)]
-
-
-class Baseline:
-    """Writes for each tenant what our playbook wrote for a sample."""
-
-    def __init__(self, bench: Bench, **variables: object) -> None:
-        self._bench = bench
-        onboard(bench, [SAMPLE], **variables)
-        helm = (SAMPLE, f"--namespace=tenant-{SAMPLE}", "--output=json")
-        version = json.loads(bench.call("helm", "get", "metadata", *helm))["version"]
-        own = {
-            "own_objects": self._objects(f"namespace/tenant-{SAMPLE}", f"queue/{SAMPLE}"),
-            "own_values": json.loads(bench.call("helm", "get", "values", *helm)),
-        }
-        policies = (f"validatingadmissionpolicy{kind}/tenants.gpufleet.io" for kind in ("", "binding"))
-        site = {"apiVersion": "v1", "kind": "List", "items": self._objects(*policies, "queue/tenants")}
-        self._variables = {
-            **json.loads(json.dumps(own).replace(SAMPLE, "{{ inventory_hostname }}")),
-            "site_objects": str(bench.write("site.json", site)),
-            "chart_url": f"{bench.lab.charts_url}/vcluster-{version}.tgz",
-            "work_dir": str(bench.folder),
-        }
-        self._environment = {"ANSIBLE_COLLECTIONS_PATH": str(_install_baseline())}
-
-    def play(self, names: list[str]) -> Cost:
-        hosts = inventory(self._bench, names, **self._variables)
-        return self._bench.play(BASELINE, FORKS, hosts, env=self._environment)
-
-    def _objects(self, *names: str) -> list[dict[str, Any]]:
-        items = json.loads(self._bench.call("kubectl", "get", *names, "--output=json"))["items"]
-        return [
-            {
-                **{key: item[key] for key in ("apiVersion", "kind", "spec")},
-                "metadata": {key: item["metadata"].get(key) or {} for key in ("name", "labels", "annotations")},
-            }
-            for item in items
-        ]
-
-
-def _install_baseline() -> Path:
-    folder = layout.TOOLS / BASELINE_PACKAGE.replace("==", "-")
-    if not folder.exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", f"--target={folder}"]
-        subprocess.run([*pip, BASELINE_PACKAGE], check=True)
+def _extract_earlier_release(folder: Path) -> Path:
+    archive = subprocess.run(
+        ["git", "archive", EARLIER_RELEASE], cwd=layout.CHECKOUT, stdout=subprocess.PIPE, check=True
+    )
+    subprocess.run(["tar", "--extract"], input=archive.stdout, cwd=folder, check=True)
+    collection = folder / "collections/ansible_collections/gpufleet/tenancy"
+    collection.parent.mkdir(parents=True)
+    collection.symlink_to(folder)
     return folder
 
 
-def compare(work: str, ours: Cost, theirs: Cost) -> None:
-    print(
-        f"{work}: {ours.seconds:.1f} s and {ours.requests} requests, against {theirs.seconds:.1f} s and "
-        f"{theirs.requests}: {theirs.seconds / ours.seconds:.1f} times faster"
-    )
+def _compare(work: str, ours: Cost, theirs: Cost, least: int) -> None:
+    times = theirs.seconds / ours.seconds
+    figure = f"{times:.1f} times faster than the baseline"
+    _report(work, figure, f"at least {least}", f"{ours}; against {theirs}", met=times >= least)
 
 
-def grow(work: str, small: Cost, large: Cost) -> None:
-    print(
-        f"{work}: {small.seconds:.1f} to {large.seconds:.1f} s ({large.seconds / small.seconds:.2f} times), "
-        f"{small.requests} to {large.requests} requests ({large.requests / small.requests:.2f} times), "
-        f"largest process {large.megabytes:.0f} MB"
-    )
-
-
-def unchanged(bench: Bench) -> None:
-    """Both go over the same running tenants."""
-    names = numbered("team", 20)
-    onboard(bench, names)
-    # Only now, or it would put the department's queue back to the sample's share.
-    baseline = Baseline(bench)
-    baseline.play(names)
-    compare("20 tenants, nothing to change", *idle(lambda: onboard(bench, names), lambda: baseline.play(names)))
-
-
-def new(bench: Bench) -> None:
-    baseline, ours, theirs = Baseline(bench, **UNSTARTED), [], []
-    for turn in range(REPEATS):
-        ours.append(onboard(bench, numbered(f"ours-{turn}", 20), **UNSTARTED))
-        theirs.append(baseline.play(numbered(f"theirs-{turn}", 20)))
-    compare("20 new tenants", median(ours), median(theirs))
-
-
-def growth(bench: Bench) -> None:
-    def measure(count: int) -> tuple[Cost, Cost, Cost]:
-        names = numbered("team", count)
-        first = onboard(bench, names, **UNSTARTED)
-        hosts = inventory(bench, names, **UNSTARTED)
-        audit = ("audit.yml", FORKS, hosts, "-eaudit_fail_on=never", f"-eaudit_output_dir={bench.folder / 'audit'}")
-        [again] = idle(lambda: onboard(bench, names, **UNSTARTED))
-        return first, again, median([bench.play(*audit) for _ in range(REPEATS)])
-
-    small, large = measure(5), measure(50)
-    grow("5 to 50 tenants, nothing to change", small[1], large[1])
-    grow("5 to 50 tenants, the audit", small[2], large[2])
-    print(f"45 new tenants: largest process {large[0].megabytes:.0f} MB")
-
-
-def ledger(bench: Bench) -> None:
-    """The others are claims in the ledger, without clusters."""
-
-    def beside(count: int) -> Cost:
-        claim = json.dumps({"isolation": "shared", "department": "tenants", "gpus": 0.01}, separators=(",", ":"))
-        patch = bench.write("patch.json", {"data": {f"tenant.other-{number}": claim for number in range(count)}})
-        bench.call("kubectl", "patch", "configmap/ledger", "--namespace=gpufleet-system", f"--patch-file={patch}")
-        return median([onboard(bench, [name], **UNSTARTED) for name in numbered(f"beside-{count}", REPEATS)])
-
-    onboard(bench, [SAMPLE], **UNSTARTED)
-    grow("One more tenant beside 10 and beside 1,000", beside(10), beside(1000))
-
-
-PARTS = {part.__name__: part for part in (unchanged, new, growth, ledger)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
-    parts = parser.parse_args().parts or list(PARTS)
-    if unknown := set(parts) - PARTS.keys():
-        parser.error(f"there is no part {', '.join(unknown)}; choose from {', '.join(PARTS)}")
-    print(f"{os.cpu_count()} cores, {FORKS}")
-    for part in parts:
-        with new_bench() as bench:
-            PARTS[part](bench)
-
-
-if __name__ == "__main__":
-    main()
+def _report(work: str, figure: str, target: str, details: str, *, met: bool) -> None:
+    print(f"{'met   ' if met else 'MISSED'}  {work}: {figure} (target: {target})", flush=True)
+    if details:
+        print(f"        {details}", flush=True)

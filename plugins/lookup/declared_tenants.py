@@ -19,6 +19,12 @@ options:
   settings:
     description: The prefix of a playbook's own variables, to collect those too.
     type: str
+  only_chosen:
+    description:
+      - Evaluate only the tenants that C(--limit) or C(tenant_name) chooses.
+      - The others are still named, and taken to be on the group's host cluster.
+    type: bool
+    default: false
 """
 
 EXAMPLES = "\n# The roles and playbooks call it.\n"
@@ -45,6 +51,7 @@ _raw:
       type: dict
 """
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -60,6 +67,7 @@ from ..plugin_utils._mistakes import Mistakes
 from ..plugin_utils._yaml_source import as_written
 
 _GROUP = "tenants"
+_HOST = ("tenant_host_kubeconfig", "tenant_host_context")
 _OUTSIDER = "__tenant_outsider"
 _DEFAULTS = Path(__file__).parents[2] / "roles/tenant/defaults/main.yml"
 
@@ -70,15 +78,22 @@ class LookupModule(LookupBase):
         hosts, defaults = variables["hostvars"], self._loader.load_from_file(str(_DEFAULTS), trusted_as_template=True)
         outsider = {**defaults, **self._outsider(variables), "hostvars": hosts}
         mistakes = Mistakes(self._loader, variables)
-        tenants = {
-            name: self._entry({**defaults, **hosts.raw_get(name), "hostvars": hosts}, mistakes)
-            for name in variables["groups"].get(_GROUP, [])
-        }
-        declared = {"tenants": tenants, "others": self._entry(outsider, mistakes)}
+        others = self._entry(outsider, mistakes)
+        unread = {"variables": {name: value for name, value in others["variables"].items() if name in _HOST}}
+        tenants = dict.fromkeys(variables["groups"].get(_GROUP, []), unread)
+        for name in self._chosen(tenants, others, variables):
+            tenants[name] = self._entry({**defaults, **hosts.raw_get(name), "hostvars": hosts}, mistakes)
+        declared = {"tenants": tenants, "others": others}
         if prefix := self.get_option("settings"):
             values, errors = self._evaluate({**outsider, **variables}, prefix)
             declared["settings"] = {"variables": values, "errors": errors}
         return [declared]
+
+    def _chosen(self, tenants: Collection[str], others: dict[str, Any], variables: dict[str, Any]) -> list[str]:
+        named = str(others["variables"].get("tenant_name") or "").strip()
+        if not self.get_option("only_chosen") or not (named or "ansible_limit" in variables):
+            return list(tenants)
+        return [name for name in ([named] if named else variables["ansible_play_hosts_all"]) if name in tenants]
 
     def _outsider(self, variables: dict[str, Any]) -> dict[str, Any]:
         """In an inventory of its own, since a host that is added to the run's would be a tenant to later plays."""

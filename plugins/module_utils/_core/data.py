@@ -7,6 +7,8 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .plain_yaml import NotPlain, plain_documents
+
 with contextlib.suppress(ImportError):
     import yaml
 
@@ -53,12 +55,17 @@ def without_nulls(data: Any) -> Any:
 
 def load_documents(text: str | bytes) -> list[Any]:
     """Parse YAML that a program wrote, and return its non-empty documents."""
+    with contextlib.suppress(NotPlain):
+        return list(filter(None, plain_documents(text, _loader(as_written=False), _MOST_DEPTH)))
     _check_depth(text)
     return [document for document in yaml.load_all(text, Loader=_loader(as_written=False)) if document]
 
 
 def load_document(text: str | bytes, *, as_written: bool = False) -> Any:
     """Parse one document. With as_written, a number that Python would spell otherwise, such as 0123, stays text."""
+    with contextlib.suppress(NotPlain):
+        if len(documents := plain_documents(text, _loader(as_written=as_written), _MOST_DEPTH)) == 1:
+            return documents[0]
     _check_depth(text)
     return yaml.load(text, Loader=_loader(as_written=as_written))
 

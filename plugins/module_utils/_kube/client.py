@@ -101,6 +101,13 @@ class Kube:
         """Return a client with the same credentials, for another API behind the same proxy."""
         return Kube(replace(self.configuration, host=host), self.run, self.as_user, self.as_groups, self.proxy_headers)
 
+    def acting_as(self, user: str) -> Kube:
+        """Return a client that impersonates a user over this one's connections, so there is nothing to close."""
+        other = Kube(self.configuration, self.run, user, (), self.proxy_headers)
+        other.recovery_seconds = self.recovery_seconds
+        other._transport.share_connections(self._transport)
+        return other
+
     def once(self, derive: Callable[..., T], *arguments: Hashable) -> T:
         """Return `derive(self, *arguments)`. A view, whose objects never change, works it out once for all callers."""
         return derive(self, *arguments)

@@ -93,8 +93,12 @@ class Transport:
             return send(renewed)
         return response
 
+    def share_connections(self, other: Transport) -> None:
+        """Use another transport's open connections. Both must have the same configuration."""
+        self._pools, self._lock = other._pools, other._lock
+
     def clear(self) -> None:
-        for pool in self._pools.values():
+        for pool in list(self._pools.values()):
             pool.clear()
 
     def _pool(self, credential: Credential) -> Any:
@@ -110,7 +114,8 @@ class Transport:
                 pool = open_pool(proxy, tls, settings.tls_server_name, settings.proxy_headers)
                 if settings.dial:
                     pool.connection_from_url(settings.host).ConnectionCls = _dialling(settings.dial, tls)
-                self._pools = {credential.certificate: pool}
+                self._pools.clear()
+                self._pools[credential.certificate] = pool
             return self._pools[credential.certificate]
 
 

@@ -7,16 +7,19 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from .._core.data import Object, dig
-from .._core.names import TENANT_LABEL
+from .._core.names import DOMAIN, STATE_NAMESPACE, TENANT_LABEL
 from .._core.run import Run, Subject
 from .._core.secrecy import screened
 from .._core.stored import Format, known_fields
 from .._kube.client import Kube
 from .._kube.kinds import SECRET
+from .._kube.objects import labels_of
 from .._kube.stored_object import StoredObject
 from .spec import DEFAULTS, TenantSpec
 
 _FREE_FORM = [each.name for each in fields(TenantSpec) if not each.repr]
+
+_ORIGIN_LABEL = f"{DOMAIN}/origin"
 
 
 def _with_progress(data: Object) -> Object:
@@ -55,6 +58,12 @@ def read_record(kube: Kube, name: str) -> Record | None:
         spec = known_fields(where, json.loads(data["spec"]), DEFAULTS)
         _check_shape(data["origin"], spec)
         return Record(data["origin"], spec, json.loads(data["has_cluster"]), json.loads(data["is_revoking"]))
+
+
+def labelled_as_surveys(kube: Kube) -> set[str]:
+    """Find tenants that a survey made, without reading their records. One from an earlier release lacks the label."""
+    found = kube.find_metadata(SECRET, STATE_NAMESPACE, labels=f"{TENANT_LABEL},{_ORIGIN_LABEL}=survey")
+    return {labels_of(each)[TENANT_LABEL] for each in found}
 
 
 def write_record(kube: Kube, run: Run, name: str, stored: Record | None, record: Record) -> None:
@@ -101,7 +110,8 @@ def _stored(name: str) -> StoredObject:
 
 def _store(kube: Kube, name: str, record: Record) -> None:
     data = {"spec": record.given, "has_cluster": record.has_cluster, "is_revoking": record.is_revoking}
-    _stored(name).save(kube, {"origin": record.origin, **{key: json.dumps(value) for key, value in data.items()}})
+    stored = replace(_stored(name), labels={TENANT_LABEL: name, _ORIGIN_LABEL: record.origin})
+    stored.save(kube, {"origin": record.origin, **{key: json.dumps(value) for key, value in data.items()}})
 
 
 def _check_shape(origin: str, spec: Object) -> None:

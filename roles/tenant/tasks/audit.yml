@@ -1,6 +1,6 @@
 - name: Read what the inventory says of all tenants
   ansible.builtin.set_fact:
-    __tenant_inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='audit_') }}"
+    __tenant_inventory: "{{ lookup('gpufleet.tenancy.declared_tenants', settings='audit_', only_chosen=true) }}"
   no_log: true
 
 - name: Audit the fabric and the tenants

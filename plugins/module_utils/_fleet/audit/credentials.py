@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 from ..._core.data import Object
@@ -18,15 +18,23 @@ from .checks import Result, failed, not_checked, passed
 from .drift import onboarding
 
 _MOST_NEIGHBOURS_TRIED = 3
+_NEXT_FEW = 5
+_ONLY_THE_NEXT = f"The next {_NEXT_FEW} tenants have other CAs. An audit of the whole fleet compares all."
 
 
 class Neighbours:
     """The tenants' APIs in a ring. Credentials are tried on the next that answers; comparing CAs covers the rest."""
 
-    def __init__(self, kube: Kube, names: list[str]) -> None:
+    def __init__(self, kube: Kube, names: Collection[str], near: Collection[str] | None = None) -> None:
+        """Read the tenants' kubeconfigs: all, or only those that are `near` and the next few after each."""
+        ring = sorted(names)
+        self.is_whole = near is None
+        if near is not None:
+            starts = [bisect.bisect_left(ring, name) for name in near if name in names]
+            ring = sorted({ring[(start + step) % len(ring)] for start in starts for step in range(1 + _NEXT_FEW)})
         self._clusters: dict[str, Object] = {}
         self._by_authority: dict[str, list[str]] = {}
-        for name in sorted(names):
+        for name in ring:
             # A tenant's own checks report a kubeconfig that is missing or damaged.
             with contextlib.suppress(Exception):
                 cluster = (published_kubeconfig(kube, name, default_namespace(name)) or {})["clusters"][0]["cluster"]
@@ -82,7 +90,8 @@ def probe_credentials(host: Kube, run: Run, name: str, admin: Object, neighbours
         yield not_checked("credentials", name, f"No answer came from the API of {listed(silent)}.")
     else:
         by = " and by ".join(refused)
-        yield passed("credentials", name, f"Its certificate was refused by {by}. No other tenant has its CA.")
+        others = "No other tenant has its CA." if neighbours.is_whole else _ONLY_THE_NEXT
+        yield passed("credentials", name, f"Its certificate was refused by {by}. {others}")
 
 
 def _host_cluster(host: Kube) -> Object:

@@ -67,8 +67,7 @@ def _probe(kube: Kube, run: Run, settings: Object, nodes: Collection[str]) -> st
 def _is_relied_on(kube: Kube, tenants: Collection[str]) -> bool:
     """Say whether the host has the gateway, or a tenant that is not known to be trusted."""
     try:
-        records = [read_record(kube, name) for name in tenants]
+        is_trusted = all(record and record.spec.trusted for record in (read_record(kube, name) for name in tenants))
     except Failure:
         return True
-    is_trusted = all(record and record.spec.trusted for record in records)
     return not is_trusted or bool(STORED_KEYS.get(kube))

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
+from functools import partial
 
 from ..._core.data import Object, dig, merge, nest
 from ..._core.errors import listed
 from ..._core.names import DOMAIN, TENANT_LABEL
 from ..._core.quantity import as_quantity
-from ..._core.run import Run
 from ..._kube.client import ApiError, Kube
-from ..._kube.kinds import BUILT_IN, CONFIG_MAP, POD, SERVICE, VOLUME_CLAIM
+from ..._kube.kinds import BUILT_IN, CONFIG_MAP, NAMESPACE, POD, SERVICE, VOLUME_CLAIM
 from ..._kube.objects import is_terminating, name_of
 from ..._tenant.fences.gpu_fractions import allows_fractions
 from ..._tenant.fences.namespace import syncs_volumes
@@ -19,6 +18,7 @@ from ..._tenant.fences.policy import POLICY_NAME
 from ..._tenant.input.tenant import Tenant
 from .checks import Result, failed, not_checked, passed
 from .returned import escapes, is_disarmed
+from .sampling import Sampler
 from .serving import serving_evasions
 from .storage import storage_evasions
 
@@ -32,24 +32,33 @@ _GPU = "nvidia.com/gpu"
 _ONE_GPU = {"resources": {"limits": {_GPU: "1"}}}
 
 
-def probe_evasions(host: Kube, run: Run, tenant: Tenant) -> Iterator[Result]:
-    name, syncer = tenant.name, f"system:serviceaccount:{tenant.namespace}:vc-{tenant.name}"
+def probe_evasions(host: Kube, tenant: Tenant, sampler: Sampler) -> Iterator[Result]:
+    name, kube = tenant.name, host.acting_as(f"system:serviceaccount:{tenant.namespace}:vc-{tenant.name}")
     honest, evasions = attempts(tenant)
     evasions |= storage_evasions(host, tenant, honest) | serving_evasions(tenant)
-    with contextlib.closing(Kube(host.configuration, run, syncer, ())) as kube:
-        kube.recovery_seconds = host.recovery_seconds
-        # If even an honest pod is refused, refusals of the evasions prove nothing.
-        refusal, returned = _dry_run(kube, honest)
-        if refusal:
-            may_not = "cannot impersonate" in refusal
-            why = "This account may not impersonate the tenant's syncer." if may_not else f"An honest pod: {refusal}"
-            yield not_checked("evasions", name, why)
-            return
-        given = escapes(returned, tenant) if returned else []
-        refusals = {f"{escape}, which the host itself gives an honest pod": "" for escape in given}
-        refusals |= {evasion: _refusal(kube, tenant, body) for evasion, body in evasions.items()}
-        if pod := _pod_under_the_grace_cap(host, tenant):
-            refusals["a long grace period in a deletion"] = _refusal_to_linger(kube, tenant, pod)
+    # If even an honest pod is refused, refusals of the evasions prove nothing.
+    refusal, returned = _dry_run(kube, honest)
+    if refusal:
+        may_not = "cannot impersonate" in refusal
+        why = "This account may not impersonate the tenant's syncer." if may_not else f"An honest pod: {refusal}"
+        yield not_checked("evasions", name, why)
+        return
+    tries = {evasion: partial(_refusal, kube, tenant, body) for evasion, body in evasions.items()}
+    if pod := _pod_under_the_grace_cap(host, tenant):
+        tries["a long grace period in a deletion"] = partial(_refusal_to_linger, kube, tenant, pod)
+    given = escapes(returned, tenant) if returned else []
+    namespace = host.get(NAMESPACE, tenant.namespace)
+    sample = sampler.sample(name, namespace, tries)
+    if sample and not given and all(tries[evasion]() for evasion in sample):
+        evidence = (
+            f"An honest GPU pod was admitted, and {len(sample)} evasions were refused, one by each guard. All "
+            f"{len(tries)} were refused for a tenant with the same settings."
+        )
+        yield passed("evasions", name, evidence)
+        return
+    refusals = {f"{escape}, which the host itself gives an honest pod": "" for escape in given}
+    refusals |= {evasion: attempt() for evasion, attempt in tries.items()}
+    sampler.learn(name, namespace, refusals)
     if admitted := [evasion for evasion, refusal in refusals.items() if not refusal]:
         evidence = f"The host would admit {len(admitted)} of {len(refusals)} evasions: {listed(admitted, 3)}."
         yield failed("evasions", name, evidence, f"Find what exempts {tenant.namespace} from policy {POLICY_NAME}.")

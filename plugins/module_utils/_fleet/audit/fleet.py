@@ -12,6 +12,7 @@ from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.identity import cluster_id
 from ..._kube.objects import namespace_of
+from ..._kube.view import View, WideView
 from ..._state.ledger import claimed_names
 from ..._systems.vcluster.request import default_namespace
 from ..declared import Declared
@@ -26,17 +27,19 @@ from .health import check_rollouts, check_stacks
 from .holds import check_held_nodes, check_node_policy, check_pool
 from .orphans import check_orphans
 from .runtime import check_default_runtime
+from .sampling import Sampler
 from .scope import Scope, read_scope
 from .settings import AuditSettings
 from .shares import check_capacity, check_departments, check_gap, check_policy, shared_guarantees
 from .tenant import Examined, Site, examine_tenant
 from .topology import check_topology
 from .usage import HOST, Usage, read_queues, read_usage, tidy
-from .verdict import judge, plain_text, worst
+from .verdict import by_check, judge, plain_text, worst
 
 FORMAT = 1
 _TENANTS_AT_ONCE = 6
 _RETRY_SECONDS = 15
+_MOST_OTHERS_READ = 10
 
 
 def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSettings, params: Object) -> Object:
@@ -44,9 +47,12 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
     kube = fleet_view(client, run, _likely_audited(client, declared, params["limit"]), reads_pods=True)
     kube.recovery_seconds = _RETRY_SECONDS
     scope = read_scope(kube, run, declared, params["limit"], is_whole=settings.whole_inventory)
-    usage, queues = _host_usage(kube, scope), read_queues(kube)
-    neighbours, answered = Neighbours(kube, list(scope.claims)), frozenset(params["answered"] or ())
-    site = Site(kube, declared, answered, scope, neighbours, settings.certificate_days, now)
+    # A few tenants of a large fleet are audited without reading the others' pods and kubeconfigs.
+    is_partial = len(scope.left_out) > _MOST_OTHERS_READ and not isinstance(kube, WideView)
+    usage, queues = _host_usage(kube, scope, is_partial=is_partial), read_queues(kube)
+    neighbours = Neighbours(kube, scope.claims.keys(), scope.audited if is_partial else None)
+    answered, sampler = frozenset(params["answered"] or ()), Sampler(len(scope.audited))
+    site = Site(kube, declared, answered, scope, neighbours, sampler, settings.certificate_days, now)
     with ThreadPoolExecutor(_TENANTS_AT_ONCE) as pool:
         examined = list(pool.map(partial(examine_tenant, site, run), scope.audited))
     results = list(_check_host(kube, run, scope, usage, params["fabric_audit"]))
@@ -60,10 +66,14 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
         if row["isolation"] in ("dedicated", "private") and row["allocated"] is not None:
             results.append(check_capacity(each.name, row["guaranteed"], (each.usage or usage).nodes))
     verdict = judge(results, settings.fail_on)
+    checks, left_out = by_check(verdict["results"]), set(scope.left_out)
     for row in tenants:
-        row["status"] = worst(each["status"] for each in verdict["results"] if each["tenant"] == row["name"])
+        row["status"] = worst(each["status"] for own in checks.get(row["name"], {}).values() for each in own)
+    if is_partial:
+        usage.nodes = [node for node in usage.nodes if node["used"] or node["owner"] in scope.audited]
+        queues = _with_ancestors(queues, scope.audited)
     private = {each.name: each.usage for each in examined if each.usage}
-    pending = [pod for pod in usage.pending if pod["tenant"] not in scope.left_out]
+    pending = [pod for pod in usage.pending if pod["tenant"] not in left_out]
     pending += [pod for each in examined for pod in (each.usage.pending if each.usage else each.refused)]
     report: Object = plain_text(
         {
@@ -72,6 +82,7 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
             "host": client.configuration.host,
             "cluster_id": cluster_id(client),
             "left_out": scope.left_out,
+            "is_partial": is_partial,
             **verdict,
             "tenants": tenants,
             "nodes": [{**node, "cluster": name} for name, own in {"": usage, **private}.items() for node in own.nodes],
@@ -95,12 +106,23 @@ def _likely_audited(kube: Kube, declared: Declared, limit: Collection[str] | Non
     return {*declared.tenants, *claimed_names(kube)} if limit is None else limit
 
 
-def _host_usage(kube: Kube, scope: Scope) -> Usage:
+def _host_usage(kube: View, scope: Scope, *, is_partial: bool) -> Usage:
     tenants = {default_namespace(name): name for name in scope.origins}
     owners = {node: name for name, claim in scope.claims.items() for node in claim.nodes}
     return read_usage(
-        kube, lambda pod: tenants.get(namespace_of(pod) or "", HOST), lambda node: owners.get(node, ""), scope.holds
+        kube,
+        lambda pod: tenants.get(namespace_of(pod) or "", HOST),
+        lambda node: owners.get(node, ""),
+        scope.holds,
+        list(map(default_namespace, scope.audited)) if is_partial else [None],
     )
+
+
+def _with_ancestors(queues: list[Object], names: Collection[str]) -> list[Object]:
+    parents, kept = {queue["name"]: queue["parent"] for queue in queues}, set(names)
+    while above := {parents[name] for name in kept if name in parents} - kept:
+        kept |= above
+    return [queue for queue in queues if queue["name"] in kept]
 
 
 def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: Object | None) -> Iterator[Result]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from xml.etree import ElementTree
@@ -108,7 +109,7 @@ def _more(items: Sequence[object], what: str) -> list[str]:
     return [f"And {len(items) - _MOST_ROWS} more {what}."] if items[_MOST_ROWS:] else []
 
 
-def _metrics(report: Object) -> Iterator[tuple[str, str, list[tuple[Object, float]]]]:
+def _metrics(report: Object) -> Iterator[tuple[str, str, Sequence[tuple[Object, float]]]]:
     started = datetime.strptime(report["time"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
     yield "audit_timestamp_seconds", "When the audit began.", [({}, started)]
     yield "audit_passed", "Whether no finding was severe enough to fail the audit.", [({}, report["passed"])]
@@ -123,12 +124,12 @@ def _metrics(report: Object) -> Iterator[tuple[str, str, list[tuple[Object, floa
         known = [each for each in report["tenants"] if each[key] is not None]
         samples = [({"tenant": each["name"], "department": each["department"]}, each[key]) for each in known]
         yield f"tenant_{key}_gpus", meaning, samples
-    waiting = [pod["tenant"] for pod in report["pending"]]
-    samples = [({"tenant": each["name"]}, waiting.count(each["name"])) for each in report["tenants"]]
+    waiting = Counter(pod["tenant"] for pod in report["pending"])
+    samples = [({"tenant": each["name"]}, waiting[each["name"]]) for each in report["tenants"]]
     yield "tenant_pending_pods", "A tenant's pods that have not started.", samples
 
 
-def _gauge(name: str, meaning: str, samples: list[tuple[Object, float]]) -> Iterator[str]:
+def _gauge(name: str, meaning: str, samples: Sequence[tuple[Object, float]]) -> Iterator[str]:
     yield f"# HELP gpufleet_{name} {meaning}"
     yield f"# TYPE gpufleet_{name} gauge"
     for labels, value in samples:

@@ -10,7 +10,7 @@ from ..._core.data import Object, dig
 from ..._core.errors import counted, listed
 from ..._core.names import SYNCED_LABEL
 from ..._core.quantity import as_quantity
-from ..._kube.client import Kube
+from ..._kube.client import METADATA, Kube
 from ..._kube.kinds import NODE, POD
 from ..._kube.objects import annotations_of, is_terminating, labels_of, name_of
 from ..._systems.kai.capacity import gpus_of
@@ -18,9 +18,8 @@ from ..._systems.kai.queue import POD_GROUP
 from ..._tenant.fences.control_plane_nodes import control_plane_nodes
 from ..._tenant.input.tenant import Tenant
 from .checks import Result, failed, passed
-from .usage import pod_gpus, tidy
+from .usage import UNFINISHED, pod_gpus, tidy
 
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # A kubelet needs a moment to report a container that it has killed.
 _SLACK = timedelta(minutes=1)
 
@@ -28,7 +27,7 @@ _SLACK = timedelta(minutes=1)
 def check_counted(kube: Kube, tenant: Tenant, now: datetime) -> Iterator[Result]:
     """Report GPU pods that have no group or terminate too slowly, since KAI neither counts nor reclaims them."""
     name, namespace = tenant.name, tenant.namespace
-    nodes = {name_of(node): node for node in kube.find(NODE)}
+    nodes = kube.once(_nodes_by_name)
 
     def gpus(pods: list[Object]) -> float:
         return tidy(sum(pod_gpus(pod, nodes.get(pod["spec"]["nodeName"])) for pod in pods))
@@ -56,7 +55,8 @@ def check_placement(kube: Kube, tenant: Tenant) -> Iterator[Result]:
     """Report shared pods on control-plane nodes, or GPU-less ones (capped singly, never evicted) that fill a node."""
     pods, closed = _bound_pods(kube, tenant), set(map(name_of, control_plane_nodes(kube, tenant)))
     gpuless = [pod for pod in pods if not pod_gpus(pod, None) and "gpu-memory" not in annotations_of(pod)]
-    crowded = [name_of(node) for node in kube.find(NODE) if gpus_of(node) and _take_most_of(node, gpuless)]
+    used = filter(None, map(kube.once(_nodes_by_name).get, sorted({pod["spec"]["nodeName"] for pod in gpuless})))
+    crowded = [name_of(node) for node in used if gpus_of(node) and _take_most_of(node, gpuless)]
     misplaced = [name_of(pod) for pod in pods if pod["spec"]["nodeName"] in closed]
     if crowded:
         evidence = f"Its pods without a GPU request over half of the CPU or memory of {listed(crowded)}."
@@ -72,8 +72,18 @@ def check_placement(kube: Kube, tenant: Tenant) -> Iterator[Result]:
         )
 
 
+def _nodes_by_name(kube: Kube) -> dict[str, Object]:
+    return {name_of(node): node for node in kube.find(NODE)}
+
+
+def _shared_group_names(kube: Kube) -> set[str]:
+    """Return the names that several PodGroups have. KAI knows a group by its name alone, so one may hide another."""
+    counts = kube.collect(lambda groups: Counter(map(name_of, groups)), POD_GROUP, form=METADATA)
+    return {name for name, count in counts.items() if count > 1}
+
+
 def _bound_pods(kube: Kube, tenant: Tenant) -> list[Object]:
-    pods = kube.find(POD, tenant.namespace, fields=_UNFINISHED)
+    pods = kube.find(POD, tenant.namespace, fields=UNFINISHED)
     return [pod for pod in pods if dig(pod, "spec.nodeName") and SYNCED_LABEL in labels_of(pod)]
 
 
@@ -86,17 +96,15 @@ def _is_late(pod: Object, tenant: Tenant, now: datetime) -> bool:
 
 
 def _without_a_group(kube: Kube, tenant: Tenant, pods: list[Object]) -> list[Object]:
-    def loose(groups: list[Object]) -> list[Object]:
-        # KAI knows a group by its name alone, so a namesake in another namespace may take its place.
-        names = Counter(map(name_of, groups))
-        own = {name_of(each) for each in groups if dig(each, "spec.queue") == tenant.name and names[name_of(each)] == 1}
+    def loose(groups: list[Object], shared: set[str]) -> list[Object]:
+        own = {name_of(each) for each in groups if dig(each, "spec.queue") == tenant.name} - shared
         return [pod for pod in pods if annotations_of(pod).get("pod-group-name") not in own]
 
-    if not pods or not loose(kube.find(POD_GROUP)):
+    if not pods or not loose(kube.find(POD_GROUP, tenant.namespace), kube.once(_shared_group_names)):
         return []
     # The audit read groups and pods at different times, so look again: at the groups, and then at the pods.
-    suspects = loose(kube.request("GET", POD_GROUP.path())["items"] or [])
-    live = kube.request("GET", POD.path(tenant.namespace), query={"fieldSelector": _UNFINISHED})["items"] or []
+    suspects = loose(kube.collect(list, POD_GROUP, tenant.namespace), _shared_group_names(kube))
+    live = kube.request("GET", POD.path(tenant.namespace), query={"fieldSelector": UNFINISHED})["items"] or []
     running = {pod["metadata"]["uid"] for pod in live if not is_terminating(pod)}
     return [pod for pod in suspects if pod["metadata"]["uid"] in running]
 

@@ -50,10 +50,11 @@ def _queues(kube: Kube, scope: Scope) -> Iterator[Result]:
     departments = {department for claim in scope.claims.values() for department in claim.departments}
     queues = kube.find(QUEUE)
     parents = {dig(queue, "spec.parentQueue") for queue in queues}
+    expected = {*_KAIS_OWN, *scope.origins, *departments, *parents}
     for queue in queues:
         name, labels = name_of(queue), labels_of(queue)
         # Skip a parent queue, since its children are checked instead.
-        if name in (*_KAIS_OWN, *scope.origins) or name in departments or name in parents or TENANT_LABEL in labels:
+        if name in expected or TENANT_LABEL in labels:
             continue
         if DEPARTMENT_LABEL in labels:
             yield failed("orphans", FLEET, f"Department {name} has no tenant.", f"Run kubectl delete queue {name}.")

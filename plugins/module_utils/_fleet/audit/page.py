@@ -77,6 +77,7 @@ def _header(report: Object) -> Markup:
             tag("strong", headline(report)),
             f" {rule}",
             f" Left out of this run: {listed(left_out)}." if left_out else None,
+            " The map and the queues show only what the audited tenants have." if report.get("is_partial") else None,
         ),
         tag(
             "div.figures",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..._core.errors import Failure, suggestion
 from ..._core.run import Run
@@ -13,7 +14,7 @@ from ..._state.claim import Claims
 from ..._state.hold import Holds
 from ..._state.ledger import Ledger
 from ..._state.rebuild import Gap
-from ..._state.tenant_record import read_record
+from ..._state.tenant_record import labelled_as_surveys, read_record
 from ..declared import Declared
 
 
@@ -22,13 +23,13 @@ class Scope:
     claims: Claims
     gaps: Mapping[str, Gap]
     origins: Mapping[str, str]
-    """The origin of each tenant in the ledger, or an empty string if its record cannot be read."""
+    """The origin of each tenant in the ledger, or an empty string if its record was not, or cannot be, read."""
     declared: Collection[str]
     audited: list[str]
     is_whole_inventory: bool
     holds: Holds
 
-    @property
+    @cached_property
     def left_out(self) -> list[str]:
         return sorted({*self.origins, *self.declared}.difference(self.audited))
 
@@ -39,7 +40,10 @@ class Scope:
 def read_scope(kube: Kube, run: Run, declared: Declared, limit: Collection[str] | None, *, is_whole: bool) -> Scope:
     ledger = Ledger(kube, run)
     claims = ledger.claims()
-    origins = {name: _origin(kube, name) for name in claims}
+    undeclared = claims.keys() - declared.tenants.keys()
+    surveys = labelled_as_surveys(kube) if undeclared else set()
+    origins = dict.fromkeys(claims, "")
+    origins |= {name: "survey" if name in surveys else _origin(kube, name) for name in undeclared}
     # In a slice, an inventory tenant's variables may be in another job.
     names = {*declared.tenants, *(name for name in origins if is_whole or origins[name] == "survey")}
     if only := declared.chosen:
@@ -51,6 +55,7 @@ def read_scope(kube: Kube, run: Run, declared: Declared, limit: Collection[str] 
         names &= {only}
     elif limit is not None:
         names.intersection_update(limit)
+    origins |= {name: _origin(kube, name) for name in names & claims.keys()}
     return Scope(claims, ledger.gaps(), origins, set(declared.tenants), sorted(names), is_whole, ledger.holds())
 
 

@@ -43,6 +43,7 @@ from .expiry import check_expiry
 from .health import check_rollouts, check_stacks
 from .holdings import check_counted, check_placement
 from .network import check_network_policies
+from .sampling import Sampler
 from .scope import Scope
 from .serving import check_domains
 from .shares import check_gap
@@ -64,6 +65,7 @@ class Site:
     """The names of the extra variables."""
     scope: Scope
     neighbours: Neighbours
+    sampler: Sampler
     certificate_days: int
     now: datetime
 
@@ -106,7 +108,7 @@ class _Examiner:
             self._examined.spec = tenant.spec
             self._look(_ON_HOST, self._on_host)
             if not tenant.is_private:
-                self._look(["evasions"], lambda: probe_evasions(self._kube, self._run, tenant))
+                self._look(["evasions"], lambda: probe_evasions(self._kube, tenant, self._site.sampler))
                 self._look(["budgets"], lambda: check_budgets(self._kube, tenant))
             if tenant.has_host_queue:
                 self._look(["counted"], lambda: check_counted(self._kube, tenant, self._site.now))

@@ -12,12 +12,15 @@ from ..._core.data import Object, dig
 from ..._kube.client import Kube
 from ..._kube.kinds import EVENT, NODE, POD
 from ..._kube.objects import annotations_of, condition, full_name, is_terminating, labels_of, name_of, namespace_of
+from ..._kube.view import View
 from ..._systems.kai.capacity import POOL_LABEL, backing_gpus, count_gpus, gpus_of, whole_gpus
 from ..._systems.kai.queue import POD_GROUP, QUEUE
 from ..._systems.kai.shares import UNLIMITED
 
 HOST = "(host)"
 """The tenant name under which the host's own pods are listed."""
+
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 _ORIGINAL = "vcluster.loft.sh/object-"
 # KAI's pods there hold a whole GPU on behalf of the fractions that share it.
@@ -35,13 +38,16 @@ class Usage:
 
 
 def read_usage(
-    kube: Kube, tenant_of: Callable[[Object], str], owner_of: Callable[[str], str], held: Collection[str] = ()
+    kube: View,
+    tenant_of: Callable[[Object], str],
+    owner_of: Callable[[str], str],
+    held: Collection[str] = (),
+    namespaces: Collection[str | None] = (None,),
 ) -> Usage:
     """Count GPU usage from the pods, which also works for a tenant without a queue."""
     usage, nodes = Usage(), {name_of(node): node for node in kube.find(NODE)}
-    groups = {full_name(group): group for group in kube.find(POD_GROUP)}
     used: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for pod in kube.find(POD, fields="status.phase!=Succeeded,status.phase!=Failed"):
+    for pod in (pod for namespace in namespaces for pod in kube.each(POD, namespace, fields=UNFINISHED)):
         if namespace_of(pod) == _RESERVATIONS:
             continue
         tenant, node = tenant_of(pod), dig(pod, "spec.nodeName")
@@ -51,7 +57,8 @@ def read_usage(
             usage.allocated[tenant] += gpus
             used[node][tenant] += gpus
         if dig(pod, "status.phase") == "Pending" and not is_terminating(pod) and (gpus or tenant != HOST):
-            group = groups.get(f"{namespace_of(pod)}/{annotations_of(pod).get('pod-group-name')}")
+            name = annotations_of(pod).get("pod-group-name")
+            group = kube.once(_groups_in, namespace_of(pod)).get(name) if name else None
             usage.pending.append(_pending(tenant, pod, gpus, *_why_pending(pod, group)))
     backing = backing_gpus(nodes.values(), held)
     usage.nodes = [
@@ -68,6 +75,10 @@ def read_usage(
         if gpus_of(node) or owner_of(name) or used[name] or name in held
     ]
     return usage
+
+
+def _groups_in(kube: Kube, namespace: str) -> dict[str, Object]:
+    return {name_of(group): group for group in kube.find(POD_GROUP, namespace)}
 
 
 def refused_pods(host: Kube, inside: Kube, tenant: str, namespace: str) -> Iterator[Object]:

@@ -19,7 +19,14 @@ def judge(results: Iterable[Result], fail_on: str) -> Object:
         groups.setdefault((result.tenant, result.check), []).append(result)
     rows = [row for group in groups.values() for row in _rows(group)]
     failures = [row for row in rows if row["status"] == FAIL]
-    findings = [_finding(row, failures) for row in failures if not any(_explains(each, row) for each in failures)]
+    by_tenant: dict[str, list[Object]] = {FLEET: []}
+    for row in failures:
+        by_tenant.setdefault(row["tenant"], []).append(row)
+    findings = []
+    for row in failures:
+        related = failures if row["tenant"] == FLEET else [*by_tenant[FLEET], *by_tenant[row["tenant"]]]
+        if not any(_explains(each, row) for each in related):
+            findings.append(_finding(row, related))
     findings.sort(key=lambda finding: SEVERITIES.index(finding["severity"]))
     counts = {severity: sum(each["severity"] == severity for each in findings) for severity in SEVERITIES}
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()
@@ -86,8 +93,7 @@ def _row(alike: list[Result]) -> Object:
 
 
 def _explains(cause: Object, effect: Object) -> bool:
-    is_related = cause["tenant"] == effect["tenant"] or FLEET in (cause["tenant"], effect["tenant"])
-    return is_related and cause["check"] in CHECKS[effect["check"]].causes
+    return cause["check"] in CHECKS[effect["check"]].causes
 
 
 def _finding(row: Object, failures: list[Object]) -> Object:
