@@ -11,9 +11,10 @@ import os
 import re
 import shutil
 import subprocess
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -51,18 +52,31 @@ _GO_TUNING = {"GOGC": "400", "GOMEMLIMIT": "512MiB"}
 
 @contextlib.contextmanager
 def helm_for(kube: Kube, binary: str) -> Iterator[Helm]:
-    with scratch_folder() as scratch:
+    """Yield a wrapper. Its scratch folder needs a watchdog process, and so is made only once Helm is used."""
+    with contextlib.ExitStack() as exits:
+        making, make = threading.Lock(), cache(lambda: exits.enter_context(scratch_folder()))
+
+        def scratch() -> Path:
+            with making:
+                return make()
+
         yield Helm(kube, binary, scratch)
 
 
 class Helm:
     """Runs Helm on the same cluster, as the same user, as its Kubernetes client. Threads may share one."""
 
-    def __init__(self, kube: Kube, binary: str, scratch: Path) -> None:
+    def __init__(self, kube: Kube, binary: str, scratch: Callable[[], Path]) -> None:
         self._kube, self._binary, self._scratch = kube, binary, scratch
-        self._shared = kube.run.shared_folder or scratch
-        self.plugins_folder = scratch / "plugins"
         self._check: Callable[[], None] = lambda: None
+
+    @property
+    def plugins_folder(self) -> Path:
+        return self._scratch() / "plugins"
+
+    @property
+    def _shared(self) -> Path:
+        return self._kube.run.shared_folder or self._scratch()
 
     def checking(self, check: Callable[[], None]) -> Helm:
         """Return a copy that calls `check` while Helm acts on the cluster, and kills Helm if that raises."""
@@ -152,7 +166,7 @@ class Helm:
 
     def folder(self) -> Path:
         """Create a private folder that is removed with this wrapper."""
-        return Path(mkdtemp(dir=self._scratch))
+        return Path(mkdtemp(dir=self._scratch()))
 
     @cached_property
     def _program(self) -> Path:
@@ -227,7 +241,7 @@ class Helm:
         # These would send Helm to another cluster or store than the task's, or make it print the values.
         ignored = ("HELM_KUBE", "HELM_DRIVER", "HELM_NAMESPACE", "HELM_DEBUG")
         environment = {**_GO_TUNING, **{key: value for key, value in os.environ.items() if not key.startswith(ignored)}}
-        environment["KUBECONFIG"] = str(self._scratch / "no-cluster")
+        environment["KUBECONFIG"] = str(self._scratch() / "no-cluster")
         # An upgrade needs our post-renderer plugin. Only a download needs the user's own plugins.
         environment |= {"HELM_PLUGINS": str(self.plugins_folder)} if arguments[0] == "upgrade" else {}
         environment |= kubeconfig.environment if kubeconfig else {}

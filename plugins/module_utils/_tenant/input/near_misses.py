@@ -69,7 +69,8 @@ def _is_harmless(host: HostVariables, name: str, meant: str) -> bool:
 
 def _mappings(name: str, value: object) -> list[Mapping[Any, Any]]:
     items = value if isinstance(value, list) and letters(name) in _HOLDERS else [value]
-    return [item for item in items if isinstance(item, Mapping)]
+    # Ansible's own hostvars is no dict, and would work out the variables of every host.
+    return [item for item in items if isinstance(item, dict)]
 
 
 def _nested(host: HostVariables, name: str, value: Mapping[Any, Any]) -> list[str]:
