@@ -442,6 +442,12 @@ def write_until_current(run: Run, what: str, attempt: Callable[[], bool]) -> Non
 
 def retry_conflicts(attempt: Callable[[], T]) -> T:
     """Repeat a read, compare and write until no other writer gets in between."""
+    # Nearly every first attempt works, and is cheaper than setting up the retries.
+    try:
+        return attempt()
+    except ApiError as error:
+        if error.status != 409:
+            raise
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.status == 409),
         stop=tenacity.stop_after_delay(RECOVERY_SECONDS),

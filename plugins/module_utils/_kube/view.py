@@ -71,8 +71,8 @@ class View(Kube):
     def each(self, kind: Kind, namespace: str | None = None, *, labels: str = "", fields: str = "") -> Iterator[Object]:
         """Yield what `find` would return, without unpacking it all at once."""
         # Whoever asks for some nodes goes on to ask for all.
-        if kind == NODE and not fields:
-            return map(Entry.read, self._list(NODE).select(None, parse_selector(labels), ()))
+        if not fields and (kind == NODE or ("list", kind, None, "", "", WHOLE) in self._known):
+            return map(Entry.read, self._list(kind).select(namespace, parse_selector(labels), ()))
         return map(Entry.read, self._list(kind, namespace, labels, fields).select(None, (), ()))
 
     def _list(
