@@ -1,4 +1,4 @@
-"""Internal: let the forks of one playbook run take turns at an object that they all write."""
+"""Internal: let the forks of a task take turns at an object that they all write."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _PAUSE_SECONDS = 0.05
 @contextlib.contextmanager
 def taking_turns(run: Run, name: str) -> Iterator[None]:
     """Wait until no other fork is in a block of this name. That only spares work, so after a while go on anyway."""
-    if run.shared_folder is None:
+    if not run.task or run.shared_folder is None:
         yield
         return
     with (run.shared_folder / f"turn-{name}").open("w") as lock:

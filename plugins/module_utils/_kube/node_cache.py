@@ -25,6 +25,7 @@ class NodeCache:
     def __init__(self, run: Run, host: str) -> None:
         self._thread = threading.local()
         self._run, self._name = run, f"nodes-{hashlib.sha256(host.encode()).hexdigest()}"
+        self._folder = run.shared_folder if run.task else None
         self._own_writes = 0
         self._kept: Object = {}
 
@@ -44,7 +45,7 @@ class NodeCache:
     def forget(self) -> None:
         """Have this fork, and every other, list the nodes again."""
         self._own_writes += 1
-        if folder := self._run.shared_folder:
+        if folder := self._folder:
             with (folder / f"{self._name}.writes").open("ab") as writes:
                 writes.write(b".")
 
@@ -56,7 +57,7 @@ class NodeCache:
         return nodes
 
     def _version(self) -> list[object]:
-        folder = self._run.shared_folder
+        folder = self._folder
         if folder is None:
             return [self._own_writes]
         writes = folder / f"{self._name}.writes"
@@ -66,7 +67,7 @@ class NodeCache:
         return kept.get("version") == self._version() and time.monotonic() - kept["time"] < _SECONDS_KEPT
 
     def _shared(self) -> Object | None:
-        file = self._run.shared_folder / self._name if self._run.shared_folder else None
+        file = self._folder / self._name if self._folder else None
         kept: Object = json.loads(file.read_bytes()) if file and file.exists() else {}
         return kept if self._is_current(kept) else None
 
@@ -74,7 +75,7 @@ class NodeCache:
         # The version is taken first, so that a write during the list outdates it.
         kept = {"version": self._version(), "time": time.monotonic()}
         kept["nodes"] = read()
-        if folder := self._run.shared_folder:
+        if folder := self._folder:
             draft = folder / f"{self._name}.{os.getpid()}"
             draft.write_text(json.dumps(kept))
             draft.replace(folder / self._name)
