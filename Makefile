@@ -86,9 +86,9 @@ release-check: setup system-packages
 interface: setup
 	PYTHONPATH=collections python -m tests.frozen.interface
 
+# For example: make bench PARTS="new large" ROUNDS=3
 bench: setup
-	python -m benchmarks.tenants
-	python -m benchmarks.stacks
+	python -m benchmarks $(PARTS) --rounds $(or $(ROUNDS),1)
 
 # On a lab of its own, so that the demo's is left alone. What Molecule remembers of that lab ends with it.
 molecule: setup system-packages
