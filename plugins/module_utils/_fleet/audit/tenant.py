@@ -52,7 +52,7 @@ from .usage import Usage, read_queues, read_usage, refused_pods
 
 _ON_HOST = ("ledger", "namespace", "queue", "nodes", "release", "cluster")
 _PROBED = ("evasions", "network-policy", "expiry")
-_THROUGH_ITS_API = ("credentials", "access", "stacks")
+_THROUGH_ITS_API = ("credentials", "access", "defaults", "stacks")
 
 
 @dataclass(frozen=True)
@@ -228,7 +228,7 @@ class _Examiner:
         if job and access and access.is_reachable and (admin := access.admin_kubeconfig):
             neighbours = self._site.neighbours
             self._look(["credentials"], lambda: probe_credentials(self._kube, self._run, self._name, admin, neighbours))
-            self._look(["access"], lambda: self._inside(job))
+            self._look(["access", "defaults"], lambda: self._inside(job))
             self._look(["stacks"], lambda: self._health(tenant, admin))
             return
         is_paused = job and job.installed.is_paused
