@@ -43,6 +43,7 @@ class Stored:
         return []
 
     find_metadata = find
+    live = property(lambda self: self)
 
     def once(self, derive, *arguments):
         return derive(self, *arguments)

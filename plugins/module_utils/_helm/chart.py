@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 import tarfile
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from .._core.data import Object, load_document, load_documents
 from .._core.errors import Failure
+from .shared import once
 
 CHART_OPTIONS: Object = {
     "name": {"type": "str"},
@@ -46,6 +48,8 @@ class ChartFiles:
     """A local chart, as a folder or an archive."""
 
     path: Path
+    shared_folder: Path | None = None
+    """Where the tasks of a run keep what they have parsed of a chart that cannot change."""
 
     @property
     def version(self) -> str:
@@ -77,6 +81,12 @@ class ChartFiles:
         return [document for text in texts for document in load_documents(text)]
 
     def _read(self, name: str) -> Object:
+        if self.shared_folder is None:
+            return self._parsed(name)
+        file = once(self.shared_folder, (str(self.path), name), lambda: json.dumps(self._parsed(name)).encode())
+        return dict(json.loads(file.read_bytes()))
+
+    def _parsed(self, name: str) -> Object:
         try:
             if self.path.is_dir():
                 text = (self.path / name).read_bytes() if (self.path / name).exists() else b""

@@ -92,7 +92,7 @@ class Helm:
                 raise Failure(f"{files.path} holds no Chart.yaml with a version", "correct the chart's path.")
             return files
         # The cache key includes the credentials, so that wrong ones fail whichever tenant comes first.
-        return ChartFiles(once(self._shared, astuple(chart), lambda: self._pull(chart)))
+        return ChartFiles(once(self._shared, astuple(chart), lambda: self._pull(chart)), self._shared)
 
     def check(self, name: str, namespace: str, chart: Chart, values: Object) -> None:
         """Render the chart so that it refuses bad values. Releases that differ only in name are checked once."""

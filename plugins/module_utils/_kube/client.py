@@ -7,8 +7,8 @@ import json
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any, Callable, TypeVar
+from urllib.parse import quote, urlencode
 
 from .._core.contact import Contact, is_transient_status
 from .._core.data import Object
@@ -26,10 +26,6 @@ from .transport import Configuration, Transport
 with contextlib.suppress(ImportError):
     import tenacity
     import urllib3
-    from kubernetes.client import ApiClient
-    from kubernetes.client import Configuration as LibraryConfiguration
-    from kubernetes.dynamic import DynamicClient
-    from kubernetes.dynamic.exceptions import DynamicApiError
     from kubernetes.watch.watch import iter_resp_lines
 
 T = TypeVar("T")
@@ -72,6 +68,14 @@ class ApiError(Failure):
         return not self.status and not self.is_transient
 
 
+class _Refused(Exception):
+    """Holds a response that is no success."""
+
+    def __init__(self, response: Any) -> None:
+        self.status: int = response.status
+        self.reason, self.headers, self.body = response.reason, response.headers, response.data
+
+
 class Kube:
     def __init__(
         self,
@@ -89,7 +93,6 @@ class Kube:
         self.recovery_seconds = RECOVERY_SECONDS
         self.run = run
         self._transport = Transport(configuration, configuration.impersonation(as_user, as_groups))
-        self._dynamic = _library_client(configuration.host, self._transport)
         self._kinds = dict(BUILT_IN)
         self._contact = Contact(run, configuration.host)
         self.node_cache = NodeCache(run, configuration.host)
@@ -107,6 +110,11 @@ class Kube:
         other.recovery_seconds = self.recovery_seconds
         other._transport.share_connections(self._transport)
         return other
+
+    @property
+    def live(self) -> Kube:
+        """Return a client that sees the cluster as it is now, which a view does not."""
+        return self
 
     def once(self, derive: Callable[..., T], *arguments: Hashable) -> T:
         """Return `derive(self, *arguments)`. A view, whose objects never change, works it out once for all callers."""
@@ -177,7 +185,7 @@ class Kube:
                     if event["type"] == "ERROR":
                         return
                     yield event
-        except (DynamicApiError, urllib3.exceptions.HTTPError, ValueError):
+        except (_Refused, urllib3.exceptions.HTTPError, ValueError):
             return
 
     def create(self, kind: Kind, body: Object) -> Object:
@@ -231,8 +239,8 @@ class Kube:
         """Say whether the server is down or starting. Until it has read its roles, it refuses even this request."""
         try:
             self._send("GET", "/readyz", None, {}, None, _CONNECT_SECONDS).read()
-        except DynamicApiError as error:
-            return error.status in (0, 403) or is_transient_status(error.status)
+        except _Refused as error:
+            return error.status == 403 or is_transient_status(error.status)
         except urllib3.exceptions.HTTPError:
             return True
         return False
@@ -288,8 +296,7 @@ class Kube:
         try:
             response = self._transport.request("GET", url, headers=headers, preload_content=False, timeout=timeout)
             if response.status != 101:
-                reply = SimpleNamespace(status=response.status, reason=response.reason, body=response.data, headers={})
-                raise self._refusal("GET", path, reply)
+                raise self._refusal("GET", path, _Refused(response))
         except urllib3.exceptions.HTTPError as error:
             raise self._unreachable(str(error)) from None
         return response
@@ -340,10 +347,9 @@ class Kube:
             read_seconds = _READ_SECONDS if self._contact.has_answered else 2 * _CONNECT_SECONDS
             response = self._send(method, path, body, query, content_type, read_seconds, form)
             text = response.data.decode(errors="replace")
-        except DynamicApiError as error:
-            if error.status:
-                self._contact.note_answer()
-            raise self._refusal(method, path, error) if error.status else self._unreachable(error.reason) from None
+        except _Refused as error:
+            self._contact.note_answer()
+            raise self._refusal(method, path, error) from None
         except urllib3.exceptions.HTTPError as error:
             raise self._unreachable(str(error)) from None
         finally:
@@ -362,16 +368,19 @@ class Kube:
         seconds: int,
         form: str = WHOLE,
     ) -> Any:
-        return self._dynamic.request(
+        """Return the server's response, with its body unread. Raise _Refused unless it is a success."""
+        given = urlencode({key: value for key, value in query.items() if value}, safe="/", quote_via=quote)
+        response = self._transport.request(
             method,
-            path,
-            body=body,
-            query_params=[(key, value) for key, value in query.items() if value],
-            header_params={"Accept": form},
-            content_type=content_type,
-            serialize=False,
-            _request_timeout=(_CONNECT_SECONDS, seconds),
+            self.configuration.host + path + (f"?{given}" if given else ""),
+            headers={"Accept": form, "Content-Type": content_type or "application/json", "User-Agent": MANAGER},
+            body=None if body is None else json.dumps(body).encode(),
+            preload_content=False,
+            timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=seconds),
         )
+        if not 200 <= response.status < 300:
+            raise _Refused(response)
+        return response
 
     def _unreachable(self, reason: str) -> ApiError:
         untrusted = "CERTIFICATE_VERIFY_FAILED" in reason
@@ -381,7 +390,7 @@ class Kube:
             f"cannot reach the cluster at {self.configuration.host}", cause, fix, 0, is_transient=not untrusted
         )
 
-    def _refusal(self, method: str, path: str, error: Any) -> ApiError:
+    def _refusal(self, method: str, path: str, error: _Refused) -> ApiError:
         try:
             status = json.loads(error.body)
             cause = "; ".join([status["message"], *_budget_causes(status)])
@@ -395,7 +404,7 @@ class Kube:
         is_transient = is_transient_status(error.status) or is_early
         refusal = ApiError(context, cause.rstrip("."), fix, error.status, is_transient=is_transient)
         refusal.target = path
-        retry_after = str((error.headers or {}).get("Retry-After"))
+        retry_after = str(error.headers.get("Retry-After"))
         refusal.retry_after = int(retry_after) if retry_after.isdecimal() else 0
         return refusal
 
@@ -421,15 +430,6 @@ def _until_whole(read: Callable[[], T]) -> T:
 def _budget_causes(status: Object) -> list[str]:
     causes = (status.get("details") or {}).get("causes") or []
     return [cause["message"] for cause in causes if cause.get("reason") == "DisruptionBudget"]
-
-
-def _library_client(host: str, transport: Transport) -> Any:
-    settings = LibraryConfiguration()
-    settings.host, settings.proxy = host, None
-    api = ApiClient(settings)
-    api.user_agent, api.rest_client.pool_manager = MANAGER, transport
-    # Discovery on demand is cheaper than the library's, which also caches to a file that forks would share.
-    return DynamicClient(api, discoverer=lambda *_: None)
 
 
 def write_until_current(run: Run, what: str, attempt: Callable[[], bool]) -> None:

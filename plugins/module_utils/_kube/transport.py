@@ -69,7 +69,7 @@ class Configuration:
 
 
 class Transport:
-    """Replaces the kubernetes library's pool, which needs keys in files and cannot repeat a header."""
+    """Sends requests. The kubernetes library's client needs keys in files, and cannot repeat a header."""
 
     def __init__(self, configuration: Configuration, impersonation: Object) -> None:
         self._configuration, self._impersonation = configuration, _header_lines(impersonation)

@@ -37,10 +37,15 @@ class View(Kube):
     def __init__(self, kube: Kube, run: Run | None = None) -> None:
         # It shares the client's connections, so there is nothing to close.
         vars(self).update(vars(kube))
+        self._live = kube.live
         self.run = run or kube.run
         self.before_write = lambda: None
         self._known: dict[Hashable, Any] = {}
         self._reading: dict[Hashable, threading.Lock] = {}
+
+    @property
+    def live(self) -> Kube:
+        return self._live
 
     def request(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         """Send a read or a dry run to the server. Its reply is not remembered."""

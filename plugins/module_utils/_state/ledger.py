@@ -170,7 +170,7 @@ class Ledger:
             if lost:
                 self._kube.node_cache.forget()
                 shown = self._kube.once(shown_holds)
-                lost = (lost & shown.keys()) - self._read_stored().holds.keys()
+                lost = (lost & shown.keys()) - self._kube.once(_latest_contents).holds.keys()
             self._lost_holds = {node: shown[node] for node in sorted(lost)}
         return self._lost_holds
 
@@ -183,8 +183,8 @@ class Ledger:
         names = self._kube.once(unclaimed_tenants, frozenset(contents.stored)) | contents.damaged
         if names:
             # Another run may have onboarded such a tenant since the ledger was read.
+            names -= self._kube.once(_latest_contents).stored.keys()
             contents = self._read_stored()
-            names -= contents.stored.keys()
         self._is_whole = not names
         if not names:
             return contents
@@ -222,6 +222,10 @@ def _stored_contents(kube: Kube) -> _Contents:
         claims = {key.removeprefix(_KEY): _claim(key, text) for key, text in entries.items() if key.startswith(_KEY)}
     holds = {key.removeprefix(_HOLD_KEY): _hold(key, entries[key]) for key in entries if key.startswith(_HOLD_KEY)}
     return _Contents(live, entries, {name: claim for name, claim in claims.items() if claim}, holds)
+
+
+def _latest_contents(kube: Kube) -> _Contents:
+    return _stored_contents(kube.live)
 
 
 # A run reads the ledger a dozen times, and few entries change in between.

@@ -283,3 +283,10 @@ def test_a_large_audit_tries_few_evasions_and_still_finds_a_tenant_that_is_exemp
     assert [name for name in SHARED if statuses(report, name)["evasions"] == "fail"] == ["many-3"]
     assert [name for name in SHARED if tries[name] < 8] == ["many-1", "many-2", "many-4"]
     assert "were refused for a tenant with the same settings" in evidence(report, "many-1", "evasions")
+
+
+def test_a_tenant_that_another_job_onboards_during_a_plan_is_not_taken_for_a_lost_one(kube, fleet, name):
+    view = View(kube)
+    before = Ledger(view, Run()).holds()
+    fleet.onboard(name)
+    assert (Ledger(view, Run()).gaps(), before) == ({}, {})
