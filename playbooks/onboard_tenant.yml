@@ -1,5 +1,8 @@
+# Ansible spends time on every host of a play, also where its tasks run once. --limit may leave localhost out.
 - name: Plan for the tenants
-  hosts: localhost:tenants
+  hosts: >-
+    {{ 'localhost' if tenant_name | default('', true) | string | trim and ansible_limit is undefined
+       else 'localhost:tenants' }}
   gather_facts: false
   strategy: ansible.builtin.linear
   run_once: true  # noqa: run-once[play]
