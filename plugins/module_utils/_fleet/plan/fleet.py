@@ -6,7 +6,7 @@ import contextlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._core.data import Object
@@ -32,7 +32,7 @@ class Plans:
     plans: list[FleetPlan] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)
     hosts: dict[str, TenantPlan] = field(default_factory=dict)
-    """The plan of each tenant that reached its host cluster, by its name in the inventory."""
+    """The plan of each tenant that is not refused, by its name in the inventory."""
     folder: Path | None = None
     """Where the plan is to be written."""
 
@@ -54,18 +54,19 @@ def plan_fleet(params: Object, run: Run) -> Plans:
     counts_capacity = run.check_mode or params["is_whole"] or bool(found.folder)
     with contextlib.ExitStack() as exits:
         hosts = _by_host(tenants, run, exits, refused)
+        refused.sort(key=lambda task: task.name)
+        unread = [TenantPlan(task.name, Verdict.REFUSED, refusal=task.refusal) for task in refused]
         unplaced = names.difference(each.name for candidates in hosts for each in candidates)
         for candidates in hosts:
             # A tenant that the inventory now puts on another host is one that this host's inventory lacks.
             inventory = unplaced.union(each.name for each in candidates) if params["is_whole"] else None
-            plan, tasks = plan_host(candidates, Extent(counts_capacity, inventory))
+            plan, tasks = plan_host(candidates, Extent(counts_capacity, inventory, unread if len(hosts) == 1 else ()))
             found.plans.append(plan)
             found.tasks += tasks
-            found.hosts |= {each.host: tenant for each, tenant in zip(candidates, plan.tenants)}
-    if refused:
-        plan = found.plans.pop() if len(found.plans) == 1 else FleetPlan("", "")
-        own = [*plan.tenants, *(TenantPlan(task.name, Verdict.REFUSED, refusal=task.refusal) for task in refused)]
-        found.plans.append(replace(plan, tenants=sorted(own, key=lambda tenant: tenant.name)))
+            by_name = {tenant.name: tenant for tenant in plan.tenants if not tenant.refusal}
+            found.hosts |= {each.host: by_name[each.name] for each in candidates if each.name in by_name}
+    if unread and len(hosts) != 1:
+        found.plans.append(FleetPlan("", "", unread))
     found.tasks = sorted([*found.tasks, *refused], key=lambda task: task.host)
     return found
 

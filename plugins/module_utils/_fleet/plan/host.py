@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._core.errors import Failure
 from ..._core.run import Change, Run
@@ -35,6 +35,8 @@ class Extent:
     counts_capacity: bool
     inventory: Collection[str] | None
     """The names of the inventory's tenants that may be on this host, if the run is for all of them."""
+    unread: Sequence[TenantPlan]
+    """The tenants that were refused before they reached a host, where the run has no other host than this."""
 
 
 def plan_host(tenants: Sequence[Candidate], extent: Extent) -> tuple[FleetPlan, list[Task]]:
@@ -42,18 +44,19 @@ def plan_host(tenants: Sequence[Candidate], extent: Extent) -> tuple[FleetPlan, 
     try:
         ledger = whole_ledger(view, mending, RemoteSteps({}), tenants[0].request).fork(mending)
     except (Failure, StepPending) as obstacle:
-        return _without_ledger(tenants, obstacle)
+        return _without_ledger(tenants, obstacle, extent)
     for warning in mending.warnings:
         view.run.warn(warning)
     judge = Judge(tenants, ledger)
     outcome = _Outcome(tenants, ledger, judge, judge.judge(), mending.changes)
-    after = outcome.judgement.ledger
+    after, claims = outcome.judgement.ledger, ledger.claims()
+    unread = (replace(each, before=claims.get(each.name), after=claims.get(each.name)) for each in extent.unread)
     plan = FleetPlan(
         view.configuration.host,
         cluster_id(view),
-        [outcome.plan_of(each.name) for each in tenants],
+        _by_name([*(outcome.plan_of(each.name) for each in tenants), *unread]),
         outcome.shared_changes(view),
-        [] if extent.inventory is None else _undeclared(view, ledger.claims(), extent.inventory),
+        [] if extent.inventory is None else _undeclared(view, claims, extent.inventory),
         *([_capacity(view, ledger), _capacity(view, after)] if extent.counts_capacity else []),
     )
     return plan, outcome.tasks()
@@ -160,11 +163,15 @@ class _Outcome:
         return own, [change for change in on_host if is_shared(change, name, nodes)]
 
 
+def _by_name(tenants: Sequence[TenantPlan]) -> list[TenantPlan]:
+    return sorted(tenants, key=lambda tenant: tenant.name)
+
+
 def _has_work(found: Rehearsal) -> bool:
     return found.is_left_open or MACHINES in found.pending or bool(found.inside.fault)
 
 
-def _without_ledger(tenants: Sequence[Candidate], obstacle: Exception) -> tuple[FleetPlan, list[Task]]:
+def _without_ledger(tenants: Sequence[Candidate], obstacle: Exception, extent: Extent) -> tuple[FleetPlan, list[Task]]:
     """Refuse every tenant or, where only the fabric can tell a lost claim, leave each to its own task."""
     view, plans, tasks = tenants[0].view, [], []
     for each in tenants:
@@ -174,7 +181,7 @@ def _without_ledger(tenants: Sequence[Candidate], obstacle: Exception) -> tuple[
         else:
             plans.append(TenantPlan(each.name, Verdict.UPDATE, warnings=[_UNKNOWN.format(each.name)]))
             tasks.append(Task(each.host, each.name, wave=1, is_unknown=True))
-    return FleetPlan(view.configuration.host, cluster_id(view), plans), tasks
+    return FleetPlan(view.configuration.host, cluster_id(view), _by_name([*plans, *extent.unread])), tasks
 
 
 def _undeclared(view: Kube, claims: Claims, inventory: Collection[str]) -> list[str]:
