@@ -146,6 +146,10 @@ class _Probe:
         try:
             self._kube.request("GET", f"{path}/proxy/readyz", retry=False)
         except ApiError as error:
+            # An account that only reads may not use the proxy, and takes the kubelet's word.
+            if error.status == 403 and self._run.check_mode:
+                workload = find_workload(self._kube, self._cluster.name, self._cluster.namespace)
+                return _not_rolled_out([workload] if workload else [])
             return str(error)
         return None
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import secrets
 
+from ..._core.data import dig
 from ..._core.names import DOMAIN
 from ..._core.run import Deadline, Run
 from ..._kube.client import ApiError, Kube
@@ -54,4 +55,4 @@ def _missing(inside: Kube, token: str) -> str | None:
     except ApiError as error:
         # A new server answers 503 until it has read its own schemas.
         return None if _stamp(token) in error.reason else error.reason
-    return None if reply["data"]["marker"] == _stamp(token) else "they are not in force yet"
+    return None if dig(reply, "data.marker") == _stamp(token) else "they are not in force yet"

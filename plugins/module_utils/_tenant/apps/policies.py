@@ -163,6 +163,7 @@ def _unless_refused(job: Onboarding) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        if error.status not in (400, 403, 422, 500):
+        # Its policies and webhooks choose the status themselves.
+        if not error.status:
             raise
         job.run.warn(f"Some pods of tenant {job.name} may not run as they are written: {error}")

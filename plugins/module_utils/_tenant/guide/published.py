@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._core.data import dig, to_yaml
 from ..._core.names import OURS
 from ..._core.run import Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
 from ..._kube.kinds import CONFIG_MAP
 from ..job import Onboarding
 from .facts import facts_of
@@ -24,11 +24,8 @@ def ensure_published_page(job: Onboarding, inside: Kube | None) -> None:
         return
     before = live and {"page": "(outdated)", "topologies": dig(live, "data.topologies")}
     if job.run.change(_SUBJECT, before, {"page": "(current)", "topologies": data.get("topologies")}) and inside:
-        retry_conflicts(lambda: _write(inside, data))
-
-
-def _write(inside: Kube, data: dict[str, str]) -> None:
-    if live := inside.get(CONFIG_MAP, NAME, NAMESPACE):
-        inside.replace(CONFIG_MAP, {**live, "data": data})
-    else:
-        inside.create(CONFIG_MAP, CONFIG_MAP.new(NAME, NAMESPACE, metadata={"labels": OURS}, data=data))
+        # A conflict is not retried, since the tenant could keep one up.
+        if live:
+            inside.replace(CONFIG_MAP, {**live, "data": data})
+        else:
+            inside.create(CONFIG_MAP, CONFIG_MAP.new(NAME, NAMESPACE, metadata={"labels": OURS}, data=data))

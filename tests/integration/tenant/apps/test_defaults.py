@@ -1,15 +1,25 @@
 """What a tenant's own API adds to workloads that know nothing of KAI, and how onboarding keeps that in place."""
 
+import contextlib
+
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge, nest
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.mutating import mutating_kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import (
+    annotations_of,
+    labels_of,
+    name_of,
+    namespace_of,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.eviction import tenant_api
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.apps import in_force
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.apps.gpu_pods import Room, gpu_pods_policy
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.apps.policy_objects import objects_of
+from tests.support.accounts import kubeconfig_with, token_of
 from tests.support.cluster import edit, existing, pod, ready_for_pods, running, subjects
 from tests.support.fleet import Fleet, evidence
 from tests.support.running import eventually
@@ -206,25 +216,44 @@ def test_what_a_tenant_edits_or_deletes_is_reported_and_put_back(modules, playbo
     assert tolerated(admitted(inside, pod(tolerations=HUB))) == []
 
 
-def test_a_tenant_that_refuses_our_writes_does_not_block_the_operator(site, inside):
-    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["priorityclasses"]}
-    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false", "message": "mine"}]}
+@contextlib.contextmanager
+def refusing(inside, kind, body, reason="Invalid"):
+    """Has a policy of the tenant's own refuse each new object of a kind."""
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [kind.plural]}
+    refusal = {"expression": "false", "message": "mine", "reason": reason}
+    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [refusal]}
     binding = kinds.BINDING.new("own", spec={"policyName": "own", "validationActions": ["Deny"]})
 
     def is_refused():
         try:
-            body = kinds.PRIORITY_CLASS.new("probe", value=1)
-            inside.request("POST", kinds.PRIORITY_CLASS.path(), body, query={"dryRun": "All"})
+            inside.request("POST", kind.path(namespace_of(body)), body, query={"dryRun": "All"})
         except ApiError:
             return True
         return False
 
     with existing(inside, kinds.POLICY, kinds.POLICY.new("own", spec=spec)), existing(inside, kinds.BINDING, binding):
-        inside.delete(kinds.PRIORITY_CLASS, inside.get(kinds.PRIORITY_CLASS, "train"))
         eventually(is_refused)
+        yield
+    eventually(lambda: not is_refused())
+
+
+@pytest.mark.parametrize("reason", ["Invalid", "RequestEntityTooLarge"])
+def test_a_tenant_that_refuses_our_writes_does_not_block_the_operator(site, inside, reason):
+    inside.delete(kinds.PRIORITY_CLASS, kinds.PRIORITY_CLASS.new("train"))
+    with refusing(inside, kinds.PRIORITY_CLASS, kinds.PRIORITY_CLASS.new("probe", value=1), reason):
         assert "mine" in " ".join(site.onboard(NAME, **SPEC)["warnings"])
         assert inside.get(kinds.POLICY, "own")
-    eventually(lambda: not is_refused())
+
+
+def test_policies_that_are_not_seen_in_force_give_a_warning_with_the_cause(inside, monkeypatch):
+    monkeypatch.setattr(in_force, "_LONGEST_SECONDS", 1)
+    run, mutating = Run(), mutating_kinds(inside)
+    with refusing(inside, kinds.CONFIG_MAP, kinds.CONFIG_MAP.new("probe", "default")):
+        in_force.wait_until_in_force(inside, run, NAME, mutating, mutates=True)
+    [warning] = run.warnings
+    assert warning.startswith(f"The first pods of tenant {NAME} may lack their defaults: gave up waiting")
+    assert "mine" in warning
+    assert [each for kind in mutating for each in inside.find(kind) if "in-force" in name_of(each)] == []
 
 
 def test_without_a_guarantee_all_runs_and_what_a_variable_gave_goes_with_it(site, inside):
@@ -267,7 +296,7 @@ def test_the_plan_of_a_new_tenant_has_them_or_says_why_not(tenants, name):
     assert "Kubernetes v1.33.4 cannot add them" in " ".join(old["warnings"])
 
 
-def test_an_older_tenant_behind_a_cluster_ip_gets_the_flags_and_the_defaults(kube, tenants, name):
+def test_an_older_tenant_behind_a_cluster_ip_gets_the_flags_and_the_defaults(lab, modules, kube, tenants, name):
     hidden = {"started": True, "kubernetes_version": "1.35.0", "expose": {"type": "cluster_ip"}}
     without = tenants.onboard(name, **hidden, values=nest({"controlPlane.distro.k8s.apiServer.extraArgs": None}))
     assert "its API server serves no MutatingAdmissionPolicy" in " ".join(without["warnings"])
@@ -279,3 +308,9 @@ def test_an_older_tenant_behind_a_cluster_ip_gets_the_flags_and_the_defaults(kub
         assert placing(inside, plain_gpu_pod())[:2] == ("kai-scheduler", name)
         assert not inside.get(kinds.POLICY, "debug-containers.gpufleet.io")
     assert not tenants.onboard(name, **hidden)["changed"]
+
+    token_of(lab, "audit")
+    reader = kubeconfig_with(lab, token_of(lab, "plan"))
+    plan = modules.run("tenant", check_mode=True, kubeconfig=reader, **tenants.options(name, **hidden))
+    [warning] = [each for each in plan["warnings"] if "no port forward works" in each]
+    assert ("portforward" in warning, plan["changed"]) == (True, False)
