@@ -7,7 +7,7 @@ from functools import partial
 from typing import Callable, Protocol
 
 from .._core.data import Object, dig
-from .._core.effects import EVICTS, RESTARTS, Effect
+from .._core.effects import EVICTS, Effect
 from .._core.errors import Failure, listed
 from .._core.names import SYNCED_LABEL
 from .._core.run import Deadline, Run, Subject
@@ -77,10 +77,7 @@ def drain(
 
 def _eviction(pod: Object, node: str) -> Effect:
     """Say whose pod it is. vCluster's syncer sets its label on every pod of a tenant, which cannot forge it."""
-    labels = labels_of(pod)
-    if SYNCED_LABEL not in labels and labels.get("app") in ("vcluster", "vcluster-etcd") and "release" in labels:
-        return Effect(RESTARTS, f"its API, by evicting it from node {node}", labels["release"])
-    return Effect(EVICTS, f"on node {node}", labels.get(SYNCED_LABEL, ""), (full_name(pod),))
+    return Effect(EVICTS, f"on node {node}", labels_of(pod).get(SYNCED_LABEL, ""), (full_name(pod),))
 
 
 def is_down(node: Object | None) -> bool:

@@ -80,9 +80,11 @@ def reported_refusal(kube: Kube, installed: Installed, namespace: str) -> str | 
 def delete_refused_pods(kube: Kube, installed: Installed, namespace: str) -> None:
     """Delete the task's refused bare pods, which never ran, since Helm cannot change a pod's spec."""
     pods = [each for each in installed.objects() if each["kind"] == POD.name]
-    for suspect in _suspects(kube, pods, namespace):
-        if suspect.refusal and not suspect.chain[1:]:
-            kube.delete(POD, suspect.item)
+    # An account that may not list events can still upgrade.
+    with contextlib.suppress(ApiError):
+        for suspect in _suspects(kube, pods, namespace):
+            if suspect.refusal and not suspect.chain[1:]:
+                kube.delete(POD, suspect.item)
 
 
 class RefusalWatch:
