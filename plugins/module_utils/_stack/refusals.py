@@ -144,8 +144,9 @@ class RefusalWatch:
         if reason:
             self._delete_hook(suspect.chain[-1], hooks)
             raise TaskFailure("PodRefused", suspect.describe(reason))
-        if is_pod and suspect.report:
-            return bool(suspect.refusal)
+        if is_pod:
+            # A busy syncer may not have tried the pod yet.
+            return not suspect.report or bool(suspect.refusal)
         return trial.since is None
 
     def _try_pod(self, suspect: Suspect, trial: _Trial) -> str:

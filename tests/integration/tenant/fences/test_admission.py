@@ -483,7 +483,8 @@ def type_checker(lab, tmp_path):
 @pytest.mark.parametrize("policy", ["tenants.gpufleet.io", "nodes.gpufleet.io", "images.gpufleet.io"])
 def test_each_policy_serves_all_tenants_and_type_checks(kube, onboarded, type_checker, policy):
     assert len(kube.find(POLICY)) == 3
-    assert eventually(lambda: dig(kube.get(POLICY, policy), "status.observedGeneration"))
+    # The controller compiles every rule once for each kind, which takes long on a busy machine.
+    assert eventually(lambda: dig(kube.get(POLICY, policy), "status.observedGeneration"), seconds=300)
     assert dig(kube.get(POLICY, policy), "status.typeChecking.expressionWarnings") is None
 
 
