@@ -164,7 +164,7 @@ class WideView(View):
         if Term(SYNCED_LABEL, None, True) not in about_syncing:
             if not self._is_private(kind):
                 parts.append(_SYNCED)
-            elif kind != POD or not parts or self._may_have_synced_pods(namespace, labels, fields):
+            elif kind != POD or not (parts or namespace) or self._may_have_synced_pods(namespace, labels, fields):
                 raise _NotListed
         lists = [self._part(kind, namespace, part) for part in (parts if kind.namespaced else [""])]
         found = [each.select(namespace, labels, fields) for each in lists]
@@ -175,8 +175,8 @@ class WideView(View):
         return kind in (SECRET, CONFIG_MAP) or (kind == POD and not self._reads_pods)
 
     def _may_have_synced_pods(self, namespace: str | None, labels: tuple[Term, ...], fields: tuple[Term, ...]) -> bool:
-        """Say whether a tenant's pod could match. For a question about a node, only the pods' places are read."""
-        if not any(term.key == NODE_FIELD and not term.is_negated for term in fields):
+        """Say whether a tenant's pod could match. For a node or a namespace, only the pods' places are read."""
+        if not namespace and not any(term.key == NODE_FIELD and not term.is_negated for term in fields):
             return True
         return any(self._allowed(POD, None, _SYNCED, NODES_OF_PODS).select(namespace, labels, fields))
 

@@ -76,6 +76,9 @@ def test_the_pods_of_a_node_are_those_that_the_server_names(kube, reads_pods):
     for node in ("gpu-01", "gpu-02", "gpu-03"):
         for query in ({}, {"outside": NAMESPACES[0]}, {"labels": SYNCED_LABEL}):
             assert content(running_pods(view, node, **query)) == content(running_pods(kube, node, **query))
+    for labels in ("", f"{SYNCED_LABEL}=a", f"{SYNCED_LABEL}=paused"):
+        found = (each.find(kinds.POD, NAMESPACES[0], labels=labels) for each in (view, kube))
+        assert content(next(found)) == content(next(found))
 
 
 def test_tenants_own_secrets_config_maps_and_pods_are_not_read(kube, audit, monkeypatch):
@@ -91,6 +94,7 @@ def test_tenants_own_secrets_config_maps_and_pods_are_not_read(kube, audit, monk
             for kind in (kinds.SECRET, kinds.CONFIG_MAP):
                 assert view.get(kind, "ours", namespace)["data"] == encoded({"of": "ours"})
                 assert view.get(kind, "missing", namespace) is None
+            assert view.find(kinds.POD, namespace, labels=f"{SYNCED_LABEL}=paused") == []
             assert not [each for each in running_pods(view, node, outside=namespace) if "viewed" in full_name(each)]
         monkeypatch.undo()
     items = [item for reply in replies for item in reply.get("items") or []]
