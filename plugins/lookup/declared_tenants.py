@@ -22,7 +22,7 @@ options:
   only_chosen:
     description:
       - Evaluate only the tenants that C(--limit) or C(tenant_name) chooses.
-      - The others are still named, and taken to be on the group's host cluster.
+      - The others are named with no value, and taken to be on the group's host cluster.
     type: bool
     default: false
 """
@@ -67,7 +67,6 @@ from ..plugin_utils._mistakes import Mistakes
 from ..plugin_utils._yaml_source import as_written
 
 _GROUP = "tenants"
-_HOST = ("tenant_host_kubeconfig", "tenant_host_context")
 _OUTSIDER = "__tenant_outsider"
 _DEFAULTS = Path(__file__).parents[2] / "roles/tenant/defaults/main.yml"
 
@@ -79,8 +78,7 @@ class LookupModule(LookupBase):
         outsider = {**defaults, **self._outsider(variables), "hostvars": hosts}
         mistakes = Mistakes(self._loader, variables)
         others = self._entry(outsider, mistakes)
-        unread = {"variables": {name: value for name, value in others["variables"].items() if name in _HOST}}
-        tenants = dict.fromkeys(variables["groups"].get(_GROUP, []), unread)
+        tenants: dict[str, Any] = dict.fromkeys(variables["groups"].get(_GROUP, []))
         for name in self._chosen(tenants, others, variables):
             tenants[name] = self._entry({**defaults, **hosts.raw_get(name), "hostvars": hosts}, mistakes)
         declared = {"tenants": tenants, "others": others}

@@ -35,6 +35,8 @@ display = Display()
 
 # Ansible forks for each task. A full garbage collection there would copy every page shared with the parent.
 os.register_at_fork(after_in_child=gc.freeze)
+# Parsing a long list makes many objects and no garbage, and by default starts a collection after every 700.
+os.register_at_fork(after_in_child=lambda: gc.set_threshold(50_000))
 
 
 class InProcessAction(ActionBase):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 from .errors import Failure, shown
 
@@ -19,7 +20,12 @@ _DURATION = re.compile(r"0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+")
 
 def as_quantity(value: object) -> Decimal | None:
     """Return the number that a quantity such as 500m or 64Gi stands for, or None if it is not a quantity."""
-    text = str(value).strip()
+    return _parsed(str(value).strip())
+
+
+# A thousand nodes have the same few quantities.
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> Decimal | None:
     return Decimal(parse_quantity(text)) if len(text) < 64 and _QUANTITY.fullmatch(text) else None
 
 

@@ -32,8 +32,9 @@ class Declared:
         self.tenants: dict[str, Object] = {}
         """The inventory's tenants on this host cluster."""
         for name, entry in dig(params, "inventory.tenants", {}).items():
-            if all(_value(entry, key) == _value(self._others, key) for key in _HOST):
-                self.tenants[name] = entry
+            # A tenant that the run leaves out may have only its name here.
+            if entry is None or all(_value(entry, key) == _value(self._others, key) for key in _HOST):
+                self.tenants[name] = entry or {}
             else:
                 run.warn(f"Tenant {name} is left out, since it has a host cluster of its own; name that with -e.")
         self.chosen = str(_value(self._others, f"{PREFIX}name") or "").strip()

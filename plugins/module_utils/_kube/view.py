@@ -168,7 +168,7 @@ class WideView(View):
                 raise _NotListed
         lists = [self._part(kind, namespace, part) for part in (parts if kind.namespaced else [""])]
         found = [each.select(namespace, labels, fields) for each in lists]
-        return heapq.merge(*found, key=lambda entry: f"{entry.namespace}/{entry.name}") if found[1:] else found[0]
+        return heapq.merge(*found, key=lambda entry: f"{entry.namespace}/{entry.name}") if len(found) != 1 else found[0]
 
     def _is_private(self, kind: Kind) -> bool:
         """Say whether tenants' own objects of this kind must stay out of every list."""
