@@ -241,6 +241,7 @@ def versions(kube, name):
     return claims(kube).get(name), stored, dig(queue, "metadata.generation"), own
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "rounds"), [(1, 8), *(pytest.param(seed, 20, marks=pytest.mark.soak) for seed in (2, 3, 4))]
 )
