@@ -70,7 +70,13 @@ class Layer:
         """Remove what can only be removed through the tenant's API, while that still runs."""
 
     def remove(self, job: Offboarding) -> None:
-        """Remove what this layer put on the host."""
+        """Remove what this layer put on the host for this tenant alone."""
+
+    def release_shared(self, job: Offboarding) -> None:
+        """Shrink or remove what tenants share, now that this one has left it.
+
+        The proof that nothing remains skips this step, since another tenant's run may be half way through the same.
+        """
 
     def evidence(self, job: Onboarding) -> Evidence:
         """Return the evidence for the audit's checks that pass on the host."""

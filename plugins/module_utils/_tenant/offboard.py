@@ -38,26 +38,26 @@ def offboard(kube: Kube, helm: Helm, run: Run, remote: RemoteSteps, request: Ten
     deadline = Deadline(request.settings["timeout"])
     described: Object = {"name": request.name, "kubeconfig_path": str(request.kubeconfig_path)}
 
-    def steps(step_run: Run) -> None:
+    def steps(step_run: Run, *, is_proof: bool = False) -> None:
         remote.pending = {}
         ledger = ledger_for_removal(kube, step_run, remote, request)
         job = Job(kube, step_run, remote, request, ledger, deadline)
-        _remove(job, helm)
+        _remove(job, helm, is_proof=is_proof)
         described["held"] = release_former_nodes(job)
 
     with contextlib.suppress(StepPending):
         rehearse_then_apply(kube, run, lock_name(request.namespace), deadline, steps)
         if run.changes and not run.check_mode:
-            # The proof that nothing remains: another removal finds nothing to do.
+            # The proof that nothing of its own remains: another removal finds nothing to do.
             proof = run.rehearsal()
-            steps(proof)
+            steps(proof, is_proof=True)
             if proof.changes:
                 raise Failure(f"{listed([str(change.subject) for change in proof.changes])} came back", "run again.")
             warn_of_retained_volumes(kube, run, request.namespace)
     return described
 
 
-def _remove(job: Job, helm: Helm) -> None:
+def _remove(job: Job, helm: Helm, *, is_proof: bool) -> None:
     name = job.name
     check_has_tenants(job.kube, job.ledger, is_pinned=bool(job.request.settings["cluster_id"]))
     follow_handovers(job.kube, job.ledger, name)
@@ -73,3 +73,5 @@ def _remove(job: Job, helm: Helm) -> None:
     for layer in reversed(LAYERS):
         with job.run.in_layer(layer.name):
             layer.remove(removal)
+            if not is_proof:
+                layer.release_shared(removal)

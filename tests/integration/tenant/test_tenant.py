@@ -1,6 +1,7 @@
 """The tenant module: refusals, the ledger, queues and drift."""
 
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,7 +21,13 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.platform
     licence_secret,
 )
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.removal import warn_of_retained_volumes
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant import offboard
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.fences.policy import POLICY_NAME
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.fences.pool_queue import POOL_QUEUE
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.storage.mounts import (
+    DATASETS_POLICY,
+    ensure_mount_policy,
+)
 from tests.support.cluster import edit, existing, kubectl, scratch_namespace, subjects
 from tests.support.running import ROOT
 
@@ -201,6 +208,41 @@ def test_queues_hang_under_a_department_that_holds_their_sum(kube, tenants):
     planned = tenants.onboard("q-two", check_mode=True, department="right", gpus=0.2)
     assert subjects(tenants.onboard("q-two", department="right", gpus=0.2)) == subjects(planned)
     assert kube.get(QUEUE, "left") is None
+
+
+def test_onboarding_restores_every_setting_that_admission_reads_also_those_that_should_be_absent(kube, tenants, name):
+    def settings():
+        return kube.get(kinds.NAMESPACE, f"tenant-{name}")["metadata"]["annotations"]
+
+    tenants.onboard(name)
+    before, rules = settings(), str(kube.get(POLICY, POLICY_NAME)["spec"])
+    read = set(re.findall(r"namespaceObject\.metadata\.\?annotations\[\?\\?'([-\w./]+)", rules))
+    assert {"gpufleet.io/scheduler", "gpufleet.io/domains", "gpufleet.io/datasets"} <= read - before.keys()
+    edit(kube, kinds.NAMESPACE, f"tenant-{name}", {"metadata": {"annotations": dict.fromkeys(read, "own")}})
+    tenants.onboard(name)
+    assert settings() == before
+
+
+def test_offboarding_proves_that_its_own_things_are_gone_and_not_those_that_tenants_share(
+    kube, tenants, name, monkeypatch
+):
+    def removal_followed_by(writes):
+        with monkeypatch.context() as patched:
+            patched.setattr(offboard, "rehearse_then_apply", lambda *given: (remove(*given), writes()))
+            return tenants.attempt_removal(name)
+
+    def leftovers_of_another_run():
+        ensure_mount_policy(kube, Run())
+        kube.create(QUEUE, QUEUE.new(POOL_QUEUE, spec=spec))
+
+    remove, own = offboard.rehearse_then_apply, {"labels": {"gpufleet.io/tenant": name}}
+    tenants.onboard(name)
+    spec = {"resources": kube.get(QUEUE, name)["spec"]["resources"]}
+    assert removal_followed_by(leftovers_of_another_run).get("msg") is None
+    result = removal_followed_by(lambda: kube.create(QUEUE, QUEUE.new(name, metadata=own, spec=spec)))
+    assert f"Queue {name} came back" in result["msg"]
+    tenants.offboard(name)
+    assert [kube.get(POLICY, DATASETS_POLICY), kube.get(QUEUE, POOL_QUEUE), kube.get(QUEUE, name)] == [None] * 3
 
 
 def test_runs_at_once_never_guarantee_more_than_exists(kube, neighbours, tenants):

@@ -46,6 +46,8 @@ class Reservation(Layer):
     def remove(self, job: Offboarding) -> None:
         remove_record(job.kube, job.run, job.name)
         job.ledger.update(job.name, lambda _claims: None)
+
+    def release_shared(self, job: Offboarding) -> None:
         if job.freed_nodes:
             ensure_pool(job.kube, job.run, job.ledger)
 

@@ -24,6 +24,8 @@ from ..layer import Evidence, Layer
 from .gpu_fractions import allows_fractions, with_fractions_decided
 from .queues import limit_of
 
+_OF_OWN_SCHEDULER = (f"{SETTING}scheduler", f"{SETTING}nodes")
+
 
 def is_tenants(namespace: Object | None, name: str, *, is_claimed: bool) -> bool:
     """Say whether the namespace is this tenant's. One that vcluster_tenant made counts only if there is a claim."""
@@ -64,6 +66,10 @@ def _ensure_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
         "annotations": {SETTING + name: value for name, value in settings.items()},
     }
     ensure_applied(kube, run, NAMESPACE, NAMESPACE.new(tenant.namespace, metadata=metadata))
+    if not spec.runai:
+        # An apply leaves what somebody else has set, and these would lift the rules on its queue.
+        plan = partial(metadata_patch, section="annotations", wanted=dict.fromkeys(_OF_OWN_SCHEDULER))
+        ensure_patched(kube, run, NAMESPACE, tenant.namespace, plan)
 
 
 def allow_bound_pods(kube: Kube, run: Run, tenant: Tenant) -> None:

@@ -101,6 +101,8 @@ class Queues(Layer):
     def remove(self, job: Offboarding) -> None:
         if labels_of(job.kube.get(QUEUE, job.name)).get(TENANT_LABEL) == job.name:
             remove_queue(job.kube, job.run, job.name, leaving=job.request.namespace)
+
+    def release_shared(self, job: Offboarding) -> None:
         for department in job.claim.departments if job.claim else ():
             ensure_department(job.kube, job.run, job.ledger, department)
         ensure_pool_queue(job.kube, job.run, job.ledger)

@@ -94,6 +94,8 @@ class Datasets(Layer):
             volumes.remove_volume(job, volume)
             if not job.run.check_mode:
                 volumes.wait_until_gone(job, volume)
+
+    def release_shared(self, job: Offboarding) -> None:
         release_mount_policy(job.kube, job.run, job.name)
 
 

@@ -76,9 +76,7 @@ def site(module_tenants, modules, kube, folder):
         ready_for_pods(inside, "default")
         inside.create(kinds.POD, gpu_pod("nlp", nodeSelector={"kubernetes.io/hostname": NODE}))
     running(kube, TRAIN, "tenant-nlp")
-    yield module_tenants
-    # Alone, since an offboarding beside it would take the datasets' policy for its own leftover.
-    module_tenants.offboard("nlp")
+    return module_tenants
 
 
 @pytest.fixture
