@@ -333,3 +333,23 @@ def test_a_gang_that_waited_through_a_pause_still_starts_together(kube, site, in
         for name in ("first", "second", "third"):
             running(woken, name, "default")
         assert len({labels_of(each)["spark-app-selector"] for each in on_host()}) == 1
+
+
+@pytest.mark.soak
+def test_a_dedicated_tenants_gang_starts_on_its_own_nodes_or_not_at_all(kube, tenants):
+    nodes = ["gpu-07", "gpu-08"]
+
+    def members(size):
+        found = kube.find(kinds.POD, "tenant-owner", labels="spark-app-name")
+        grouped = [each for each in found if "pod-group-name" in annotations_of(each)]
+        return [dig(each, "spec.nodeName", "") for each in grouped if annotations_of(each)[SIZE] == str(size)]
+
+    tenants.onboard("owner", started=True, nodes=nodes)
+    with tenants.inside("owner") as inside:
+        ready_for_pods(inside, "default")
+        eventually(lambda: all(notes_of(stored(inside, job({MIN_MEMBER: "3"})), GANG)))
+        inside.create(JOB, job({MIN_MEMBER: "3"}, pods=3, gpus=8, own=LASTING, name="large"))
+        eventually(lambda: len(members(3)) == 3)
+        inside.create(JOB, job({MIN_MEMBER: "2"}, pods=2, gpus=8, own=LASTING, name="fitting"))
+        eventually(lambda: sorted(members(2)) == nodes)
+        assert members(3) == [""] * 3

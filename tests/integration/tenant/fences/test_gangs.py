@@ -288,6 +288,8 @@ def test_no_tenant_joins_anothers_group_or_writes_its_own(gangs_of):
 
     own = capped.syncer
     assert "are fixed" in own.denial(own.try_patch, "first", {"metadata": {"labels": {SELECTOR: "capped.0"}}})
+    started = {"annotations": {"kai.scheduler/last-start-timestamp": "2999-01-01T00:00:00Z"}}
+    assert "only KAI sets" in own.denial(own.try_patch, "first", {"metadata": started})
     for syncer in (own, left):
         twin = POD_GROUP.new(name_of(group), syncer.namespace, spec={"minMember": 1, "queue": "left"})
         assert "cannot create" in syncer.denial(syncer.client.create, POD_GROUP, twin)

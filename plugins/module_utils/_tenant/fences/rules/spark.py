@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from .rule import Rule, under_kai
 
+_STARTED = "kai.scheduler/last-start-timestamp"
+
 VARIABLES = {
     "newSparkPod": """$newPod && $usesKai && !$newMember
         && 'spark-app-name' in $labels && 'spark-app-selector' in $labels""",
@@ -32,9 +34,9 @@ RULES = under_kai(
     ),
     # A group inherits its pods' annotations, and KAI spares one that has only just started.
     Rule(
-        "$newSparkPod || $newMember",
-        "!('kai.scheduler/last-start-timestamp' in $notes)",
-        "only KAI sets kai.scheduler/last-start-timestamp: remove that annotation",
+        "$newSparkPod || $newMember || ($oldPod && $usesKai && 'spark-app-selector' in $labels)",
+        f"!('{_STARTED}' in $notes) || ($oldPod && $notes[?'{_STARTED}'] == $oldNotes[?'{_STARTED}'])",
+        f"only KAI sets {_STARTED}: remove that annotation",
     ),
     Rule(
         "$kind == 'podgroups' && request.operation == 'UPDATE' && $isSparkGroup",
