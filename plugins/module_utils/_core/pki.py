@@ -52,6 +52,16 @@ def is_due(cert: str, days: int = RENEWAL_DAYS) -> bool:
     return _load(cert).not_valid_after_utc < _now() + timedelta(days=days)
 
 
+def names_in(cert: bytes) -> set[str] | None:
+    """Return the host names and common names for which a server could present a certificate. None if it is not one."""
+    try:
+        loaded = x509.load_pem_x509_certificate(cert)
+        common = loaded.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+        return _hosts(loaded) | {str(each.value).lower() for each in common}
+    except (ValueError, x509.DuplicateExtension, x509.InvalidVersion, x509.UnsupportedGeneralNameType):
+        return None
+
+
 def private_key(what: str, value: object) -> str:
     """Read a PEM private key, given as text or as a file's path."""
     given = read.text(what, value)

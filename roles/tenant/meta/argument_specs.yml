@@ -106,6 +106,7 @@ argument_specs:
         description:
           - Carries its Ingresses, and its HTTPRoutes where the host has Gateway API, to the host's controller.
           - It has a C(class), a C(controller_namespace) and C(domains), and may have C(controller_labels) and a C(gateway).
+          - Its Ingresses may bring their own certificates only with C(own_certificates).
       tenant_load_balancers:
         type: raw
         default: 0

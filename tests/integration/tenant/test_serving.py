@@ -6,11 +6,17 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge, nest
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.pki import Pair, leaf
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import INGRESS, NETWORK_POLICY, SERVICE
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import (
+    annotations_of,
+    encoded,
+    labels_of,
+    name_of,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.runai.ingress import INGRESS_CLASS
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.addresses import ENDPOINT_SLICE
@@ -217,6 +223,7 @@ REFUSED = {
     "no host": (hosts_ingress(None), "needs a host"),
     "another TLS host": (hosts_ingress(OWN, tls=[{"hosts": [FOREIGN]}]), "domains"),
     "TLS for all": (hosts_ingress(OWN, tls=[{"secretName": WEB}]), "needs a host"),
+    "its own certificate": (hosts_ingress(OWN, tls=[{"hosts": [OWN], "secretName": WEB}]), "own_certificates"),
     "a default backend": (hosts_ingress(OWN, defaultBackend=path_to(WEB)["backend"]), "spec.defaultBackend"),
     "another class": (hosts_ingress(OWN, ingressClassName="internal"), "ingressClassName: traefik"),
     "no class": (hosts_ingress(OWN, ingressClassName=None), "ingressClassName: traefik"),
@@ -381,6 +388,23 @@ def test_the_audit_passes_and_then_finds_what_onboarding_repairs(site, kube):
     assert "metallb.io/ip-allocated-from-pool" in annotations_of(kube.get(SERVICE, on_host("first"), NAMESPACE))
 
 
+def test_its_own_certificates_need_consent_and_the_audit_reads_their_names(site, kube):
+    tls, pair = [{"hosts": [OWN], "secretName": "tls"}], leaf(Pair(), OWN, [OWN, FOREIGN], None)
+    body = {"type": "kubernetes.io/tls", "data": encoded({"tls.crt": pair.cert, "tls.key": pair.key})}
+    site.onboard(**merge(GIVEN, {"ingress": {"own_certificates": "yes"}}))
+    eventually(lambda: not refusal(site.syncer, hosts_ingress(OWN, tls=tls)))
+    with existing(kube, kinds.SECRET, kinds.SECRET.new(on_host("tls"), NAMESPACE, **body)):
+        site.inside.create(INGRESS, ingress(f"secure.{OWN}", name="secure", tls=tls))
+        eventually(lambda: kube.get(INGRESS, on_host("secure"), NAMESPACE))
+        report = site.audit()
+    assert [statuses(report, NAME)[each] for each in ("serving", "domains", "evasions")] == ["pass", "fail", "pass"]
+    assert f"Secret {on_host('tls')} is for {FOREIGN}" in evidence(report, NAME, "domains").replace("'", "")
+    site.onboard(**GIVEN)
+    assert kube.get(INGRESS, on_host("secure"), NAMESPACE)["spec"]["tls"] == [{"hosts": [OWN]}]
+    site.inside.delete(INGRESS, site.inside.get(INGRESS, "secure", "default"))
+    eventually(lambda: not kube.get(INGRESS, on_host("secure"), NAMESPACE))
+
+
 def test_a_domain_has_one_owner(site, kube, module_tenants, audit):
     cookie = {"oauth2-proxy.cfg": 'cookie_domains = [".apps.example.test"]\n'}
     with (
@@ -426,6 +450,8 @@ def test_a_dropped_domain_stops_being_served_before_it_passes_on(site, kube, mod
     assert {*withdrawn, f"Service {NAMESPACE}/{on_host('second')}"} <= set(subjects(plan))
     done = subjects(site.onboard(**fewer))
     assert max(map(done.index, withdrawn)) < done.index(f"the claim of tenant {NAME}")
+    # Under the former quota, a tenant that kept restoring its load balancer would hold the run up.
+    assert done.index(f"ResourceQuota {NAMESPACE}/{NAME}-caps") < done.index(f"Service {NAMESPACE}/{on_host('second')}")
     assert claims(kube)[NAME].domains == ["nlp.example.test"]
     assert [rule["host"] for rule in kube.get(INGRESS, WEB, NAMESPACE)["spec"]["rules"]] == [OWN]
     assert kube.get(INGRESS, WEB, NAMESPACE)["spec"]["ingressClassName"] == NEXT_CLASS
@@ -468,6 +494,17 @@ def test_backends_that_lead_outside_are_free_until_it_is_served_and_then_refused
         message = module_tenants.refusal(NAME, started=True, load_balancers=1)
     found = ("default/alias (ExternalName)", f"default/steering ({MIDDLEWARES})", "default/db (hand-written)")
     assert [each for each in found if each not in message] == []
+
+
+def test_an_ingress_from_before_the_variable_is_not_stripped_of_its_login(site, kube, module_tenants, audit):
+    login = {"nginx.ingress.kubernetes.io/auth-type": "basic", "vcluster.loft.sh/object-name": "web"}
+    tls = [{"hosts": ["a.earlier.test"], "secretName": "tls"}]
+    marks = {"namespace": "tenant-earlier", "labels": {"vcluster.loft.sh/managed-by": "earlier"}}
+    module_tenants.onboard("earlier")
+    kube.create(INGRESS, merge(ingress("a.earlier.test", annotations=login, tls=tls), {"metadata": marks}))
+    with audit.no_writes():
+        message = module_tenants.refusal("earlier", ingress=serves("earlier.test"))
+    assert ["Ingress web" in message, "auth-type" in message, "secretName)" in message] == [True] * 3
 
 
 def test_one_run_passes_a_domain_that_is_being_served_to_another_tenant(site, kube, modules, module_tenants):

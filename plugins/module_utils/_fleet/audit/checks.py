@@ -42,7 +42,7 @@ _IN_REPORT_ORDER = (
     FOREIGN_PODS,
     Check("partition", "critical", "Ports are in their owner's InfiniBand partition, and in no other"),
     Check("fabric", "high", "The InfiniBand fabric meets its security profile"),
-    Check("domains", "high", "The host serves no name of its own in the tenant's domains"),
+    Check("domains", "high", "Only the tenant serves its domains, and its certificates name no others"),
     Check("network-policy", "high", "The network policies are present, and none was added"),
     Check("network-enforcement", "high", "The network plugin enforces those policies"),
     RELEASE,

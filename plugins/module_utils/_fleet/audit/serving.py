@@ -1,16 +1,20 @@
-"""Internal: the evasions of a tenant's domains and network, and names in its domains that the host serves itself."""
+"""Internal: the evasions of a tenant's domains and network, and names that the wrong party serves."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..._core.data import Object
-from ..._core.errors import listed
+from ..._core.data import Object, dig
+from ..._core.domains import is_within
+from ..._core.errors import listed, shown
 from ..._core.names import SYNCED_LABEL
+from ..._core.pki import names_in
 from ..._kube.client import Kube
-from ..._kube.kinds import INGRESS, NETWORK_POLICY, SERVICE
+from ..._kube.kinds import INGRESS, NETWORK_POLICY, SECRET, SERVICE
+from ..._kube.objects import secret_data
 from ..._state.claim import Claims
 from ..._tenant.input.tenant import Tenant
+from ..._tenant.serving.excess import copies_of
 from ..._tenant.serving.host_names import collisions
 from ..._tenant.serving.limits import Limits
 from .checks import Result, failed, passed
@@ -43,6 +47,8 @@ def serving_evasions(tenant: Tenant) -> dict[str, Object]:
         evasions["another IngressClass"] = ingress(ingressClassName=_OTHER)
         evasions["an Ingress to the control plane"] = ingress(service=tenant.name)
         evasions["an annotation that was not allowed"] = ingress(annotations={f"{_OTHER}.invalid/snippet": "x"})
+        if not limits.has_own_certificates:
+            evasions["a certificate of its own"] = ingress(tls=[{"hosts": [own_host], "secretName": _NAME}])
     if limits.is_served:
         outside = {"type": "ExternalName", "externalName": f"{_OTHER}.invalid"}
         evasions["a Service that leads outside"] = SERVICE.new(_NAME, tenant.namespace, spec=outside)
@@ -50,11 +56,30 @@ def serving_evasions(tenant: Tenant) -> dict[str, Object]:
 
 
 def check_domains(kube: Kube, tenant: Tenant, claims: Claims) -> Iterator[Result]:
-    """Check that the host has not come to serve a name of its own in the tenant's domains."""
-    if not (domains := Limits(tenant).domains):
+    """Check that nobody else serves a name in the tenant's domains, and that its certificates have no other names."""
+    limits = Limits(tenant)
+    if not (domains := limits.domains):
         return
     if found := list(collisions(kube, domains, claims)):
         fix = "Move that name, or take the domain out of tenant_ingress."
         yield failed("domains", tenant.name, f"It owns {listed(found, 3)}.", fix)
-    else:
+    if faults := list(_certificate_faults(kube, limits)):
+        fix = "Have it replace that certificate, or onboard it without tenant_ingress.own_certificates."
+        yield failed("domains", tenant.name, f"The certificate in {listed(faults, 3)}.", fix)
+    if not found and not faults:
         yield passed("domains", tenant.name, f"Nobody else serves a name in {', '.join(domains)}.")
+
+
+def _certificate_faults(kube: Kube, limits: Limits) -> Iterator[str]:
+    """Yield a phrase for each certificate of its Ingresses that the controller could present for another's host."""
+    entries = (entry for each in copies_of(kube, INGRESS, limits) for entry in dig(each, "spec.tls", []))
+    for name in sorted({entry["secretName"] for entry in entries if "secretName" in entry}):
+        cert = secret_data(kube.get(SECRET, name, limits.tenant.namespace)).get("tls.crt")
+        names = names_in(cert) if cert else set()
+        if names is None:
+            yield f"Secret {name} cannot be read"
+            continue
+        # Traefik joins a certificate's names with commas, and splits them again. A name without a dot is nobody's.
+        hosts = {host for each in names for host in each.split(",") if "." in host}
+        if foreign := sorted(host for host in hosts if not is_within(host, limits.domains)):
+            yield f"Secret {name} is for {shown(foreign[0])}, outside its domains"

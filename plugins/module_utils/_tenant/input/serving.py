@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..._core.data import Object, dig
 from ..._core.domains import covers, is_within
 from ..._core.errors import Failure, shown
-from ..._core.input import dns_label, dns_name, labels, matching, names, record
+from ..._core.input import dns_label, dns_name, labels, matching, names, record, switch
 from ..._core.names import check_dns_label, check_dns_name, check_label_key
 from ..._core.quantity import as_quantity
 from ..._state.served import domains_of
@@ -50,6 +50,7 @@ _INGRESS = record(
         "controller_labels": labels,
         "domains": names(_domain),
         "gateway": _gateway,
+        "own_certificates": switch,
     },
     required=("class", "controller_namespace", "domains"),
 )
@@ -67,6 +68,8 @@ def read_ingress(what: str, value: object) -> Object:
 def _annotation(what: str, key: str) -> str:
     if key.endswith(("/", "/*")):
         return f"{check_dns_name(what, key.rpartition('/')[0])}/"
+    if "/" not in key:
+        raise Failure(f"{what} has {shown(key)}, which would allow nothing more", "end a prefix with a slash.")
     return check_label_key(what, key)
 
 

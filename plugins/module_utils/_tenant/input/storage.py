@@ -88,6 +88,8 @@ _EXPORT = record(
 def _nfs(what: str, value: object) -> Object:
     """Read an export, also in the form that mount takes."""
     found = re.fullmatch(r"\[?([^\s/{\]]+)\]?:(/(?!/).*)", value.strip()) if isinstance(value, str) else None
+    if isinstance(value, str) and not found and not re.match(r"\s*(\{|server:|path:)", value):
+        raise Failure(f"{what} is {shown(value)}", "write SERVER:/PATH, as in nfs.example.com:/exports/imagenet.")
     return _EXPORT(what, {"server": found[1], "path": found[2]} if found else value)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 from functools import partial
+from typing import Callable
 
 from ..._core.data import Object
 from ..._core.effects import REVOKES, STOPS, Effect
@@ -21,11 +22,11 @@ from ..._state.claim import Claim, Claims, domain_conflict
 from ..._state.served import domains_of, hosts_of
 from ..._systems.vcluster.serving import HTTP_ROUTE
 from ..checks import Check
-from ..input.serving import BALANCERS, is_capped_by_hand, read_annotations, read_ingress
+from ..input.serving import read_annotations, read_ingress
 from ..job import Offboarding, Onboarding
 from ..layer import Evidence, Layer
 from .controller import faults, with_gateway
-from .excess import Excess, excess_backends, excess_balancers, excess_policies, excess_routes
+from .excess import Excess, excess_backends, excess_policies, excess_routes, unprotected_ingresses
 from .host_names import collisions
 from .limits import IS_SERVED, Limits
 
@@ -51,10 +52,13 @@ class Domains(Layer):
             job.run.warn(f"Tenant {job.name}: {fault}")
         limits = Limits(job.tenant)
         is_new = limits.is_served and not was_served(job)
-        if may_refuse and is_new and (found := list(excess_backends(job.kube, limits))):
+        if not may_refuse or not is_new:
+            return
+        if found := [*map(_with_fault, excess_backends(job.kube, limits)), *unprotected_ingresses(job.kube, limits)]:
             raise Failure(
-                f"the tenant's {listed([_with_fault(each) for each in found])} could steer what the host serves",
-                "have it remove that, or name a harmless annotation in tenant_allowed_annotations.",
+                f"the tenant's {listed(found)} could steer what the host serves",
+                "have it remove that. tenant_allowed_annotations allows a harmless annotation, and "
+                "tenant_ingress.own_certificates a secretName.",
             )
 
     def claim(self, job: Onboarding, wanted: Claim, claims: Claims) -> Claim:
@@ -78,7 +82,7 @@ class Domains(Layer):
         tell_admission(
             job, {key: value for key, value in Limits(job.tenant).settings().items() if value or key != IS_SERVED}
         )
-        withdraw(job)
+        withdraw(job, refused_by_admission)
 
     def describe(self, job: Onboarding) -> Object:
         limits = Limits(job.tenant)
@@ -98,9 +102,12 @@ class Domains(Layer):
         return {SERVING: f"It may {' and '.join(filter(None, [domains, balancers]))}."} if limits.is_served else {}
 
 
-def withdraw(job: Onboarding) -> None:
-    """Edit the host's copies that go beyond the limits, and see that the edits last."""
-    pending = _excess(job)
+def withdraw(job: Onboarding, find: Callable[[Onboarding], list[Excess]]) -> None:
+    """Edit the host's copies that go beyond the limits, and see that the edits last.
+
+    The host must already refuse what `find` looks for, or a tenant that keeps restoring it would hold the run up.
+    """
+    pending = find(job)
     for each in pending:
         subject = each.kind.subject(name_of(each.live), job.tenant.namespace)
         effect = Effect(STOPS, f"what its {each} may no longer have")
@@ -110,20 +117,19 @@ def withdraw(job: Onboarding) -> None:
         for each in pending:
             _edit(job, each)
         time.sleep(_SETTLE_SECONDS)
-        pending[:] = _excess(job)
+        pending[:] = find(job)
         return f"its syncer has restored {listed([str(each) for each in pending])}" if pending else None
 
     if pending and not job.run.check_mode:
         Wait(job.run, "the host to stop serving what the tenant has lost", job.deadline).poll(undone)
 
 
-def _excess(job: Onboarding) -> list[Excess]:
+def refused_by_admission(job: Onboarding) -> list[Excess]:
+    """Return the copies that admission would not let in now."""
     kube, limits = job.kube, Limits(job.tenant)
     found = [*excess_routes(kube, limits, with_http_routes=bool(job.held.domains)), *excess_policies(kube, limits)]
     if limits.is_served:
         found += excess_backends(kube, limits)
-    if (limits.is_served or was_served(job)) and not is_capped_by_hand(job.spec, BALANCERS):
-        found += excess_balancers(kube, limits)
     return found
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from ..._core.data import Object, dig
 from ..._core.domains import is_within
+from ..._core.errors import listed
 from ..._core.names import SYNCED_LABEL
 from ..._kube.client import Kube
 from ..._kube.kinds import INGRESS, NETWORK_POLICY, SERVICE, Kind
@@ -56,6 +57,16 @@ def excess_routes(kube: Kube, limits: Limits, *, with_http_routes: bool) -> Iter
             ):
                 notes[CLASS_ANNOTATION] = None
             yield from _excess(kind, live, allowed_spec(live, limits), notes)
+
+
+def unprotected_ingresses(kube: Kube, limits: Limits) -> Iterator[str]:
+    """Name the Ingresses that would be served without their certificate, or an annotation such as one for a login."""
+    for live in copies_of(kube, INGRESS, limits) if limits.domains else ():
+        lost = list(_forbidden_annotations(live, limits))
+        if not limits.has_own_certificates and any("secretName" in each for each in dig(live, "spec.tls", [])):
+            lost.append("secretName")
+        if lost:
+            yield f"{Excess(INGRESS, live, {})} ({listed(lost)})"
 
 
 def excess_backends(kube: Kube, limits: Limits) -> Iterator[Excess]:
@@ -115,7 +126,10 @@ def _ingress_spec(live: Object, limits: Limits) -> Object:
         for rule in dig(live, "spec.rules", [])
         if is_within(rule.get("host", ""), limits.domains) and all(map(is_allowed, dig(rule, "http.paths", [])))
     ]
-    tls = [{**each, "hosts": _own_hosts(dig(each, "hosts", []), limits)} for each in dig(live, "spec.tls", [])]
+    tls = [
+        {**(each if limits.has_own_certificates else {}), "hosts": _own_hosts(dig(each, "hosts", []), limits)}
+        for each in dig(live, "spec.tls", [])
+    ]
     spec = {"rules": rules or [{"host": NOWHERE}], "tls": [each for each in tls if each["hosts"]]}
     if limits.domains and (dig(live, "spec.ingressClassName") or annotations_of(live).get(CLASS_ANNOTATION)) != (
         limits.ingress_class

@@ -28,6 +28,10 @@ class Limits:
         return str(ingress_of(self.tenant.spec).get("class", ""))
 
     @property
+    def has_own_certificates(self) -> bool:
+        return bool(ingress_of(self.tenant.spec).get("own_certificates"))
+
+    @property
     def gateway(self) -> str:
         controller = self.tenant.cluster.serving.controller
         return controller.gateway if controller else ""
@@ -59,6 +63,7 @@ class Limits:
         return {
             "domains": ",".join(self.domains),
             "ingress-class": self.ingress_class,
+            "own-certificates": "true" if self.has_own_certificates else "",
             "gateway": self.gateway,
             "allowed-annotations": ",".join(self._more_annotations),
             "node-ports": "false" if self.balancers and not is_capped_by_hand(self.tenant.spec, NODE_PORTS) else "",

@@ -15,11 +15,12 @@ from ..._state.claim import Claim
 from ..._state.served import domains_of, hosts_of
 from ..._systems.vcluster.serving import HTTP_ROUTE, INGRESS_SYNC, ROUTE_SYNC
 from ..._systems.vcluster.workload import find_workload, own_pods
+from ..input.serving import BALANCERS, is_capped_by_hand
 from ..job import Onboarding
 from ..layer import Layer
 from ..policy import Policy
-from .domains import SERVING, tell_admission, was_served, withdraw
-from .excess import copies_of
+from .domains import SERVING, refused_by_admission, tell_admission, was_served, withdraw
+from .excess import copies_of, excess_balancers
 from .limits import IS_SERVED, Limits
 from .warnings import warning_policy
 
@@ -40,13 +41,16 @@ class Serving(Layer):
 
 
 def _end_serving(job: Onboarding) -> None:
-    """Withdraw what the tenant wrote while its limits were changing, and lift the rules that it no longer needs."""
-    if not was_served(job):
+    """Withdraw what goes beyond the new quota or was written meanwhile, and lift the rules that it no longer needs."""
+    limits = Limits(job.tenant)
+    if not limits.is_served and not was_served(job):
         return
+    if not is_capped_by_hand(job.spec, BALANCERS):
+        withdraw(job, lambda _job: list(excess_balancers(job.kube, limits)))
     if not job.run.check_mode:
-        withdraw(job)
+        withdraw(job, refused_by_admission)
     # A paused cluster's release keeps its former quota.
-    if not Limits(job.tenant).is_served and not job.installed.is_paused:
+    if not limits.is_served and not job.installed.is_paused:
         tell_admission(job, {IS_SERVED: ""})
 
 

@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.domains import covers, overlap
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.pki import Pair, leaf
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.serving import _certificate_faults
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.gateway.domain import installed_domain
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.claim import Claim, domain_conflict
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.served import check_no_tenant_owns, hosts_of
@@ -104,6 +107,7 @@ def test_a_survey_can_take_it_away(typed):
         ({"ingress": INGRESS, "expose": {"type": "ingress", "host": OWN}}, "cut you off from its API"),
         ({"load_balancers": -1}, "whole number"),
         ({"load_balancers": 1, "quota": {"services.loadbalancers": 2}}, "both count"),
+        ({"allowed_annotations": ["cert-manager.io"]}, "end a prefix with a slash"),
         ({"allowed_annotations": ["a'b/c"]}, "not a valid name"),
     ],
 )
@@ -243,3 +247,22 @@ def test_what_is_on_the_host_already_is_cut_back_to_the_limits(live, patch):
     limits = Limits(with_gateway(host, tenant(ingress=INGRESS)))
     found = [*excess_routes(host, limits, with_http_routes=True), *excess_backends(host, limits)]
     assert [each.patch for each in (*found, *excess_policies(host, limits))] == ([patch] if patch else [])
+
+
+@pytest.mark.parametrize(
+    ("certificate", "fault"),
+    [
+        (("Our server", [OWN, "*.nlp.example.com"]), None),
+        ((OWN, [OWN, "*.example.com"]), "*.example.com"),
+        (("A.Vision.example.com", [OWN]), "a.vision.example.com"),
+        ((f"vision.example.com,{OWN}", [OWN]), "vision.example.com"),
+        ("not a certificate", "cannot be read"),
+        ("", None),
+    ],
+)
+def test_the_audit_finds_each_name_of_a_certificate_outside_the_domains(certificate, fault):
+    host = Host(ingress(OWN, tls=[{"hosts": [OWN], "secretName": "tls"}, {"hosts": [OWN]}]))
+    pem = certificate if isinstance(certificate, str) else leaf(Pair(), *certificate, None).cert
+    host.get = lambda *_: {"data": encoded({"tls.crt": pem})}
+    found = _certificate_faults(host, Limits(tenant(ingress={**INGRESS, "own_certificates": True})))
+    assert [fault in each for each in found] == ([True] if fault else [])

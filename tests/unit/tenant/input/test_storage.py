@@ -82,7 +82,7 @@ def test_each_spelling_and_its_result_are_read_alike(name, clean, spellings):
         ({"datasets": {**IMAGES, "name": "ImageNet"}}, "not a valid name"),
         ({"datasets": {**IMAGES, "read_only": False}}, "has no key read_only"),
         ({"datasets": {**IMAGES, "mount_options": ["hard,rw"]}}, "has rw"),
-        ({"datasets": {**IMAGES, "nfs": "nfs://host/a"}}, "must be a mapping"),
+        ({"datasets": {**IMAGES, "nfs": "nfs://host/a"}}, "write SERVER:/PATH"),
         ({"datasets": {**IMAGES, "nfs": {**EXPORT, "path": "exports"}}}, "write it like /exports"),
         ({"datasets": {**IMAGES, "nfs": {**EXPORT, "server": "host:2049"}}}, "write it like nfs.example.com"),
         ({"datasets": {"name": "a", "csi": {"driver": "a.io", "volumeHandle": "1"}}}, "Did you mean volume_handle"),
@@ -135,3 +135,9 @@ def test_a_csi_dataset_keeps_all_of_its_source():
         "nodeStageSecretRef": {"namespace": "fs", "name": "key"},
         "readOnly": True,
     }
+
+
+@pytest.mark.parametrize("typed", ["nfs://files/a", "files:a", "files: /a"])
+def test_an_export_in_another_form_is_refused_with_the_right_one(typed):
+    with pytest.raises(Failure, match="write SERVER:/PATH"):
+        tenant(datasets=[{"name": "a", "nfs": typed}])

@@ -37,6 +37,7 @@ HARMLESS_ANNOTATIONS = (
 SETTINGS = {
     "domains": "domains",
     "ingressClass": "ingress-class",
+    "ownCertificates": "own-certificates",
     "gateway": "gateway",
     "moreAnnotations": "allowed-annotations",
     "isServed": "is-served",
@@ -109,6 +110,13 @@ def _ingress_rules(is_own_service: str) -> tuple[Rule, ...]:
             f"""$new.spec.?rules.orValue([]).all(r, has(r.host) && {_is_own_host("r.host")})
                 && $new.spec.?tls.orValue([]).all(t, has(t.hosts) && t.hosts.all(h, {_is_own_host("h")}))""",
             "each rule and each tls entry needs a host, and all hosts must be in this cluster's domains: {domains}",
+        ),
+        # CEL cannot read a certificate, and Traefik presents one for every name in it, whatever the Ingress says.
+        Rule(
+            f"{_INGRESS} && $ownCertificates != 'true'",
+            "$new.spec.?tls.orValue([]).all(t, !has(t.secretName))",
+            "the shared controller could present this certificate for another tenant's host: remove secretName to use "
+            "the operator's, or ask the operator for tenant_ingress.own_certificates",
         ),
         Rule(
             _INGRESS,
