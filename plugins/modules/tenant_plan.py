@@ -78,6 +78,7 @@ from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._fleet.plan.fleet import plan_fleet
 from ..module_utils._fleet.plan.publish import publish
+from ..module_utils._fleet.plan.quotes import without_quotes
 from ..module_utils._fleet.plan.schedule import turns
 from ..module_utils._kube.connection import CONNECTION_OPTIONS
 
@@ -93,12 +94,14 @@ OPTIONS = {
 
 def plan(params: Object, run: Run) -> Object:
     found = plan_fleet(params, run)
+    # A preview's log is often as public as its files.
+    if run.check_mode or found.folder:
+        found = without_quotes(found, params["tenants"])
     for warning in (each for host in found.plans for tenant in host.tenants for each in tenant.warnings):
         run.warn(warning)
     busy = {task.host for task in found.tasks}
     unchanged = {host: tenant for host, tenant in found.hosts.items() if host not in busy}
-    variables = {str(entry["name"]).strip(): entry.get("variables") or {} for entry in params["tenants"]}
-    lines = publish(found.plans, run, folder=found.folder, diff=params["diff"] and run.check_mode, variables=variables)
+    lines = publish(found.plans, run, folder=found.folder, diff=params["diff"] and run.check_mode)
     if len(params["tenants"]) == 1 and not run.check_mode:
         lines += [line for tenant in unchanged.values() for line in ("", *tenant.summary)]
     return {

@@ -7,6 +7,7 @@ those of a harmless setting, such as a version.
 from __future__ import annotations
 
 import contextlib
+import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -67,12 +68,11 @@ def quotable_texts(settings: list[Any]) -> set[str]:
     """Return the hidden values of these settings as a message may quote them, without entries' names and files."""
     entries = [entry for each in settings if isinstance(each, list) for entry in each if isinstance(entry, Mapping)]
     public = set(_texts([[entry.get("name"), entry.get("src")] for entry in entries]))
-    long_ones = (text for text in private_texts(settings) - public if len(text) >= _LONG_ENOUGH)
-    return {part for text in long_ones for part in (text, text[:_QUOTED_START])}
+    return {spelling for text in private_texts(settings) - public for spelling in _spellings(text)}
 
 
 def likely_secrets(data: Any, name: str = "") -> Iterator[str]:
-    """Yield the values that their names or forms mark as secrets, and that no message may therefore quote."""
+    """Yield the values that their names or forms mark as secrets, in each way that a message may quote them."""
     if isinstance(data, Mapping):
         for key, value in data.items():
             yield from likely_secrets(value, str(data.get("name") if key == "value" else key))
@@ -80,7 +80,7 @@ def likely_secrets(data: Any, name: str = "") -> Iterator[str]:
         for item in data:
             yield from likely_secrets(item, name)
     elif len(str(data)) >= _LONG_ENOUGH and (SECRET_NAME.search(name) or looks_secret(data)):
-        yield str(data)
+        yield from _spellings(str(data))
 
 
 @contextlib.contextmanager
@@ -93,6 +93,15 @@ def hiding(run: Run, texts: Collection[str]) -> Iterator[None]:
         for index, change in enumerate(run.changes[start:] if texts else (), start):
             before, after = _without(change.before, change.after, texts)
             run.changes[index] = replace(change, before=before, after=after)
+
+
+def _spellings(value: str) -> set[str]:
+    """Return a value as it is, as Python and Go escape it, and cut short. A short one counts only in quotes."""
+    text = value.strip()
+    forms = {text, repr(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
+    if len(text) < _LONG_ENOUGH:
+        return {f"{quote}{form}{quote}" for form in forms for quote in "'\""} if text else set()
+    return {*forms, *(form[:_QUOTED_START] for form in forms)}
 
 
 def _side(value: Any, former: Any, key: str, ours: Any) -> Any:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import contextlib
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from .._core.data import Object
 from .._core.errors import Failure, about
-from .._core.input import is_blank
+from .._core.input import as_given, is_blank, list_of
 from .._core.operation import secret_values
 from .._core.run import Run
 from .._core.secrecy import likely_secrets
@@ -18,14 +20,14 @@ from .._systems.platform.licence import LICENCE_OPTIONS
 from .._systems.vcluster.request import check_name
 from .input.request import TenantRequest
 from .input.runai_variables import inherited
-from .input.variables import PIN, PREFIX, SETTINGS, complaints
+from .input.variables import PASSED_ON, PIN, PREFIX, SETTINGS, complaints
 from .layers import SPEC
 
 
 def read_request(params: Object, run: Run) -> TenantRequest:
     variables = params["variables"] or {}
     # Helm's errors quote values.
-    run.conceal(*likely_secrets([variables.get(PREFIX + name) for name in ("values", "stacks", "node_packages")]))
+    run.conceal(*likely_secrets(list(free_form_values(variables))))
     # A mistake in the inventory must not stand in the way of removal.
     is_removal = params["state"] == "absent"
     if complaint := complaints(variables):
@@ -50,6 +52,15 @@ def read_request(params: Object, run: Run) -> TenantRequest:
         pkey_range=_pkey_range(params["fabric"] or {}),
         is_state_answered=f"{PREFIX}state" in (params["answered"] or ()),
     )
+
+
+def free_form_values(variables: Object) -> Iterator[Any]:
+    """Yield the unchecked values of the variables that may hold a secret anywhere. A survey gives them as text."""
+    for name in sorted(PASSED_ON):
+        if value := variables.get(PREFIX + name):
+            with contextlib.suppress(Failure):
+                value = list_of(as_given)(name, value)
+            yield value
 
 
 def wanted_record(request: TenantRequest, run: Run, stored: Record | None) -> Record:

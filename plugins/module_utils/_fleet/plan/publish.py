@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -13,33 +13,17 @@ from ..._core.data import Object
 from ..._core.errors import Failure, printable
 from ..._core.files import write_file
 from ..._core.run import Run
-from ..._core.secrecy import quotable_texts
-from ..._tenant.input.variables import PASSED_ON, PREFIX
 from .document import document
 from .markdown import as_markdown
 from .model import FleetPlan
 from .wording import capacity_lines, host_line, laid_out, sections, totals_line
 
 
-def publish(
-    plans: Sequence[FleetPlan],
-    run: Run,
-    *,
-    folder: Path | None,
-    diff: bool,
-    variables: Mapping[str, Object] | None = None,
-) -> list[str]:
-    """Return the plan's lines, with each change's detail if `diff` is set. Write its files if there is a folder.
-
-    `variables` has each tenant's, by its name. The files' messages then quote no value that a diff would hide.
-    """
+def publish(plans: Sequence[FleetPlan], run: Run, *, folder: Path | None, diff: bool) -> list[str]:
+    """Return the plan's lines, with each change's detail if `diff` is set. Write its files if there is a folder."""
     planned = run.redact(document(plans))
     if folder:
-        hosts = [
-            {**host, "tenants": [_unquoted(each, variables or {}) for each in host["tenants"]]}
-            for host in planned["hosts"]
-        ]
-        _write(folder, {**planned, "hosts": hosts})
+        _write(folder, planned)
     details = {(plan.server, plan.cluster_id): list(_details(plan, run)) if diff else [] for plan in plans}
     paragraphs = [
         paragraph
@@ -69,12 +53,6 @@ def _details(plan: FleetPlan, run: Run) -> Iterator[list[str]]:
             lines += ["    ..." if line.startswith("@@") else f"    {line}" for line in islice(hunks, 3, None)]
         if changes:
             yield list(map(printable, lines))
-
-
-def _unquoted(tenant: Object, variables: Mapping[str, Object]) -> Object:
-    messages = {key: tenant[key] for key in ("refusal", "warnings") if tenant[key]}
-    given = [variables.get(tenant["name"], {}).get(PREFIX + name) for name in PASSED_ON] if messages else []
-    return {**tenant, **Run(secrets=quotable_texts(given)).redact(messages)}
 
 
 def _write(folder: Path, planned: Object) -> None:

@@ -179,7 +179,7 @@ def test_the_workflow_plans_as_its_account_fails_on_a_refusal_and_shows_no_secre
         assert "tenant_values.controlPlane.statefulSet.resources.limits.memory: 1Gi -> 2Gi\n" in shown
         assert "tenant_stacks.app.parameters.login: (hidden) -> (hidden, changed)\n" in shown
     assert [SECRET.findall(each) for each in (run.output, markdown, text)] == [[], [], []]
-    assert ["may-be-secret" in each for each in (run.output, markdown, text)] == [True, False, False]
+    assert ["may-be-secret" in each for each in (run.output, markdown, text)] == [False, False, False]
     assert "! vague: stack monitoring of tenant_stacks: parameter login is '********'" in markdown
 
 
