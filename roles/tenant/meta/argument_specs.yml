@@ -212,6 +212,14 @@ argument_specs:
         type: raw
         default: docker.io/library/busybox:1.37.0
         description: The BusyBox image of those pods. O(tenant_image_registry) replaces C(docker.io).
+      tenant_example_cuda_image:
+        type: raw
+        default: nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04
+        description: The image of the jobs on the tenant's page. O(tenant_image_registry) replaces C(nvcr.io).
+      tenant_example_python_image:
+        type: raw
+        default: docker.io/library/python:3.13-slim
+        description: The image of the service on that page. O(tenant_image_registry) replaces C(docker.io).
       tenant_overcommit:
         type: raw
         default: false

@@ -16,7 +16,8 @@ OWN = {"nodes": ["gpu-07"], "room": (8, 8)}
 
 
 def page(room=(4, 8), login="token", has_defaults=True, has_gangs=True, topologies=None, **spec):
-    return page_of(Facts("nlp", TenantSpec(**spec), Room(*room), login, has_defaults, has_gangs, topologies or {}))
+    abilities = (login, has_defaults, has_gangs, topologies or {})
+    return page_of(Facts("nlp", TenantSpec(**spec), Room(*room), *abilities, "nvidia/cuda", "python"))
 
 
 def pod_of(text, name=JOB):

@@ -25,9 +25,9 @@ _ROLE_LABEL = "app.kubernetes.io/component"
 read_image = matching(r"(?a)\w[\w./:@-]*", DEFAULT_IMAGE)
 
 
-def mirrored(image: str, registry: str) -> str:
-    """Return the image's name in the site's mirror, unless it already names a registry other than Docker's."""
-    return f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry and image.startswith("docker.io/") else image
+def mirrored(image: str, registry: str, origin: str = "docker.io") -> str:
+    """Return the image's name in the site's mirror, unless it already names another registry than `origin`."""
+    return registry.rstrip("/") + image.removeprefix(origin) if registry and image.startswith(f"{origin}/") else image
 
 
 def policies() -> list[Object]:

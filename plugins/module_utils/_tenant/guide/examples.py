@@ -10,8 +10,6 @@ from .facts import Facts
 
 GANG_PODS = 2
 
-_CUDA_IMAGE = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04"
-_SERVER_IMAGE = "docker.io/library/python:3.13-slim"
 _PORT = 8000
 _SMALLEST_FRACTION = 0.1
 _RESTRICTED = {
@@ -52,7 +50,7 @@ def gang(facts: Facts) -> list[Object]:
 
 def service(facts: Facts) -> list[Object]:
     name, labels = "hello-service", {"app": "hello-service"}
-    container = {"image": _SERVER_IMAGE, "command": ["python", "-m", "http.server", str(_PORT)]}
+    container = {"image": facts.python_image, "command": ["python", "-m", "http.server", str(_PORT)]}
     pods = {"selector": {"matchLabels": labels}, "template": _template(facts, container, labels=labels)}
     manifests = [
         _object("apps/v1", "Deployment", name, pods),
@@ -72,7 +70,8 @@ def service_host(facts: Facts) -> str:
 
 
 def _job(name: str, facts: Facts, annotations: Object | None = None, **spec: int) -> Object:
-    container = {"image": _CUDA_IMAGE} if gpus_per_pod(facts) else {"image": _SERVER_IMAGE, "command": ["python", "-V"]}
+    without_gpu: Object = {"image": facts.python_image, "command": ["python", "-V"]}
+    container = {"image": facts.cuda_image} if gpus_per_pod(facts) else without_gpu
     template = _template(facts, container, annotations=annotations, restartPolicy="Never")
     return _object("batch/v1", "Job", name, {**spec, "template": template})
 

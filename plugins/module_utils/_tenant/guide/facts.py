@@ -12,6 +12,7 @@ from ..._kube.kinds import NODE
 from ..._state.spec import TenantSpec
 from ..._systems.kai.capacity import POOL_LABEL, gpus_of
 from ..._systems.kai.topology import missing_levels, read_topologies
+from ..._systems.network_plugin.objects import mirrored
 from ..._systems.vcluster.access import may_reach
 from ..access.login import published_token
 from ..access.token import wants_token
@@ -36,10 +37,12 @@ class Facts:
     has_gangs: bool
     """Whether the host groups its pods into gangs."""
     topologies: Topologies
+    cuda_image: str
+    python_image: str
 
 
 def facts_of(job: Onboarding) -> Facts:
-    on_host = job.tenant.has_host_queue
+    on_host, settings, mirror = job.tenant.has_host_queue, job.request.settings, job.tenant.cluster.image_registry
     return Facts(
         name=job.name,
         spec=job.spec,
@@ -48,6 +51,8 @@ def facts_of(job: Onboarding) -> Facts:
         has_defaults=gets_defaults(job),
         has_gangs=on_host and does_gangs(job.kube),
         topologies=_topologies(job) if on_host else {},
+        cuda_image=mirrored(settings["example_cuda_image"], mirror, "nvcr.io"),
+        python_image=mirrored(settings["example_python_image"], mirror),
     )
 
 

@@ -56,6 +56,8 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     ),
     "network_policy_enforced": (switch, None),
     "probe_image": (read_image, DEFAULT_IMAGE),
+    "example_cuda_image": (read_image, "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04"),
+    "example_python_image": (read_image, "docker.io/library/python:3.13-slim"),
     "overcommit": (switch, False),
     "adopt": (switch, False),
     "abandon_nodes": (node_list(), []),
