@@ -71,7 +71,7 @@ rules:
     verbs: [get, list, create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: *mutating
-    resourceNames: [gangs.gpufleet.io]
+    resourceNames: [gangs.gpufleet.io, borrowing.gpufleet.io]
     verbs: [update]
 
   # No playbook uses the rest. vCluster's chart grants them to each tenant's syncer.

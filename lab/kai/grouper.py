@@ -44,7 +44,7 @@ async def start(host: Cluster) -> None:
         try:
             if not live:
                 await groups.catch_up(await kube.create(POD_GROUPS, wanted))
-            elif is_spark:
+            elif is_spark or (current is None and owner is pod):
                 await groups.catch_up(await kube.call("PUT", POD_GROUPS.path(*key_of(live)), _joined(live, wanted)))
         except ApiError as error:
             if error.status != 409:

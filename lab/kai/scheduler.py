@@ -42,6 +42,11 @@ log = logging.getLogger(__name__)
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses")
 TOPOLOGIES = Resource("kai.scheduler/v1alpha1", "topologies")
 NON_PREEMPTIBLE_FROM = 100
+# A pod's condition has no reason code, so these begin with the words by which KAI's two refusals are known.
+REFUSALS = {
+    "limit": "{} quota has reached the allowable limit of {}: {:g}",
+    "quota": "Non-preemptible workload is over quota. {} has a {} quota of {:g}",
+}
 
 
 @dataclass(eq=False)
@@ -189,7 +194,7 @@ class Scheduler:
                     # An omitted number is zero, which allows nothing.
                     allowed = dig(self._queues.get(("", queue)), f"spec.resources.{resource}.{bound}", 0)
                     if amount and allowed != -1 and used[resource] > allowed:
-                        raise Unschedulable(reason, f"{queue} has a {resource} {bound} of {allowed:g}")
+                        raise Unschedulable(reason, REFUSALS[bound].format(queue, resource, allowed))
 
     async def _explain(self, workload: Workload, why: Unschedulable) -> None:
         reasons = [{"reason": why.reason, "message": str(why)}]

@@ -9,11 +9,11 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._core.names import DOMAIN
+from ..fences.borrowing import MAY_BORROW, PREEMPTIBILITY
+from ..fences.rules.gangs import GANG, GANG_SIZE
 from ..fences.rules.rule import VARIABLES
 from ..policy import Policy, adding, ensuring, json_patch, matching, path_of, variables
 
-PREEMPTIBILITY = "kai.scheduler/preemptibility"
 NEVER_PREEMPTED = "['build', 'inference']"
 """KAI's own classes whose pods must fit the guarantee, as CEL."""
 
@@ -27,6 +27,12 @@ class Room(NamedTuple):
 
     guarantee: float | None
     most: float | None
+    cap: float | None = None
+    """Its queue's limit. Unlike `most`, this holds when its nodes turn out to have more."""
+
+    @property
+    def can_borrow(self) -> bool:
+        return self.guarantee is not None and (self.cap is None or self.cap > self.guarantee)
 
 
 def bound(gpus: float | None) -> str:
@@ -52,13 +58,16 @@ def gpus_of_pod(pod: str) -> str:
     return f"([{lasting}, {share}] + {first}.map(c, double({of_container}))).max()"
 
 
-def gpu_pods_policy(tenant: str, classes: Sequence[str], room: Room, *, is_on_host: bool) -> Policy:
-    """Return the policy. The tenant's and the classes' names have been checked to be DNS names."""
+def gpu_pods_policy(tenant: str, classes: Sequence[str], room: Room, *, is_on_host: bool, on_demand: bool) -> Policy:
+    """Return the policy. The tenant's and the classes' names have been checked to be DNS names.
+
+    `on_demand` says that the host makes a pod preemptible once it does not fit, as fences/borrowing.py describes.
+    """
     expressions = {
         # The host's own expressions, so that both sides agree on what a GPU pod is.
         **{name: VARIABLES[name] for name in ("new", "labels", "notes", "containers", "isFraction", "wantsGpu")},
         "scheduler": "$new.spec.?schedulerName.orValue('default-scheduler')",
-        "forKai": f"""$scheduler == 'kai-scheduler' || '{DOMAIN}/gang' in $notes
+        "forKai": f"""$scheduler == 'kai-scheduler' || '{GANG}' in $notes
             || ($wantsGpu && {_TAKEN_ON_HOST if is_on_host else _TAKEN_ON_PRIVATE_NODES})""",
         "classes": f"dyn({json.dumps(list(classes))})",
         "named": f"""'{_CLASS}' in $labels ? string($labels.{_CLASS})
@@ -66,15 +75,21 @@ def gpu_pods_policy(tenant: str, classes: Sequence[str], room: Room, *, is_on_ho
         "usual": """'notebook-name' in $labels || $labels[?'component'].orValue('') == 'singleuser-server' ? 'build'
             : $new.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'ReplicaSet') ? 'inference' : ''""",
         "chosen": "$named != '' ? $named : $usual in $classes ? $usual : ''",
-        # A gang's members must agree, so none is judged by its own size.
-        "gpus": f"'{DOMAIN}/gang' in $notes ? 0.01 : {gpus_of_pod('$new')}",
+        "isMember": f"""('{GANG}' in $notes && $notes[?'{GANG_SIZE}'].orValue('') != '1')
+            || 'spark-app-selector' in $labels""",
+        # A group's members must agree, so none is judged by its own size.
+        "gpus": f"$isMember ? 0.01 : {gpus_of_pod('$new')}",
+        "isOurChoice": f"{json.dumps(room.can_borrow)} && $named == '' && $chosen != ''",
+        "onDemand": f"{json.dumps(on_demand)} && $isOurChoice && !$isMember",
         # KAI lets a pod borrow only if it can be preempted. A service must borrow to grow, and to be updated.
-        "borrows": f"""($named == '' && $chosen == 'inference') || ($chosen in {NEVER_PREEMPTED}
-            && $labels[?'{PREEMPTIBILITY}'].orValue('') == '' && $gpus > {bound(room.guarantee)})""",
+        "borrows": f"""($isOurChoice && !$onDemand && $chosen == 'inference')
+            || ($chosen in {NEVER_PREEMPTED} && $gpus > {bound(room.guarantee)})""",
     }
+    may_borrow = f"""{ensuring("annotations")} + {adding(path_of("annotations", MAY_BORROW), "'true'")}"""
     to_kai = f"""{adding(_SCHEDULER, "'kai-scheduler'")} + {ensuring("labels")}
         + {_label(_QUEUE, json.dumps(tenant), "true")} + {_label(_CLASS, "$chosen", "$chosen != ''")}
-        + {_label(PREEMPTIBILITY, "'preemptible'", "$borrows")}"""
+        + {_label(PREEMPTIBILITY, "'preemptible'", "$borrows")}
+        + ($onDemand && !$borrows && !('{PREEMPTIBILITY}' in $labels) ? {may_borrow} : [])"""
     spec = {
         "matchConstraints": matching("", "v1", "pods", "CREATE"),
         # The tenant's own webhooks run later, and may add a GPU.

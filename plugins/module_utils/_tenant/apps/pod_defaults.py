@@ -9,6 +9,7 @@ from ..._systems.kai.capacity import gpus_of
 from ..._systems.kai.shares import UNLIMITED, amount
 from ..._systems.vcluster.request import minor_version
 from ..._systems.vcluster.values import API_FLAGS, MUTATES_FROM
+from ..fences.borrowing import lends_on_demand
 from ..fences.gpu_fractions import allows_fractions
 from ..job import Onboarding
 from ..layer import Layer
@@ -33,7 +34,9 @@ class PodDefaults(Layer):
             return debugging
         classes, room = spec.priority_classes if on_host else TenantSpec().priority_classes, room_of(job)
         return [
-            gpu_pods_policy(job.name, classes, room, is_on_host=on_host),
+            gpu_pods_policy(
+                job.name, classes, room, is_on_host=on_host, on_demand=on_host and lends_on_demand(job.kube)
+            ),
             rollouts_policy(room),
             *([tolerations_policy(job.name, spec.tolerated_taints)] if on_host else []),
             *([metadata_guard_policy()] if on_host and can_replace_guard(job) else []),
@@ -47,14 +50,14 @@ def gets_defaults(job: Onboarding) -> bool:
 
 
 def room_of(job: Onboarding) -> Room:
-    cap = amount("tenant_gpu_limit", "gpu", job.spec.gpu_limit)
-    most = None if cap == UNLIMITED else cap
+    limit = amount("tenant_gpu_limit", "gpu", job.spec.gpu_limit)
+    most = cap = None if limit == UNLIMITED else limit
     if job.tenant.is_private:
-        return Room(most if job.spec.gpus is None else job.spec.gpus, most)
+        return Room(most if job.spec.gpus is None else job.spec.gpus, most, cap)
     # The default guarantee counts too, since it does not fall while a node's device plugin restarts.
     if own := max(sum(map(gpus_of, job.host_nodes)), job.wanted.gpus) if job.spec.nodes else 0:
         most = own if most is None else min(own, most)
-    return Room(job.wanted.gpus, most)
+    return Room(job.wanted.gpus, most, cap)
 
 
 def _warn(job: Onboarding) -> None:

@@ -1,18 +1,20 @@
 """Internal: the policy inside a tenant that lets a Deployment be updated when its own GPUs leave no room for one more.
 
 With up to three replicas, Kubernetes' default strategy stops no pod before an extra one is ready, and so would wait
-for ever. Only that default is changed, and it comes back at the first update that has room.
+for ever. With more, the extra pods would meet the cap and become preemptible. Without a surge, Kubernetes stops at
+least one pod first. Only that default is changed, and it comes back at the first update that has room.
 """
 
 from __future__ import annotations
 
 from ..._core.names import DOMAIN
+from ..fences.borrowing import PREEMPTIBILITY
 from ..policy import Policy, adding, ensuring, json_patch, matching, path_of, variables
-from .gpu_pods import NEVER_PREEMPTED, PREEMPTIBILITY, Room, bound, gpus_of_pod
+from .gpu_pods import NEVER_PREEMPTED, Room, bound, gpus_of_pod
 
 _MARK = f"{DOMAIN}/no-room-to-surge"
 _MARK_PATH = path_of("annotations", _MARK)
-_UNAVAILABLE = "/spec/strategy/rollingUpdate/maxUnavailable"
+_SURGE = "/spec/strategy/rollingUpdate/maxSurge"
 
 
 def rollouts_policy(room: Room) -> Policy:
@@ -24,15 +26,15 @@ def rollouts_policy(room: Room) -> Policy:
         "priority": "$labels[?'priorityClassName'].orValue($pod.spec.?priorityClassName.orValue(''))",
         "cannotBorrow": f"""'{PREEMPTIBILITY}' in $labels ? $labels['{PREEMPTIBILITY}'] == 'non-preemptible'
             : $priority in {NEVER_PREEMPTED} && $gpus <= {bound(room.guarantee)}""",
-        "isStuck": f"""$new.spec.replicas in [1, 2, 3] && $gpus * double($new.spec.replicas + 1)
+        "isStuck": f"""$gpus * double($new.spec.replicas + ($new.spec.replicas + 3) / 4)
             > ($cannotBorrow ? {bound(room.guarantee)} : {bound(room.most)})""",
         "strategy": "[$new.spec.strategy.rollingUpdate.maxSurge, $new.spec.strategy.rollingUpdate.maxUnavailable]",
-        "wasChanged": f"$strategy == [dyn('25%'), dyn(1)] && '{_MARK}' in $new.metadata.?annotations.orValue({{}})",
+        "wasChanged": f"$strategy == [dyn(0), dyn('25%')] && '{_MARK}' in $new.metadata.?annotations.orValue({{}})",
     }
     patch = f"""$isStuck && $strategy == ['25%', '25%']
-        ? {adding(_UNAVAILABLE, "1")} + {ensuring("annotations")} + {adding(_MARK_PATH, "'true'")}
+        ? {adding(_SURGE, "0")} + {ensuring("annotations")} + {adding(_MARK_PATH, "'true'")}
         : $wasChanged && !$isStuck
-        ? {adding(_UNAVAILABLE, "'25%'")} + [JSONPatch{{op: 'remove', path: '{_MARK_PATH}'}}] : []"""
+        ? {adding(_SURGE, "'25%'")} + [JSONPatch{{op: 'remove', path: '{_MARK_PATH}'}}] : []"""
     rolls = "has(dyn(object).spec.strategy.rollingUpdate) && dyn(object).spec.template != dyn(oldObject).spec.template"
     spec = {
         "matchConstraints": matching("apps", "v1", "deployments", "UPDATE"),

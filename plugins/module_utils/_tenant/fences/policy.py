@@ -15,9 +15,10 @@ from ..._kube.kinds import BINDING, POLICY
 from ..._systems.kai.queue import require_kai
 from ..job import Onboarding
 from ..layer import Layer
+from .borrowing import ensure_borrowing_policy
 from .gang_policy import ensure_gang_policy
 from .rules import claims, counting, devices, gangs, host, network, placement, queue, serving, spark
-from .rules.rule import VARIABLES, one_line, validation
+from .rules.rule import IS_SYNCER, VARIABLES, one_line, validation
 
 POLICY_NAME = f"tenants.{DOMAIN}"
 
@@ -85,12 +86,11 @@ def ensure_policy(kube: Kube, run: Run) -> None:
         {"apiGroups": [group], "apiVersions": [version], "operations": verbs, "resources": names, "scope": "Namespaced"}
         for group, version, verbs, names in _JUDGED
     ]
-    is_syncer = "request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')"
     policy = {
         "failurePolicy": "Fail",
         "matchConstraints": {**tenants, "resourceRules": resources},
         "matchConditions": [
-            {"name": "written-for-the-tenant", "expression": f"{is_syncer} || request.resource.resource == 'podgroups'"}
+            {"name": "written-for-the-tenant", "expression": f"{IS_SYNCER} || request.resource.resource == 'podgroups'"}
         ],
         "variables": [{"name": name, "expression": one_line(value)} for name, value in _VARIABLES.items()],
         "validations": [validation(rule) for rule in _RULES],
@@ -99,3 +99,4 @@ def ensure_policy(kube: Kube, run: Run) -> None:
     for kind, spec in ((POLICY, policy), (BINDING, binding)):
         ensure_spec(kube, run, kind, kind.new(POLICY_NAME, metadata={"labels": OURS}, spec=spec))
     ensure_gang_policy(kube, run, tenants)
+    ensure_borrowing_policy(kube, run, tenants)

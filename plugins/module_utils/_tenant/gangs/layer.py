@@ -28,7 +28,8 @@ class Gangs(Layer):
             job.run.warn(
                 "This host cannot do gangs, and refuses their pods, since it serves no MutatingAdmissionPolicy. "
                 "Upgrade it to Kubernetes 1.36, or give the API server of 1.34 or 1.35 the flags "
-                f"{' and '.join(MUTATING_FLAGS)}, as vcluster_standalone_gangs: true does."
+                f"{' and '.join(MUTATING_FLAGS)}, as vcluster_standalone_gangs: true does. "
+                "Until then, a Deployment's GPU pods are preemptible inside their guarantee too."
             )
 
     def describe(self, job: Onboarding) -> Object:

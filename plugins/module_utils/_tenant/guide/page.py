@@ -122,6 +122,12 @@ def _service(facts: Facts) -> Iterator[str]:
     yield "This one only serves files. Put your model server in its place."
     yield _to_paste(examples.service(facts), "kubectl rollout status deployment/hello-service")
     lines = ["To reach it from your machine: `kubectl port-forward service/hello-service 8000:80`."]
+    # The host's API that makes gangs also decides which pods borrow.
+    is_protected = facts.has_defaults and facts.has_gangs and "inference" in spec.priority_classes
+    if is_protected and spec.isolation == "shared" and facts.room.guarantee:
+        lines.append("A replica that starts inside your guarantee is never preempted.")
+        if facts.room.can_borrow:
+            lines.append("One beyond it, as in an update, uses idle GPUs and can be preempted for as long as it runs.")
     if host:
         domains = _codes(spec.ingress["domains"])
         lines.append(f"It is published as {host}. Your Ingresses need its class, and hosts within {domains}.")

@@ -15,7 +15,7 @@ from tests.support.cluster import existing
 from tests.support.fleet import PAUSED, Fleet, evidence, statuses
 
 NAME = "mutated"
-TO_KAI = gpu_pods_policy(NAME, [], Room(0, None), is_on_host=True)
+TO_KAI = gpu_pods_policy(NAME, [], Room(0, None), is_on_host=True, on_demand=True)
 
 
 @pytest.fixture(scope="module")

@@ -30,11 +30,14 @@ pytestmark = pytest.mark.slow
 NAME = "stock"
 SPEC = {"started": True, "gpus": 2, "gpu_limit": 4, "gpu_fractions": True, "tolerated_taints": ["example.com/spot"]}
 QUEUE, PREEMPTIBILITY = "kai.scheduler/queue", "kai.scheduler/preemptibility"
+MAY_BORROW = "gpufleet.io/may-borrow"
+ON_DEMAND = "once it does not fit"
 TO_KAI = "the policy that sends GPU pods to KAI"
 OF_A_SERVICE = {
     "metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "a", "uid": "1"}]}
 }
 FIRST = {"name": "first", "image": "example.invalid/work:1", **gpus(1)}
+GANG = {"gpufleet.io/gang": "all", "gpufleet.io/gang-size": "2"}
 NOTEBOOK = {"component": "singleuser-server"}
 HUB = [{"key": key, "value": "user", "effect": "NoSchedule"} for key in ("hub.example/dedicated", "hub_dedicated")]
 
@@ -52,10 +55,33 @@ def inside(site):
         yield client
 
 
+@pytest.fixture
+def idle(kube, site):
+    """Waits until the GPU pods of earlier tests have left the guarantee."""
+    eventually(lambda: not kube.find(kinds.POD, f"tenant-{NAME}", labels=QUEUE))
+
+
 def placing(inside, body):
     """The scheduler, queue, class and preemptibility that a pod would get."""
     result = admitted(inside, body)
-    return result["spec"]["schedulerName"], *map(labels_of(result).get, (QUEUE, "priorityClassName", PREEMPTIBILITY))
+    labels = labels_of(result)
+    preemptibility = ON_DEMAND if annotations_of(result).get(MAY_BORROW) == "true" else labels.get(PREEMPTIBILITY)
+    return result["spec"]["schedulerName"], labels.get(QUEUE), labels.get("priorityClassName"), preemptibility
+
+
+def borrowers(kube, inside, name):
+    """How many of a Deployment's pods KAI may preempt."""
+
+    def settled():
+        pods = inside.find(kinds.POD, "default", labels=f"app={name}")
+        return all("deletionTimestamp" not in each["metadata"] for each in pods) and pods
+
+    return sum(group_of(kube, NAME, each).get("preemptibility") == "preemptible" for each in eventually(settled))
+
+
+def replace_policy(inside, policy):
+    [(kind, wanted), __] = objects_of(policy, mutating_kinds(inside))
+    edit(inside, kind, name_of(wanted), {"spec": wanted["spec"]})
 
 
 def tolerated(result):
@@ -65,7 +91,7 @@ def tolerated(result):
 def update(inside, name, version):
     edit(inside, kinds.DEPLOYMENT, name, nest({"spec.template.metadata.annotations.version": version}), "default")
     eventually(lambda: is_rolled_out(inside, name))
-    return dig(inside.get(kinds.DEPLOYMENT, name, "default"), "spec.strategy.rollingUpdate.maxUnavailable")
+    return dig(inside.get(kinds.DEPLOYMENT, name, "default"), "spec.strategy.rollingUpdate.maxSurge")
 
 
 def test_a_second_run_writes_nothing_inside(lab, site, audit):
@@ -86,7 +112,7 @@ def test_a_second_run_writes_nothing_inside(lab, site, audit):
         pod(annotations={"gpu-fraction": "0.5"}),
         pod(annotations={"gpu-memory": "8000"}),
         pod(schedulerName="kai-scheduler"),
-        pod(annotations={"gpufleet.io/gang": "all", "gpufleet.io/gang-size": "2"}),
+        pod(annotations=GANG),
         plain_gpu_pod(schedulerName="hub-user-scheduler"),
     ],
 )
@@ -110,17 +136,23 @@ def test_a_wrong_queue_and_another_schedulers_gang_are_left_for_the_host_to_refu
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        (merge(plain_gpu_pod(), OF_A_SERVICE), ("inference", "preemptible")),
+        (merge(plain_gpu_pod(), OF_A_SERVICE), ("inference", ON_DEMAND)),
+        (merge(plain_gpu_pod(annotations=GANG), OF_A_SERVICE), ("inference", "preemptible")),
+        (
+            merge(plain_gpu_pod(annotations=GANG | {"gpufleet.io/gang-size": "1"}), OF_A_SERVICE),
+            ("inference", ON_DEMAND),
+        ),
         (merge(plain_gpu_pod(priorityClassName="inference"), OF_A_SERVICE), ("inference", None)),
         (merge(plain_gpu_pod(labels={"priorityClassName": "train"}), OF_A_SERVICE), ("train", None)),
         (
             merge(plain_gpu_pod(labels={PREEMPTIBILITY: "non-preemptible"}), OF_A_SERVICE),
             ("inference", "non-preemptible"),
         ),
-        (plain_gpu_pod(count=2, labels=NOTEBOOK), ("build", None)),
-        (plain_gpu_pod(labels={"notebook-name": "mine"}), ("build", None)),
+        (plain_gpu_pod(count=2, labels=NOTEBOOK), ("build", ON_DEMAND)),
+        (plain_gpu_pod(labels={"notebook-name": "mine"}), ("build", ON_DEMAND)),
         (plain_gpu_pod(priorityClassName="build-preemptible", labels=NOTEBOOK), ("build-preemptible", None)),
         # Each of these could never fit the guarantee of 2.
+        (merge(plain_gpu_pod(count=3), OF_A_SERVICE), ("inference", "preemptible")),
         (plain_gpu_pod(count=3, labels=NOTEBOOK), ("build", "preemptible")),
         (
             plain_gpu_pod(count=2, labels=NOTEBOOK, initContainers=[FIRST | {"restartPolicy": "Always"}]),
@@ -171,24 +203,66 @@ def test_a_named_class_reaches_kai(kube, inside):
     assert (group["queue"], group["priorityClassName"], group.get("preemptibility")) == (NAME, "inference", None)
 
 
-def test_a_service_is_updated_at_its_guarantee_and_at_its_cap(kube, inside):
+def test_a_service_is_updated_at_its_guarantee_and_at_its_cap(kube, inside, idle):
     with existing(inside, kinds.DEPLOYMENT, service("model", 1, 2)):
         eventually(lambda: is_rolled_out(inside, "model"))
         [replica] = inside.find(kinds.POD, "default", labels="app=model")
         assert group_of(kube, NAME, replica)["priorityClassName"] == "inference"
+        assert borrowers(kube, inside, "model") == 0
         # The extra pod borrows, so the only replica serves until its successor is ready.
         assert update(inside, "model", "2") == "25%"
+        assert borrowers(kube, inside, "model") == 1
         edit(inside, kinds.DEPLOYMENT, "model", {"spec": {"replicas": 2}}, "default")
         eventually(lambda: is_rolled_out(inside, "model"))
-        assert update(inside, "model", "3") == 1
+        assert update(inside, "model", "3") == 0
+        assert borrowers(kube, inside, "model") == 1
         edit(inside, kinds.DEPLOYMENT, "model", {"spec": {"replicas": 1}}, "default")
         assert update(inside, "model", "4") == "25%"
+
+
+def test_services_that_fill_the_guarantee_together_are_updated_and_a_notebook_still_starts(kube, inside, idle):
+    with existing(inside, kinds.DEPLOYMENT, service("chat")), existing(inside, kinds.DEPLOYMENT, service("embed")):
+        eventually(lambda: is_rolled_out(inside, "chat") and is_rolled_out(inside, "embed"))
+        assert [borrowers(kube, inside, name) for name in ("chat", "embed")] == [0, 0]
+        with existing(inside, kinds.POD, plain_gpu_pod("late", labels=NOTEBOOK)):
+            running(inside, "late", "default")
+            eventually(lambda: labels_of(inside.get(kinds.POD, "late", "default")).get(PREEMPTIBILITY) == "preemptible")
+        assert update(inside, "chat", "2") == "25%"
+        assert [borrowers(kube, inside, name) for name in ("chat", "embed")] == [1, 0]
+        # The borrower left its place in the guarantee to its successor.
+        assert update(inside, "chat", "3") == "25%"
+        assert borrowers(kube, inside, "chat") == 0
+
+
+def test_where_services_fill_the_cap_together_an_update_waits_until_it_may_not_surge(inside):
+    def waits_for_the_cap():
+        pods = inside.find(kinds.POD, "default", labels="app=one")
+        return "allowable limit" in str([dig(each, "status.conditions") for each in pods])
+
+    with (
+        existing(inside, kinds.DEPLOYMENT, service("one", 1, 2)),
+        existing(inside, kinds.DEPLOYMENT, service("two", 1, 2)),
+    ):
+        eventually(lambda: is_rolled_out(inside, "one") and is_rolled_out(inside, "two"))
+        edit(inside, kinds.DEPLOYMENT, "one", nest({"spec.template.metadata.labels.v": "2"}), "default")
+        eventually(waits_for_the_cap)
+        assert dig(inside.get(kinds.DEPLOYMENT, "one", "default"), "status.availableReplicas") == 1
+        edit(inside, kinds.DEPLOYMENT, "one", nest({"spec.strategy.rollingUpdate.maxSurge": 0}), "default")
+        eventually(lambda: is_rolled_out(inside, "one"))
+
+
+@pytest.mark.parametrize(("replicas", "count", "surge"), [(3, 1, "25%"), (4, 1, 0), (8, 0, "25%"), (0, 8, "25%")])
+def test_a_surge_is_dropped_only_where_it_would_pass_the_cap(inside, replicas, count, surge):
+    paused = merge(service("sized", replicas, count), {"spec": {"paused": True}})
+    with existing(inside, kinds.DEPLOYMENT, paused):
+        changed = edit(inside, kinds.DEPLOYMENT, "sized", nest({"spec.template.metadata.labels.v": "2"}), "default")
+    assert changed["spec"]["strategy"]["rollingUpdate"] == {"maxSurge": surge, "maxUnavailable": "25%"}
 
 
 def test_a_service_that_may_not_borrow_is_updated_within_its_guarantee(inside):
     with existing(inside, kinds.DEPLOYMENT, service("firm", 2, priorityClassName="inference")):
         eventually(lambda: is_rolled_out(inside, "firm"))
-        assert update(inside, "firm", "2") == 1
+        assert update(inside, "firm", "2") == 0
 
 
 def test_a_strategy_that_was_chosen_stays(inside):
@@ -273,9 +347,7 @@ def test_without_a_guarantee_all_runs_and_what_a_variable_gave_goes_with_it(site
 
 
 def test_on_private_nodes_other_schedulers_and_bound_pods_are_left_alone(site, inside):
-    private = gpu_pods_policy("own", ["inference"], Room(None, None), is_on_host=False)
-    [(kind, wanted), __] = objects_of(private, mutating_kinds(inside))
-    edit(inside, kind, name_of(wanted), {"spec": wanted["spec"]})
+    replace_policy(inside, gpu_pods_policy("own", ["inference"], Room(None, None), is_on_host=False, on_demand=False))
     eventually(lambda: placing(inside, plain_gpu_pod())[:2] == ("kai-scheduler", "own"))
     for body in (
         plain_gpu_pod(nodeName="a"),
@@ -283,6 +355,20 @@ def test_on_private_nodes_other_schedulers_and_bound_pods_are_left_alone(site, i
         plain_gpu_pod(labels={"app": "scaling-pod"}),
     ):
         assert placing(inside, body)[1] is None
+    assert placing(inside, merge(plain_gpu_pod(), OF_A_SERVICE))[2:] == ("inference", None)
+    site.onboard(NAME, **SPEC)
+
+
+def test_a_service_borrows_from_the_start_where_the_host_cannot_wait_and_never_under_a_tight_cap(site, inside):
+    def preemptibilities(queue, room, on_demand):
+        classes = ["build", "inference"]
+        replace_policy(inside, gpu_pods_policy(queue, classes, room, is_on_host=True, on_demand=on_demand))
+        eventually(lambda: placing(inside, plain_gpu_pod())[1] == queue)
+        bodies = merge(plain_gpu_pod(), OF_A_SERVICE), plain_gpu_pod(labels=NOTEBOOK)
+        return [placing(inside, body)[3] for body in bodies]
+
+    assert preemptibilities("old-host", Room(2, 4, 4), on_demand=False) == ["preemptible", None]
+    assert preemptibilities("tight", Room(2, 2, 2), on_demand=True) == [None, None]
     site.onboard(NAME, **SPEC)
 
 

@@ -4,9 +4,12 @@ import contextlib
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.shares import check_departments
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.shares import (
+    check_departments,
+    check_policy,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import (
     CONFIG_MAP,
     NAMESPACE,
@@ -14,6 +17,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds impor
     POD,
     SERVICE_ACCOUNT,
 )
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.mutating import mutating_kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP, QUEUE
@@ -33,6 +37,9 @@ RESERVATIONS = "kai-resource-reservation"
 TEAMS = ("nlp", "vision", "recommender")
 SIDE = {"name": "side", "image": "example.invalid/side:1", **ONE_GPU}
 SPARK = {"spark-app-name": "pi", "spark-app-selector": "spark-" + "0123456789abcdef" * 2}
+PREEMPTIBILITY = "kai.scheduler/preemptibility"
+SERVICE = {"labels": {"priorityClassName": "inference"}, "annotations": {"gpufleet.io/may-borrow": "true"}}
+"""The marks that a tenant's own cluster gives a Deployment's pod."""
 CPU = {"resources": {"requests": {"cpu": "1"}}}
 
 
@@ -70,6 +77,24 @@ class Pods:
             ]
 
         return eventually(reasons)[-1]
+
+    def refusal(self, name):
+        def messages():
+            conditions = dig(self._kube.get(POD, name, self.namespace), "status.conditions", [])
+            return [each["message"] for each in conditions if each.get("reason") == "Unschedulable"]
+
+        return eventually(messages)[0]
+
+    def preemptibility(self, name):
+        """What the pod's label says, once its group says the same."""
+
+        def agreed():
+            pod = self._kube.get(POD, name, self.namespace)
+            group = self._kube.get(POD_GROUP, annotations_of(pod).get("pod-group-name", "none"), self.namespace)
+            label = labels_of(pod).get(PREEMPTIBILITY)
+            return group and group["spec"].get("preemptibility") == label and [label]
+
+        return eventually(agreed)[0]
 
     def gpus(self):
         bound = [pod["spec"] for pod in self.all() if "nodeName" in pod["spec"]]
@@ -140,6 +165,61 @@ def test_idle_gpus_are_borrowed_but_only_by_pods_that_can_be_preempted(pods_of):
     assert {pod["spec"]["nodeName"] for pod in sibling.run(8, 8)} == {"gpu-01", "gpu-02"}
     sibling.submit("beyond-the-pool", 1)
     assert sibling.why_waiting("beyond-the-pool") == "PodSchedulingErrors"
+
+
+def test_only_the_service_beyond_the_guarantee_borrows_and_is_taken_back(kube, pods_of):
+    owner, stranger = pods_of("owner"), pods_of("stranger")
+    stranger.run(1, 1, 6, **SERVICE, **on("gpu-01"))
+    assert [stranger.preemptibility(f"job-{number}") for number in range(3)] == [None, None, "preemptible"]
+    assert len(kube.find(POD_GROUP, stranger.namespace)) == 3
+    owner.run(6, **on("gpu-01"))
+    assert sorted(map(name_of, stranger.all())) == ["job-0", "job-1"]
+
+
+def test_a_pod_that_chose_or_has_company_or_lacks_only_a_node_is_not_made_preemptible(pods_of):
+    stranger = pods_of("stranger")
+    gang = {"gpufleet.io/gang": "pair", "gpufleet.io/gang-size": "2"}
+    stranger.submit("named", 3, labels=SERVICE["labels"])
+    stranger.submit("firm", 3, **merge(SERVICE, {"labels": {PREEMPTIBILITY: "non-preemptible"}}))
+    stranger.submit("spark", 3, container=CPU, **merge(SERVICE, {"labels": SPARK}))
+    for member in ("left", "right"):
+        stranger.submit(member, 2, **merge(SERVICE, {"annotations": gang}))
+    stranger.submit("nowhere", 1, **SERVICE, **on("gpu-99"))
+    for name in ("named", "firm", "spark", "left", "right", "nowhere"):
+        assert ("over quota" in stranger.refusal(name)) == (name != "nowhere")
+        assert stranger.preemptibility(name) == ("non-preemptible" if name == "firm" else None)
+
+
+def test_a_service_that_meets_the_cap_may_borrow_too(pods_of):
+    owner = pods_of("owner")
+    owner.run(8, 2, **SERVICE)
+    owner.submit("extra", 1, **SERVICE)
+    assert "allowable limit" in owner.refusal("extra")
+    assert owner.preemptibility("extra") == "preemptible"
+    owner.delete("job-1")
+    assert owner.running("extra")
+
+
+@pytest.mark.real("kai")
+@pytest.mark.parametrize(("first", "expected"), [({}, None), (SERVICE, "preemptible")], ids=["inside", "beyond"])
+def test_at_the_cap_a_service_displaces_its_tenants_jobs(pods_of, first, expected):
+    owner = pods_of("owner")
+    owner.run(8, **first)
+    owner.run(2)
+    owner.run(2, **SERVICE)
+    assert owner.preemptibility("job-2") == expected
+
+
+@pytest.mark.real("kai")
+def test_a_service_inside_its_guarantee_is_safe_from_both_of_kais_exceptions(pods_of, tenants):
+    tenants.onboard("neighbour", department="media")
+    owner, stranger, neighbour = map(pods_of, ("owner", "stranger", "neighbour"))
+    served = [stranger.run(1, **SERVICE, **on(node))[0] for node in ("gpu-01", "gpu-02")]
+    stranger.run(3, **on("gpu-02"))
+    neighbour.run(4, **on("gpu-02"))
+    owner.submit("whole-node", 8)
+    assert owner.why_waiting("whole-node")
+    assert {pod["metadata"]["uid"] for pod in served} <= survivors(stranger)
 
 
 @pytest.mark.real("kai")
@@ -245,6 +325,17 @@ def test_across_departments_kai_weighs_only_the_departments(pods_of, tenants):
     neighbour.run(7, **on("gpu-02"))
     owner.run(8)
     assert stranger.gpus() == 1
+
+
+def test_the_policy_on_borrowing_is_audited_and_put_back(kube, site):
+    binding, policy = mutating_kinds(kube).binding, "borrowing.gpufleet.io"
+    kube.delete(binding, kube.get(binding, policy))
+    try:
+        [finding] = check_policy(kube, Ledger(kube, Run()).claims())
+        assert finding.evidence == f"{binding.name} {policy} is missing."
+    finally:
+        repaired = site.onboard("sibling", **TENANTS["sibling"])
+    assert subjects(repaired) == [f"{binding.name} {policy}"]
 
 
 def test_a_spark_job_stays_under_the_cap_when_its_last_joiner_goes(pods_of):

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from ...._core.data import Object
 from ...._core.names import SETTING, TENANT_LABEL
 
+IS_SYNCER = "request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')"
+
 
 class Rule(NamedTuple):
     applies: str
