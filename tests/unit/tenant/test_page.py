@@ -46,6 +46,8 @@ def pod_of(text, name=JOB):
         ({"quota": {"requests.nvidia.com/gpu": 1}}, "no room for 2 GPUs", "hello-gang"),
         ({"room": (0, 0)}, "no room for a GPU", "nvidia"),
         ({}, "You have no domain", "kind: Ingress"),
+        ({}, "LoadBalancer: none. A chart that has one fails with `exceeded quota`", "kind: Ingress"),
+        ({"quota": {"services.loadbalancers": 2}}, "`services.loadbalancers`: at most 2", "LoadBalancer: none"),
         ({"ingress": INGRESS, "load_balancers": 2}, "host: hello.nlp.example.com", "LoadBalancer: none"),
         ({"topologies": {"hall": ["row", "rack"]}}, "`hall`, widest level first: `row`, `rack`", "## Storage"),
         ({"storage": {"fast": "2Ti"}}, "StorageClass `fast`: 2Ti", "Dataset"),

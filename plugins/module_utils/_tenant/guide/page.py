@@ -11,6 +11,7 @@ from ..._core.errors import counted
 from ..._core.names import MANAGER
 from ..access.token import DEFAULT_LIFETIME
 from ..fences.gpu_fractions import allows_fractions
+from ..input.serving import BALANCERS, is_capped_by_hand
 from ..input.storage import datasets_of, sizes_of
 from . import examples
 from .facts import Facts
@@ -18,6 +19,7 @@ from .facts import Facts
 MARK = f"<!-- Written by {MANAGER}, which replaces any edit. -->"
 
 _UNLIMITED = "unlimited"
+_NO_BALANCER = "none. A chart that has one fails with `exceeded quota`, so set its Service's type to ClusterIP"
 _WHY = """## When a pod waits
 
 ```sh
@@ -111,7 +113,7 @@ def _topology(facts: Facts) -> Iterator[str]:
     if not facts.topologies or not facts.has_gangs:
         return
     name, levels = next(iter(facts.topologies.items()))
-    yield "To keep a gang close together, add these annotations to its pods. With `preferred` it may also spread out."
+    yield "To keep a gang close together, annotate its pods. Write `preferred` for `required` to let it spread."
     yield f'```yaml\nkai.scheduler/topology: "{name}"\nkai.scheduler/topology-required-placement: {levels[0]}\n```'
     yield _bullets(f"Topology `{each}`, widest level first: {_codes(own)}." for each, own in facts.topologies.items())
 
@@ -134,7 +136,8 @@ def _service(facts: Facts) -> Iterator[str]:
     elif spec.isolation != "private":
         lines.append("You have no domain, so an Ingress has no effect.")
     if spec.isolation != "private":
-        lines.append(f"Services of type LoadBalancer: {spec.load_balancers or 'none'}.")
+        if not is_capped_by_hand(spec, BALANCERS):
+            lines.append(f"Services of type LoadBalancer: {spec.load_balancers or _NO_BALANCER}.")
         lines.append("For NetworkPolicies, label the namespace `gpufleet.io/default-deny=ingress`, `egress` or `all`.")
     yield _bullets(lines)
 
