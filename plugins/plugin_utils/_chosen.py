@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,9 @@ def chosen_tenants(task: Task, templar: Templar, variables: dict[str, Any], host
         own_templar = templar.copy_with_new_env(available_variables=scope)
         try:
             own = _options(own_templar, scope, mistakes)
-        except AnsibleError as error:
+            # What cannot be sent to a module, such as a date for a key, must fail this tenant alone.
+            json.dumps(own, default=str)
+        except (AnsibleError, TypeError) as error:
             own = {"name": host, "error": f"a variable cannot be evaluated: {str(error).rstrip('.')}."}
             # The plan's files say why it is refused.
             with contextlib.suppress(AnsibleError):

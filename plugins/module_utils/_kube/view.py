@@ -41,6 +41,7 @@ class View(Kube):
         self.run = run or kube.run
         self.before_write = lambda: None
         self._known: dict[Hashable, Any] = {}
+        self._outages: dict[Hashable, ApiError] = {}
         self._reading: dict[Hashable, threading.Lock] = {}
 
     @property
@@ -90,8 +91,16 @@ class View(Kube):
     def _once(self, key: Hashable, read: Callable[[], T]) -> T:
         if key not in self._known:
             with self._reading.setdefault(key, threading.Lock()):
+                if key in self._outages:
+                    raise self._outages[key].with_traceback(None)
                 if key not in self._known:
-                    self._known[key] = read()
+                    try:
+                        self._known[key] = read()
+                    except ApiError as error:
+                        # Its retries are spent. Each further tenant would wait as long again, one after the other.
+                        if error.is_transient:
+                            self._outages[key] = error
+                        raise
         known: T = self._known[key]
         return known
 

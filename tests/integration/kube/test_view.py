@@ -126,3 +126,17 @@ def test_a_view_never_writes_and_asks_nothing_twice(kube, audit):
         assert view.get(kinds.CONFIG_MAP, "late", namespace) is None
         assert len(view.find(kinds.NODE, labels="nvidia.com/gpu.present=true")) == 8
     assert requests == []
+
+
+def test_a_list_that_stays_down_is_waited_for_once(kube, monkeypatch):
+    view, asked = wide(kube), []
+
+    def down(_kube, _method, path, *_arguments, **_options):
+        asked.append(path)
+        raise client.ApiError("it answered with 503", "etcd is down", "", 503, is_transient=True)
+
+    monkeypatch.setattr(client.Kube, "request", down)
+    for namespace in NAMESPACES:
+        with pytest.raises(client.ApiError, match="etcd is down"):
+            view.get(kinds.SERVICE_ACCOUNT, "ours", namespace)
+    assert len(asked) == 1

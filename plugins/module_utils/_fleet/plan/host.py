@@ -18,7 +18,7 @@ from ..._state.tenant_record import read_record
 from ..._systems.kai.capacity import backing_gpus
 from ..._tenant.fences.missing import whole_ledger
 from ..._tenant.fences.queues import ensure_department
-from ..._tenant.remote_steps import MACHINES, RemoteSteps, StepPending
+from ..._tenant.remote_steps import RemoteSteps, StepPending
 from .judge import Judge, Judgement, Ruling
 from .model import Capacity, FleetPlan, TenantPlan, Verdict
 from .rehearsal import Candidate, Rehearsal, message_of
@@ -168,7 +168,8 @@ def _by_name(tenants: Sequence[TenantPlan]) -> list[TenantPlan]:
 
 
 def _has_work(found: Rehearsal) -> bool:
-    return found.is_left_open or MACHINES in found.pending or bool(found.inside.fault)
+    # Only the role can compare a partition's ports, or a machine, with what they should be.
+    return found.is_left_open or bool(found.pending) or bool(found.inside.fault)
 
 
 def _without_ledger(tenants: Sequence[Candidate], obstacle: Exception, extent: Extent) -> tuple[FleetPlan, list[Task]]:

@@ -150,7 +150,7 @@ def _rehearse_inside(job: Onboarding, described: Object, found: Rehearsal) -> No
         settle_inside(job, described)
     except Failure as failure:
         # Without a cluster only the variables can be at fault, and without other work there is nothing to block.
-        if not job.stored or job.stored.has_cluster is False or not (run.changes or run.left_open):
+        if not job.stored or job.stored.has_cluster is False or not (run.changes or run.left_open or on_host):
             found.is_final = True
             raise
         found.inside.fault = message_of(run, failure)

@@ -90,6 +90,9 @@ def ensure_access(
         waiting.poll(probe.missing)
     else:
         probe.missing()
+        # A former pod may answer while its successor fails to start.
+        if wait and (workload := find_workload(kube, cluster.name, cluster.namespace)) and rollout_pending(workload):
+            run.leave_open("the rollout of its control plane")
     if probe.access.is_ready and probe.access.kubeconfig:
         metadata = {"labels": {**OURS, "vcluster-name": cluster.name}}
         data = encoded({"config": kubeconfig_text(probe.access.kubeconfig)})

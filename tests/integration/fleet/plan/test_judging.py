@@ -101,6 +101,24 @@ def test_work_that_is_no_change_still_gets_a_task(kube, fleet):
     assert kube.get(kinds.LEASE, "namespace-tenant-cat", "gpufleet-system") is None
 
 
+def test_a_tenant_with_a_partition_always_has_the_fabric_looked_at(modules, fleet):
+    options = fleet.options({"elk": {"nodes": ["gpu-05"]}, "ant": {"gpus": 1}})
+    fabric = options["tenants"][0]["fabric"] = {"backend": "ufm", "pkey_range": None}
+    fleet.tenants.onboard("ant", gpus=1)
+    own, result = fleet.tenants.options("elk", nodes=["gpu-05"]), {"pending": True, "resume": {}}
+    try:
+        while result["pending"]:
+            result = modules.run("tenant", fabric=fabric, resume=result["resume"], **own)
+        [turn] = modules.run("tenant_plan", **options)["turns"]
+        assert (turn["host"], turn["wave"]) == ("elk", 1)
+        [turn] = modules.run("tenant_plan", check_mode=True, **options)["turns"]
+        assert (turn["differs"], turn["fabric"]["partition"]["nodes"]) == (False, ["gpu-05"])
+    finally:
+        own, result = fleet.tenants.options("elk", confirm_delete="elk"), {"pending": True, "resume": {}}
+        while result["pending"]:
+            result = modules.run("tenant", state="absent", fabric=fabric, resume=result["resume"], **own)
+
+
 def test_the_plan_names_the_tenants_that_the_whole_inventory_lacks(fleet):
     some = {name: FLEET[name] for name in ("ant", "cat")}
     assert fleet.plan(some, is_whole=True, others=["dog"]).undeclared == ["bee"]
@@ -262,6 +280,9 @@ def test_plan_and_run_agree_on_random_edits(kube, audit, fleet, seed, rounds):
             again = fleet.plan(hosts)
             assert verdicts(again) == {name: "refused" if name in refused else "unchanged" for name in hosts}, hosts
             assert (again.shared_changes, again.before) == ([], plan.after), hosts
+            # The plan is no witness for itself, so ask the tenants' own tasks too.
+            for name in sorted(hosts.keys() - refused.keys()):
+                assert not fleet.tenants.onboard(name, check_mode=True, **hosts[name])["changed"], (name, hosts)
 
             seen |= {
                 *verdicts(plan).values(),

@@ -3,6 +3,7 @@
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster import access
 from tests.support.cluster import edit
 from tests.support.planning import Planner, of
 from tests.support.running import ROOT
@@ -51,6 +52,12 @@ def test_drift_gets_a_task_and_its_repair_ends_that(planner, what):
 def test_an_unchanged_tenant_is_published_as_its_own_task_would(modules, planner):
     published = modules.run("tenant_plan", **planner.options(HOSTS))["unchanged"]
     assert published == {"lively": planner.tenants.onboard("lively", **HOSTS["lively"])["tenant"]}
+
+
+def test_a_rollout_that_is_stuck_gets_a_task_though_the_api_answers(planner, monkeypatch):
+    monkeypatch.setattr(access, "rollout_pending", lambda _workload: "1/3 pods updated")
+    impatient = {"lively": {**HOSTS["lively"], "timeout": 1}}
+    assert "1/3 pods updated" in planner.run(impatient)["lively"]
 
 
 def test_a_tenant_that_breaks_its_stack_cannot_block_a_lower_guarantee(planner):

@@ -76,19 +76,23 @@ def test_a_fleet_is_planned_and_changed_as_one(kube, audit, plays, tenants):
     assert outcomes(limited) == {"bee": "failed", "cat": "ok"}
 
 
-def test_a_later_play_goes_on_after_a_refusal_and_play_variables_reach_the_plan(playbooks, plays, tenants):
+def test_a_later_play_goes_on_after_a_refusal_and_play_variables_reach_the_plan(playbooks, plays, tenants, tmp_path):
     def imported(**variables):
         return {"ansible.builtin.import_playbook": "gpufleet.tenancy.onboard_tenant", "vars": variables}
 
     tenants.onboard("fine", gpus=1)
     hosts = {"fine": {"tenant_gpus": 1, "tenant_gpu_limit": "{{ omit }}"}, "typo": {"tenant_gpu": 1}}
+    dated = tmp_path / "dated.yml"
+    dated.write_text("tenants: {hosts: {dated: {tenant_values: {2026-01-01: frozen}}}}")
     later = {
         "hosts": "tenants",
         "gather_facts": False,
         "tasks": [{"debug": {"msg": "on with {{ inventory_hostname }}"}}],
     }
     playbook = playbooks.write([imported(), later, imported(tenant_gpu_weight=3)])
-    run = playbooks.finish(plays.start(playbook, plays.inventory(hosts, tenant_trusted=True, **UNSTARTED)))
-    assert outcomes(run) == {"fine": "changed", "typo": "failed"}, run.output
+    inventory = plays.inventory(hosts, tenant_trusted=True, **UNSTARTED)
+    run = playbooks.finish(plays.start(playbook, inventory, f"--inventory={dated}"))
+    assert outcomes(run) == {"fine": "changed", "typo": "failed", "dated": "failed"}, run.output
+    assert "Tenant dated: a variable cannot be evaluated: keys must be" in run.text
     assert ("on with fine" in run.text, "on with typo" in run.text) == (True, False)
     assert tenants.info("fine")["variables"]["tenant_gpu_weight"] == 3
