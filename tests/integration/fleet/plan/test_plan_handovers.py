@@ -1,5 +1,7 @@
 """Nodes pass between the tenants of one inventory in one run, judged by a real subnet manager."""
 
+from pathlib import Path
+
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
@@ -84,7 +86,7 @@ def test_two_tenants_swap_their_only_nodes(kube, audit, site, tenants):
     assert (tenants.holds(), tenants.info("north")["nodes"]) == ({}, ["gpu-08"])
 
     # Nothing on the host shows that a port has left its partition.
-    partitions, guid = fabric.dir / "partitions.conf", fabric.guids("gpu-08")[0]
+    partitions, guid = Path(fabric.config_dir, "partitions.conf"), fabric.guids("gpu-08")[0]
     wanted = partitions.read_text()
     assert guid in wanted
     partitions.write_text(wanted.replace(guid, fabric.guids("gpu-01")[0]))
