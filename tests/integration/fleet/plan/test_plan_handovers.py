@@ -84,14 +84,15 @@ def test_two_tenants_swap_their_only_nodes(kube, audit, site, tenants):
         open_to, cleanings = history(kube, since, node)
         assert (open_to[-1], "pool" in open_to, cleanings) == (owner, False, 1)
     assert (tenants.holds(), tenants.info("north")["nodes"]) == ({}, ["gpu-08"])
+    with audit.no_writes():
+        assert onboard(swapped, tenant_cleaning_package=SCRUB).succeeded().changed == set()
 
     # Nothing on the host shows that a port has left its partition.
     partitions, guid = Path(fabric.config_dir, "partitions.conf"), fabric.guids("gpu-08")[0]
     wanted = partitions.read_text()
     assert guid in wanted
     partitions.write_text(wanted.replace(guid, fabric.guids("gpu-01")[0]))
-    with audit.no_writes():
-        assert "north" in onboard(swapped, tenant_cleaning_package=SCRUB).succeeded().changed
+    assert "north" in onboard(swapped, tenant_cleaning_package=SCRUB).succeeded().changed
     assert guid in partitions.read_text()
 
 
