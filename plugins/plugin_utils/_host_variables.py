@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleValueOmittedError
 from ansible.template import Templar
 
+from ..module_utils._core.files import expand_home
 from ..module_utils._tenant.input.reach import NAME, overreach
 from ..module_utils._tenant.input.variables import MISTAKES, PIN
 from ._feeding import our_names
@@ -48,6 +48,6 @@ def host_kubeconfig(templar: Templar, variables: Mapping[str, Any]) -> Any:
     if not given.strip() and not variables["groups"].get("control_plane"):
         return ""
     # Absolute, since modules start in the playbook's folder.
-    path = Path(given.strip() or _BUILT).expanduser().resolve()
+    path = expand_home(given.strip() or _BUILT).resolve()
     is_job = not given.strip() and not path.is_file() and os.environ.get("K8S_AUTH_HOST")
     return "" if is_job else str(path)

@@ -1,4 +1,4 @@
-"""Internal: replace a file atomically, so that it is never half written, nor briefly readable by others."""
+"""Internal: find a user's path, and replace a file so that it is never half written, nor briefly readable by others."""
 
 from __future__ import annotations
 
@@ -10,6 +10,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from .lifeline import if_killed
+
+
+def expand_home(path: str) -> Path:
+    """Expand a leading ~ as a shell does. Path.expanduser would crash on a name that is no user's."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextlib.contextmanager

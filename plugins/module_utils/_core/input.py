@@ -7,7 +7,6 @@ import json
 import re
 import ssl
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
 from typing import Any, Callable
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -16,6 +15,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from .data import TOO_DEEP, Object, load_document, yaml_events
 from .directory_names import check_not_joined, check_not_split, holds_directory_name
 from .errors import Failure, shown, suggestion
+from .files import expand_home
 from .names import check_dns_label, check_dns_name, checked_labels
 
 with contextlib.suppress(ImportError):
@@ -163,7 +163,7 @@ def certificates(what: str, value: object) -> str:
         return ""
     given = text(what, value)
     try:
-        given = given if "-----BEGIN" in given else Path(given).expanduser().read_text(encoding="utf-8-sig")
+        given = given if "-----BEGIN" in given else expand_home(given).read_text(encoding="utf-8-sig")
         # Only the certificates, in case the file also holds a key.
         found = re.findall(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", given, re.DOTALL)
         pem = "".join(f"{line.strip()}\n" for block in found for line in block.splitlines())

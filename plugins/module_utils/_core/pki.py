@@ -6,11 +6,11 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
-from pathlib import Path
 from typing import Any
 
 from . import input as read
 from .errors import Failure
+from .files import expand_home
 
 with contextlib.suppress(ImportError):
     from cryptography import x509
@@ -66,7 +66,7 @@ def private_key(what: str, value: object) -> str:
     """Read a PEM private key, given as text or as a file's path."""
     given = read.text(what, value)
     try:
-        given = given if "-----BEGIN" in given else Path(given).expanduser().read_text(encoding="utf-8-sig")
+        given = given if "-----BEGIN" in given else expand_home(given).read_text(encoding="utf-8-sig")
         return _pem(_load_key("\n".join(line.strip() for line in given.lstrip("\ufeff").splitlines())))
     except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
         raise Failure(f"{what} is neither a PEM key without a passphrase nor a file of one", "correct it.") from None

@@ -14,6 +14,7 @@ from typing import Any
 
 from .._core.data import Object, dig, load_document
 from .._core.errors import Failure
+from .._core.files import expand_home
 
 with contextlib.suppress(ImportError):
     import yaml
@@ -102,12 +103,12 @@ def _read(path: Path) -> _Source | None:
 
 def _variable_paths(paths: str) -> list[Path]:
     # In a list, kubectl takes "~" for a folder's name and goes on to the next file.
-    paths = paths if os.pathsep in paths else str(Path(paths).expanduser())
+    paths = paths if os.pathsep in paths else str(expand_home(paths))
     return [Path(path).absolute() for path in paths.split(os.pathsep) if path]
 
 
 def _option_paths(paths: str) -> list[Path]:
-    given = [Path(path).expanduser() for path in paths.split(os.pathsep) if path]
+    given = [expand_home(path) for path in paths.split(os.pathsep) if path]
     return [(path if path.exists() else shell_folder() / path).absolute() for path in given]
 
 

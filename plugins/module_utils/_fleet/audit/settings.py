@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.data import Object, dig
+from ..._core.files import expand_home
 from ..._core.input import Reader, one_of, switch, text, whole_number
 from ..declared import playbook_variables
 from .checks import SEVERITIES
@@ -41,7 +42,7 @@ def read_audit_settings(params: Object) -> AuditSettings:
     started_in = Path(next(iter(dig(params, "inventory.others.search_path", [])), Path.cwd()))
     return AuditSettings(
         values["fail_on"],
-        started_in / Path(values["output_dir"]).expanduser(),
+        started_in / expand_home(values["output_dir"]),
         min(values["certificate_days"], _MOST_DAYS),
         not params["may_be_sliced"] if values["whole_inventory"] is None else values["whole_inventory"],
     )

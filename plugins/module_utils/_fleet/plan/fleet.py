@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..._core.data import Object
 from ..._core.errors import Failure
+from ..._core.files import expand_home
 from ..._core.run import Run
 from ..._core.variables import read_given
 from ..._kube.connection import CONNECTION_OPTIONS, connect
@@ -77,7 +78,7 @@ def _folder(entries: Sequence[Object]) -> Path | None:
         with contextlib.suppress(Failure):
             given = read_given(PREFIX, {"plan_dir": SETTINGS["plan_dir"]}, entry.get("variables") or {})
             if given.get("plan_dir"):
-                return Path((entry.get("search_path") or ["."])[0]).absolute() / Path(given["plan_dir"]).expanduser()
+                return Path((entry.get("search_path") or ["."])[0]).absolute() / expand_home(given["plan_dir"])
     return None
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.data import Object
+from ..._core.files import expand_home
 from ..._systems.vcluster.request import default_namespace
 
 
@@ -33,12 +34,12 @@ class TenantRequest:
 
     def locate(self, path: str) -> str:
         """Resolve a path against the first search folder that has it, or else against the first folder."""
-        candidates = [folder / Path(path).expanduser() for folder in self.search_path]
+        candidates = [folder / expand_home(path) for folder in self.search_path]
         return str(next(filter(Path.exists, candidates), candidates[0]))
 
     @property
     def kubeconfig_path(self) -> Path:
-        return self.search_path[0] / Path(self.settings["kubeconfig_dir"]).expanduser() / f"{self.name}.yaml"
+        return self.search_path[0] / expand_home(self.settings["kubeconfig_dir"]) / f"{self.name}.yaml"
 
     @property
     def helm_binary(self) -> str:
