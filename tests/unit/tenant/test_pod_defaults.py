@@ -1,6 +1,7 @@
 """Which policies each kind of tenant gets in its own cluster."""
 
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -29,6 +30,7 @@ def test_each_kind_of_tenant_gets_its_policies(variables, enforced, expected):
     spec = TenantSpec(**variables)
     job = SimpleNamespace(
         name="a",
+        kube=MagicMock(),
         spec=spec,
         tenant=Tenant(spec, VCluster("a", "tenant-a", spec.isolation)),
         wanted=SimpleNamespace(gpus=0),

@@ -37,7 +37,8 @@ def test_a_tenants_packages_from_preview_to_offboarding(site, kube, audit, name)
     assert history.stages == {"gpu-07": ALL_STAGES}
     assert site.info(resource)["tenant"] == name
 
-    for arguments, reads in (((name, ENTRIES), 4), (("another", []), 1)):
+    # One list asks which API is served, and a run over the fleet shares it.
+    for arguments, reads in (((name, ENTRIES), 5), (("another", []), 2)):
         with audit.requests() as requests:
             assert ensure(kube, *arguments).changes == []
         assert [verb for verb, __ in requests] == ["list"] * reads
