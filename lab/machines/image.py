@@ -27,6 +27,8 @@ def build() -> None:
         # This machine's own sources, where it has Debian's, so that a mirror is honoured.
         sources = filter(Path.exists, [Path("/etc/apt/sources.list.d/debian.sources")])
         command = ["mmdebstrap", "--variant=apt", f"--include={PACKAGES}", "bookworm", str(ROOT), *map(str, sources)]
+        # A killed build would otherwise leave this machine's /dev/shm mounted in a folder that the next one deletes.
+        command = ["unshare", "--mount", *command]
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
         if result.returncode:
             raise LabError(f"mmdebstrap failed:\n{result.stderr[-3000:]}")
