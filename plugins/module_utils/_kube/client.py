@@ -58,6 +58,8 @@ class ApiError(Failure):
         self.status, self.is_transient = status, is_transient
         self.target = "the object"
         """The path of the object, where it is known."""
+        self.is_conflict = status == 409
+        """Whether another writer created, changed or deleted the object since it was read."""
         self.retry_after = 0
         self.follows_fault = False
         """Whether an earlier attempt failed. The server may have carried that one out all the same."""
@@ -316,6 +318,7 @@ class Kube:
         try:
             return dict(self.request(method, path, body, query=query, content_type=content_type))
         except ApiError as error:
+            error.is_conflict |= error.status == 404 and method != "POST"
             return self._written_before(error, kind, item, is_done)
 
     def _written_before(self, error: ApiError, kind: Kind, item: Object, is_done: Callable[[Object], bool]) -> Object:
@@ -446,10 +449,10 @@ def retry_conflicts(attempt: Callable[[], T]) -> T:
     try:
         return attempt()
     except ApiError as error:
-        if error.status != 409:
+        if not error.is_conflict:
             raise
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.status == 409),
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_conflict),
         stop=tenacity.stop_after_delay(RECOVERY_SECONDS),
         wait=tenacity.wait_random_exponential(multiplier=0.02, max=1),
         reraise=True,
@@ -457,7 +460,7 @@ def retry_conflicts(attempt: Callable[[], T]) -> T:
     try:
         return retrying(attempt)
     except ApiError as error:
-        if error.status != 409:
+        if not error.is_conflict:
             raise
         raise Failure(
             f"for {RECOVERY_SECONDS} s, another writer always changed {error.target} first",

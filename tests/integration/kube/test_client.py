@@ -194,3 +194,20 @@ def test_a_killed_runs_lock_expires_and_a_lost_lock_stops_writes(lab, kube, name
     progress = []
     with lock.locked(kube, Run(show=progress.append), name, Deadline(60)):
         assert "held by a run that is then killed" in progress[0]
+
+
+@pytest.mark.parametrize("write", ["patch", "replace"])
+def test_an_object_that_another_run_deletes_between_read_and_write_is_read_again(kube, name, write):
+    kube.create(kinds.CONFIG_MAP, kinds.CONFIG_MAP.new(name, "default"))
+    reads = []
+
+    def attempt():
+        reads.append(live := kube.get(kinds.CONFIG_MAP, name, "default"))
+        if live:
+            kube.delete(kinds.CONFIG_MAP, live)
+            changes = {"data": {"a": "b"}}
+            arguments = (live, changes) if write == "patch" else ({**kinds.CONFIG_MAP.new(name, "default"), **changes},)
+            getattr(kube, write)(kinds.CONFIG_MAP, *arguments)
+
+    client.retry_conflicts(attempt)
+    assert [live is not None for live in reads] == [True, False]

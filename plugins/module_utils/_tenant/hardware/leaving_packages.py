@@ -11,10 +11,10 @@ import json
 from collections.abc import Collection
 
 from ..._core.data import Object, dig
-from ..._core.errors import listed
+from ..._core.errors import Failure, listed
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
 from ..._core.run import Deadline, Run
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import annotations_of, labels_of, name_of, selector
 from ..._systems.nodewright import removal
@@ -80,9 +80,8 @@ def _copy(kube: Kube, run: Run, tenant: str, node: Node) -> None:
         api.key(f"version_{name}"): annotations_of(node.object).get(node.key("version")),
     }
     # Write the node's state first, or the operator would install the packages again.
-    retry_conflicts(
-        lambda: kube.patch(NODE, kube.get(NODE, node.name) or node.object, {"metadata": {"annotations": annotations}})
-    )
+    if not kube.edit(NODE, node.name, None, lambda _live: {"metadata": {"annotations": annotations}}):
+        raise Failure(f"node {node.name} was deleted during this run", "run again.")
     spec = {
         **{key: fleet.spec[key] for key in _COPIED if key in fleet.spec},
         "nodeSelectors": {"matchLabels": {_HOSTNAME: labels_of(node.object).get(_HOSTNAME, node.name)}},
