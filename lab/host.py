@@ -62,7 +62,9 @@ async def boot(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> Host:
 
     await start_etcd(tasks)
     names = [network.address, "localhost"]
-    tasks.create_task(server.run(names, layout.AUDIT_LOG, {"users": ["operator"]}, MUTATING_POLICY_FLAGS))
+    # Tests replay the nodes' history afterwards. The cache forgets it once it is full, and etcd keeps five minutes.
+    server_flags = {**MUTATING_POLICY_FLAGS, "watch-cache-sizes": "nodes#0"}
+    tasks.create_task(server.run(names, layout.AUDIT_LOG, {"users": ["operator"]}, server_flags))
     kube = Kube(await exits.enter_async_context(server.session()), server.url)
     await server.ready(kube)
 
