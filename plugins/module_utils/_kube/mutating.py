@@ -1,10 +1,14 @@
-"""Internal: find out whether a cluster serves MutatingAdmissionPolicy, and in which version."""
+"""Internal: find the version in which a cluster serves MutatingAdmissionPolicy, and keep such a policy."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from .._core.data import Object
+from .._core.names import OURS
+from .._core.run import Run
 from .client import Kube
+from .ensure import ensure_spec
 from .kinds import Kind
 
 
@@ -20,3 +24,11 @@ def mutating_kinds(kube: Kube) -> MutatingKinds | None:
         if policy and (binding := kube.kind(version, "MutatingAdmissionPolicyBinding")):
             return MutatingKinds(policy, binding)
     return None
+
+
+def ensure_mutating_policy(kube: Kube, run: Run, name: str, policy: Object, match_resources: Object) -> None:
+    """Keep a policy and its binding, if the cluster serves them."""
+    if kinds := mutating_kinds(kube):
+        binding = {"policyName": name, "matchResources": match_resources}
+        for kind, spec in ((kinds.policy, policy), (kinds.binding, binding)):
+            ensure_spec(kube, run, kind, kind.new(name, metadata={"labels": OURS}, spec=spec))

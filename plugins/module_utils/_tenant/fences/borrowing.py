@@ -7,11 +7,10 @@ non-preemptible, and this policy changes that in the very write in which KAI rep
 from __future__ import annotations
 
 from ..._core.data import Object
-from ..._core.names import DOMAIN, OURS
+from ..._core.names import DOMAIN
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._kube.ensure import ensure_spec
-from ..._kube.mutating import mutating_kinds
+from ..._kube.mutating import ensure_mutating_policy, mutating_kinds
 from ..policy import adding, cel, json_patch, matching, path_of
 from .rules.rule import IS_SYNCER
 
@@ -46,8 +45,6 @@ def lends_on_demand(host: Kube) -> bool:
 
 def ensure_borrowing_policy(host: Kube, run: Run, tenants: Object) -> None:
     """Keep the policy over the namespaces that `tenants` matches, if the host can have it."""
-    if not (kinds := mutating_kinds(host)):
-        return
     policy = {
         # It is no fence, and must never hold up a pod's status.
         "failurePolicy": "Ignore",
@@ -56,6 +53,4 @@ def ensure_borrowing_policy(host: Kube, run: Run, tenants: Object) -> None:
         "matchConditions": [{"name": name, "expression": cel(each)} for name, each in _CONDITIONS.items()],
         "mutations": [json_patch(_PATCH)],
     }
-    binding = {"policyName": BORROWING_POLICY, "matchResources": tenants}
-    for kind, spec in ((kinds.policy, policy), (kinds.binding, binding)):
-        ensure_spec(host, run, kind, kind.new(BORROWING_POLICY, metadata={"labels": OURS}, spec=spec))
+    ensure_mutating_policy(host, run, BORROWING_POLICY, policy, tenants)

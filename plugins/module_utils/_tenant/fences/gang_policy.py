@@ -9,11 +9,9 @@ from __future__ import annotations
 import string
 
 from ..._core.data import Object
-from ..._core.names import OURS
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._kube.ensure import ensure_spec
-from ..._kube.mutating import mutating_kinds
+from ..._kube.mutating import ensure_mutating_policy, mutating_kinds
 from ..policy import cel, json_patch, variables
 from .rules.gangs import GANG, GANG_PER, GANG_POLICY, GANG_SIZE, GROUP_PATTERN, NAME_PATTERN, SIZE_PATTERN
 from .rules.rule import VARIABLES
@@ -83,8 +81,6 @@ def ensure_gang_policy(host: Kube, run: Run, tenants: Object) -> None:
 
     Pods and groups share one policy, so that neither half can be removed alone.
     """
-    if not (kinds := mutating_kinds(host)):
-        return
     resources = [
         {
             "apiGroups": [group],
@@ -108,6 +104,4 @@ def ensure_gang_policy(host: Kube, run: Run, tenants: Object) -> None:
         "variables": variables(_VARIABLES),
         "mutations": [json_patch(patch)],
     }
-    binding = {"policyName": GANG_POLICY, "matchResources": tenants}
-    for kind, spec in ((kinds.policy, policy), (kinds.binding, binding)):
-        ensure_spec(host, run, kind, kind.new(GANG_POLICY, metadata={"labels": OURS}, spec=spec))
+    ensure_mutating_policy(host, run, GANG_POLICY, policy, tenants)
