@@ -185,6 +185,11 @@ argument_specs:
         description:
           - Local volumes that a tenant may be cut off from when their node changes hands.
           - Each is C(NAMESPACE/CLAIM), as that tenant sees the claim.
+      tenant_confirm_drop_annotations:
+        type: raw
+        description:
+          - Keys or prefixes that may leave O(tenant_allowed_annotations) although the tenant uses them.
+          - Its Ingresses, routes and Services are then served without them, even if one asked for a login.
       tenant_confirm_delete_teams:
         type: raw
         description: The Run:ai teams that may be removed though they are not empty.

@@ -507,6 +507,24 @@ def test_an_ingress_from_before_the_variable_is_not_stripped_of_its_login(site, 
     assert ["Ingress web" in message, "auth-type" in message, "secretName)" in message] == [True] * 3
 
 
+def test_a_login_annotation_in_use_is_dropped_only_by_name(site, kube, module_tenants, audit):
+    key, name = "nginx.ingress.kubernetes.io/auth-type", "web-x-default-x-guarded"
+    given = {"ingress": serves("a.guarded.test", "b.guarded.test")}
+    module_tenants.onboard("guarded", **given, allowed_annotations=["nginx.ingress.kubernetes.io/", "unused.test/"])
+    guarded = ingress("a.guarded.test", service=name, annotations={key: "basic", "vcluster.loft.sh/object-name": "web"})
+    marks = {"namespace": "tenant-guarded", "labels": {"vcluster.loft.sh/managed-by": "guarded"}}
+    guarded = kube.create(INGRESS, merge(guarded, {"metadata": marks}))
+    with audit.no_writes():
+        for state in ("present", "paused"):
+            message = module_tenants.refusal("guarded", **given, state=state)
+            assert f"Ingress web ({key})" in message
+            assert message.endswith("-e tenant_confirm_drop_annotations=nginx.ingress.kubernetes.io/.")
+        for harmless in ({**given, "allowed_annotations": [key]}, {"ingress": serves("b.guarded.test")}):
+            assert module_tenants.onboard("guarded", check_mode=True, **harmless)["changed"]
+    module_tenants.onboard("guarded", **given, confirm_drop_annotations=key)
+    assert key not in annotations_of(kube.get(INGRESS, name_of(guarded), "tenant-guarded"))
+
+
 def test_one_run_passes_a_domain_that_is_being_served_to_another_tenant(site, kube, modules, module_tenants):
     planner, chat = Planner(modules, module_tenants), {"ingress": serves("chat.example.test")}
     served = ingress(SECOND, service=f"web-x-default-x-{OTHER}")

@@ -26,6 +26,7 @@ from ..._systems.platform.licence import LICENCE_OPTIONS
 from ..._systems.vcluster.oidc import OIDC_OPTIONS
 from ..hardware.cleaning import read_cleaning
 from .runai_variables import INHERITED, read_run_settings
+from .serving import read_annotations
 
 PREFIX = "tenant_"
 PIN = "site_cluster_id"
@@ -62,6 +63,7 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "adopt": (switch, False),
     "abandon_nodes": (node_list(), []),
     "abandon_volumes": (names(_volume_claim), []),
+    "confirm_drop_annotations": (read_annotations, []),
     "confirm_delete_teams": (names(as_given, separators=r"[,\n]"), []),
     "cleaning_package": (read_cleaning, None),
     "oidc": (options(OIDC_OPTIONS), {}),

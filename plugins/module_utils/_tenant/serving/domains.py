@@ -26,6 +26,7 @@ from ..input.serving import read_annotations, read_ingress
 from ..job import Offboarding, Onboarding
 from ..layer import Evidence, Layer
 from .controller import faults, with_gateway
+from .dropped_annotations import check_dropped_annotations
 from .excess import Excess, excess_backends, excess_policies, excess_routes, unprotected_ingresses
 from .host_names import collisions
 from .limits import IS_SERVED, Limits
@@ -50,11 +51,12 @@ class Domains(Layer):
             if may_refuse:
                 raise fault
             job.run.warn(f"Tenant {job.name}: {fault}")
+        check_dropped_annotations(job)
         limits = Limits(job.tenant)
-        is_new = limits.is_served and not was_served(job)
-        if not may_refuse or not is_new:
+        if not limits.is_served or was_served(job):
             return
-        if found := [*map(_with_fault, excess_backends(job.kube, limits)), *unprotected_ingresses(job.kube, limits)]:
+        backends = excess_backends(job.kube, limits) if may_refuse else ()
+        if found := [*map(_with_fault, backends), *unprotected_ingresses(job.kube, limits)]:
             raise Failure(
                 f"the tenant's {listed(found)} could steer what the host serves",
                 "have it remove that. tenant_allowed_annotations allows a harmless annotation, and "
@@ -148,7 +150,7 @@ def _before(live: Object, patch: Object) -> Object:
 
 
 def _with_fault(excess: Excess) -> str:
-    annotations = list(excess.patch.get("metadata", {}).get("annotations", ()))
+    annotations = excess.lost_annotations
     fault = "ExternalName" if "spec" in excess.patch else listed(annotations) if annotations else "hand-written"
     return f"{excess} ({fault})"
 

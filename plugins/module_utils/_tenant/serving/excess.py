@@ -36,6 +36,15 @@ class Excess:
     live: Object
     patch: Object
 
+    @property
+    def lost_annotations(self) -> list[str]:
+        return list(dig(self.patch, "metadata.annotations", {}))
+
+    @property
+    def stays_served(self) -> bool:
+        spec = dig(self.patch, "spec", {})
+        return spec.get("rules") != [{"host": NOWHERE}] and spec.get("parentRefs", ()) is not None
+
     def __str__(self) -> str:
         """Name the object as the tenant knows it."""
         namespace, name = (annotations_of(self.live).get(_ORIGIN + key) for key in ("namespace", "name"))

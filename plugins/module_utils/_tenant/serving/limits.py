@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..._core.data import dig
@@ -13,6 +14,12 @@ from ..input.serving import NODE_PORTS, balancers_of, ingress_of, is_capped_by_h
 from ..input.tenant import Tenant
 
 IS_SERVED = "is-served"
+ALLOWED_ANNOTATIONS = "allowed-annotations"
+
+
+def is_among(key: str, entries: Collection[str]) -> bool:
+    """Say whether an annotation's key, or its prefix with the slash, is one of the entries."""
+    return key in entries or f"{key.partition('/')[0]}/" in entries
 
 
 @dataclass(frozen=True)
@@ -55,8 +62,7 @@ class Limits:
         return dig(self.tenant.spec.values, POLICY_SYNC) is True
 
     def allows_annotation(self, key: str) -> bool:
-        prefix, slash, __ = key.partition("/")
-        return not slash or not {key, f"{prefix}/"}.isdisjoint([*HARMLESS_ANNOTATIONS, *self._more_annotations])
+        return "/" not in key or is_among(key, [*HARMLESS_ANNOTATIONS, *self._more_annotations])
 
     def settings(self) -> dict[str, str]:
         """Return each setting by its name. An empty one is left off the namespace."""
@@ -65,7 +71,7 @@ class Limits:
             "ingress-class": self.ingress_class,
             "own-certificates": "true" if self.has_own_certificates else "",
             "gateway": self.gateway,
-            "allowed-annotations": ",".join(self._more_annotations),
+            ALLOWED_ANNOTATIONS: ",".join(self._more_annotations),
             "node-ports": "false" if self.balancers and not is_capped_by_hand(self.tenant.spec, NODE_PORTS) else "",
             IS_SERVED: "true" if self.is_served else "",
             MAY_WIDEN: "true" if self.may_widen else "",
