@@ -11,6 +11,7 @@ PINS = {
     TOOLS / "helm4": ["kubernetes-helm=4.2.0"],
     TOOLS / "gateway": ["oauth2-proxy=7.15.1", "nginx=1.31.1", "valkey-server=9.1.0"],
     TOOLS / "traefik": ["traefik=3.7.1"],
+    TOOLS / "prometheus": ["prometheus=2.34.0"],
 }
 
 

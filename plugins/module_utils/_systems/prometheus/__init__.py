@@ -1,0 +1,1 @@
+"""Internal: Prometheus's query API, and the series that kube-state-metrics gives it."""
