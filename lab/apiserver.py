@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+from base64 import b64decode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -47,9 +48,38 @@ async def start_etcd(tasks: asyncio.TaskGroup) -> None:
 
 async def erase(prefix: str) -> None:
     """Drop what an API server stored in etcd."""
-    command = [layout.program("etcdctl"), f"--endpoints={ETCD_URL}", "del", "--prefix", f"{prefix}/"]
-    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.DEVNULL, env={})
-    await process.wait()
+    await _etcdctl("del", "--prefix", f"{prefix}/")
+
+
+async def dump(prefix: str) -> dict[str, bytes]:
+    """Return what an API server stored in etcd, by the keys without the prefix."""
+    found = json.loads(await _etcdctl("get", "--prefix", f"{prefix}/", "--write-out=json")).get("kvs", [])
+    return {b64decode(each["key"]).decode().removeprefix(prefix): b64decode(each["value"]) for each in found}
+
+
+async def store(prefix: str, entries: Mapping[str, bytes]) -> None:
+    """Put entries into etcd, as many at once as one transaction takes."""
+
+    def quoted(data: bytes) -> str:
+        return '"\\x' + data.hex(" ").replace(" ", "\\x") + '"'
+
+    batches: list[list[str]] = []
+    for key, value in entries.items():
+        line = f"put {quoted((prefix + key).encode())} {quoted(value)}\n"
+        if not batches or len(batches[-1]) == 100 or sum(map(len, [*batches[-1], line])) > 2**22:
+            batches.append([])
+        batches[-1].append(line)
+    for batch in batches:
+        await _etcdctl("txn", stdin="\n" + "".join(batch) + "\n\n")
+
+
+async def _etcdctl(*arguments: str, stdin: str = "") -> bytes:
+    command, pipe = [layout.program("etcdctl"), f"--endpoints={ETCD_URL}", *arguments], asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=pipe, env={})
+    output, errors = await process.communicate(stdin.encode())
+    if process.returncode:
+        raise OSError(errors.decode().strip().splitlines()[-1])
+    return output
 
 
 @dataclass

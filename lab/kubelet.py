@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from . import port_forward, serving
+from . import execute, port_forward, serving
 from .control import PASSING, Cache
 from .host import Host
 from .kube import NODES, PODS, ApiError, Kube
@@ -54,6 +54,8 @@ class Sandbox:
     stop_requested: float | None = None
     task: asyncio.Task[None] | None = None
     conditions: list[Json] = field(default_factory=list)
+    shell: execute.Shell | None = None
+    """How to run a further command in it. Only control planes and upstream's own programs can."""
 
     def say(self, text: str) -> None:
         self.output += text.rstrip("\n") + "\n"
@@ -123,6 +125,7 @@ class Kubelet:
         app = web.Application()
         app.router.add_get(LOG_PATH, self._logs)
         app.router.add_get("/portForward/{namespace}/{pod}", self._forward_port)
+        app.router.add_get("/exec/{namespace}/{pod}/{container}", self._execute)
         context = self._host.server.authority.server_context(network.address, verify_clients=True)
         port = await self._host.exits.enter_async_context(serving.https(app, network.address, context))
         for address in network.node_addresses:
@@ -187,7 +190,7 @@ class Kubelet:
 
     async def _run_once(self, sandbox: Sandbox) -> None:
         pod = sandbox.pod
-        sandbox.output = ""
+        sandbox.output, sandbox.shell = "", None
         if not sandbox.restarts and (seconds := steering_seconds(pod, "start-seconds")):
             await sandbox.report("Pending", {"waiting": {"reason": "ContainerCreating"}})
             await asyncio.sleep(seconds)
@@ -225,6 +228,12 @@ class Kubelet:
             raise web.HTTPNotFound(text="pod does not exist")
         port = int(request.query["port"])
         return await port_forward.serve(request, port, self._host.network.resolve((sandbox.address, port)))
+
+    async def _execute(self, request: web.Request) -> web.StreamResponse:
+        sandbox = self._sandboxes.get((request.match_info["namespace"], request.match_info["pod"]))
+        if not sandbox or not sandbox.shell:
+            raise web.HTTPNotFound(text="container not found")
+        return await execute.serve(request, sandbox.shell)
 
     async def _logs(self, request: web.Request) -> web.Response:
         name, container = request.match_info["pod"], request.match_info["container"]

@@ -7,11 +7,13 @@ import socket
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import aiohttp
 
-from .. import layout, processes
+from .. import execute, layout, processes
+from ..control import until
 from ..host import Host
 from ..kube import SERVICES
 from ..kubelet import Crash, Program, Sandbox, exited
@@ -60,6 +62,7 @@ class Runtime:
             relays = {port: await network.let_in(port) for port in ports}
             services = await self._host.cluster.watch(SERVICES)
             network.start_containers()
+            sandbox.shell = partial(_enter, process.pid, plans[-1])
             await sandbox.running(ready=False)
             is_ready = False
             while process.returncode is None:
@@ -122,6 +125,16 @@ class Runtime:
         exits.enter_context(ours)
         exits.callback(ours.shutdown, socket.SHUT_RDWR)
         return process, PodNetwork(ours, self._host.network, sandbox.address, exits)
+
+
+async def _enter(pod: int, plan: Json, command: list[str], session: execute.Session) -> int:
+    """Run a further command in the pod's namespaces, once its init containers have ended."""
+    root = Path(plan["root"])
+    # Process 1 mounts this last.
+    await until(lambda: asyncio.to_thread(Path(f"/proc/{pod}/root{root}/proc/1").exists))
+    spaces = [f"--target={pod}", "--user", "--mount", "--net", f"--pid=/proc/{pod}/ns/pid_for_children"]
+    enter = ["/usr/bin/nsenter", *spaces, "--preserve-credentials", "/usr/sbin/chroot", str(root)]
+    return await session.run([*enter, *command], plan["env"])
 
 
 async def _when_mounted(inputs: Inputs, sandbox: Sandbox) -> dict[str, Path]:

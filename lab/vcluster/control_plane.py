@@ -16,6 +16,7 @@ from ..platform.server import Platform
 from ..upstream.systems import is_real
 from . import addons, front, snapshots, syncer
 from .credentials import Credentials, administrators
+from .data import Data
 from .flags import extra_flags
 from .pair import Pair
 from .private import PrivateNodes
@@ -48,8 +49,25 @@ class ControlPlanes:
     def program_for(self, pod: Json) -> Program | None:
         # A tenant can label its own pod app=vcluster, but its `release` label is renamed on the host.
         own = labels(pod)
-        is_control_plane = own.get("app") == "vcluster" and "release" in own and MANAGED_BY not in own
-        return self._run if is_control_plane and not is_real("vcluster") else None
+        if "release" not in own or MANAGED_BY in own or is_real("vcluster"):
+            return None
+        return {"vcluster": self._run, "vcluster-snapshot": self._maintain}.get(own.get("app", ""))
+
+    async def _maintain(self, sandbox: Sandbox) -> None:
+        """Be a pod that has the control plane's volume, and only runs the commands that it is sent."""
+        release = await Release.read(self._host.cluster.kube, sandbox.pod)
+        is_served = sandbox.pod["spec"]["containers"][0]["command"][0] == "/binaries/kine"
+        async with AsyncExitStack() as exits:
+            await self._open_data(sandbox, release, exits, is_served=is_served)
+            await sandbox.running(ready=True)
+            await asyncio.Future()
+
+    async def _open_data(self, sandbox: Sandbox, release: Release, exits: AsyncExitStack, *, is_served: bool) -> Data:
+        prefix = f"/tenants/{await self._volume(release, sandbox.pod)}"
+        data = await Data.of(self._host.cluster.kube, sandbox.pod, release, prefix, is_served=is_served)
+        exits.callback(shutil.rmtree, data.scratch, ignore_errors=True)
+        sandbox.shell = data.run
+        return data
 
     async def _run(self, sandbox: Sandbox) -> None:
         await sandbox.running(ready=False)
@@ -66,7 +84,6 @@ class ControlPlanes:
             home / name_of(sandbox.pod), self._host.network.address, credentials.authority, credentials.account_key
         )
         flags = {
-            "etcd-prefix": f"/tenants/{await self._volume(release, sandbox.pod)}",
             "etcd-compaction-interval": "0",  # The host's API server compacts the etcd that they share.
             "watch-cache": "false",
             "disable-admission-plugins": "TaintNodesByCondition",
@@ -75,6 +92,8 @@ class ControlPlanes:
         names = release.certificate_names(sandbox.node_address)
         async with AsyncExitStack() as exits:
             exits.callback(shutil.rmtree, server.folder, ignore_errors=True)
+            data = await self._open_data(sandbox, release, exits, is_served=True)
+            flags["etcd-prefix"] = data.prefix
             tenant = Kube(await exits.enter_async_context(server.session()), server.url)
             network, port, nodes = self._host.network, server.port, None
             if release.enabled("privateNodes"):
@@ -94,11 +113,11 @@ class ControlPlanes:
                 if has_own_scheduler(release):
                     tasks.create_task(server.run_scheduler())
                 pair = Pair(release, Cluster(host, tasks), Cluster(tenant, tasks))
-                await self._lead(pair, sandbox, credentials)
+                await self._lead(pair, sandbox, credentials, data)
                 if nodes:
                     await nodes.start(pair.tenant, exits)
 
-    async def _lead(self, pair: Pair, sandbox: Sandbox, credentials: Credentials) -> None:
+    async def _lead(self, pair: Pair, sandbox: Sandbox, credentials: Credentials, data: Data) -> None:
         release = pair.release
 
         async def export(_: Key) -> float:
@@ -109,7 +128,7 @@ class ControlPlanes:
         await asyncio.sleep(0.2)
         pair.tenant.controller(export).poke(EVERYTHING)
         pair.tenant.controller(lambda _: addons.deploy(pair.tenant.kube, release)).poke(EVERYTHING)
-        await snapshots.start(pair, sandbox.pod)
+        await snapshots.start(pair, data)
         if release.get("sync.toHost.pods.patches") and not release.licensed:
             # The one licensed feature that leaves the pod looking healthy.
             sandbox.say(unlicensed("Translate Patches"))
@@ -127,6 +146,8 @@ class ControlPlanes:
     async def _volume(self, release: Release, pod: Json) -> str:
         """Name the tenant's data after the claim that would hold it, so that the two live equally long."""
         etcd = "controlPlane.backingStore.etcd.deploy"
+        if release.enabled("controlPlane.backingStore.etcd.external"):
+            return f"external-{release.namespace}"
         if release.enabled(etcd) and release.enabled(f"{etcd}.statefulSet.persistence.volumeClaim"):
             key = (release.namespace, f"data-{release.name}-etcd-0")
         elif any("persistentVolumeClaim" in volume for volume in pod["spec"]["volumes"]):

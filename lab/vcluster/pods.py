@@ -153,7 +153,8 @@ class PodSyncer:
             await self._tenant.bind(pod, node)
             pod = await self._tenant.call("GET", PODS.path(*key_of(pod)))
         # The host's LimitRange may put the copy in another class, and a pod's class cannot change.
-        status = copy["status"] | {"qosClass": pod["status"]["qosClass"]}
+        status = copy["status"] | {"qosClass": pod["status"].get("qosClass")}
+        status = {key: value for key, value in status.items() if value is not None}  # A restored pod has none.
         if patch := changes(pod["status"], status):
             pod = await self._tenant.patch(PODS, pod, {"status": patch}, "status")
         await self._pods.catch_up(pod)

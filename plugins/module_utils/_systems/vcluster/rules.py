@@ -59,7 +59,8 @@ _FIXED = (
 _STORES = ("etcd.embedded", "etcd.deploy", "etcd.external", "database.external")
 _SYNCED_SECRETS = "sync.fromHost.secrets.mappings.byName"
 _SITE_NAMESPACES = (STATE_NAMESPACE, "runai-backend", "vcluster-platform")
-_SQLITE = "database.embedded"
+SQLITE = "database.embedded"
+EMBEDDED_ETCD = "etcd.embedded"
 _PASSTHROUGH = "nginx.ingress.kubernetes.io/ssl-passthrough"
 
 
@@ -69,7 +70,7 @@ def check_values(cluster: VCluster, values: Object) -> None:
         raise Failure(f"policies.podSecurityStandard is {level!r}", f"write one of {', '.join(POD_SECURITY_LEVELS)}.")
     _check_caps_apply(cluster)
     replicas = as_quantity(dig(values, "controlPlane.statefulSet.highAvailability.replicas", 1))
-    if replicas and replicas > 1 and _store(values) == _SQLITE:
+    if replicas and replicas > 1 and store_of(values) == SQLITE:
         raise Failure(
             "the default SQLite store takes one control-plane replica",
             "set controlPlane.backingStore.etcd.deploy.enabled, or lower the replicas.",
@@ -161,9 +162,9 @@ def check_fixed_settings(installed: Object, wanted: Object) -> None:
         was_off, is_off = (str(dig(values, path)).lower() == "false" for values in (installed, wanted))
         if was_off != is_off:
             raise Failure(f"{path} is fixed at creation, since a change would lose the data", f"{fix}.")
-    before, after = _store(installed), _store(wanted)
+    before, after = store_of(installed), store_of(wanted)
     is_migration = after == "etcd.embedded" and (
-        before == _SQLITE
+        before == SQLITE
         or (before == "etcd.deploy" and dig(wanted, "controlPlane.backingStore.etcd.embedded.migrateFromDeployedEtcd"))
     )
     if before != after and not is_migration:
@@ -183,11 +184,11 @@ def check_version_step(what: str, installed: str, wanted: str) -> None:
 
 def has_store_of_its_own(values: Object) -> bool:
     """Say whether the tenant's objects are kept under the control plane's /data."""
-    return _store(values) in (_SQLITE, "etcd.embedded")
+    return store_of(values) in (SQLITE, EMBEDDED_ETCD)
 
 
-def _store(values: Object) -> str:
-    return next((store for store in _STORES if dig(values, f"controlPlane.backingStore.{store}.enabled")), _SQLITE)
+def store_of(values: Object) -> str:
+    return next((store for store in _STORES if dig(values, f"controlPlane.backingStore.{store}.enabled")), SQLITE)
 
 
 def licensed_features(values: Object) -> Iterator[str]:

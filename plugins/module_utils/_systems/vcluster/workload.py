@@ -15,6 +15,7 @@ from ..._kube.objects import annotations_of, full_name, is_terminating
 from ..._kube.wait import Wait, still_there
 
 _PAUSED, _REPLICAS, _DATE = "loft.sh/paused", "loft.sh/paused-replicas", "loft.sh/paused-date"
+_POD_END_SECONDS = 120
 
 
 def control_planes(kube: Kube, namespace: str | None) -> list[Object]:
@@ -34,6 +35,10 @@ def own_pods(name: str) -> str:
     return f"app=vcluster,release={name},!{SYNCED_LABEL}"
 
 
+def maintenance_pods(name: str) -> str:
+    return f"app=vcluster-snapshot,release={name},!{SYNCED_LABEL}"
+
+
 def is_paused(workload: Object | None) -> bool:
     return annotations_of(workload).get(_PAUSED) == "true"
 
@@ -47,6 +52,12 @@ def pause(
     kube: Kube, run: Run, name: str, namespace: str, deadline: Deadline, grace_seconds: int | None = None
 ) -> None:
     """Stop the control plane, and then the tenant's pods, which it would otherwise create again."""
+    stop_control_plane(kube, run, name, namespace, deadline)
+    stop_pods(kube, run, name, namespace, deadline, grace_seconds)
+
+
+def stop_control_plane(kube: Kube, run: Run, name: str, namespace: str, deadline: Deadline) -> None:
+    """Stop the control plane and mark it as paused, while the tenant's pods run on. `resume` starts it again."""
 
     def scale_down() -> None:
         workload = find_workload(kube, name, namespace)
@@ -59,7 +70,6 @@ def pause(
     retry_conflicts(scale_down)
     if not run.check_mode:
         _await_end(kube, Wait(run, "the control plane to stop", deadline), namespace, own_pods(name))
-    _stop_pods(kube, run, namespace, f"{SYNCED_LABEL}={name}", deadline, grace_seconds)
 
 
 def resume(kube: Kube, run: Run, name: str, namespace: str) -> bool:
@@ -69,6 +79,9 @@ def resume(kube: Kube, run: Run, name: str, namespace: str) -> bool:
         workload = find_workload(kube, name, namespace)
         if workload is None or not is_paused(workload):
             return False
+        # A killed run may have left one, and two servers must not share a database.
+        if not run.check_mode:
+            remove_maintenance_pods(kube, name, namespace)
         replicas = annotations_of(workload).get(_REPLICAS, "")
         _scale(
             kube, run, workload, int(replicas) if replicas.isdigit() else 1, dict.fromkeys((_PAUSED, _REPLICAS, _DATE))
@@ -76,6 +89,14 @@ def resume(kube: Kube, run: Run, name: str, namespace: str) -> bool:
         return True
 
     return retry_conflicts(scale_up)
+
+
+def remove_maintenance_pods(kube: Kube, name: str, namespace: str) -> None:
+    if pods := kube.find(POD, namespace, labels=maintenance_pods(name)):
+        for pod in pods:
+            kube.delete(POD, pod)
+        waiting = Wait(kube.run, "the maintenance pod to end", Deadline(_POD_END_SECONDS))
+        _await_end(kube, waiting, namespace, maintenance_pods(name))
 
 
 def _scale(kube: Kube, run: Run, workload: Object, replicas: int, annotations: Object) -> None:
@@ -92,9 +113,8 @@ def _scale(kube: Kube, run: Run, workload: Object, replicas: int, annotations: O
     )
 
 
-def _stop_pods(
-    kube: Kube, run: Run, namespace: str, labels: str, deadline: Deadline, grace_seconds: int | None
-) -> None:
+def stop_pods(kube: Kube, run: Run, name: str, namespace: str, deadline: Deadline, grace_seconds: int | None) -> None:
+    labels = f"{SYNCED_LABEL}={name}"
     pods = kube.find(POD, namespace, labels=labels)
     if not pods:
         return
