@@ -8,5 +8,6 @@
     __tenant_resume:
       turn:
         spoken_for: "{{ __tenant_turn.spoken_for }}"
+        planned: "{{ __tenant_turn.planned }}"
         failed: "{{ __tenant_turn.waits_for | difference(ansible_play_hosts) }}"
   when: __tenant_turn.wave == __tenant_stage.wave

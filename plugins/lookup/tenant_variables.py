@@ -11,6 +11,7 @@ description:
   - Adds those of the site's C(runai_*) variables that tenants inherit, and C(site_cluster_id).
   - Adds the key C(mistakes), with a sentence on each, if another variable of the host looks meant as one of these, if
     YAML has dropped part of one, or if extra variables would change several tenants without C(tenant_all).
+  - For a tenant that may have nodes by number, adds the key C(listed_nodes), with every tenant's C(tenant_nodes).
   - A number that YAML would change, such as V(0123) for a group, is returned as the text that was written.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
@@ -39,6 +40,7 @@ from ansible.utils.vars import load_extra_vars
 
 from ..plugin_utils._feeding import our_names
 from ..plugin_utils._host_variables import evaluated, tenant_variables
+from ..plugin_utils._listed_nodes import ListedNodes
 from ..plugin_utils._mistakes import Mistakes
 
 
@@ -47,4 +49,5 @@ class LookupModule(LookupBase):
         self.set_options(direct=options)
         if self.get_option("extra_only"):
             return [evaluated(self._templar, variables, our_names(load_extra_vars(self._loader)))]
-        return [tenant_variables(self._templar, variables, Mistakes(self._loader, variables))]
+        mistakes, listed = Mistakes(self._loader, variables), ListedNodes(self._templar, variables)
+        return [tenant_variables(self._templar, variables, mistakes, listed)]

@@ -16,6 +16,7 @@ from ansible.utils.vars import load_extra_vars
 from ..module_utils._tenant.input.reach import NAME
 from ._feeding import our_names
 from ._host_variables import evaluated, host_kubeconfig, tenant_variables
+from ._listed_nodes import ListedNodes
 from ._mistakes import Mistakes
 
 
@@ -27,12 +28,12 @@ def chosen_tenants(task: Task, templar: Templar, variables: dict[str, Any], host
     answered, started_in = our_names(load_extra_vars(loader)), Path.cwd().resolve()
     # The play's other host, localhost, is no tenant that an extra variable could reach.
     of_the_run = {"ansible_play_hosts_all": hosts, "ansible_play_hosts": hosts, "ansible_play_batch": hosts}
-    tenants = []
+    tenants, listed = [], ListedNodes(templar, variables)
     for host in hosts:
         scope = {**manager.get_vars(play=play, host=inventory.get_host(host), task=task), **of_the_run}
         own_templar = templar.copy_with_new_env(available_variables=scope)
         try:
-            own = _options(own_templar, scope, mistakes)
+            own = _options(own_templar, scope, mistakes, listed)
             # What cannot be sent to a module, such as a date for a key, must fail this tenant alone.
             json.dumps(own, default=str)
         except (AnsibleError, TypeError) as error:
@@ -45,8 +46,8 @@ def chosen_tenants(task: Task, templar: Templar, variables: dict[str, Any], host
     return tenants
 
 
-def _options(templar: Templar, scope: dict[str, Any], mistakes: Mistakes) -> dict[str, Any]:
-    variables = tenant_variables(templar, scope, mistakes)
+def _options(templar: Templar, scope: dict[str, Any], mistakes: Mistakes, listed: ListedNodes) -> dict[str, Any]:
+    variables = tenant_variables(templar, scope, mistakes, listed)
     fabric = evaluated(templar, scope, ("ib_fabric_backend", "ib_fabric_pkey_range"))
     return {
         "name": str(variables.get(NAME) or "").strip() or scope["inventory_hostname"],

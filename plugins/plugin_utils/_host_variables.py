@@ -12,9 +12,10 @@ from ansible.template import Templar
 
 from ..module_utils._core.files import expand_home
 from ..module_utils._tenant.input.reach import NAME, overreach
-from ..module_utils._tenant.input.variables import MISTAKES, PIN
+from ..module_utils._tenant.input.variables import LISTED, MISTAKES, PIN
 from ._feeding import our_names
 from ._inherited import inherited_variables
+from ._listed_nodes import ListedNodes
 from ._mistakes import Mistakes, play_of
 from ._yaml_source import as_written
 
@@ -30,13 +31,18 @@ def evaluated(templar: Templar, variables: Mapping[str, Any], names: Iterable[st
     return values
 
 
-def tenant_variables(templar: Templar, variables: Mapping[str, Any], mistakes: Mistakes) -> dict[str, Any]:
+def tenant_variables(
+    templar: Templar, variables: Mapping[str, Any], mistakes: Mistakes, listed: ListedNodes
+) -> dict[str, Any]:
     """Return what the tenant module takes as its option `variables`."""
     ours = evaluated(templar, variables, our_names(variables))
     own = {name: as_written(mistakes.loader, name, value) for name, value in ours.items()}
     written, play = mistakes.written(variables), play_of(variables, str(own.get(NAME) or "").strip())
     found = [*mistakes.of_host(written), *overreach(play, own, mistakes.shared_answers(written, play))]
     site = {**inherited_variables(templar), **evaluated(templar, variables, [PIN])}
+    # After a blank answer, and for a survey's tenant, only the record tells whether it has nodes by number.
+    if "tenant_node_count" in own or variables.get("__tenant_origin") == "survey":
+        site[LISTED] = listed.beside(own)
     return {**site, **own, **({MISTAKES: found} if found else {})}
 
 

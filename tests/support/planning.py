@@ -48,7 +48,7 @@ class Planner:
             if stage["name"] == "give_back":
                 due, keys = [turn for turn in turns if turn["gives_back"]], ("gives_back", "to_hold")
             else:
-                due, keys = [turn for turn in turns if turn["wave"] == stage.get("wave")], ("spoken_for",)
+                due, keys = [turn for turn in turns if turn["wave"] == stage.get("wave")], ("spoken_for", "planned")
             due = order([turn for turn in due if turn["host"] not in gone])
             with ThreadPoolExecutor(at_once) as pool:
                 list(pool.map(take, due, [keys] * len(due)))

@@ -15,6 +15,8 @@ class TenantSpec:
     trusted: bool = False
     department: str | None = None
     nodes: list[str] = field(default_factory=list)
+    node_count: int | None = None
+    node_selector: dict[str, str] = field(default_factory=dict)
     auto_nodes: list[Object] = field(default_factory=list, repr=False)
     ib_pkey: int | None = None
     node_packages: list[Object] = field(default_factory=list, repr=False)

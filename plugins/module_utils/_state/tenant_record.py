@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -40,10 +41,18 @@ class Record:
     """Whether its cluster was installed, and so must never be created afresh. None if that is not known."""
     is_revoking: bool = False
     """Whether the spec took away access that may still be in force inside the tenant's cluster."""
+    chosen: tuple[str, ...] = ()
+    """The nodes that were chosen for tenant_node_count. They stand in the spec as if they had been listed."""
 
     @property
     def spec(self) -> TenantSpec:
-        return TenantSpec(**self.given)
+        return TenantSpec(**{**self.given, "nodes": list(self.chosen)} if self.chosen else self.given)
+
+    def with_nodes(self, nodes: Collection[str]) -> Record:
+        """Return the record with other nodes, as listed or as chosen ones, whichever it has."""
+        if self.given.get("node_count"):
+            return replace(self, chosen=tuple(sorted(nodes)))
+        return replace(self, given={**self.given, "nodes": list(nodes)})
 
 
 def record_name(tenant: str) -> str:
@@ -54,10 +63,11 @@ def read_record(kube: Kube, name: str) -> Record | None:
     secret, where = _stored(name).get(kube), str(_stored(name).subject)
     if secret is None:
         return None
-    with _stored(name).opened(secret, ("origin", "spec", "has_cluster", "is_revoking")) as data:
+    with _stored(name).opened(secret, ("origin", "spec", "has_cluster", "is_revoking", "chosen")) as data:
         spec = known_fields(where, json.loads(data["spec"]), DEFAULTS)
         _check_shape(data["origin"], spec)
-        return Record(data["origin"], spec, json.loads(data["has_cluster"]), json.loads(data["is_revoking"]))
+        progress = json.loads(data["has_cluster"]), json.loads(data["is_revoking"])
+        return Record(data["origin"], spec, *progress, chosen=tuple(data.get("chosen", "").split()))
 
 
 def labelled_as_surveys(kube: Kube) -> set[str]:
@@ -67,7 +77,14 @@ def labelled_as_surveys(kube: Kube) -> set[str]:
 
 
 def write_record(kube: Kube, run: Run, name: str, stored: Record | None, record: Record) -> None:
-    if stored != record and run.change(_subject(name), *printable_records(stored, record)):
+    if stored == record:
+        return
+    before = stored.chosen if stored else ()
+    if not stored or replace(stored, chosen=record.chosen) != record:
+        run.change(_subject(name), *printable_records(stored, record))
+    if before != record.chosen:
+        run.change(_subject(name), {"chosen": list(before)}, {"chosen": list(record.chosen)})
+    if not run.check_mode:
         _store(kube, name, record)
 
 
@@ -111,7 +128,8 @@ def _stored(name: str) -> StoredObject:
 def _store(kube: Kube, name: str, record: Record) -> None:
     data = {"spec": record.given, "has_cluster": record.has_cluster, "is_revoking": record.is_revoking}
     stored = replace(_stored(name), labels={TENANT_LABEL: name, _ORIGIN_LABEL: record.origin})
-    stored.save(kube, {"origin": record.origin, **{key: json.dumps(value) for key, value in data.items()}})
+    texts = {"origin": record.origin, **({"chosen": " ".join(record.chosen)} if record.chosen else {})}
+    stored.save(kube, {**texts, **{key: json.dumps(value) for key, value in data.items()}})
 
 
 def _check_shape(origin: str, spec: Object) -> None:

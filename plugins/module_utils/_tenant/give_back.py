@@ -55,8 +55,7 @@ def give_dropped_nodes(plain: Job, turn: Turn) -> None:
     if has_to_revoke(job.kube, job.tenant, job.stored, may_wake=job.may_wake):
         revoke_first(job.kube, job.run, job.tenant)
     if job.stored:
-        record = replace(job.stored, given={**job.stored.given, "nodes": kept})
-        write_record(job.kube, job.run, job.name, job.stored, record)
+        write_record(job.kube, job.run, job.name, job.stored, job.stored.with_nodes(kept))
     handover, tenant = Handover.of(job), replace(job.tenant, spec=replace(job.spec, nodes=kept))
     handover.change(tenant, held, replace(held, nodes=kept), to_hold=turn.to_hold)
     handover.amend(_without_leaving)

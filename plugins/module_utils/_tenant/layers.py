@@ -28,6 +28,7 @@ from .fences.pool import Pool
 from .fences.queues import Queues
 from .gangs.layer import Gangs
 from .guide.page_file import PageFile
+from .hardware.counted_nodes import CountedNodes
 from .hardware.machines import Machines
 from .hardware.node_fences import NodeFences
 from .hardware.nodes import Nodes
@@ -44,6 +45,7 @@ from .storage.limits import StorageLimits
 
 LAYERS: Sequence[Layer] = (
     Reservation(),
+    CountedNodes(),
     Revocation(),
     Pausing(),
     Admission(),

@@ -63,7 +63,9 @@ def begin(job: Job) -> Onboarding:
     request, stored = job.request, read_record(job.kube, job.name)
     check_nothing_is_lost(job.kube, request, stored)
     record = replace(wanted_record(request, job.run, stored), has_cluster=stored.has_cluster if stored else False)
-    tenant = checked_tenant(request, record.given)
+    if stored and record.spec.node_count:
+        record = record.with_nodes(stored.spec.nodes)
+    tenant = checked_tenant(request, record.given, record.chosen)
     warn_of_idle_variables(job.run, record.spec)
     pause = choose_pause(job.run, request, tenant, job.ledger.claims().get(job.name))
     tenant = without_gpus(tenant) if pause.by else tenant

@@ -20,7 +20,7 @@ from .._systems.platform.licence import LICENCE_OPTIONS
 from .._systems.vcluster.request import check_name
 from .input.request import TenantRequest
 from .input.runai_variables import inherited
-from .input.variables import PASSED_ON, PIN, PREFIX, SETTINGS, complaints
+from .input.variables import LISTED, PASSED_ON, PIN, PREFIX, SETTINGS, complaints
 from .layers import SPEC
 
 
@@ -51,6 +51,7 @@ def read_request(params: Object, run: Run) -> TenantRequest:
         machines=frozenset(params["machines"] or ()),
         pkey_range=_pkey_range(params["fabric"] or {}),
         is_state_answered=f"{PREFIX}state" in (params["answered"] or ()),
+        listed=variables.get(LISTED) or {},
     )
 
 
@@ -68,9 +69,9 @@ def wanted_record(request: TenantRequest, run: Run, stored: Record | None) -> Re
     answers = {name: value for name, value in request.given.items() if name in request.answered}
     if stored and request.origin == "survey":
         # The group's variables were this tenant's first defaults, and must not undo what was answered since.
-        return Record(request.origin, {**_still_valid(stored.given, stored.given.keys() - answers.keys()), **answers})
+        return Record(request.origin, _over(_still_valid(stored.given, stored.given.keys() - answers.keys()), answers))
     if request.origin == "survey":
-        return Record(request.origin, request.given)
+        return Record(request.origin, _over(request.given, answers))
     blank = request.answered - request.given.keys()
     if answers:
         run.warn(f"Tenant {request.name} is in the inventory, so its next plain run undoes {_variable_names(answers)}.")
@@ -80,7 +81,13 @@ def wanted_record(request: TenantRequest, run: Run, stored: Record | None) -> Re
             "leave blank answers out, or onboard it once without the survey.",
         )
     kept = _still_valid(stored.given, blank) if stored else {}
-    return Record(request.origin, {**kept, **request.given})
+    return Record(request.origin, _over(kept, request.given))
+
+
+def _over(earlier: Object, later: Object) -> Object:
+    """Merge variables. Nodes by name end nodes by number and the other way round, since no answer can unset either."""
+    ended = ("node_count", "node_selector") if later.get("nodes") else ("nodes",) if later.get("node_count") else ()
+    return {**{name: value for name, value in earlier.items() if name not in ended}, **later}
 
 
 def _still_valid(stored: Object, names: Collection[str]) -> Object:

@@ -21,6 +21,8 @@ class Turn:
     """Those of them that stay closed until the tenant that takes them has cleaned them."""
     spoken_for: Collection[str] = ()
     """The tenant's former nodes that another tenant of this run asks for."""
+    planned: Collection[str] = ()
+    """The nodes that the plan leaves the tenant with. Where they are chosen by number, the choice follows it."""
     failed: Collection[str] = ()
     """The tenants that were to give something back first, and have failed."""
 

@@ -28,6 +28,18 @@ argument_specs:
       tenant_nodes:
         type: raw
         description: A dedicated tenant's host nodes, or a private tenant's inventory hosts. Takes ranges like V(gpu-[01:08]).
+      tenant_node_count:
+        type: raw
+        description:
+          - How many GPU nodes a dedicated tenant gets, in place of C(tenant_nodes). Onboarding chooses them and keeps them.
+          - It prefers one model, then spares, then idle nodes, and then one rack of C(kai_scheduler_topologies).
+          - A node that is held, whose Node is deleted, or whose GPUs are now another model is replaced by one of its
+            model. If none is free, the tenant keeps it, and the run warns.
+      tenant_node_selector:
+        type: raw
+        description:
+          - "The labels of the nodes to choose from, such as V({nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3})."
+          - When it changes, the tenant's nodes that do not match are exchanged. A node that only loses a label stays.
       tenant_auto_nodes:
         type: raw
         description: A private tenant's Auto Nodes, as a list of C(provider) with C(static) and C(dynamic) pools.

@@ -168,7 +168,7 @@ class _Examiner:
         # Rehearse as a survey without answers, which follows the record, so an inventory edit is only one finding.
         machines = {*stored.spec.nodes, *(claim.nodes if claim else ())}
         self._request = replace(request, origin="survey", machines=machines)
-        self._tenant = checked_tenant(request, stored.given)
+        self._tenant = checked_tenant(request, stored.given, stored.chosen)
         if request.origin == "survey":
             if stored.origin == "survey":
                 yield passed("inventory", name, "A survey made it, so its record decides.")

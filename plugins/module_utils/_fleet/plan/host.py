@@ -143,6 +143,7 @@ class _Outcome:
             gives_back=ruling.giving_back is not None,
             to_hold=ruling.to_hold,
             spoken_for=sorted((former & self._judge.spoken_for).difference(found.claim.nodes if found.claim else ())),
+            planned=found.chosen,
             waits_for=sorted(self._tenants[each].host for each in self._all_awaited(name)),
             fabric=for_the_fabric({**found.pending, **early}, others),
         )

@@ -95,7 +95,7 @@ class Judge:
 
     def _judge_contenders(self, names: Sequence[str]) -> Judgement:
         """Try the run until no tenant that gives a node back early, or takes such a node, is refused."""
-        wanted = {name: self._tenants[name].wanted_nodes() for name in names}
+        wanted = {name: self._tenants[name].wanted_nodes(self._claims.get(name)) for name in names}
         dropped = {
             name: set(claim.nodes) - wanted[name]
             for name in names

@@ -45,10 +45,14 @@ class Candidate:
     def name(self) -> str:
         return self.request.name
 
-    def wanted_nodes(self) -> set[str]:
-        """Return the nodes that it asks for, which a blank answer takes from its record."""
+    def wanted_nodes(self, held: Claim | None) -> set[str]:
+        """Return the nodes that it asks for, which a blank answer takes from its record.
+
+        One that asks by number gives no node back ahead of its turn, so for it these are the nodes that it has.
+        """
         with contextlib.suppress(Failure):
-            return set(wanted_record(self.request, Run(), read_record(self.view, self.name)).spec.nodes)
+            spec = wanted_record(self.request, Run(), read_record(self.view, self.name)).spec
+            return set(held.nodes if held and spec.node_count else spec.nodes)
         return set(self.request.given.get("nodes", ()))
 
 
@@ -79,6 +83,8 @@ class Rehearsal:
     """Whether a real run would have work that is no change, such as a wait."""
     pending: Object = field(default_factory=dict)
     claim: Claim | None = None
+    chosen: Sequence[str] = ()
+    """Its nodes, if it asks for them by number."""
     holds: DecidedHolds = field(default_factory=dict)
     """The holds that it would make, change or end."""
     description: Object = field(default_factory=dict)
@@ -101,7 +107,7 @@ def rehearse(tenant: Candidate, view: Kube, ledger: Ledger, turn: Turn, earlier:
         job = settle_host(plain, helm, described, turn)
         check_may_go_on(job)
         clear_abandoned(view, run, lock_name(request.namespace))
-        found.on_host = _redacted_changes(run, run.changes)
+        found.on_host, found.chosen = _redacted_changes(run, run.changes), job.record.chosen
         if earlier and earlier.is_accepted:
             _take_over(job, described, found, earlier)
         else:

@@ -26,6 +26,7 @@ class Task:
     gives_back: bool = False
     to_hold: Sequence[str] = ()
     spoken_for: Sequence[str] = ()
+    planned: Sequence[str] = ()
     waits_for: Sequence[str] = ()
     """The inventory hosts of the tenants that give back what it takes."""
     fabric: Object = field(default_factory=dict)
@@ -74,6 +75,7 @@ def _turn(task: Task, *, is_check: bool, has_handovers: bool) -> Object:
         "wave": task.wave if task.is_unknown or not is_check else 0,
         "to_hold": list(task.to_hold),
         "spoken_for": list(task.spoken_for),
+        "planned": list(task.planned),
         "waits_for": list(task.waits_for),
     }
 

@@ -65,7 +65,7 @@ class Plan:
 
 def plan_upgrade(kube: Kube, helm: Helm, request: TenantRequest, *, is_paused: bool) -> Plan:
     record = read_record(kube, request.name)
-    cluster = checked_tenant(request, record.given).cluster if record else None
+    cluster = checked_tenant(request, record.given, record.chosen).cluster if record else None
     release = find_own_release(kube, cluster) if cluster else None
     if cluster is None or release is None or not release.is_ours:
         raise Failure("its record or its cluster is missing", "run onboard_tenant for it, or name it in upgrade_skip.")

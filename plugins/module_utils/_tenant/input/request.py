@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._core.data import Object
@@ -27,6 +27,8 @@ class TenantRequest:
     """The PKeys that tenants may get, or None where no fabric is configured."""
     is_state_answered: bool = False
     """Whether tenant_state is an extra variable, and so meant for this very run."""
+    listed: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
+    """Each inventory tenant's tenant_nodes, or None where that cannot be read. Only nodes by number need them."""
 
     @property
     def namespace(self) -> str:

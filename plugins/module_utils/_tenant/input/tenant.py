@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ..._core.data import Object, dig, merge
@@ -67,9 +68,12 @@ class Tenant:
         return self.cluster.isolation == "private"
 
 
-def checked_tenant(request: TenantRequest, given: Object) -> Tenant:
+def checked_tenant(request: TenantRequest, given: Object, chosen: Collection[str] = ()) -> Tenant:
+    """Return the tenant that these variables describe. `chosen` has its nodes, if it asks for them by number."""
     spec, settings = TenantSpec(**given), request.settings
+    _check_count(spec)
     _check_isolation(spec)
+    spec = replace(spec, nodes=sorted(chosen)) if spec.node_count else spec
     spec = replace(spec, department=spec.department or default_department(spec.isolation))
     if spec.department == request.name:
         raise Failure(f"tenant_department is also {request.name}, and each needs a queue of its name", "rename one.")
@@ -130,9 +134,24 @@ def _check_within_limit(gpus: float, spec: TenantSpec) -> None:
         )
 
 
+def _check_count(spec: TenantSpec) -> None:
+    if spec.node_selector and not spec.node_count:
+        raise Failure("tenant_node_selector is set but tenant_node_count is not", "set both, or remove the selector.")
+    if spec.node_count and spec.nodes:
+        raise Failure("tenant_nodes and tenant_node_count are two ways to give it nodes", "remove one of them.")
+    if spec.node_count and spec.isolation != "dedicated":
+        other = "use tenant_nodes or tenant_auto_nodes" if spec.isolation == "private" else "remove it"
+        raise Failure(
+            f"tenant_node_count is set but tenant_isolation is {spec.isolation}", f"set that to dedicated, or {other}."
+        )
+
+
 def _check_isolation(spec: TenantSpec) -> None:
-    if spec.isolation == "dedicated" and not spec.nodes:
-        raise Failure("tenant_isolation is dedicated but tenant_nodes is empty", "list the nodes that it gets.")
+    if spec.isolation == "dedicated" and not spec.nodes and not spec.node_count:
+        raise Failure(
+            "tenant_isolation is dedicated but tenant_nodes is empty",
+            "list the nodes that it gets, or set tenant_node_count.",
+        )
     if spec.isolation == "private" and not spec.nodes and not spec.auto_nodes:
         raise Failure("tenant_isolation is private but it has no nodes", "set tenant_nodes or tenant_auto_nodes.")
     if spec.isolation != "private" and spec.auto_nodes:

@@ -32,6 +32,8 @@ PREFIX = "tenant_"
 PIN = "site_cluster_id"
 MISTAKES = "mistakes"
 """The key, among a tenant's variables, under which the lookup lists mistakes in the host's other variables."""
+LISTED = "listed_nodes"
+"""The key under which it gives the nodes that the inventory's tenants list by name."""
 
 
 def _volume_claim(what: str, claim: str) -> str:
@@ -95,6 +97,6 @@ def complaints(variables: Mapping[str, Any]) -> str:
     fix = "Remove it, or give it a name that does not start with tenant_."
     unknown = [
         f"{name} is not a known variable. {suggestion(name, known, otherwise=fix)}"
-        for name in sorted(variables.keys() - {*known, *INHERITED, PIN, MISTAKES})
+        for name in sorted(variables.keys() - {*known, *INHERITED, PIN, MISTAKES, LISTED})
     ]
     return " ".join([*unknown, *variables.get(MISTAKES, ())])
