@@ -20,7 +20,7 @@ from .._tenant.reading import read_request
 
 DECLARED_OPTIONS: Object = {"inventory": {"type": "dict", "required": True}}
 _HOST = (f"{PREFIX}host_kubeconfig", f"{PREFIX}host_context")
-_STORED_BY_A_MOVE = (f"{PREFIX}nodes", f"{PREFIX}gpus", f"{PREFIX}gpu_limit")
+_STORED_BY_A_MOVE = (f"{PREFIX}nodes", f"{PREFIX}node_count", f"{PREFIX}gpus", f"{PREFIX}gpu_limit")
 
 
 class Declared:
@@ -94,6 +94,10 @@ class Declared:
                 _check_evaluated(entry, key)
         lists = {name: _value(entry, key) for name, entry in sorted(self.tenants.items())}
         return [name for name, nodes in lists.items() if nodes and node in read(f"{key} of {name}", nodes)]
+
+    def has_count(self, tenant: str) -> bool:
+        """Say whether the inventory gives a tenant its nodes by number."""
+        return not is_blank(_value(self.tenants.get(tenant, {}), f"{PREFIX}node_count"))
 
     def _read(self, name: str, entry: Object, origin: str) -> TenantRequest:
         _check_evaluated(entry)

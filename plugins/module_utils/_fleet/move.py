@@ -13,7 +13,7 @@ from .._core.run import Deadline, Run
 from .._kube.client import Kube
 from .._kube.kinds import NODE
 from .._kube.lock import locked, rehearse_then_apply
-from .._kube.objects import labels_of, name_of
+from .._kube.objects import labels_of, name_of, selector
 from .._state.claim import Claim, Claims
 from .._state.hold import how_to_release
 from .._state.ledger import Decided, Ledger
@@ -145,8 +145,10 @@ def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
     if stored is None or claim is None:
         raise Failure("its onboarding did not finish, or its record is missing", "run onboard_tenant for it first.")
     check_nothing_is_lost(kube, request, stored)
+    if request.name == move.taker and move.node not in stored.spec.nodes:
+        _check_is_selected(kube, move.node, stored.spec.node_selector)
     record = _edited(request, stored, move)
-    tenant = checked_tenant(request, record.given)
+    tenant = checked_tenant(request, record.given, record.chosen)
     tenant = without_gpus(tenant) if claim.paused else tenant
     job = Onboarding(**vars(side), layers=LAYERS, tenant=tenant, stored=stored, record=record, paused_by=claim.paused)
     for layer in LAYERS:
@@ -166,13 +168,34 @@ def _edited(request: TenantRequest, stored: Record, move: Move) -> Record:
         nodes = list(dict.fromkeys([*nodes, move.node]))
     elif not (nodes := [node for node in nodes if node != move.node]):
         raise Failure(f"{move.node} is its last node", "give it another first, or offboard it.")
-    spec = {**stored.given, "nodes": nodes}
+    listed, count = request.given.get("nodes", ()), request.given.get("node_count", 0)
+    if request.origin == "inventory" and count:
+        _check_count(count, len(nodes), is_taker=request.name == move.taker)
+    record = stored.with_nodes(listed if set(listed) == set(nodes) and request.origin == "inventory" else nodes)
+    spec = {**record.given, "node_count": len(nodes)} if record.chosen else record.given
     # The inventory's GPU numbers assume the inventory's nodes, so they apply only once the tenant has all of those.
-    if request.origin == "inventory" and set(request.given.get("nodes", ())) <= set(nodes):
+    if request.origin == "inventory" and set(listed) <= set(nodes) and count <= len(nodes):
         spec = {key: value for key, value in spec.items() if key not in _FOLLOWS_NODES}
         spec |= {key: request.given[key] for key in _FOLLOWS_NODES if key in request.given}
-        spec["nodes"] = request.given["nodes"] if set(request.given.get("nodes", ())) == set(nodes) else nodes
-    return replace(stored, given=spec)
+    return replace(record, given=spec)
+
+
+def _check_count(declared: int, after: int, *, is_taker: bool) -> None:
+    """Refuse a move that goes against the inventory's count. It may be one of several moves towards that count."""
+    if declared < after if is_taker else declared > after:
+        raise Failure(
+            f"the inventory has tenant_node_count {declared}, so the next onboarding would undo it",
+            f"set that to {after}."
+            + ("" if is_taker else " To have a node replaced, quarantine it with hold-node.yml."),
+        )
+
+
+def _check_is_selected(kube: Kube, node: str, wanted: dict[str, str]) -> None:
+    if wanted and not wanted.items() <= labels_of(kube.get(NODE, node)).items():
+        raise Failure(
+            f"{node} does not match its tenant_node_selector ({selector(wanted)})",
+            "move another node, or first onboard it with a wider selector.",
+        )
 
 
 def _passed_on(claims: Claims, move: Move, sides: dict[str, Handover], givers: Claim) -> Decided:
@@ -212,7 +235,7 @@ def _checked_move(kube: Kube, claims: Claims, declared: Declared, node: str, to:
 def _check_inventory(declared: Declared, move: Move) -> None:
     listing = declared.listing(move.node)
     edits = [f"take {move.node} out of tenant_nodes of {name}" for name in listing if name != move.taker]
-    if move.taker in declared.tenants and move.taker not in listing:
+    if move.taker in declared.tenants and move.taker not in listing and not declared.has_count(str(move.taker)):
         edits.append(f"add {move.node} to tenant_nodes of {move.taker}")
     if edits:
         raise Failure("the inventory says otherwise, so the next onboarding would undo it", f"{', and '.join(edits)}.")
