@@ -88,11 +88,12 @@ audit:
 from ..module_utils._core.data import Object
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._fleet.audit.files import check_writable, write_reports
+from ..module_utils._fleet.audit.files import OUTPUT_DIR, write_reports
 from ..module_utils._fleet.audit.fleet import audit_fleet
 from ..module_utils._fleet.audit.formats import as_table
 from ..module_utils._fleet.audit.settings import read_audit_settings
 from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
+from ..module_utils._fleet.reports import check_writable
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import host_line
 from ..module_utils._tenant.remote_steps import REMOTE_OPTIONS
@@ -110,7 +111,7 @@ OPTIONS = {
 
 def audit(params: Object, run: Run) -> Object:
     settings, declared = read_audit_settings(params), Declared(params, run)
-    check_writable(settings.output_dir)
+    check_writable(settings.output_dir, OUTPUT_DIR)
     with connect(declared.connection, run) as kube:
         declared.check_host(kube)
         host, report = host_line(kube), audit_fleet(kube, run, declared, settings, params)

@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 from ..._core.data import Object
 from ..._core.errors import counted
 from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
+from ..reports import aligned, junit_document
 from .checks import CHECKS
 from .verdict import by_check, status_of
 
@@ -56,11 +57,7 @@ def as_junit(report: Object) -> str:
                 ElementTree.SubElement(case, "skipped", message=message)
             else:
                 ElementTree.SubElement(case, "system-out").text = message
-    for element in (root, *root):
-        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped"), ("errors", "error")):
-            element.set(total, str(len(element.findall(f".//{tag}"))))
-    ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+    return junit_document(root)
 
 
 def as_csv(report: Object) -> str:
@@ -85,7 +82,7 @@ def as_table(report: Object) -> str:
         [each["name"], each["isolation"] or "-", each["state"], *(spelt(each[key]) for key in NUMBERS), each["status"]]
         for each in tenants[:_MOST_ROWS]
     ]
-    lines = _aligned([[title.upper() for title in ("tenant", "isolation", "state", *NUMBERS, "audit")], *rows])
+    lines = aligned([[title.upper() for title in ("tenant", "isolation", "state", *NUMBERS, "audit")], *rows])
     lines += _more(tenants, "tenants")
     for each in report["findings"][:_MOST_ROWS]:
         lines.append(f"{each['severity'].upper()} {each['tenant'] or THE_FLEET} {each['check']}: {each['evidence']}")
@@ -98,11 +95,6 @@ def as_table(report: Object) -> str:
 
 def spelt(number: float | None) -> str:
     return "-" if number is None else f"{number:.10g}"
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _more(items: Sequence[object], what: str) -> list[str]:

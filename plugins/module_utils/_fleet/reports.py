@@ -1,0 +1,34 @@
+"""Internal: what the playbooks' reports share: their folder, tables for the terminal, and JUnit."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from xml.etree import ElementTree
+
+from .._core.errors import Failure
+
+
+def check_writable(folder: Path, variable: str) -> None:
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise unwritable(folder, variable)
+
+
+def unwritable(folder: Path, variable: str, error: OSError | None = None) -> Failure:
+    cause = f"cannot write in {folder}" + (f": {error.strerror}" if error else "")
+    return Failure(cause, f"set {variable} to a folder that you can write to.")
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def junit_document(root: ElementTree.Element) -> str:
+    """Add the totals to the root and to each of its suites, and return the XML."""
+    for element in (root, *root):
+        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped"), ("errors", "error")):
+            element.set(total, str(len(element.findall(f".//{tag}"))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
