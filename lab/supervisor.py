@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
-from . import chart_server, enforcement, layout, nodewright, operators, runai, storage
+from . import chart_server, diagnostics, enforcement, layout, nodewright, operators, runai, storage
 from .argocd import ArgoCD
 from .host import add_nodes, boot
 from .kai import grouper
@@ -60,6 +60,7 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
         control_planes.program_for,
         platform.program_for,
         enforcement.program_for,
+        diagnostics.program_for,
         package_pods.program_for,
     )
     kubelet = Kubelet(host, lambda pod: next(filter(None, (each(pod) for each in programs)), None))
