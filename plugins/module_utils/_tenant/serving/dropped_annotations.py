@@ -20,7 +20,7 @@ def check_dropped_annotations(job: Onboarding) -> None:
     dropped = [each for each in former.split(",") if each and each not in (*job.spec.allowed_annotations, *confirmed)]
     if not dropped:
         return
-    routes = excess_routes(job.kube, limits, with_http_routes=bool(job.held.domains))
+    routes = excess_routes(job.kube, limits, with_http_routes=bool(limits.gateway))
     losses = [
         (each, key)
         for each in (*routes, *excess_backends(job.kube, limits))
