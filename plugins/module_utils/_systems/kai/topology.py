@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._core.data import Object, dig
-from ..._kube.client import Kube
+from ..._kube.client import ApiError, Kube
 from ..._kube.kinds import Kind
 from ..._kube.objects import labels_of, name_of
 
@@ -16,6 +16,16 @@ HOST_NAME = "kubernetes.io/hostname"
 def read_topologies(kube: Kube) -> dict[str, list[str]]:
     """Return each Topology's levels, widest first."""
     return {name_of(each): levels_of(each) for each in sorted(kube.find(TOPOLOGY), key=name_of)}
+
+
+def readable_topologies(kube: Kube) -> dict[str, list[str]] | None:
+    """Return the topologies, or None if this account may not list them."""
+    try:
+        return read_topologies(kube)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
 
 
 def levels_of(topology: Object | None) -> list[str]:

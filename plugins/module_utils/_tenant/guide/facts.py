@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from ..._core.data import Object
 from ..._core.names import TENANT_LABEL
-from ..._kube.client import ApiError, Kube
+from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._state.spec import TenantSpec
 from ..._systems.kai.capacity import POOL_LABEL, gpus_of
-from ..._systems.kai.topology import missing_levels, read_topologies
+from ..._systems.kai.topology import missing_levels, read_topologies, readable_topologies
 from ..._systems.network_plugin.objects import mirrored
 from ..._systems.vcluster.access import may_reach
 from ..access.login import published_token
@@ -66,21 +66,12 @@ def _login(job: Onboarding) -> str:
 
 def _topologies(job: Onboarding) -> Topologies:
     """Return the topologies that hold a node on which the tenant may run. Another's name could give a tenant away."""
-    topologies = job.kube.once(_readable_topologies)
+    topologies = job.kube.once(readable_topologies)
     if topologies is None:
         job.run.warn("Tenants are not told of KAI's topologies, since this account may not list them; grant that.")
     if not topologies:
         return {}
     return _holding(topologies, job.host_nodes) if job.spec.nodes else job.kube.once(_topologies_of_pool)
-
-
-def _readable_topologies(kube: Kube) -> Topologies | None:
-    try:
-        return read_topologies(kube)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
 
 
 def _topologies_of_pool(kube: Kube) -> Topologies:

@@ -52,6 +52,17 @@ def check_no_volume_is_cut_off(kube: Kube, request: TenantRequest, claims: Claim
         )
 
 
+def volumes_tied_to(kube: Kube, request: TenantRequest, node: str, own: Collection[str]) -> dict[str, frozenset[str]]:
+    """Return the tenant's claims that only this one of its nodes can mount, each with all the nodes that can."""
+    nodes = {name_of(each): each for each in kube.find(NODE)}
+    tied = {
+        _as_its_owner_sees_it(claim): frozenset(mounting)
+        for claim, mounting in _local_claims(kube, nodes, {node})
+        if namespace_of(claim) == request.namespace and mounting.intersection(own) == {node}
+    }
+    return {name: mounting for name, mounting in tied.items() if name not in request.settings["abandon_volumes"]}
+
+
 def namespaces_using(kube: Kube, node: str) -> set[str | None]:
     """Return the namespaces of the tenants that have a pod or a local volume on the node."""
     nodes = {name_of(each): each for each in kube.find(NODE)}
