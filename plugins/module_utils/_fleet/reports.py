@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
 from .._core.errors import Failure
+from .._core.files import replacing
 
 
 def check_writable(folder: Path, variable: str) -> None:
@@ -18,6 +22,31 @@ def check_writable(folder: Path, variable: str) -> None:
 def unwritable(folder: Path, variable: str, error: OSError | None = None) -> Failure:
     cause = f"cannot write in {folder}" + (f": {error.strerror}" if error else "")
     return Failure(cause, f"set {variable} to a folder that you can write to.")
+
+
+def write_texts(folder: Path, texts: Iterable[tuple[str, str]], variable: str) -> list[str]:
+    """Write each text under its name, and return the names. Each write is atomic, since a collector may be reading."""
+    names = []
+    try:
+        for name, text in texts:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with replacing(folder / name, 0o666) as file:
+                file.write(text.encode())
+            names.append(name)
+    except OSError as error:
+        raise unwritable(folder, variable, error) from None
+    return names
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """Render rows as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
+
+    def cell(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return text.getvalue()
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

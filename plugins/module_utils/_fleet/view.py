@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._core.names import OURS
+from .._core.names import ARCHIVE_LABEL, OURS
 from .._core.run import Run
 from .._helm.release import DIGEST_LABEL
 from .._kube.client import Kube
@@ -14,7 +14,7 @@ from .._state.ledger import claimed_names
 from .._systems.vcluster.request import default_namespace
 
 _GROUPS = (
-    selector(OURS),
+    f"{selector(OURS)},!{ARCHIVE_LABEL}",
     f"owner=helm,{DIGEST_LABEL},status!=superseded",
     # What the chart installs, and what the control plane writes.
     "app=vcluster,release",

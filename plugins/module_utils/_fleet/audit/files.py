@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..._core.data import Object
-from ..._core.files import replacing
-from ..reports import unwritable
+from ..reports import write_texts
 from .formats import as_csv, as_json, as_junit, as_prometheus, as_table
 from .page import as_html
 
@@ -22,12 +21,6 @@ OUTPUT_DIR = "audit_output_dir"
 
 
 def write_reports(folder: Path, report: Object) -> dict[str, str]:
-    """Write every report and return their paths. Each write is atomic, since a collector may read at any moment."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, render in _FILES.values():
-            with replacing(folder / name, 0o666) as file:
-                file.write(render(report).encode())
-    except OSError as error:
-        raise unwritable(folder, OUTPUT_DIR, error) from None
+    """Write every report and return their paths."""
+    write_texts(folder, ((name, render(report)) for name, render in _FILES.values()), OUTPUT_DIR)
     return {kind: str(folder / name) for kind, (name, _render) in _FILES.items()}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +11,7 @@ from xml.etree import ElementTree
 from ..._core.data import Object
 from ..._core.errors import counted
 from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
-from ..reports import aligned, junit_document
+from ..reports import aligned, csv_text, junit_document
 from .checks import CHECKS
 from .verdict import by_check, status_of
 
@@ -61,14 +59,9 @@ def as_junit(report: Object) -> str:
 
 
 def as_csv(report: Object) -> str:
-    def cell(value: object) -> object:
-        # Quote text that a spreadsheet would run as a formula.
-        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value
-
-    text, columns = io.StringIO(), ("department", "isolation", "state", *NUMBERS)
-    rows = ([cell(tenant[key]) for key in ("name", *columns)] for tenant in report["tenants"])
-    csv.writer(text, lineterminator="\n").writerows([("tenant", *columns), *rows])
-    return text.getvalue()
+    columns = ("department", "isolation", "state", *NUMBERS)
+    rows = ([tenant[key] for key in ("name", *columns)] for tenant in report["tenants"])
+    return csv_text([("tenant", *columns), *rows])
 
 
 def as_prometheus(report: Object) -> str:

@@ -18,6 +18,19 @@ def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     return Markup(f"<{name}{pairs}>" if name == "meta" else f"<{name}{pairs}>{_content(children)}</{name}>")
 
 
+def document(title: str, style: str, *body: object) -> str:
+    """Build a whole page, which may run no script and fetch nothing."""
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content="default-src 'none'; style-src 'unsafe-inline'"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        tag("style", Markup(style)),
+    )
+    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', body), lang='en')}\n"
+
+
 def table(name: str, titles: Iterable[object], rows: Iterable[Markup]) -> Markup:
     heads = (title if isinstance(title, Markup) else tag("th", title) for title in titles)
     return tag("div.sheet", tag(name, tag("thead", tag("tr", heads)), tag("tbody", rows)))

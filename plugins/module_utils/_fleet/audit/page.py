@@ -12,7 +12,7 @@ from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
 from .checks import CHECKS, FLEET
 from .formats import THE_FLEET, headline, spelt
 from .gpu_views import gpu_map, pending_pods, queue_tree
-from .markup import Markup, table, tag
+from .markup import Markup, document, table, tag
 from .style import STYLE
 from .verdict import by_check, status_of
 
@@ -32,22 +32,14 @@ def as_html(report: Object) -> str:
         "Evidence": _evidence(report),
     }
     anchors = {title: title.lower().replace(" ", "-") for title in sections}
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content="default-src 'none'; style-src 'unsafe-inline'"),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"GPU fleet audit, {_when(report)}"),
-        tag("style", Markup(STYLE)),
-    )
-    body = tag(
-        "body",
+    return document(
+        f"GPU fleet audit, {_when(report)}",
+        STYLE,
         _header(report),
         tag("nav", (tag("a", title, href=f"#{anchor}") for title, anchor in anchors.items())),
         tag("main", (tag("section", tag("h2", title), parts, id=anchors[title]) for title, parts in sections.items())),
         tag("footer", "Made by gpufleet.tenancy. The audit only reads; its probes are server-side dry runs."),
     )
-    return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
 
 
 def _when(report: Object) -> str:
