@@ -10,7 +10,8 @@ version_added: 1.1.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.release_node), which also has the fabric follow.
   - Runs C(tenant_cleaning_package) on a host node that awaits its cleaning. Without a package, nothing is wiped.
-  - A host node then joins the shared pool, and a machine can be given to a private tenant again.
+  - A host node then returns to the tenant that it was kept for, or joins the shared pool. A machine can be given
+    to a private tenant again.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -22,7 +23,8 @@ options:
   inventory:
     description:
       - What the lookup P(gpufleet.tenancy.declared_tenants#lookup) returns.
-      - Its C(settings) hold C(release_node_name), which names one node or several.
+      - Its C(settings) hold C(release_node_name), which names one node or several, and
+        C(release_node_despite_faults).
     type: dict
     required: true
   machines:
@@ -48,10 +50,10 @@ OPTIONS = {**CONNECTION_OPTIONS, **DECLARED_OPTIONS, "machines": {"type": "list"
 
 
 def manage(params: Object, run: Run) -> Object:
-    nodes, declared, remote = read_release(params), Declared(params, run), RemoteSteps(params["resume"] or {})
+    request, declared, remote = read_release(params), Declared(params, run), RemoteSteps(params["resume"] or {})
     with connect(declared.connection, run) as kube:
         declared.check_host(kube)
-        lines = release_nodes(kube, run, remote, declared, nodes, params["machines"] or ())
+        lines = release_nodes(kube, run, remote, declared, request, params["machines"] or ())
         return {"summary": [*lines, host_line(kube)] if lines else [], **remote.result()}
 
 

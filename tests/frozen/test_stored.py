@@ -92,6 +92,13 @@ def test_the_ledgers_holds():
     held = {node: asdict(hold) for node, hold in Ledger(Stored(2), Run()).holds().items()}
     assert holds(held["gpu-06"], {"reason": "awaiting-cleaning", "cleaning": "5e1f0a9c", "is_ending": True})
     assert holds(held["m1"], {"tenant": "bank", "needs_naming": True})
+    quarantine = {"needs_cleaning": True, "is_draining": True, "note": "Xid 79", "machine": "4c4c4544-0042"}
+    assert holds(held["gpu-05"], {"reason": "quarantined", **quarantine})
+
+
+def test_the_ledgers_gpus():
+    assert Ledger(Stored(), Run()).gpus_had() == {}
+    assert Ledger(Stored(2), Run()).gpus_had() == {"gpu-05": (56, "NVIDIA-H100-80GB-HBM3", "all-1g.10gb")}
 
 
 @pytest.mark.parametrize(("version", "progress"), [(1, (None, False)), (2, (True, True))])

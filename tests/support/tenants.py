@@ -69,7 +69,7 @@ class Tenants:
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(self.offboard, [name for name in self.names if self.info(name)]))
         if held := self.holds():
-            self.release(*held)
+            self.release(*held, despite_faults=held)
         self._open_the_lab()
 
     def _open_the_lab(self):
@@ -85,8 +85,16 @@ class Tenants:
         with connect({"kubeconfig": self._host_kubeconfig}, Run()) as host:
             return Ledger(host, Run()).holds()
 
-    def release_options(self, *nodes, **shared):
-        return {"inventory": declared(self, {}, {"release_node_name": list(nodes)}, **shared)}
+    def hold_options(self, *nodes, reason=None, note=None, **shared):
+        settings = {"hold_node_name": list(nodes), "hold_node_reason": reason, "hold_node_note": note}
+        return {"inventory": declared(self, {}, settings, **shared)}
+
+    def hold(self, *nodes, check_mode=False, **options):
+        return self._modules.run("node_hold", check_mode=check_mode, **self.hold_options(*nodes, **options))
+
+    def release_options(self, *nodes, despite_faults=(), **shared):
+        settings = {"release_node_name": list(nodes), "release_node_despite_faults": list(despite_faults)}
+        return {"inventory": declared(self, {}, settings, **shared)}
 
     def release(self, *nodes, check_mode=False, **shared):
         return self._modules.run("node_release", check_mode=check_mode, **self.release_options(*nodes, **shared))

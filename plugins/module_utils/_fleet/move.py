@@ -11,6 +11,7 @@ from .._core.input import text
 from .._core.names import TENANT_LABEL, check_dns_name
 from .._core.run import Deadline, Run
 from .._kube.client import Kube
+from .._kube.drain import HOW_TO_GIVE_UP
 from .._kube.kinds import NODE
 from .._kube.lock import locked, rehearse_then_apply
 from .._kube.objects import labels_of, name_of, selector
@@ -122,8 +123,12 @@ def _carry_out(move: Move, sides: dict[str, Handover], remote: RemoteSteps) -> N
     if move.giver and move.giver != move.taker:
         with about(f"tenant {move.giver}"):
             held, wanted = _change(sides[move.giver], move)
+            wanted = sides[move.giver].reachable(held, wanted)
+            if move.node in wanted.nodes:
+                raise Failure(f"{move.node} is down, and its pods may run.", HOW_TO_GIVE_UP.format(node=move.node))
             sides[move.giver].release_guarantee(held, wanted)
-        if move.taker and sides[move.taker].package is None and move.node in sides[move.taker].ledger.holds():
+        hold = sides[move.giver].ledger.holds().get(move.node)
+        if move.taker and sides[move.taker].package is None and hold and hold.ends_with_cleaning:
             raise Failure(
                 f"tenant {move.giver} is not trusted, so {move.node} must be cleaned before {move.taker} gets it",
                 "set tenant_cleaning_package, or set it to false to hand the node on as it is. To wipe it yourself, "

@@ -21,6 +21,11 @@ RESERVATIONS = "kai-resource-reservation"
 """The namespace of the pods that hold GPUs for fractions. KAI removes each itself, once its fractions are gone."""
 PAST_A_BUDGET = "To end a pod against its budget, delete it: kubectl delete pod --namespace NAMESPACE NAME."
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+HOW_TO_GIVE_UP = (
+    "Bring it back and run again. Or make sure that it is powered off, run kubectl taint node "
+    f"{{node}} {_OUT_OF_SERVICE}=nodeshutdown:NoExecute, and run again: its pods are then removed "
+    "whatever their budgets say. Take that taint off once the node is repaired."
+)
 _ADVICE = f"Wait for those pods or have their owners relax the budget, then run again. {PAST_A_BUDGET}"
 
 
@@ -85,6 +90,11 @@ def is_down(node: Object | None) -> bool:
     return condition(node or {}, "Ready").get("status") == "Unknown"
 
 
+def is_unreachable(node: Object | None) -> bool:
+    """Say whether a node is down and nobody has declared it out of service, so that its pods may still run."""
+    return is_down(node) and not any(taint["key"] == _OUT_OF_SERVICE for taint in dig(node, "spec.taints", []))
+
+
 def remove_dead_pods(kube: Kube, pods: Sequence[Object]) -> list[Object]:
     """Remove the pods of nodes that are declared out of service, and return the rest. Fail on any other dead node."""
     dead = _out_of_service(kube, pods)
@@ -98,14 +108,11 @@ def _out_of_service(kube: Kube, pods: Iterable[Object]) -> set[str]:
     """Return those of the pods' nodes that are down, and fail unless each is declared out of service."""
     names = sorted({name for pod in pods if (name := dig(pod, "spec.nodeName"))})
     down = [node for name in names if (node := kube.get(NODE, name)) and is_down(node)]
-    for node in down:
-        if not any(taint["key"] == _OUT_OF_SERVICE for taint in dig(node, "spec.taints", [])):
-            raise Failure(
-                f"node {name_of(node)} is down, so nothing can stop its pods, and they may still be running.",
-                "Bring it back and run again. Or make sure that it is powered off, run kubectl taint node "
-                f"{name_of(node)} {_OUT_OF_SERVICE}=nodeshutdown:NoExecute, and run again: its pods are then removed "
-                "whatever their budgets say. Take that taint off once the node is repaired.",
-            )
+    for name in map(name_of, filter(is_unreachable, down)):
+        raise Failure(
+            f"node {name} is down, so nothing can stop its pods, and they may still be running.",
+            HOW_TO_GIVE_UP.format(node=name),
+        )
     return set(map(name_of, down))
 
 

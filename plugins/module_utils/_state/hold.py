@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from .._core.data import Object
 from .._core.stored import known_fields
+from .claim import Claim
 
 AWAITING_CLEANING = "awaiting-cleaning"
-REASONS = (AWAITING_CLEANING, "quarantined", "spare", "awaiting-acceptance")
+QUARANTINED = "quarantined"
+SPARE = "spare"
+AWAITING_ACCEPTANCE = "awaiting-acceptance"
+REASONS = (AWAITING_CLEANING, QUARANTINED, SPARE, AWAITING_ACCEPTANCE)
 
 
 @dataclass(frozen=True)
@@ -25,14 +29,50 @@ class Hold:
     """The ID of the cleaning that a release has begun."""
     is_ending: bool = False
     """Whether the node may return to use. The hold stays in the ledger until its other marks are gone."""
+    needs_cleaning: bool = False
+    """Whether a cleaning is owed although the reason is another."""
+    is_draining: bool = False
+    """Whether pods may still run there, so that its ports stay where they are."""
+    note: str = ""
+    machine: str = ""
+    """The machine's system UUID, by which it is recognised under another name."""
+
+    @property
+    def is_dirty(self) -> bool:
+        return self.needs_cleaning or self.reason == AWAITING_CLEANING
+
+    @property
+    def is_off_fabric(self) -> bool:
+        """Say whether the node's ports belong in no partition."""
+        return not self.is_draining and not self.is_ending
 
     @property
     def ends_with_cleaning(self) -> bool:
         return self.reason == AWAITING_CLEANING and not self.needs_naming
 
-    def describe(self, node: str) -> str:
-        origin = f" since tenant {self.tenant} gave it up" if self.tenant else ""
-        return f"{node} is held ({self.reason.replace('-', ' ')}){origin}"
+    def may_be_taken(self, *, decides_cleaning: bool) -> bool:
+        """Say whether a dedicated tenant may take the node, given whether it runs or waives a cleaning."""
+        is_available = self.reason in (AWAITING_CLEANING, SPARE) and not self.is_draining
+        is_releasing = self.is_ending or bool(self.cleaning)
+        return is_available and not self.needs_naming and not is_releasing and (decides_cleaning or not self.is_dirty)
+
+    def with_reason(self, reason: str, note: str = "") -> Hold:
+        """Return the hold with another reason. It keeps a cleaning that is owed, and stops a release."""
+        owes = self.is_dirty and reason != AWAITING_CLEANING
+        note = note or (self.note if reason == self.reason else "")
+        return replace(self, reason=reason, note=note, needs_cleaning=owes, is_ending=False)
+
+    def given_up(self, tenant: str, *, needs_cleaning: bool) -> Hold:
+        """Return the hold of a node that was set aside, once its tenant has let it go."""
+        owes = self.needs_cleaning or (needs_cleaning and self.reason != AWAITING_CLEANING)
+        return replace(self, tenant=tenant, needs_cleaning=owes, is_draining=False)
+
+    def describe(self, node: str, verb: str = "is") -> str:
+        why = ": ".join(filter(None, [self.reason.replace("-", " "), self.note]))
+        if self.reason == AWAITING_CLEANING:
+            return f"{node} {verb} held ({why})" + (f" since tenant {self.tenant} gave it up" if self.tenant else "")
+        after = f" after tenant {self.tenant}" if self.tenant else ""
+        return f"{node} {verb} held ({why})" + (f", and needs cleaning{after}" if self.needs_cleaning else "")
 
     @classmethod
     def from_stored(cls, where: str, fields: Object) -> Hold:
@@ -54,7 +94,17 @@ Holds = Mapping[str, Hold]
 
 def rebuilt_hold(reason: str) -> Hold:
     """Return the strictest hold, for a node whose entry in the ledger is lost."""
-    return Hold(reason if reason in REASONS else AWAITING_CLEANING, needs_naming=True)
+    return Hold(needs_naming=True).with_reason(reason if reason in REASONS else AWAITING_CLEANING)
+
+
+def set_aside(claim: Claim | None, holds: Holds) -> set[str]:
+    """Return the held nodes that stay a tenant's: it cannot use them, and nobody else can claim them."""
+    return (holds.keys() & claim.nodes) - {*claim.arriving, *claim.leaving} if claim else set()
+
+
+def off_fabric(claim: Claim, holds: Holds) -> list[str]:
+    """Return the nodes that are set aside and drained, and so are no longer in the tenant's partition."""
+    return sorted(node for node in set_aside(claim, holds) if holds[node].is_off_fabric)
 
 
 def held_from(holds: Holds, tenant: str) -> list[str]:

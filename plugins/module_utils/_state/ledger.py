@@ -21,8 +21,11 @@ from .._core.turns import turn_to_write
 from .._kube.client import Kube, retry_conflicts
 from .._kube.kinds import CONFIG_MAP
 from .._kube.stored_object import StoredObject
+from . import node_gpus
 from .claim import Claim, Claims
 from .hold import Hold, Holds, rebuilt_hold
+from .machine_identity import renamed_holds
+from .node_gpus import GpusByNode
 from .rebuild import Gap, rebuild_claims, shown_holds, unclaimed_tenants
 
 _FIX = "restore it from a backup, or delete it, and the next run rebuilds its claims"
@@ -31,10 +34,14 @@ _STORED = StoredObject(CONFIG_MAP, "ledger", _FIX, Format(lambda entries: entrie
 
 _KEY = "tenant."
 _HOLD_KEY = "hold."
+_GPUS_KEY = "gpus"
+_GPUS = Subject("gpus", "nodes", "the record of the GPUs that nodes have")
 _WHERE = _STORED.subject
 
 Decided = Mapping[str, Optional[Claim]]
 DecidedHolds = Mapping[str, Optional[Hold]]
+NewHolds = Callable[[Holds], Holds]
+"""A function from the stored holds to those that are to be added or replaced."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,28 @@ class Ledger:
         """Return the held nodes, also those that only the node policy or a label still shows."""
         return {**self._find_lost_holds(), **(self._planned or self._read_stored()).holds}
 
+    def gpus_had(self) -> GpusByNode:
+        """Return the most GPUs that each node has had, and of which product."""
+        return _gpus((self._planned or self._read_stored()).entries.get(_GPUS_KEY, "[]"))
+
+    def update_gpus(self, decide: Callable[[GpusByNode], GpusByNode]) -> None:
+        """Change what is remembered of nodes' GPUs. If another run writes first, the decision is made again."""
+
+        def attempt() -> None:
+            contents = self._read()
+            had = _gpus(contents.entries.get(_GPUS_KEY, "[]"))
+            if (has := decide(had)) is had or has == had:
+                return
+            entry, differing = node_gpus.to_stored(has), {name for name, _ in had.items() ^ has.items()}
+            self._write(contents, {_GPUS_KEY: entry})
+            self._run.change(_GPUS, *(node_gpus.to_stored(_only(differing, side)) for side in (had, has)))
+            if self._run.check_mode:
+                self._planned = replace(contents, entries={**contents.entries, _GPUS_KEY: json.dumps(entry)})
+
+        if decide(had := self.gpus_had()) is not had:
+            with turn_to_write(self._run, "ledger"):
+                retry_conflicts(attempt)
+
     def gaps(self) -> Mapping[str, Gap]:
         """Return the tenants whose claim is missing or damaged."""
         return self._read().gaps
@@ -105,9 +134,20 @@ class Ledger:
         self._update(lambda contents: (decide(contents), {}))
 
     def store_lost_holds(self) -> None:
-        if lost := self._find_lost_holds():
-            self.update_holds(lambda _claims, holds: {node: holds[node] for node in lost})
-            self._run.warn(f"The ledger had lost the hold of {listed(sorted(lost))}, which is now stored again.")
+        if not (lost := self._find_lost_holds()):
+            return
+        renamed = {hold.machine: node for node, hold in lost.items() if hold.machine}
+
+        def decide(_claims: Claims, holds: Holds) -> DecidedHolds:
+            # The old name forgets the machine, or releasing the new one would hold it again.
+            former = {node: replace(hold, machine="") for node, hold in holds.items() if hold.machine in renamed}
+            return former | {node: holds[node] for node in lost}
+
+        self.update_holds(decide)
+        if renamed:
+            self._run.warn(f"A held machine has joined under the name {listed(sorted(renamed.values()))}, held too.")
+        if missing := sorted(node for node, hold in lost.items() if not hold.machine):
+            self._run.warn(f"The ledger had lost the hold of {listed(missing)}, which is now stored again.")
 
     def update_holds(self, decide: Callable[[Claims, Holds], DecidedHolds]) -> None:
         """Set or remove holds in one write. If another run writes first, the decision is made again."""
@@ -122,14 +162,13 @@ class Ledger:
         """Set or remove claims in one write. If another run writes first, the decision is made again."""
         return self._update(lambda contents: (decide(contents.claims), {}))
 
-    def amend(self, name: str, change: Callable[[Claim], Claim], holds: Holds | None = None) -> Claim:
+    def amend(self, name: str, change: Callable[[Claim], Claim], hold: NewHolds | None = None) -> Claim:
         """Change a tenant's claim and, in the same write, hold the nodes that it lets go."""
 
         def decide(contents: _Contents) -> tuple[Decided, DecidedHolds]:
             if name not in contents.claims:
                 return {name: None}, {}
-            new = {node: hold for node, hold in (holds or {}).items() if node not in contents.holds}
-            return {name: change(contents.claims[name])}, new
+            return {name: change(contents.claims[name])}, hold(contents.holds) if hold else {}
 
         claim = self._update(decide)[name]
         if claim is None:
@@ -171,7 +210,7 @@ class Ledger:
                 self._kube.node_cache.forget()
                 shown = self._kube.once(shown_holds)
                 lost = (lost & shown.keys()) - self._kube.once(_latest_contents).holds.keys()
-            self._lost_holds = {node: shown[node] for node in sorted(lost)}
+            self._lost_holds = {**{node: shown[node] for node in sorted(lost)}, **renamed_holds(self._kube, before)}
         return self._lost_holds
 
     def _read(self) -> _Contents:
@@ -198,8 +237,8 @@ class Ledger:
     def _read_stored(self) -> _Contents:
         return self._kube.once(_stored_contents)
 
-    def _write(self, contents: _Contents, entries: Mapping[str, Object | None]) -> None:
-        written = {key: entry and json.dumps(entry, separators=(",", ":")) for key, entry in entries.items()}
+    def _write(self, contents: _Contents, entries: Mapping[str, object]) -> None:
+        written = {key: json.dumps(entry, separators=(",", ":")) if entry else None for key, entry in entries.items()}
         size = sum(len(key) + len(value) for key, value in contents.entries.items())
         # The size limit refuses only new claims, since a new hold must never keep a tenant from leaving.
         if any(key.startswith(_KEY) for key in written.keys() - contents.entries.keys()) and size > MOST_BYTES:
@@ -254,6 +293,18 @@ def _hold(key: str, text: str) -> Hold:
     with contextlib.suppress(Damaged), reading(where, "release the node"):
         return Hold.from_stored(where, json.loads(text))
     return rebuilt_hold("")
+
+
+@lru_cache(maxsize=4)
+def _gpus(text: str) -> GpusByNode:
+    """Read what the nodes had. If that is damaged, the next onboarding records what they have then."""
+    with contextlib.suppress(Damaged), reading(f"entry {_GPUS_KEY} of {_WHERE}", "delete it"):
+        return node_gpus.from_stored(text)
+    return {}
+
+
+def _only(names: set[str], gpus: GpusByNode) -> GpusByNode:
+    return {name: gpus[name] for name in names & gpus.keys()}
 
 
 def _fault(name: str, *, is_damaged: bool) -> str:

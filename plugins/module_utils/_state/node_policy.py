@@ -30,6 +30,8 @@ _HELD = "held:"
 _LIST = "nodes"
 # A CEL expression may have 100,000 characters, and a node's name 253.
 _NODES_IN_A_LIST = 250
+# A tenant with a scheduler of its own creates its pods bound, and those pass every taint.
+_NAMES_A_NODE = "request.kind.kind != 'Pod' || dyn(object).spec.?nodeName.orValue('') != ''"
 
 
 def node_owners(claims: Claims, holds: Holds) -> Owners:
@@ -93,7 +95,8 @@ def _spec(owners: Owners) -> Object:
     variables = {
         **lists,
         "isNode": "request.resource.resource == 'nodes'",
-        "name": "string(variables.isNode ? dyn(object).metadata.name : dyn(object).target.name)",
+        "name": "string(variables.isNode ? dyn(object).metadata.name"
+        " : has(dyn(object).target) ? dyn(object).target.name : dyn(object).spec.nodeName)",
         "owner": f"optional.none(){look_up}.orValue('')",
     }
 
@@ -102,7 +105,9 @@ def _spec(owners: Owners) -> Object:
         return f"{taints}.exists(t, t.effect == 'NoSchedule' && t.key in {json.dumps(keys)})"
 
     rules = {
-        f"variables.isNode || variables.owner in ['', namespaceObject.metadata.labels['{TENANT_LABEL}']]": (
+        # For a pod that comes bound, the tenants' own policy judges all else.
+        f"variables.isNode || variables.owner in ['', namespaceObject.metadata.labels['{TENANT_LABEL}']]"
+        f" || (request.kind.kind == 'Pod' && !variables.owner.startsWith('{_HELD}'))": (
             "that node is not open to this cluster"
         ),
         # Every new Node gets this taint. Without it, schedulers would choose the empty node again and again.
@@ -120,10 +125,11 @@ def _spec(owners: Owners) -> Object:
             "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]},
             "objectSelector": {},
             "resourceRules": [
-                {**core, "operations": ["CREATE"], "resources": ["pods/binding", "bindings"]},
+                {**core, "operations": ["CREATE"], "resources": ["pods", "pods/binding", "bindings"]},
                 {**core, "operations": ["UPDATE"], "resources": ["nodes"]},
             ],
         },
+        "matchConditions": [{"name": "names-a-node", "expression": _NAMES_A_NODE}],
         "variables": [{"name": name, "expression": expression} for name, expression in variables.items()],
         "validations": [{"expression": rule, "message": text, "reason": "Forbidden"} for rule, text in rules.items()],
     }

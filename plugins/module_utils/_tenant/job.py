@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 from .._core.data import Object
 from .._core.errors import Failure, suggestion
+from .._core.names import HELD_LABEL, TENANT_LABEL
 from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._kube.client import Kube
 from .._kube.kinds import NODE
-from .._kube.objects import name_of
+from .._kube.objects import labels_of, name_of
 from .._state.claim import Claim
+from .._state.hold import set_aside
 from .._state.ledger import Ledger
 from .._state.spec import TenantSpec
 from .._state.tenant_record import Record
@@ -73,11 +75,23 @@ class Onboarding(Job):
 
     @cached_property
     def host_nodes(self) -> list[Object]:
-        """Read the Nodes that a dedicated tenant asks for."""
-        return [] if self.tenant.is_private else list(map(self._host_node, self.spec.nodes))
+        """Return the Nodes that a dedicated tenant asks for, without those that are set aside."""
+        return [self._host_node(name) for name in self._asked_nodes if name not in self.set_aside]
+
+    @cached_property
+    def set_aside(self) -> set[str]:
+        """Return the tenant's nodes that are held. The ledger is read only if a Node looks as if it might be."""
+        marks = map(labels_of, self._asked_nodes.values())
+        if all(TENANT_LABEL in labels and HELD_LABEL not in labels for labels in marks):
+            return set()
+        return set_aside(self.ledger.claims().get(self.name), self.ledger.holds()) & self._asked_nodes.keys()
+
+    @cached_property
+    def _asked_nodes(self) -> dict[str, Object | None]:
+        return {} if self.tenant.is_private else {name: self.kube.get(NODE, name) for name in self.spec.nodes}
 
     def _host_node(self, name: str) -> Object:
-        if node := self.kube.get(NODE, name):
+        if node := self._asked_nodes[name]:
             return node
         nearest = suggestion(name, map(name_of, self.kube.find(NODE)))
         raise Failure(f"tenant_nodes has {name}, which is not a node of the host", f"join it or remove it. {nearest}")

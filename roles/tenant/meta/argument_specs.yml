@@ -237,6 +237,12 @@ argument_specs:
         type: raw
         default: docker.io/library/python:3.13-slim
         description: The image of the service on that page. O(tenant_image_registry) replaces C(docker.io).
+      tenant_node_conditions:
+        type: raw
+        description:
+          - Further node conditions that mean a fault, as a mapping from each type to its bad status. C(*) matches any text.
+          - The status C(ignore) turns off a built-in one. Those of NVSentinel, node-problem-detector, GKE, EKS and AKS
+            are built in.
       tenant_overcommit:
         type: raw
         default: false

@@ -56,7 +56,7 @@ def restored(kube, kind, name):
 
 def ledger(kube):
     data = dig(kube.get(kinds.CONFIG_MAP, "ledger", STATE), "data", {})
-    return {key.removeprefix("tenant."): json.loads(value) for key, value in data.items() if key != "format"}
+    return {key.removeprefix("tenant."): json.loads(value) for key, value in data.items() if "." in key}
 
 
 def set_claim(kube, name, claim):

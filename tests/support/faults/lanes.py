@@ -101,7 +101,7 @@ class Site:
 
     def claims(self):
         data = dig(self.kube.get(kinds.CONFIG_MAP, "ledger", SYSTEM), "data", {})
-        return {key.removeprefix("tenant."): json.loads(value) for key, value in data.items() if key != "format"}
+        return {key.removeprefix("tenant."): json.loads(value) for key, value in data.items() if "." in key}
 
     def partitions(self):
         """The PKeys that UFM gives each node."""

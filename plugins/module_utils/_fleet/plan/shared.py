@@ -26,7 +26,7 @@ def is_shared(change: Change, tenant: str, nodes: Collection[str]) -> bool:
         return subject.name not in nodes
     if subject.kind == NAMESPACE.name:
         return subject.name == STATE_NAMESPACE
-    return subject.kind in ("pool", PRIORITY_CLASS.name) or subject.kind.endswith(_POLICIES)
+    return subject.kind in ("pool", "gpus", PRIORITY_CLASS.name) or subject.kind.endswith(_POLICIES)
 
 
 def carriers(found: Mapping[str, Sequence[Change]], running: Collection[str]) -> list[str]:

@@ -18,6 +18,7 @@ from ..._kube.kinds import NODE
 from ..._kube.lock import rehearse_then_apply
 from ..._kube.objects import name_of
 from ..._state.claim import Claims
+from ..._state.hold import off_fabric
 from ..._state.ledger import Ledger
 from ..._state.ports import Facts, Store, parse_node_guids
 from ..._state.tenant_record import read_record
@@ -41,9 +42,11 @@ _LOCK_SECONDS = 1800
 def read_fleet(kube: Kube, run: Run, params: Object, facts: Facts) -> Fleet:
     given = parse_node_guids("ib_fabric_node_guids", params["node_guids"])
     ledger = Ledger(kube, run)
-    held = {node for node, hold in ledger.holds().items() if not hold.is_ending}
-    host_nodes = {name_of(node) for node in kube.find(NODE)} - held
-    return Fleet(Site.from_options(params), facts.with_nodes(given), ledger.claims(), host_nodes)
+    holds = ledger.holds()
+    host_nodes = set(map(name_of, kube.find(NODE))) - {node for node, hold in holds.items() if hold.is_off_fabric}
+    # To the fabric, a node that is set aside and drained has left its tenant.
+    claims = {name: claim.drained(of_own=off_fabric(claim, holds)) for name, claim in ledger.claims().items()}
+    return Fleet(Site.from_options(params), facts.with_nodes(given), claims, host_nodes)
 
 
 def tenants_needing_keys(kube: Kube, claims: Claims) -> list[str]:

@@ -13,6 +13,7 @@ from ..._kube.drain import running_pods
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of, namespace_of
 from ..._state.ledger import Ledger
+from ..._state.node_gpus import Gpus, GpusByNode, remembered
 from ..._systems.vcluster.request import default_namespace
 from ..job import Onboarding
 from ..layer import Layer
@@ -30,18 +31,23 @@ class Pool(Layer):
 
 
 def ensure_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = ()) -> None:
-    """Bring the pool's labels and queue up to date. `closed` names the nodes that this run keeps for control planes."""
-    label_pool(kube, run, ledger, closed)
+    """Bring the pool's labels and queue, and the record of nodes' GPUs, up to date.
+
+    `closed` names the nodes that this run keeps for control planes.
+    """
+    gpus = label_pool(kube, run, ledger, closed)
     ensure_pool_queue(kube, run, ledger)
+    ledger.update_gpus(lambda had: remembered(had, gpus))
 
 
-def label_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = ()) -> None:
-    """Label the pool once a tenant is shared."""
+def label_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = ()) -> GpusByNode:
+    """Label the pool once a tenant is shared. Return the GPUs of the nodes that were read for that."""
     before: set[str] = set()
     after: set[str] = set()
 
-    def relabel(*, writes: bool) -> bool:
-        wrong = _wrongly_labelled(kube, ledger, closed)
+    # Nodes are read before the ledger, so a write conflicts with a run that has just claimed one.
+    def relabel(nodes: _Nodes, *, writes: bool) -> bool:
+        wrong = _wrongly_labelled(kube, nodes, ledger, closed)
         for node in wrong if writes or run.check_mode else ():
             is_wanted = not _is_labelled(node)
             if writes:
@@ -49,17 +55,16 @@ def label_pool(kube: Kube, run: Run, ledger: Ledger, closed: Collection[str] = (
             (after if is_wanted else before).add(name_of(node))
         return bool(wrong)
 
-    if relabel(writes=False) and not run.check_mode:
+    if relabel(seen := kube.once(_Nodes), writes=False) and not run.check_mode:
         with turn_to_write(run, "pool"):
-            retry_conflicts(lambda: relabel(writes=True))
+            retry_conflicts(lambda: relabel(kube.once(_Nodes), writes=True))
     if before or after:
         run.change(_SUBJECT, {"nodes": sorted(before)}, {"nodes": sorted(after)})
+    return seen.gpus
 
 
-def _wrongly_labelled(kube: Kube, ledger: Ledger, closed: Collection[str]) -> list[Object]:
+def _wrongly_labelled(kube: Kube, nodes: _Nodes, ledger: Ledger, closed: Collection[str]) -> list[Object]:
     """Return the nodes whose label is to be added or removed. There are none while no tenant is shared."""
-    # Nodes are read before the ledger, so a write conflicts with a run that has just claimed one.
-    nodes = kube.once(_Nodes)
     claims = ledger.claims()
     if not any(claim.isolation == "shared" for claim in claims.values()):
         return []
@@ -89,6 +94,7 @@ class _Nodes:
         self.closed = {name for name, node in self.by_name.items() if is_closed(node)}
         self.unmarked = {name for name, node in self.by_name.items() if TENANT_LABEL not in labels_of(node)}
         self.unmarked -= self.labelled
+        self.gpus = {name: gpus for name, node in self.by_name.items() if (gpus := Gpus.of(node)).count}
 
 
 def _is_labelled(node: Object) -> bool:

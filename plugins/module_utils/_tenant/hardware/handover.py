@@ -12,8 +12,13 @@ from dataclasses import replace
 from typing import Callable
 
 from ..._core.errors import Failure, listed
+from ..._kube.drain import HOW_TO_GIVE_UP, is_unreachable, running_pods
+from ..._kube.kinds import NODE
+from ..._kube.objects import namespace_of
 from ..._state.claim import Claim
-from ..._state.hold import Hold, Holds
+from ..._state.hold import Hold, Holds, off_fabric, set_aside
+from ..._state.ledger import NewHolds
+from ..._state.machine_identity import machines_of
 from ..fences.namespace import allow_bound_pods
 from ..fences.queues import ensure_department
 from ..input.tenant import Tenant
@@ -38,12 +43,11 @@ class Handover(Job):
         """Take the new nodes and then give back the old ones, so that evicted pods have somewhere to go."""
         held = self._take(tenant, held)
         allow_bound_pods(self.kube, self.run, tenant)
-        leaving = nodes.leaving_nodes(self.kube, tenant.name, self.ledger, held, wanted.nodes)
+        kept = [*wanted.nodes, *self._stuck(tenant, held, wanted)]
+        leaving = nodes.leaving_nodes(self.kube, tenant.name, self.ledger, held, kept)
         in_use = [node for node in leaving if node not in held.leaving]
         nodes.clear_of_own(self.kube, self.run, tenant, in_use, self.deadline)
-        held = self.give_back(
-            held, leaving, is_trusted=tenant.spec.trusted, kept=wanted.nodes, onward=onward, to_hold=to_hold
-        )
+        held = self.give_back(held, leaving, is_trusted=tenant.spec.trusted, kept=kept, onward=onward, to_hold=to_hold)
         if leaving:
             node_packages.forget_released(self.kube, self.run, tenant.name)
         return held
@@ -68,18 +72,22 @@ class Handover(Job):
     ) -> Claim:
         """Return drained nodes to the pool, or hold them. The `onward` ones go to another tenant, and stay closed.
 
-        Those in `to_hold` are held without a cleaning, which is left to the tenant that takes them.
+        Those in `to_hold` are held without a cleaning, which is left to the tenant that takes them. One that is held
+        already may be broken, so its cleaning and uninstalls wait for its release.
         """
         unreturned = [node for node in leaving if node not in held.leaving or node in held.cleaning]
         nodes.close(self.kube, self.run, self.name, unreturned)
         if former := set(held.nodes) - {*kept, *held.leaving}:
             # A node that never finished arriving may still run the pool's pods, and is not ours to clean.
             used, is_private = former - set(held.arriving), held.isolation == "private"
+            aside = used.intersection(self.ledger.holds())
             if not is_private:
-                leaving_packages.uninstall(self.kube, self.run, self.name, self.deadline)
+                working = None if held.closing else set(held.nodes) - aside
+                leaving_packages.uninstall(self.kube, self.run, self.name, self.deadline, only=working)
             must_hold = is_private or (self.package is None and not is_trusted)
-            holds = self._holds(used if must_hold else used.intersection(to_hold), needs_naming=is_private)
-            between = (used if self.package else used.intersection(onward)).difference(holds)
+            to_hold = used if must_hold else used.intersection(to_hold)
+            between = (used if self.package else used.intersection(onward)) - {*to_hold, *aside}
+            holds = self._holds(to_hold, needs_naming=is_private, let_go=used)
             held = self.amend(lambda claim: self._start_cleaning(claim.drained(of_own=former), between), holds)
         held = self._clean(held, held.leaving)
         if returning := set(held.cleaned).intersection(held.leaving).difference(onward):
@@ -108,25 +116,38 @@ class Handover(Job):
             self.amend(lambda claim: replace(claim, gpus=wanted.gpus))
             ensure_department(self.kube, self.run, self.ledger, wanted.department)
 
+    def reachable(self, held: Claim, wanted: Claim) -> Claim:
+        """Return the wanted claim, with the held nodes that `change` could not give back."""
+        unreturned = set(held.nodes) - {*held.leaving, *wanted.nodes}
+        stuck = unreturned.intersection(self.ledger.holds()) if unreturned else set()
+        return replace(wanted, nodes=sorted({*wanted.nodes, *stuck}))
+
     def finish(self, held: Claim, wanted: Claim) -> Claim:
+        wanted = self.reachable(held, wanted)
         if held == wanted or set(held.nodes) - set(held.leaving) != set(wanted.nodes):
             return held
         self.release_guarantee(held, wanted)
         return self.amend(lambda _claim: wanted)
 
-    def amend(self, change: Callable[[Claim], Claim], holds: Holds | None = None) -> Claim:
+    def amend(self, change: Callable[[Claim], Claim], holds: NewHolds | None = None) -> Claim:
         return self.ledger.amend(self.name, change, holds)
 
     def _take(self, tenant: Tenant, held: Claim) -> Claim:
-        kept = tenant.spec.nodes
-        arriving, parting = set(held.arriving).intersection(kept), set(held.nodes) - set(kept)
+        holds = self.ledger.holds() if held.nodes else {}
+        aside, parting = set_aside(held, holds), set(held.nodes) - set(tenant.spec.nodes)
+        kept = [node for node in tenant.spec.nodes if node not in aside]
+        arriving = set(held.arriving).intersection(kept)
+        drained = [node for node in off_fabric(held, holds) if node not in parting and self.kube.get(NODE, node)]
+        nodes.keep_for(self.kube, self.run, tenant.name, drained)
         nodes.clear_of_others(self.kube, self.run, tenant, kept, arriving, self.deadline)
         if self.package and (dirty := arriving - held.cleaning.keys()):
             held = self.amend(lambda claim: self._start_cleaning(claim, dirty))
         if arriving:
+            # A held node gets this far only if it is a spare, or this tenant runs or waives its cleaning.
+            cleared = {node: holds[node] for node in sorted(arriving & holds.keys())}
+            leaving_packages.uninstall_former(self.kube, self.run, cleared, self.deadline)
             self._clean(held, arriving, parting)
-            # A held node gets this far only if this tenant has cleaned it or waived the cleaning.
-            if cleared := sorted(arriving & self.ledger.holds().keys()):
+            if cleared:
                 allow_opening(self.ledger, cleared)
                 open_nodes(self.kube, self.run, self.ledger, cleared)
             held = self.amend(lambda claim: claim.drained(of_others=arriving).out_of_cleaning(arriving))
@@ -135,12 +156,28 @@ class Handover(Job):
             leaving_packages.set_aside(self.kube, self.run, tenant.name, parting)
             # A node that had begun to leave, and stays after all, runs the packages afresh.
             leaving_packages.uninstall(self.kube, self.run, tenant.name, self.deadline, only=kept)
-            nodes.mark_claimed(self.kube, self.run, tenant, kept, parting)
+            nodes.mark_claimed(self.kube, self.run, tenant.name, kept, parting)
         if kept:
             claimed = {nodes.CLAIMED_LABEL: tenant.name}
             node_packages.ensure(self.kube, self.run, tenant.name, tenant.spec.node_packages, claimed, self.deadline)
-        nodes.hand_over(self.kube, self.run, tenant, kept)
+        nodes.hand_over(self.kube, self.run, tenant.name, kept)
         return held
+
+    def _stuck(self, tenant: Tenant, held: Claim, wanted: Claim) -> list[str]:
+        """Return the held nodes that cannot be given back yet, since they are down with the tenant's pods on them."""
+        parting = set(held.nodes) - set(wanted.nodes)
+        stuck = [
+            node
+            for node in sorted(parting & set_aside(held, self.ledger.holds()) if parting else ())
+            if is_unreachable(self.kube.get(NODE, node))
+            if tenant.namespace in map(namespace_of, running_pods(self.kube, node))
+        ]
+        for node in stuck:
+            self.run.warn(
+                f"Node {node} is down and may still run pods of tenant {self.name}, so it stays that tenant's. "
+                + HOW_TO_GIVE_UP.format(node=node)
+            )
+        return stuck
 
     @property
     def package(self) -> dict[str, object] | None:
@@ -178,8 +215,18 @@ class Handover(Job):
         cleaning.tidy(self.kube, self.run, cleanings, self.deadline)
         return held
 
-    def _holds(self, names: Collection[str], *, needs_naming: bool = False) -> Holds:
-        return dict.fromkeys(sorted(names), Hold(tenant=self.name, needs_naming=needs_naming))
+    def _holds(self, names: Collection[str], *, needs_naming: bool = False, let_go: Collection[str] = ()) -> NewHolds:
+        """Hold these nodes until they are cleaned. One that is held already keeps its reason, and owes the cleaning."""
+        machines = machines_of(self.kube) if names else {}
+
+        def decide(holds: Holds) -> Holds:
+            new = {name: Hold(tenant=self.name, needs_naming=needs_naming) for name in sorted(names)}
+            return {name: replace(hold, machine=machines.get(name, "")) for name, hold in new.items()} | {
+                name: holds[name].given_up(self.name, needs_cleaning=name in names or bool(self.package))
+                for name in sorted(holds.keys() & {*names, *let_go})
+            }
+
+        return decide
 
     def _move_ports(self, claim: Claim, parting: Collection[str] = ()) -> None:
-        move_ports(self.remote, self.run, self.request, claim, parting, self.ledger.holds() if claim.leaving else ())
+        move_ports(self.remote, self.run, self.request, claim, parting, self.ledger.holds() if claim.pkey else {})

@@ -17,6 +17,7 @@ from ..._core.run import Deadline, Run
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import annotations_of, labels_of, name_of, selector
+from ..._state.hold import Holds, held_from
 from ..._systems.nodewright import removal
 from ..._systems.nodewright.api import discover
 from ..._systems.nodewright.fleet import NOTES_RESETS, Fleet, Node
@@ -55,6 +56,12 @@ def uninstall(kube: Kube, run: Run, tenant: str, deadline: Deadline, only: Colle
             removal.remove(kube, run, api, live, removal.Removal(abandon_nodes=everywhere), deadline)
         else:
             removal.remove_remains(kube, run, api, name_of(resource))
+
+
+def uninstall_former(kube: Kube, run: Run, holds: Holds, deadline: Deadline) -> None:
+    """Run the uninstalls that were put off because these nodes were held when their tenants let them go."""
+    for tenant in sorted({hold.tenant for hold in holds.values() if hold.tenant}):
+        uninstall(kube, run, tenant, deadline, only=held_from(holds, tenant))
 
 
 def _copy(kube: Kube, run: Run, tenant: str, node: Node) -> None:

@@ -30,7 +30,7 @@ class NodeFences(Layer):
         if taken := nodes if is_private else set(granted.arriving).intersection(nodes):
             decides = not is_private and job.request.settings["cleaning_package"] is not None
             own = claims[job.name].nodes if job.name in claims else ()
-            check_may_take(taken, job.ledger.holds(), own, decides_cleaning=decides)
+            check_may_take(taken, job.ledger.holds(), own, decides_cleaning=decides, takes_spares=not is_private)
 
     def ensure(self, job: Onboarding) -> None:
         if not job.tenant.is_private:
@@ -57,12 +57,16 @@ def _is_trusted(kube: Kube, name: str) -> bool:
     return False
 
 
+def _owing(hold: Hold | None, tenant: str) -> Hold:
+    return hold.given_up(tenant, needs_cleaning=True) if hold else Hold(tenant=tenant)
+
+
 def _give_back_unclaimed(kube: Kube, run: Run, request: TenantRequest, ledger: Ledger, nodes: list[str]) -> None:
     """Free nodes that are labelled for a tenant without a claim. Hold those that a lost claim had handed over."""
     labels = {node: labels_of(kube.get(NODE, node)) for node in nodes}
     used = [node for node in nodes if labels[node].get(CLAIMED_LABEL) == request.name]
     if used and request.settings["cleaning_package"] != {}:
-        ledger.update_holds(lambda _, holds: {node: holds.get(node, Hold(tenant=request.name)) for node in used})
+        ledger.update_holds(lambda _, holds: {node: _owing(holds.get(node), request.name) for node in used})
     if nodes:
         fence_nodes(kube, run, ledger)
     free(kube, run, nodes)

@@ -48,18 +48,29 @@ def is_foreign(pod: Object, tenant: Tenant) -> bool:
     return namespace_of(pod) != tenant.namespace and (SYNCED_LABEL in labels_of(pod) or not is_meant)
 
 
-def mark_claimed(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str], leaving: Collection[str]) -> None:
+def mark_claimed(kube: Kube, run: Run, tenant: str, nodes: Collection[str], leaving: Collection[str]) -> None:
     """Label the nodes that run the tenant's packages. Unlabel leaving ones, so a failing package cannot block them."""
     for node in nodes:
-        _mark(kube, run, node, labels={CLAIMED_LABEL: tenant.name})
-    for node in map(name_of, kube.find(NODE, labels=f"{CLAIMED_LABEL}={tenant.name}") if leaving else ()):
+        _mark(kube, run, node, labels={CLAIMED_LABEL: tenant})
+    for node in map(name_of, kube.find(NODE, labels=f"{CLAIMED_LABEL}={tenant}") if leaving else ()):
         if node in leaving:
             _mark(kube, run, node, labels={CLAIMED_LABEL: None})
 
 
-def hand_over(kube: Kube, run: Run, tenant: Tenant, nodes: Collection[str]) -> None:
+def hand_over(kube: Kube, run: Run, tenant: str, nodes: Collection[str]) -> None:
     for node in nodes:
-        _mark(kube, run, node, labels={TENANT_LABEL: tenant.name})
+        _mark(kube, run, node, labels={TENANT_LABEL: tenant})
+
+
+def taint_for(kube: Kube, run: Run, tenant: str, nodes: Collection[str]) -> None:
+    for node in nodes:
+        _mark(kube, run, node, taints=[_taint(TENANT_LABEL, tenant)])
+
+
+def keep_for(kube: Kube, run: Run, tenant: str, nodes: Collection[str]) -> None:
+    """Mark drained, held nodes as still the tenant's. It no longer sees them, and its packages pass them by."""
+    for node in nodes:
+        _mark(kube, run, node, taints=[_taint(TENANT_LABEL, tenant)], labels=_NO_LABELS)
 
 
 def leaving_nodes(kube: Kube, tenant: str, ledger: Ledger, held: Claim | None, kept: Collection[str]) -> list[str]:

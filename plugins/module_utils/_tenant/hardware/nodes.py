@@ -60,8 +60,8 @@ class Nodes(Layer):
     def evidence(self, job: Onboarding) -> Evidence:
         if job.tenant.is_private:
             return {}
-        if not (nodes := ", ".join(job.wanted.nodes)):
-            return {NODES: "It has none, and none is labelled so."}
+        if not (nodes := ", ".join(node for node in job.wanted.nodes if node not in job.set_aside)):
+            return {NODES: "All its nodes are held." if job.set_aside else "It has none, and none is labelled so."}
         return {
             NODES: f"Tainted and labelled for it: {nodes}.",
             FOREIGN_PODS: f"None on {nodes}, other than the host's own node agents.",

@@ -9,6 +9,7 @@ from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.run import Run
 from ..._state.claim import Claim, Claims
+from ..._state.hold import Holds, off_fabric
 from ..._state.ports import Store
 from ..._systems.infiniband.base.pkeys import format_range, parse_pkey
 from ..input.request import TenantRequest
@@ -84,14 +85,17 @@ def move_ports(
     run: Run,
     request: TenantRequest,
     claim: Claim,
-    parting: Collection[str] = (),
-    held: Collection[str] = (),
+    parting: Collection[str],
+    holds: Holds,
 ) -> None:
     """Have the role move ports until the fabric matches the claim. The `parting` nodes are not drained yet."""
     if claim.pkey and request.pkey_range is not None:
-        members = sorted(set(claim.nodes) - {*claim.arriving, *claim.leaving})
+        drained = off_fabric(claim, holds)
+        members = sorted(set(claim.nodes) - {*claim.arriving, *claim.leaving, *drained})
+        # A held node that is not yet drained may well be down, which must not block the tenant's other changes.
+        parting = {*parting, *holds}
         detail = {"name": request.name, "pkey": claim.pkey, "nodes": members, "leaving": claim.leaving}
-        nobodys = {*claim.cleaning, *set(claim.leaving).intersection(held)}
+        nobodys = {*claim.cleaning, *drained, *set(claim.leaving).intersection(holds)}
         others = {"cleaning": sorted(nobodys), "parting": sorted(set(members).intersection(parting))}
         detail.update({key: names for key, names in others.items() if names}, closing=claim.closing)
         remote.needs(run, PARTITION, detail)

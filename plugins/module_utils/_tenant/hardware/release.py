@@ -1,69 +1,86 @@
-"""Internal: release held nodes. Each is cleaned if there is a package, joins the pool's partition, and is opened."""
+"""Internal: release held nodes. Each is cleaned if there is a package, joins its partition, and is opened."""
 
 from __future__ import annotations
 
+import contextlib
 import secrets
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import SYNCED_LABEL
-from ..._core.run import Deadline, Run
-from ..._kube.client import Kube
 from ..._kube.drain import drain
 from ..._kube.kinds import NODE
+from ..._kube.lock import locked
 from ..._kube.objects import labels_of
 from ..._state.claim import Claims
-from ..._state.hold import AWAITING_CLEANING, Hold, Holds, held_from
+from ..._state.hold import AWAITING_ACCEPTANCE, AWAITING_CLEANING, Hold, Holds, held_from, set_aside
 from ..._state.ledger import Ledger
-from ..._state.ports import Store
+from ..._state.tenant_record import read_record
 from ..._systems.vcluster.eviction import evict_inside
+from ..._systems.vcluster.lifecycle import lock_name
+from ..._systems.vcluster.request import default_namespace
 from ..fences.pool import ensure_pool
 from ..job import Job
-from ..remote_steps import POOL_PARTITION, RemoteSteps
-from . import cleaning
-from .holds import allow_opening, fence_nodes, open_nodes
+from . import cleaning, leaving_packages, node_marks
+from . import packages as node_packages
+from .holding import change_reason
+from .holds import HoldJob, allow_opening, fence_nodes, open_nodes
 
 
-@dataclass(frozen=True)
-class Release:
-    kube: Kube
-    run: Run
-    remote: RemoteSteps
-    ledger: Ledger
-    deadline: Deadline
-    has_fabric: bool
+class Release(HoldJob):
+    def after_acceptance(self, packages: Mapping[str, Object | None]) -> list[str]:
+        """Release nodes that have passed. One that owes a cleaning, and has no package, goes on waiting for that."""
+        holds, kept = self.ledger.holds(), kept_for_tenants(self.ledger, packages)
+        passed = [node for node in packages if node in holds and holds[node].reason == AWAITING_ACCEPTANCE]
+        dirty = [node for node in passed if holds[node].is_dirty and packages[node] is None and node not in kept]
+        change_reason(self.ledger, dict.fromkeys(dirty, ""), AWAITING_CLEANING)
+        return self.carry_out({node: packages[node] for node in passed if node not in dirty})
 
     def carry_out(self, packages: Mapping[str, Object | None]) -> list[str]:
         """Release these held nodes, each after its cleaning package, and return those that were cleaned."""
         present = [node for node in packages if self.kube.get(NODE, node)]
-        with_ports = self._with_ports(present)
+        judged = {node: hold for node, hold in self.ledger.holds().items() if node in packages}
+        kept = kept_for_tenants(self.ledger, packages)
+        for node in sorted(kept.keys() - set(present)):
+            raise Failure(
+                f"{node} is kept for tenant {kept[node]}, and is not in the cluster",
+                f"bring it back, or first onboard {kept[node]} without it.",
+            )
+        with_ports = self.with_ports(present, "join a partition")
         fence_nodes(self.kube, self.run, self.ledger)
+        former = {node: judged[node] for node in present if node in judged}
+        leaving_packages.uninstall_former(self.kube, self.run, former, self.deadline)
         self.ledger.update_holds(lambda claims, holds: self._start_cleanings(claims, holds, packages, present))
         holds = self.ledger.holds()
         cleanings = {node: hold.cleaning for node, hold in holds.items() if node in packages and hold.cleaning}
         self._clean({node: each for node, each in cleanings.items() if not holds[node].is_ending}, packages)
-        allow_opening(self.ledger, packages)
+        allow_opening(self.ledger, judged)
         if cleanings:
             cleaning.tidy(self.kube, self.run, cleanings, self.deadline)
-        if with_ports:
-            self.remote.needs(self.run, POOL_PARTITION, {"nodes": with_ports})
+        self.move_ports("nodes", with_ports)
+        for tenant in sorted(set(kept.values())):
+            self._return_to(tenant, [node for node in kept if kept[node] == tenant])
         open_nodes(self.kube, self.run, self.ledger, packages)
         ensure_pool(self.kube, self.run, self.ledger)
         return [node for node in cleanings if packages[node]]
 
-    def _with_ports(self, nodes: list[str]) -> list[str]:
-        facts = Store(self.kube, self.run).facts
-        with_ports = [node for node in nodes if facts.pkeys and node in facts.node_guids]
-        if with_ports and not self.has_fabric:
-            raise Failure(
-                f"the InfiniBand ports of {with_ports[0]} must join the pool's partition",
-                "set ib_fabric_backend and the fabric's other variables for group all.",
-            )
-        if with_ports:
-            self.ledger.check_is_whole()
-        return with_ports
+    def _return_to(self, tenant: str, nodes: list[str]) -> None:
+        """Run the tenant's packages afresh on nodes that were set aside, and show it those nodes again."""
+        kube, run, lock = self.kube, self.run, lock_name(default_namespace(tenant))
+        with contextlib.nullcontext() if run.check_mode else locked(kube, run, lock, self.deadline):
+            record, claim = read_record(kube, tenant), self.ledger.claims().get(tenant)
+            if not record or not claim or claim.closing or not set(nodes) <= set_aside(claim, self.ledger.holds()):
+                raise Failure(f"tenant {tenant} is letting {nodes[0]} go", "finish that run, and then run again.")
+            # A Node that has registered again lacks the tenant's taint.
+            node_marks.taint_for(kube, run, tenant, nodes)
+            leaving_packages.uninstall(kube, run, tenant, self.deadline, only=nodes)
+            node_packages.forget_released(kube, run, tenant)
+            node_marks.mark_claimed(kube, run, tenant, nodes, ())
+            claimed = {node_marks.CLAIMED_LABEL: tenant}
+            node_packages.ensure(kube, run, tenant, record.spec.node_packages, claimed, self.deadline)
+            node_marks.hand_over(kube, run, tenant, nodes)
 
     def _start_cleanings(
         self, claims: Claims, holds: Holds, packages: Mapping[str, Object | None], present: list[str]
@@ -73,7 +90,7 @@ class Release:
         return {
             node: replace(hold, cleaning="new" if self.run.check_mode else secrets.token_hex(4))
             for node, hold in holds.items()
-            if node in free and packages[node] and hold.reason == AWAITING_CLEANING
+            if node in free and packages[node] and hold.is_dirty
             if not hold.cleaning and not hold.is_ending
         }
 
@@ -89,6 +106,12 @@ class Release:
                     f"{gone[0]} left the cluster during its cleaning",
                     "run again when it is back, or with -e tenant_cleaning_package=false.",
                 )
+
+
+def kept_for_tenants(ledger: Ledger, nodes: Collection[str]) -> dict[str, str]:
+    """Map those of the nodes that are set aside to their tenants."""
+    holds = {node: hold for node, hold in ledger.holds().items() if node in nodes}
+    return {node: name for name, claim in ledger.claims().items() for node in sorted(set_aside(claim, holds))}
 
 
 def release_former_nodes(job: Job, spoken_for: Collection[str] = ()) -> list[str]:
