@@ -1,7 +1,7 @@
 PYTHON ?= python3
 LINK := collections/ansible_collections/gpufleet/tenancy
 # pytest covers these scenarios' roles too, so only `make soak` runs them.
-REPEATS := gpu_operator ib_fabric kai_scheduler nodewright vcluster_platform
+REPEATS := gpu_operator ib_fabric kai_scheduler network_operator nodewright vcluster_platform
 SCENARIOS ?= $(filter-out existing_cluster,$(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml))))
 # Each has a lab of its own, and waits for it about half of the time.
 WORKERS ?= 5

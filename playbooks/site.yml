@@ -4,6 +4,9 @@
 - name: Install the GPU Operator, KAI and the Platform
   ansible.builtin.import_playbook: steps/cluster.yml
 
+- name: Install the Network Operator
+  ansible.builtin.import_playbook: steps/network_operator.yml
+
 - name: Install NodeWright
   ansible.builtin.import_playbook: steps/nodewright.yml
 

@@ -6,6 +6,7 @@ from .cert_manager import CertManager
 from .gpu import GpuOperator
 from .gpu_nodes import GpuNodes
 from .kai import KaiOperator
+from .network import NetworkOperator
 
 
 async def start(cluster: Cluster) -> None:
@@ -14,4 +15,5 @@ async def start(cluster: Cluster) -> None:
         await GpuOperator(cluster).start()
     if not is_real("kai"):
         await KaiOperator(cluster).start()
+    await NetworkOperator(cluster).start()
     await CertManager(cluster).start()

@@ -21,7 +21,7 @@ options:
   part:
     description: What the role installs.
     type: str
-    choices: [GPU Operator, KAI Scheduler, NodeWright, vCluster Platform, Identity gateway, "Run:ai"]
+    choices: [GPU Operator, KAI Scheduler, Network Operator, NodeWright, vCluster Platform, Identity gateway, "Run:ai"]
     required: true
   variables:
     description: Every variable of the role, by its full name. Its C(state) selects install or removal.
@@ -47,6 +47,7 @@ from ..module_utils._kube.connection import CONNECTION_OPTIONS
 from ..module_utils._site.gateway.deploy import install_gateway
 from ..module_utils._site.gpu_operator import steps as gpu_operator
 from ..module_utils._site.kai_scheduler import steps as kai_scheduler
+from ..module_utils._site.network_operator import steps as network_operator
 from ..module_utils._site.nodewright import steps as nodewright
 from ..module_utils._site.platform import steps as platform
 from ..module_utils._site.runai.role import install_runai
@@ -54,6 +55,7 @@ from ..module_utils._site.runai.role import install_runai
 PARTS: dict[str, Callable[[Object, Run], Object]] = {
     "GPU Operator": gpu_operator.INSTALLER,
     "KAI Scheduler": kai_scheduler.INSTALLER,
+    "Network Operator": network_operator.INSTALLER,
     "NodeWright": nodewright.INSTALLER,
     "vCluster Platform": platform.INSTALLER,
     "Identity gateway": install_gateway,

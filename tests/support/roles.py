@@ -10,20 +10,33 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.installer.v
     read_role_variables,
 )
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler import values as kai
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.network_operator import values as network
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.nodewright import steps as nodewright
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.platform import values as platform
 from lab.upstream.systems import is_real
 from tests.support.cluster import kubectl, lab_chart
 from tests.support.running import ROOT
 
-ROLES = {"gpu_operator": gpu, "kai_scheduler": kai, "nodewright": nodewright, "vcluster_platform": platform}
+ROLES = {
+    "gpu_operator": gpu,
+    "kai_scheduler": kai,
+    "network_operator": network,
+    "nodewright": nodewright,
+    "vcluster_platform": platform,
+}
 PLATFORM = {"host": "platform.example.com", "admin_password": "correct horse battery"}
-PARTS = {"gpu_operator": "GPU Operator", "kai_scheduler": "KAI Scheduler", "vcluster_platform": "vCluster Platform"}
+PARTS = {
+    "gpu_operator": "GPU Operator",
+    "kai_scheduler": "KAI Scheduler",
+    "network_operator": "Network Operator",
+    "vcluster_platform": "vCluster Platform",
+}
 KAI_OF_THE_LAB = {"cdi": True, "default_queue_gpus": "unlimited"}
 """What makes the real KAI as its stand-in is from the start."""
 LEFT_BY_CHARTS = {
     "gpu_operator": ["crd/clusterpolicies.nvidia.com", "namespace/gpu-operator"],
     "kai_scheduler": [f"crd/{plural}.kai.scheduler" for plural in ("configs", "schedulingshards", "topologies")],
+    "network_operator": ["crd/nicclusterpolicies.mellanox.com", "namespace/network-operator"],
     "vcluster_platform": ["namespace/vcluster-platform"],
 }
 
@@ -84,7 +97,7 @@ def settings_of(role, **given):
         return nodewright.read_nodewright(variables_of(role, **given))
     usual = PLATFORM if role == "vcluster_platform" else {}
     settings = read_role_variables(role, ROLES[role].READERS, variables_of(role, **usual | given))
-    if role != "kai_scheduler":
+    if role not in ("kai_scheduler", "network_operator"):
         ROLES[role].check_settings(settings)
     return settings
 

@@ -4,6 +4,8 @@ __lab_chart:
   ca_cert: "{{ lookup('ansible.builtin.env', 'LAB_CA_FILE') }}"
 gpu_operator_chart: "{{ __lab_chart }}"
 kai_scheduler_chart: "{{ __lab_chart }}"
+network_operator_chart: "{{ __lab_chart }}"
 vcluster_platform_chart: "{{ __lab_chart }}"
-# The lab's operator acts on a change at once.
+# The lab's operators act on a change at once.
 gpu_operator_settle_seconds: 0
+network_operator_settle_seconds: 0

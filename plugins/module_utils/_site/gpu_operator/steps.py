@@ -9,20 +9,17 @@ from ..._core.errors import listed
 from ..._core.run import Deadline, Run
 from ..._helm.release import base_revision, open_revisions
 from ..._kube.client import Kube
-from ..._kube.ensure import ensure_applied, ensure_namespace
-from ..._kube.kinds import NAMESPACE, NODE, POD
+from ..._kube.kinds import NODE, POD
 from ..._kube.objects import full_name, name_of
 from ..._kube.wait import Wait
 from ..._systems.gpu_operator import health, mig, runtime
 from ..._systems.gpu_operator.gpu_use import uses_gpus
-from ..installer.steps import Installer, await_health, check_is_of_release, restore_spec
+from ..installer.steps import Installer, await_health, check_is_of_release, ensure_privileged_namespace, restore_spec
 from ..installer.variables import RoleVariables, read_role_variables
 from .driver_change import changed_settings, check_driver_change
 from .driver_upgrade import DriverUpgrade
 from .validation import remove_validation, validate
 from .values import READERS, check_settings, helm_values, runs_on_held_nodes
-
-_PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
 
 
 def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
@@ -37,7 +34,7 @@ def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
         mig.check_definitions(kube, policy, settings["mig_layouts"])
         if policy:
             own = _values_for_upgrade(kube, run, settings, policy)
-        _ensure_namespace(kube, run)
+        ensure_privileged_namespace(kube, run, health.NAMESPACE)
     else:
         _warn_of_removal(kube, run)
         remove_validation(kube, run)
@@ -103,13 +100,6 @@ def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) 
     if settings["validate"] and is_healthy:
         validate(kube, run, settings, seen, deadline)
     return {"healthy": is_healthy, "nodes": seen.offers}
-
-
-def _ensure_namespace(kube: Kube, run: Run) -> None:
-    is_new = not kube.get(NAMESPACE, health.NAMESPACE)
-    ensure_namespace(kube, run, health.NAMESPACE, _PRIVILEGED)
-    if not is_new:
-        ensure_applied(kube, run, NAMESPACE, NAMESPACE.new(health.NAMESPACE, metadata={"labels": _PRIVILEGED}))
 
 
 def _warn_of_removal(kube: Kube, run: Run) -> None:

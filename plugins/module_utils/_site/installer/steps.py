@@ -16,13 +16,15 @@ from ..._helm.release import find_release
 from ..._kube.client import Kube
 from ..._kube.compare import drift
 from ..._kube.connection import connect
-from ..._kube.ensure import Patch, ensure_patched
-from ..._kube.kinds import Kind
+from ..._kube.ensure import Patch, ensure_applied, ensure_namespace, ensure_patched
+from ..._kube.kinds import NAMESPACE, Kind
 from ..._kube.objects import annotations_of, name_of
 from ..._kube.wait import Wait
 from ..._stack.api import REMOVAL_SECONDS, ensure_stack, load_stack, remove_stack, warn_of_leftovers
 from ..._stack.stack import Stack
 from .variables import RoleVariables
+
+_PRIVILEGED = {"pod-security.kubernetes.io/enforce": "privileged"}
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,13 @@ def check_is_of_release(settings: RoleVariables, found: list[Object]) -> None:
                 f"{settings.release}/{settings.release}",
                 "uninstall that one, or leave this role out.",
             )
+
+
+def ensure_privileged_namespace(kube: Kube, run: Run, name: str) -> None:
+    is_new = not kube.get(NAMESPACE, name)
+    ensure_namespace(kube, run, name, _PRIVILEGED)
+    if not is_new:
+        ensure_applied(kube, run, NAMESPACE, NAMESPACE.new(name, metadata={"labels": _PRIVILEGED}))
 
 
 def restore_spec(kube: Kube, run: Run, settings: RoleVariables, kind: Kind) -> None:

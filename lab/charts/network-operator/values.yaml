@@ -1,0 +1,4 @@
+operator:
+  repository: nvcr.io/nvidia/cloud-native
+  image: network-operator
+  tolerations: []
