@@ -47,6 +47,8 @@ def prepare(name: str, address: str) -> Path:
     units = etc / "systemd/system"
     shutil.copy(FILES / "lab-boot.service", units)
     (units / "sysinit.target.wants/lab-boot.service").symlink_to("../lab-boot.service")
+    # As before systemd 251. A machine may be unable to exceed its host's limit, and then has room to rise from this.
+    (etc / "systemd/system.conf").write_text("[Manager]\nDefaultLimitMEMLOCK=64K\n")
     for unit in _MASKED:
         (units / unit).symlink_to("/dev/null")
     return folder

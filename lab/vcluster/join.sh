@@ -23,7 +23,7 @@ if [ -z "$force" ] && systemctl is-active --quiet kubelet; then
 fi
 if [ -n "$reset" ]; then
     echo "Resetting node..."
-    systemctl disable --now kubelet 2>/dev/null || true
+    systemctl disable --now kubelet containerd 2>/dev/null || true
     rm -rf /etc/kubernetes /var/lib/kubelet /etc/systemd/system/kubelet.service
     systemctl daemon-reload
 fi
@@ -43,7 +43,16 @@ Restart=always
 [Install]
 WantedBy=multi-user.target
 UNIT
-systemctl enable --now kubelet
+# As containerd's own unit, it sets no memlock limit, and its containers outlive it. Each start runs one more.
+cat >/etc/systemd/system/containerd.service <<'UNIT'
+[Service]
+ExecStart=/bin/sh -c 'tail -f /dev/null & exec sleep infinity'
+KillMode=process
+Delegate=yes
+[Install]
+WantedBy=multi-user.target
+UNIT
+systemctl enable --now containerd kubelet
 [ -n "$join" ] || exit 0
 
 echo "Joining node into cluster with token @TOKEN@..."

@@ -24,6 +24,19 @@
           - calico.metadata.labels['k8s-app'] == 'calico-node'
           - calico.status.numberReady == 2
 
+- name: Verify the memlock limit
+  hosts: control_plane:workers
+  gather_facts: false
+  tasks:
+    - name: The running containerd has left the machines' stock limit of 64 KiB for the highest that they allow
+      ansible.builtin.shell: | # noqa: command-instead-of-module
+        systemctl show containerd --value --property LimitMEMLOCK
+        prlimit --pid "$(systemctl show containerd --value --property MainPID)" --memlock --output SOFT --noheadings --raw
+      become: true
+      changed_when: false
+      register: limits
+      failed_when: limits.rc != 0 or limits.stdout_lines[0] != 'infinity' or limits.stdout_lines[1] == '65536'
+
 - name: Remove the worker alone
   hosts: workers
   gather_facts: false

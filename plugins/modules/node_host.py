@@ -10,6 +10,7 @@ version_added: 1.0.0
 description:
   - Runs on the server, as root. Fetches the cluster's join script over verified TLS and runs it, unless it is joined.
   - Raises the inotify limits, and starts a stopped kubelet. The script is kept, so that a reset needs no cluster.
+  - Lifts containerd's memlock limit for RDMA. It restarts a running containerd once, if that stops no container.
   - Does not ask which cluster the server belongs to. Run M(gpufleet.tenancy.node_plan_info) first.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)

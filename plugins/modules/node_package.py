@@ -39,8 +39,18 @@ options:
     description: Ready-made packages. O(packages) is merged over them.
     type: dict
     suboptions:
-      name: {description: The tuning of NVIDIA's AI Cluster Runtime., type: str, required: true, choices: [aicr_tuning]}
-      accelerator: {description: The GPUs., type: str, required: true, choices: [h100, gb200]}
+      name:
+        description:
+          - V(aicr_tuning) is the tuning of NVIDIA's AI Cluster Runtime.
+          - V(rdma_memlock) lifts the container runtime's limit on locked memory, and restarts it on the drained node.
+        type: str
+        required: true
+        choices: [aicr_tuning, rdma_memlock]
+      accelerator: {description: The GPUs. V(aicr_tuning) needs it., type: str, choices: [h100, gb200]}
+      unit:
+        description: For V(rdma_memlock), the runtime's systemd service if it is not containerd, such as V(rke2-agent).
+        type: str
+        version_added: 1.1.0
       intent:
         description: What to tune for.
         type: str

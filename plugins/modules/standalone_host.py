@@ -10,6 +10,7 @@ version_added: 1.0.0
 description:
   - Runs on the server, as root, and carries out its part of M(gpufleet.tenancy.standalone_plan_info).
   - A working node restarts only while the others are ready. If new settings fail, it gets its old ones back.
+  - Lifts containerd's memlock limit for RDMA. It restarts a running containerd once, if that stops no container.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:

@@ -14,6 +14,7 @@ from ..._core.run import CHANGED, HIDDEN, Deadline, Run, Subject
 from ..._core.secrecy import screened
 from ..._kube.wait import Wait
 from . import files, system, web
+from .memlock import ensure_memlock
 
 UNIT = "vcluster.service"
 _PLATFORM_KEY = Path("/etc/vcluster/secrets/platform.env")
@@ -67,6 +68,8 @@ def ensure_prepared(run: Run, node: Node, download_ca_cert: str, deadline: Deadl
 
 
 def ensure_installed(run: Run, node: Node, join_url: str, token: str, deadline: Deadline) -> None:
+    # Here and not with the preparations, so that the nodes restart containerd one at a time.
+    ensure_memlock(run)
     if node.step == "keep":
         _ensure_configured(run, node, deadline)
         return
@@ -98,6 +101,7 @@ def ensure_installed(run: Run, node: Node, join_url: str, token: str, deadline: 
     _write(node.settings)
     _wait_until_ready(run, deadline, as_node=True)
     _record_success(node)
+    ensure_memlock(run)
 
 
 def ensure_reset(run: Run, deadline: Deadline) -> None:
@@ -114,7 +118,13 @@ def ensure_reset(run: Run, deadline: Deadline) -> None:
             system.run_script("the join script's reset", files.VCLUSTER_JOIN_SCRIPT, ["--reset-only"], deadline)
         if record:
             system.run_script("the installer's reset", files.HOME / "installer", ["--reset-only"], deadline)
-        for path in (files.VCLUSTER_CONFIG, _PLATFORM_KEY, _PLATFORM_DROP_IN, system.SYSCTL_FILE):
+        for path in (
+            files.VCLUSTER_CONFIG,
+            _PLATFORM_KEY,
+            _PLATFORM_DROP_IN,
+            system.SYSCTL_FILE,
+            files.MEMLOCK_DROP_IN,
+        ):
             path.unlink(missing_ok=True)
         files.forget()
 

@@ -23,6 +23,10 @@ FORMAT = Format()
 JOIN_SCRIPT = HOME / "join.sh"
 LOCK = Path("/run/gpufleet.lock")
 
+MEMLOCK_DROP_IN = Path("/etc/systemd/system/containerd.service.d/90-gpufleet-memlock.conf")
+MEMLOCK_PENDING = Path("/run/gpufleet-memlock.pending")
+"""Exists while containerd has yet to restart for that drop-in. A reboot does both."""
+
 KUBELET_CONFIG = Path("/etc/kubernetes/kubelet.conf")
 KUBELET_CA = Path("/etc/kubernetes/pki/ca.crt")
 KUBELET_FLAGS = Path("/var/lib/kubelet/kubeadm-flags.env")

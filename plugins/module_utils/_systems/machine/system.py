@@ -26,8 +26,9 @@ def systemctl(*arguments: str) -> str:
     return _run(f"systemctl {' '.join(arguments)}", ["systemctl", *arguments], "", _SYSTEMCTL_SECONDS).strip()
 
 
-def unit_state(unit: str) -> dict[str, str]:
-    lines = systemctl("show", unit, "--property=ActiveState,UnitFileState,NRestarts").splitlines()
+def unit_state(unit: str, *more: str) -> dict[str, str]:
+    properties = ",".join(["ActiveState", "UnitFileState", "NRestarts", *more])
+    lines = systemctl("show", unit, f"--property={properties}").splitlines()
     return dict(line.split("=", 1) for line in lines if "=" in line)
 
 
@@ -77,8 +78,11 @@ def ensure_sysctls(run: Run) -> None:
     if live != wanted and run.change(Subject("sysctl", "all", "kernel settings"), live, wanted):
         for name, path in paths.items():
             path.write_text(f"{wanted[name]}\n")
-    before, after = files.read(SYSCTL_FILE), "".join(f"{name} = {value}\n" for name, value in wanted.items())
-    if before != after and run.change(
-        Subject("file", str(SYSCTL_FILE)), before.splitlines() or None, after.splitlines()
-    ):
-        files.write(SYSCTL_FILE, after, 0o644)
+    ensure_file(run, SYSCTL_FILE, "".join(f"{name} = {value}\n" for name, value in wanted.items()))
+
+
+def ensure_file(run: Run, path: Path, text: str) -> None:
+    """Write a file of settings that everyone may read."""
+    before = files.read(path)
+    if before != text and run.change(Subject("file", str(path)), before.splitlines() or None, text.splitlines()):
+        files.write(path, text, 0o644)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ..._core.errors import Failure
 from ..._core.run import Deadline, Run, Subject
 from . import files, system, web
+from .memlock import ensure_memlock
 
 _OWN_FLAGS = ("--node-name", "--reset-only", "--skip-join")
 
@@ -36,6 +37,7 @@ def ensure_joined(
     run: Run, name: str, cluster: str, invitation: Invitation, flags: Sequence[str], deadline: Deadline
 ) -> None:
     system.ensure_sysctls(run)
+    ensure_memlock(run)
     # The script resets a node before it joins it, so it must never run on a joined one.
     if files.KUBELET_CONFIG.exists():
         system.ensure_running(run, "kubelet.service")
@@ -47,6 +49,8 @@ def ensure_joined(
         system.run_script("the join script", files.JOIN_SCRIPT, [*own, *flags], deadline)
         if not files.KUBELET_CONFIG.exists():
             raise Failure(f"the join script left no {files.KUBELET_CONFIG}.\n{system.journal('kubelet.service')}")
+        # Again, since the script installs containerd and resets what was there.
+        ensure_memlock(run)
 
 
 def register_again(run: Run) -> None:
@@ -72,7 +76,8 @@ def ensure_reset(run: Run, name: str, cluster: str, invitation: Invitation, dead
         system.run_script("the join script's reset", files.JOIN_SCRIPT, ["--reset-only"], deadline)
         if files.KUBELET_CONFIG.exists():
             raise Failure(f"the reset left {files.KUBELET_CONFIG} behind", "reinstall the machine.")
-        system.SYSCTL_FILE.unlink(missing_ok=True)
+        for path in (system.SYSCTL_FILE, files.MEMLOCK_DROP_IN):
+            path.unlink(missing_ok=True)
         files.forget()
 
 

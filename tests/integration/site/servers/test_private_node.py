@@ -1,6 +1,7 @@
 """The life of a private tenant's machines, over SSH. Each step needs the one before, so they are one test."""
 
 import re
+import shlex
 
 import pytest
 import yaml
@@ -9,10 +10,15 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import condition, labels_of, secret_data
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.nodewright.presets import preset_packages
 from tests.support.marks import licensed
 from tests.support.running import eventually
 
 pytestmark = [pytest.mark.slow, licensed]
+
+DROP_INS = "/etc/systemd/system/containerd.service.d"
+MEMLOCK = f"{DROP_INS}/90-gpufleet-memlock.conf"
+STOCK_LIMIT = "65536"
 
 
 class Tenant:
@@ -61,6 +67,8 @@ def test_the_life_of_private_nodes(tenant, lab):
     faults_in_a_join_leave_no_token(tenant)
     a_rerun_joins_them(tenant)
     a_joined_machine_is_repaired_without_the_script(tenant)
+    containers_get_the_highest_memlock_limit_and_none_is_stopped_for_it(tenant)
+    the_preset_does_the_same_and_checks_the_running_limit(tenant)
     another_cluster_cannot_take_it(tenant, lab)
     only_force_overrides_a_budget(tenant)
     force_resets_without_the_cluster(tenant)
@@ -114,6 +122,65 @@ def a_joined_machine_is_repaired_without_the_script(tenant):
     assert not tenant.node("gpu-2")["spec"].get("taints")
 
 
+def containers(machine):
+    """Each container's process ID with its memlock limit, oldest first."""
+    limits = machine.run("for each in $(pgrep -x tail); do echo $each $(grep locked /proc/$each/limits); done")
+    return [(words[0], words[4]) for words in map(str.split, limits.splitlines())]
+
+
+def highest_limit(machine):
+    """Unlimited, unless the lab itself runs where nobody may raise the hard limit."""
+    return machine.run(
+        "prlimit --memlock=unlimited true && echo unlimited || prlimit --pid 1 --memlock -o HARD --noheadings"
+    )
+
+
+def as_an_earlier_release_left_it(machine):
+    machine.run(f"rm -r {DROP_INS}; systemctl daemon-reload; systemctl restart containerd")
+    eventually(lambda: containers(machine)[-1][1] == STOCK_LIMIT)
+
+
+def containers_get_the_highest_memlock_limit_and_none_is_stopped_for_it(tenant):
+    usual, unusual = machines = tenant.machines["gpu-1"], tenant.machines["gpu-2"]
+    highest = highest_limit(usual)
+    for machine in machines:
+        assert machine.run("systemctl show containerd -P LimitMEMLOCK") == "infinity"
+        assert containers(machine)[-1][1] == highest != STOCK_LIMIT
+        as_an_earlier_release_left_it(machine)
+    unusual.run(f"mkdir {DROP_INS}; printf '[Service]\\nKillMode=mixed' >{DROP_INS}/kill.conf; systemctl daemon-reload")
+    before = list(map(containers, machines))
+
+    preview = tenant.run("--check", "--diff", labels={"rack": 7}).succeeded()
+    assert preview.text.count("after: containerd.service, by a restart") == 1
+    assert (list(map(containers, machines)), usual.run(f"ls {DROP_INS}", check=False)) == (before, "")
+
+    result = tenant.run(labels={"rack": 7}).succeeded()
+    assert "with KillMode=mixed a restart would stop its containers" in result.text
+    assert ("containerd can lock only" in result.text) is (highest != "unlimited")
+    *survivors, newest = containers(usual)
+    assert (survivors, newest[1], containers(unusual)) == (before[0], highest, before[1])
+
+    unusual.run(f"rm {DROP_INS}/kill.conf")
+    assert tenant.run(labels={"rack": 7}).succeeded().changed == {"gpu-2"}
+    assert containers(unusual)[-1][1] == highest
+
+
+def the_preset_does_the_same_and_checks_the_running_limit(tenant):
+    machine, [package] = tenant.machines["gpu-1"], preset_packages({"name": "rdma_memlock", "registry": ""}).values()
+
+    def passes(step):
+        return machine.run(f"bash -c {shlex.quote(package['configMap'][step])} >/dev/null; echo $?") == "0"
+
+    ours = machine.run(f"cat {MEMLOCK}")
+    as_an_earlier_release_left_it(machine)
+    steps = ("config_check.sh", "config.sh", "config_check.sh", "post_interrupt_check.sh")
+    assert list(map(passes, steps)) == [False, True, True, False]
+    assert machine.run(f"cat {MEMLOCK}") == ours
+    machine.run(f"systemctl restart {package['interrupt']['services'][0]}")
+    eventually(lambda: containers(machine)[-1][1] == highest_limit(machine))
+    assert passes("post_interrupt_check.sh") is (highest_limit(machine) == "unlimited")
+
+
 def another_cluster_cannot_take_it(tenant, lab):
     calls = tenant.machines["gpu-1"].calls
     result = tenant.run(hosts="gpu-1", kubeconfig=str(lab.kubeconfig))
@@ -153,4 +220,4 @@ def force_resets_without_the_cluster(tenant):
     assert "Going on without cluster acme" in result.text
     assert result.recap["gpu-1"]["changed"] == 0
     assert not tenant.is_joined("gpu-2")
-    assert tenant.machines["gpu-2"].run("ls -d /etc/kubernetes /var/lib/gpufleet", check=False) == ""
+    assert tenant.machines["gpu-2"].run(f"ls -d /etc/kubernetes /var/lib/gpufleet {MEMLOCK}", check=False) == ""

@@ -62,7 +62,7 @@ def test_install_patch_upgrade_and_remove(bare, kube, playbooks, name):
     examples = [yaml.safe_load(path.read_text()) for path in (ROOT / "examples/node_packages").glob("*.yml")]
     entries = [entry for example in examples for entry in example["node_packages"]]
     preview = playbooks.run("patch-nodes.yml", "--check", *extra(node_packages=entries)).succeeded()
-    assert preview.recap["localhost"]["changed"] == 3
+    assert preview.recap["localhost"]["changed"] == 4
     assert "8 of 8 nodes have work to do: drain and reboot" in preview.text
 
     bare.steer("gpu-01", fail="broken")

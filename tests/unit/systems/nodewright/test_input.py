@@ -118,6 +118,29 @@ def test_packages_are_merged_over_the_preset():
     assert packages["nvidia-setup-full"]["dependsOn"] == {"nvidia-tuned": "0.4.0"}
 
 
+def test_the_memlock_preset_restarts_the_runtime_that_it_names():
+    [package] = (
+        request(preset={"name": "rdma_memlock", "unit": "rke2-agent.service"}, packages=None).spec["packages"].values()
+    )
+    assert package["interrupt"] == {"type": "service", "services": ["rke2-agent"]}
+    assert "/etc/systemd/system/rke2-agent.service.d/" in package["configMap"]["config.sh"]
+    tenant.check_entry("entry", {"name": "memlock", "preset": {"name": "rdma_memlock"}})
+
+
+@pytest.mark.parametrize(
+    ("preset", "advice"),
+    [
+        ({"name": "aicr_tuning"}, "has no accelerator"),
+        ({"name": "aicr_tuning", "accelerator": "h100", "unit": "crio"}, "unit has no effect"),
+        ({"name": "rdma_memlock", "accelerator": "h100"}, "accelerator has no effect"),
+        ({"name": "rdma_memlock", "unit": "containerd, kubelet"}, "preset.unit"),
+    ],
+)
+def test_a_preset_takes_only_its_own_options(preset, advice):
+    with pytest.raises(Failure, match=advice):
+        request(preset=preset)
+
+
 def test_a_tenants_entries_are_checked_without_a_cluster():
     entry = {"name": "tuning", "packages": {"tuning": PACKAGE}, "rollout": {"batch_size": "2"}}
     checked = tenant.check_entry("entry", entry)
