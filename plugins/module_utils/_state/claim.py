@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
 
@@ -11,6 +11,7 @@ from .._core.data import Object
 from .._core.domains import covers, overlap
 from .._core.errors import Failure
 from .._core.stored import known_fields
+from .._systems.kai.capacity import DEFAULT_POOL
 from .._systems.kai.shares import plain
 
 
@@ -20,6 +21,7 @@ class Claim:
     department: str = ""
     """A private tenant has none, and no host queue."""
     gpus: float = 0
+    """Its guarantee, in all node pools together."""
     nodes: list[str] = field(default_factory=list)
     pkey: int = 0
     """Its InfiniBand partition, if it has one."""
@@ -43,6 +45,29 @@ class Claim:
     """The names of its own API and Run:ai. Tenants may share one, but it lies in no other tenant's domain."""
     closing: bool = False
     """Whether offboarding has begun. Everything stays claimed until it ends."""
+    pools: dict[str, float] = field(default_factory=dict)
+    """Its guarantee in each node pool that it is given. This is empty if that is only the default one."""
+    former_pools: list[str] = field(default_factory=list)
+    """The node pools that it once had. Their queues stay, closed, so that pods which still run there are counted."""
+
+    @property
+    def guarantees(self) -> Mapping[str, float]:
+        return self.pools or {DEFAULT_POOL: self.gpus}
+
+    @property
+    def has_node_pools(self) -> bool:
+        """Say whether it has, or once had, a node pool other than the default one."""
+        return bool(self.pools or self.former_pools)
+
+    @property
+    def queue_pools(self) -> list[str]:
+        """List the node pools in which it has a queue, open or closed."""
+        return list(dict.fromkeys([DEFAULT_POOL, *self.pools, *self.former_pools]))
+
+    def guaranteed(self, guarantees: Mapping[str, float]) -> Claim:
+        """Return the claim with these guarantees, by node pool."""
+        pools = {} if guarantees.keys() == {DEFAULT_POOL} else dict(guarantees)
+        return replace(self, gpus=_exact_sum(guarantees.values()), pools=pools)
 
     @property
     def departments(self) -> list[str]:
@@ -58,6 +83,8 @@ class Claim:
             wanted_type = (int, float) if name == "gpus" else type(default)
             if not isinstance(value, wanted_type) or not all(isinstance(item, str) for item in items):
                 raise TypeError(name)
+        if not all(isinstance(gpus, (int, float)) for gpus in claim.pools.values()):
+            raise TypeError("pools")
         if claim.isolation not in ("shared", "dedicated", "private"):
             raise ValueError(claim.isolation)
         return claim
@@ -69,9 +96,9 @@ class Claim:
         """Return the claim to hold during a change: the old resources, until they are given back, and the new."""
         in_use = set(self.nodes) - set(self.leaving)
         new = set(wanted.nodes) - in_use if wanted.isolation == "dedicated" else set()
+        more = {pool: gpus for pool, gpus in self.guarantees.items() if gpus > wanted.guarantees.get(pool, 0)}
         return replace(
-            wanted,
-            gpus=max(self.gpus, wanted.gpus),
+            wanted.guaranteed({**wanted.guarantees, **more}),
             nodes=sorted({*self.nodes, *wanted.nodes}),
             arriving=sorted({*self.arriving, *new}),
             leaving=sorted(set(self.leaving) - set(wanted.nodes)),
@@ -137,7 +164,11 @@ def domain_conflict(name: str, wanted: Claim, claims: Claims) -> Failure | None:
     return None
 
 
-def total_gpus(claims: list[Claim]) -> float:
-    counts = Counter(claim.gpus for claim in claims)
+def total_gpus(claims: Iterable[Claim], pool: str = DEFAULT_POOL) -> float:
+    """Add up the guarantees in one node pool."""
+    return _exact_sum(claim.guarantees.get(pool, 0) for claim in claims)
+
+
+def _exact_sum(numbers: Iterable[float]) -> float:
     # Add as decimals: in floats, 0.1 plus 0.2 would exceed 0.3.
-    return plain(sum((Decimal(str(gpus)) * count for gpus, count in counts.items()), Decimal(0)))
+    return plain(sum((Decimal(str(number)) * count for number, count in Counter(numbers).items()), Decimal(0)))

@@ -22,12 +22,12 @@ from .._kube.kinds import NAMESPACE, NODE, SECRET
 from .._kube.objects import annotations_of, labels_of, name_of, namespace_of
 from .._systems.infiniband.base.guids import parse_guids
 from .._systems.infiniband.base.pkeys import parse_pkey, parse_pkeys
-from .._systems.kai.capacity import gpus_of
-from .._systems.kai.queue import QUEUE
-from .._systems.kai.shares import UNLIMITED, amount
+from .._systems.kai.capacity import DEFAULT_POOL, node_pool_of
+from .._systems.kai.queue import QUEUE, owner_of_queue, queue_name
 from .._systems.vcluster.request import default_namespace
 from .._systems.vcluster.workload import find_workload, is_paused
 from .claim import Claim, Claims, default_department
+from .gpu_quota import guarantees_of, named_gpus, own_gpus, plain_gpus
 from .hold import Holds, rebuilt_hold
 from .node_policy import listed_holds
 from .ports import Store, parse_node_guids
@@ -104,7 +104,8 @@ class _Evidence:
         self._kube, self._name, self._nodes, self._others, self._partitions = kube, name, nodes, others, partitions
         self._namespace = default_namespace(name)
         self._settings = annotations_of(kube.get(NAMESPACE, self._namespace))
-        self._queue = _queue(kube, name)
+        labelled = kube.find(QUEUE, labels=f"{TENANT_LABEL}={name}")
+        self._queues = {node_pool_of(each): each for each in labelled if owner_of_queue(name_of(each)) == name}
         self._spec: TenantSpec | None = None
         with contextlib.suppress(Damaged):
             record = read_record(kube, name)
@@ -118,13 +119,11 @@ class _Evidence:
         if lacks_pkey:
             self._doubts.insert(0, "only the fabric knows its PKey")
         has_queue = isolation != "private" and not runai
-        paused = dig(self._queue, "spec.resources.gpu.limit", 0) == 0 and is_paused(
-            find_workload(self._kube, self._name, self._namespace)
-        )
+        paused = not self._open_pools() and is_paused(find_workload(self._kube, self._name, self._namespace))
+        guarantees = {DEFAULT_POOL: 0} if isolation == "private" else self._guarantees(nodes, is_paused=paused)
         claim = Claim(
             isolation,
             department=self._department(isolation) if has_queue else "",
-            gpus=0 if paused or isolation == "private" else self._gpus(nodes),
             nodes=nodes,
             pkey=self._pkey(nodes),
             arriving=[] if isolation == "private" else list(filter(self._serves_others, nodes)),
@@ -133,7 +132,8 @@ class _Evidence:
             runai=runai,
             domains=self._domains(),
             hosts=hosts_of(self._spec) if self._spec else [],
-        )
+            former_pools=sorted(self._queues.keys() - {DEFAULT_POOL, *guarantees}),
+        ).guaranteed(guarantees)
         return Gap(self._name, fault, claim, next(iter(self._doubts), ""), lacks_pkey)
 
     def _agreed(self, variable: str, recorded: Any, source: str, shown: Any) -> Any:
@@ -168,20 +168,35 @@ class _Evidence:
     def _department(self, isolation: str) -> str:
         recorded, shown = (
             self._spec and (self._spec.department or default_department(isolation)),
-            dig(self._queue, "spec.parentQueue"),
+            dig(self._queues.get(DEFAULT_POOL), "spec.parentQueue"),
         )
         return str(self._agreed("department", recorded, f"queue {self._name}", shown) or "")
 
-    def _gpus(self, nodes: list[str]) -> float:
-        recorded, shown = self._spec and self._spec.gpus, dig(self._queue, "spec.resources.gpu.quota")
-        if self._spec and not nodes:
-            recorded = self._spec.gpus or 0
-        gpus: float | None = self._agreed("gpus", recorded, f"queue {self._name}", shown)
-        if gpus is not None:
-            return max(gpus, 0)
-        own = sum(gpus_of(self._nodes[node]) for node in nodes if node in self._nodes)
-        limit = amount("tenant_gpu_limit", "gpu", self._spec.gpu_limit if self._spec else "unlimited")
-        return own if limit == UNLIMITED else min(own, limit)
+    def _open_pools(self) -> list[str]:
+        return [pool for pool, queue in self._queues.items() if dig(queue, "spec.resources.gpu.limit", 0) != 0]
+
+    def _guarantees(self, nodes: list[str], *, is_paused: bool) -> Mapping[str, float]:
+        """Return the guarantee in each node pool. Where the spec leaves it to the nodes, the queue knows best."""
+        spec = self._spec or TenantSpec()
+        shown = {pool: dig(queue, "spec.resources.gpu.quota") for pool, queue in self._queues.items()}
+        own = own_gpus(spec, (self._nodes[node] for node in nodes if node in self._nodes))
+        # An open queue of a dedicated tenant also stands for a node that is away.
+        own |= {pool: 0 for pool in self._open_pools() if pool not in own and (nodes or not self._spec)}
+        try:
+            expected = guarantees_of(spec, own)
+        except Failure as failure:
+            self._doubts.append(failure.cause)
+            return own or {DEFAULT_POOL: 0}
+        if is_paused:
+            return dict.fromkeys(expected, 0)
+
+        def agreed(pool: str, gpus: float) -> float:
+            is_recorded = self._spec and (not nodes or plain_gpus(spec) is not None or pool in named_gpus(spec))
+            source = f"queue {queue_name(self._name, pool)}"
+            found: float | None = self._agreed("gpus", gpus if is_recorded else None, source, shown.get(pool))
+            return gpus if found is None else max(found, 0)
+
+        return {pool: agreed(pool, gpus) for pool, gpus in expected.items()}
 
     def _machines(self) -> list[str]:
         if self._spec is None:

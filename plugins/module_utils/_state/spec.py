@@ -20,8 +20,9 @@ class TenantSpec:
     auto_nodes: list[Object] = field(default_factory=list, repr=False)
     ib_pkey: int | None = None
     node_packages: list[Object] = field(default_factory=list, repr=False)
-    gpus: float | None = None
-    gpu_limit: float | str = "unlimited"
+    gpus: float | list[dict[str, float]] | None = None
+    """One number, or an entry for each node pool. gpu_quota.py reads this and the limit."""
+    gpu_limit: float | str | dict[str, float | str] = "unlimited"
     gpu_weight: float = 1
     gpu_fractions: bool | None = None
     max_grace_seconds: int = 600

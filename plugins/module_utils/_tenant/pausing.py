@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from .._core.errors import Failure
 from .._core.run import Run
 from .._state.claim import Claim
+from .._state.gpu_quota import named_gpus
 from .._systems.vcluster.workload import pause
 from .checks import RUNNING
 from .input.request import TenantRequest
@@ -60,7 +61,8 @@ def choose_pause(run: Run, request: TenantRequest, tenant: Tenant, held: Claim |
 
 def without_gpus(tenant: Tenant) -> Tenant:
     """Return the tenant with no GPU guarantee and a zero limit, so that a cluster woken by hand gets no GPUs."""
-    return replace(tenant, spec=replace(tenant.spec, gpus=0, gpu_limit=0))
+    gpus: list[dict[str, float]] = [{pool: 0} for pool in named_gpus(tenant.spec)]
+    return replace(tenant, spec=replace(tenant.spec, gpus=gpus or 0, gpu_limit=0))
 
 
 def how_to_resume(name: str) -> str:

@@ -6,6 +6,7 @@ from unittest.mock import MagicMock
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.claim import Claim
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.spec import TenantSpec
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.request import VCluster
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.values import API_FLAGS, default_values
@@ -33,7 +34,7 @@ def test_each_kind_of_tenant_gets_its_policies(variables, enforced, expected):
         kube=MagicMock(),
         spec=spec,
         tenant=Tenant(spec, VCluster("a", "tenant-a", spec.isolation)),
-        wanted=SimpleNamespace(gpus=0),
+        wanted=Claim(spec.isolation),
         request=SimpleNamespace(settings={"network_policy_enforced": enforced}),
     )
     assert [policy.name for policy in PodDefaults().policies(job, can_mutate=True)] == expected

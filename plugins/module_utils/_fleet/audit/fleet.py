@@ -13,7 +13,10 @@ from ..._kube.client import Kube
 from ..._kube.identity import cluster_id
 from ..._kube.objects import namespace_of
 from ..._kube.view import View, WideView
+from ..._state.gpu_quota import cap_in, plain_gpus
 from ..._state.ledger import claimed_names
+from ..._systems.kai.capacity import DEFAULT_POOL
+from ..._systems.kai.shares import UNLIMITED
 from ..._systems.vcluster.request import default_namespace
 from ..declared import Declared
 from ..view import fleet_view
@@ -147,13 +150,14 @@ def _tenant_row(scope: Scope, on_host: Usage, examined: Examined) -> Object:
     name, spec, claim = examined.name, examined.spec, scope.claims.get(examined.name)
     is_private = claim is not None and claim.isolation == "private"
     usage = examined.usage if is_private else on_host
-    caps = [float(spec.gpu_limit)] if spec.gpu_limit != "unlimited" else []
+    limits = [cap_in(spec, pool) for pool in (claim.guarantees if claim else [DEFAULT_POOL])]
+    caps = [] if UNLIMITED in limits else [sum(limits)]
     if claim and claim.isolation != "shared" and usage:
         caps.append(sum(node["gpus"] for node in usage.nodes if node["owner"] == name))
     capped = 0 if claim and claim.paused else min(caps, default=None)
     guaranteed: float | None = claim.gpus if claim else 0
     if is_private:
-        guaranteed = capped if spec.gpus is None else spec.gpus
+        guaranteed = capped if spec.gpus is None else plain_gpus(spec)
     numbers = {
         "guaranteed": guaranteed,
         "capped": capped,

@@ -11,9 +11,9 @@ from ..._kube.client import Kube
 from ..._state.claim import Claims, total_gpus, unlike_members
 from ..._state.ledger import Ledger
 from ..._state.rebuild import Gap
+from ..._tenant.fences.departments import ensure_department
 from ..._tenant.fences.policy import POLICY_NAME, ensure_policy
 from ..._tenant.fences.pool_queue import ensure_pool_queue
-from ..._tenant.fences.queues import ensure_department
 from .checks import FLEET, Result, failed, passed, sentence
 from .drift import describe, onboarding
 

@@ -16,8 +16,8 @@ from ..._state.hold import held_from
 from ..._state.ledger import Ledger
 from ..._state.tenant_record import read_record
 from ..._systems.kai.capacity import backing_gpus
+from ..._tenant.fences.departments import ensure_department
 from ..._tenant.fences.missing import whole_ledger
-from ..._tenant.fences.queues import ensure_department
 from ..._tenant.remote_steps import RemoteSteps, StepPending
 from .judge import Judge, Judgement, Ruling
 from .model import Capacity, FleetPlan, TenantPlan, Verdict
@@ -114,8 +114,10 @@ class _Outcome:
             found = self._judge.rehearse(name, after, self._accepted[name].rehearsal)
             changes += self._divided(name, found.on_host)[1] if found.is_accepted else self._shared[name]
         left, claims = Run(check_mode=True), self._before.claims()
-        for department in sorted({each for name in self._own.keys() & claims for each in claims[name].departments}):
-            ensure_department(view, left, after.fork(left), department)
+        had = [claims[name] for name in self._own.keys() & claims]
+        pools = {pool for claim in had for pool in claim.queue_pools}
+        for department in sorted({each for claim in had for each in claim.departments}):
+            ensure_department(view, left, after.fork(left), department, pools)
         return distinct([*changes, *left.changes])
 
     def tasks(self) -> list[Task]:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from ..._core.data import Object, dig
 from ..._core.quantity import as_quantity
 from ..._kube.objects import labels_of, name_of
 
 POOL_LABEL = "kai.scheduler/node-pool"
+DEFAULT_POOL = "default"
+"""The node pool of all that lacks the label."""
+
+Capacity = Mapping[str, Mapping[str, int]]
+"""For each node pool, its nodes and their GPUs."""
 
 
 def count_gpus(resources: Object) -> float:
@@ -23,13 +28,23 @@ def gpus_of(node: Object) -> int:
     return int(count_gpus(dig(node, "status.allocatable", {})))
 
 
-def backing_gpus(nodes: Iterable[Object], held: Collection[str]) -> dict[str, int]:
-    """Count, for each node, the GPUs that can back a guarantee.
+def node_pool_of(item: Object | None) -> str:
+    """Return the node pool that a node, a queue, a PodGroup or a pod is labelled for."""
+    return str(labels_of(item).get(POOL_LABEL, DEFAULT_POOL))
 
-    A held node has none. Nor has one in a node pool, since tenants' queues are in no pool and KAI places no pod there.
-    """
+
+def capacity_of(nodes: Iterable[Object], held: Collection[str]) -> Capacity:
+    """Count the GPUs that can back a guarantee. A held node has none."""
+    capacity: dict[str, dict[str, int]] = {}
+    for node in nodes:
+        capacity.setdefault(node_pool_of(node), {})[name_of(node)] = 0 if name_of(node) in held else gpus_of(node)
+    return capacity
+
+
+def backing_gpus(nodes: Iterable[Object], held: Collection[str], pool: str = DEFAULT_POOL) -> dict[str, int]:
+    """Count, for each node, the GPUs that can back a guarantee in one node pool."""
     return {
-        name_of(node): 0 if name_of(node) in held or POOL_LABEL in labels_of(node) else gpus_of(node) for node in nodes
+        name_of(node): 0 if name_of(node) in held or node_pool_of(node) != pool else gpus_of(node) for node in nodes
     }
 
 

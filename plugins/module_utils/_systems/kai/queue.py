@@ -11,6 +11,7 @@ from ..._core.run import Run
 from ..._kube.client import Kube, retry_conflicts
 from ..._kube.kinds import Kind
 from ..._kube.objects import full_name, labels_of, name_of
+from .capacity import DEFAULT_POOL, POOL_LABEL
 from .shares import RESOURCES, complete_shares
 
 QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", namespaced=False)
@@ -25,6 +26,21 @@ class QueueRequest:
     fields: Mapping[str, object] = field(default_factory=dict)
     shares: Object = field(default_factory=dict)
     labels: Mapping[str, str | None] = field(default_factory=dict)
+
+
+def queue_name(owner: str, pool: str) -> str:
+    """Name a tenant's or a department's queue in a node pool. None of the three has a dot, so no two names collide."""
+    return owner if pool == DEFAULT_POOL else f"{owner}.{pool}"
+
+
+def owner_of_queue(name: str) -> str:
+    """Return the tenant or department that `queue_name` was given. A name that it cannot make comes back whole."""
+    return name.partition(".")[0] if name.count(".") == 1 else name
+
+
+def pool_labels(pool: str) -> dict[str, str]:
+    """Return the labels by which a node pool's scheduler sees a queue or a pod."""
+    return {} if pool == DEFAULT_POOL else {POOL_LABEL: pool}
 
 
 def require_kai(kube: Kube) -> None:

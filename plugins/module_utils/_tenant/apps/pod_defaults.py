@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..._state.gpu_quota import cap_in, own_gpus, plain_gpus
 from ..._state.spec import TenantSpec
-from ..._systems.kai.capacity import gpus_of
-from ..._systems.kai.shares import UNLIMITED, amount
+from ..._systems.kai.shares import UNLIMITED
 from ..._systems.vcluster.request import minor_version
 from ..._systems.vcluster.values import API_FLAGS, MUTATES_FROM
 from ..fences.borrowing import lends_on_demand
@@ -50,14 +50,19 @@ def gets_defaults(job: Onboarding) -> bool:
 
 
 def room_of(job: Onboarding) -> Room:
-    limit = amount("tenant_gpu_limit", "gpu", job.spec.gpu_limit)
+    """Return the tenant's room in the node pool that pods get by default."""
+    return _room_in(job, next(iter(job.wanted.guarantees)))
+
+
+def _room_in(job: Onboarding, pool: str) -> Room:
+    spec, limit, guarantee = job.spec, cap_in(job.spec, pool), job.wanted.guarantees[pool]
     most = cap = None if limit == UNLIMITED else limit
     if job.tenant.is_private:
-        return Room(most if job.spec.gpus is None else job.spec.gpus, most, cap)
+        return Room(most if spec.gpus is None else plain_gpus(spec), most, cap)
     # The default guarantee counts too, since it does not fall while a node's device plugin restarts.
-    if own := max(sum(map(gpus_of, job.host_nodes)), job.wanted.gpus) if job.spec.nodes else 0:
+    if own := max(own_gpus(spec, job.host_nodes).get(pool, 0), guarantee) if spec.nodes else 0:
         most = own if most is None else min(own, most)
-    return Room(job.wanted.gpus, most, cap)
+    return Room(guarantee, most, cap)
 
 
 def _warn(job: Onboarding) -> None:

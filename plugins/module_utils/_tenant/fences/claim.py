@@ -10,11 +10,10 @@ from ..._core.input import one_of, switch
 from ..._kube.kinds import NODE
 from ..._state.claim import Claim, Claims
 from ..._state.tenant_record import remove_record, write_record
-from ..._systems.kai.capacity import backing_gpus
 from ..checks import LEDGER
 from ..job import Offboarding, Onboarding
 from ..layer import Evidence, Layer
-from .grant import Capacity, grant
+from .grant import Hardware, grant
 from .pool import ensure_pool
 
 
@@ -22,9 +21,8 @@ class Reservation(Layer):
     variables = {"isolation": one_of("shared", "dedicated", "private"), "trusted": switch}
 
     def ensure(self, job: Onboarding) -> None:
-        def count() -> Capacity:
-            # Count a held node that this tenant takes, since its hold ends when it arrives.
-            return backing_gpus(job.kube.find(NODE), job.ledger.holds().keys() - set(job.spec.nodes))
+        def count() -> Hardware:
+            return job.kube.find(NODE), job.ledger.holds()
 
         def decide(claims: Claims) -> Claim:
             job.wanted = Claim(job.spec.isolation)

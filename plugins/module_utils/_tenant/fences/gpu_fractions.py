@@ -10,6 +10,7 @@ from ..._core.names import SETTING
 from ..._kube.client import Kube
 from ..._kube.kinds import NAMESPACE, POD
 from ..._kube.objects import annotations_of, is_terminating, name_of
+from ..._state.gpu_quota import named_caps, named_gpus
 from ..._state.spec import TenantSpec
 from ..input.tenant import Tenant
 
@@ -18,7 +19,8 @@ def allows_fractions(spec: TenantSpec) -> bool:
     """Say whether fractions are on. On shared nodes they default to off, unless the guarantee or cap is fractional."""
     if spec.gpu_fractions is not None:
         return spec.gpu_fractions
-    amounts = [amount for amount in (spec.gpus, spec.gpu_limit) if isinstance(amount, (int, float))]
+    given = (spec.gpus, spec.gpu_limit, *named_gpus(spec).values(), *named_caps(spec).values())
+    amounts = [amount for amount in given if isinstance(amount, (int, float))]
     return spec.isolation != "shared" or any(amount % 1 for amount in amounts)
 
 

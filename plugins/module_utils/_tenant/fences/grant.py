@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 
+from ..._core.data import Object
 from ..._core.errors import Failure, listed
 from ..._state.claim import Claim, Claims, total_gpus, unlike_members
+from ..._state.gpu_quota import in_node_pool
+from ..._state.guarantees import own_backing, shared_gpus
+from ..._systems.kai.capacity import DEFAULT_POOL, Capacity, capacity_of
 
-Capacity = Mapping[str, int]
-"""For each node, the GPUs that can back a guarantee."""
+Hardware = tuple[list[Object], Collection[str]]
+"""The host's nodes, and the names of those that are held."""
 
 
-def grant(name: str, wanted: Claim, claims: Claims, count: Callable[[], Capacity] | None) -> Claim:
+def grant(name: str, wanted: Claim, claims: Claims, count: Callable[[], Hardware] | None) -> Claim:
     """Return the claim to hold until the change is done. Without a count, guarantees may exceed the GPUs."""
     held = claims.get(name)
     if held == wanted:
@@ -28,15 +32,18 @@ def grant(name: str, wanted: Claim, claims: Claims, count: Callable[[], Capacity
     # Check only on joining or growing, so that a department mixed by an earlier release can shrink and be split.
     if held is None or wanted.department != held.department or wanted.gpus > held.gpus:
         _check_department(wanted, others)
-    granted = (held or Claim(wanted.isolation)).on_the_way_to(wanted)
-    if count:
-        capacity = count()
-        if wanted.nodes:
-            _check_own_nodes(wanted, capacity)
-        # A fleet that lost a node is over its guarantees already, and must still let tenants shrink.
-        takes_more = held is None or granted.nodes != held.nodes or (not wanted.nodes and wanted.gpus > held.gpus)
-        if takes_more and (wanted.nodes or wanted.gpus):
-            _check_pool(granted, [*others.values()], capacity)
+    held = held or Claim(wanted.isolation)
+    granted = held.on_the_way_to(wanted)
+    # A fleet that lost a node is over its guarantees already, and must still let tenants shrink.
+    growing = [pool for pool, gpus in wanted.guarantees.items() if gpus > held.guarantees.get(pool, 0)]
+    if count and wanted.nodes and (growing or wanted.nodes != held.nodes):
+        nodes, holds = count()
+        # The hold of a node that the tenant takes ends when it arrives.
+        arriving = set(wanted.nodes).intersection(granted.arriving)
+        _check_own_nodes(wanted, held, capacity_of(nodes, set(holds) - arriving))
+        _check_nodes_are_spare(set(granted.nodes) - set(held.nodes), granted, others, capacity_of(nodes, holds))
+    elif count and growing:
+        _check_gpus_are_free(growing, granted, others, capacity_of(*count()))
     return granted
 
 
@@ -65,27 +72,48 @@ def _check_department(wanted: Claim, others: Claims) -> None:
         )
 
 
-def _check_own_nodes(wanted: Claim, capacity: Capacity) -> None:
-    own = sum(capacity.get(node, 0) for node in wanted.nodes)
-    if wanted.gpus > own:
-        raise Failure(
-            f"tenant_gpus is {wanted.gpus}, but its nodes have {own} GPUs",
-            "lower it, add nodes, or set tenant_overcommit: true for GPUs yet to come.",
-        )
+def _check_own_nodes(wanted: Claim, held: Claim, capacity: Capacity) -> None:
+    """Refuse a guarantee above the tenant's own GPUs, unless it was so already and gets no worse."""
+    for pool, gpus in wanted.guarantees.items():
+        own = own_backing(wanted, capacity, pool)
+        if gpus > own and (gpus > held.guarantees.get(pool, 0) or own < own_backing(held, capacity, pool)):
+            raise Failure(
+                f"tenant_gpus is {gpus}{in_node_pool(pool)}, but its nodes have {own} GPUs{_there(pool, capacity)}",
+                "lower it, add nodes, or set tenant_overcommit: true for GPUs yet to come.",
+            )
 
 
-def _check_pool(claim: Claim, others: list[Claim], capacity: Capacity) -> None:
-    dedicated = {node for each in (claim, *others) for node in each.nodes}
-    pool = sum(gpus for node, gpus in capacity.items() if node not in dedicated)
-    promised = total_gpus([each for each in others if each.isolation == "shared"])
-    if claim.nodes and promised > pool:
-        raise Failure(
-            f"tenant_nodes would leave {pool} shared GPUs, and {promised} are guaranteed to shared tenants",
-            "take fewer nodes, lower those guarantees, or set tenant_overcommit: true for nodes yet to come.",
-        )
-    if not claim.nodes and total_gpus([claim, *(each for each in others if each.isolation == "shared")]) > pool:
-        raise Failure(
-            f"tenant_gpus is {claim.gpus}, but only {max(0, pool - promised):g} of the {pool} shared GPUs are not yet "
-            "guaranteed",
-            "lower it, or set tenant_overcommit: true for nodes yet to come.",
-        )
+def _check_nodes_are_spare(taken: Collection[str], claim: Claim, others: Claims, capacity: Capacity) -> None:
+    """Refuse nodes that the shared tenants need. A held one backs no guarantee, so taking it costs them nothing."""
+    for pool in sorted(pool for pool, nodes in capacity.items() if any(map(nodes.get, taken))):
+        left, promised = shared_gpus([claim, *others.values()], capacity, pool), total_gpus(_shared(others), pool)
+        if promised > left:
+            raise Failure(
+                f"tenant_nodes would leave {left} shared GPUs{in_node_pool(pool)}, and {promised} are guaranteed to "
+                "shared tenants",
+                "take fewer nodes, lower those guarantees, or set tenant_overcommit: true for nodes yet to come.",
+            )
+
+
+def _check_gpus_are_free(pools: list[str], claim: Claim, others: Claims, capacity: Capacity) -> None:
+    for pool in pools:
+        size, promised = shared_gpus(others.values(), capacity, pool), total_gpus(_shared(others), pool)
+        if total_gpus([claim, *_shared(others)], pool) > size:
+            named = sorted(capacity.keys() - {DEFAULT_POOL}) if pool == DEFAULT_POOL else []
+            other_way = f"name a node pool, as in {{{named[0]}: {claim.guarantees[pool]}}}, " if named else ""
+            raise Failure(
+                f"tenant_gpus is {claim.guarantees[pool]}{in_node_pool(pool)}, but only {max(0, size - promised):g} of "
+                f"the {size} shared GPUs{_there(pool, capacity)} are not yet guaranteed",
+                f"lower it, {other_way}or set tenant_overcommit: true for nodes yet to come.",
+            )
+
+
+def _shared(claims: Claims) -> list[Claim]:
+    return [claim for claim in claims.values() if claim.isolation == "shared"]
+
+
+def _there(pool: str, capacity: Capacity) -> str:
+    """Return the words that say which GPUs a count is of, where the host has others too."""
+    if pool != DEFAULT_POOL:
+        return " there"
+    return " in node pool default" if capacity.keys() - {DEFAULT_POOL} else ""

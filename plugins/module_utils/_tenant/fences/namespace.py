@@ -18,11 +18,11 @@ from ..._systems.vcluster.removal import belongs_to
 from ..._systems.vcluster.request import OWNER_LABEL, POD_SECURITY_LEVELS
 from ..._systems.vcluster.values import CONTROL_PLANE_CLASS, hosts_image
 from ..checks import ADMITTED
+from ..input.gpus import limit_of
 from ..input.tenant import Tenant
 from ..job import Offboarding, Onboarding
 from ..layer import Evidence, Layer
 from .gpu_fractions import allows_fractions, with_fractions_decided
-from .queues import limit_of
 
 _OF_OWN_SCHEDULER = (f"{SETTING}scheduler", f"{SETTING}nodes")
 

@@ -1,61 +1,50 @@
-"""Internal: a tenant's KAI queue, and its department's above it."""
+"""Internal: a tenant's KAI queues, one in each of its node pools."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure, counted, listed, shown
-from ..._core.input import Reader, dns_label, whole_number
+from ..._core.effects import REVOKES, Effect
+from ..._core.errors import Failure, counted, listed
+from ..._core.input import dns_label, whole_number
 from ..._core.names import OURS, TENANT_LABEL
-from ..._core.run import Run, Subject
-from ..._core.turns import turn_to_write
-from ..._kube.client import Kube, retry_conflicts, write_until_current
+from ..._core.run import Change, Run, Subject
+from ..._kube.client import Kube, retry_conflicts
 from ..._kube.objects import labels_of, name_of
-from ..._state.claim import Claim, Claims, total_gpus
-from ..._state.ledger import Ledger
-from ..._systems.gpu_operator.health import PRESENT
-from ..._systems.kai.capacity import gpus_of
+from ..._state.claim import Claim, Claims
+from ..._state.gpu_quota import cap_in, in_node_pool, plain_gpus
+from ..._systems.kai.capacity import DEFAULT_POOL, node_pool_of
 from ..._systems.kai.queue import (
     QUEUE,
     QueueRequest,
     check_can_have_children,
     children_of,
+    owner_of_queue,
+    pool_labels,
+    queue_name,
     remove_queue,
     write_queue,
 )
 from ..._systems.kai.shares import RESOURCES, UNLIMITED, amount, share, weight
 from ..checks import Check
+from ..input.gpus import limit_of, read_gpu_limit, read_gpus
 from ..input.tenant import Tenant
 from ..job import Job, Offboarding, Onboarding
 from ..layer import Evidence, Layer
-from .pool_queue import DEPARTMENT_LABEL, POOL_QUEUE, ensure_pool_queue
+from .departments import ensure_department as ensure_department
+from .node_pools import admit_to_node_pools, wanted_guarantees, warn_of_other_models
+from .pool_queue import DEPARTMENT_LABEL, ensure_pool_queue
 
 QUOTA = Check("queue", "high", "The queue has the declared guarantee and cap")
-
-
-def _gpus(what: str, value: object) -> float:
-    gpus = amount(what, "gpu", value, may_be_unlimited=False)
-    if 0 < gpus < 0.001:
-        raise Failure(f"{what} is {shown(value)}", "write 0, or 0.001 or more.")
-    return gpus
-
-
-def limit_of(resource: str) -> Reader:
-    """Make a reader for a cap on a resource, which may be unlimited."""
-
-    def read(what: str, value: object) -> object:
-        number = amount(what, resource, value)
-        return "unlimited" if number == UNLIMITED else number if resource == "gpu" else str(value).strip()
-
-    return read
 
 
 class Queues(Layer):
     variables = {
         "department": dns_label,
-        "gpus": _gpus,
-        "gpu_limit": limit_of("gpu"),
+        "gpus": read_gpus,
+        "gpu_limit": read_gpu_limit,
         "gpu_weight": weight,
         "cpu_limit": limit_of("cpu"),
         "memory_limit": limit_of("memory"),
@@ -66,49 +55,72 @@ class Queues(Layer):
     def claim(self, job: Onboarding, wanted: Claim, claims: Claims) -> Claim:
         if job.tenant.is_private:
             return wanted
-        own, limit = _own_gpus(job, claims.get(job.name)), amount("tenant_gpu_limit", "gpu", job.spec.gpu_limit)
-        default = own if limit == UNLIMITED else min(own, limit)
+        held = claims.get(job.name)
+        guarantees = wanted_guarantees(job, held)
+        former = sorted({*(held.queue_pools if held else ())} - {DEFAULT_POOL, *guarantees})
         department = str(job.spec.department) if job.tenant.has_host_queue else ""
-        return replace(wanted, department=department, gpus=default if job.spec.gpus is None else job.spec.gpus)
+        return replace(wanted.guaranteed(guarantees), department=department, former_pools=former)
 
     def check_claim(self, job: Onboarding, granted: Claim, claims: Claims) -> None:
         held = claims.get(job.name)
-        if granted.department and (not held or held.department != granted.department):
-            _check_are_free(job.kube, job.tenant, granted.department)
+        had = held.queue_pools if held and held.department == granted.department else []
+        for pool in granted.queue_pools if granted.department else ():
+            if pool not in had:
+                _check_are_free(job.kube, job.tenant, granted.department, pool)
+        if held:
+            warn_of_other_models(job, held)
 
     def ensure(self, job: Onboarding) -> None:
-        if job.tenant.has_host_queue:
-            ensure_department(job.kube, job.run, job.ledger, job.wanted.department)
-            _ensure_queue(job.kube, job.run, job.tenant, job.wanted.gpus)
+        if not job.tenant.has_host_queue:
+            return
+        kube, run, given = job.kube, job.run, job.wanted.guarantees
+        ensure_department(kube, run, job.ledger, job.wanted.department)
+        for pool in (pool for pool in job.wanted.queue_pools if pool not in given):
+            with run.noting(partial(_closing, pool)):
+                _ensure_queue(kube, run, job.tenant, pool, 0, 0)
+        for pool, gpus in given.items():
+            _ensure_queue(kube, run, job.tenant, pool, gpus, cap_in(job.spec, pool))
+        admit_to_node_pools(job)
 
     def ensure_inside(self, job: Onboarding, inside: Kube | None) -> None:
         """Give a private tenant a queue in its own cluster. Its nodes are its quota, unless a number says less."""
         spec, run = job.spec, job.run
         if not job.tenant.is_private or spec.runai:
             return
-        gpus = amount("tenant_gpu_limit", "gpu", spec.gpu_limit) if spec.gpus is None else spec.gpus
+        gpus, cap = plain_gpus(spec), cap_in(spec, DEFAULT_POOL)
+        gpus = cap if gpus is None else gpus
         if inside is None or (run.check_mode and not inside.kind(QUEUE.api_version, QUEUE.name)):
             run.change(Subject(QUEUE.name, job.name, f"Queue {job.name} in its own cluster"), None, {"gpus": gpus})
             return
         parent = QueueRequest(str(spec.department), shares={name: share(UNLIMITED) for name in RESOURCES}, labels=OURS)
         retry_conflicts(lambda: write_queue(inside, run, parent, inside.get(QUEUE, parent.name)))
-        _ensure_queue(inside, run, job.tenant, gpus)
+        _ensure_queue(inside, run, job.tenant, DEFAULT_POOL, gpus, cap)
 
     def describe(self, job: Onboarding) -> Object:
         held = {"department": job.wanted.department, "gpus": job.wanted.gpus, "gpu_limit": job.spec.gpu_limit}
-        return {**held, "queue": None if job.spec.runai else job.name}
+        pools = [
+            {"name": pool, "gpus": gpus, "gpu_limit": _spelt_cap(job, pool), "queue": queue_name(job.name, pool)}
+            for pool, gpus in job.wanted.pools.items()
+        ]
+        first = queue_name(job.name, next(iter(job.wanted.guarantees)))
+        return {**held, "queue": None if job.spec.runai else first, "node_pools": pools}
 
     def remove(self, job: Offboarding) -> None:
-        if labels_of(job.kube.get(QUEUE, job.name)).get(TENANT_LABEL) == job.name:
-            remove_queue(job.kube, job.run, job.name, leaving=job.request.namespace)
+        for queue in job.kube.find(QUEUE, labels=f"{TENANT_LABEL}={job.name}"):
+            if name_of(queue) == queue_name(job.name, node_pool_of(queue)):
+                remove_queue(job.kube, job.run, name_of(queue), leaving=job.request.namespace)
 
     def release_shared(self, job: Offboarding) -> None:
-        for department in job.claim.departments if job.claim else ():
-            ensure_department(job.kube, job.run, job.ledger, department)
+        if job.claim:
+            for department in job.claim.departments:
+                ensure_department(job.kube, job.run, job.ledger, department, job.claim.queue_pools)
         ensure_pool_queue(job.kube, job.run, job.ledger)
 
     def evidence(self, job: Onboarding) -> Evidence:
-        held = f"{counted(job.wanted.gpus, 'GPU')} guaranteed, cap {job.spec.gpu_limit}"
+        held = "; ".join(
+            f"{counted(gpus, 'GPU')} guaranteed{in_node_pool(pool)}, cap {_spelt_cap(job, pool)}"
+            for pool, gpus in job.wanted.guarantees.items()
+        )
         return {QUOTA: f"Under {job.wanted.department}: {held}."} if job.tenant.has_host_queue else {}
 
     def evidence_inside(self, job: Onboarding) -> Evidence:
@@ -117,29 +129,29 @@ class Queues(Layer):
 
     def audit_of(self, subject: Subject, job: Job, *, is_inside: bool) -> Check | None:
         """Leave the host's departments to the audit of the fleet."""
-        return QUOTA if is_inside or subject.name == job.name else None
+        is_own = subject.kind != QUEUE.name or owner_of_queue(subject.name) == job.name
+        return QUOTA if is_inside or is_own else None
 
 
-def _own_gpus(job: Onboarding, held: Claim | None) -> float:
-    """Count its nodes' GPUs. A node offers none while its device plugin restarts, which must not lower the count."""
-    count = sum(map(gpus_of, job.host_nodes))
-    silent = [name_of(node) for node in job.host_nodes if labels_of(node).get(PRESENT) == "true" and not gpus_of(node)]
-    if not silent or job.spec.gpus is not None:
-        return count
-    job.run.warn(
-        f"No GPU is offered by {listed(silent)} just now, so the default of tenant_gpus was not counted in full."
-    )
-    return max(count, held.gpus) if held and held.nodes == sorted(job.spec.nodes) else count
+def _spelt_cap(job: Onboarding, pool: str) -> float | str:
+    cap = cap_in(job.spec, pool)
+    return "unlimited" if cap == UNLIMITED else cap
 
 
-def _check_are_free(kube: Kube, tenant: Tenant, department: str) -> None:
-    for name, label in ((tenant.name, TENANT_LABEL), (department, DEPARTMENT_LABEL)):
+def _closing(pool: str, change: Change) -> list[Effect]:
+    was_open = dig(change.before, "resources.gpu.limit", 0) != 0
+    return [Effect(REVOKES, f"the use of node pool {pool} by new pods")] if was_open else []
+
+
+def _check_are_free(kube: Kube, tenant: Tenant, department: str, pool: str) -> None:
+    for owner, label in ((tenant.name, TENANT_LABEL), (department, DEPARTMENT_LABEL)):
+        name = queue_name(owner, pool)
         live = kube.get(QUEUE, name)
-        if live is None or labels_of(live).get(label) == name:
+        if live is None or labels_of(live).get(label) == owner:
             continue
         if not tenant.cluster.adopt:
             raise Failure(f"queue {name} exists and is not ours", "choose another name, or set tenant_adopt: true.")
-        if name == department:
+        if owner == department:
             check_can_have_children(kube, name)
         elif children := children_of(kube, name):
             raise Failure(
@@ -147,54 +159,18 @@ def _check_are_free(kube: Kube, tenant: Tenant, department: str) -> None:
             )
 
 
-def _ensure_queue(kube: Kube, run: Run, tenant: Tenant, gpus: float) -> None:
+def _ensure_queue(kube: Kube, run: Run, tenant: Tenant, pool: str, gpus: float, cap: float) -> None:
     spec = tenant.spec
-    gpu, cpu, memory = (amount(name, name, getattr(spec, f"{name}_limit")) for name in ("gpu", "cpu", "memory"))
+    cpu, memory = (amount(name, name, getattr(spec, f"{name}_limit")) for name in ("cpu", "memory"))
     request = QueueRequest(
-        tenant.name,
-        fields={"parentQueue": spec.department, "priority": spec.queue_priority},
+        queue_name(tenant.name, pool),
+        fields={"parentQueue": queue_name(str(spec.department), pool), "priority": spec.queue_priority},
         shares={
-            "gpu": share(gpus, gpu, spec.gpu_weight),
+            "gpu": share(gpus, cap, spec.gpu_weight),
             # With a CPU or memory quota of zero, no pod would have the right to reclaim.
             "cpu": share(cpu, cpu),
             "memory": share(memory, memory),
         },
-        labels={**OURS, TENANT_LABEL: tenant.name},
+        labels={**OURS, TENANT_LABEL: tenant.name, **pool_labels(pool)},
     )
-    retry_conflicts(lambda: write_queue(kube, run, request, kube.get(QUEUE, tenant.name)))
-
-
-def ensure_department(kube: Kube, run: Run, ledger: Ledger, name: str) -> None:
-    """Set a department's quota to the sum of its tenants', since KAI shares top down. Delete it once it is empty."""
-    if not name:
-        return
-
-    def has_written() -> bool:
-        # Read the queue before the ledger: a run that then changes the sum makes this write conflict, or writes again.
-        live, changes = kube.get(QUEUE, name), len(run.changes)
-        members = [claim for claim in ledger.claims().values() if claim.department == name and not claim.closing]
-        if len({claim.isolation for claim in members}) > 1:
-            run.warn(
-                f"Department {name} has both shared and dedicated tenants. While the dedicated ones are idle, the "
-                "others can hold that many shared GPUs against other departments; give each kind its own department."
-            )
-        is_ours = labels_of(live).get(DEPARTMENT_LABEL) == name
-        if live and is_ours and not members and not _keeps_children(kube, run, ledger, name):
-            if not run.check_mode:
-                kube.delete(QUEUE, live, unchanged=True)
-            run.change(QUEUE.subject(name), live["spec"], None)
-        elif members or is_ours:
-            shares = {"gpu": share(total_gpus(members)), "cpu": share(UNLIMITED), "memory": share(UNLIMITED)}
-            parent = POOL_QUEUE if dig(live, "spec.parentQueue") == POOL_QUEUE else None
-            request = QueueRequest(name, {"parentQueue": parent}, shares, {**OURS, DEPARTMENT_LABEL: name})
-            write_queue(kube, run, request, live)
-        return len(run.changes) > changes
-
-    with turn_to_write(run, "queues"):
-        write_until_current(run, QUEUE.describe(name), has_written)
-
-
-def _keeps_children(kube: Kube, run: Run, ledger: Ledger, department: str) -> bool:
-    # In check mode the queues of the tenants that leave have not moved.
-    moved = ledger.claims() if run.check_mode else {}
-    return any(child not in moved for child in children_of(kube, department))
+    retry_conflicts(lambda: write_queue(kube, run, request, kube.get(QUEUE, request.name)))

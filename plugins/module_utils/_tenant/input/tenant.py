@@ -10,7 +10,6 @@ from ..._core.errors import Failure
 from ..._core.run import Run
 from ..._state.claim import default_department
 from ..._state.spec import DEFAULTS, TenantSpec
-from ..._systems.kai.shares import amount, exceeds
 from ..._systems.vcluster import oidc
 from ..._systems.vcluster.request import VCluster, vcluster_request
 from ..._systems.vcluster.rules import check_image_flags, check_synced_secrets, licensed_features
@@ -18,6 +17,7 @@ from ..._systems.vcluster.values import default_values, with_user_values
 from ..access.token import demands_token
 from ..hardware import packages as node_packages
 from .auto_nodes import auto_nodes_values
+from .gpus import check_gpus
 from .own_scheduler import with_own_scheduler
 from .request import TenantRequest
 from .serving import with_serving
@@ -77,7 +77,7 @@ def checked_tenant(request: TenantRequest, given: Object, chosen: Collection[str
     spec = replace(spec, department=spec.department or default_department(spec.isolation))
     if spec.department == request.name:
         raise Failure(f"tenant_department is also {request.name}, and each needs a queue of its name", "rename one.")
-    _check_within_limit(spec.gpus or 0, spec)
+    check_gpus(spec)
     node_packages.check_entries(request.name, spec.node_packages)
     files = {key: request.locate(settings["chart"][key]) for key in ("path", "ca_cert") if settings["chart"].get(key)}
     params = {
@@ -125,13 +125,6 @@ def _provider(request: TenantRequest, spec: TenantSpec) -> oidc.Provider | None:
     return oidc.read_provider(
         "tenant_oidc", request.settings["oidc"], request.name, spec.oidc_client_id, request.locate
     )
-
-
-def _check_within_limit(gpus: float, spec: TenantSpec) -> None:
-    if exceeds(gpus, amount("tenant_gpu_limit", "gpu", spec.gpu_limit)):
-        raise Failure(
-            f"tenant_gpus ({gpus}) is above tenant_gpu_limit ({spec.gpu_limit})", "lower one or raise the other."
-        )
 
 
 def _check_count(spec: TenantSpec) -> None:

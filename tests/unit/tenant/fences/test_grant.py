@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.claim import Claim
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.capacity import (
-    backing_gpus,
     gpus_of,
     whole_gpus,
 )
@@ -16,7 +15,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.fences.gr
 
 NAMES = ["n1", "n2", "n3", "n4"]
 NODES = [{"metadata": {"name": name}, "status": {"allocatable": {"nvidia.com/gpu": "2"}}} for name in NAMES]
-CAPACITY = backing_gpus(NODES, ())
+HARDWARE = (NODES, ())
 
 gpus = st.integers(0, 50).map(lambda tenths: tenths / 10)
 shared = st.builds(Claim, st.just("shared"), st.just("d"), gpus)
@@ -30,7 +29,7 @@ def test_no_order_of_finished_and_stopped_runs_gives_a_node_twice_or_promises_to
     claims = {}
     for (name, wanted), finishes in runs:
         with contextlib.suppress(Failure):
-            claims[name] = grant(name, wanted, claims, lambda: CAPACITY)
+            claims[name] = grant(name, wanted, claims, lambda: HARDWARE)
             claims[name] = wanted if finishes else claims[name]
         owned = [node for claim in claims.values() for node in claim.nodes]
         promised = sum(Fraction(str(claim.gpus)) for claim in claims.values() if claim.isolation == "shared")
@@ -40,13 +39,13 @@ def test_no_order_of_finished_and_stopped_runs_gives_a_node_twice_or_promises_to
 
 def test_fractions_fill_the_pool_exactly():
     claims = {f"t{n}": Claim("shared", "d", 0.1) for n in range(79)}
-    assert grant("last", Claim("shared", "d", 0.1), claims, lambda: CAPACITY).gpus == 0.1
+    assert grant("last", Claim("shared", "d", 0.1), claims, lambda: HARDWARE).gpus == 0.1
 
 
-def test_a_node_pools_gpus_back_no_guarantee():
+def test_a_node_pools_gpus_back_no_plain_guarantee():
     pooled = [{**node, "metadata": {**node["metadata"], "labels": {"kai.scheduler/node-pool": "a"}}} for node in NODES]
     with pytest.raises(Failure, match="only 2 of the 2 shared GPUs"):
-        grant("a", Claim("shared", "d", 3), {}, lambda: backing_gpus([NODES[0], *pooled[1:]], ()))
+        grant("a", Claim("shared", "d", 3), {}, lambda: ([NODES[0], *pooled[1:]], ()))
 
 
 def test_mig_devices_count_as_their_slices():
