@@ -28,7 +28,7 @@ async def run(name: str, flags: Mapping[str, object], logs: Path) -> None:
             stdout=output,
             stderr=output,
             env=environment(),
-            preexec_fn=lambda: _prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+            preexec_fn=end_with_parent,
         )
     try:
         status = await process.wait()
@@ -38,6 +38,10 @@ async def run(name: str, flags: Mapping[str, object], logs: Path) -> None:
             process.kill()
             await process.wait()
     raise Exited(f"{name} ended with status {status}:\n{log.read_text()[-1500:]}")
+
+
+def end_with_parent() -> None:
+    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def environment() -> dict[str, str]:

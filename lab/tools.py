@@ -10,6 +10,7 @@ PINS = {
     TOOLS: ["etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "kubernetes-helm=3.19.0"],
     TOOLS / "helm4": ["kubernetes-helm=4.2.0"],
     TOOLS / "gateway": ["oauth2-proxy=7.15.1", "nginx=1.31.1", "valkey-server=9.1.0"],
+    TOOLS / "s3": ["minio-server=2025.01.20.14.49.07"],
     TOOLS / "traefik": ["traefik=3.7.1"],
     TOOLS / "prometheus": ["prometheus=2.34.0"],
 }

@@ -21,6 +21,7 @@ action_groups:
     - stack_instance_info
     - tenant
     - tenant_audit
+    - tenant_backup
     - tenant_info
     - tenant_plan
     - tenant_upgrade

@@ -9,10 +9,12 @@ from hypothesis import settings
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from lab import Lab
+from lab.s3 import serve
 from lab.upstream.systems import is_real, report
 from tests.support.audit import AuditLog
 from tests.support.roles import KAI_OF_THE_LAB, Role
 from tests.support.running import Modules, Playbooks
+from tests.support.s3 import Store
 from tests.support.tenants import TenantPlaybooks, removed_afterwards
 from tests.support.vcluster import Cluster
 
@@ -88,6 +90,12 @@ def playbooks(lab_environment, tmp_path_factory):
 @pytest.fixture(scope="session")
 def audit(lab, kube):
     return AuditLog(lab.audit_log, kube)
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with tempfile.TemporaryDirectory(prefix="s3-") as folder, serve(Path(folder)) as server:
+        yield Store(server)
 
 
 @pytest.fixture

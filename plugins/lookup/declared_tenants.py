@@ -17,7 +17,7 @@ extends_documentation_fragment:
   - gpufleet.tenancy.internal
 options:
   settings:
-    description: The prefix of a playbook's own variables, to collect those too.
+    description: The prefix of a playbook's own variables, to collect those too. Commas separate several.
     type: str
   only_chosen:
     description:
@@ -120,7 +120,7 @@ class LookupModule(LookupBase):
     def _evaluate(self, scope: dict[str, Any], prefix: str, *others: str) -> tuple[dict[str, Any], dict[str, str]]:
         templar = self._templar.copy_with_new_env(available_variables=scope)
         values, errors = {}, {}
-        for name in [name for name in scope if str(name).startswith(prefix) or name in others]:
+        for name in [name for name in scope if str(name).startswith(tuple(prefix.split(","))) or name in others]:
             try:
                 with suppress(AnsibleValueOmittedError):
                     values[name] = as_written(self._loader, name, templar.resolve_variable_expression(name))

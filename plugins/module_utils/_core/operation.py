@@ -33,7 +33,7 @@ class Operation:
         """Call the function and shape its result, or its failure, for Ansible."""
         run.conceal(*secret_values(self.options, params))
         try:
-            self._check_libraries()
+            check_libraries(self.libraries)
             result = self.function(params, run)
         except Failure as failure:
             subject = self.subject.format_map({key: str(value)[:80] for key, value in params.items()})
@@ -57,11 +57,12 @@ class Operation:
             module.fail_json(**result)
         module.exit_json(**result, invocation={})
 
-    def _check_libraries(self) -> None:
-        missing = [name for name in self.libraries if importlib.util.find_spec(name) is None]
-        if missing:
-            packages = " ".join("pyyaml" if name == "yaml" else name for name in missing)
-            raise Failure(missing_required_lib(packages), f"To install: {sys.executable} -m pip install {packages}")
+
+def check_libraries(libraries: Sequence[str]) -> None:
+    missing = [name for name in libraries if importlib.util.find_spec(name) is None]
+    if missing:
+        packages = " ".join("pyyaml" if name == "yaml" else name for name in missing)
+        raise Failure(missing_required_lib(packages), f"To install: {sys.executable} -m pip install {packages}")
 
 
 class _NoLogModule(AnsibleModule):

@@ -22,6 +22,10 @@ class Damaged(Failure):
         self.where = where
 
 
+class Newer(Failure):
+    """A later release of the collection has written the data."""
+
+
 class Format:
     """The versions of one store. The first migration turns format 1 into format 2, the next 2 into 3, and so on."""
 
@@ -66,4 +70,4 @@ def known_fields(where: str, data: Mapping[str, Any], known: Collection[str]) ->
 
 
 def _newer(where: str, sign: str) -> Failure:
-    return Failure(f"{where} was written by a newer release ({sign})", "upgrade the collection.")
+    return Newer(f"{where} was written by a newer release ({sign})", "upgrade the collection.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Collection
 from typing import Any
 
@@ -106,10 +107,22 @@ class Declared:
         return read_request({"fabric": None, **self._params, **own, **given}, self._run)
 
 
-def playbook_variables(prefix: str, table: Table, params: Object) -> Object:
-    """Read a playbook's own variables, and return them without their prefix."""
-    _check_evaluated(dig(params, "inventory.settings", {}))
-    return read_variables(prefix, table, dig(params, "inventory.settings.variables", {})).values
+def playbook_variables(prefix: str, table: Table, params: Object, *, is_shared: bool = False) -> Object:
+    """Read a playbook's own variables, and return them without their prefix.
+
+    Where other roles use the prefix too (`is_shared`), an unknown name is refused only if it looks like a typo.
+    """
+
+    def own(section: str) -> Object:
+        return {
+            name: value
+            for name, value in dig(params, f"inventory.settings.{section}", {}).items()
+            if name.startswith(prefix)
+            and (not is_shared or difflib.get_close_matches(name.removeprefix(prefix), table, cutoff=0.75))
+        }
+
+    _check_evaluated({"errors": own("errors")})
+    return read_variables(prefix, table, own("variables")).values
 
 
 def _value(entry: Object, variable: str) -> object:

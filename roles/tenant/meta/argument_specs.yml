@@ -292,3 +292,35 @@ argument_specs:
       tenant_cleaning_package: *cleaning_package
       tenant_helm_binary: *helm_binary
       tenant_timeout: *timeout
+  backup:
+    short_description: Back up tenants and the site's own state to an S3 store
+    description:
+      - The playbook C(gpufleet.tenancy.backup) calls it. Set these variables for the group C(tenants) or C(all).
+      - C(tenant_name) or C(--limit) chooses tenants. C(tenant_timeout) bounds the time for each.
+    options:
+      backup_url:
+        description: The folder for the backups, as in C(s3://BUCKET/FOLDER). The bucket must exist. Sites may share one.
+        type: str
+      backup_options:
+        description:
+          - A mapping that says how to reach the store. Nothing is taken from this machine's own AWS settings.
+          - C(access_key_id) and C(secret_access_key) are required, and C(session_token) may go with them.
+          - C(url) is the server, unless that is Amazon's. C(region) is C(us-east-1) by default.
+          - C(ca_cert) is a private authority, as PEM or as a file's path.
+          - C(force_path_style) puts the bucket in the path and not in the host name. It is the default with C(url).
+          - C(server_side_encryption) (C(AES256) or C(aws:kms)) and C(kms_key_id) are for buckets that demand them.
+        type: raw
+      backup_passphrase:
+        description:
+          - Encrypts all of a backup but its manifest. It needs 16 characters or more.
+          - Nothing can be restored without it, so keep a copy outside the cluster.
+          - After a change, earlier backups need the earlier passphrase, and are no longer pruned.
+        type: raw
+      backup_keep:
+        description: How many good backups to keep, of each tenant and of the site's state.
+        type: raw
+        default: 14
+      backup_parallel:
+        description: How many backups are made at once, from 1 to 32. Each needs room for its snapshot in C(TMPDIR).
+        type: raw
+        default: 4

@@ -8,7 +8,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Generator
 
 from ..._core.data import dig
 from ..._core.errors import Failure
@@ -27,7 +27,7 @@ _FILE = "/tmp/gpufleet-snapshot.tar.gz"
 _DATABASE = "sqlite:///data/state.db?_journal=WAL&cache=shared&_busy_timeout=30000&_txlock=immediate"
 
 
-def download_snapshot(kube: Kube, run: Run, release: Release, deadline: Deadline) -> Iterator[bytes]:
+def download_snapshot(kube: Kube, run: Run, release: Release, deadline: Deadline) -> Generator[bytes, None, None]:
     """Take a snapshot of a running or stopped control plane and yield its bytes. Raise if any is missing."""
     with _beside_the_data(kube, release, deadline) as container:
         try:

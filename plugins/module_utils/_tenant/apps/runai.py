@@ -155,23 +155,23 @@ def _version(host: Kube, inside: Kube | None, tenant: Tenant, settings: Variable
     return require_central(host).version if tenant.spec.runai == "central" else choose_version(inside, settings)
 
 
-def _login_secret(name: str) -> str:
+def registry_secret(name: str) -> str:
     return f"runai-registry-{name}"
 
 
 def _keep_login(host: Kube, run: Run, name: str, login: str) -> None:
     """Keep the tenant's own pull Secret on the host, if it has one, so that a survey need not bring the token."""
     if not login:
-        ensure_deleted(host, run, SECRET, host.get(SECRET, _login_secret(name), STATE_NAMESPACE))
+        ensure_deleted(host, run, SECRET, host.get(SECRET, registry_secret(name), STATE_NAMESPACE))
         return
     body: Object = {"metadata": {"labels": OURS}, "data": encoded({_LOGIN_KEY: login})}
-    secret = SECRET.new(_login_secret(name), STATE_NAMESPACE, type="kubernetes.io/dockerconfigjson", **body)
+    secret = SECRET.new(registry_secret(name), STATE_NAMESPACE, type="kubernetes.io/dockerconfigjson", **body)
     ensure_applied(host, run, SECRET, secret)
 
 
 def _kept_token(host: Kube, name: str) -> str:
-    login = secret_data(host.get(SECRET, _login_secret(name), STATE_NAMESPACE)).get(_LOGIN_KEY, b"")
-    return token_in(SECRET.describe(_login_secret(name), STATE_NAMESPACE), login.decode(errors="replace"))
+    login = secret_data(host.get(SECRET, registry_secret(name), STATE_NAMESPACE)).get(_LOGIN_KEY, b"")
+    return token_in(SECRET.describe(registry_secret(name), STATE_NAMESPACE), login.decode(errors="replace"))
 
 
 def _drops_a_team(host: Kube, tenant: Tenant) -> bool:

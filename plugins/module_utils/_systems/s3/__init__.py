@@ -1,0 +1,1 @@
+"""Internal: an S3 store, at Amazon or anywhere else."""
