@@ -50,6 +50,13 @@ def hurried(kube):
         thread.join()
 
 
+OF_1_0_0 = [
+    {"key": key, "operator": "Exists", "effect": "NoSchedule"}
+    for key in ("nvidia.com/gpu", "gpufleet.io/tenant", "gpufleet.io/releasing", "gpufleet.io/control-planes")
+]
+"""The tolerations of the DaemonSets that release 1.0.0 installed."""
+
+
 @pytest.fixture(scope="module")
 def installed(lab, modules, kube):
     """As 1.0.0 installed it, which did not know held nodes."""
@@ -117,6 +124,9 @@ def test_an_unchanged_inventory_passes_and_what_restarts_drivers_under_a_fractio
     }
     with working(kube, pod("half", nodeName="gpu-02", annotations={"gpu-fraction": "0.5"})), audit.no_writes():
         assert not gpu.run()["changed"]
+        assert dig(policy(kube), "spec.daemonsets.tolerations") == OF_1_0_0
+        asked = gpu.refusal(tolerations=[{"key": "gpufleet.io/held", "operator": "Exists"}])
+        assert "changing daemonsets.tolerations restarts the driver" in asked
         for cause, given in causes.items():
             refusal = gpu.refusal(**given)
             assert f"{cause} restarts the driver under the GPU pods default/half" in refusal
@@ -182,6 +192,7 @@ def test_with_consent_it_passes_a_tenants_budget_a_held_node_and_a_cordon(gpu, k
         kubectl("taint", "node", "gpu-03", "gpufleet.io/held-")
         kubectl("uncordon", "gpu-01")
     assert eventually(training) != before
+    assert [each["key"] for each in dig(policy(kube), "spec.daemonsets.tolerations")[4:]] == ["gpufleet.io/held"]
     rules = dig(policy(kube), "spec.driver.upgradePolicy.podDeletion")
     assert (rules["force"], rules["deleteEmptyDir"]) == (False, False)
     assert not gpu.run(driver_version=new, values=roomy)["changed"]

@@ -16,6 +16,7 @@ from ..._kube.diagnose import diagnose
 from ..._kube.drain import drain
 from ..._kube.ensure import Patch, ensure_patched, metadata_patch
 from ..._kube.kinds import NODE
+from ..._kube.nvsentinel import is_under_repair
 from ..._kube.objects import annotations_of, condition, name_of
 from ..._systems.gpu_operator import driver
 from ..._systems.gpu_operator.health import Observed, driver_is_applied
@@ -32,6 +33,8 @@ class DriverUpgrade:
 
     def attend(self, seen: Observed) -> None:
         """Send failed nodes on their way again, or fail at once with the reason why that cannot be done."""
+        for node in filter(_disown_cordon, seen.nodes):
+            self._keep_cordon(name_of(node))
         if not seen.failed or not driver_is_applied(seen):
             return
         pods = driver.pods_by_node(self._kube, seen.namespace)
@@ -46,6 +49,11 @@ class DriverUpgrade:
             self._check_can_go_on(list(map(name_of, stuck)), outdated - skipped)
         for node in stuck:
             self._retry(node)
+
+    def _keep_cordon(self, name: str) -> None:
+        subject = Subject("cordon", name, f"NVSentinel's cordon of node {name}")
+        if ensure_patched(self._kube, self._run, NODE, name, _disown_cordon, subject):
+            self._run.warn(f"Node {name} stays cordoned, since NVSentinel is repairing it. Uncordon it after that.")
 
     def _check_can_go_on(self, stuck: list[str], remaining: set[str]) -> None:
         summary = f"the driver upgrade has stopped at {listed(stuck)} ({driver.FAILED}), which stays cordoned"
@@ -94,11 +102,19 @@ def _cordon(node: Object) -> Patch:
     return Patch(bool(dig(node, "spec.unschedulable")), True, {"spec": {"unschedulable": True}})
 
 
+def _disown_cordon(node: Object) -> Patch | None:
+    """Plan to tell the operator that the cordon is not its own, if NVSentinel has come to rely on it."""
+    if not is_under_repair(node) or not driver.is_upgrading(node) or driver.WAS_CORDONED in annotations_of(node):
+        return None
+    return metadata_patch(node, "annotations", {driver.WAS_CORDONED: "true"})
+
+
 def _next_state(node: Object) -> Patch | None:
     if driver.state_of(node) != driver.FAILED:
         return None
     if driver.is_skipped(node):
-        state = driver.REQUIRED if driver.WAS_CORDONED in annotations_of(node) else "uncordon-required"
+        stays_cordoned = driver.WAS_CORDONED in annotations_of(node) or is_under_repair(node)
+        state = driver.REQUIRED if stays_cordoned else "uncordon-required"
     else:
         # From upgrade-required another node could take its turn, and both would then go on.
         state = "cordon-required"

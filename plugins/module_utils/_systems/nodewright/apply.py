@@ -31,7 +31,7 @@ from .marks import (
 )
 from .ownership import check_may_rewrite, check_may_touch, is_aicr
 from .packages import interrupts_of
-from .plan import Plan, blast_radius
+from .plan import Plan, blast_radius, check_no_repair_is_cancelled
 from .request import Request
 from .rollout import DEFAULT_COMPARTMENT, batches, grows, policy_of
 from .spec import comparable, printable
@@ -77,6 +77,7 @@ def apply(
     annotations = {api.key(s): "true" if is_on else None for s, is_on in switches.items() if is_on != new.is_set(s)}
     if not any(switches.values()):
         check_operator_can_run(operator, request, new, plan)
+        check_no_repair_is_cancelled(new, plan)
         _prepare_drains(kube, run, new, plan, is_edited=is_edited)
         if not request.wait and (pods := [full_name(pod) for drain in plan.drains for pod in drain.for_evictor]):
             run.warn(f"{name} will halt at {listed(pods, 3)}, which only a run that waits evicts, within its tenant.")

@@ -11,6 +11,7 @@ from ..._core.errors import Failure, suggestion
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.kinds import CONFIG_MAP, NODE
+from ..._kube.nvsentinel import is_under_repair
 from ..._kube.objects import annotations_of, labels_of, name_of
 from .api import Api, Operator
 from .fleet import Fleet, Node, reset_key
@@ -96,7 +97,8 @@ def forget_resource(kube: Kube, run: Run, api: Api, name: str, nodes: Iterable[O
         annotations = annotations_of(node)
         keys = _keys_of(api, name, annotations)
         cordons = [key for key in annotations if key.startswith((api.key("cordon_"), api.key("runtimeRequiredCordon")))]
-        spec = {"spec": {"unschedulable": None}} if cordons == [api.key(f"cordon_{name}")] else {}
+        is_only_cordon = cordons == [api.key(f"cordon_{name}")] and not is_under_repair(node)
+        spec = {"spec": {"unschedulable": None}} if is_only_cordon else {}
         labels = dict.fromkeys(_keys_of(api, name, labels_of(node)))
         return {"metadata": {"annotations": dict.fromkeys(keys), "labels": labels}, **spec} if keys else {}
 

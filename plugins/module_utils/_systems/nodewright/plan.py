@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from ..._core.data import Object
 from ..._core.effects import EVICTS, RESTARTS, Effect
-from ..._core.errors import listed
+from ..._core.errors import Failure, listed
 from ..._kube.client import Kube
 from ..._kube.drain import Evictor
+from ..._kube.nvsentinel import is_under_repair
 from .fleet import Fleet
 from .packages import INTERRUPTS
 from .pods import Drain, Drains, Fate
@@ -77,6 +78,17 @@ def blast_radius(kube: Kube, fleet: Fleet, work: Work, batches: Batches, evictor
         "summary": lines + _evictions([fate for fate in fates if not fate.reason]),
     }
     return Plan(result, drains)
+
+
+def check_no_repair_is_cancelled(fleet: Fleet, plan: Plan) -> None:
+    """Refuse to interrupt a node that NVSentinel has cordoned, since NodeWright lifts any cordon when it is done."""
+    working = plan.result["nodes"] if plan.result["interrupt"] else ()
+    if nodes := listed([node.name for node in fleet.nodes if node.name in working and is_under_repair(node.object)]):
+        raise Failure(
+            f"NVSentinel is repairing {nodes}, and NodeWright would cancel that by lifting the cordon",
+            "run again after the repair. To go on without that node, name it in ignore_nodes or, if it is a "
+            "tenant's, quarantine it with hold-node.yml.",
+        )
 
 
 def _evictions(fates: list[Fate]) -> list[str]:

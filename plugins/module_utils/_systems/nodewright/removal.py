@@ -21,7 +21,7 @@ from .fleet import Fleet
 from .guards import ensure_guards, remove_guards
 from .marks import forget_resource, patch_resource, start_over
 from .packages import interrupts_of
-from .plan import blast_radius
+from .plan import blast_radius, check_no_repair_is_cancelled
 from .rollout import DEFAULT_COMPARTMENT, batches, policy_of
 from .skipped import check_no_node_is_skipped
 from .spec import printable
@@ -72,6 +72,7 @@ def remove(kube: Kube, run: Run, api: Api, live: Object, how: Removal, deadline:
     policy = policy_of(kube, api, fleet.spec) or _ONE_BY_ONE
     groups = _groups(fleet, policy, list(work), how)
     plan = blast_radius(kube, fleet, work, {DEFAULT_COMPARTMENT: groups} if groups else {}, how.evictor)
+    check_no_repair_is_cancelled(fleet, plan)
     _check_failed(run, fleet, leaving, how)
     check_no_node_is_skipped(run, Fleet(api, live, ()), fleet, leaving, how.abandon_nodes, how.how_to_consent)
     if staying := [name for name in packages if name not in leaving]:

@@ -175,6 +175,17 @@ def test_kais_reservation_pods_stay_until_kai_removes_them(site, kube, name, ten
         kubectl("delete", "pdb,pod", "--namespace", RESERVATIONS, "gpufleet-reservations", name, "--ignore-not-found")
 
 
+def test_no_interrupt_begins_on_a_node_that_nvsentinel_repairs(site, audit, name):
+    kubectl("label", "node", "gpu-02", "dgxc.nvidia.com/nvsentinel-state=remediating")
+    try:
+        with audit.no_writes():
+            options = {**TWO, "packages": tuning(interrupt=REBOOT)}
+            assert "NVSentinel is repairing gpu-02" in site.fail(name, **options)["msg"]
+            assert site.run(name, check_mode=True, ignore_nodes=["gpu-02"], **options)["changed"]
+    finally:
+        kubectl("label", "node", "gpu-02", "dgxc.nvidia.com/nvsentinel-state-")
+
+
 def test_a_node_that_is_down_ends_the_wait_and_can_be_skipped(site, kube, name):
     with down(kube, "gpu-02"):
         message = site.fail(name, **TWO, packages=tuning())["msg"]

@@ -16,6 +16,7 @@ from ...._kube.client import ApiError, Kube
 from ...._kube.drain import belongs_to_node, drain, running_pods
 from ...._kube.ensure import Patch, ensure_deleted, ensure_patched
 from ...._kube.kinds import NODE, POD
+from ...._kube.nvsentinel import is_under_repair
 from ...._kube.objects import annotations_of, condition, full_name, labels_of
 from ...._kube.wait import Wait, still_there
 
@@ -89,7 +90,9 @@ def _marks_patch(run: Run, labels: Mapping[str, str], taints: Sequence[Object], 
         "annotations": {_OWNED: json.dumps(keys), CORDONED: None},
     }
     spec: Object = {"taints": [*(taint for taint in live_taints if taint["key"] not in taint_keys), *taints]}
-    if CORDONED in annotations:
+    if CORDONED in annotations and is_under_repair(node):
+        run.warn(f"Node {name} stays cordoned, since NVSentinel is repairing it. Uncordon it after the repair.")
+    elif CORDONED in annotations:
         spec["unschedulable"] = None
     return Patch(before, after, {"metadata": metadata, "spec": spec})
 
