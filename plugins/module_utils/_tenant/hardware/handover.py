@@ -82,8 +82,7 @@ class Handover(Job):
             used, is_private = former - set(held.arriving), held.isolation == "private"
             aside = used.intersection(self.ledger.holds())
             if not is_private:
-                working = None if held.closing else set(held.nodes) - aside
-                leaving_packages.uninstall(self.kube, self.run, self.name, self.deadline, only=working)
+                leaving_packages.uninstall(self.kube, self.run, self.name, self.deadline, set(held.nodes) - aside)
             must_hold = is_private or (self.package is None and not is_trusted)
             to_hold = used if must_hold else used.intersection(to_hold)
             between = (used if self.package else used.intersection(onward)) - {*to_hold, *aside}

@@ -55,7 +55,7 @@ def faults_of(node: Object, had: Gpus | None, conditions: Conditions = BAD_CONDI
     if is_down(node):
         # All else that its Node says is out of date.
         return ["it is down"]
-    return [*_reported_faults(node, conditions), *_gpu_faults(node, had)]
+    return [*reported_faults(node, conditions), *_gpu_faults(node, had)]
 
 
 def faults_by_node(nodes: Iterable[Object], had: GpusByNode, conditions: Conditions) -> dict[str, str]:
@@ -64,7 +64,8 @@ def faults_by_node(nodes: Iterable[Object], had: GpusByNode, conditions: Conditi
     return {name: "; ".join(faults) for name, faults in found.items() if faults}
 
 
-def _reported_faults(node: Object, conditions: Conditions) -> Iterator[str]:
+def reported_faults(node: Object, conditions: Conditions) -> Iterator[str]:
+    """Yield the faults that the node's kubelet and monitors report, whatever GPUs it offers."""
     if condition(node, "Ready").get("status") != "True":
         yield "it is not ready"
     for each in dig(node, "status.conditions", []):
