@@ -189,6 +189,10 @@ class Lab:
         finally:
             self._command("swap_project_prefix", previous)
 
+    def route(self, pod_address: str, port: int, local_port: int) -> None:
+        """Let a server on loopback answer for a pod's port."""
+        self._command("route", pod_address, port, local_port)
+
     def restart_api_server(self) -> None:
         """Kill the host's API server and start another. It is not ready yet when this returns."""
         self._command("restart_api_server")

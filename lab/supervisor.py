@@ -66,7 +66,11 @@ async def start(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> None:
     kubelet = Kubelet(host, lambda pod: next(filter(None, (each(pod) for each in programs)), None))
     await add_nodes(host, await kubelet.start())
 
+    async def route(address: str, port: int, local_port: int) -> None:
+        exits.enter_context(host.network.route((address, port), ("127.0.0.1", local_port)))
+
     commands: Commands = {
+        "route": route,
         "stop_queue_webhook": webhooks.stop_queue_webhook,
         "start_queue_webhook": webhooks.start_queue_webhook,
         "swap_project_prefix": platform.swap_project_prefix,
