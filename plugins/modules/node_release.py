@@ -23,8 +23,8 @@ options:
   inventory:
     description:
       - What the lookup P(gpufleet.tenancy.declared_tenants#lookup) returns.
-      - Its C(settings) hold C(release_node_name), which names one node or several, and
-        C(release_node_despite_faults).
+      - Its C(settings) hold C(release_node_name), which names one node or several, C(release_node_despite_faults)
+        and C(release_node_untested).
     type: dict
     required: true
   machines:

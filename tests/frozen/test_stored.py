@@ -94,6 +94,12 @@ def test_the_ledgers_holds():
     assert holds(held["m1"], {"tenant": "bank", "needs_naming": True})
     quarantine = {"needs_cleaning": True, "is_draining": True, "note": "Xid 79", "machine": "4c4c4544-0042"}
     assert holds(held["gpu-05"], {"reason": "quarantined", **quarantine})
+    assert holds(held["gpu-04"], {"needs_acceptance": True, "attempt": "5f3a9c01", "is_testing_fabric": True})
+
+
+def test_the_ledgers_acceptance():
+    assert not Ledger(Stored(), Run()).requires_acceptance()
+    assert Ledger(Stored(2), Run()).requires_acceptance()
 
 
 def test_the_ledgers_gpus():

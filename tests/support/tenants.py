@@ -69,7 +69,7 @@ class Tenants:
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(self.offboard, [name for name in self.names if self.info(name)]))
         if held := self.holds():
-            self.release(*held, despite_faults=held)
+            self.release(*held, despite_faults=held, untested=held)
         self._open_the_lab()
 
     def _open_the_lab(self):
@@ -92,9 +92,9 @@ class Tenants:
     def hold(self, *nodes, check_mode=False, **options):
         return self._modules.run("node_hold", check_mode=check_mode, **self.hold_options(*nodes, **options))
 
-    def release_options(self, *nodes, despite_faults=(), **shared):
+    def release_options(self, *nodes, despite_faults=(), untested=(), **shared):
         settings = {"release_node_name": list(nodes), "release_node_despite_faults": list(despite_faults)}
-        return {"inventory": declared(self, {}, settings, **shared)}
+        return {"inventory": declared(self, {}, {**settings, "release_node_untested": list(untested)}, **shared)}
 
     def release(self, *nodes, check_mode=False, **shared):
         return self._modules.run("node_release", check_mode=check_mode, **self.release_options(*nodes, **shared))

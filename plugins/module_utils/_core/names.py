@@ -18,6 +18,7 @@ CONTROL_PLANES = f"{DOMAIN}/control-planes"
 HELD_LABEL = f"{DOMAIN}/held"
 ARCHIVE_LABEL = f"{DOMAIN}/archive"
 """Marks our records of the past, which pile up and which only usage.yml reads."""
+ACCEPTED_LABEL = f"{DOMAIN}/accepted"
 STATE_NAMESPACE = "gpufleet-system"
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"

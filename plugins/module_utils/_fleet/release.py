@@ -14,16 +14,17 @@ from .._kube.client import Kube
 from .._kube.kinds import NODE
 from .._kube.lock import rehearse_then_apply
 from .._kube.objects import name_of
-from .._state.hold import AWAITING_CLEANING, Hold
+from .._state.hold import AWAITING_CLEANING, Hold, how_to_accept
 from .._state.ledger import Ledger
 from .._state.node_gpus import Gpus
 from .._tenant.fences.right_host import check_has_tenants
 from .._tenant.hardware.health import faults_by_node
+from .._tenant.hardware.holds import clear_acceptance
 from .._tenant.hardware.release import Release, kept_for_tenants
 from .._tenant.remote_steps import RemoteSteps, StepPending
 from .declared import Declared, playbook_variables
 
-SETTINGS: Object = {"name": (node_list(), []), "despite_faults": (node_list(), [])}
+SETTINGS: Object = {"name": (node_list(), []), "despite_faults": (node_list(), []), "untested": (node_list(), [])}
 HOLDS_LOCK = "held-nodes"
 
 
@@ -32,15 +33,18 @@ class ReleaseRequest:
     nodes: list[str]
     despite_faults: list[str]
     """The nodes that are right as they are now, whatever they report and whichever GPUs they once had."""
+    untested: list[str]
+    """The nodes that may go without the acceptance that they owe."""
 
 
 def read_release(params: Object) -> ReleaseRequest:
     settings = playbook_variables("release_node_", SETTINGS, params)
     if not settings["name"]:
         raise Failure("name the node, with -e release_node_name=NODE.")
-    for node in sorted(set(settings["despite_faults"]) - set(settings["name"])):
-        raise Failure(f"release_node_despite_faults has {node}, which release_node_name lacks", "name it in both.")
-    return ReleaseRequest(sorted(settings["name"]), settings["despite_faults"])
+    for consent in ("despite_faults", "untested"):
+        for node in sorted(set(settings[consent]) - set(settings["name"])):
+            raise Failure(f"release_node_{consent} has {node}, which release_node_name lacks", "name it in both.")
+    return ReleaseRequest(sorted(settings["name"]), settings["despite_faults"], settings["untested"])
 
 
 def release_nodes(
@@ -59,6 +63,7 @@ def release_nodes(
 
     def steps(step_run: Run) -> list[str]:
         remote.pending, ledger = {}, Ledger(kube, step_run)
+        _waive_acceptances(kube, step_run, ledger, request)
         _check_are_sound(kube, ledger, declared, packages.keys() - as_they_are.keys())
         _check_cleanings_are_settled(ledger, packages)
         ledger.update_gpus(lambda had: {**had, **as_they_are})
@@ -87,6 +92,18 @@ def _check_is_free(kube: Kube, ledger: Ledger, node: str, machines: Collection[s
     if node not in machines and not kube.get(NODE, node):
         nearest = suggestion(node, ledger.holds() or list(map(name_of, kube.find(NODE))))
         raise Failure(f"{node} is not held, and is neither a node of the host nor in the inventory.", nearest)
+
+
+def _waive_acceptances(kube: Kube, run: Run, ledger: Ledger, request: ReleaseRequest) -> None:
+    """Refuse a node that owes an acceptance, unless it is named as untested."""
+    owing = {name: hold for name, hold in ledger.holds().items() if name in request.nodes and hold.needs_acceptance}
+    if refused := sorted(owing.keys() - set(request.untested)):
+        raise Failure(
+            f"{listed([owing[name].describe(name) for name in refused])}, and must pass its tests",
+            f"run {how_to_accept(refused)} or, to do without them, add -e release_node_untested={','.join(refused)}.",
+        )
+    if owing:
+        clear_acceptance(kube, run, ledger, {name: kube.get(NODE, name) for name in owing})
 
 
 def _check_are_sound(kube: Kube, ledger: Ledger, declared: Declared, names: Collection[str]) -> None:

@@ -36,6 +36,12 @@ class Hold:
     note: str = ""
     machine: str = ""
     """The machine's system UUID, by which it is recognised under another name."""
+    needs_acceptance: bool = False
+    """Whether the node must pass its tests before anybody gets it, whatever the reason is."""
+    attempt: str = ""
+    """The ID of the acceptance that is under way. Only that one's verdict counts."""
+    is_testing_fabric: bool = False
+    """Whether that acceptance has the node's ports where a release would put them, since a test needs a partition."""
 
     @property
     def is_dirty(self) -> bool:
@@ -44,23 +50,25 @@ class Hold:
     @property
     def is_off_fabric(self) -> bool:
         """Say whether the node's ports belong in no partition."""
-        return not self.is_draining and not self.is_ending
+        return not (self.is_draining or self.is_ending or self.is_testing_fabric)
 
     @property
     def ends_with_cleaning(self) -> bool:
-        return self.reason == AWAITING_CLEANING and not self.needs_naming
+        return self.reason == AWAITING_CLEANING and not self.needs_naming and not self.needs_acceptance
 
     def may_be_taken(self, *, decides_cleaning: bool) -> bool:
         """Say whether a dedicated tenant may take the node, given whether it runs or waives a cleaning."""
-        is_available = self.reason in (AWAITING_CLEANING, SPARE) and not self.is_draining
+        is_available = self.reason in (AWAITING_CLEANING, SPARE) and not self.is_draining and not self.needs_acceptance
         is_releasing = self.is_ending or bool(self.cleaning)
         return is_available and not self.needs_naming and not is_releasing and (decides_cleaning or not self.is_dirty)
 
     def with_reason(self, reason: str, note: str = "") -> Hold:
-        """Return the hold with another reason. It keeps a cleaning that is owed, and stops a release."""
+        """Return the hold with another reason. It keeps what is owed, and stops a release or an acceptance."""
         owes = self.is_dirty and reason != AWAITING_CLEANING
         note = note or (self.note if reason == self.reason else "")
-        return replace(self, reason=reason, note=note, needs_cleaning=owes, is_ending=False)
+        return replace(
+            self, reason=reason, note=note, needs_cleaning=owes, is_ending=False, attempt="", is_testing_fabric=False
+        )
 
     def given_up(self, tenant: str, *, needs_cleaning: bool) -> Hold:
         """Return the hold of a node that was set aside, once its tenant has let it go."""
@@ -68,7 +76,9 @@ class Hold:
         return replace(self, tenant=tenant, needs_cleaning=owes, is_draining=False)
 
     def describe(self, node: str, verb: str = "is") -> str:
-        why = ": ".join(filter(None, [self.reason.replace("-", " "), self.note]))
+        is_untested = self.needs_acceptance and self.reason not in (AWAITING_ACCEPTANCE, QUARANTINED)
+        why = self.reason.replace("-", " ") + (", awaiting acceptance" if is_untested else "")
+        why += f": {self.note}" if self.note else ""
         if self.reason == AWAITING_CLEANING:
             return f"{node} {verb} held ({why})" + (f" since tenant {self.tenant} gave it up" if self.tenant else "")
         after = f" after tenant {self.tenant}" if self.tenant else ""
@@ -94,7 +104,8 @@ Holds = Mapping[str, Hold]
 
 def rebuilt_hold(reason: str) -> Hold:
     """Return the strictest hold, for a node whose entry in the ledger is lost."""
-    return Hold(needs_naming=True).with_reason(reason if reason in REASONS else AWAITING_CLEANING)
+    strictest = Hold(needs_naming=True, needs_acceptance=reason == AWAITING_ACCEPTANCE)
+    return strictest.with_reason(reason if reason in REASONS else AWAITING_CLEANING)
 
 
 def set_aside(claim: Claim | None, holds: Holds) -> set[str]:
@@ -110,6 +121,10 @@ def off_fabric(claim: Claim, holds: Holds) -> list[str]:
 def held_from(holds: Holds, tenant: str) -> list[str]:
     """Return the nodes that a tenant gave up and that are still held."""
     return sorted(node for node, hold in holds.items() if hold.tenant == tenant)
+
+
+def how_to_accept(nodes: list[str]) -> str:
+    return f"accept-nodes.yml -e accept_node_names={','.join(nodes)}"
 
 
 def how_to_release(nodes: list[str]) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Callable, Optional
@@ -25,7 +25,9 @@ from . import node_gpus
 from .claim import Claim, Claims
 from .hold import Hold, Holds, rebuilt_hold
 from .machine_identity import renamed_holds
+from .new_nodes import unaccepted_nodes, with_new_nodes
 from .node_gpus import GpusByNode
+from .node_policy import NEW_NODES
 from .rebuild import Gap, rebuild_claims, shown_holds, unclaimed_tenants
 
 _FIX = "restore it from a backup, or delete it, and the next run rebuilds its claims"
@@ -36,6 +38,9 @@ _KEY = "tenant."
 _HOLD_KEY = "hold."
 _GPUS_KEY = "gpus"
 _GPUS = Subject("gpus", "nodes", "the record of the GPUs that nodes have")
+_ACCEPTANCE_KEY = "acceptance"
+_ACCEPTANCE = Subject("acceptance", "nodes", "the acceptance of new nodes")
+_OPTIONAL = json.dumps("optional")
 _WHERE = _STORED.subject
 
 Decided = Mapping[str, Optional[Claim]]
@@ -73,6 +78,8 @@ class Ledger:
         self._planned: _Contents | None = None
         self._is_whole = False
         self._lost_holds: Holds | None = None
+        self._policy_requires_acceptance = False
+        self._accepted: frozenset[str] = frozenset()
 
     def fork(self, rehearsal: Run) -> Ledger:
         """Return a ledger for a check-mode run, which plans on from where this one stands and reads nothing again."""
@@ -84,8 +91,34 @@ class Ledger:
         return self._read().claims
 
     def holds(self) -> Holds:
-        """Return the held nodes, also those that only the node policy or a label still shows."""
-        return {**self._find_lost_holds(), **(self._planned or self._read_stored()).holds}
+        """Return the held nodes, also those that only the node policy or a label still shows, and new ones."""
+        lost, contents = self._find_lost_holds(), self._planned or self._read_stored()
+        return with_new_nodes({**lost, **contents.holds}, self._new_nodes(contents))
+
+    def requires_acceptance(self) -> bool:
+        return self._requires_acceptance(self._planned or self._read_stored())
+
+    def require_acceptance(self, *, is_required: bool) -> None:
+        """Record whether every new node is held until it has passed its tests."""
+        entry = "required" if is_required else "optional"
+
+        def attempt() -> None:
+            contents = self._read()
+            if contents.entries.get(_ACCEPTANCE_KEY) != json.dumps(entry):
+                self._write(contents, {_ACCEPTANCE_KEY: entry})
+                self._run.change(
+                    _ACCEPTANCE, {"required": self._requires_acceptance(contents)}, {"required": is_required}
+                )
+                if self._run.check_mode:
+                    self._planned = replace(contents, entries={**contents.entries, _ACCEPTANCE_KEY: json.dumps(entry)})
+
+        with turn_to_write(self._run, "ledger"):
+            retry_conflicts(attempt)
+
+    def plan_as_accepted(self, nodes: Iterable[str]) -> None:
+        """Have a rehearsal go on as if it had labelled these nodes."""
+        if self._run.check_mode:
+            self._accepted = self._accepted.union(nodes)
 
     def gpus_had(self) -> GpusByNode:
         """Return the most GPUs that each node has had, and of which product."""
@@ -134,7 +167,11 @@ class Ledger:
         self._update(lambda contents: (decide(contents), {}))
 
     def store_lost_holds(self) -> None:
-        if not (lost := self._find_lost_holds()):
+        """Store the holds that only the cluster shows, those of new nodes included."""
+        lost = self._find_lost_holds()
+        if new := self._new_nodes(self._planned or self._read_stored()):
+            self.update_holds(lambda _, holds: {node: holds[node] for node in (new & holds.keys()) - lost.keys()})
+        if not lost:
             return
         renamed = {hold.machine: node for node, hold in lost.items() if hold.machine}
 
@@ -152,7 +189,11 @@ class Ledger:
     def update_holds(self, decide: Callable[[Claims, Holds], DecidedHolds]) -> None:
         """Set or remove holds in one write. If another run writes first, the decision is made again."""
         lost = self._find_lost_holds()
-        self._update(lambda contents: ({}, decide(contents.claims, {**lost, **contents.holds})))
+
+        def decide_on(contents: _Contents) -> tuple[Decided, DecidedHolds]:
+            return {}, decide(contents.claims, with_new_nodes({**lost, **contents.holds}, self._new_nodes(contents)))
+
+        self._update(decide_on)
 
     def update(self, name: str, decide: Callable[[Claims], Claim | None]) -> Claim | None:
         """Set or remove a tenant's claim."""
@@ -205,13 +246,23 @@ class Ledger:
             # A hold enters the ledger before its node is marked and leaves it after, so one that another run is
             # making or ending shows in one of these two reads of the ledger.
             before, shown = self._read_stored().holds, self._kube.once(shown_holds)
-            lost = shown.keys() - before.keys()
+            lost, self._policy_requires_acceptance = shown.keys() - {*before, NEW_NODES}, NEW_NODES in shown
             if lost:
                 self._kube.node_cache.forget()
                 shown = self._kube.once(shown_holds)
                 lost = (lost & shown.keys()) - self._kube.once(_latest_contents).holds.keys()
             self._lost_holds = {**{node: shown[node] for node in sorted(lost)}, **renamed_holds(self._kube, before)}
         return self._lost_holds
+
+    def _requires_acceptance(self, contents: _Contents) -> bool:
+        """Follow the ledger's entry, where any but a clear no is a yes. Without one, follow the node policy's copy."""
+        self._find_lost_holds()
+        entry = contents.entries.get(_ACCEPTANCE_KEY)
+        return self._policy_requires_acceptance if entry is None else bool(entry != _OPTIONAL)
+
+    def _new_nodes(self, contents: _Contents) -> frozenset[str]:
+        is_required = self._requires_acceptance(contents)
+        return self._kube.once(unaccepted_nodes) - self._accepted if is_required else frozenset()
 
     def _read(self) -> _Contents:
         if self._planned:

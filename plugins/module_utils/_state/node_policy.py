@@ -12,16 +12,18 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from .._core.data import Object, dig
-from .._core.names import DOMAIN, HELD_LABEL, OURS, TENANT_LABEL
+from .._core.names import ACCEPTED_LABEL, CONTROL_PLANES, DOMAIN, HELD_LABEL, OURS, SHARED_LABEL, TENANT_LABEL
 from .._core.run import Run
 from .._kube.client import Kube, write_until_current
 from .._kube.ensure import ensure_spec
 from .._kube.kinds import BINDING, POLICY
 from .claim import Claims
-from .hold import Holds
+from .hold import AWAITING_ACCEPTANCE, Holds
 
 NODE_POLICY_NAME = f"nodes.{DOMAIN}"
 NOT_READY = "node.kubernetes.io/not-ready"
+NEW_NODES = "*"
+"""The policy's entry for all nodes that are yet to join, where a site requires an acceptance of each."""
 
 Owners = Mapping[str, str]
 """Maps each node to the one tenant that may use it. A held node maps to a text that is no tenant's name."""
@@ -34,7 +36,7 @@ _NODES_IN_A_LIST = 250
 _NAMES_A_NODE = "request.kind.kind != 'Pod' || dyn(object).spec.?nodeName.orValue('') != ''"
 
 
-def node_owners(claims: Claims, holds: Holds) -> Owners:
+def node_owners(claims: Claims, holds: Holds, *, requires_acceptance: bool = False) -> Owners:
     """Return the owners of the nodes outside the shared pool. A drained node that needs no cleaning is in the pool."""
     owned = {
         node: name
@@ -43,6 +45,8 @@ def node_owners(claims: Claims, holds: Holds) -> Owners:
         for node in claim.nodes
         if node not in claim.leaving or node in claim.cleaning
     }
+    if requires_acceptance:
+        owned[NEW_NODES] = _HELD + AWAITING_ACCEPTANCE
     return owned | {node: _HELD + hold.reason for node, hold in holds.items() if not hold.is_ending}
 
 
@@ -84,6 +88,25 @@ def _listed(policy: Object | None) -> dict[str, str]:
     return owners
 
 
+def _rules_for_new_nodes() -> dict[str, str]:
+    """Build the rules that keep the labels by which tenants get a node off one that is not accepted."""
+
+    def has_label(node: str, *keys: str) -> str:
+        return f"dyn({node}).metadata.?labels.orValue({{}}).exists(key, key in {json.dumps(keys)})"
+
+    value, opening = f"dyn(object).metadata.labels['{ACCEPTED_LABEL}']", (SHARED_LABEL, TENANT_LABEL)
+    return {
+        f"!variables.isNode || !{has_label('object', ACCEPTED_LABEL)} || {value} == dyn(object).metadata.uid": (
+            f"the label {ACCEPTED_LABEL} is another Node's: leave it to accept-nodes.yml"
+        ),
+        f"!variables.isNode || {has_label('object', ACCEPTED_LABEL, CONTROL_PLANES)}"
+        f" || !{has_label('object', *opening)} || (oldObject != null && {has_label('oldObject', *opening)})": (
+            f"this node has not passed its acceptance: leave out the labels {' and '.join(opening)}, "
+            "and run accept-nodes.yml"
+        ),
+    }
+
+
 def _spec(owners: Owners) -> Object:
     """Build the policy's spec with the API server's defaults, so that the live one can be compared exactly."""
     pairs = sorted(owners.items())
@@ -111,10 +134,11 @@ def _spec(owners: Owners) -> Object:
             "that node is not open to this cluster"
         ),
         # Every new Node gets this taint. Without it, schedulers would choose the empty node again and again.
-        f"!variables.isNode || variables.owner == '' || !{has_taint('oldObject', NOT_READY)}"
+        f"!variables.isNode || variables.owner == '' || oldObject == null || !{has_taint('oldObject', NOT_READY)}"
         f" || {has_taint('object', NOT_READY, TENANT_LABEL, HELD_LABEL)}": (
             "this node is held or is a tenant's, and lacks its taint: run onboard-tenant.yml or release-node.yml"
         ),
+        **(_rules_for_new_nodes() if NEW_NODES in owners else {}),
     }
     core = {"apiGroups": [""], "apiVersions": ["v1"], "scope": "*"}
     return {
@@ -126,7 +150,11 @@ def _spec(owners: Owners) -> Object:
             "objectSelector": {},
             "resourceRules": [
                 {**core, "operations": ["CREATE"], "resources": ["pods", "pods/binding", "bindings"]},
-                {**core, "operations": ["UPDATE"], "resources": ["nodes"]},
+                {
+                    **core,
+                    "operations": ["CREATE", "UPDATE"] if NEW_NODES in owners else ["UPDATE"],
+                    "resources": ["nodes"],
+                },
             ],
         },
         "matchConditions": [{"name": "names-a-node", "expression": _NAMES_A_NODE}],

@@ -35,7 +35,7 @@ class Holding(HoldJob):
         with_ports, machines = self.with_ports(nodes, "leave their partition"), machines_of(self.kube)
 
         def decide(claims: Claims, holds: Holds) -> dict[str, Hold]:
-            _check_owners(nodes, reason, claims)
+            check_owners(nodes, reason, claims)
             old = {node: holds.get(node, Hold(reason, is_draining=True)) for node in nodes}
             new = {node: hold.with_reason(reason, notes.get(node, "")) for node, hold in old.items()}
             return {node: replace(hold, machine=hold.machine or machines.get(node, "")) for node, hold in new.items()}
@@ -106,7 +106,7 @@ def change_reason(ledger: Ledger, notes: Mapping[str, str], reason: str) -> None
     )
 
 
-def _check_owners(nodes: Collection[str], reason: str, claims: Claims) -> None:
+def check_owners(nodes: Collection[str], reason: str, claims: Claims) -> None:
     for name, claim in claims.items():
         for node in sorted(set(nodes).intersection(claim.nodes)):
             if claim.isolation == "private":

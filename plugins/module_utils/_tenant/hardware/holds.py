@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
-from ..._core.names import HELD_LABEL
+from ..._core.names import ACCEPTED_LABEL, HELD_LABEL
 from ..._core.run import Deadline, Run, Subject
 from ..._kube.client import Kube
-from ..._kube.ensure import Patch, ensure_patched
+from ..._kube.ensure import Patch, ensure_patched, metadata_patch
 from ..._kube.kinds import NODE
 from ..._kube.objects import condition, labels_of, name_of
 from ..._state.claim import Claims
-from ..._state.hold import AWAITING_CLEANING, SPARE, Hold, Holds, how_to_release
+from ..._state.hold import AWAITING_CLEANING, SPARE, Hold, Holds, how_to_accept, how_to_release
 from ..._state.ledger import Ledger
-from ..._state.node_policy import NOT_READY, ensure_node_policy, node_owners
+from ..._state.node_policy import NOT_READY, Owners, ensure_node_policy, node_owners
 from ..._state.ports import Store
 from ..remote_steps import POOL_PARTITION, RemoteSteps
 
@@ -53,10 +53,10 @@ class HoldJob:
 
 
 def fence_nodes(kube: Kube, run: Run, ledger: Ledger) -> None:
-    """Store any hold that the ledger lost, update the node policy, and taint every held node."""
+    """Store any hold that the ledger lacks, update the node policy, and taint every held node."""
     ledger.store_lost_holds()
     step = replace(run, changes=[]) if run.check_mode else run
-    ensure_node_policy(kube, step, lambda: node_owners(ledger.claims(), ledger.holds()))
+    ensure_node_policy(kube, step, partial(_owners, ledger))
     if holds := ledger.holds():
         marked = {name_of(node): _marks(node) for node in kube.find(NODE, labels=HELD_LABEL)}
         for node, hold in sorted(holds.items()):
@@ -67,12 +67,33 @@ def fence_nodes(kube: Kube, run: Run, ledger: Ledger) -> None:
         run.changes += [change for change in step.changes if change not in run.changes]
 
 
+def _owners(ledger: Ledger) -> Owners:
+    holds = ledger.holds()
+    return node_owners(ledger.claims(), holds, requires_acceptance=ledger.requires_acceptance())
+
+
+def clear_acceptance(kube: Kube, run: Run, ledger: Ledger, nodes: Mapping[str, Object | None]) -> None:
+    """Record that these nodes owe no acceptance. Where a site requires it, one that registers again owes another."""
+    if ledger.requires_acceptance():
+        mark_accepted(kube, run, ledger, list(filter(None, nodes.values())))
+    ledger.update_holds(
+        lambda _, holds: {name: replace(holds[name], needs_acceptance=False) for name in nodes if name in holds}
+    )
+
+
+def mark_accepted(kube: Kube, run: Run, ledger: Ledger, nodes: Collection[Object]) -> None:
+    for node in nodes:
+        label = partial(metadata_patch, section="labels", wanted={ACCEPTED_LABEL: node["metadata"]["uid"]})
+        ensure_patched(kube, run, NODE, name_of(node), label)
+    ledger.plan_as_accepted(map(name_of, nodes))
+
+
 def allow_opening(ledger: Ledger, judged: Holds) -> None:
     """Record that these holds may end, unless one has been given another reason since it was judged."""
 
     def decide(_claims: Claims, holds: Holds) -> Holds:
         for node in sorted(judged.keys() & holds.keys()):
-            if holds[node].reason != judged[node].reason:
+            if holds[node].reason != judged[node].reason or holds[node].needs_acceptance:
                 raise _held_anew(node, holds[node])
         return {node: replace(holds[node], is_ending=True) for node in judged if node in holds}
 
@@ -101,6 +122,9 @@ def check_may_take(
     """Refuse a held node, unless it is a spare or awaits only a cleaning that this tenant runs or waives."""
     for node in sorted(holds.keys() & set(nodes)):
         hold, release = holds[node], how_to_release([node])
+        if hold.needs_acceptance:
+            cause = f"tenant_nodes has {node}, and {hold.describe('it')}"
+            raise Failure(cause, f"choose another node, or run {how_to_accept([node])}.")
         if hold.is_ending and node in own and takes_spares and (decides_cleaning or not hold.is_dirty):
             continue
         if hold.is_ending or (hold.cleaning and hold.reason in (AWAITING_CLEANING, SPARE)):
