@@ -1,0 +1,1 @@
+"""Internal: the programs that test a node: how to call each, and how to judge what it prints."""
