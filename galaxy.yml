@@ -17,6 +17,7 @@ build_ignore:
   - "*.tar.gz"
   - .*
   - Makefile
+  - acceptance-reports
   - ansible.cfg
   - audit-reports
   - awx

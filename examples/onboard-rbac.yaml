@@ -26,6 +26,7 @@ rules:
   - {apiGroups: [""], resources: [pods/log, services/proxy], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: *write}
   - {apiGroups: [apps], resources: [daemonsets], verbs: *read}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, create, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: *write}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *write}
   - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: *write}
@@ -42,6 +43,8 @@ rules:
   - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: *read}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: *read}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: *read}
+  - {apiGroups: [mellanox.com], resources: [nicclusterpolicies], verbs: *read}
   - apiGroups: [nodewright.nvidia.com, skyhook.nvidia.com]
     resources: [deploymentpolicies, nodewrights, skyhooks]
     verbs: *write
@@ -73,6 +76,10 @@ rules:
     resources: *mutating
     resourceNames: [gangs.gpufleet.io, borrowing.gpufleet.io]
     verbs: [update]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: *mutating
+    resourceNames: [new-nodes.gpufleet.io]
+    verbs: [update, delete]
 
   # No playbook uses the rest. vCluster's chart grants them to each tenant's syncer.
   - apiGroups: [""]
@@ -85,7 +92,6 @@ rules:
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [get, list, watch, create]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, update, patch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: *write}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: *read}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *write}
   - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities], verbs: *read}
   - {apiGroups: [cluster.loft.sh, storage.loft.sh], resources: [features, virtualclusters], verbs: *read}
