@@ -16,7 +16,7 @@ from .._kube.client import Kube
 from .._kube.kinds import NODE
 from .._kube.objects import labels_of, name_of
 from .._state.claim import Claim
-from .._state.hold import set_aside
+from .._state.hold import Hold, set_aside
 from .._state.ledger import Ledger
 from .._state.spec import TenantSpec
 from .._state.tenant_record import Record
@@ -27,7 +27,9 @@ from .input.tenant import Tenant
 from .remote_steps import RemoteSteps
 
 if TYPE_CHECKING:
+    from .hardware.chooser import Chooser, Outcome
     from .layer import Layer
+    from .turn import Turn
 
 
 @dataclass
@@ -56,6 +58,10 @@ class Onboarding(Job):
     record: Record
     paused_by: str = ""
     may_wake: bool = False
+    turn: Turn | None = None
+    """What the plan says. Only a pass that has one chooses nodes by number."""
+    chooser: Chooser | None = None
+    choice: Outcome | None = None
     kept_for_control_planes: list[str] = field(default_factory=list)
     held: Claim = field(init=False)
     """The claim in the ledger right now. During a change it covers both the old and the new resources."""
@@ -80,11 +86,14 @@ class Onboarding(Job):
 
     @cached_property
     def set_aside(self) -> set[str]:
-        """Return the tenant's nodes that are held. The ledger is read only if a Node looks as if it might be."""
+        """Return the tenant's nodes that are held, or are about to be. The ledger is read only if a Node looks so."""
         marks = map(labels_of, self._asked_nodes.values())
         if all(TENANT_LABEL in labels and HELD_LABEL not in labels for labels in marks):
             return set()
-        return set_aside(self.ledger.claims().get(self.name), self.ledger.holds()) & self._asked_nodes.keys()
+        claim = self.ledger.claims().get(self.name)
+        # Nobody has named a chosen node, so its absence is no mistake in the inventory.
+        gone = [name for name in claim.nodes if not self._asked_nodes.get(name)] if claim and self.record.chosen else []
+        return set_aside(claim, {**dict.fromkeys(gone, Hold()), **self.ledger.holds()}) & self._asked_nodes.keys()
 
     @cached_property
     def _asked_nodes(self) -> dict[str, Object | None]:
