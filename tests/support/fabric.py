@@ -42,3 +42,21 @@ def start(folder, backend, **options):
         if os.environ.get("CI") == "true":
             raise
         pytest.skip(str(error))
+
+
+def sync_ports(modules, fabric, **options):
+    guids = {f"gpu-0{number}": fabric.guids(f"gpu-0{number}") for number in range(1, 9)}
+    return modules.run("ib_membership", node_guids=guids, **fabric.options, **options)
+
+
+def relay(modules, fabric, module, options, after_ports=lambda: None):
+    """Call a module until it is done, and take the role's part for OpenSM in between."""
+    result = {"resume": {}}
+    while True:
+        result = modules.attempt(module, **options, fabric={"backend": "opensm"}, resume=result["resume"])
+        if result.get("failed") or not result["pending"]:
+            return result
+        for step, tenant in result["pending"].items():
+            state = "possible" if step == "fabric_check" else "present"
+            sync_ports(modules, fabric, tenant=None if step == "pool_partition" else tenant, state=state)
+            after_ports()
