@@ -18,6 +18,7 @@ from .._kube.objects import labels_of, name_of, selector
 from .._state.claim import Claim, Claims
 from .._state.hold import how_to_release
 from .._state.ledger import Decided, Ledger
+from .._state.restore_mark import check_not_restoring
 from .._state.tenant_record import Record, read_record
 from .._systems.vcluster.lifecycle import lock_name
 from .._tenant.fences.claim import Reservation
@@ -149,6 +150,7 @@ def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
     stored, claim = read_record(kube, request.name), side.ledger.claims().get(request.name)
     if stored is None or claim is None:
         raise Failure("its onboarding did not finish, or its record is missing", "run onboard_tenant for it first.")
+    check_not_restoring(request.name, claim)
     check_nothing_is_lost(kube, request, stored)
     if request.name == move.taker and move.node not in stored.spec.nodes:
         _check_is_selected(kube, move.node, stored.spec.node_selector)

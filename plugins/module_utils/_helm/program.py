@@ -141,6 +141,13 @@ class Helm:
                     raise Unrecorded(f"cannot install {name}: Helm did not record that it is deployed", "run again.")
                 release.prune(self._kube, earlier)
 
+    def roll_back(self, name: str, namespace: str, revision: int, deadline: Deadline) -> None:
+        """Go back to an earlier revision, whose chart need not be at hand. Hold a lock."""
+        flags = ["--server-side=false"] if self.major_version >= 4 else []
+        check_history_is_ours(self._kube, name, namespace)
+        self.unstick(name, namespace, deadline)
+        self._on_cluster(["rollback", name, str(revision), *flags], namespace, f"cannot roll {name} back", deadline)
+
     def uninstall(self, name: str, namespace: str, deadline: Deadline) -> None:
         for attempt in self._retrying(deadline):
             with attempt:

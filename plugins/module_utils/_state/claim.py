@@ -45,6 +45,8 @@ class Claim:
     """The names of its own API and Run:ai. Tenants may share one, but it lies in no other tenant's domain."""
     closing: bool = False
     """Whether offboarding has begun. Everything stays claimed until it ends."""
+    restoring: dict[str, str] = field(default_factory=dict)
+    """How far a restore has come, until it has ended."""
     pools: dict[str, float] = field(default_factory=dict)
     """Its guarantee in each node pool that it is given. This is empty if that is only the default one."""
     former_pools: list[str] = field(default_factory=list)

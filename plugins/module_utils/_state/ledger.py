@@ -30,9 +30,10 @@ from .node_gpus import GpusByNode
 from .node_policy import NEW_NODES
 from .rebuild import Gap, rebuild_claims, shown_holds, unclaimed_tenants
 
+LEDGER_NAME = "ledger"
 _FIX = "restore it from a backup, or delete it, and the next run rebuilds its claims"
 # Format 2 adds holds, which an earlier release would overlook.
-_STORED = StoredObject(CONFIG_MAP, "ledger", _FIX, Format(lambda entries: entries))
+_STORED = StoredObject(CONFIG_MAP, LEDGER_NAME, _FIX, Format(lambda entries: entries))
 
 _KEY = "tenant."
 _HOLD_KEY = "hold."
@@ -306,8 +307,17 @@ def claimed_names(kube: Kube) -> set[str]:
     return {key.removeprefix(_KEY) for key in dig(_STORED.get(kube), "data", {}) if key.startswith(_KEY)}
 
 
+def contents_of(saved: Object | None) -> tuple[Claims, Holds]:
+    """Return the claims and holds in a copy of the ledger's ConfigMap."""
+    contents = _parsed(saved)
+    return contents.stored, contents.holds
+
+
 def _stored_contents(kube: Kube) -> _Contents:
-    live = _STORED.get(kube)
+    return _parsed(_STORED.get(kube))
+
+
+def _parsed(live: Object | None) -> _Contents:
     with _STORED.opened({"data": {"format": 1, **dig(live, "data", {})}}) as entries:
         claims = {key.removeprefix(_KEY): _claim(key, text) for key, text in entries.items() if key.startswith(_KEY)}
     holds = {key.removeprefix(_HOLD_KEY): _hold(key, entries[key]) for key in entries if key.startswith(_HOLD_KEY)}

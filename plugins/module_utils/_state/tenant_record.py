@@ -60,9 +60,12 @@ def record_name(tenant: str) -> str:
 
 
 def read_record(kube: Kube, name: str) -> Record | None:
-    secret, where = _stored(name).get(kube), str(_stored(name).subject)
-    if secret is None:
-        return None
+    secret = _stored(name).get(kube)
+    return None if secret is None else record_in(name, secret)
+
+
+def record_in(name: str, secret: Object) -> Record:
+    where = str(_stored(name).subject)
     with _stored(name).opened(secret, ("origin", "spec", "has_cluster", "is_revoking", "chosen")) as data:
         spec = known_fields(where, json.loads(data["spec"]), DEFAULTS)
         _check_shape(data["origin"], spec)
@@ -121,7 +124,7 @@ def _by_name(value: Any) -> Any:
 
 
 def _stored(name: str) -> StoredObject:
-    fix = "restore it from a backup, delete it and onboard the tenant from the inventory, or offboard the tenant"
+    fix = "delete it, and then onboard the tenant from the inventory or run restore.yml; or offboard the tenant"
     return StoredObject(SECRET, record_name(name), fix, FORMAT, labels={TENANT_LABEL: name})
 
 

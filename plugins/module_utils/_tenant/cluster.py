@@ -7,9 +7,10 @@ from dataclasses import replace
 from .._core.data import Object
 from .._core.input import mapping, options
 from .._helm.release import find_release
+from .._state.restore_mark import awaits_data
 from .._state.tenant_record import note_progress
 from .._systems.platform.licence import remove_registration
-from .._systems.vcluster.install import Installed, ensure_release, paused_release
+from .._systems.vcluster.install import Installed, ensure_release, paused_release, planned_release
 from .._systems.vcluster.lifecycle import summary
 from .._systems.vcluster.removal import remove_cluster
 from .._systems.vcluster.request import EXPOSE_OPTIONS, VCluster
@@ -51,6 +52,8 @@ class Cluster(Layer):
 
 def _ensure_cluster(job: Onboarding) -> Installed:
     kube, run, cluster = job.kube, job.run, job.tenant.cluster
+    if awaits_data(job.held):
+        return planned_release(kube, job.helm, run, cluster)
     workload = None if job.may_wake else find_workload(kube, job.name, cluster.namespace)
     if workload and (job.paused_by or is_stopped(workload)):
         if not job.paused_by:

@@ -11,6 +11,7 @@ from .._core.run import Deadline, Run
 from .._helm.program import Helm
 from .._kube.client import Kube
 from .._state.ledger import Ledger
+from .._state.restore_mark import awaits_data, check_not_restoring
 from .._state.tenant_record import read_record
 from .._systems.gpu_operator.runtime import check_live_policy
 from .._systems.vcluster.access import Access, ensure_access
@@ -70,6 +71,8 @@ def first_description(request: TenantRequest) -> Object:
 def settle_host(plain: Job, helm: Helm, described: Object, turn: Turn) -> Onboarding:
     """Bring all that the tenant has on the host to the wanted state."""
     check_can_be_a_host(plain.kube, plain.ledger, is_pinned=bool(plain.request.settings["cluster_id"]))
+    if not turn.restores and awaits_data(held := plain.ledger.claims().get(plain.name)):
+        check_not_restoring(plain.name, held)
     follow_handovers(plain.kube, plain.ledger, plain.name)
     job = ensure_on_host(plain, helm)
     described["held"] = release_former_nodes(job, turn.spoken_for)
@@ -81,7 +84,9 @@ def check_may_go_on(rehearsed: Onboarding) -> None:
     # Skipped for a pause or a revocation, which a GPU Operator setting that defeats the quota must not block.
     if rehearsed.tenant.has_host_queue and not rehearsed.record.is_revoking and not rehearsed.paused_by:
         check_live_policy(rehearsed.kube)
-    check_can_deliver(rehearsed.kube, rehearsed.request, is_needed=rehearsed.tenant.is_private)
+    # A restore knows the keys by which the files of a former host are recognised.
+    if not awaits_data(rehearsed.held):
+        check_can_deliver(rehearsed.kube, rehearsed.request, is_needed=rehearsed.tenant.is_private)
 
 
 def settle_inside(job: Onboarding, described: Object) -> None:
@@ -108,7 +113,7 @@ def _access(job: Onboarding) -> Access:
     """Reach the tenant's API. Where access is still to be revoked through it, wait whatever tenant_wait says."""
     kube, run, request, deadline = job.kube, job.run, job.request, job.deadline
     cluster, installed, is_revoking = job.tenant.cluster, job.installed, job.record.is_revoking
-    if installed.is_paused and is_revoking:
+    if installed.is_paused and is_revoking and not awaits_data(job.held):
         raise not_revoked_while_paused(request.name)
     if installed.is_paused:
         return Access(find_endpoint(kube, cluster, installed.host))

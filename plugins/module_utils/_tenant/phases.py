@@ -10,7 +10,8 @@ from .._core.data import Object
 from .._core.errors import Failure
 from .._core.run import Run
 from .._helm.program import Helm, helm_for
-from .._state.tenant_record import read_record
+from .._state.restore_mark import awaits_data
+from .._state.tenant_record import Record, read_record
 from .._systems.vcluster.access import may_reach
 from .access.groups import has_groups
 from .access.token import demands_token
@@ -24,9 +25,12 @@ from .pausing import choose_pause, without_gpus
 from .reading import wanted_record
 
 
-def ensure_on_host(job: Job, helm: Helm) -> Onboarding:
-    """Have every layer check the tenant, and then have each bring the host to the wanted state."""
-    onboarding = begin(job)
+def ensure_on_host(job: Job, helm: Helm, *, assumed: Record | None = None) -> Onboarding:
+    """Have every layer check the tenant, and then have each bring the host to the wanted state.
+
+    A restore rehearses with the record `assumed`, which it is yet to write.
+    """
+    onboarding = begin(job, assumed)
     onboarding.helm = helm
     # A shared tenant's run only counts and labels nodes, and waits for none.
     with job.kube.node_cache.used() if onboarding.spec.isolation == "shared" else contextlib.nullcontext():
@@ -58,16 +62,18 @@ def ensure_inside(job: Onboarding) -> None:
         _each_layer(job.run, lambda layer: layer.publish(job))
 
 
-def begin(job: Job) -> Onboarding:
+def begin(job: Job, assumed: Record | None = None) -> Onboarding:
     """Combine the request with what is stored, and check the tenant's variables against one another."""
-    request, stored = job.request, read_record(job.kube, job.name)
-    check_nothing_is_lost(job.kube, request, stored)
+    request, stored = job.request, assumed or read_record(job.kube, job.name)
+    held = job.ledger.claims().get(job.name)
+    if not awaits_data(held):
+        check_nothing_is_lost(job.kube, request, stored)
     record = replace(wanted_record(request, job.run, stored), has_cluster=stored.has_cluster if stored else False)
     if stored and record.spec.node_count:
         record = record.with_nodes(stored.spec.nodes)
     tenant = checked_tenant(request, record.given, record.chosen)
     warn_of_idle_variables(job.run, record.spec)
-    pause = choose_pause(job.run, request, tenant, job.ledger.claims().get(job.name))
+    pause = choose_pause(job.run, request, tenant, held)
     tenant = without_gpus(tenant) if pause.by else tenant
     paused: Object = {"paused_by": pause.by, "may_wake": pause.may_wake}
     return Onboarding(**vars(job), layers=LAYERS, tenant=tenant, stored=stored, record=record, **paused)

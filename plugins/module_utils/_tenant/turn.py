@@ -25,6 +25,8 @@ class Turn:
     """The nodes that the plan leaves the tenant with. Where they are chosen by number, the choice follows it."""
     failed: Collection[str] = ()
     """The tenants that were to give something back first, and have failed."""
+    restores: bool = False
+    """Whether this call puts up the fences of a tenant whose data a restore will load next."""
 
     @classmethod
     def of(cls, remote: RemoteSteps) -> Turn:

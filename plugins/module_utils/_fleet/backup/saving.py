@@ -19,6 +19,7 @@ from ..._kube.identity import cluster_id
 from ..._kube.kinds import NAMESPACE, SECRET
 from ..._state.backups import LAST_BACKUPS, LastBackup
 from ..._state.ledger import Ledger
+from ..._state.restore_mark import check_not_restoring
 from ..._state.rotations import ROTATIONS, Rotation
 from ..._state.tenant_record import read_record
 from ..._systems.vcluster.certificates import authority_of, certificates_secret
@@ -63,6 +64,7 @@ class Saver:
         namespace, claim = default_namespace(name), Ledger(kube, run).claims().get(name)
         if not claim or claim.closing:
             return _skipped("it is being offboarded")
+        check_not_restoring(name, claim)
         record, release = read_record(kube, name), find_release(kube, name, namespace)
         certificates = certificates_secret(kube, name, namespace)
         if record and not certificates and _has_never_run(kube, name, has_cluster=record.has_cluster):

@@ -16,6 +16,7 @@ from ..._kube.identity import host_line
 from ..._kube.lock import locked
 from ..._state.claim import Claims
 from ..._state.ledger import Ledger
+from ..._state.restore_mark import check_not_restoring
 from ..._state.tenant_record import read_record
 from ..._systems.vcluster.lifecycle import lock_name
 from ..._tenant.fences.right_host import check_has_tenants
@@ -106,6 +107,7 @@ def _checked_plans(
         helms: dict[str, Helm] = {}
         for name in names:
             try:
+                check_not_restoring(name, claims[name])
                 request = declared.request(name)
                 if request.helm_binary not in helms:
                     helms[request.helm_binary] = exits.enter_context(helm_for(kube, request.helm_binary))
@@ -136,6 +138,7 @@ def _upgrade(run: Run, declared: Declared, settings: UpgradeSettings, plan: Plan
             exits.enter_context(locked(kube, run, lock_name(request.namespace), Deadline(timeout)))
             # Hours may have passed since the plan was made.
             claim = Ledger(kube, run).claims().get(request.name)
+            check_not_restoring(request.name, claim)
             planned, plan = plan, plan_upgrade(kube, helm, request, is_paused=bool(claim and claim.paused))
             if not claim or claim.closing or plan.is_paused or plan.installed != planned.installed:
                 raise Failure("it was paused, removed or upgraded while this run waited, and was left as it is.")

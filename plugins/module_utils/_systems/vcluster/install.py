@@ -118,6 +118,15 @@ def paused_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster) -> Insta
     return replace(wanted, is_paused=True)
 
 
+def planned_release(kube: Kube, helm: Helm, run: Run, cluster: VCluster) -> Installed:
+    """Check the release of a cluster that a restore keeps stopped, and write nothing."""
+    release = find_own_release(kube, cluster)
+    chart, __, wanted = _plan(kube, helm, run, cluster, release)
+    if release is None:
+        _check(kube, helm, run, cluster, chart, wanted.values, None)
+    return replace(wanted, is_paused=True)
+
+
 def _plan_quotas(
     kube: Kube, helm: Helm, cluster: VCluster, chart: Chart, values: Object, current: Release | None
 ) -> Quotas:

@@ -24,7 +24,8 @@ from .workload import find_workload, is_stopped, own_pods
 
 # An emptyDir of the pod.
 _FILE = "/tmp/gpufleet-snapshot.tar.gz"
-_DATABASE = "sqlite:///data/state.db?_journal=WAL&cache=shared&_busy_timeout=30000&_txlock=immediate"
+_SQLITE_FILE = "/data/state.db"
+_DATABASE = f"sqlite://{_SQLITE_FILE}?_journal=WAL&cache=shared&_busy_timeout=30000&_txlock=immediate"
 
 
 def download_snapshot(kube: Kube, run: Run, release: Release, deadline: Deadline) -> Generator[bytes, None, None]:
@@ -39,13 +40,17 @@ def download_snapshot(kube: Kube, run: Run, release: Release, deadline: Deadline
                 container.remove(_FILE)
 
 
-def load_snapshot(kube: Kube, name: str, namespace: str, snapshot: bytes, deadline: Deadline) -> None:
-    """Replace all data of a stopped control plane."""
-    # Always in a new pod, since the command leaves its database server running.
-    with maintenance_pod(kube, name, namespace, deadline) as container:
-        container.write(_FILE, snapshot)
-        kube.run.progress(f"loading the snapshot into {name}")
-        container.run("loading the snapshot", _vcluster("restore"))
+def load_snapshot(container: Container, snapshot: bytes, *, sets_aside: bool = False) -> None:
+    """Replace all data, in a maintenance pod. Do it once in each, since the command leaves its database server running.
+
+    With `sets_aside`, a SQLite database is renamed first, because vCluster gives up on one that it cannot read.
+    """
+    container.write(_FILE, snapshot)
+    if sets_aside:
+        script = 'for file in "$1" "$1-wal" "$1-shm"; do [ ! -e "$file" ] || mv "$file" "$file.aside"; done'
+        container.run("setting the database aside", ["sh", "-c", script, "sh", _SQLITE_FILE])
+    container.kube.run.progress("loading the snapshot")
+    container.run("loading the snapshot", _vcluster("restore"))
 
 
 def can_be_read_while_stopped(release: Release) -> bool:

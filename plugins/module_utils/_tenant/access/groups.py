@@ -20,6 +20,7 @@ from ..layer import Layer
 
 _RBAC = "rbac.authorization.k8s.io"
 _ROLES = {"admin_groups": "cluster-admin", "viewer_groups": "view"}
+BINDINGS = {variable: f"gpufleet-{variable.replace('_', '-')}" for variable in _ROLES}
 
 
 def _group(what: str, group: str) -> str:
@@ -62,7 +63,7 @@ def admitted_groups(spec: TenantSpec) -> set[str]:
 def revoke_groups(inside: Kube, run: Run, tenant: Tenant) -> None:
     """Remove the groups that are no longer listed from their bindings, without adding any."""
     for variable in _ROLES:
-        bound = dig(inside.get(CLUSTER_ROLE_BINDING, _binding_name(variable)), "subjects", [])
+        bound = dig(inside.get(CLUSTER_ROLE_BINDING, BINDINGS[variable]), "subjects", [])
         kept = [group for group in _api_group_names(tenant, variable) if _subject(group) in bound]
         if len(kept) < len(bound):
             _bind(inside, run, variable, kept)
@@ -74,7 +75,7 @@ def _api_group_names(tenant: Tenant, variable: str) -> list[str]:
 
 
 def _bind(inside: Kube | None, run: Run, variable: str, groups: list[str]) -> None:
-    name = _binding_name(variable)
+    name = BINDINGS[variable]
     binding = CLUSTER_ROLE_BINDING.new(
         name,
         metadata={"labels": OURS},
@@ -95,10 +96,6 @@ def _bind(inside: Kube | None, run: Run, variable: str, groups: list[str]) -> No
 def _revoked(variable: str, binding: Object | None, kept: list[str]) -> list[Effect]:
     lost = [each for each in dig(binding, "subjects", []) if each["kind"] != "Group" or each["name"] not in kept]
     return [Effect(REVOKES, f"role {_ROLES[variable]} of {each['kind'].lower()} {each['name']}") for each in lost]
-
-
-def _binding_name(variable: str) -> str:
-    return f"gpufleet-{variable.replace('_', '-')}"
 
 
 def _subject(group: str) -> Object:

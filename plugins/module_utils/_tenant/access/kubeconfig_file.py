@@ -22,7 +22,7 @@ def login_path(request: TenantRequest) -> Path:
     return request.kubeconfig_path.with_suffix(".login.yaml")
 
 
-def check_can_deliver(kube: Kube, request: TenantRequest, *, is_needed: bool) -> None:
+def check_can_deliver(kube: Kube, request: TenantRequest, *, is_needed: bool, authority: str = "") -> None:
     """Refuse a kubeconfig path that is unsafe to write. With `is_needed`, a temporary file is needed anyway."""
     path = request.kubeconfig_path
     if _opens(path, kube.configuration.host):
@@ -33,7 +33,7 @@ def check_can_deliver(kube: Kube, request: TenantRequest, *, is_needed: bool) ->
     if not folder.is_dir() or not os.access(folder, os.W_OK) or path.is_dir():
         raise Failure(f"cannot write {path}", "set tenant_kubeconfig_dir to a folder that you can write to.")
     for each in (path, login_path(request)):
-        _check_is_own(kube, request, each)
+        _check_is_own(kube, request, each, authority)
 
 
 def deliver_file(kube: Kube, run: Run, request: TenantRequest, path: Path, kubeconfig: Object) -> None:
@@ -76,8 +76,8 @@ def login_command(login: Object, namespace: str, file: str) -> str:
     return f"(umask 077; {fetch} > {file}) && export KUBECONFIG={file}"
 
 
-def _check_is_own(kube: Kube, request: TenantRequest, path: Path) -> None:
-    if server := foreign_server(kube, request, path):
+def _check_is_own(kube: Kube, request: TenantRequest, path: Path, authority: str = "") -> None:
+    if server := foreign_server(kube, request, path, authority):
         raise Failure(
             f"{path} opens {server}, which is not this host's tenant {request.name}, and would be lost",
             "give each host its own tenant_kubeconfig_dir, or delete the file if that cluster is gone.",

@@ -10,6 +10,7 @@ from ..._kube.identity import HOST_NOTE, cluster_id, noted_host
 from ..._kube.kinds import SECRET
 from ..._kube.kubeconfig_file import clusters_in
 from ..._systems.vcluster.access import config_in, kubeconfig_secret
+from ..._systems.vcluster.certificates import certificates_secret
 from ..input.request import TenantRequest
 
 _AUTHORITY = "certificate-authority-data"
@@ -21,10 +22,16 @@ def with_host(kube: Kube, kubeconfig: Object) -> Object:
     return {**kubeconfig, "clusters": [{**each, "cluster": each["cluster"] | note} for each in kubeconfig["clusters"]]}
 
 
-def foreign_server(kube: Kube, request: TenantRequest, path: Path) -> str | None:
-    """Return the address of a cluster in the file that is neither noted as this host's nor has this tenant's CA."""
+def foreign_server(kube: Kube, request: TenantRequest, path: Path, authority: str = "") -> str | None:
+    """Return the address of a cluster in the file that is neither noted as this host's nor has this tenant's CA.
+
+    `authority` is a CA that the tenant is about to get back from a backup.
+    """
     unnoted = [cluster for cluster in clusters_in(path) if noted_host(cluster) != cluster_id(kube)]
     secrets = (kubeconfig_secret(request.name), f"vc-{request.name}") if unnoted else ()
     configs = (config_in(kube.get(SECRET, name, request.namespace)) for name in secrets)
     own = [dig(each, f"cluster.{_AUTHORITY}", "") for config in configs for each in dig(config, "clusters", [])]
+    # A restored tenant that stays paused has its keys, and no kubeconfig yet.
+    keys = certificates_secret(kube, request.name, request.namespace) if unnoted else None
+    own += filter(None, [authority, dig(keys, "data", {}).get("ca.crt")])
     return next((str(each.get("server")) for each in unnoted if each.get(_AUTHORITY) not in own), None)

@@ -16,8 +16,8 @@ from ..._kube.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE_ACCOUNT
 from ..._kube.objects import annotations_of, token_claims
 from ..._state.spec import TenantSpec
 
-_NAME, _NAMESPACE = "gpufleet-login", "kube-system"
-_TERMS = f"{DOMAIN}/terms"
+ACCOUNT, ACCOUNT_NAMESPACE = "gpufleet-login", "kube-system"
+TERMS = f"{DOMAIN}/terms"
 DEFAULT_LIFETIME = "30d"
 ALL_TOKENS = Effect(REVOKES, "every token that was handed out")
 _SECONDS = {"m": 60, "h": 3600, "d": 86400}
@@ -46,9 +46,9 @@ def demands_token(spec: TenantSpec) -> bool:
 
 def revoke_token(inside: Kube, run: Run, spec: TenantSpec) -> None:
     """Revoke every token that was issued with another role, lifetime or serial than the spec's."""
-    account = inside.get(SERVICE_ACCOUNT, _NAME, _NAMESPACE)
-    if account and annotations_of(account).get(_TERMS) != terms(spec):
-        ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, inside.get(CLUSTER_ROLE_BINDING, _NAME))
+    account = inside.get(SERVICE_ACCOUNT, ACCOUNT, ACCOUNT_NAMESPACE)
+    if account and annotations_of(account).get(TERMS) != terms(spec):
+        ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, inside.get(CLUSTER_ROLE_BINDING, ACCOUNT))
         with run.noting(lambda _change: [ALL_TOKENS]):
             ensure_deleted(inside, run, SERVICE_ACCOUNT, account)
 
@@ -62,25 +62,29 @@ def ensure_token(inside: Kube, run: Run, spec: TenantSpec, issued: str) -> str |
             raise Failure(
                 f"tenant_token_role is {spec.token_role}, and its cluster has no such ClusterRole", "correct it."
             )
-    metadata = {"labels": OURS, "annotations": {_TERMS: terms(spec)}}
-    ensure_applied(inside, run, SERVICE_ACCOUNT, SERVICE_ACCOUNT.new(_NAME, _NAMESPACE, metadata=metadata))
+    metadata = {"labels": OURS, "annotations": {TERMS: terms(spec)}}
+    ensure_applied(inside, run, SERVICE_ACCOUNT, SERVICE_ACCOUNT.new(ACCOUNT, ACCOUNT_NAMESPACE, metadata=metadata))
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": spec.token_role}
-    bound = inside.get(CLUSTER_ROLE_BINDING, _NAME)
+    bound = inside.get(CLUSTER_ROLE_BINDING, ACCOUNT)
     if bound and bound["roleRef"] != role:
         ensure_deleted(inside, run, CLUSTER_ROLE_BINDING, bound)
-    subjects = [{"kind": "ServiceAccount", "name": _NAME, "namespace": _NAMESPACE}]
-    binding = CLUSTER_ROLE_BINDING.new(_NAME, metadata={"labels": OURS}, roleRef=role, subjects=subjects)
+    subjects = [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": ACCOUNT_NAMESPACE}]
+    binding = CLUSTER_ROLE_BINDING.new(ACCOUNT, metadata={"labels": OURS}, roleRef=role, subjects=subjects)
     ensure_applied(inside, run, CLUSTER_ROLE_BINDING, binding)
 
-    account = inside.get(SERVICE_ACCOUNT, _NAME, _NAMESPACE)
-    if annotations_of(account).get(_TERMS) == terms(spec) and is_fresh(issued, dig(account, "metadata.uid")):
+    account = inside.get(SERVICE_ACCOUNT, ACCOUNT, ACCOUNT_NAMESPACE)
+    if annotations_of(account).get(TERMS) == terms(spec) and is_fresh(issued, dig(account, "metadata.uid")):
         return issued
     if not run.change(
-        Subject("token", _NAME, f"token of {SERVICE_ACCOUNT.describe(_NAME, _NAMESPACE)}"), None, {"terms": terms(spec)}
+        Subject("token", ACCOUNT, f"token of {SERVICE_ACCOUNT.describe(ACCOUNT, ACCOUNT_NAMESPACE)}"),
+        None,
+        {"terms": terms(spec)},
     ):
         return None
     request = {"spec": {"expirationSeconds": _seconds(_lifetime(spec))}}
-    token: str = inside.request("POST", f"{SERVICE_ACCOUNT.path(_NAMESPACE, _NAME)}/token", request)["status"]["token"]
+    token: str = inside.request("POST", f"{SERVICE_ACCOUNT.path(ACCOUNT_NAMESPACE, ACCOUNT)}/token", request)["status"][
+        "token"
+    ]
     run.conceal(token)
     return token
 

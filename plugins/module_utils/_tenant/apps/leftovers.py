@@ -14,8 +14,8 @@ from ..._kube.kinds import POD, SECRET
 from ..._kube.objects import annotations_of, full_name, labels_of, name_of, secret_texts, token_claims
 from ..input.tenant import Tenant
 
-_KAI_NOTES = ("pod-group-name", "received-resource-type")
-_KAI_LABELS = ("runai-gpu-group", "kai.scheduler/subgroup-name")
+KAI_NOTES = ("pod-group-name", "received-resource-type")
+KAI_LABELS = ("runai-gpu-group", "kai.scheduler/subgroup-name")
 
 
 def free_returning_pods(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> None:
@@ -63,8 +63,8 @@ def remove_unused_tokens(host: Kube, inside: Kube, run: Run, tenant: Tenant) -> 
 
 def _without_marks(pod: Object) -> Object:
     return {
-        "annotations": {key: None for key in annotations_of(pod) if key in _KAI_NOTES},
-        "labels": {key: None for key in labels_of(pod) if key.startswith(_KAI_LABELS)},
+        "annotations": {key: None for key in annotations_of(pod) if key in KAI_NOTES},
+        "labels": {key: None for key in labels_of(pod) if key.startswith(KAI_LABELS)},
     }
 
 

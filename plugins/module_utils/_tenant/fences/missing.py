@@ -15,6 +15,7 @@ from ..._kube.objects import is_terminating, labels_of, name_of
 from ..._state.claim import Claim, Claims
 from ..._state.ledger import Ledger
 from ..._state.rebuild import marked_for
+from ..._state.restore_mark import how_to_restore
 from ..._state.tenant_record import Record, record_name
 from ..._systems.vcluster.request import default_namespace
 from ..._systems.vcluster.workload import find_workload
@@ -85,23 +86,23 @@ def check_nothing_is_lost(kube: Kube, request: TenantRequest, stored: Record | N
         raise Failure(
             f"its cluster exists, but its record ({record}) is missing, so every variable that is not answered would "
             "go back to its default",
-            "restore that Secret from a backup, or put the tenant in the inventory with all its variables and onboard "
-            "it from there.",
+            "run restore.yml for the whole site, which brings that Secret back, or put the tenant in the inventory "
+            "with all its variables and onboard it from there.",
         )
-    if stored and stored.has_cluster is not False and not _has_data(kube, name, namespace):
+    if stored and stored.has_cluster is not False and not has_data(kube, name, namespace):
         raise Failure(
             f"it has a record ({record}), but its cluster is gone from namespace {namespace}, and this run would make "
             "an empty one with a new CA",
-            "restore that namespace and its volumes from a backup. To start afresh, note its variables with "
+            f"bring it back with {how_to_restore(name)}. To start afresh, note its variables with "
             f"tenant_info, offboard it with -e tenant_confirm_delete={name}, and onboard it again.",
         )
 
 
 def is_onboarded(kube: Kube, name: str, namespace: str) -> bool:
-    return labels_of(kube.get(NAMESPACE, namespace)).get(TENANT_LABEL) == name and _has_data(kube, name, namespace)
+    return labels_of(kube.get(NAMESPACE, namespace)).get(TENANT_LABEL) == name and has_data(kube, name, namespace)
 
 
-def _has_data(kube: Kube, name: str, namespace: str) -> bool:
+def has_data(kube: Kube, name: str, namespace: str) -> bool:
     """Say whether the control plane exists, or Helm could bring it back with its data."""
     if find_workload(kube, name, namespace):
         return True

@@ -49,6 +49,7 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "all": (switch, False),
     "state": (one_of("present", "paused"), None),
     "confirm_delete": (text, ""),
+    "confirm_restore": (names(as_given), []),
     "host_kubeconfig": (as_given, None),
     "host_context": (text, None),
     "kubeconfig_dir": (text, "kubeconfigs"),

@@ -11,6 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.execute import CommandError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster import transfer
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.maintenance import maintenance_pod
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.workload import (
     resume,
     stop_control_plane,
@@ -47,7 +48,8 @@ def test_a_snapshot_is_taken_running_or_stopped_and_loaded_again(kube, name, ten
     second = b"".join(transfer.download_snapshot(kube, Run(), release, deadline))
     assert "/registry/pods/default/early" in keys(first)
     assert "/registry/configmaps/default/late" in keys(second) - keys(first)
-    transfer.load_snapshot(kube, name, namespace, first, deadline)
+    with maintenance_pod(kube, name, namespace, deadline) as container:
+        transfer.load_snapshot(container, first)
     kube.request("DELETE", kinds.POD.path(namespace))
     resume(kube, Run(), name, namespace)
     tenants.onboard(name, started=True)

@@ -1,0 +1,1 @@
+"""Internal: bring tenants and the site's own state back from backups."""
