@@ -74,7 +74,7 @@ def settle_host(plain: Job, helm: Helm, described: Object, turn: Turn) -> Onboar
     if not turn.restores and awaits_data(held := plain.ledger.claims().get(plain.name)):
         check_not_restoring(plain.name, held)
     follow_handovers(plain.kube, plain.ledger, plain.name)
-    job = ensure_on_host(plain, helm)
+    job = ensure_on_host(plain, helm, turn)
     described["held"] = release_former_nodes(job, turn.spoken_for)
     return job
 

@@ -16,6 +16,7 @@ from .._systems.vcluster.access import may_reach
 from .access.groups import has_groups
 from .access.token import demands_token
 from .fences.missing import check_nothing_is_lost
+from .hardware.counted_nodes import ChoiceOutdated
 from .input.tenant import checked_tenant, warn_of_idle_variables
 from .job import Job, Onboarding
 from .layer import Layer
@@ -23,19 +24,24 @@ from .layers import LAYERS
 from .lease import connect_inside
 from .pausing import choose_pause, without_gpus
 from .reading import wanted_record
+from .turn import Turn
 
 
-def ensure_on_host(job: Job, helm: Helm, *, assumed: Record | None = None) -> Onboarding:
+def ensure_on_host(job: Job, helm: Helm, turn: Turn | None = None, *, assumed: Record | None = None) -> Onboarding:
     """Have every layer check the tenant, and then have each bring the host to the wanted state.
 
-    A restore rehearses with the record `assumed`, which it is yet to write.
+    Without a turn, no nodes are chosen. A restore rehearses with the record `assumed`, which it is yet to write.
     """
-    onboarding = begin(job, assumed)
-    onboarding.helm = helm
-    # A shared tenant's run only counts and labels nodes, and waits for none.
-    with job.kube.node_cache.used() if onboarding.spec.isolation == "shared" else contextlib.nullcontext():
-        _check_and_ensure(onboarding)
-    return onboarding
+    while True:
+        onboarding = begin(job, assumed)
+        onboarding.helm, onboarding.turn = helm, turn
+        # A shared tenant's run only counts and labels nodes, and waits for none.
+        cache = job.kube.node_cache.used() if onboarding.spec.isolation == "shared" else contextlib.nullcontext()
+        with cache, contextlib.suppress(ChoiceOutdated):
+            _check_and_ensure(onboarding)
+            return onboarding
+        if not job.deadline.remaining:
+            raise Failure("other runs keep taking the nodes that it chooses", "run again.")
 
 
 def _check_and_ensure(job: Onboarding) -> None:
