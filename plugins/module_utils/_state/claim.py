@@ -43,6 +43,8 @@ class Claim:
     """The domains under which it may serve. One that it has lost stays until nothing is served there."""
     hosts: list[str] = field(default_factory=list)
     """The names of its own API and Run:ai. Tenants may share one, but it lies in no other tenant's domain."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """The operator's own, such as a cost centre. They are here so that the history keeps them for bills."""
     closing: bool = False
     """Whether offboarding has begun. Everything stays claimed until it ends."""
     restoring: dict[str, str] = field(default_factory=dict)

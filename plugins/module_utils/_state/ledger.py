@@ -23,6 +23,7 @@ from .._kube.kinds import CONFIG_MAP
 from .._kube.stored_object import StoredObject
 from . import node_gpus
 from .claim import Claim, Claims
+from .history import HISTORY_KEY, Page, Terms, pages, seconds_of, with_events
 from .hold import Hold, Holds, rebuilt_hold
 from .machine_identity import renamed_holds
 from .new_nodes import unaccepted_nodes, with_new_nodes
@@ -45,6 +46,7 @@ _OPTIONAL = json.dumps("optional")
 _WHERE = _STORED.subject
 
 Decided = Mapping[str, Optional[Claim]]
+FormerTerms = Mapping[str, Optional[Terms]]
 DecidedHolds = Mapping[str, Optional[Hold]]
 NewHolds = Callable[[Holds], Holds]
 """A function from the stored holds to those that are to be added or replaced."""
@@ -143,6 +145,13 @@ class Ledger:
             with turn_to_write(self._run, "ledger"):
                 retry_conflicts(attempt)
 
+    def history(self) -> tuple[dict[str, Terms], Iterator[Page], int]:
+        """Return each tenant's terms, the pages of changes that led to them, and when the ledger was made."""
+        contents = self._read()
+        made = dig(contents.live, "metadata.creationTimestamp")
+        terms = {name: Terms.of(claim, contents.holds) for name, claim in contents.claims.items()}
+        return terms, pages(self._kube, contents.live), seconds_of(made) if made else 0
+
     def gaps(self) -> Mapping[str, Gap]:
         """Return the tenants whose claim is missing or damaged."""
         return self._read().gaps
@@ -226,7 +235,7 @@ class Ledger:
                 *_changes(_HOLD_KEY, "hold", "node", contents.holds, holds),
             ]
             if changes:
-                self._write(contents, {key: change.after for key, change in changes})
+                self._write(contents, {key: change.after for key, change in changes}, _former(contents, decided, holds))
             self._run.changes += [change for _key, change in changes]
             if self._lost_holds:
                 self._lost_holds = {node: hold for node, hold in self._lost_holds.items() if node not in holds}
@@ -289,7 +298,7 @@ class Ledger:
     def _read_stored(self) -> _Contents:
         return self._kube.once(_stored_contents)
 
-    def _write(self, contents: _Contents, entries: Mapping[str, object]) -> None:
+    def _write(self, contents: _Contents, entries: Mapping[str, object], former: FormerTerms | None = None) -> None:
         written = {key: json.dumps(entry, separators=(",", ":")) if entry else None for key, entry in entries.items()}
         size = sum(len(key) + len(value) for key, value in contents.entries.items())
         # The size limit refuses only new claims, since a new hold must never keep a tenant from leaving.
@@ -299,6 +308,8 @@ class Ledger:
             )
         if not self._run.check_mode:
             data = {key: entry for key, entry in {**contents.entries, **written}.items() if entry is not None}
+            if former or HISTORY_KEY not in data:
+                data[HISTORY_KEY] = with_events(self._kube, contents.live, former or {})
             _STORED.swap(self._kube, contents.live, data)
 
 
@@ -346,6 +357,20 @@ def _changes(
         if after != stored.get(name):
             old, new = (entry.to_stored() if entry else None for entry in (stored.get(name), after))
             yield prefix + name, Change(Subject(kind, name, f"the {kind} of {holder} {name}"), old, new)
+
+
+def _former(contents: _Contents, decided: Decided, decided_holds: DecidedHolds) -> FormerTerms:
+    """Return the present terms of each tenant whose terms a write would change."""
+    holds = {node: hold for node, hold in {**contents.holds, **decided_holds}.items() if hold}
+    owners = (name for name, claim in contents.claims.items() if decided_holds.keys() & claim.nodes)
+    former = {}
+    for name in {*decided, *(owners if decided_holds else ())}:
+        old = contents.claims.get(name)
+        new = decided.get(name, old)
+        before = Terms.of(old, contents.holds) if old else None
+        if before != (Terms.of(new, holds) if new else None):
+            former[name] = before
+    return former
 
 
 def _hold(key: str, text: str) -> Hold:
