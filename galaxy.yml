@@ -32,3 +32,4 @@ build_ignore:
   - pyproject.toml
   - requirements-dev.txt
   - tests
+  - usage-reports
