@@ -65,7 +65,7 @@ def earlier(extent: Extent) -> None:
         theirs, ours = measure(_extract_earlier_release(Path(scratch))), measure(layout.CHECKOUT)
     share = ours.cpu / theirs.cpu
     figure = f"{share:.2f} of {EARLIER_RELEASE}'s CPU"
-    _report(f"{count} tenants, nothing to change", figure, "at most 0.2", f"{ours}; against {theirs}", met=share <= 0.2)
+    report(f"{count} tenants, nothing to change", figure, "at most 0.2", f"{ours}; against {theirs}", met=share <= 0.2)
 
 
 def at_once(extent: Extent) -> None:
@@ -80,9 +80,9 @@ def at_once(extent: Extent) -> None:
 
         small, large = onboard(few), onboard(many)
     work = f"{many} new tenants at {many} forks, beside {nodes} nodes"
-    _report(work, f"{large.failed} failed", "none", str(large), met=not large.failed)
+    report(work, f"{large.failed} failed", "none", str(large), met=not large.failed)
     figure = f"{large.node_lists} lists of the nodes"
-    _report(work, figure, f"as for {few} tenants: {small.node_lists}", "", met=large.node_lists <= small.node_lists)
+    report(work, figure, f"as for {few} tenants: {small.node_lists}", "", met=large.node_lists <= small.node_lists)
 
 
 def large(extent: Extent) -> None:
@@ -101,19 +101,17 @@ def large(extent: Extent) -> None:
     for work, cost, most in (("nothing to change", many.run, 60), ("the audit", many.audit, 120)):
         times, megabytes = cost.seconds / debug, cost.megabytes
         figure = f"{times:.0f} times a debug play of {debug:.2f} s"
-        _report(f"{beside}, {work}", figure, f"under {most}", str(cost), met=times < most)
-        _report(
+        report(f"{beside}, {work}", figure, f"under {most}", str(cost), met=times < most)
+        report(
             f"{beside}, {work}", f"{megabytes:.0f} MB", f"under {_MOST_MEGABYTES}", "", met=megabytes < _MOST_MEGABYTES
         )
     asked, at_first = (each.run.requests - each.run.pages for each in (many, few))
     figure, target = f"{asked} and {many.run.pages} further pages", f"as for {_SMALL_FLEET} tenants: {at_first}"
-    _report(f"Requests to the host for {count} tenants, nothing to change", figure, target, "", met=asked <= at_first)
+    report(f"Requests to the host for {count} tenants, nothing to change", figure, target, "", met=asked <= at_first)
     for work, small, big in zip(("run", "audit"), alone_among_few, alone_among_many, strict=True):
         times = big.cpu / small.cpu
         figure = f"{times:.2f} times its CPU among {_SMALL_FLEET}"
-        _report(
-            f"One tenant's {work} among {count}", figure, "at most 1.5", f"{big}; against {small}", met=times <= 1.5
-        )
+        report(f"One tenant's {work} among {count}", figure, "at most 1.5", f"{big}; against {small}", met=times <= 1.5)
 
 
 class _Plays(NamedTuple):
@@ -168,10 +166,10 @@ def _extract_earlier_release(folder: Path) -> Path:
 def _compare(work: str, ours: Cost, theirs: Cost, least: int) -> None:
     times = theirs.seconds / ours.seconds
     figure = f"{times:.1f} times faster than the baseline"
-    _report(work, figure, f"at least {least}", f"{ours}; against {theirs}", met=times >= least)
+    report(work, figure, f"at least {least}", f"{ours}; against {theirs}", met=times >= least)
 
 
-def _report(work: str, figure: str, target: str, details: str, *, met: bool) -> None:
+def report(work: str, figure: str, target: str, details: str, *, met: bool) -> None:
     print(f"{'met   ' if met else 'MISSED'}  {work}: {figure} (target: {target})", flush=True)
     if details:
         print(f"        {details}", flush=True)
