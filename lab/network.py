@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import logging
+import os
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,7 +24,10 @@ class Network:
     """Each lab takes a random /24 of loopback, so that two labs can use the same NodePort."""
 
     def __init__(self) -> None:
-        self._subnet = f"127.{random.randint(16, 254)}.{random.randint(0, 255)}"
+        # A lab that takes a lost one's place may be given its addresses.
+        self._subnet = os.environ.get("LAB_SUBNET") or f"127.{random.randint(16, 254)}.{random.randint(0, 255)}"
+        if not ipaddress.ip_address(f"{self._subnet}.1").is_loopback:
+            raise ValueError("LAB_SUBNET must be three numbers that start with 127")
         self.address = f"{self._subnet}.1"
         self.node_addresses = [f"{self._subnet}.{host}" for host in range(10, 19)]
         self.balancer_addresses = [f"{self._subnet}.{host}" for host in range(100, 255)]

@@ -8,8 +8,7 @@
     origin: "{{ __tenant_origin | default('inventory') }}"
     answered: "{{ lookup('gpufleet.tenancy.tenant_variables', extra_only=true) | list }}"
     search_path: ["{{ '.' | realpath }}", "{{ inventory_dir | default('', true) }}", "{{ playbook_dir }}"]
-    machines: >-
-      {{ groups.all | difference(groups.get('tenants', []) + groups.get('control_plane', []) + groups.get('workers', [])) }}
+    machines: "{{ __tenant_free_servers }}"
     fabric: "{{ __tenant_fabric }}"
     resume: "{{ __tenant_resume }}"
   register: __tenant_result

@@ -6,3 +6,5 @@ __tenant_fleet_kubeconfig: "{{ __tenant_fleet.tenant_host_kubeconfig | default(_
 __tenant_fabric:
   backend: "{{ ib_fabric_backend | default(none) }}"
   pkey_range: "{{ ib_fabric_pkey_range | default(none) }}"
+__tenant_free_servers: >-
+  {{ groups.all | difference(groups.get('tenants', []) + groups.get('control_plane', []) + groups.get('workers', [])) }}
