@@ -35,6 +35,7 @@ rules:
   - {apiGroups: [scheduling.run.ai], resources: [podgroups, queues], verbs: *read}
   - {apiGroups: [kai.scheduler], resources: [topologies], verbs: *read}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
+  - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeaturerules], verbs: *read}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: *read}
   - apiGroups: [nodewright.nvidia.com, skyhook.nvidia.com]
     resources: [deploymentpolicies, nodewrights, skyhooks]

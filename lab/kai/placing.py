@@ -68,8 +68,11 @@ def _admits(node: Json, pod: Json) -> bool:
     spec = pod["spec"]
     taints = [taint for taint in dig(node, "spec.taints", []) if taint["effect"] != "PreferNoSchedule"]
     terms = dig(spec, "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms", [{}])
+    asked = {name for each in spec["containers"] for name in dig(each, "resources.limits", {})}
+    offered = dig(node, "status.allocatable", {})
     return (
         not dig(node, "spec.unschedulable")
+        and all(quantity(offered.get(name, "0")) for name in asked if name.startswith("rdma/"))
         and has_labels(node, spec.get("nodeSelector", {}))
         and any(selects(term, labels(node)) for term in terms)
         and all(tolerates(spec.get("tolerations", []), taint) for taint in taints)

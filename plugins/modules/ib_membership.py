@@ -59,8 +59,8 @@ options:
         default: false
       needs_keys:
         description: >-
-          Whether somebody who is not trusted is root on its nodes. O(state=possible) then fails unless the fabric's
-          management keys are in force.
+          Whether somebody who is not trusted is root on its nodes, or has their RDMA devices. O(state=possible) then
+          fails unless the fabric's management keys are in force.
         type: bool
         default: false
         version_added: 1.1.0

@@ -109,6 +109,7 @@ tenant:
     nodes: {description: Its own nodes., type: list, elements: str}
     held: {description: The nodes that it gave up and that are still held., type: list, elements: str}
     pkey: {description: Its InfiniBand partition; null without one., type: str}
+    rdma: {description: Whether it has C(tenant_rdma)., type: bool}
     ingress: {description: "Its C(class), C(domains) and C(gateway); null without any.", type: dict}
     load_balancers: {description: How many load balancers it may have., type: int}
     stacks: {description: The C(phase) and the C(outputs) that are not sensitive; by stack., type: dict}

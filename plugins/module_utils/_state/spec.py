@@ -19,6 +19,7 @@ class TenantSpec:
     node_selector: dict[str, str] = field(default_factory=dict)
     auto_nodes: list[Object] = field(default_factory=list, repr=False)
     ib_pkey: int | None = None
+    rdma: bool | None = None
     node_packages: list[Object] = field(default_factory=list, repr=False)
     gpus: float | list[dict[str, float]] | None = None
     """One number, or an entry for each node pool. gpu_quota.py reads this and the limit."""
@@ -53,6 +54,11 @@ class TenantSpec:
     runai: str = ""
     runai_teams: list[Object] = field(default_factory=list)
     runai_settings: Object = field(default_factory=dict, repr=False)
+
+    @property
+    def needs_fabric_keys(self) -> bool:
+        """Say whether someone untrusted can send management packets: as root on a machine, or from an RDMA device."""
+        return not self.trusted and (self.isolation == "private" or bool(self.rdma))
 
 
 DEFAULTS = vars(TenantSpec())

@@ -26,6 +26,7 @@ from .fences.namespace import Namespace
 from .fences.policy import Admission
 from .fences.pool import Pool
 from .fences.queues import Queues
+from .fences.rdma import Rdma
 from .gangs.layer import Gangs
 from .guide.page_file import PageFile
 from .hardware.counted_nodes import CountedNodes
@@ -64,6 +65,7 @@ LAYERS: Sequence[Layer] = (
     Nodes(),
     OwnPackages(),
     Pool(),
+    Rdma(),
     Licence(),
     PodDefaults(),
     Gangs(),

@@ -59,6 +59,7 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
         f"GPUs: {own}" if is_private or tenant["runai"] else share,
         f"Nodes: {', '.join(tenant['nodes']) or ('Auto Nodes' if is_private else 'the shared pool')}",
         *([f"InfiniBand partition: {tenant['pkey']}"] if tenant["pkey"] else []),
+        *(["RDMA: its pods may ask for the device"] if tenant["rdma"] else []),
         *_serving(tenant),
         *(f"Stack {name}: {stack['phase']}" for name, stack in tenant["stacks"].items()),
         *([f"A page for its users: {page_path(Path(tenant['kubeconfig_path']))}"] if has_page else []),

@@ -4,11 +4,11 @@
     - name: Read who is on the fabric
       ansible.builtin.import_tasks: owners.yml
 
-    - name: Refuse to weaken the fabric under an untrusted private tenant
+    - name: Refuse to weaken the fabric under an untrusted tenant
       ansible.builtin.fail:
         msg: >-
-          Tenant {{ __ib_fabric_owners.needing_keys | join(', ') }} is private and not trusted, and without the keys could
-          join any partition; set ib_fabric_profile: secured_bare_metal_cloud, or offboard it first.
+          Tenant {{ __ib_fabric_owners.needing_keys | join(', ') }} is not trusted and has private machines or RDMA, so
+          without the keys could join any partition; set ib_fabric_profile: secured_bare_metal_cloud, or offboard it first.
       when: __ib_fabric_owners.needing_keys | length > 0
 
 # Partitions come first, so that the pool keeps RDMA when the default partition closes.

@@ -95,6 +95,12 @@ argument_specs:
       tenant_tolerated_taints:
         type: raw
         description: The keys of site taints that its pods may tolerate.
+      tenant_rdma:
+        type: raw
+        description:
+          - Whether its pods may ask for an C(rdma/) resource. A private tenant gets a Network Operator of its own.
+          - An untrusted tenant needs its own nodes, an InfiniBand partition, and the fabric's management keys in force.
+          - Unset means off, but is refused while its pods have the device. With V(false) they keep it until they end.
       tenant_pod_security:
         type: raw
         default: baseline

@@ -33,6 +33,15 @@
         kai_scheduler_context: "{{ __tenant_name }}"
       when: __tenant_result.tenant.runai is none
 
+    - name: Install the Network Operator
+      ansible.builtin.include_role:
+        name: gpufleet.tenancy.network_operator
+      vars:
+        network_operator_kubeconfig: "{{ __tenant_result.tenant.kubeconfig_path }}"
+        network_operator_context: "{{ __tenant_name }}"
+        network_operator_min_nodes: "{{ 1 if __tenant_result.tenant.nodes else 0 }}"
+      when: __tenant_result.tenant.rdma
+
     - name: Install NodeWright
       ansible.builtin.include_role:
         name: gpufleet.tenancy.nodewright

@@ -210,7 +210,9 @@ def test_day_two(site):
 
 def test_a_private_tenant_changes_its_machine_and_leaves(site):
     weaker = {"ib_fabric_profile": "bare_metal_cloud", "ib_fabric_confirm_downgrade": "bare_metal_cloud"}
-    assert "Tenant bank is private and not trusted" in site.play("playbooks/steps/fabric.yml", **weaker).text
+    assert (
+        "Tenant bank is not trusted and has private machines" in site.play("playbooks/steps/fabric.yml", **weaker).text
+    )
     [pkey] = site.partitions_of("metal-01")
     site.play("onboard-tenant.yml", tenant_name="bank", tenant_nodes=["metal-02"]).succeeded()
     assert (site.is_joined("metal-01"), site.is_joined("metal-02")) == (False, True)

@@ -39,6 +39,8 @@ def pod_of(text, name=JOB):
         ({"isolation": "private", "ingress": INGRESS, "quota": {"pods": 9}}, "batch-min-member", "example.com"),
         ({"quota": {"pods": 9, "secrets": None}}, "`pods`: at most 9", "secrets"),
         ({"token_lifetime": "12h"}, "`nlp.login.yaml`. Keep it secret. Its token lasts 12h", "kubelogin"),
+        ({"rdma": True}, "usually `rdma/ib`", "## Storage"),
+        ({"rdma": False}, "## Run a job", "rdma"),
         ({"login": "oidc"}, "kubelogin", "Keep it secret"),
         ({"login": "certificate"}, '"$PWD/nlp.yaml"', "login.yaml"),
         ({"has_gangs": False, "topologies": {"hall": ["rack"]}}, "cannot start pods together", "hello-gang"),

@@ -42,6 +42,7 @@ _IN_REPORT_ORDER = (
     FOREIGN_PODS,
     Check("partition", "critical", "Ports are in their owner's InfiniBand partition, and in no other"),
     Check("fabric", "high", "The InfiniBand fabric meets its security profile"),
+    Check("rdma", "high", "Pods have RDMA devices if their tenant was given them, and otherwise not"),
     Check("domains", "high", "Only the tenant serves its domains, and its certificates name no others"),
     Check("network-policy", "high", "The network policies are present, and none was added"),
     Check("network-enforcement", "high", "The network plugin enforces those policies"),

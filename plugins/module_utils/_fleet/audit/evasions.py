@@ -18,6 +18,7 @@ from ..._tenant.fences.policy import POLICY_NAME
 from ..._tenant.input.tenant import Tenant
 from .checks import Result, failed, not_checked, passed
 from .gangs import gang_evasions
+from .rdma import rdma_evasions
 from .returned import escapes, is_disarmed
 from .sampling import Sampler
 from .serving import serving_evasions
@@ -37,6 +38,7 @@ def probe_evasions(host: Kube, tenant: Tenant, sampler: Sampler) -> Iterator[Res
     name, kube = tenant.name, host.acting_as(f"system:serviceaccount:{tenant.namespace}:vc-{tenant.name}")
     honest, evasions = attempts(tenant)
     evasions |= storage_evasions(host, tenant, honest) | serving_evasions(tenant) | gang_evasions(honest)
+    evasions |= rdma_evasions(tenant, honest)
     # If even an honest pod is refused, refusals of the evasions prove nothing.
     refusal, returned = _dry_run(kube, honest)
     if refusal:

@@ -44,7 +44,7 @@ def check_fabric(kube: Kube, run: Run, scope: Scope, audit: Object | None) -> It
         is_breach = (each["control"], each["status"]) == (SHARING.name, FAIL)
         if (each["required"] or is_breach or is_needed) and each["control"] not in told_by_port:
             evidence = f"{each['control']}: {each['evidence']}"
-            evidence += f" Untrusted private tenant {listed(rooted)} needs it." if is_needed else ""
+            evidence += f" Untrusted tenant {listed(rooted)} needs it." if is_needed else ""
             fix = each["fix"] if each["status"] == FAIL else ""
             yield Result("fabric", FLEET, each["status"], evidence, fix, each["severity"])
     is_unclaimed = any(gap.claim.nodes for gap in scope.gaps.values())

@@ -29,6 +29,7 @@ from .fabric import check_fabric
 from .health import check_rollouts, check_stacks
 from .holds import check_held_nodes, check_node_policy, check_pool
 from .orphans import check_orphans
+from .rdma import check_device_plugin
 from .runtime import check_default_runtime
 from .sampling import Sampler
 from .scope import Scope, read_scope
@@ -60,6 +61,8 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
         examined = list(pool.map(partial(examine_tenant, site, run), scope.audited))
     results = list(_check_host(kube, run, scope, usage, params["fabric_audit"]))
     results += guarded(["expiry"], FLEET, lambda: check_site_expiry(kube, settings.certificate_days, now))
+    closed = [each.name for each in examined if not each.spec.rdma and each.spec.isolation != "private"]
+    results += guarded(["rdma"], FLEET, lambda: check_device_plugin(kube, closed))
     # Last, so that the probe's pods are in no other check's view.
     results += guarded(["network-enforcement"], FLEET, lambda: check_enforcement(client, writing, declared, scope))
 
@@ -169,6 +172,8 @@ def _tenant_row(scope: Scope, on_host: Usage, examined: Examined) -> Object:
         "name": name,
         "state": state,
         "origin": scope.origins.get(name, ""),
+        "pkey": hex(claim.pkey) if claim and claim.pkey else "",
+        "rdma": bool(spec.rdma),
         **{key: getattr(claim, key, "") for key in ("isolation", "department", "runai")},
         **{key: None if number is None else tidy(number) for key, number in numbers.items()},
     }

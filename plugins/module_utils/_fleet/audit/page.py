@@ -13,6 +13,7 @@ from .checks import CHECKS, FLEET
 from .formats import THE_FLEET, headline, spelt
 from .gpu_views import gpu_map, pending_pods, queue_tree
 from .markup import Markup, document, table, tag
+from .rdma import rdma_section
 from .style import STYLE
 from .verdict import by_check, status_of
 
@@ -26,6 +27,7 @@ def as_html(report: Object) -> str:
         "Findings": _findings(report),
         "GPU map": gpu_map(report),
         "Queues": queue_tree(report),
+        **rdma_section(report),
         "Pending pods": pending_pods(report),
         "Checks": _matrix(report),
         "Not checked": _unseen(report),

@@ -43,6 +43,7 @@ from .expiry import check_expiry
 from .health import check_rollouts, check_stacks
 from .holdings import check_counted, check_placement
 from .network import check_network_policies
+from .rdma import check_rdma
 from .sampling import Sampler
 from .scope import Scope
 from .serving import check_domains
@@ -110,6 +111,7 @@ class _Examiner:
             if not tenant.is_private:
                 self._look(["evasions"], lambda: probe_evasions(self._kube, tenant, self._site.sampler))
                 self._look(["budgets"], lambda: check_budgets(self._kube, tenant))
+                self._look(["rdma"], lambda: check_rdma(self._kube, tenant))
             if tenant.has_host_queue:
                 self._look(["counted"], lambda: check_counted(self._kube, tenant, self._site.now))
             if tenant.spec.isolation == "shared":

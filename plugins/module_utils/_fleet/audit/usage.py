@@ -16,6 +16,7 @@ from ..._kube.view import View
 from ..._systems.kai.capacity import POOL_LABEL, backing_gpus, count_gpus, gpus_of, whole_gpus
 from ..._systems.kai.queue import POD_GROUP, QUEUE
 from ..._systems.kai.shares import UNLIMITED
+from ..._systems.network_operator.devices import rdma_devices
 
 HOST = "(host)"
 """The tenant name under which the host's own pods are listed."""
@@ -69,6 +70,7 @@ def read_usage(
             "backing": backing[name],
             "node_pool": labels_of(node).get(POOL_LABEL, ""),
             "state": "held" if name in held else node_state(node),
+            "rdma": sorted(rdma_devices(node)),
             "used": {tenant: tidy(gpus) for tenant, gpus in sorted(used[name].items())},
         }
         for name, node in sorted(nodes.items())

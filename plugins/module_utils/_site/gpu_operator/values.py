@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 
 from ..._core import input as read
-from ..._core.data import Object, dig, nest, to_yaml
+from ..._core.data import Object, dig, merge, nest, to_yaml
 from ..._core.errors import Failure
 from ..._core.input import dns_name, labels, matching, optional
 from ..._core.names import CONTROL_PLANES, HELD_LABEL, RELEASING_TAINT, TENANT_LABEL
+from ..._systems.gpu_operator import mofed
 from ..._systems.gpu_operator.gpu_use import GPU
 from ..._systems.gpu_operator.health import TIME_SLICING
 from ..._systems.gpu_operator.mig import OWN_LAYOUTS
@@ -61,7 +62,17 @@ def _layouts(what: str, value: object) -> dict[str, str]:
     }
 
 
+def _own_values(what: str, value: object) -> Object:
+    """Read the user's Helm values. Their devicePlugin.env replaces ours, so it gets our entry unless it has one."""
+    values: Object = optional(read.mapping, {})(what, value)
+    env = dig(values, "devicePlugin.env")
+    if not isinstance(env, list) or any(dig(each, "name") == mofed.SWITCH for each in env):
+        return values
+    return merge(values, {"devicePlugin": {"env": [*env, mofed.OFF]}})
+
+
 READERS: dict[str, read.Reader] = {
+    "values": _own_values,
     "driver": read.one_of("managed", "preinstalled"),
     "driver_version": matching(r"\d+(\.\d+){1,2}|sha256:[0-9a-f]{64}", '"595.91.07"'),
     "driver_kernel_modules": read.one_of("auto", "open", "proprietary"),
@@ -122,6 +133,7 @@ def helm_values(settings: RoleVariables, *, on_held_nodes: bool = True) -> Objec
         "driver.rdma.useHostMofed": settings["rdma"] == "peermem_host_mofed",
         "toolkit.enabled": settings["toolkit"] == "managed",
         "toolkit.env": [{"name": name, "value": value} for name, value in environment.items()],
+        "devicePlugin.env": [mofed.OFF],
         "cdi.enabled": settings["cdi"],
         "cdi.nriPluginEnabled": settings["nri"],
         "nfd.enabled": settings["nfd"],

@@ -24,6 +24,8 @@ from ..._state.ports import Facts, Store, parse_node_guids
 from ..._state.tenant_record import read_record
 from ..._systems.infiniband.base.pkeys import DEFAULT_POOL_PKEY, DEFAULT_RANGE, parse_pkey
 from ..._systems.infiniband.layout import Layout, Wanted
+from ..._systems.network_operator.devices import rdma_pods
+from ..._systems.vcluster.request import default_namespace
 from .ownership import Fleet, Site, Tenant
 
 Apply = Callable[[Layout, Run], list[int]]
@@ -50,16 +52,17 @@ def read_fleet(kube: Kube, run: Run, params: Object, facts: Facts) -> Fleet:
 
 
 def tenants_needing_keys(kube: Kube, claims: Claims) -> list[str]:
-    """Return the private tenants on the fabric that are not known to be trusted."""
+    """Return the tenants on the fabric that only its keys hold. One whose record is lost may be such a tenant."""
 
-    def is_trusted(name: str) -> bool:
+    def needs_keys(name: str) -> bool:
         with contextlib.suppress(Damaged):
-            record = read_record(kube, name)
-            return bool(record and record.spec.trusted)
-        return False
+            if record := read_record(kube, name):
+                spec, namespace = record.spec, default_namespace(name)
+                # Pods keep their device after tenant_rdma is turned off.
+                return spec.needs_fabric_keys or (not spec.trusted and bool(rdma_pods(kube, namespace)))
+        return True
 
-    private = (name for name, claim in claims.items() if claim.isolation == "private" and claim.pkey)
-    return sorted(name for name in private if not is_trusted(name))
+    return sorted(name for name, claim in claims.items() if claim.pkey and needs_keys(name))
 
 
 def check_tenant(kube: Kube, run: Run, params: Object, apply: Apply) -> None:

@@ -21,8 +21,8 @@ def check_keys(params: Object, manager: Manager) -> None:
     gaps = _ufm_gaps(manager.settings()) if isinstance(manager, Ufm) else _opensm_gaps(Configuration(params))
     if found := list(gaps):
         raise Failure(
-            "an untrusted private tenant is root on its machines, and could join any partition, since "
-            f"{', '.join(found)}",
+            "an untrusted tenant with private machines or tenant_rdma can send management packets, and could join any "
+            f"partition, since {', '.join(found)}",
             f"run site.yml with ib_fabric_profile: {PROFILES[SECURED]} and let it restart the manager, or set "
             "tenant_trusted: true for a tenant that you trust.",
         )

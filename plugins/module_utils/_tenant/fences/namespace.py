@@ -23,6 +23,8 @@ from ..input.tenant import Tenant
 from ..job import Offboarding, Onboarding
 from ..layer import Evidence, Layer
 from .gpu_fractions import allows_fractions, with_fractions_decided
+from .rdma import check_closing, effects_of_closing, stays_open
+from .rules.rdma import MAY_USE
 
 _OF_OWN_SCHEDULER = (f"{SETTING}scheduler", f"{SETTING}nodes")
 
@@ -44,6 +46,7 @@ def _ensure_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
     settings = {
         "isolation": spec.isolation,
         "gpu-fractions": str(allows_fractions(spec)).lower(),
+        MAY_USE: str(stays_open(kube, tenant)).lower(),
         "max-grace-seconds": str(spec.max_grace_seconds),
         "max-pod-cpu": spec.max_pod_cpu,
         "max-pod-memory": spec.max_pod_memory,
@@ -65,7 +68,8 @@ def _ensure_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
         },
         "annotations": {SETTING + name: value for name, value in settings.items()},
     }
-    ensure_applied(kube, run, NAMESPACE, NAMESPACE.new(tenant.namespace, metadata=metadata))
+    with run.noting(effects_of_closing):
+        ensure_applied(kube, run, NAMESPACE, NAMESPACE.new(tenant.namespace, metadata=metadata))
     if not spec.runai:
         # An apply leaves what somebody else has set, and these would lift the rules on its queue.
         plan = partial(metadata_patch, section="annotations", wanted=dict.fromkeys(_OF_OWN_SCHEDULER))
@@ -119,6 +123,7 @@ class Namespace(Layer):
                 f"namespace {namespace} exists and is not a tenant's",
                 "choose another name, or set tenant_adopt: true to take it over. Offboarding will then delete it.",
             )
+        check_closing(job, live)
 
     def ensure(self, job: Onboarding) -> None:
         _ensure_namespace(job.kube, job.run, job.tenant)

@@ -17,7 +17,7 @@ from ..job import Onboarding
 from ..layer import Layer
 from .borrowing import ensure_borrowing_policy
 from .gang_policy import ensure_gang_policy
-from .rules import claims, counting, devices, gangs, host, network, placement, queue, serving, spark
+from .rules import claims, counting, devices, gangs, host, network, placement, queue, rdma, serving, spark
 from .rules.rule import IS_SYNCER, VARIABLES, one_line, validation
 
 POLICY_NAME = f"tenants.{DOMAIN}"
@@ -40,6 +40,7 @@ _RULES = (
     *spark.RULES,
     *placement.RULES,
     *devices.RULES,
+    *rdma.RULES,
     *claims.RULES,
     *host.RULES,
     *serving.RULES,

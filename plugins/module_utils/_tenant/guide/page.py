@@ -20,6 +20,12 @@ MARK = f"<!-- Written by {MANAGER}, which replaces any edit. -->"
 
 _UNLIMITED = "unlimited"
 _NO_BALANCER = "none. A chart that has one fails with `exceeded quota`, so set its Service's type to ClusterIP"
+_RDMA = (
+    "Give the container a limit of 1 of the `rdma/` resource that `kubectl describe nodes` shows, usually `rdma/ib`.",
+    "That gives it all of the node's adapters. It needs no `IPC_LOCK`.",
+    "Mount an `emptyDir` with `medium: Memory` at `/dev/shm`.",
+    "Set `NCCL_NET=IB`, so that NCCL fails rather than falls back to TCP. Leave `NCCL_IB_PKEY` unset.",
+)
 _WHY = """## When a pod waits
 
 ```sh
@@ -28,7 +34,7 @@ kubectl events --types=Warning
 
 
 def page_of(facts: Facts) -> str:
-    sections = (_login, _quota, _job, _gang, _topology, _service, _storage, _why)
+    sections = (_login, _quota, _job, _gang, _topology, _rdma, _service, _storage, _why)
     paragraphs = [paragraph for section in sections for paragraph in section(facts)]
     return "\n\n".join([f"{MARK}\n# Your cluster: {facts.name}", *paragraphs]) + "\n"
 
@@ -116,6 +122,12 @@ def _topology(facts: Facts) -> Iterator[str]:
     yield "To keep a gang close together, annotate its pods. Write `preferred` for `required` to let it spread."
     yield f'```yaml\nkai.scheduler/topology: "{name}"\nkai.scheduler/topology-required-placement: {levels[0]}\n```'
     yield _bullets(f"Topology `{each}`, widest level first: {_codes(own)}." for each, own in facts.topologies.items())
+
+
+def _rdma(facts: Facts) -> Iterator[str]:
+    if facts.spec.rdma:
+        yield "## Use RDMA"
+        yield _bullets(_RDMA)
 
 
 def _service(facts: Facts) -> Iterator[str]:

@@ -38,10 +38,14 @@ class Partition(Layer):
                 "this site has InfiniBand partitions, so its new nodes need one too",
                 "set ib_fabric_backend and the fabric's other variables for group all.",
             )
-        # Whoever is root on a private machine could join any partition, unless the fabric has management keys.
-        needs_keys = job.tenant.is_private and not job.spec.trusted
-        loses_trust = needs_keys and job.stored and job.stored.spec.trusted
-        if granted.pkey and (has_new_nodes or not held or not held.pkey or loses_trust):
+        needs_keys = job.spec.needs_fabric_keys
+        begins_to = needs_keys and not (job.stored and job.stored.spec.needs_fabric_keys)
+        if begins_to and granted.pkey and job.request.pkey_range is None:
+            raise Failure(
+                "it is not trusted, so the fabric's management keys must be checked first",
+                "set ib_fabric_backend and the fabric's other variables for this run.",
+            )
+        if granted.pkey and (has_new_nodes or not held or not held.pkey or begins_to):
             known_pkey = held.pkey if held and held.pkey else job.spec.ib_pkey or 0
             detail = {"name": job.name, "nodes": nodes, "pkey": known_pkey, "needs_keys": needs_keys}
             job.remote.needs(job.run, FABRIC_CHECK, detail)

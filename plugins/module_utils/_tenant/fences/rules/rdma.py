@@ -1,0 +1,41 @@
+"""Internal: the rules that keep RDMA devices from a tenant that was not given them, whoever schedules its pods."""
+
+from __future__ import annotations
+
+import json
+
+from ...._systems.network_operator.devices import MOFED, MOFED_OFF, PREFIX
+from .rule import Rule, setting
+
+MAY_USE = "rdma"
+"""The setting. A namespace that lacks it is from before tenant_rdma, and stays open until its own onboarding."""
+
+_ASK = "or ask the operator for tenant_rdma: true"
+
+
+def _at_most(units: int) -> str:
+    # The API server refuses a request for a device without an equal limit.
+    return f"""$containers.all(c, c.?resources.?limits.orValue({{}}).all(r, !r.startsWith('{PREFIX}')
+        || !quantity(string(c.resources.limits[r])).isGreaterThan(quantity('{units}'))))"""
+
+
+RULES = (
+    Rule(
+        f"$newPod && {setting(MAY_USE)} == 'false'",
+        _at_most(0),
+        f"RDMA is off for this cluster: remove each {PREFIX} resource, {_ASK}",
+    ),
+    Rule(
+        f"$newSpec && {setting(MAY_USE)} == 'false'",
+        f"""$containers.all(c, c.?env.orValue([]).all(e, e.name != '{MOFED}'
+                || (!has(e.valueFrom) && e.?value.orValue('') in {json.dumps(MOFED_OFF)}))
+            || ($oldPod && ($old.spec.containers + $old.spec.?initContainers.orValue([])
+                + $old.spec.?ephemeralContainers.orValue([])).exists(earlier, earlier.name == c.name)))""",
+        f"RDMA is off for this cluster, and {MOFED} would add its devices: remove that variable, {_ASK}",
+    ),
+    Rule(
+        f"$newPod && $sharesNodes && {setting(MAY_USE)} == 'true'",
+        _at_most(1),
+        f"one unit of an {PREFIX} resource gives all its adapters, and more only keep others off the node: ask for 1",
+    ),
+)
