@@ -38,6 +38,7 @@ from .hardware.partition import Partition
 from .layer import Layer
 from .licence import Licence
 from .pausing import Pausing
+from .restoring import Restoring
 from .serving.domains import Domains
 from .serving.serving import Serving
 from .storage.classes import StorageClasses
@@ -79,6 +80,7 @@ LAYERS: Sequence[Layer] = (
     Groups(),
     Login(),
     PageFile(),
+    Restoring(),
 )
 
 _READERS = {name: reader for layer in LAYERS for name, reader in layer.variables.items()}

@@ -6,7 +6,6 @@ import tarfile
 from types import SimpleNamespace
 
 import pytest
-import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
@@ -22,11 +21,10 @@ from tests.support.cluster import existing, gpu_pod, kubectl, ready_for_pods, ru
 from tests.support.declared import declared
 from tests.support.running import eventually
 from tests.support.tenants import TenantPlaybooks
+from tests.support.upgrades import NEW, OLD, broken_chart
 
 pytestmark = pytest.mark.slow
 
-# One real server serves all charts, and exits on the values of another minor version.
-OLD, NEW = ("0.36.0", "0.36.1") if is_real("vcluster") else ("0.36.1", "0.37.0")
 HOSTS = {"canary": {"gpus": 1}, "asleep": {"gpus": 1, "state": "paused"}}
 NO_NEW_PODS = {"hard": {"pods": "0"}, "scopes": ["NotBestEffort"]}
 SNAPSHOTS = {"upgrade_snapshot_url": "container:///data/snapshots"}
@@ -42,19 +40,6 @@ def fleet(modules, module_tenants):
     )
     module_tenants.onboard("canary", started=True, **HOSTS["canary"])
     return module_tenants
-
-
-@pytest.fixture
-def broken_chart(lab, tmp_path):
-    """A release whose control plane crashes."""
-    subprocess.run(["tar", "-xf", lab.dir / f"charts/vcluster-{NEW}.tgz", "-C", tmp_path], check=True)
-    file = tmp_path / "vcluster/values.yaml"
-    values = yaml.safe_load(file.read_text())
-    values["controlPlane"]["statefulSet"]["pods"]["annotations"] = {
-        "lab.gpufleet.io/fail": "cannot migrate the database"
-    }
-    file.write_text(yaml.safe_dump(values))
-    return {"path": str(file.parent)}
 
 
 def options(fleet, hosts=HOSTS, settings=None, **shared):
@@ -79,13 +64,13 @@ def is_paused(kube, name):
 
 
 def test_a_failed_canary_leaves_the_others_untouched_until_it_is_mended(
-    audit, broken_chart, fleet, kube, lab, modules, playbooks
+    audit, fleet, kube, lab, modules, playbooks, tmp_path
 ):
     before = releases(kube, "surveyed", "asleep")
     for of_an_earlier_run in snapshots(lab, "canary"):
         of_an_earlier_run.unlink()
     with audit.requests() as requests:
-        broken = {"settings": {**SNAPSHOTS, "upgrade_failure_budget": "100%"}, "chart": broken_chart}
+        broken = {"settings": {**SNAPSHOTS, "upgrade_failure_budget": "100%"}, "chart": broken_chart(lab, tmp_path)}
         failed = modules.attempt("tenant_upgrade", **options(fleet, **broken, timeout=20))
         again = modules.attempt("tenant_upgrade", **options(fleet, **broken, timeout=2))
     for result in (failed, again):

@@ -85,7 +85,7 @@ def rehearse_restore(
     if mark.was == GONE and source.versions:
         request = replace(request, settings={**request.settings, **source.versions._asdict()})
 
-    claim = with_mark(held or _returning_claim(request, newest, record or stored, ledger), mark)
+    claim = with_mark(held or returning_claim(request, newest, record or stored, ledger), mark)
     ledger.update(name, lambda _claims: claim)
     plain = Job(kube, run, RemoteSteps({}), request, ledger, Deadline(request.settings["timeout"]))
     job = ensure_on_host(plain, helm, assumed=record)
@@ -188,7 +188,7 @@ def _saved_record(name: str, source: Source) -> Record:
     return replace(record_in(name, secret), has_cluster=False, is_revoking=False)
 
 
-def _returning_claim(request: TenantRequest, source: Source, record: Record | None, ledger: Ledger) -> Claim:
+def returning_claim(request: TenantRequest, source: Source, record: Record | None, ledger: Ledger) -> Claim:
     """Return a claim with what onboarding would choose anew. It claims the listed nodes and the domains itself."""
     with reading(f"the claim in backup {source.url}", "use another backup"):
         saved = Claim.from_stored(f"the claim in backup {source.url}", source.state["claim"])
