@@ -229,9 +229,40 @@ job_templates:
           - *abandon_volumes
 
   - <<: *job
+    name: Hold a node
+    natural_key: {type: job_template, organization: *organization, name: Hold a node}
+    description: Quarantines a node, or keeps it as a spare.
+    playbook: awx/playbooks/hold_node.yml
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      survey_spec:
+        name: Hold
+        description: The node's pods are evicted, within their disruption budgets.
+        spec:
+          - variable: hold_node_name
+            question_name: Node
+            question_description: One name, or several with commas.
+            type: text
+            required: true
+            min: 1
+          - variable: hold_node_reason
+            question_name: Reason
+            type: multiplechoice
+            choices: [quarantined, spare]
+            default: quarantined
+            required: true
+          - variable: hold_node_note
+            question_name: Note
+            question_description: The audit shows it. Without one, the node's faults are noted.
+            type: text
+            required: false
+            max: 300
+
+  - <<: *job
     name: Release a node
     natural_key: {type: job_template, organization: *organization, name: Release a node}
-    description: Ends the hold on a node or machine that a tenant gave up.
+    description: Ends the hold on a node or machine.
     playbook: awx/playbooks/release_node.yml
     survey_enabled: true
     related:
@@ -246,6 +277,11 @@ job_templates:
             type: text
             required: true
             min: 1
+          - variable: release_node_despite_faults
+            question_name: Release despite faults
+            question_description: Those of the nodes that are right as they are, whatever they report.
+            type: text
+            required: false
 
   - <<: *job
     name: Upgrade tenants

@@ -9,6 +9,7 @@ import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.lookup import host_kubeconfig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.settings import SETTINGS as AUDIT
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.hold import SETTINGS as HOLD
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.move import SETTINGS as MOVE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.release import SETTINGS as RELEASE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.upgrade.settings import SETTINGS as UPGRADE
@@ -53,7 +54,8 @@ def fragment_options():
 
 def playbook_variables():
     """Those that no role's argument spec has."""
-    for prefix, table in (("audit_", AUDIT), ("upgrade_", UPGRADE), ("move_node_", MOVE), ("release_node_", RELEASE)):
+    tables = {"audit_": AUDIT, "upgrade_": UPGRADE, "move_node_": MOVE, "hold_node_": HOLD, "release_node_": RELEASE}
+    for prefix, table in tables.items():
         yield from (prefix + name for name in table)
     text = "".join(path.read_text() for path in ROOT.glob("playbooks/**/*.yml")) + inspect.getsource(host_kubeconfig)
     yield from re.findall(r"\b(?:site_[a-z_]+|node_packages|node_package_(?:names|overrides)|[a-z]+_enabled)\b", text)

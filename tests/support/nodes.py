@@ -25,3 +25,20 @@ def away(kube, name):
 def register_again(kube, name):
     with away(kube, name):
         pass
+
+
+@contextlib.contextmanager
+def reporting(kube, name, status):
+    """Have a node report these fields of its status, such as a monitor's conditions or fewer GPUs."""
+
+    def report(fields):
+        path = f"{kinds.NODE.path(None, name)}/status"
+        kube.request("PATCH", path, {"status": fields}, content_type="application/strategic-merge-patch+json")
+
+    before = kube.get(kinds.NODE, name)["status"]
+    report(status)
+    try:
+        yield
+    finally:
+        added = [{"type": each["type"], "$patch": "delete"} for each in status.get("conditions", [])]
+        report({key: before[key] for key in status} | ({"conditions": added} if added else {}))

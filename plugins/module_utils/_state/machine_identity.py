@@ -26,11 +26,11 @@ def machines_of(kube: Kube) -> dict[str, str]:
 
 
 def renamed_holds(kube: Kube, holds: Holds) -> Holds:
-    """Return a copy of each hold for the other names that its machine has now."""
+    """Return a copy of each hold for its machine's new name. No tenant has that name, so a cleaning is owed."""
     known = {hold.machine: hold for hold in holds.values() if hold.machine}
     names = kube.once(_names_of_machines) if known else {}
     return {
-        name: replace(hold, cleaning="", is_ending=False, is_draining=False)
+        name: replace(hold.given_up(hold.tenant, needs_cleaning=bool(hold.tenant)), cleaning="", is_ending=False)
         for uuid, hold in known.items()
         for name in names.get(uuid, ())
         if name not in holds

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._core.data import Object, dig
 from .._core.domains import overlap
 from .._core.errors import Failure
-from .._core.names import HELD_LABEL, SETTING, STATE_NAMESPACE, SYNCED_LABEL, TENANT_LABEL
+from .._core.names import HELD_LABEL, SETTING, SHARED_LABEL, STATE_NAMESPACE, SYNCED_LABEL, TENANT_LABEL
 from .._core.run import Run
 from .._core.stored import Damaged
 from .._kube.client import Kube
@@ -28,7 +28,7 @@ from .._systems.vcluster.request import default_namespace
 from .._systems.vcluster.workload import find_workload, is_paused
 from .claim import Claim, Claims, default_department
 from .gpu_quota import guarantees_of, named_gpus, own_gpus, plain_gpus
-from .hold import Holds, rebuilt_hold
+from .hold import AWAITING_ACCEPTANCE, AWAITING_CLEANING, QUARANTINED, Holds, rebuilt_hold
 from .node_policy import listed_holds
 from .ports import Store, parse_node_guids
 from .served import domains_of, hosts_of
@@ -93,8 +93,14 @@ def rebuild_claims(kube: Kube, faults: Mapping[str, str], claims: Claims, partit
 
 def shown_holds(kube: Kube) -> Holds:
     """Find the holds that nodes' labels show, and those in the node policy, which also has nodes that are away."""
-    labelled = {name_of(node): labels_of(node)[HELD_LABEL] for node in kube.find(NODE, labels=HELD_LABEL)}
-    return {node: rebuilt_hold(reason) for node, reason in (labelled | listed_holds(kube)).items()}
+    marks = {name_of(node): labels_of(node) for node in kube.find(NODE, labels=HELD_LABEL)}
+    reasons = {node: labels[HELD_LABEL] for node, labels in marks.items()} | listed_holds(kube)
+    # These labels come off only after a drain. A node that awaits its cleaning was drained before it was held.
+    in_use = {node for node, labels in marks.items() if labels.keys() & {TENANT_LABEL, SHARED_LABEL}}
+    return {
+        node: replace(rebuilt_hold(reason), is_draining=node in in_use and reason != AWAITING_CLEANING)
+        for node, reason in reasons.items()
+    }
 
 
 class _Evidence:
@@ -210,7 +216,9 @@ class _Evidence:
             self._doubts.append(f"node {name} is marked for it, but its record does not list that node")
         nodes = sorted(filter(self._is_free, marked | recorded))
         for name in filter(self._nodes.get, nodes):
-            if labels_of(self._nodes[name]).get(TENANT_LABEL) != self._name:
+            labels = labels_of(self._nodes[name])
+            is_set_aside = name in marked and labels.get(HELD_LABEL) in (QUARANTINED, AWAITING_ACCEPTANCE)
+            if labels.get(TENANT_LABEL) != self._name and not is_set_aside:
                 self._doubts.append(f"it seems to hold node {name}, which lacks the label {TENANT_LABEL}={self._name}")
         return nodes
 

@@ -9,12 +9,12 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import Kube
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
 from lab.fabric import Fabric
 from tests.support.cluster import pod, protect, ready_for_pods, running
 from tests.support.declared import declared
 from tests.support.fabric import reaches, start, wait_for_tables
-from tests.support.nodewright import Site, remove_all_traces
+from tests.support.nodewright import Site, remove_all_traces, tuning
 from tests.support.tenants import UNSTARTED, TenantPlaybooks
 from tests.support.volumes import database_on, on_hosts
 
@@ -61,6 +61,9 @@ class Fleet:
     def offboard(self, name, **variables):
         options = self.tenants.options(name, confirm_delete=name, **variables)
         return self._relay("tenant", {**options, "state": "absent"})
+
+    def hold(self, **variables):
+        return self._relay("node_hold", self.tenants.hold_options(NODE, **variables))
 
     def release(self, **variables):
         return self._relay("node_release", self.tenants.release_options(NODE, **variables))
@@ -279,6 +282,45 @@ def test_a_held_node_is_in_no_partition_until_its_release_has_cleaned_it(fleet):
     with fleet.cleanings() as cleanings:
         assert f"Node {NODE} is cleaned and released." in fleet.release(cleaning_package=SCRUB)["summary"]
     assert len(cleanings) == 1
+    fleet.check_settled("pool")
+
+
+def test_a_quarantine_and_its_release_stopped_at_any_write_keep_their_order(fleet, kube, monkeypatch):
+    ready_for_pods(kube, "tenant-north")
+    kube.create(kinds.POD, pod("train", "tenant-north", nodeName=NODE, terminationGracePeriodSeconds=0))
+    states = [("north", "north", True)]
+    stop_after_each_write(monkeypatch, fleet)
+    for step in (fleet.hold, fleet.release):
+        for stops in itertools.count():
+            assert stops < 20
+            result = None
+            with contextlib.suppress(Stopped):
+                result = step(cleaning_package=SCRUB)
+            is_busy = bool(kube.get(kinds.POD, "train", "tenant-north"))
+            state = (next(iter(fleet.open_to()), None), next(iter(fleet.partitions()), None), is_busy)
+            states += [state] if state != states[-1] else []
+            if result:
+                break
+        assert (result.get("msg"), stops >= 4) == (None, True)
+    closing = [("north", "north", True), (None, "north", True), (None, "north", False), (None, None, False)]
+    assert states == [*closing, (None, "north", False), ("north", "north", False)]
+    fleet.check_settled("north")
+
+
+def test_a_quarantined_node_is_cleaned_and_rid_of_its_tenants_packages_only_at_its_release(fleet):
+    tuned = [{"name": "tune", "packages": tuning(uninstall={"enabled": True})}]
+    own = {"cleaning_package": SCRUB, "node_packages": tuned}
+    assert fleet.onboard("north", ["gpu-06", NODE], **own).get("msg") is None
+    assert fleet.hold().get("msg") is None
+    assert not fleet.onboard("north", ["gpu-06", NODE], **own).get("failed")
+    assert (fleet.open_to(), fleet.partitions(), fleet.holders()) == (set(), set(), {"north"})
+    assert fleet.onboard("north", ["gpu-06"], **own).get("msg") is None
+    assert (fleet.open_to(), fleet.partitions(), fleet.holders()) == (set(), set(), set())
+    assert fleet.onboard("north", ["gpu-06"], cleaning_package=SCRUB).get("msg") is None
+    assert [name_of(each).rpartition("-")[0] for each in fleet.kube.find(fleet.nodewright.kind)] == [
+        f"uninstall-{NODE}"
+    ]
+    assert f"Node {NODE} is cleaned and released." in fleet.release(cleaning_package=SCRUB)["summary"]
     fleet.check_settled("pool")
 
 

@@ -17,6 +17,7 @@ PREFIXES = (
     *(f"{role.name}_" for role in ROOT.glob("roles/*")),
     "audit_",
     "upgrade_",
+    "hold_node_",
     "move_node_",
     "release_node_",
     "site_",

@@ -36,9 +36,18 @@ class Holding(HoldJob):
 
         def decide(claims: Claims, holds: Holds) -> dict[str, Hold]:
             check_owners(nodes, reason, claims)
+            owners = {node: name for name, claim in claims.items() for node in claim.nodes}
             old = {node: holds.get(node, Hold(reason, is_draining=True)) for node in nodes}
-            new = {node: hold.with_reason(reason, notes.get(node, "")) for node, hold in old.items()}
-            return {node: replace(hold, machine=hold.machine or machines.get(node, "")) for node, hold in new.items()}
+            return {
+                node: replace(
+                    hold.with_reason(reason, notes.get(node, "")),
+                    tenant=owners.get(node, hold.tenant),
+                    machine=hold.machine or machines.get(node, ""),
+                    # A release that was cut short may have opened the node already.
+                    is_draining=hold.is_draining or hold.is_ending,
+                )
+                for node, hold in old.items()
+            }
 
         self.ledger.update_holds(decide)
         fence_nodes(self.kube, self.run, self.ledger)

@@ -50,8 +50,7 @@ class Release(HoldJob):
             )
         with_ports = self.with_ports(present, "join a partition")
         fence_nodes(self.kube, self.run, self.ledger)
-        former = {node: judged[node] for node in present if node in judged}
-        leaving_packages.uninstall_former(self.kube, self.run, former, self.deadline)
+        leaving_packages.uninstall_former(self.kube, self.run, judged, self.deadline)
         self.ledger.update_holds(lambda claims, holds: self._start_cleanings(claims, holds, packages, present))
         holds = self.ledger.holds()
         cleanings = {node: hold.cleaning for node, hold in holds.items() if node in packages and hold.cleaning}
@@ -75,7 +74,6 @@ class Release(HoldJob):
                 raise Failure(f"tenant {tenant} is letting {nodes[0]} go", "finish that run, and then run again.")
             # A Node that has registered again lacks the tenant's taint.
             node_marks.taint_for(kube, run, tenant, nodes)
-            leaving_packages.uninstall(kube, run, tenant, self.deadline, only=nodes)
             node_packages.forget_released(kube, run, tenant)
             node_marks.mark_claimed(kube, run, tenant, nodes, ())
             claimed = {node_marks.CLAIMED_LABEL: tenant}

@@ -121,15 +121,30 @@ def test_a_survey_keeps_the_settings_but_no_credential(kube, modules, tenants, a
         assert not survey(modules.run, runai_settings=credentials)["changed"]
 
 
-def test_its_pods_are_admitted_only_when_bound_to_its_own_nodes(central, lab, tenants, spec, name):
-    def admits(node):
-        with contextlib.suppress(ApiError):
-            return bool(syncer.try_create(pod(container=ONE_GPU, nodeName=node, schedulerName="runai-scheduler")))
-        return False
+def admits(syncer, node):
+    with contextlib.suppress(ApiError):
+        return bool(syncer.try_create(pod(container=ONE_GPU, nodeName=node, schedulerName="runai-scheduler")))
+    return False
 
+
+@pytest.mark.soak
+def test_a_quarantine_stops_its_bound_pods_too(central, lab, tenants, spec, name):
+    both = spec | {"nodes": ["gpu-07", "gpu-08"], "runai_teams": []}
+    tenants.onboard(name, **both)
+    for syncer in syncer_of(lab, name):
+        assert eventually(lambda syncer=syncer: admits(syncer, "gpu-07"))
+        assert "is guaranteed 16 GPUs, and its nodes have 8" in tenants.hold("gpu-07")["summary"][2]
+        assert not tenants.onboard(name, **both)["changed"]
+        eventually(lambda syncer=syncer: not admits(syncer, "gpu-07"))
+        assert admits(syncer, "gpu-08")
+        tenants.release("gpu-07")
+        eventually(lambda syncer=syncer: admits(syncer, "gpu-07"))
+
+
+def test_its_pods_are_admitted_only_when_bound_to_its_own_nodes(central, lab, tenants, spec, name):
     tenants.onboard(name, **spec | {"nodes": ["gpu-07", "gpu-08"], "runai_teams": []})
     for syncer in syncer_of(lab, name):
-        assert eventually(lambda: admits("gpu-07") and admits("gpu-08"))
+        assert eventually(lambda syncer=syncer: admits(syncer, "gpu-07") and admits(syncer, "gpu-08"))
         for elsewhere in ({}, {"nodeName": "gpu-01"}, {"nodeName": "cpu-01"}, {"nodeName": "gpu-0"}):
             assert "only to its nodes: gpu-07,gpu-08" in syncer.denial(syncer.try_create, pod(**elsewhere))
         for fields, advice in (
@@ -141,8 +156,8 @@ def test_its_pods_are_admitted_only_when_bound_to_its_own_nodes(central, lab, te
         ):
             assert advice in syncer.denial(syncer.try_create, pod(nodeName="gpu-08", **fields))
         tenants.onboard(name, **spec | {"runai_teams": []})
-        assert eventually(lambda: not admits("gpu-07"))
-        assert admits("gpu-08")
+        assert eventually(lambda syncer=syncer: not admits(syncer, "gpu-07"))
+        assert admits(syncer, "gpu-08")
     assert "fixed at onboarding" in tenants.refusal(name, nodes=["gpu-08"])
 
 
