@@ -1,4 +1,4 @@
-"""KAI's pod grouper and PodGroup controller: a group for each top owner or Spark job, whose queue never changes."""
+"""KAI's pod grouper and PodGroup controller: a group for each top owner or Spark job, in a fixed queue and pool."""
 
 from ..control import Cluster
 from ..kube import PODS, ApiError, Kube
@@ -16,7 +16,7 @@ from ..objects import (
     reference,
     uid_of,
 )
-from .model import GROUP_ANNOTATION, NAMESPACE, POD_GROUPS, demand, is_kai, quantities
+from .model import GROUP_ANNOTATION, NAMESPACE, POD_GROUPS, POOL_LABEL, demand, is_kai, quantities
 
 TOPOLOGY_FIELDS = {
     "kai.scheduler/topology": "topology",
@@ -81,8 +81,9 @@ def _joined(live: Json, wanted: Json) -> Json:
     spec = wanted["spec"] | {"queue": live["spec"]["queue"]}
     if "topology" not in spec["topologyConstraint"]:
         spec["topologyConstraint"] = dig(live, "spec.topologyConstraint", {})
+    fixed = (POOL_LABEL, *(["kai.scheduler/queue"] if "kai.scheduler/queue" in labels(live) else []))
     metadata = {
-        "labels": labels(live) | labels(wanted),
+        "labels": labels(live) | {key: value for key, value in labels(wanted).items() if key not in fixed},
         "annotations": annotations(live) | annotations(wanted),
         "ownerReferences": wanted["metadata"]["ownerReferences"],
     }
@@ -105,7 +106,7 @@ def _group(name: str, owner: Json, pod: Json) -> Json:
     metadata = {
         "namespace": key_of(pod)[0],
         "name": name,
-        "labels": labels(owner),
+        "labels": {key: value for key, value in labels(pod).items() if key == POOL_LABEL} | labels(owner),
         "annotations": notes,
         "ownerReferences": [reference(owner)],
     }

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 from ..control import Cache
 from ..host import GPU, GPU_MEBIBYTES
 from ..kube import Resource
-from ..objects import Json, annotations, containers, dig, name_of, quantity
+from ..objects import Json, annotations, containers, dig, labels, name_of, quantity
 
 NAMESPACE = SCHEDULER = "kai-scheduler"
 GROUP_ANNOTATION = "pod-group-name"
+POOL_LABEL = "kai.scheduler/node-pool"
+SHARDS = Resource("kai.scheduler/v1", "schedulingshards")
 CONFIGS = Resource("kai.scheduler/v1", "configs")
 QUEUES = Resource("scheduling.run.ai/v2", "queues")
 POD_GROUPS = Resource("scheduling.run.ai/v2alpha2", "podgroups")
@@ -21,6 +23,11 @@ Amounts = dict[str, float]
 
 def is_kai(pod: Json) -> bool:
     return bool(pod["spec"]["schedulerName"] == SCHEDULER)
+
+
+def pool_of(obj: Json) -> str | None:
+    """The node pool whose scheduler sees a node, a queue or a group. The default one sees those without the label."""
+    return labels(obj).get(POOL_LABEL)
 
 
 def is_fraction(pod: Json) -> bool:

@@ -1,8 +1,10 @@
 """KAI's scheduler, binder and queue controller, reduced to first come, first served.
 
 A gang is placed and evicted as a whole. GPUs are reclaimed only for a queue's own guarantee, never for a fair share.
+A node pool's groups are placed only while it has a shard, and only with the queues and nodes that have its label.
 """
 
+import contextlib
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -27,11 +29,13 @@ from .model import (
     NAMESPACE,
     POD_GROUPS,
     QUEUES,
+    SHARDS,
     Amounts,
     demand,
     is_fraction,
     is_kai,
     lineage,
+    pool_of,
     quantities,
     total,
 )
@@ -87,14 +91,19 @@ class Scheduler:
                 priority = dig(self._priorities.get(("", dig(group, "spec.priorityClassName", ""))), "value", 50)
                 default = "preemptible" if priority < NON_PREEMPTIBLE_FROM else "non-preemptible"
                 preemptible = dig(group, "spec.preemptibility", default) == "preemptible"
-                queues = [name_of(queue) for queue in lineage(self._queues, dig(group, "spec.queue", ""))]
+                line = lineage(self._queues, dig(group, "spec.queue", ""))
+                queues = list(map(name_of, line)) if all(pool_of(each) == pool_of(group) for each in line) else []
                 workloads.append(Workload(pod, group, queues, demand(pod), preemptible, pod["spec"].get("nodeName")))
         return workloads
 
     async def _schedule(self, _: Key) -> float | None:
         retry = None
         workloads = self._workloads()
+        served = await self._served_pools(workloads)
         for members in _by_group(workloads):
+            if pool_of(members[0].group) not in served:
+                retry = 2  # Shards are not watched, since their CRD comes with the chart.
+                continue
             waiting = [each for each in members if not each.node and not dig(each.pod, "spec.schedulingGates")]
             # Members that have ended are not seen, so they count as missing.
             missing = _min_member(members) - sum(bool(each.node) for each in members)
@@ -115,16 +124,25 @@ class Scheduler:
                     retry = 2
         return retry
 
+    async def _served_pools(self, workloads: list[Workload]) -> set[str | None]:
+        shards: list[Json] = []
+        if any(pool_of(each.group) is not None for each in workloads):
+            with contextlib.suppress(ApiError):
+                shards = (await self._host.kube.call("GET", SHARDS.path()))["items"]
+        return {None, *(dig(shard, "spec.partitionLabelValue") or None for shard in shards)}
+
     async def _place(self, batch: list[Workload], members: list[Workload], workloads: list[Workload]) -> None:
         """Bind all the pods of a batch, or none."""
         # A terminating pod counts against no queue, though it still holds its node's GPUs.
-        placed = [other for other in workloads if other.node and not deleting(other.pod)]
+        pool = pool_of(batch[0].group)
+        placed = [each for each in workloads if each.node and not deleting(each.pod) and pool_of(each.group) == pool]
         self._check_queues(batch, placed)
         constraint = dig(batch[0].group, "spec.topologyConstraint", {})
         topology = (
             await self._host.kube.get(TOPOLOGIES, ("", constraint["topology"])) if "topology" in constraint else None
         )
-        domains = node_sets(list(self._nodes), constraint, topology, {each.node for each in members if each.node})
+        seen = [node for node in self._nodes if pool_of(node) == pool]
+        domains = node_sets(seen, constraint, topology, {each.node for each in members if each.node})
 
         def fit_without(gone: list[Json]) -> list[str] | None:
             uids = set(map(uid_of, gone))
@@ -199,7 +217,8 @@ class Scheduler:
     async def _explain(self, workload: Workload, why: Unschedulable) -> None:
         reasons = [{"reason": why.reason, "message": str(why)}]
         if [entry.get("reasons") for entry in dig(workload.group, "status.schedulingConditions", [])] != [reasons]:
-            condition = {"type": "UnschedulableOnNodePool", "status": "True", "nodePool": "default", "reasons": reasons}
+            pool = pool_of(workload.group) or "default"
+            condition = {"type": "UnschedulableOnNodePool", "status": "True", "nodePool": pool, "reasons": reasons}
             status = {"schedulingConditions": [condition | {"message": str(why), "lastTransitionTime": now()}]}
             # Pods of one group can wait for different reasons; the first pod speaks for the group.
             if self._speaks_for_group(workload):

@@ -3,12 +3,11 @@
 import yaml
 
 from ..control import Cache
-from ..kai.model import CONFIGS
+from ..kai.model import CONFIGS, SHARDS
 from ..kube import CONFIG_MAPS, Resource
 from ..objects import Json, dig, key_of, name_of, steering
 from .operator import DEPLOYMENTS, Operator, condition, workload
 
-SHARDS = Resource("kai.scheduler/v1", "schedulingshards")
 ROLLING = ("pod-grouper", "podgroup-controller", "queue-controller")
 SERVICES = ("admission", "binder", *ROLLING)
 MANAGED_BY = "app.kubernetes.io/managed-by"
