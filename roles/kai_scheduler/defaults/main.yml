@@ -17,3 +17,4 @@ kai_scheduler_placement: binpack
 kai_scheduler_default_queue_gpus: 0
 kai_scheduler_topologies: []
 kai_scheduler_node_pools: []
+kai_scheduler_selects_nodes: true

@@ -94,9 +94,25 @@ argument_specs:
         elements: dict
         default: []
       kai_scheduler_node_pools:
-        description: >-
-          Pools with a scheduler of their own, each with a C(name), its C(nodes), and optionally C(placement) and
-          C(state). Their nodes are closed to queues outside the pool.
+        description:
+          - >-
+            Node pools, each with a scheduler of its own. An entry has a C(name), a C(node_selector) or C(nodes) or both,
+            and optionally C(placement) and C(state). A tenant gets one through C(tenant_gpus).
+          - >-
+            C(node_selector) maps node labels, such as C(nvidia.com/gpu.product), to a value or a list of values. A node
+            under C(nodes) is in that node pool whatever its labels. Any other node that fits two selectors is refused.
+          - A node stays in its node pool while it lacks a selector's C(nvidia.com) label, as it does when that is renewed.
         type: list
         elements: dict
         default: []
+      kai_scheduler_confirm_shortfall:
+        description: >-
+          The node pools whose guarantees this run may break, because an onboarding will move them next. V(default) is
+          that of all other nodes. Give it with C(-e), for one run.
+        type: raw
+      kai_scheduler_selects_nodes:
+        description: >-
+          Whether to apply the node pools that have a C(node_selector). It is false in a private tenant's cluster, which
+          would otherwise inherit the host's.
+        type: bool
+        default: true

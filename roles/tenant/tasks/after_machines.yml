@@ -31,6 +31,7 @@
       vars:
         kai_scheduler_kubeconfig: "{{ __tenant_result.tenant.kubeconfig_path }}"
         kai_scheduler_context: "{{ __tenant_name }}"
+        kai_scheduler_selects_nodes: false
       when: __tenant_result.tenant.runai is none
 
     - name: Install the Network Operator

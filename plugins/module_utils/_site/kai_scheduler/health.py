@@ -9,12 +9,12 @@ from ..._kube.diagnose import explain_workloads
 from ..._kube.kinds import DEPLOYMENT, Kind
 from ..._kube.objects import condition, name_of
 from ..._kube.rollout import rollout_pending
+from ..._systems.kai.node_pools import SHARD
 
 NAMESPACE = "kai-scheduler"
 SETTLE_SECONDS = 5
 """Most services have no readiness probe, so a pod that crashes at its start is ready for a moment."""
 CONFIG = Kind("kai.scheduler/v1", "Config", "configs", namespaced=False)
-SHARD = Kind("kai.scheduler/v1", "SchedulingShard", "schedulingshards", namespaced=False)
 
 
 def problems(kube: Kube) -> list[str]:

@@ -2,37 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 from ..._core.data import Object
-from ..._core.errors import Failure, suggestion
+from ..._core.errors import Failure
 from ..._core.names import OURS
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube
-from ..._kube.ensure import Patch, ensure_applied, ensure_deleted, ensure_patched
-from ..._kube.kinds import NODE
-from ..._kube.objects import is_ours, labels_of, name_of
+from ..._kube.ensure import ensure_applied, ensure_deleted, ensure_patched, metadata_patch
+from ..._kube.objects import is_ours, name_of
 from ..._kube.wait import Wait, still_there
-from ..._systems.kai.capacity import POOL_LABEL
+from ..._systems.kai.node_pools import MEMBERS, SHARD, NodePool, NodePools
 from ..._systems.kai.topology import TOPOLOGY, levels_of
 from ..installer.variables import RoleVariables
-from .health import SHARD
+from .joining import ensure_joining_policy
 from .levels import check_levels, ensure_levels
-from .values import scheduler_args
+from .members import check_members, ensure_members, wanted_pools
+from .values import node_pools_of, scheduler_args
 
 
 def check_layout(kube: Kube, run: Run, settings: RoleVariables) -> None:
-    for kind, entries in ((TOPOLOGY, settings["topologies"]), (SHARD, settings["node_pools"])):
+    for kind, entries in ((TOPOLOGY, settings["topologies"]), (SHARD, node_pools_of(settings))):
         for entry in entries:
             live = kube.get(kind, entry["name"])
             if live and not is_ours(live) and not settings["adopt"]:
                 raise Failure(
                     f"{kind.describe(entry['name'])} is someone else's", "set kai_scheduler_adopt to take it."
                 )
-    for name in _pool_of_nodes(settings["node_pools"]):
-        if not kube.get(NODE, name):
-            nearest = suggestion(name, map(name_of, kube.find(NODE)))
-            raise Failure(f"kai_scheduler_node_pools names {name}, which is not a node of this cluster.", nearest)
+    check_members(kube, run, node_pools_of(settings), settings["confirm_shortfall"])
     check_levels(kube, run, settings["topologies"], adopt=settings["adopt"])
 
 
@@ -57,37 +55,29 @@ def ensure_topology(kube: Kube, run: Run, settings: RoleVariables, topology: Obj
 
 
 def ensure_shard(kube: Kube, run: Run, settings: RoleVariables, pool: Object) -> None:
-    placement = dict.fromkeys(("gpu", "cpu"), pool["placement"] or settings["placement"])
-    spec = {"partitionLabelValue": pool["name"], "placementStrategy": placement, "args": scheduler_args(settings)}
-    ensure_applied(kube, run, SHARD, SHARD.new(pool["name"], metadata={"labels": OURS}, spec=spec))
+    name, placement = pool["name"], dict.fromkeys(("gpu", "cpu"), pool["placement"] or settings["placement"])
+    spec = {"partitionLabelValue": name, "placementStrategy": placement, "args": scheduler_args(settings)}
+    metadata: Object = {"labels": OURS}
+    if pool["node_selector"]:
+        metadata["annotations"] = {MEMBERS: NodePool(name, pool["node_selector"], pool["nodes"]).to_stored()}
+    else:
+        ensure_patched(kube, run, SHARD, name, partial(metadata_patch, section="annotations", wanted={MEMBERS: None}))
+    ensure_applied(kube, run, SHARD, SHARD.new(name, metadata=metadata, spec=spec))
 
 
-def ensure_members(kube: Kube, run: Run, pools: list[Object]) -> None:
-    """Label exactly the listed nodes for each pool. An absent pool's nodes are unlabelled before its shard goes."""
-    wanted, names = _pool_of_nodes(pools), {pool["name"] for pool in pools}
-    labelled = kube.find(NODE, labels=POOL_LABEL) if pools else []
-    for name in sorted({*wanted, *(name_of(node) for node in labelled if labels_of(node)[POOL_LABEL] in names)}):
-        subject = Subject("node pool", name, f"node pool of {name}")
-        ensure_patched(kube, run, NODE, name, partial(_pool_patch, wanted.get(name)), subject)
-    for pool in pools:
-        if pool["state"] == "absent":
-            ensure_deleted(kube, run, SHARD, kube.get(SHARD, pool["name"]))
+def remove_absent_pools(kube: Kube, run: Run, entries: Sequence[Object], pools: NodePools) -> None:
+    """Take the nodes out of each absent node pool, and then delete its shard. No node may join it meanwhile."""
+    ensure_joining_policy(kube, run, pools)
+    if absent := [each["name"] for each in entries if each["state"] == "absent"]:
+        ensure_members(kube, run, pools, only_from=absent)
+    for name in absent:
+        ensure_deleted(kube, run, SHARD, kube.get(SHARD, name))
 
 
 def remove_layout(kube: Kube, run: Run) -> None:
-    ensure_members(
-        kube, run, [{"name": name_of(each), "state": "absent"} for each in kube.find(SHARD) if is_ours(each)]
-    )
+    if entries := [{"name": name_of(each), "state": "absent"} for each in kube.find(SHARD) if is_ours(each)]:
+        remove_absent_pools(kube, run, entries, wanted_pools(kube, entries))
     topologies = list(filter(is_ours, kube.find(TOPOLOGY)))
     ensure_levels(kube, run, [{"name": name_of(each), "state": "absent"} for each in topologies])
     for topology in topologies:
         ensure_deleted(kube, run, TOPOLOGY, topology)
-
-
-def _pool_of_nodes(pools: list[Object]) -> dict[str, str]:
-    return {node: pool["name"] for pool in pools if pool["state"] == "present" for node in pool["nodes"]}
-
-
-def _pool_patch(pool: str | None, node: Object) -> Patch | None:
-    current, body = labels_of(node).get(POOL_LABEL, "default"), {"metadata": {"labels": {POOL_LABEL: pool}}}
-    return Patch(current, pool or "default", body) if node else None

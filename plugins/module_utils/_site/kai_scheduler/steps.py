@@ -11,13 +11,15 @@ from ..._kube.client import Kube
 from ..._kube.kinds import DEPLOYMENT, NODE, Kind
 from ..._kube.objects import full_name
 from ..._systems.gpu_operator.health import TIME_SLICING, active_policy
+from ..._systems.kai.node_pools import SHARD
 from ..._systems.kai.queue import POD_GROUP, QUEUE, QueueRequest, ensure_queue, workloads_of
 from ..._systems.kai.shares import exceeds
 from ..installer.steps import Installer, await_health, check_is_of_release, restore_spec
 from ..installer.variables import RoleVariables, read_role_variables
 from . import health, layout
 from .levels import ensure_levels
-from .values import DEFAULT_QUEUE, READERS, helm_values
+from .members import ensure_members, wanted_pools
+from .values import DEFAULT_QUEUE, READERS, helm_values, node_pools_of
 
 _RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 
@@ -38,17 +40,21 @@ def _prepare(kube: Kube, run: Run, settings: RoleVariables) -> Object:
 def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) -> Object:
     if not settings.is_present:
         return {}
-    restore_spec(kube, run, settings, health.SHARD)
+    restore_spec(kube, run, settings, SHARD)
     for topology in settings["topologies"]:
         layout.ensure_topology(kube, run, settings, topology)
     ensure_levels(kube, run, settings["topologies"])
-    for pool in settings["node_pools"]:
-        if pool["state"] == "present":
-            layout.ensure_shard(kube, run, settings, pool)
-    # A broken pool that is to go must not hold up the wait.
-    layout.ensure_members(kube, run, [pool for pool in settings["node_pools"] if pool["state"] == "absent"])
+    entries = node_pools_of(settings)
+    pools = wanted_pools(kube, entries) if entries else {}
+    for entry in entries:
+        if entry["state"] == "present":
+            layout.ensure_shard(kube, run, settings, entry)
+    if entries:
+        # A broken pool that is to go must not hold up the wait.
+        layout.remove_absent_pools(kube, run, entries, pools)
     is_healthy = _await_health(kube, run, settings, is_changing=stack_changed or bool(run.changes))
-    layout.ensure_members(kube, run, [pool for pool in settings["node_pools"] if pool["state"] == "present"])
+    if entries:
+        ensure_members(kube, run, pools)
     _cap_default_queue(kube, run, settings["default_queue_gpus"])
     if is_healthy and _needs_runtime_class(settings) and not kube.get(_RUNTIME_CLASS, settings["runtime_class"]):
         run.warn(f"Pods that share a GPU will be refused until RuntimeClass {settings['runtime_class']} exists.")

@@ -8,7 +8,9 @@ from ..._core import input as read
 from ..._core.data import Object, dig, nest
 from ..._core.errors import Failure
 from ..._core.input import dns_name, labels, optional
-from ..._core.names import CONTROL_PLANES, check_dns_label, check_dns_name, check_label_key
+from ..._core.names import CONTROL_PLANES, DOMAIN, check_dns_label, check_dns_name, check_label_key, checked_labels
+from ..._systems.gpu_operator.model import PRODUCT
+from ..._systems.kai.capacity import POOL_LABEL
 from ..._systems.kai.shares import amount
 from ..._systems.kai.topology import HOST_NAME
 from ..installer.variables import RoleVariables, tolerating
@@ -40,15 +42,32 @@ def _topology(what: str, value: object) -> Object:
 
 
 def _pool(what: str, value: object) -> Object:
-    given = read.options({**_ENTRY, "nodes": {"type": "raw", "default": []}, "placement": {"type": "str"}})(what, value)
+    own = {"nodes": {"type": "raw", "default": []}, "node_selector": {"type": "raw"}, "placement": {"type": "str"}}
+    given = read.options({**_ENTRY, **own})(what, value)
     # Its scheduler is a Deployment and a Service named kai-scheduler-NAME.
     if check_dns_label(f"{what}.name", given["name"], longest=49) == "default":
         raise Failure(f"{what}.name is default, which is the pool of all other nodes", "choose another name.")
     return {
         **given,
         "nodes": read.names(check_dns_name)(f"{what}.nodes", given["nodes"]),
+        "node_selector": _selector(f"{what}.node_selector", given["node_selector"]),
         "placement": optional(_PLACEMENT)(f"{what}.placement", given["placement"]),
     }
+
+
+def _selector(what: str, value: object) -> dict[str, list[str]]:
+    """Read a node pool's selector, in which each label has one value or a list of them."""
+    selector = {}
+    for key, given in optional(read.mapping, {})(what, value).items():
+        if key == POOL_LABEL or str(key).startswith(f"{DOMAIN}/"):
+            raise Failure(
+                f"{what} has {key}, a label that runs set and remove", f"select by another, such as {PRODUCT}."
+            )
+        values = given if isinstance(given, list) else [given]
+        if not values or None in values:
+            raise Failure(f"{what}.{key} has no value", "give it one, or remove it.")
+        selector[str(key)] = sorted({checked_labels(what, {str(key): each})[str(key)] for each in values})
+    return selector
 
 
 def _entries(reader: read.Reader) -> read.Reader:
@@ -79,7 +98,14 @@ READERS: dict[str, read.Reader] = {
     "default_queue_gpus": lambda what, value: amount(what, "gpu", value),
     "topologies": _entries(_topology),
     "node_pools": _entries(_pool),
+    "selects_nodes": read.switch,
+    "confirm_shortfall": optional(read.names(check_dns_label), []),
 }
+
+
+def node_pools_of(settings: RoleVariables) -> list[Object]:
+    """Return the node pools that are meant for this cluster."""
+    return [pool for pool in settings["node_pools"] if settings["selects_nodes"] or not pool["node_selector"]]
 
 
 def scheduler_args(settings: RoleVariables) -> dict[str, str]:

@@ -16,6 +16,7 @@ from .shares import RESOURCES, complete_shares
 
 QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", namespaced=False)
 POD_GROUP = Kind("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups")
+QUEUE_LABEL = "kai.scheduler/queue"
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,13 @@ def owner_of_queue(name: str) -> str:
 
 
 def pool_labels(pool: str) -> dict[str, str]:
-    """Return the labels by which a node pool's scheduler sees a queue or a pod."""
+    """Return the labels by which a node pool's scheduler sees a node, a queue or a pod."""
     return {} if pool == DEFAULT_POOL else {POOL_LABEL: pool}
+
+
+def pod_labels(tenant: str, pool: str) -> dict[str, str]:
+    """Return the labels that put a pod into a tenant's queue in a node pool."""
+    return {QUEUE_LABEL: queue_name(tenant, pool), **pool_labels(pool)}
 
 
 def require_kai(kube: Kube) -> None:
