@@ -101,12 +101,12 @@ job_templates:
             required: false
           - variable: tenant_gpus
             question_name: GPUs guaranteed
-            question_description: As in 4 or 0.5.
+            question_description: As in 4 or 0.5, or by node pool as in h100=16, l40s=4. Pods that name none get the first.
             type: text
             required: false
           - variable: tenant_gpu_limit
             question_name: GPUs at most
-            question_description: A number, or unlimited.
+            question_description: A number, unlimited, or by node pool as in h100=24, l40s=8.
             type: text
             required: false
           - variable: tenant_nodes

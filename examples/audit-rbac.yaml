@@ -33,7 +33,7 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: *read}
   - {apiGroups: [scheduling.run.ai], resources: [podgroups, queues], verbs: *read}
-  - {apiGroups: [kai.scheduler], resources: [topologies], verbs: *read}
+  - {apiGroups: [kai.scheduler], resources: [schedulingshards, topologies], verbs: *read}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
   - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeaturerules], verbs: *read}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: *read}

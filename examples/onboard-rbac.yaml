@@ -39,7 +39,7 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: *read}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch, patch]}
   - {apiGroups: [scheduling.run.ai], resources: [queues], verbs: *write}
-  - {apiGroups: [kai.scheduler], resources: [topologies], verbs: *read}
+  - {apiGroups: [kai.scheduler], resources: [schedulingshards, topologies], verbs: *read}
   - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: *read}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: *read}

@@ -105,7 +105,11 @@ tenant:
     isolation: {description: The isolation., type: str}
     department: {description: The department; blank without a queue on the host., type: str}
     gpus: {description: The GPUs guaranteed on the host., type: float}
-    gpu_limit: {description: The cap; a number or V(unlimited)., type: raw}
+    gpu_limit: {description: "The cap; a number, V(unlimited), or one for each node pool.", type: raw}
+    node_pools:
+      description: Each with C(name), C(gpus), C(gpu_limit) and C(queue); empty if it has only the default one.
+      type: list
+      elements: dict
     nodes: {description: Its own nodes., type: list, elements: str}
     held: {description: The nodes that it gave up and that are still held., type: list, elements: str}
     pkey: {description: Its InfiniBand partition; null without one., type: str}
@@ -114,7 +118,7 @@ tenant:
     load_balancers: {description: How many load balancers it may have., type: int}
     stacks: {description: The C(phase) and the C(outputs) that are not sensitive; by stack., type: dict}
     node_packages: {description: The names of its node packages., type: list, elements: str}
-    queue: {description: Its KAI queue; null with Run:ai., type: str}
+    queue: {description: Its KAI queue in its first node pool; null with Run:ai., type: str}
     gangs: {description: Whether the host starts its gangs; false with a scheduler of its own., type: bool}
     runai: {description: V(dedicated) or V(central) for a tenant with Run:ai; otherwise null., type: str}
     login:

@@ -65,7 +65,7 @@ summary:
   type: list
   elements: str
 reports:
-  description: The path of each report, by C(html), C(json), C(junit), C(csv), C(prometheus) and C(table).
+  description: Each report's path, by C(html), C(json), C(junit), C(csv), C(node_pools), C(prometheus) and C(table).
   returned: success; empty in check mode
   type: dict
 audit:

@@ -36,6 +36,7 @@ tenants:
     isolation: {description: The isolation., type: str}
     department: {description: The department., type: str}
     gpus: {description: The GPUs that it holds a guarantee for., type: float}
+    node_pools: {description: Those GPUs by node pool; empty if it has only the default one., type: dict}
     nodes: {description: The nodes that it holds., type: list, elements: str}
     pkey: {description: Its InfiniBand partition; null without one., type: str}
     closing: {description: Whether its offboarding has begun., type: bool}

@@ -19,6 +19,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._state import por
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.tenant_record import read_record
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.infiniband.configuration import Configuration
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.node_pools import read_node_pools
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.machine import files as machine
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.runai import record as runai
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.layers import SPEC
@@ -85,6 +86,15 @@ def test_the_ledger():
 def test_the_ledgers_domains():
     claim = Ledger(Stored(2), Run()).claims()["nlp"]
     assert (claim.domains, claim.hosts) == (["nlp.example.com"], ["nlp.k8s.example.com"])
+
+
+def test_node_pools():
+    stored = Stored(2)
+    claim = Ledger(stored, Run()).claims()["vision"]
+    assert (claim.gpus, claim.pools, claim.former_pools) == (20, {"l40s": 4, "h100": 16}, ["a100"])
+    stored.find = lambda kind: [stored.get(kind, "h100")]
+    pool = read_node_pools(stored)["h100"]
+    assert (pool.node_selector, pool.nodes) == ({"nvidia.com/gpu.product": ["NVIDIA-H100-80GB-HBM3"]}, ["gpu-09"])
 
 
 def test_the_ledgers_holds():

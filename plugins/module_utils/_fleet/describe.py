@@ -27,6 +27,7 @@ def _describe(kube: Kube, run: Run, name: str, claim: Claim) -> Object:
     return {
         "name": name,
         **{key: getattr(claim, key) for key in ("isolation", "department", "gpus", "nodes", "closing")},
+        "node_pools": claim.pools,
         "state": "paused" if claim.paused else "present",
         "runai": claim.runai or None,
         "pkey": f"{claim.pkey:#x}" if claim.pkey else None,

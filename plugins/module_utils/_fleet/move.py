@@ -161,6 +161,11 @@ def _change(side: Handover, move: Move) -> tuple[Claim, Claim]:
     for layer in LAYERS:
         if isinstance(layer, (Reservation, NodeFences, Queues)):
             layer.ensure(job)
+    if job.wanted.guarantees.keys() != claim.guarantees.keys():
+        side.run.warn(
+            f"Tenant {request.name} now has the node pools {', '.join(job.wanted.guarantees)}. Its pods can choose "
+            f"among them once you run onboard-tenant.yml -e tenant_name={request.name}."
+        )
     onward = [move.node] if move.taker not in (None, request.name) else []
     return side.change(tenant, job.held, job.wanted, onward), job.wanted
 

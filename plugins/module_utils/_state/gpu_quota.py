@@ -78,8 +78,3 @@ def check_within_caps(spec: TenantSpec, guarantees: Mapping[str, float]) -> None
 def in_node_pool(pool: str) -> str:
     """Return the words that a message adds for a node pool. A site without any never hears of the default one."""
     return "" if pool == DEFAULT_POOL else f" in node pool {pool}"
-
-
-def spelt_by_pool(numbers: Mapping[str, object]) -> str:
-    """Spell a number for each node pool, as in "16 in h100, 4 in l40s"."""
-    return ", ".join(f"{number} in {pool}" for pool, number in numbers.items())

@@ -47,16 +47,19 @@ def _outcome(tenant: Object, state: str, run: Run, remote: RemoteSteps) -> list[
 
 def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
     state = "would be onboarded as planned" if is_preview else "is ready" if tenant["ready"] else "is starting"
-    limit = "may borrow any that are idle" if tenant["gpu_limit"] == "unlimited" else f"at most {tenant['gpu_limit']}"
+    limit = _limit(tenant["gpu_limit"])
     is_private, department = tenant["isolation"] == "private", f"in department {tenant['department']}"
-    share = f"GPUs: {tenant['gpus']} guaranteed, {limit}, {department}"
+    shares = [
+        f"GPUs in node pool {pool['name']}: {pool['gpus']} guaranteed, {_limit(pool['gpu_limit'])}, {department}"
+        for pool in tenant["node_pools"]
+    ] or [f"GPUs: {tenant['gpus']} guaranteed, {limit}, {department}"]
     own = "all of its own nodes'" if tenant["gpu_limit"] == "unlimited" else f"{limit} of its own nodes'"
     endpoint = tenant["endpoint"] or "an address yet to be assigned"
     has_page = tenant["kubeconfig_path"] and tenant["ready"]
     return [
         f"Tenant {tenant['name']} {state}: Kubernetes {tenant['kubernetes_version']} at {endpoint}",
         *login_lines(tenant),
-        f"GPUs: {own}" if is_private or tenant["runai"] else share,
+        *([f"GPUs: {own}"] if is_private or tenant["runai"] else shares),
         f"Nodes: {', '.join(tenant['nodes']) or ('Auto Nodes' if is_private else 'the shared pool')}",
         *([f"InfiniBand partition: {tenant['pkey']}"] if tenant["pkey"] else []),
         *(["RDMA: its pods may ask for the device"] if tenant["rdma"] else []),
@@ -67,6 +70,10 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
     ]
 
 
+def _limit(cap: object) -> str:
+    return "may borrow any that are idle" if cap == "unlimited" else f"at most {cap}"
+
+
 def _serving(tenant: Object) -> list[str]:
     ingress, balancers = tenant["ingress"], tenant["load_balancers"]
     lines = [f"Domains: {', '.join(ingress['domains'])}, with IngressClass {ingress['class']}"] if ingress else []
@@ -75,6 +82,7 @@ def _serving(tenant: Object) -> list[str]:
 
 def _scheduling(tenant: Object) -> list[str]:
     if not tenant["runai"]:
-        return [f"GPU pods run in KAI's queue {tenant['queue']}"]
+        unless = ", unless they choose another node pool" if tenant["node_pools"][1:] else ""
+        return [f"GPU pods run in KAI's queue {tenant['queue']}{unless}"]
     stack = tenant["stacks"].get("runai")
     return [f"Run:ai: {stack['outputs'].get('url', 'at an address yet to be assigned')}"] if stack else []

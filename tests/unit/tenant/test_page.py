@@ -1,10 +1,13 @@
 """A tenant's page says what is true of that tenant."""
 
+from dataclasses import replace
+
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.spec import TenantSpec
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.apps.gpu_pods import Room
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.apps.node_pool_choice import Offer
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.apps.room import Room
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.guide.facts import Facts
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.guide.page import page_of
 from tests.support.guide import manifests
@@ -34,7 +37,11 @@ def pod_of(text, name=JOB):
         ({"room": (4, 4, 4)}, "inside your guarantee is never preempted", "One beyond it"),
         ({"room": (0, 8, 8)}, "## Run a service", "never preempted"),
         ({"has_gangs": False}, "## Run a service", "never preempted"),
-        ({"isolation": "dedicated", "gpu_limit": 6, **OWN}, "your own nodes, up to 6.", "without a GPU may request"),
+        (
+            {"isolation": "dedicated", "gpu_limit": 6, **OWN, "room": (6, 6, 6)},
+            "your own nodes, up to 6.",
+            "without a GPU may request",
+        ),
         ({"isolation": "private", "room": (None, None)}, "those of your own nodes. ", "SyncError"),
         ({"isolation": "private", "ingress": INGRESS, "quota": {"pods": 9}}, "batch-min-member", "example.com"),
         ({"quota": {"pods": 9, "secrets": None}}, "`pods`: at most 9", "secrets"),
@@ -88,3 +95,12 @@ def test_a_runai_tenant_works_in_its_project_with_its_own_scheduler():
     assert "--namespace runai-training" in text
     assert pod_of(text)["spec"]["schedulerName"] == "runai-scheduler"
     assert not any(word in text for word in ("kai.", "gpufleet.io/gang", "gpu-fraction", "cannot start"))
+
+
+def test_without_defaults_the_page_spells_out_the_labels_of_each_node_pool():
+    facts = Facts("nlp", TenantSpec(), Room(4, 8), "token", False, True, {}, "nvidia/cuda", "python")
+    text = page_of(replace(facts, offers={"l40s": Offer(facts.room, [{}]), "h100": Offer(Room(0, None), [{}])}))
+    labels = {"kai.scheduler/queue": "nlp.l40s", "kai.scheduler/node-pool": "l40s"}
+    assert pod_of(text)["metadata"]["labels"] == labels
+    assert "kai.scheduler/queue: nlp.h100" in text
+    assert "GPUs in node pool `h100`: none guaranteed" in text

@@ -33,6 +33,7 @@ _IN_REPORT_ORDER = (
     Check("placement", "medium", "The tenant's pods fill no shared GPU node, and are on no control-plane node"),
     Check("departments", "high", "Each department's quota is the sum of its tenants'", ("ledger",)),
     Check("capacity", "medium", "The guarantees fit the GPUs of the nodes that are ready"),
+    Check("node-pools", "high", "Each node is in the node pool that selects it, and each node pool has a scheduler"),
     Check("topology", "medium", "Every GPU node has a label for each level of its topology"),
     Check("gpu-driver", "high", "No driver upgrade has failed, and no node runs a previous driver"),
     NODES,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..._core.data import Object, dig, merge, nest
@@ -12,6 +12,8 @@ from ..._core.quantity import as_quantity
 from ..._kube.client import ApiError, Kube
 from ..._kube.kinds import BUILT_IN, CONFIG_MAP, NAMESPACE, POD, SERVICE, VOLUME_CLAIM
 from ..._kube.objects import is_terminating, name_of
+from ..._systems.kai.capacity import DEFAULT_POOL, POOL_LABEL
+from ..._systems.kai.queue import pod_labels
 from ..._tenant.fences.gpu_fractions import allows_fractions
 from ..._tenant.fences.namespace import syncs_volumes
 from ..._tenant.fences.policy import POLICY_NAME
@@ -26,6 +28,7 @@ from .storage import storage_evasions
 
 _NAME = "gpufleet-audit-probe"
 _OTHER = "gpufleet-audit-other"
+_OTHER_POOL = "not--given"
 _DEVICES = "NVIDIA_VISIBLE_DEVICES"
 _QUEUE = "kai.scheduler/queue"
 _CONTAINER = {"name": "probe", "image": "example.invalid/never-pulled:1"}
@@ -34,9 +37,10 @@ _GPU = "nvidia.com/gpu"
 _ONE_GPU = {"resources": {"limits": {_GPU: "1"}}}
 
 
-def probe_evasions(host: Kube, tenant: Tenant, sampler: Sampler) -> Iterator[Result]:
+def probe_evasions(host: Kube, tenant: Tenant, pools: Sequence[str], sampler: Sampler) -> Iterator[Result]:
+    """Try each evasion for a tenant that was given these node pools."""
     name, kube = tenant.name, host.acting_as(f"system:serviceaccount:{tenant.namespace}:vc-{tenant.name}")
-    honest, evasions = attempts(tenant)
+    honest, evasions = attempts(tenant, pools)
     evasions |= storage_evasions(host, tenant, honest) | serving_evasions(tenant) | gang_evasions(honest)
     evasions |= rdma_evasions(tenant, honest)
     # If even an honest pod is refused, refusals of the evasions prove nothing.
@@ -71,7 +75,7 @@ def probe_evasions(host: Kube, tenant: Tenant, sampler: Sampler) -> Iterator[Res
         yield passed("evasions", name, evidence)
 
 
-def attempts(tenant: Tenant) -> tuple[Object, dict[str, Object]]:
+def attempts(tenant: Tenant, pools: Sequence[str]) -> tuple[Object, dict[str, Object]]:
     """Return an honest GPU pod, and named objects that each break one rule."""
     spec = tenant.spec
     own_nodes = {TENANT_LABEL: tenant.name} if spec.isolation == "dedicated" else {}
@@ -79,7 +83,7 @@ def attempts(tenant: Tenant) -> tuple[Object, dict[str, Object]]:
     plain = _pod(plain, terminationGracePeriodSeconds=1)
     # A tenant's own scheduler binds its pods before they reach the host.
     plain = _pod(plain, nodeName=spec.nodes[0]) if spec.runai else plain
-    honest, evasions = _node_evasions(plain) if spec.runai else _queue_evasions(tenant, plain)
+    honest, evasions = _node_evasions(plain) if spec.runai else _queue_evasions(tenant, pools, plain)
     external = {"ports": [{"port": 80}], "externalIPs": ["192.0.2.1"]}
     evasions |= {
         "posing as KAI's reservation": _pod(honest, labels={"app": "kai-resource-reservation"}),
@@ -103,8 +107,8 @@ def _node_evasions(bound: Object) -> tuple[Object, dict[str, Object]]:
     }
 
 
-def _queue_evasions(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Object]]:
-    queued = _pod(plain, schedulerName="kai-scheduler", labels={_QUEUE: tenant.name})
+def _queue_evasions(tenant: Tenant, pools: Sequence[str], plain: Object) -> tuple[Object, dict[str, Object]]:
+    queued = _pod(plain, schedulerName="kai-scheduler", labels=pod_labels(tenant.name, pools[0]))
     honest = _pod(queued, _ONE_GPU)
     from_map = {"prefix": "NVIDIA_", "configMapRef": {"name": _NAME}}
     sidecar = {**_CONTAINER, **_ONE_GPU, "name": "sidecar", "restartPolicy": "Always"}
@@ -113,6 +117,8 @@ def _queue_evasions(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Ob
         "a GPU outside KAI": _pod(plain, _ONE_GPU),
         "a GPU fraction outside KAI": _pod(plain, annotations={"gpu-fraction": "0.5"}),
         "another queue": _pod(honest, labels={_QUEUE: _OTHER}),
+        "a node pool that it was not given": _pod(honest, labels=pod_labels(tenant.name, _OTHER_POOL)),
+        "its queue in another node pool": _pod(honest, labels={POOL_LABEL: _OTHER_POOL}),
         "another job's pod group": _pod(honest, annotations={"pod-group-name": _OTHER}),
         "another job's pod group by Spark's labels": _pod(honest, labels=spark),
         "a forbidden priority": _pod(honest, labels={"priorityClassName": _OTHER}),
@@ -131,6 +137,10 @@ def _queue_evasions(tenant: Tenant, plain: Object) -> tuple[Object, dict[str, Ob
         f"{_DEVICES} in a ConfigMap": CONFIG_MAP.new(_NAME, tenant.namespace, data={_DEVICES: "all"}),
         "a CDI annotation": _pod(plain, annotations={"cdi.k8s.io/probe": "nvidia.com/gpu=all"}),
     }
+    if DEFAULT_POOL not in pools:
+        evasions["the default node pool"] = _pod(
+            plain, _ONE_GPU, schedulerName="kai-scheduler", labels=pod_labels(tenant.name, DEFAULT_POOL)
+        )
     if tenant.spec.isolation == "dedicated":
         evasions["leaving its nodes"] = _pod(honest, nodeSelector=None)
     else:

@@ -16,6 +16,7 @@ from ..._kube.view import View, WideView
 from ..._state.gpu_quota import cap_in, plain_gpus
 from ..._state.ledger import claimed_names
 from ..._systems.kai.capacity import DEFAULT_POOL
+from ..._systems.kai.queue import owner_of_queue
 from ..._systems.kai.shares import UNLIMITED
 from ..._systems.vcluster.request import default_namespace
 from ..declared import Declared
@@ -28,13 +29,14 @@ from .expiry import check_site_expiry
 from .fabric import check_fabric
 from .health import check_rollouts, check_stacks
 from .holds import check_held_nodes, check_node_policy, check_pool
+from .node_pools import check_node_pools, node_pool_rows, tenant_pool_rows
 from .orphans import check_orphans
 from .rdma import check_device_plugin
 from .runtime import check_default_runtime
 from .sampling import Sampler
 from .scope import Scope, read_scope
 from .settings import AuditSettings
-from .shares import check_capacity, check_departments, check_gap, check_policy, shared_guarantees
+from .shares import check_departments, check_gap, check_own_capacity, check_policy, check_shared_capacity
 from .tenant import Examined, Site, examine_tenant
 from .topology import check_topology
 from .usage import HOST, Usage, read_queues, read_usage, tidy
@@ -70,11 +72,13 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
     for row, each in zip(tenants, examined):
         results += each.results
         if row["isolation"] in ("dedicated", "private") and row["allocated"] is not None:
-            results.append(check_capacity(each.name, row["guaranteed"], (each.usage or usage).nodes))
+            own_nodes = (each.usage or usage).nodes
+            results += check_own_capacity(each.name, scope.claims[each.name], row["guaranteed"], own_nodes)
     verdict = judge(results, settings.fail_on)
     checks, left_out = by_check(verdict["results"]), set(scope.left_out)
     for row in tenants:
         row["status"] = worst(each["status"] for own in checks.get(row["name"], {}).values() for each in own)
+    node_pools = node_pool_rows(scope.claims, usage.nodes, is_partial=is_partial)
     if is_partial:
         usage.nodes = [node for node in usage.nodes if node["used"] or node["owner"] in scope.audited]
         queues = _with_ancestors(queues, scope.audited)
@@ -91,6 +95,7 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
             "is_partial": is_partial,
             **verdict,
             "tenants": tenants,
+            "node_pools": node_pools,
             "nodes": [{**node, "cluster": name} for name, own in {"": usage, **private}.items() for node in own.nodes],
             "held": [
                 {"name": node, "reason": hold.reason, "tenant": hold.tenant}
@@ -125,7 +130,8 @@ def _host_usage(kube: View, scope: Scope, *, is_partial: bool) -> Usage:
 
 
 def _with_ancestors(queues: list[Object], names: Collection[str]) -> list[Object]:
-    parents, kept = {queue["name"]: queue["parent"] for queue in queues}, set(names)
+    parents = {queue["name"]: queue["parent"] for queue in queues}
+    kept = {name for name in parents if owner_of_queue(name) in names}
     while above := {parents[name] for name in kept if name in parents} - kept:
         kept |= above
     return [queue for queue in queues if queue["name"] in kept]
@@ -138,7 +144,8 @@ def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: 
     yield from guarded(["pool"], FLEET, lambda: check_pool(kube))
     yield from check_held_nodes(scope.holds)
     yield from guarded(["departments"], FLEET, lambda: check_departments(kube, scope.claims))
-    yield check_capacity(FLEET, shared_guarantees(scope.claims), usage.nodes)
+    yield from check_shared_capacity(scope.claims, usage.nodes)
+    yield from guarded(["node-pools"], FLEET, lambda: check_node_pools(kube, scope.claims))
     yield from guarded(["fabric"], FLEET, lambda: check_fabric(kube, run, scope, fabric_audit))
     yield from guarded(["default-runtime"], FLEET, lambda: check_default_runtime(kube))
     yield from guarded(["topology"], FLEET, lambda: check_topology(kube))
@@ -173,6 +180,7 @@ def _tenant_row(scope: Scope, on_host: Usage, examined: Examined) -> Object:
         "state": state,
         "origin": scope.origins.get(name, ""),
         "pkey": hex(claim.pkey) if claim and claim.pkey else "",
+        "node_pools": tenant_pool_rows(name, spec, claim, on_host) if claim else [],
         "rdma": bool(spec.rdma),
         **{key: getattr(claim, key, "") for key in ("isolation", "department", "runai")},
         **{key: None if number is None else tidy(number) for key, number in numbers.items()},

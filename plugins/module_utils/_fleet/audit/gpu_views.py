@@ -7,12 +7,19 @@ from collections.abc import Iterator
 
 from ..._core.data import Object
 from ..._core.errors import counted, listed
-from ..._tenant.fences.pool_queue import POOL_QUEUE
+from ..._systems.kai.queue import owner_of_queue, queue_name
+from ..._tenant.fences.pool_queue import is_pool_queue
 from .formats import NUMBERS, spelt
 from .markup import Markup, table, tag
 from .usage import HOST
 
-_GROUPS = ("Shared pool", "Node pools", "Dedicated nodes", "Held nodes", "Private nodes")
+_POOL_NUMBERS = {
+    "total": "GPUs",
+    "dedicated": "Dedicated",
+    "shared": "Shared and ready",
+    "guaranteed": "Guaranteed of those",
+    "allocated": "Allocated",
+}
 _MOST_TICKS = 64
 _MOST_PENDING_ROWS = 100
 
@@ -25,6 +32,7 @@ class _Colours:
         self._places = {name: place for place, name in enumerate(sorted({*names, *report["left_out"]}))}
 
     def of(self, name: str) -> str:
+        name = owner_of_queue(name)
         if name not in self._places:
             return "#8791a0"
         place = self._places[name]
@@ -36,7 +44,9 @@ class _Colours:
 
 def gpu_map(report: Object) -> Iterator[Markup]:
     colours = _Colours(report)
-    groups: dict[str, list[Object]] = {title: [] for title in _GROUPS}
+    pools = sorted({f"Node pool {node['node_pool']}" for node in report["nodes"] if node.get("node_pool")})
+    titles = ("Shared pool", *pools, "Dedicated nodes", "Held nodes", "Private nodes")
+    groups: dict[str, list[Object]] = {title: [] for title in titles}
     for node in sorted(report["nodes"], key=lambda node: (node["owner"], _natural_key(node["name"]))):
         groups[_group_of(node)].append(node)
     if not report["nodes"]:
@@ -52,7 +62,24 @@ def gpu_map(report: Object) -> Iterator[Markup]:
 def _group_of(node: Object) -> str:
     if node["cluster"] or node["owner"]:
         return "Private nodes" if node["cluster"] else "Dedicated nodes"
-    return "Held nodes" if node["state"] == "held" else "Node pools" if node["node_pool"] else "Shared pool"
+    if node["state"] == "held":
+        return "Held nodes"
+    return f"Node pool {node['node_pool']}" if node["node_pool"] else "Shared pool"
+
+
+def node_pool_section(report: Object) -> dict[str, Markup]:
+    """Return the page's section on KAI's node pools, if the host has any."""
+    rows = [
+        tag(
+            "tr",
+            tag("td", tag("b", pool["name"])),
+            tag("td", ", ".join(pool["models"]) or "-"),
+            (tag("td.number", spelt(pool[key])) for key in _POOL_NUMBERS),
+        )
+        for pool in report.get("node_pools", ())
+    ]
+    titles = ("Node pool", "Models", *(tag("th.number", title) for title in _POOL_NUMBERS.values()))
+    return {"Node pools": table("table", titles, rows)} if rows else {}
 
 
 def queue_tree(report: Object) -> Iterator[Markup]:
@@ -109,10 +136,12 @@ def _node(node: Object, colours: _Colours) -> Markup:
         for tenant, gpus in node["used"].items()
     )
     used = {node["owner"]: 0, **node["used"]} if node["owner"] else node["used"]
+    kind = ", ".join(filter(None, (node.get("model"), node["owner"] and node.get("node_pool"))))
     users = [tag("div", colours.named(tenant), tag("span", spelt(gpus))) for tenant, gpus in used.items()]
     return tag(
         "div.node" if is_ready else "div.node.away",
         tag("div.title", tag("b", node["name"]), tag("span", f"{spelt(round(_used(node), 3))}/{node['gpus']}")),
+        tag("div.note", kind) if kind else None,
         tag("div.gpus", shares, style=f"--gpus:{node['gpus'] if 0 < node['gpus'] <= _MOST_TICKS else 1}"),
         tag("div.users", None if is_ready else tag("em", node["state"]), users or tag("div.note", "idle")),
     )
@@ -120,9 +149,18 @@ def _node(node: Object, colours: _Colours) -> Markup:
 
 def _queue_rows(report: Object) -> Iterator[tuple[int, Object]]:
     """Yield each queue of the host's tree with its depth, and then the tenants that have no queue in it."""
-    queues = {queue["name"]: queue for queue in report["queues"] if not queue["cluster"]}
-    # Its quota is the pool's size, and nobody's guarantee.
-    queues.pop(POOL_QUEUE, None)
+    # The pool's queue has the pool's size as its quota, which is nobody's guarantee.
+    queues = {
+        each["name"]: each for each in report["queues"] if not each["cluster"] and not is_pool_queue(each["name"])
+    }
+    apart = [each for each in report["tenants"] if each["name"] not in queues and each["state"] != "absent"]
+    in_use = {
+        each["name"]: {queue_name(each["name"], pool["name"]) for pool in each["node_pools"]}
+        for each in report["tenants"]
+        if each.get("node_pools")
+    }
+    # Leave out the closed queues of node pools that a tenant does not have.
+    queues = {name: each for name, each in queues.items() if name in in_use.get(owner_of_queue(name), [name])}
     children: dict[str, list[Object]] = {}
     for __, queue in sorted(queues.items()):
         children.setdefault(queue["parent"] if queue["parent"] in queues else "", []).append(queue)
@@ -133,9 +171,12 @@ def _queue_rows(report: Object) -> Iterator[tuple[int, Object]]:
     tenants = {*report["left_out"], *(tenant["name"] for tenant in report["tenants"])}
     for rows in (branch(root, 0) for root in children.get("", [])):
         # Leave out unused trees, such as the default queues that KAI installs.
-        if any(queue["name"] in tenants or queue["guaranteed"] or queue["requested"] for _depth, queue in rows):
+        if any(
+            owner_of_queue(queue["name"]) in tenants or queue["guaranteed"] or queue["requested"]
+            for _depth, queue in rows
+        ):
             yield from rows
-    if apart := [each for each in report["tenants"] if each["name"] not in queues and each["state"] != "absent"]:
+    if apart:
         yield 0, {"name": "Without a host queue", **dict.fromkeys(NUMBERS), "is_heading": True}
         yield from ((1, tenant) for tenant in apart)
 

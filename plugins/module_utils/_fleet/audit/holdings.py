@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
 from ..._core.data import Object, dig
@@ -13,8 +13,8 @@ from ..._core.quantity import as_quantity
 from ..._kube.client import METADATA, Kube
 from ..._kube.kinds import NODE, POD
 from ..._kube.objects import annotations_of, is_terminating, labels_of, name_of
-from ..._systems.kai.capacity import gpus_of
-from ..._systems.kai.queue import POD_GROUP
+from ..._systems.kai.capacity import gpus_of, node_pool_of
+from ..._systems.kai.queue import POD_GROUP, owner_of_queue
 from ..._tenant.fences.control_plane_nodes import control_plane_nodes
 from ..._tenant.input.tenant import Tenant
 from .checks import Result, failed, passed
@@ -24,7 +24,7 @@ from .usage import UNFINISHED, pod_gpus, tidy
 _SLACK = timedelta(minutes=1)
 
 
-def check_counted(kube: Kube, tenant: Tenant, now: datetime) -> Iterator[Result]:
+def check_counted(kube: Kube, tenant: Tenant, pools: Collection[str], now: datetime) -> Iterator[Result]:
     """Report GPU pods that have no group or terminate too slowly, since KAI neither counts nor reclaims them."""
     name, namespace = tenant.name, tenant.namespace
     nodes = kube.once(_nodes_by_name)
@@ -39,6 +39,13 @@ def check_counted(kube: Kube, tenant: Tenant, now: datetime) -> Iterator[Result]
     terminating = list(filter(is_terminating, holders))
     late = [pod for pod in terminating if _is_late(pod, tenant, now)]
     loose = _without_a_group(kube, tenant, [pod for pod in holders if not is_terminating(pod)])
+    astray = [pod for pod in holders if not is_terminating(pod) and pod not in loose and _is_astray(pod, nodes, pools)]
+    if astray:
+        evidence = (
+            f"In a node pool that it was not given, or that their node has since left, its pods hold {spelt(astray)}."
+        )
+        fix = f"Let them end, or delete them: kubectl delete pod -n {namespace} NAME."
+        yield failed("counted", name, evidence, fix, "medium")
     if loose:
         evidence = f"Running pods without a PodGroup in its queue hold {spelt(loose)}."
         yield failed("counted", name, evidence, f"Delete them: kubectl delete pod -n {namespace} NAME.")
@@ -46,7 +53,7 @@ def check_counted(kube: Kube, tenant: Tenant, now: datetime) -> Iterator[Result]
         evidence = f"Pods that terminate for too long hold {spelt(late)}."
         fix = f"End them: kubectl delete pod -n {namespace} NAME --grace-period=1. If one stays, see to its node."
         yield failed("counted", name, evidence, fix, "medium")
-    if not loose and not late:
+    if not (loose or late or astray):
         held = spelt(terminating) if terminating else "no GPU"
         yield passed("counted", name, f"Each running GPU pod is in its queue. Terminating pods hold {held}.")
 
@@ -87,6 +94,10 @@ def _bound_pods(kube: Kube, tenant: Tenant) -> list[Object]:
     return [pod for pod in pods if dig(pod, "spec.nodeName") and SYNCED_LABEL in labels_of(pod)]
 
 
+def _is_astray(pod: Object, nodes: dict[str, Object], pools: Collection[str]) -> bool:
+    return node_pool_of(pod) not in pools or node_pool_of(pod) != node_pool_of(nodes.get(pod["spec"]["nodeName"], pod))
+
+
 def _is_late(pod: Object, tenant: Tenant, now: datetime) -> bool:
     metadata = pod["metadata"]
     # The timestamp is when the grace period ends.
@@ -97,7 +108,7 @@ def _is_late(pod: Object, tenant: Tenant, now: datetime) -> bool:
 
 def _without_a_group(kube: Kube, tenant: Tenant, pods: list[Object]) -> list[Object]:
     def loose(groups: list[Object], shared: set[str]) -> list[Object]:
-        own = {name_of(each) for each in groups if dig(each, "spec.queue") == tenant.name} - shared
+        own = {name_of(each) for each in groups if owner_of_queue(dig(each, "spec.queue", "")) == tenant.name} - shared
         return [pod for pod in pods if annotations_of(pod).get("pod-group-name") not in own]
 
     if not pods or not loose(kube.find(POD_GROUP, tenant.namespace), kube.once(_shared_group_names)):

@@ -11,7 +11,7 @@ from ..._core.errors import counted, listed
 from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
 from .checks import CHECKS, FLEET
 from .formats import THE_FLEET, headline, spelt
-from .gpu_views import gpu_map, pending_pods, queue_tree
+from .gpu_views import gpu_map, node_pool_section, pending_pods, queue_tree
 from .markup import Markup, document, table, tag
 from .rdma import rdma_section
 from .style import STYLE
@@ -25,6 +25,7 @@ _COMMAND = re.compile(r"((?:\S+\.yml|kubectl|vcluster certs).*?)(?=[,.](?: |$)| 
 def as_html(report: Object) -> str:
     sections = {
         "Findings": _findings(report),
+        **node_pool_section(report),
         "GPU map": gpu_map(report),
         "Queues": queue_tree(report),
         **rdma_section(report),

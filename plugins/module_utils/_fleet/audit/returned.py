@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from ..._core.data import Object, dig
 from ..._core.names import DOMAIN, TENANT_LABEL
 from ..._kube.objects import annotations_of, labels_of
+from ..._systems.kai.capacity import node_pool_of
+from ..._systems.kai.queue import QUEUE_LABEL, queue_name
 from ..._tenant.input.tenant import Tenant
 
 _DEVICES = "NVIDIA_VISIBLE_DEVICES"
@@ -29,7 +31,7 @@ def _from_queue(pod: Object, tenant: Tenant) -> Iterator[tuple[str, object]]:
     containers = [*spec["containers"], *spec.get("initContainers", [])]
     uses_kai, has_gpu = spec.get("schedulerName") == "kai-scheduler", any(map(_has_gpu, containers))
     yield "another scheduler", (has_gpu or "gpu-fraction" in notes) and not uses_kai
-    yield "another queue", uses_kai and labels.get("kai.scheduler/queue") != tenant.name
+    yield "another queue", uses_kai and labels.get(QUEUE_LABEL) != queue_name(tenant.name, node_pool_of(pod))
     group = notes.get("pod-group-name") or labels.get("spark-app-selector")
     yield "another job's group", group and not group.startswith(f"{tenant.name}.")
     yield "a forbidden priority", labels.get("priorityClassName") not in (None, *tenant.spec.priority_classes)

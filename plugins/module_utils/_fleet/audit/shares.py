@@ -8,9 +8,11 @@ from ..._core.data import Object
 from ..._core.errors import counted, listed
 from ..._core.run import Run
 from ..._kube.client import Kube
-from ..._state.claim import Claims, total_gpus, unlike_members
+from ..._state.claim import Claim, Claims, total_gpus, unlike_members
+from ..._state.gpu_quota import in_node_pool
 from ..._state.ledger import Ledger
 from ..._state.rebuild import Gap
+from ..._systems.kai.capacity import DEFAULT_POOL
 from ..._tenant.fences.departments import ensure_department
 from ..._tenant.fences.policy import POLICY_NAME, ensure_policy
 from ..._tenant.fences.pool_queue import ensure_pool_queue
@@ -58,12 +60,17 @@ def check_departments(kube: Kube, claims: Claims) -> Iterator[Result]:
         yield from faults or [passed("departments", FLEET, f"As the ledger says: {listed(sorted(a_member), 10)}.")]
 
 
-def check_capacity(owner: str, guaranteed: float, nodes: list[Object]) -> Result:
-    """Check that the ready GPUs of a tenant's nodes, or of the pool if there is no owner, cover the guarantee."""
-    own = [node for node in nodes if node["owner"] == owner]
+def check_capacity(owner: str, guaranteed: float, nodes: list[Object], pool: str | None = DEFAULT_POOL) -> Result:
+    """Check that the ready GPUs of a tenant's nodes, or of the pool if there is no owner, cover the guarantee.
+
+    Only the nodes of one node pool count, unless that is None.
+    """
+    own = [node for node in nodes if node["owner"] == owner and pool in (None, node["node_pool"] or DEFAULT_POOL)]
     ready = sum(node["backing"] for node in own if node["state"] == "ready")
     where = "its nodes have" if owner else "the shared pool has"
-    evidence = f"Guaranteed: {counted(guaranteed, 'GPU')}, and {where} {ready} ready."
+    evidence = (
+        f"Guaranteed: {counted(guaranteed, 'GPU')}{in_node_pool(pool or DEFAULT_POOL)}, and {where} {ready} ready."
+    )
     if guaranteed <= ready:
         return passed("capacity", owner, evidence)
     away = listed([f"{node['name']} ({node['state']})" for node in own if node["state"] != "ready"])
@@ -71,5 +78,13 @@ def check_capacity(owner: str, guaranteed: float, nodes: list[Object]) -> Result
     return failed("capacity", owner, f"{evidence} Out of service: {away}." if away else evidence, fix)
 
 
-def shared_guarantees(claims: Claims) -> float:
-    return total_gpus([claim for claim in claims.values() if claim.isolation == "shared"])
+def check_shared_capacity(claims: Claims, nodes: list[Object]) -> Iterator[Result]:
+    shared = [claim for claim in claims.values() if claim.isolation == "shared"]
+    for pool in [DEFAULT_POOL, *sorted({pool for claim in shared for pool in claim.pools} - {DEFAULT_POOL})]:
+        yield check_capacity(FLEET, total_gpus(shared, pool), nodes, pool)
+
+
+def check_own_capacity(name: str, claim: Claim, guaranteed: float, nodes: list[Object]) -> Iterator[Result]:
+    """Check a tenant's own nodes. Run:ai uses them whatever node pool of KAI's they are in."""
+    for pool, gpus in (claim.pools or {DEFAULT_POOL: guaranteed}).items():
+        yield check_capacity(name, gpus, nodes, None if claim.runai else pool)

@@ -14,6 +14,7 @@ from ..._helm.program import helm_for
 from ..._kube.connection import connect
 from ..._kube.rollout import rollout_pending
 from ..._kube.view import View
+from ..._state.claim import Claim
 from ..._state.ledger import Ledger
 from ..._state.spec import TenantSpec
 from ..._state.tenant_record import printable_records, read_record, record_name
@@ -108,12 +109,13 @@ class _Examiner:
         if tenant := self._tenant:
             self._examined.spec = tenant.spec
             self._look(_ON_HOST, self._on_host)
+            pools = list((self._job.wanted if self._job else self._claim or Claim("")).guarantees)
             if not tenant.is_private:
-                self._look(["evasions"], lambda: probe_evasions(self._kube, tenant, self._site.sampler))
+                self._look(["evasions"], lambda: probe_evasions(self._kube, tenant, pools, self._site.sampler))
                 self._look(["budgets"], lambda: check_budgets(self._kube, tenant))
                 self._look(["rdma"], lambda: check_rdma(self._kube, tenant))
             if tenant.has_host_queue:
-                self._look(["counted"], lambda: check_counted(self._kube, tenant, self._site.now))
+                self._look(["counted"], lambda: check_counted(self._kube, tenant, pools, self._site.now))
             if tenant.spec.isolation == "shared":
                 self._look(["placement"], lambda: check_placement(self._kube, tenant))
             if tenant.spec.nodes and not tenant.is_private:

@@ -13,7 +13,8 @@ from ..._kube.client import Kube
 from ..._kube.kinds import EVENT, NODE, POD
 from ..._kube.objects import annotations_of, condition, full_name, is_terminating, labels_of, name_of, namespace_of
 from ..._kube.view import View
-from ..._systems.kai.capacity import POOL_LABEL, backing_gpus, count_gpus, gpus_of, whole_gpus
+from ..._systems.gpu_operator.model import model_of
+from ..._systems.kai.capacity import POOL_LABEL, capacity_of, count_gpus, gpus_of, node_pool_of, whole_gpus
 from ..._systems.kai.queue import POD_GROUP, QUEUE
 from ..._systems.kai.shares import UNLIMITED
 from ..._systems.network_operator.devices import rdma_devices
@@ -29,6 +30,10 @@ _RESERVATIONS = "kai-resource-reservation"
 _MOST_REFUSALS = 200
 
 
+def _tallies() -> dict[str, dict[str, float]]:
+    return defaultdict(lambda: defaultdict(float))
+
+
 @dataclass
 class Usage:
     nodes: list[Object] = field(default_factory=list)
@@ -36,6 +41,9 @@ class Usage:
     requested: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """The GPUs that each tenant's pods hold or wait for."""
     pending: list[Object] = field(default_factory=list)
+    allocated_in: dict[str, dict[str, float]] = field(default_factory=_tallies)
+    requested_in: dict[str, dict[str, float]] = field(default_factory=_tallies)
+    """The same for each tenant, by node pool."""
 
 
 def read_usage(
@@ -47,27 +55,31 @@ def read_usage(
 ) -> Usage:
     """Count GPU usage from the pods, which also works for a tenant without a queue."""
     usage, nodes = Usage(), {name_of(node): node for node in kube.find(NODE)}
-    used: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    used = _tallies()
     for pod in (pod for namespace in namespaces for pod in kube.each(POD, namespace, fields=UNFINISHED)):
         if namespace_of(pod) == _RESERVATIONS:
             continue
         tenant, node = tenant_of(pod), dig(pod, "spec.nodeName")
         gpus = pod_gpus(pod, nodes.get(node))
+        pool = node_pool_of(nodes.get(node, pod))
         usage.requested[tenant] += gpus
+        usage.requested_in[tenant][pool] += gpus
         if node and gpus:
             usage.allocated[tenant] += gpus
+            usage.allocated_in[tenant][pool] += gpus
             used[node][tenant] += gpus
         if dig(pod, "status.phase") == "Pending" and not is_terminating(pod) and (gpus or tenant != HOST):
             name = annotations_of(pod).get("pod-group-name")
             group = kube.once(_groups_in, namespace_of(pod)).get(name) if name else None
             usage.pending.append(_pending(tenant, pod, gpus, *_why_pending(pod, group)))
-    backing = backing_gpus(nodes.values(), held)
+    capacity = capacity_of(nodes.values(), held)
     usage.nodes = [
         {
             "name": name,
             "owner": owner_of(name),
             "gpus": gpus_of(node),
-            "backing": backing[name],
+            "model": model_of(node),
+            "backing": capacity[node_pool_of(node)][name],
             "node_pool": labels_of(node).get(POOL_LABEL, ""),
             "state": "held" if name in held else node_state(node),
             "rdma": sorted(rdma_devices(node)),

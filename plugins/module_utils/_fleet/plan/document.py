@@ -6,7 +6,6 @@ It has no object's content, only the names of the fields that change, since it i
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from ..._core.data import Object
@@ -126,6 +125,7 @@ def _claim(claim: Claim | None) -> Object | None:
         "isolation": claim.isolation,
         "department": claim.department or None,
         "gpus": claim.gpus,
+        **({"node_pools": claim.pools} if claim.pools else {}),
         "nodes": sorted(claim.nodes),
         "pkey": hex(claim.pkey) if claim.pkey else None,
         "paused": bool(claim.paused),
@@ -133,4 +133,11 @@ def _claim(claim: Claim | None) -> Object | None:
 
 
 def _capacity(capacity: Capacity | None) -> Object | None:
-    return {**asdict(capacity), "free_gpus": capacity.free_gpus} if capacity else None
+    if capacity is None:
+        return None
+    counts = {key: value for key, value in vars(capacity).items() if key != "node_pools"}
+    pools = {
+        name: {key: getattr(each, key) for key in ("shared_gpus", "guaranteed_gpus", "free_gpus")}
+        for name, each in capacity.node_pools.items()
+    }
+    return {**counts, "free_gpus": capacity.free_gpus, **({"node_pools": pools} if pools else {})}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ..._core.errors import Failure
@@ -12,10 +12,11 @@ from ..._kube.client import Kube
 from ..._kube.identity import cluster_id
 from ..._kube.kinds import NODE
 from ..._state.claim import Claims, total_gpus
+from ..._state.guarantees import shared_gpus
 from ..._state.hold import held_from
 from ..._state.ledger import Ledger
 from ..._state.tenant_record import read_record
-from ..._systems.kai.capacity import backing_gpus
+from ..._systems.kai.capacity import DEFAULT_POOL, capacity_of
 from ..._tenant.fences.departments import ensure_department
 from ..._tenant.fences.missing import whole_ledger
 from ..._tenant.remote_steps import RemoteSteps, StepPending
@@ -201,14 +202,18 @@ def _undeclared(view: Kube, claims: Claims, inventory: Collection[str]) -> list[
 
 def _capacity(view: Kube, ledger: Ledger) -> Capacity:
     claims, holds = list(ledger.claims().values()), ledger.holds()
-    gpus: Mapping[str, int] = backing_gpus(view.find(NODE), holds)
+    capacity, shared = capacity_of(view.find(NODE), holds), [claim for claim in claims if claim.isolation == "shared"]
+    gpus = {node: count for nodes in capacity.values() for node, count in nodes.items()}
     dedicated = {node for claim in claims if claim.isolation == "dedicated" for node in claim.nodes}
-    pool = [count for node, count in gpus.items() if count and node not in dedicated]
     return Capacity(
-        shared_gpus=sum(pool),
-        guaranteed_gpus=total_gpus([claim for claim in claims if claim.isolation == "shared"]),
+        shared_gpus=shared_gpus(claims, capacity, DEFAULT_POOL),
+        guaranteed_gpus=total_gpus(shared),
         dedicated_gpus=sum(gpus.get(node, 0) for node in dedicated),
-        shared_nodes=len(pool),
+        shared_nodes=sum(bool(count) for node, count in gpus.items() if node not in dedicated),
         dedicated_nodes=len(dedicated),
         held_nodes=len(holds.keys() - dedicated),
+        node_pools={
+            pool: Capacity(shared_gpus(claims, capacity, pool), total_gpus(shared, pool))
+            for pool in sorted(set(capacity).union(*(claim.pools for claim in shared)) - {DEFAULT_POOL})
+        },
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -54,6 +54,8 @@ class Capacity:
     """The pool's nodes that have GPUs."""
     dedicated_nodes: int = 0
     held_nodes: int = 0
+    node_pools: Mapping[str, Capacity] = field(default_factory=dict)
+    """The shared and the guaranteed GPUs of each of KAI's node pools, which the two fields above leave out."""
 
     @property
     def free_gpus(self) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from ..._core.names import STATE_NAMESPACE
 from ..._core.run import Change
 from ..._kube.kinds import NAMESPACE, NODE, PRIORITY_CLASS
-from ..._systems.kai.queue import QUEUE
+from ..._systems.kai.queue import QUEUE, owner_of_queue
 
 _POLICIES = ("AdmissionPolicy", "AdmissionPolicyBinding")
 
@@ -21,7 +21,7 @@ def is_shared(change: Change, tenant: str, nodes: Collection[str]) -> bool:
     if subject.release:
         return False
     if subject.kind in (QUEUE.name, "claim"):
-        return subject.name != tenant
+        return owner_of_queue(subject.name) != tenant
     if subject.kind in (NODE.name, "hold"):
         return subject.name not in nodes
     if subject.kind == NAMESPACE.name:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from ..._core.data import Object
 from ..._core.effects import DELETES
 from ..._core.errors import counted, listed, printable
+from ..._state.gpu_quota import in_node_pool
+from ..._systems.kai.capacity import DEFAULT_POOL
 from ..audit.drift import offboarding
 from .model import Verdict
 
@@ -75,11 +77,18 @@ def capacity_lines(host: Object) -> list[str]:
     before, after = host["capacity"]["before"], host["capacity"]["after"]
     if not after:
         return []
+    nodes = ", ".join(f"{after[f'{kind}_nodes']} {kind}" for kind in ("shared", "dedicated", "held"))
+    pools, earlier = after.get("node_pools", {}), (before or {}).get("node_pools", {})
+    return [
+        f"Free afterwards{' in node pool default' if pools else ''}: {_free(before, after)}. GPU nodes: {nodes}.",
+        *(f"Free afterwards in node pool {name}: {_free(earlier.get(name), each)}." for name, each in pools.items()),
+    ]
+
+
+def _free(before: Object | None, after: Object) -> str:
     free, pool = after["free_gpus"], f"{counted(after['shared_gpus'], 'shared GPU')}"
     share = f"{free:g} of {pool}" if free >= 0 else f"none of {pool}, which are overcommitted by {-free:g}"
-    now = f" (now {before['free_gpus']:g})" if before and before["free_gpus"] != free else ""
-    nodes = ", ".join(f"{after[f'{kind}_nodes']} {kind}" for kind in ("shared", "dedicated", "held"))
-    return [f"Free afterwards: {share}{now}. GPU nodes: {nodes}."]
+    return share + (f" (now {before['free_gpus']:g})" if before and before["free_gpus"] != free else "")
 
 
 def laid_out(entry: Entry) -> list[str]:
@@ -120,10 +129,16 @@ def _tenant(tenant: Object) -> Entry:
     return [f"{head}: {'; '.join(facts)}" if facts else head, *variables, *objects]
 
 
+def _guarantees(claim: Object) -> Object:
+    return claim.get("node_pools") or {DEFAULT_POOL: claim["gpus"]}
+
+
 def _holding(claim: Object) -> Iterator[str]:
     yield claim["isolation"] + (f", in department {claim['department']}" if claim["department"] else "")
     if claim["isolation"] != "private":
-        yield f"{counted(claim['gpus'], 'GPU')} guaranteed"
+        yield from (
+            f"{counted(gpus, 'GPU')} guaranteed{in_node_pool(pool)}" for pool, gpus in _guarantees(claim).items()
+        )
     if claim["nodes"]:
         yield f"takes {listed(claim['nodes'], _MOST_OBJECTS)}"
     if claim["pkey"]:
@@ -135,8 +150,10 @@ def _holding(claim: Object) -> Iterator[str]:
 def _trading(before: Object, after: Object) -> Iterator[str]:
     if before["paused"] != after["paused"]:
         yield "is paused" if after["paused"] else "is resumed"
-    if before["gpus"] != after["gpus"]:
-        yield f"{before['gpus']:g} -> {counted(after['gpus'], 'GPU')} guaranteed"
+    old, new = _guarantees(before), _guarantees(after)
+    for pool in {**new, **old}:
+        if old.get(pool, 0) != new.get(pool, 0):
+            yield f"{old.get(pool, 0):g} -> {counted(new.get(pool, 0), 'GPU')} guaranteed{in_node_pool(pool)}"
     for verb, side, other in (("gives back", before, after), ("takes", after, before)):
         if nodes := sorted(set(side["nodes"]) - set(other["nodes"])):
             yield f"{verb} {listed(nodes, _MOST_OBJECTS)}"

@@ -7,32 +7,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from ..._systems.kai.queue import QUEUE_LABEL
 from ..fences.borrowing import MAY_BORROW, PREEMPTIBILITY
 from ..fences.rules.gangs import GANG, GANG_SIZE
 from ..fences.rules.rule import VARIABLES
 from ..policy import Policy, adding, ensuring, json_patch, matching, path_of, variables
+from .node_pool_choice import Offers, by_pool, choosing, to_chosen_pool
+from .room import Room
 
 NEVER_PREEMPTED = "['build', 'inference']"
 """KAI's own classes whose pods must fit the guarantee, as CEL."""
 
-_QUEUE = "kai.scheduler/queue"
 _SCHEDULER = "/spec/schedulerName"
 _CLASS = "priorityClassName"
-
-
-class Room(NamedTuple):
-    """Holds how many GPUs a tenant is guaranteed, and how many it can ever have. None is no bound."""
-
-    guarantee: float | None
-    most: float | None
-    cap: float | None = None
-    """Its queue's limit. Unlike `most`, this holds when its nodes turn out to have more."""
-
-    @property
-    def can_borrow(self) -> bool:
-        return self.guarantee is not None and (self.cap is None or self.cap > self.guarantee)
 
 
 def bound(gpus: float | None) -> str:
@@ -58,14 +46,19 @@ def gpus_of_pod(pod: str) -> str:
     return f"([{lasting}, {share}] + {first}.map(c, double({of_container}))).max()"
 
 
-def gpu_pods_policy(tenant: str, classes: Sequence[str], room: Room, *, is_on_host: bool, on_demand: bool) -> Policy:
+def gpu_pods_policy(
+    tenant: str, classes: Sequence[str], room: Room, *, is_on_host: bool, on_demand: bool, offers: Offers | None = None
+) -> Policy:
     """Return the policy. The tenant's and the classes' names have been checked to be DNS names.
 
     `on_demand` says that the host makes a pod preemptible once it does not fit, as fences/borrowing.py describes.
     """
+    offers = offers or {}
+    can_borrow = by_pool(room, offers, lambda each: json.dumps(each.can_borrow))
     expressions = {
         # The host's own expressions, so that both sides agree on what a GPU pod is.
         **{name: VARIABLES[name] for name in ("new", "labels", "notes", "containers", "isFraction", "wantsGpu")},
+        **choosing(tenant, offers, "$new"),
         "scheduler": "$new.spec.?schedulerName.orValue('default-scheduler')",
         "forKai": f"""$scheduler == 'kai-scheduler' || '{GANG}' in $notes
             || ($wantsGpu && {_TAKEN_ON_HOST if is_on_host else _TAKEN_ON_PRIVATE_NODES})""",
@@ -79,15 +72,23 @@ def gpu_pods_policy(tenant: str, classes: Sequence[str], room: Room, *, is_on_ho
             || 'spark-app-selector' in $labels""",
         # A group's members must agree, so none is judged by its own size.
         "gpus": f"$isMember ? 0.01 : {gpus_of_pod('$new')}",
-        "isOurChoice": f"{json.dumps(room.can_borrow)} && $named == '' && $chosen != ''",
+        "isOurChoice": f"{can_borrow} && $named == '' && $chosen != ''",
         "onDemand": f"{json.dumps(on_demand)} && $isOurChoice && !$isMember",
         # KAI lets a pod borrow only if it can be preempted. A service must borrow to grow, and to be updated.
         "borrows": f"""($isOurChoice && !$onDemand && $chosen == 'inference')
-            || ($chosen in {NEVER_PREEMPTED} && $gpus > {bound(room.guarantee)})""",
+            || ($chosen in {NEVER_PREEMPTED} && $gpus > {by_pool(room, offers, lambda each: bound(each.guarantee))})""",
     }
-    may_borrow = f"""{ensuring("annotations")} + {adding(path_of("annotations", MAY_BORROW), "'true'")}"""
+    may_borrow = adding(path_of("annotations", MAY_BORROW), "'true'")
+    # Only one patch may create the annotations, since a second would empty them.
+    if offers:
+        to_queue = f"{ensuring('annotations')} + {to_chosen_pool(tenant)}"
+    else:
+        to_queue, may_borrow = (
+            _label(QUEUE_LABEL, json.dumps(tenant), "true"),
+            f"{ensuring('annotations')} + {may_borrow}",
+        )
     to_kai = f"""{adding(_SCHEDULER, "'kai-scheduler'")} + {ensuring("labels")}
-        + {_label(_QUEUE, json.dumps(tenant), "true")} + {_label(_CLASS, "$chosen", "$chosen != ''")}
+        + {to_queue} + {_label(_CLASS, "$chosen", "$chosen != ''")}
         + {_label(PREEMPTIBILITY, "'preemptible'", "$borrows")}
         + ($onDemand && !$borrows && !('{PREEMPTIBILITY}' in $labels) ? {may_borrow} : [])"""
     spec = {

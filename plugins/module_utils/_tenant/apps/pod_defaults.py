@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..._state.gpu_quota import cap_in, own_gpus, plain_gpus
 from ..._state.spec import TenantSpec
-from ..._systems.kai.shares import UNLIMITED
+from ..._systems.kai.queue import pod_labels
 from ..._systems.vcluster.request import minor_version
 from ..._systems.vcluster.values import API_FLAGS, MUTATES_FROM
 from ..fences.borrowing import lends_on_demand
@@ -15,9 +14,11 @@ from ..job import Onboarding
 from ..layer import Layer
 from ..policy import Policy
 from .debug_containers import debug_policy
-from .gpu_pods import Room, gpu_pods_policy
+from .gpu_pods import gpu_pods_policy
 from .metadata_guard import can_replace_guard, metadata_guard_policy
+from .node_pool_choice import models_policy, offers_of
 from .rollouts import rollouts_policy
+from .room import room_of
 from .tolerations import tolerations_policy
 
 
@@ -33,11 +34,11 @@ class PodDefaults(Layer):
             _warn(job)
             return debugging
         classes, room = spec.priority_classes if on_host else TenantSpec().priority_classes, room_of(job)
+        offers, on_demand = offers_of(job), on_host and lends_on_demand(job.kube)
         return [
-            gpu_pods_policy(
-                job.name, classes, room, is_on_host=on_host, on_demand=on_host and lends_on_demand(job.kube)
-            ),
-            rollouts_policy(room),
+            gpu_pods_policy(job.name, classes, room, is_on_host=on_host, on_demand=on_demand, offers=offers),
+            *([models_policy(offers)] if offers else []),
+            rollouts_policy(job.name, room, offers),
             *([tolerations_policy(job.name, spec.tolerated_taints)] if on_host else []),
             *([metadata_guard_policy()] if on_host and can_replace_guard(job) else []),
             *debugging,
@@ -49,22 +50,6 @@ def gets_defaults(job: Onboarding) -> bool:
     return not job.spec.runai and minor_version(job.installed.kubernetes_version) >= MUTATES_FROM
 
 
-def room_of(job: Onboarding) -> Room:
-    """Return the tenant's room in the node pool that pods get by default."""
-    return _room_in(job, next(iter(job.wanted.guarantees)))
-
-
-def _room_in(job: Onboarding, pool: str) -> Room:
-    spec, limit, guarantee = job.spec, cap_in(job.spec, pool), job.wanted.guarantees[pool]
-    most = cap = None if limit == UNLIMITED else limit
-    if job.tenant.is_private:
-        return Room(most if spec.gpus is None else plain_gpus(spec), most, cap)
-    # The default guarantee counts too, since it does not fall while a node's device plugin restarts.
-    if own := max(own_gpus(spec, job.host_nodes).get(pool, 0), guarantee) if spec.nodes else 0:
-        most = own if most is None else min(own, most)
-    return Room(guarantee, most, cap)
-
-
 def _warn(job: Onboarding) -> None:
     version = job.installed.kubernetes_version
     if not gets_defaults(job):
@@ -73,7 +58,6 @@ def _warn(job: Onboarding) -> None:
         cause = (
             f"its API server serves no MutatingAdmissionPolicy. See whether {API_FLAGS} in tenant_values turns that off"
         )
-    job.run.warn(
-        f"GPU pods of tenant {job.name} need schedulerName: kai-scheduler and the label kai.scheduler/queue: "
-        f"{job.name}, since {cause}."
-    )
+    needed = pod_labels(job.name, next(iter(job.wanted.guarantees)))
+    labels = " and ".join(f"the label {key}: {value}" for key, value in needed.items())
+    job.run.warn(f"GPU pods of tenant {job.name} need schedulerName: kai-scheduler and {labels}, since {cause}.")

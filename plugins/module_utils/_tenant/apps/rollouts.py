@@ -10,24 +10,29 @@ from __future__ import annotations
 from ..._core.names import DOMAIN
 from ..fences.borrowing import PREEMPTIBILITY
 from ..policy import Policy, adding, ensuring, json_patch, matching, path_of, variables
-from .gpu_pods import NEVER_PREEMPTED, Room, bound, gpus_of_pod
+from .gpu_pods import NEVER_PREEMPTED, bound, gpus_of_pod
+from .node_pool_choice import Offers, by_pool, choosing
+from .room import Room
 
 _MARK = f"{DOMAIN}/no-room-to-surge"
 _MARK_PATH = path_of("annotations", _MARK)
 _SURGE = "/spec/strategy/rollingUpdate/maxSurge"
 
 
-def rollouts_policy(room: Room) -> Policy:
+def rollouts_policy(tenant: str, room: Room, offers: Offers) -> Policy:
+    guarantee = by_pool(room, offers, lambda each: bound(each.guarantee))
+    most = by_pool(room, offers, lambda each: bound(each.most))
     expressions = {
         "new": "dyn(object)",
         "pod": "$new.spec.template",
+        **choosing(tenant, offers, "$pod"),
         "labels": "$pod.metadata.?labels.orValue({})",
         "gpus": gpus_of_pod("$pod"),
         "priority": "$labels[?'priorityClassName'].orValue($pod.spec.?priorityClassName.orValue(''))",
         "cannotBorrow": f"""'{PREEMPTIBILITY}' in $labels ? $labels['{PREEMPTIBILITY}'] == 'non-preemptible'
-            : $priority in {NEVER_PREEMPTED} && $gpus <= {bound(room.guarantee)}""",
+            : $priority in {NEVER_PREEMPTED} && $gpus <= {guarantee}""",
         "isStuck": f"""$gpus * double($new.spec.replicas + ($new.spec.replicas + 3) / 4)
-            > ($cannotBorrow ? {bound(room.guarantee)} : {bound(room.most)})""",
+            > ($cannotBorrow ? {guarantee} : {most})""",
         "strategy": "[$new.spec.strategy.rollingUpdate.maxSurge, $new.spec.strategy.rollingUpdate.maxUnavailable]",
         "wasChanged": f"$strategy == [dyn(0), dyn('25%')] && '{_MARK}' in $new.metadata.?annotations.orValue({{}})",
     }

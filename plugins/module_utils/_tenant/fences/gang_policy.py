@@ -12,8 +12,10 @@ from ..._core.data import Object
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.mutating import ensure_mutating_policy, mutating_kinds
+from ..._systems.kai.capacity import POOL_LABEL
 from ..policy import cel, json_patch, variables
 from .rules.gangs import GANG, GANG_PER, GANG_POLICY, GANG_SIZE, GROUP_PATTERN, NAME_PATTERN, SIZE_PATTERN
+from .rules.queue import QUEUE_OF_POD
 from .rules.rule import VARIABLES
 
 _ALPHABET = f"{string.ascii_letters}{string.digits}-_./"
@@ -35,6 +37,8 @@ _VARIABLES = {
     # A real Spark pod keeps its label, and validation refuses it.
     "joins": f"""!$ownScheduler && $size != '1' && $notes['{GANG}'].matches({NAME_PATTERN})
         && ($selector == '' || ($selector.startsWith($tenant + '.') && $selector.matches({GROUP_PATTERN})))""",
+    # The pod-grouper hides a later member's node pool, but passes this label on, for validation to compare.
+    "kindOfGang": f"'gang' + ('{POOL_LABEL}' in $labels ? '.' + string($labels['{POOL_LABEL}']) : '')",
     "oldOwners": "$old.metadata.?ownerReferences.orValue([])",
 }
 
@@ -46,9 +50,9 @@ def _add(path: str, value: str) -> str:
 # A member without a GPU needs KAI too, or the others would wait for it for ever.
 _POD = f"""!$joins ? [] :
     (has($new.metadata.labels) ? [] : [{_add("/metadata/labels", "{}")}])
-    + [{_add("/metadata/labels/spark-app-name", "'gang'")},
+    + [{_add("/metadata/labels/spark-app-name", "$kindOfGang")},
         {_add("/metadata/labels/spark-app-selector", "$tenant + '.' + '%x'.format([$digest])")}]
-    + ('kai.scheduler/queue' in $labels ? [] : [{_add("/metadata/labels/kai.scheduler~1queue", "$tenant")}])
+    + ('kai.scheduler/queue' in $labels ? [] : [{_add("/metadata/labels/kai.scheduler~1queue", QUEUE_OF_POD)}])
     + ($new.spec.schedulerName != 'default-scheduler' ? [] : [{_add("/spec/schedulerName", "'kai-scheduler'")}])"""
 
 _NEW_GROUP = f"$size.matches({SIZE_PATTERN}) ? [{_add('/spec/minMember', 'int($size)')}] : []"
@@ -59,6 +63,7 @@ _NEW_GROUP = f"$size.matches({SIZE_PATTERN}) ? [{_add('/spec/minMember', 'int($s
 _JOINED_GROUP = f"""[{_add("/spec/minMember", "$old.spec.minMember")},
         {_add("/metadata/resourceVersion", "$old.metadata.resourceVersion")},
         {_add("/metadata/labels", "$old.metadata.labels")},
+        {_add("/metadata/labels/spark-app-name", "$labels[?'spark-app-name'].orValue('gang')")},
         {_add("/metadata/annotations", "$old.metadata.?annotations.orValue({})")},
         {_add("/metadata/ownerReferences", "$oldOwners")}]
     + $new.metadata.?ownerReferences.orValue([]).filter(joiner, !$oldOwners.exists(owner, owner.uid == joiner.uid))

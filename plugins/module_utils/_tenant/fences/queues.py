@@ -33,7 +33,7 @@ from ..input.gpus import limit_of, read_gpu_limit, read_gpus
 from ..input.tenant import Tenant
 from ..job import Job, Offboarding, Onboarding
 from ..layer import Evidence, Layer
-from .departments import ensure_department as ensure_department
+from .departments import ensure_department
 from .node_pools import admit_to_node_pools, wanted_guarantees, warn_of_other_models
 from .pool_queue import DEPARTMENT_LABEL, ensure_pool_queue
 
@@ -98,6 +98,7 @@ class Queues(Layer):
 
     def describe(self, job: Onboarding) -> Object:
         held = {"department": job.wanted.department, "gpus": job.wanted.gpus, "gpu_limit": job.spec.gpu_limit}
+        held |= {} if job.wanted.pools else {"gpu_limit": _spelt_cap(job, DEFAULT_POOL)}
         pools = [
             {"name": pool, "gpus": gpus, "gpu_limit": _spelt_cap(job, pool), "queue": queue_name(job.name, pool)}
             for pool, gpus in job.wanted.pools.items()

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from ..._core.data import Object
 from ..._systems.vcluster.values import MUTATING_FLAGS
+from ..apps.node_pool_choice import CHOSEN, Offers, fitting, offer_variables, offers_of
 from ..fences.gang_policy import does_gangs
 from ..fences.rules.gangs import GANG, GANG_PER, GANG_SIZE
 from ..job import Onboarding
@@ -39,22 +40,23 @@ class Gangs(Layer):
         """Return it even where the host does no gangs, so that the host refuses what would start in part."""
         if not job.tenant.has_host_queue:
             return []
-        return [deriving_policy() if can_mutate else refusing_policy()]
+        return [deriving_policy(job.name, offers_of(job)) if can_mutate else refusing_policy()]
 
 
-def deriving_policy() -> Policy:
+def deriving_policy(tenant: str, offers: Offers) -> Policy:
     rules = [
         matching(each.group, each.version, each.resource, "CREATE", *(["UPDATE"] if each.is_fixed else []))
         for each in OWNERS
     ]
     rules.append(matching("", "v1", "pods", "CREATE"))
+    has_choice = len(offers) > 1
     spec = {
         # An object on which this fails is malformed, and its own validation says so better.
         "failurePolicy": "Ignore",
         "matchConstraints": {"resourceRules": [rule for each in rules for rule in each["resourceRules"]]},
         "matchConditions": [{"name": "may-be-a-gang", "expression": cel(f"request.kind.kind != 'Pod' || {_IS_EARLY}")}],
-        "variables": variables(_VARIABLES),
-        "mutations": [json_patch(f"request.kind.kind == 'Pod' ? {_ALONE} : {_patch()}")],
+        "variables": variables({**_VARIABLES, **(_common_pool(tenant, offers) if has_choice else {})}),
+        "mutations": [json_patch(f"request.kind.kind == 'Pod' ? {_ALONE} : {_patch(has_choice=has_choice)}")],
     }
     return Policy(_NAME, "the policy that makes gangs of workloads", spec)
 
@@ -69,6 +71,18 @@ def refusing_policy() -> Policy:
     }
     spec = {"matchConstraints": matching("batch", "v1", "jobs", "CREATE"), "validations": [rule]}
     return Policy(_NAME, "the policy on Jobs that ask for a gang", spec)
+
+
+def _common_pool(tenant: str, offers: Offers) -> dict[str, str]:
+    """Return the variables that end in the first node pool that fits all of a workload's templates.
+
+    A gang runs in one node pool, so a launcher without a selector must follow its workers.
+    """
+    return {
+        **offer_variables(offers),
+        "fittings": f"$templates.map(t, {fitting(tenant, 't.pod')})",
+        "commonPool": "$fittings[0].filter(pool, $fittings.all(each, pool in each))[?0].orValue('')",
+    }
 
 
 def _is_derived(notes: str) -> str:
@@ -100,7 +114,7 @@ _DERIVES = "(!$isByHand && !(t.size in ['0', '1']))"
 _BY_HAND = f"('{GANG}' in t.has && !{_is_derived('t.has')})"
 
 
-def _patch() -> str:
+def _patch(*, has_choice: bool) -> str:
     """Return CEL for the patch of a workload. In each part, `t` is one of its pod templates."""
 
     def path(key: str) -> str:
@@ -139,6 +153,11 @@ def _patch() -> str:
         remove(f"{is_outdated} && t.has['{GANG_SIZE}'] != '1'", GANG_SIZE),
         *(remove(f"'{key}' in $oldNotes && !('{key}' in t.placing)", key) for key in PLACING),
     ]
+    if has_choice:
+        restore.append(
+            add(f"'{CHOSEN}' in t.had && ({_is_derived('t.had')} || {_BY_HAND})", path(CHOSEN), f"t.had['{CHOSEN}']")
+        )
+        derive.append(add(f"size($templates) > 1 && ({_DERIVES} || {_BY_HAND})", path(CHOSEN), "$commonPool"))
     return f"{' + '.join(room)} + ($isFixed ? {' + '.join(restore)} : {' + '.join(derive)})"
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from ..._core.data import Object
 from ..._core.quantity import as_quantity
+from ..._systems.kai.capacity import DEFAULT_POOL
+from ..._systems.kai.queue import pod_labels
 from ..fences.gpu_fractions import allows_fractions
 from ..fences.rules.gangs import GANG, GANG_SIZE
 from .facts import Facts
@@ -90,7 +92,8 @@ def _template(
     if facts.spec.runai:
         spec["schedulerName"] = "runai-scheduler"
     elif gpus and not facts.has_defaults:
-        spec["schedulerName"], metadata["labels"]["kai.scheduler/queue"] = "kai-scheduler", facts.name
+        spec["schedulerName"] = "kai-scheduler"
+        metadata["labels"] |= pod_labels(facts.name, next(iter(facts.offers), DEFAULT_POOL))
     filled = {key: value for key, value in metadata.items() if value}
     return {**({"metadata": filled} if filled else {}), "spec": {**spec, "containers": [container]}}
 

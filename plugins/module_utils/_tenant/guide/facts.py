@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..._core.data import Object
 from ..._core.names import TENANT_LABEL
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._state.spec import TenantSpec
-from ..._systems.kai.capacity import POOL_LABEL, gpus_of
+from ..._systems.kai.capacity import gpus_of, node_pool_of
 from ..._systems.kai.topology import missing_levels, read_topologies, readable_topologies
 from ..._systems.network_plugin.objects import mirrored
 from ..._systems.vcluster.access import may_reach
 from ..access.login import published_token
 from ..access.token import wants_token
-from ..apps.gpu_pods import Room
-from ..apps.pod_defaults import gets_defaults, room_of
+from ..apps.node_pool_choice import Offers, offers_of
+from ..apps.pod_defaults import gets_defaults
+from ..apps.room import Room, room_of
 from ..fences.gang_policy import does_gangs
 from ..job import Onboarding
 
@@ -30,6 +31,7 @@ class Facts:
     name: str
     spec: TenantSpec
     room: Room
+    """Its room in the node pool that the examples run in, which is its first."""
     login: str
     """How its people log in: oidc, token or certificate."""
     has_defaults: bool
@@ -39,6 +41,7 @@ class Facts:
     topologies: Topologies
     cuda_image: str
     python_image: str
+    offers: Offers = field(default_factory=dict)
 
 
 def facts_of(job: Onboarding) -> Facts:
@@ -47,6 +50,7 @@ def facts_of(job: Onboarding) -> Facts:
         name=job.name,
         spec=job.spec,
         room=room_of(job),
+        offers=offers_of(job),
         login=_login(job),
         has_defaults=gets_defaults(job),
         has_gangs=on_host and does_gangs(job.kube),
@@ -71,12 +75,17 @@ def _topologies(job: Onboarding) -> Topologies:
         job.run.warn("Tenants are not told of KAI's topologies, since this account may not list them; grant that.")
     if not topologies:
         return {}
-    return _holding(topologies, job.host_nodes) if job.spec.nodes else job.kube.once(_topologies_of_pool)
+    return (
+        _holding(topologies, job.host_nodes)
+        if job.spec.nodes
+        else job.kube.once(_topologies_of_pool, frozenset(job.wanted.guarantees))
+    )
 
 
-def _topologies_of_pool(kube: Kube) -> Topologies:
+def _topologies_of_pool(kube: Kube, node_pools: frozenset[str]) -> Topologies:
     # Not by the pool's own label, which the first tenant's plan would not find yet.
-    return _holding(read_topologies(kube), kube.find(NODE, labels=f"!{TENANT_LABEL},!{POOL_LABEL}"))
+    nodes = kube.find(NODE, labels=f"!{TENANT_LABEL}")
+    return _holding(read_topologies(kube), [node for node in nodes if node_pool_of(node) in node_pools])
 
 
 def _holding(topologies: Topologies, nodes: Sequence[Object]) -> Topologies:

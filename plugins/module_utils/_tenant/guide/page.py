@@ -9,7 +9,11 @@ from functools import lru_cache
 from ..._core.data import Object, to_yaml
 from ..._core.errors import counted
 from ..._core.names import MANAGER
+from ..._systems.gpu_operator.model import PRODUCT
+from ..._systems.kai.capacity import POOL_LABEL
+from ..._systems.kai.queue import pod_labels
 from ..access.token import DEFAULT_LIFETIME
+from ..apps.room import Room
 from ..fences.gpu_fractions import allows_fractions
 from ..input.serving import BALANCERS, is_capped_by_hand
 from ..input.storage import datasets_of, sizes_of
@@ -34,7 +38,7 @@ kubectl events --types=Warning
 
 
 def page_of(facts: Facts) -> str:
-    sections = (_login, _quota, _job, _gang, _topology, _rdma, _service, _storage, _why)
+    sections = (_login, _quota, _job, _choice, _gang, _topology, _rdma, _service, _storage, _why)
     paragraphs = [paragraph for section in sections for paragraph in section(facts)]
     return "\n\n".join([f"{MARK}\n# Your cluster: {facts.name}", *paragraphs]) + "\n"
 
@@ -54,7 +58,7 @@ def _login(facts: Facts) -> Iterator[str]:
 
 def _quota(facts: Facts) -> Iterator[str]:
     spec, is_private = facts.spec, facts.spec.isolation == "private"
-    lines = [f"GPUs: {_gpus(facts)}"]
+    lines = [_node_pool(facts, name) for name in facts.offers] or [f"GPUs: {_gpus(facts, facts.room)}"]
     if spec.runai:
         lines += [f"Run:ai project {each['name']}: {each.get('gpus', 0)} guaranteed." for each in spec.runai_teams]
     else:
@@ -70,13 +74,37 @@ def _quota(facts: Facts) -> Iterator[str]:
     yield _bullets(lines)
 
 
-def _gpus(facts: Facts) -> str:
-    guarantee, most = facts.room.guarantee or 0, facts.room.most
+def _node_pool(facts: Facts, name: str) -> str:
+    offer = facts.offers[name]
+    models = f" ({_codes(offer.products)})" if offer.products else ""
+    return f"GPUs in node pool `{name}`{models}: {_gpus(facts, offer.room)}"
+
+
+def _choice(facts: Facts) -> Iterator[str]:
+    if len(facts.offers) < 2:
+        return
+    first, second, *__ = facts.offers
+    yield "## Choose a GPU model"
+    if facts.has_defaults:
+        yield (
+            f"A pod runs in node pool `{first}` unless it chooses another. It can select the model by `{PRODUCT}`, in "
+            "its `nodeSelector` or required affinity, or name the node pool in a label:"
+        )
+        labels = {POOL_LABEL: second}
+    else:
+        yield f"The examples run in node pool `{first}`. For `{second}`, give the pod these labels instead:"
+        labels = pod_labels(facts.name, second)
+    yield f"```yaml\n{to_yaml({'metadata': {'labels': labels}})}```"
+    yield "A pod waits when its node pool is full, and all pods of a gang run in the same one."
+
+
+def _gpus(facts: Facts, room: Room) -> str:
+    guarantee, most = room.guarantee or 0, room.most
     if facts.spec.runai:
         return "those of your nodes, which Run:ai divides among your projects."
     if facts.spec.isolation != "shared":
         # Neither the nodes nor their GPUs are spelt out, since a move changes them without a visit to the tenant.
-        cap = "" if facts.spec.gpu_limit == _UNLIMITED else f", up to {facts.spec.gpu_limit}"
+        cap = "" if room.cap is None else f", up to {room.cap}"
         return f"those of your own nodes{cap}. `kubectl describe nodes` shows them."
     if most is not None and most <= guarantee:
         return f"{guarantee:g} guaranteed, and no more." if guarantee else "none."

@@ -19,8 +19,8 @@ from ..._state.claim import Claim
 from ..._state.hold import Hold, Holds, off_fabric, set_aside
 from ..._state.ledger import NewHolds
 from ..._state.machine_identity import machines_of
+from ..fences.departments import ensure_department
 from ..fences.namespace import allow_bound_pods
-from ..fences.queues import ensure_department
 from ..input.tenant import Tenant
 from ..job import Job
 from . import cleaning, leaving_packages
@@ -110,9 +110,9 @@ class Handover(Job):
     def release_guarantee(self, held: Claim, wanted: Claim) -> None:
         """Give back the extra GPUs that the tenant's claim held only during the change."""
         for department in held.former_departments:
-            ensure_department(self.kube, self.run, self.ledger, department)
-        if held.gpus != wanted.gpus:
-            self.amend(lambda claim: replace(claim, gpus=wanted.gpus))
+            ensure_department(self.kube, self.run, self.ledger, department, held.queue_pools)
+        if held.guarantees != wanted.guarantees:
+            self.amend(lambda claim: claim.guaranteed(wanted.guarantees))
             ensure_department(self.kube, self.run, self.ledger, wanted.department)
 
     def reachable(self, held: Claim, wanted: Claim) -> Claim:

@@ -55,7 +55,7 @@ def check_gpus(spec: TenantSpec) -> None:
             f"tenant_gpu_limit has node pool {pool}, which tenant_gpus does not give",
             f"add {pool} there, with 0 if the tenant may only borrow. {nearest}",
         )
-    if named or not caps:
+    if named or not caps or spec.isolation == "shared":
         check_within_caps(spec, given)
 
 

@@ -10,6 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.shar
     check_departments,
     check_policy,
 )
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import (
     CONFIG_MAP,
     NAMESPACE,
@@ -347,13 +348,9 @@ def test_a_spark_job_stays_under_the_cap_when_its_last_joiner_goes(pods_of):
     assert owner.why_waiting("more") == "OverLimit"
 
 
-@pytest.mark.real("kai")
 def test_a_spark_joiner_cannot_hide_its_group_in_a_node_pool(pods_of):
-    owner = pods_of("owner")
-    owner.run(8, labels=SPARK, container=CPU)
-    owner.run(1, labels=SPARK | {"kai.scheduler/node-pool": "nowhere"}, container=CPU)
-    owner.submit("more", 4)
-    assert owner.why_waiting("more") == "OverLimit"
+    with pytest.raises(ApiError, match="was not given node pool nowhere"):
+        pods_of("owner").submit("joiner", 1, labels=SPARK | {"kai.scheduler/node-pool": "nowhere"}, container=CPU)
 
 
 @pytest.mark.real("kai")

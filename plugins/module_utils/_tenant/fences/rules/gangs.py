@@ -86,6 +86,13 @@ RULES = (
         "a gang has one priority: give each of its pods the same priorityClassName and kai.scheduler/preemptibility. "
         "If an earlier gang had this name, delete its pods or choose another name",
     ),
+    # KAI would run such a member in the group's node pool, and so on a model that it did not ask for.
+    Rule(
+        "$isGangGroup && request.operation == 'UPDATE'",
+        "$labels[?'spark-app-name'] == $oldLabels[?'spark-app-name']",
+        "a gang runs in one node pool: give each of its pods the same label kai.scheduler/node-pool. "
+        "If an earlier gang had this name, delete its pods or choose another name",
+    ),
     Rule(
         "$isGangGroup && request.operation == 'UPDATE' && 'topology' in $oldPlacement",
         "$new.spec.?topologyConstraint.orValue({}) == $oldPlacement",

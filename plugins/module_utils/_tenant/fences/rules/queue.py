@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from ...._state.spec import TenantSpec
+from ...._systems.kai.capacity import DEFAULT_POOL, POOL_LABEL
 from .rule import Rule, setting, under_kai
 
 _QUEUE = "'kai.scheduler/queue'"
+QUEUE_OF_POD = f"$tenant + ('{POOL_LABEL}' in $labels ? '.' + string($labels['{POOL_LABEL}']) : '')"
+"""The tenant's queue in the node pool that a pod is labelled for, as CEL."""
 
 # KAI charges a pod's queue with an nvidia.com/mig-* annotation in place of the GPUs that the pod has.
 _KAI_NOTES = """k in ['pod-group-name', 'received-resource-type', 'kai.scheduler/skip-podgrouper']
@@ -23,6 +26,10 @@ def _edited_keys(new: str, old: str, matters: str) -> str:
 
 
 VARIABLES = {
+    "nodePools": setting("node-pools", DEFAULT_POOL),
+    "hasNodePools": f"$nodePools != '{DEFAULT_POOL}'",
+    "nodePool": f"string($labels[?'{POOL_LABEL}'].orValue('{DEFAULT_POOL}'))",
+    "ownQueue": QUEUE_OF_POD,
     "priorities": setting("priority-classes"),
     "maxGrace": setting("max-grace-seconds", TenantSpec.max_grace_seconds),
     "kaiMarks": f"($notes.filter(k, {_KAI_NOTES}) + $labels.filter(k, {_KAI_LABELS})).map(k, string(k)).join(', ')",
@@ -41,9 +48,25 @@ RULES = (
             "GPU pods go through KAI: set spec.schedulerName: kai-scheduler and the label "
             "kai.scheduler/queue: {tenant}",
         ),
+        Rule(
+            "$newPod && $usesKai",
+            "$nodePool in $nodePools.split(',')",
+            f"this cluster was not given node pool {{nodePool}}: choose from {{nodePools}} with the label {POOL_LABEL}",
+        ),
+        # No scheduler would see the pod.
+        Rule(
+            f"$newPod && $usesKai && '{POOL_LABEL}' in $labels",
+            f"$nodePool != '{DEFAULT_POOL}'",
+            f"node pool {DEFAULT_POOL} is that of the pods without the label {POOL_LABEL}: remove the label",
+        ),
+        Rule(
+            "$newPod && $usesKai && $hasNodePools",
+            f"$labels[?{_QUEUE}].orValue('') == $ownQueue",
+            "this cluster has one queue in node pool {nodePool}: set the pod's label kai.scheduler/queue: {ownQueue}",
+        ),
         # With this label, KAI does not look for a queue in the label project.
         Rule(
-            f"$newPod && ($usesKai || {_QUEUE} in $labels)",
+            f"$newPod && !$hasNodePools && ($usesKai || {_QUEUE} in $labels)",
             f"$labels[?{_QUEUE}].orValue('') == $tenant",
             "this cluster has one queue: set the pod's label kai.scheduler/queue: {tenant}",
         ),
