@@ -229,7 +229,7 @@ def test_an_untrusted_tenant_gets_rdma_once_the_manager_runs_with_its_keys(
 @pytest.mark.slow
 @licensed
 def test_a_private_tenant_gets_an_operator_of_its_own(kube, plays, tenants):
-    own = {**PRIVATE, "licence": LICENCE, "trusted": True, "rdma": True}
+    own = {**PRIVATE, "licence": LICENCE, "trusted": True, "rdma": True, "kubeconfig_dir": str(tenants.folder)}
     inventory = plays.inventory({"bank": {f"tenant_{key}": value for key, value in own.items()}})
     plays.onboard(inventory, "--inventory=inventories/lab", tenant_name="bank").succeeded()
     with tenants.inside("bank") as inside:
