@@ -114,6 +114,16 @@ job_templates:
             question_description: All of them, for a dedicated or private tenant. One a line, or a range like gpu-[01:08].
             type: textarea
             required: false
+          - variable: tenant_node_count
+            question_name: Or a number of nodes
+            question_description: For a dedicated tenant. The nodes are then chosen, kept and replaced for it.
+            type: text
+            required: false
+          - variable: tenant_node_selector
+            question_name: Labels of those nodes
+            question_description: As in nvidia.com/gpu.product=NVIDIA-L40S. Write {} for any node.
+            type: text
+            required: false
           - variable: tenant_admin_groups
             question_name: Administrators' groups
             question_description: One a line.

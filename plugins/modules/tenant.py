@@ -111,6 +111,7 @@ tenant:
       type: list
       elements: dict
     nodes: {description: Its own nodes., type: list, elements: str}
+    unreplaced: {description: Its failed nodes by number that found no replacement., type: list, elements: str}
     held: {description: The nodes that it gave up and that are still held., type: list, elements: str}
     pkey: {description: Its InfiniBand partition; null without one., type: str}
     rdma: {description: Whether it has C(tenant_rdma)., type: bool}

@@ -18,7 +18,12 @@ from .remote_steps import MACHINES, RemoteSteps
 def lines(kube: Kube, tenant: Object, state: str, run: Run, remote: RemoteSteps) -> list[str]:
     """Return the summary's lines, or none while the role has steps left to take for the tenant."""
     outcome = _outcome(tenant, state, run, remote)
-    return [outcome[0], host_line(kube), *outcome[1:], *_held(tenant)] if outcome else []
+    return [outcome[0], host_line(kube), *outcome[1:], *_unreplaced(tenant), *_held(tenant)] if outcome else []
+
+
+def _unreplaced(tenant: Object) -> list[str]:
+    nodes = tenant.get("unreplaced")
+    return [f"Failed, and not replaced: {', '.join(nodes)}. The warning above says why."] if nodes else []
 
 
 def _held(tenant: Object) -> list[str]:

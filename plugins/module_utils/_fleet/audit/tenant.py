@@ -23,6 +23,7 @@ from ..._systems.vcluster.workload import find_workload, is_stopped
 from ..._tenant.access.login import Login
 from ..._tenant.checks import LEDGER
 from ..._tenant.fences.queues import QUOTA
+from ..._tenant.hardware.counted_nodes import failed_nodes
 from ..._tenant.input.request import TenantRequest
 from ..._tenant.input.tenant import Tenant, checked_tenant
 from ..._tenant.input.variables import PREFIX
@@ -200,6 +201,9 @@ class _Examiner:
             yield from self._drift(job, is_inside=False)
         yield from self._passed(layer.evidence(job) for layer in LAYERS)
         yield from _versions(job)
+        for node, why in failed_nodes(job):
+            fix = f"Run {onboarding(name)}, which takes a free node of its model, or says why it cannot."
+            yield failed("nodes", name, f"Node {node} is to be replaced ({why}).", fix, "high")
         if mark := read_mark(self._kube, request.namespace):
             evidence = f"Its upgrade from vCluster {mark.before.chart_version} has not passed its health gate."
             yield failed("release", name, evidence, "Run upgrade-tenants.yml.", "medium")

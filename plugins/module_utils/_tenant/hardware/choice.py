@@ -116,7 +116,7 @@ def _best(number: int, free: Sequence[Free], kept: Sequence[Owned | Free], room:
     """Return the best `number` nodes, or as many as there is room for."""
     if not number or not free:
         return []
-    sizes = Counter(node.place for node in free)
+    sizes, own_models = Counter(node.place for node in free), {node.model for node in kept}
 
     def score(picked: list[Free]) -> tuple[object, ...]:
         uses, together = Counter(node.use for node in picked), [*kept, *picked]
@@ -125,6 +125,7 @@ def _best(number: int, free: Sequence[Free], kept: Sequence[Owned | Free], room:
             -sum(node.is_planned for node in picked),
             -uses[Use.OWN],
             len({node.model for node in together}),
+            -sum(node.model in own_models for node in picked),
             [-uses[use] for use in Use],
             _spread([node.place for node in together], max(map(len, sizes))),
             sum(node.busy_gpus for node in picked),

@@ -46,10 +46,11 @@ class Chooser:
         if len(own) == count and not failures:
             return Outcome(own)
         owned = [self._owned(name, own, held, has_failed=name in failures) for name in own]
-        room = self._host.room(claims, holds)
+        # A record has nodes that the claim lacks after a restore, and the tenant's volumes may be on those.
+        room, preferred = self._host.room(claims, holds), self._planned or self._recorded or ()
         while True:
             free, barred = self._host.sort_out(own, claims, holds)
-            free = [replace(node, is_planned=node.name in self._planned) for node in free]
+            free = [replace(node, is_planned=node.name in preferred) for node in free]
             choice = choose(count, owned, free, room)
             if self._host.can_be_emptied(choice.nodes, claims):
                 break

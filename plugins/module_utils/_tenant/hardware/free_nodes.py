@@ -22,6 +22,7 @@ from ..._state.node_gpus import Gpus
 from ..._state.rebuild import marked_for
 from ..._systems.kai.capacity import capacity_of, gpus_of, node_pool_of, whole_gpus
 from ..._systems.kai.topology import HOST_NAME, missing_levels, readable_topologies
+from ..._systems.network_operator.devices import rdma_devices
 from ..job import Onboarding
 from .choice import Free, Place, Room, Use
 from .claimable import check_claimable, check_host_pods_can_move
@@ -136,6 +137,8 @@ class FreeNodes:
             yield "without GPUs"
         if (pools := named_gpus(job.spec)) and node_pool_of(node) not in pools:
             yield "outside the node pools of tenant_gpus"
+        if job.spec.rdma and not rdma_devices(node):
+            yield "without an RDMA device"
         if dig(node, "spec.unschedulable"):
             yield "cordoned"
         for key in sorted(taints.difference(_PASSABLE_TAINTS, job.spec.tolerated_taints)):

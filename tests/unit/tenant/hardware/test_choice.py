@@ -114,6 +114,7 @@ def test_an_idle_node_in_another_rack_comes_before_a_busy_one_in_its_own():
 def test_one_model_comes_before_a_spare():
     free = [Free("a", L40S, use=Use.SPARE), Free("b", H100), Free("c", H100)]
     assert (names(1, free), names(2, free), names(2, free, [Owned("x", H100)])) == ("a", "bc", "bx")
+    assert names(3, [Free("d", L40S), *free[1:]], [Owned("x", L40S)]) == "bdx"
 
 
 def test_a_spare_is_taken_although_the_guarantees_are_short():
