@@ -46,7 +46,8 @@ class Terms:
     def of(cls, claim: Claim, holds: Holds) -> Terms:
         away = {*claim.arriving, *claim.leaving}
         nodes = [node for node in claim.nodes if node not in away and node not in holds]
-        guarantees = dict(claim.guarantees) if claim.isolation == "shared" else {}
+        pools = {**dict.fromkeys(claim.former_pools, 0), **claim.guarantees}
+        guarantees = pools if claim.isolation == "shared" else {}
         return cls(claim.isolation, claim.department, guarantees, nodes, claim.labels)
 
     def to_stored(self) -> Object:
