@@ -69,3 +69,28 @@ credential_types:
           access_key: "{{ access_key }}"
           project: "{{ project }}"
           ca_cert: "{{ ca_cert }}"
+
+  - name: gpufleet Backup
+    natural_key: {type: credential_type, kind: cloud, name: gpufleet Backup}
+    description: The S3 store for backups, and the passphrase that encrypts them. Keep a copy of that outside AWX.
+    kind: cloud
+    inputs:
+      required: [folder, access_key_id, secret_access_key, passphrase]
+      fields:
+        - {id: folder, label: Bucket and folder, type: string, help_text: "As in s3://gpu-cloud/backups"}
+        - {id: url, label: Server, type: string, help_text: "As in https://s3.example.com. If empty it is Amazon's."}
+        - {id: region, label: Region, type: string, help_text: If empty the region is us-east-1.}
+        - {id: access_key_id, label: Access key ID, type: string}
+        - {id: secret_access_key, label: Secret access key, type: string, secret: true}
+        - {id: passphrase, label: Passphrase, type: string, secret: true}
+        - {id: ca_cert, label: Certificate authority (PEM), type: string, multiline: true}
+    injectors:
+      extra_vars:
+        backup_url: "{{ folder }}"
+        backup_passphrase: "{{ passphrase }}"
+        backup_options:
+          url: "{{ url }}"
+          region: "{{ region }}"
+          access_key_id: "{{ access_key_id }}"
+          secret_access_key: "{{ secret_access_key }}"
+          ca_cert: "{{ ca_cert }}"

@@ -25,6 +25,7 @@ action_groups:
     - tenant_backup
     - tenant_info
     - tenant_plan
+    - tenant_rotation
     - tenant_upgrade
     - vcluster_platform_info
     - vcluster_tenant

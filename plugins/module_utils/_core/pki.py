@@ -16,7 +16,7 @@ with contextlib.suppress(ImportError):
     from cryptography import x509
     from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
     from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
+    from cryptography.hazmat.primitives.asymmetric import ec, rsa
     from cryptography.x509.oid import ExtendedKeyUsageOID
 
 AUTHORITY_DAYS = 3650
@@ -32,7 +32,7 @@ class Pair:
 
 def new_authority(name: str) -> Pair:
     usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)  # certificates and CRLs
-    return _issue(name, None, AUTHORITY_DAYS, [x509.BasicConstraints(ca=True, path_length=0), usage])
+    return _issue(_subject(name), None, AUTHORITY_DAYS, [x509.BasicConstraints(ca=True, path_length=0), usage])
 
 
 def leaf(kept: Pair, name: str, hosts: Sequence[str], authority: Pair | None) -> Pair:
@@ -45,7 +45,29 @@ def leaf(kept: Pair, name: str, hosts: Sequence[str], authority: Pair | None) ->
     purpose = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
     names = [x509.SubjectAlternativeName([x509.DNSName(host) for host in sorted(set(hosts))])] if hosts else []
     extensions = [x509.BasicConstraints(ca=False, path_length=None), x509.ExtendedKeyUsage([purpose]), *names]
-    return _issue(name, authority, LEAF_DAYS, extensions)
+    return _issue(_subject(name), authority, LEAF_DAYS, extensions)
+
+
+def reissued(cert: str, authority: Pair, days: int) -> Pair:
+    """Issue a certificate with a new key, and with the names and purposes of another."""
+    old, own = _load(cert), (x509.SubjectKeyIdentifier, x509.AuthorityKeyIdentifier)
+    return _issue(
+        old.subject, authority, days, [each.value for each in old.extensions if not isinstance(each.value, own)]
+    )
+
+
+def is_issued_by(cert: str, authority: str) -> bool:
+    with contextlib.suppress(ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        _load(cert).verify_directly_issued_by(_load(authority))
+        return True
+    return False
+
+
+def new_signing_key() -> tuple[str, str]:
+    """Return a private and a public key for signing tokens. They are RSA, which every verifier knows."""
+    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    public = key.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+    return _pem(key), public.decode()
 
 
 def is_due(cert: str, days: int = RENEWAL_DAYS) -> bool:
@@ -85,12 +107,12 @@ def check_serves(what: str, cert: str, key: str, hosts: Sequence[str]) -> None:
         raise Failure(f"{what} is not for {host}", "give a certificate that names it.")
 
 
-def _issue(name: str, authority: Pair | None, days: int, extensions: Sequence[x509.ExtensionType]) -> Pair:
+def _issue(subject: x509.Name, authority: Pair | None, days: int, extensions: Sequence[x509.ExtensionType]) -> Pair:
     key = ec.generate_private_key(ec.SECP256R1())
     signer = _load_key(authority.key) if authority else key
     builder = x509.CertificateBuilder(
-        issuer_name=_load(authority.cert).subject if authority else _subject(name),
-        subject_name=_subject(name),
+        issuer_name=_load(authority.cert).subject if authority else subject,
+        subject_name=subject,
         public_key=key.public_key(),
         serial_number=x509.random_serial_number(),
         # Clusters' clocks may be behind this machine's.

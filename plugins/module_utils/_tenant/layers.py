@@ -11,6 +11,7 @@ from .._state.spec import DEFAULTS
 from .access.authentication import Authentication
 from .access.groups import Groups
 from .access.login import Login
+from .access.renewal import Renewal
 from .access.revoke import Revocation
 from .apps.pod_defaults import PodDefaults
 from .apps.policies import Policies
@@ -74,6 +75,7 @@ LAYERS: Sequence[Layer] = (
     SyncerRepairs(),
     RunAi(),
     Cluster(),
+    Renewal(),
     StorageClasses(),
     Serving(),
     Stacks(),

@@ -330,3 +330,15 @@ argument_specs:
         description: How many backups are made at once, from 1 to 32. Each needs room for its snapshot in C(TMPDIR).
         type: raw
         default: 4
+  rotate:
+    short_description: Replace a tenant's certificate authority and token keys after a leak
+    description:
+      - The playbook C(gpufleet.tenancy.rotate_credentials) calls it.
+      - Every earlier kubeconfig and service account token then fails, and new kubeconfigs are handed out.
+      - With the variables of the entry point C(backup), it ends with a backup that records the revocation.
+    options:
+      tenant_name:
+        type: raw
+        description: The tenant. Without it nothing is changed.
+      tenant_kubeconfig_dir: *kubeconfig_dir
+      tenant_timeout: *timeout

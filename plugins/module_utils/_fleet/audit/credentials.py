@@ -15,7 +15,6 @@ from ..._kube.connection import connect
 from ..._systems.vcluster.access import is_addressable, published_kubeconfig, tenant_connection
 from ..._systems.vcluster.request import default_namespace
 from .checks import Result, failed, not_checked, passed
-from .drift import onboarding
 
 _MOST_NEIGHBOURS_TRIED = 3
 _NEXT_FEW = 5
@@ -83,8 +82,8 @@ def probe_credentials(host: Kube, run: Run, name: str, admin: Object, neighbours
     if opened or twins:
         evidence = [f"Its administrator's certificate opens the API of {' and '.join(opened)}."] if opened else []
         evidence += [f"It has the same CA as {listed(twins)}."] if twins else []
-        fix = f"Give it its own CA with vcluster certs rotate-ca {name} -n {default_namespace(name)}"
-        yield failed("credentials", name, " ".join(evidence), f"{fix}, and run {onboarding(name)}.")
+        fix = f"Give it its own CA with rotate-credentials.yml -e tenant_name={name}."
+        yield failed("credentials", name, " ".join(evidence), fix)
     elif answers["the host"] is None or (len(answers) > 1 and len(refused) < 2):
         silent = [api for api in answers if answers[api] is None]
         yield not_checked("credentials", name, f"No answer came from the API of {listed(silent)}.")

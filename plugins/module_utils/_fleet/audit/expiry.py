@@ -20,6 +20,7 @@ from ..._site.runai.tls import SERVED
 from ..._stack.state import instance_names
 from ..._systems.vcluster.access import published_kubeconfig
 from ..._systems.vcluster.request import default_namespace
+from ..._tenant.access.renewal import RENEWAL_DAYS
 from .checks import FLEET, Result, failed, not_checked, passed
 from .drift import onboarding
 
@@ -33,8 +34,9 @@ def check_expiry(kube: Kube, name: str, days: int, now: datetime) -> Iterator[Re
     namespace = default_namespace(name)
 
     def fix(due: list[str]) -> str:
-        verb = "rotate-ca" if any(what.split()[0].endswith("ca.crt") for what in due) else "rotate"
-        return f"Run vcluster certs {verb} {name} -n {namespace}, then {onboarding(name)}."
+        if any(what.split()[0].endswith("ca.crt") for what in due):
+            return f"Run rotate-credentials.yml -e tenant_name={name}, and hand out the new kubeconfigs."
+        return f"Run {onboarding(name)}, which renews them in their last {RENEWAL_DAYS} days unless it is paused."
 
     result = _expiry_result(name, _tenant_certificates(kube, name, namespace), days, now, fix)
     yield result or not_checked("expiry", name, "Its control plane has not written its certificates yet.")

@@ -95,8 +95,7 @@ def _more(items: Sequence[object], what: str) -> list[str]:
 
 
 def _metrics(report: Object) -> Iterator[tuple[str, str, Sequence[tuple[Object, float]]]]:
-    started = datetime.strptime(report["time"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
-    yield "audit_timestamp_seconds", "When the audit began.", [({}, started)]
+    yield "audit_timestamp_seconds", "When the audit began.", [({}, _seconds(report["time"]))]
     yield "audit_passed", "Whether no finding was severe enough to fail the audit.", [({}, report["passed"])]
     yield "audit_findings", "Findings.", [({"severity": key}, count) for key, count in report["counts"].items()]
     checks = [
@@ -112,6 +111,12 @@ def _metrics(report: Object) -> Iterator[tuple[str, str, Sequence[tuple[Object, 
     waiting = Counter(pod["tenant"] for pod in report["pending"])
     samples = [({"tenant": each["name"]}, waiting[each["name"]]) for each in report["tenants"]]
     yield "tenant_pending_pods", "A tenant's pods that have not started.", samples
+    samples = [({"tenant": each["tenant"]}, _seconds(each["time"])) for each in report.get("backups", [])]
+    yield "backup_timestamp_seconds", "When the last verified backup began. The site's own has no tenant.", samples
+
+
+def _seconds(time: str) -> float:
+    return datetime.strptime(time, "%Y-%m-%dT%H:%M:%S%z").timestamp()
 
 
 def _gauge(name: str, meaning: str, samples: Sequence[tuple[Object, float]]) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,14 +30,8 @@ class AuditSettings:
 
 
 def read_audit_settings(params: Object) -> AuditSettings:
-    # Other roles use this prefix too, as for auditd, so an unknown name is refused only if it looks like a typo.
-    given = {
-        name: value
-        for name, value in dig(params, "inventory.settings.variables", {}).items()
-        if difflib.get_close_matches(name.removeprefix(PREFIX), SETTINGS, cutoff=0.75)
-    }
-    own = {**dig(params, "inventory.settings", {}), "variables": given}
-    values = playbook_variables(PREFIX, SETTINGS, {"inventory": {"settings": own}})
+    # Other roles use this prefix too, as for auditd.
+    values = playbook_variables(PREFIX, SETTINGS, params, is_shared=True)
     started_in = Path(next(iter(dig(params, "inventory.others.search_path", [])), Path.cwd()))
     return AuditSettings(
         values["fail_on"],

@@ -63,7 +63,7 @@ class Archive:
         if not key:
             raise WrongPassphrase(
                 f"backup_passphrase does not open backup {self.url(place)}",
-                f"give the passphrase of that time. If this is it, the backup's {KEY} is damaged.",
+                f"give the passphrase of that time. If this is it, {KEY} is damaged or this machine too slow.",
             )
         return key
 

@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from ..._core.errors import Failure
-
 with contextlib.suppress(ImportError):
     import pyrage
 
 Sink = Callable[[bytes], object]
+# age times one short trial of scrypt. In a busy moment it then chooses too little work, or refuses a key as too much.
+_TRIES, _LEAST_WORK_FACTOR = 10, 17
 
 
 class Unsealable(Exception):
@@ -60,7 +60,7 @@ class Keyring:
     def new_key(self) -> Key:
         identity = pyrage.x25519.Identity.generate()
         with self._turn:
-            key = Key(pyrage.passphrase.encrypt(f"{identity}\n".encode(), self._passphrase), identity)
+            key = Key(self._locked(f"{identity}\n".encode()), identity)
             self._known[key.locked] = key
         return key
 
@@ -71,16 +71,23 @@ class Keyring:
                 self._known[locked] = self._unlocked(locked)
             return self._known[locked]
 
+    def _locked(self, secret: bytes) -> bytes:
+        for __ in range(_TRIES):
+            locked: bytes = pyrage.passphrase.encrypt(secret, self._passphrase)
+            # The header's second line ends with the work factor.
+            if int(locked.split(b"\n")[1].split()[-1]) >= _LEAST_WORK_FACTOR:
+                break
+        return locked
+
     def _unlocked(self, locked: bytes) -> Key | None:
-        try:
-            secret = pyrage.passphrase.decrypt(locked, self._passphrase)
-            return Key(locked, pyrage.x25519.Identity.from_str(secret.decode().strip()))
-        except (pyrage.DecryptError, pyrage.IdentityError, ValueError) as error:
-            if "work parameter" in str(error):
-                raise Failure(
-                    "age finds this machine too slow or too busy to unlock the backup's key", "use a faster one."
-                ) from None
-            return None
+        for __ in range(_TRIES):
+            try:
+                secret = pyrage.passphrase.decrypt(locked, self._passphrase)
+                return Key(locked, pyrage.x25519.Identity.from_str(secret.decode().strip()))
+            except (pyrage.DecryptError, pyrage.IdentityError, ValueError) as error:
+                if "work parameter" not in str(error):
+                    break
+        return None
 
 
 class _Source(io.RawIOBase):

@@ -40,7 +40,7 @@ class Login(Layer):
         return demands_token(spec)
 
     def publish(self, job: Onboarding) -> None:
-        job.login = _ensure_login(job.kube, job.run, job.request, job.tenant, job.access, job.inside)
+        job.login = ensure_login(job.kube, job.run, job.request, job.tenant, job.access, job.inside)
 
     def remove(self, job: Offboarding) -> None:
         """Delete the kubeconfig files first, while the cluster's CA still proves that they are this host's."""
@@ -57,7 +57,7 @@ def login_secret(name: str) -> str:
     return f"{name}-login"
 
 
-def _ensure_login(
+def ensure_login(
     kube: Kube, run: Run, request: TenantRequest, tenant: Tenant, access: Access, inside: Kube | None
 ) -> Object | None:
     """Publish or remove the login kubeconfig. Return how the tenant's users log in, or None if they cannot."""

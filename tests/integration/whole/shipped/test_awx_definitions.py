@@ -102,7 +102,8 @@ def test_every_field_of_a_credential_is_injected_and_a_secret_one_is_marked(name
     injected += "".join(path.read_text() for path in tmp_path.iterdir() if str(path) in injected)
     for field in fields:
         assert f"<{field['id']}>" in injected
-        assert field.get("secret", False) == field["id"].endswith(("token", "password", "secret", "key", "client_cert"))
+        endings = ("token", "password", "passphrase", "secret", "key", "client_cert")
+        assert field.get("secret", False) == field["id"].endswith(endings)
 
 
 def test_the_runai_credential_is_a_login_that_the_modules_read(tmp_path):

@@ -1,0 +1,1 @@
+"""Internal: new keys for a tenant whose credentials have leaked."""
