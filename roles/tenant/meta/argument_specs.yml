@@ -51,11 +51,20 @@ argument_specs:
         description: Entries like M(gpufleet.tenancy.node_package), run on the tenant's own nodes before handover.
       tenant_gpus:
         type: raw
-        description: The GPUs guaranteed, such as V(4) or V(0.5). By default none, or all of a dedicated tenant's.
+        description:
+          - The GPUs guaranteed, such as V(4) or V(0.5). By default none, or all of a dedicated tenant's.
+          - >-
+            Or a number for each node pool that it may use, as a mapping, a list of mappings, or a text like
+            C(h100=16, l40s=4). Pods that choose none get the first. V(default) stands for the nodes in no other.
+          - >-
+            A dedicated tenant also gets the node pools of its own nodes. A plain number is in its only node pool, or
+            for a shared tenant in V(default).
       tenant_gpu_limit:
         type: raw
         default: unlimited
-        description: The most GPUs that it may use, borrowed ones included.
+        description:
+          - The most GPUs that it may use, borrowed ones included.
+          - With several node pools, give a cap for each as in O(tenant_gpus). One that is left out has none.
       tenant_gpu_weight:
         type: raw
         default: 1

@@ -330,6 +330,9 @@ def test_the_audit_counts_each_node_pool_and_says_when_a_product_changes(kube, m
         "requested": 3,
     }
     files = {path.name: path.read_text() for path in fleet.folder.iterdir()}
+    assert "vault,l40s,8,8,0,0" in files["node-pools.csv"].splitlines()
+    assert 'gpufleet_tenant_node_pool_allocated_gpus{tenant="mixed",node_pool="h100"} 3\n' in files["audit.prom"]
+    assert 'gpufleet_node_pool_shared_gpus{node_pool="h100"} 24\n' in files["audit.prom"]
     assert all(text in files["audit.html"] for text in ('id="node-pools"', "Node pool l40s", A100, "mixed.h100"))
 
 

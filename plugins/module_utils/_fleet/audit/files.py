@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..._core.data import Object
 from ..reports import write_texts
-from .formats import as_csv, as_json, as_junit, as_prometheus, as_table
+from .formats import as_csv, as_json, as_junit, as_node_pool_csv, as_prometheus, as_table
 from .page import as_html
 
 _FILES = {
@@ -14,6 +14,7 @@ _FILES = {
     "json": ("audit.json", as_json),
     "junit": ("junit.xml", as_junit),
     "csv": ("gpus.csv", as_csv),
+    "node_pools": ("node-pools.csv", as_node_pool_csv),
     "prometheus": ("audit.prom", as_prometheus),
     "table": ("audit.txt", as_table),
 }

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 from ..._core.data import Object
 from ..._core.errors import counted
 from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
+from ..._systems.kai.capacity import DEFAULT_POOL
 from ..reports import aligned, csv_text, junit_document
 from .checks import CHECKS
 from .verdict import by_check, status_of
@@ -24,6 +25,13 @@ _MEANINGS = {
     "capped": "The most GPUs that a tenant can use; absent without a cap.",
     "allocated": "GPUs that a tenant's pods hold.",
     "requested": "GPUs that a tenant's pods hold or wait for.",
+}
+_POOL_MEANINGS = {
+    "total": "GPUs that a node pool's nodes offer.",
+    "dedicated": "GPUs of a node pool that are on tenants' own nodes.",
+    "shared": "GPUs of a node pool that are on shared nodes which are ready and not held.",
+    "guaranteed": "GPUs of a node pool that shared tenants are guaranteed.",
+    "allocated": "GPUs of a node pool that pods hold.",
 }
 
 
@@ -64,6 +72,20 @@ def as_csv(report: Object) -> str:
     return csv_text([("tenant", *columns), *rows])
 
 
+def as_node_pool_csv(report: Object) -> str:
+    rows = (
+        [tenant["name"], pool["name"], *(pool[key] for key in NUMBERS)]
+        for tenant in report["tenants"]
+        for pool in _pools_of(tenant)
+    )
+    return csv_text([("tenant", "node_pool", *NUMBERS), *rows])
+
+
+def _pools_of(tenant: Object) -> list[Object]:
+    """Return a tenant's figures by node pool. One under the host's KAI that names none has the default one."""
+    return tenant.get("node_pools") or ([{**tenant, "name": DEFAULT_POOL}] if tenant["department"] else [])
+
+
 def as_prometheus(report: Object) -> str:
     return "".join(f"{line}\n" for metric in _metrics(report) for line in _gauge(*metric))
 
@@ -71,10 +93,7 @@ def as_prometheus(report: Object) -> str:
 def as_table(report: Object) -> str:
     """Render a table that stays short for a large fleet: the worst findings, and tenants with findings first."""
     tenants = sorted(report["tenants"], key=lambda tenant: tenant["status"] == PASS)
-    rows = [
-        [each["name"], each["isolation"] or "-", each["state"], *(spelt(each[key]) for key in NUMBERS), each["status"]]
-        for each in tenants[:_MOST_ROWS]
-    ]
+    rows = [row for each in tenants[:_MOST_ROWS] for row in _rows(each)]
     lines = aligned([[title.upper() for title in ("tenant", "isolation", "state", *NUMBERS, "audit")], *rows])
     lines += _more(tenants, "tenants")
     for each in report["findings"][:_MOST_ROWS]:
@@ -84,6 +103,13 @@ def as_table(report: Object) -> str:
     if unseen := dict.fromkeys(each["check"] for each in report["results"] if each["status"] == NOT_CHECKED):
         lines.append(f"Not checked everywhere: {', '.join(unseen)}.")
     return "\n".join([*lines, headline(report), ""])
+
+
+def _rows(tenant: Object) -> Iterator[list[str]]:
+    numbers = [spelt(tenant[key]) for key in NUMBERS]
+    yield [tenant["name"], tenant["isolation"] or "-", tenant["state"], *numbers, tenant["status"]]
+    for pool in tenant.get("node_pools", ()):
+        yield [f"  in {pool['name']}", "", "", *(spelt(pool[key]) for key in NUMBERS), ""]
 
 
 def spelt(number: float | None) -> str:
@@ -117,6 +143,24 @@ def _metrics(report: Object) -> Iterator[tuple[str, str, Sequence[tuple[Object, 
 
 def _seconds(time: str) -> float:
     return datetime.strptime(time, "%Y-%m-%dT%H:%M:%S%z").timestamp()
+    if report.get("node_pools"):
+        yield from _node_pool_metrics(report)
+
+
+def _node_pool_metrics(report: Object) -> Iterator[tuple[str, str, Sequence[tuple[Object, float]]]]:
+    for key, meaning in _MEANINGS.items():
+        samples = [
+            ({"tenant": tenant["name"], "node_pool": pool["name"]}, pool[key])
+            for tenant in report["tenants"]
+            for pool in _pools_of(tenant)
+            if pool[key] is not None
+        ]
+        yield f"tenant_node_pool_{key}_gpus", f"In one node pool: {meaning}", samples
+    for key, meaning in _POOL_MEANINGS.items():
+        known = [pool for pool in report["node_pools"] if pool[key] is not None]
+        yield f"node_pool_{key}_gpus", meaning, [({"node_pool": pool["name"]}, pool[key]) for pool in known]
+    models = [({"node_pool": pool["name"], "model": model}, 1) for pool in report["node_pools"] for model in pool["models"]]
+    yield "node_pool_model", "Always 1, for each model of GPU that a node pool has.", models
 
 
 def _gauge(name: str, meaning: str, samples: Sequence[tuple[Object, float]]) -> Iterator[str]:

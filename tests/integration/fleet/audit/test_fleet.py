@@ -17,7 +17,7 @@ from tests.support.running import eventually
 pytestmark = pytest.mark.slow
 
 POLICY = "tenants.gpufleet.io"
-REPORTS = ["audit.html", "audit.json", "audit.prom", "audit.txt", "gpus.csv", "junit.xml"]
+REPORTS = ["audit.html", "audit.json", "audit.prom", "audit.txt", "gpus.csv", "junit.xml", "node-pools.csv"]
 HOSTS = {
     "open": {
         "tenant_trusted": True,
