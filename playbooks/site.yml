@@ -18,3 +18,6 @@
 
 - name: Install the identity gateway
   ansible.builtin.import_playbook: steps/identity.yml
+
+- name: Say whether new nodes must pass an acceptance
+  ansible.builtin.import_playbook: steps/acceptance.yml

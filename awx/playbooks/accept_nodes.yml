@@ -1,0 +1,2 @@
+- name: Accept nodes
+  ansible.builtin.import_playbook: gpufleet.tenancy.accept_nodes

@@ -1,0 +1,1 @@
+"""Internal: test held nodes with Jobs, and release those that pass."""
