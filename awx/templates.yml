@@ -292,6 +292,29 @@ job_templates:
             question_description: Those of the nodes that are right as they are, whatever they report.
             type: text
             required: false
+          - variable: release_node_untested
+            question_name: Release untested
+            question_description: Those of the nodes that may go without the acceptance that they owe.
+            type: text
+            required: false
+
+  - <<: *job
+    name: Accept nodes
+    natural_key: {type: job_template, organization: *organization, name: Accept nodes}
+    description: Tests new or repaired nodes, and releases those that pass.
+    playbook: awx/playbooks/accept_nodes.yml
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      survey_spec:
+        name: Acceptance
+        description: The thresholds come from the inventory.
+        spec:
+          - variable: accept_node_names
+            question_name: Nodes
+            question_description: One name, or several with commas. Leave it blank for all that await their acceptance.
+            type: text
+            required: false
 
   - <<: *job
     name: Upgrade tenants

@@ -135,7 +135,8 @@ def _offer(node: Json, policy: Json | None, replicas: int) -> tuple[Json, Json]:
     layout, cards = labels(node).get(_LAYOUT), _cards(node)
     if not policy:
         return {}, {} if _slices(layout or "") else _with_stale(node, {GPU: cards}, "0")
-    marks: Json = dict.fromkeys((_MIG_STATE, _PRODUCT))
+    # A product that was given by hand stands for what discovery would find.
+    marks: Json = dict.fromkeys((_MIG_STATE, _PRODUCT) if "-MIG-" in labels(node).get(_PRODUCT, "") else (_MIG_STATE,))
     resources = {GPU: cards}
     if labels(node).get(_PLUGIN) == _PAUSED:
         marks[_PLUGIN] = "true"

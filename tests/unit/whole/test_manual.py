@@ -15,6 +15,7 @@ from tests.support.running import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("roles/*/README.md"))]
 PREFIXES = (
     *(f"{role.name}_" for role in ROOT.glob("roles/*")),
+    "accept_",
     "audit_",
     "upgrade_",
     "hold_node_",
