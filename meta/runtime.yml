@@ -9,6 +9,7 @@ action_groups:
     - kai_queue
     - kai_queue_info
     - kai_scheduler_info
+    - node_accept
     - node_hold
     - node_move
     - node_package
