@@ -79,6 +79,8 @@ def lines():
     for name in ("audit", "backup", "rotation", "upgrade"):
         result = constant(ROOT / f"plugins/modules/tenant_{name}.py", "RETURN")[name]
         yield from return_lines("artifact gpufleet_", {name: result})
+    acceptance = constant(ROOT / "plugins/modules/node_accept.py", "RETURN")["acceptance"]
+    yield from return_lines("artifact gpufleet_", {"acceptance": acceptance})
     for path in ROOT.glob("roles/*/meta/argument_specs.yml"):
         for entry, spec in yaml.safe_load(path.read_text())["argument_specs"].items():
             yield from option_lines(f"role {path.parts[-3]}/{entry} ", spec.get("options") or {})
