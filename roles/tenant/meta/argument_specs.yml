@@ -307,6 +307,69 @@ argument_specs:
       tenant_cleaning_package: *cleaning_package
       tenant_helm_binary: *helm_binary
       tenant_timeout: *timeout
+  accept:
+    short_description: Test nodes, and release those that pass
+    description:
+      - Holds the nodes, and runs Jobs on them in the namespace C(gpufleet-acceptance).
+      - Fails unless every node passes. Later AWX jobs get the figures as the artifact C(gpufleet_acceptance).
+    options:
+      accept_node_names:
+        type: raw
+        description:
+          - The nodes, as a list or with commas, and with ranges such as C(gpu-[01:08]).
+          - Without it, all nodes that await their acceptance are tested, but for those that have failed one.
+      accept_thresholds:
+        type: raw
+        description:
+          - A list of what nodes must have and reach. The first entry that fits a node decides.
+          - After these comes one built-in entry, for eight C(NVIDIA-H100-80GB-HBM3) with 460 GB/s at 16G and 380 Gb/s.
+          - C(product) is a pattern for the label C(nvidia.com/gpu.product), in which C(*) matches any text.
+            C(node_selector) can narrow an entry down to the nodes with some labels.
+          - C(gpus) is the number of GPUs, and is required.
+          - C(all_reduce) is the least bus bandwidth with its unit, such as V(460 GB/s). More than one GPU needs it.
+          - C(all_reduce_size) is the size of the message, V(1G) by default. Each GPU needs about three times as much memory.
+          - C(ib_write_bw) is the least rate of one adapter with its unit, such as V(380 Gb/s). A node that offers RDMA
+            needs it. With it, a node fails if the site has RDMA and the node offers none.
+          - C(adapters) names the adapters to test, such as V(mlx5_[0-7]), and a missing one then fails the node. By
+            default, all that a pod is given are tested.
+          - C(dcgm_may_skip) names the tests of DCGM that this product cannot run. Any other skipped test is no pass.
+      accept_required:
+        type: raw
+        description:
+          - Whether each node that joins from now on is held until it passes. C(site.yml) applies it too.
+          - The cluster remembers it, so unset it stays as it is.
+      accept_dcgm_level:
+        type: raw
+        description: The level of C(dcgmi diag), from 1 to 4. By default it is 2, and 3 for a quarantined node.
+      accept_dcgm_privileged:
+        type: raw
+        default: false
+        description: Whether DCGM's container is privileged. Otherwise it runs as root with C(SYS_ADMIN).
+      accept_dcgm_image:
+        type: raw
+        default: nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04
+        description: An image with C(dcgmi) of DCGM 3 or 4. C(tenant_image_registry) replaces C(nvcr.io).
+      accept_nccl_image:
+        type: raw
+        default: ghcr.io/coreweave/nccl-tests:12.9.1-devel-ubuntu22.04-nccl2.30.4-1-2eedd7c
+        description:
+          - An image with C(all_reduce_perf) and, for RDMA, C(ib_write_bw) and C(ibv_devices).
+          - C(tenant_image_registry) replaces C(ghcr.io).
+      accept_image_pull_secrets:
+        type: raw
+        description: The names of pull Secrets that you keep in the namespace C(gpufleet-acceptance).
+      accept_timeout:
+        type: raw
+        default: 3600
+        description: The seconds that one test may take, which includes pulling its image.
+      accept_output_dir:
+        type: raw
+        default: acceptance-reports
+        description: The folder of the table, C(junit.xml) and the logs, relative to where the playbook was started.
+      tenant_host_kubeconfig: *host_kubeconfig
+      tenant_host_context: *host_context
+      tenant_cleaning_package: *cleaning_package
+      tenant_timeout: *timeout
   backup:
     short_description: Back up tenants and the site's own state to an S3 store
     description:
