@@ -18,11 +18,11 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete, deletecollection]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [""], resources: [events, persistentvolumes], verbs: &read [get, list, watch]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods/log, services/proxy], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: *write}
   - {apiGroups: [apps], resources: [daemonsets], verbs: *read}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._state.claim import Claim, Claims
+from .._state.ledger import Ledger
 from .._state.restore_mark import awaits_data, write_restore_mark
 from .job import Onboarding
 from .layer import Layer
@@ -22,4 +23,6 @@ class Restoring(Layer):
 
     def publish(self, job: Onboarding) -> None:
         if job.held.restoring and not awaits_data(job.held):
-            job.held = write_restore_mark(job.ledger, job.name, None)
+            # A real run that has nothing to do on the host goes on with its rehearsal's ledger, which cannot write.
+            ledger = job.ledger if job.run.check_mode else Ledger(job.kube, job.run)
+            job.held = write_restore_mark(ledger, job.name, None)
