@@ -139,12 +139,12 @@ def _metrics(report: Object) -> Iterator[tuple[str, str, Sequence[tuple[Object, 
     yield "tenant_pending_pods", "A tenant's pods that have not started.", samples
     samples = [({"tenant": each["tenant"]}, _seconds(each["time"])) for each in report.get("backups", [])]
     yield "backup_timestamp_seconds", "When the last verified backup began. The site's own has no tenant.", samples
+    if report.get("node_pools"):
+        yield from _node_pool_metrics(report)
 
 
 def _seconds(time: str) -> float:
     return datetime.strptime(time, "%Y-%m-%dT%H:%M:%S%z").timestamp()
-    if report.get("node_pools"):
-        yield from _node_pool_metrics(report)
 
 
 def _node_pool_metrics(report: Object) -> Iterator[tuple[str, str, Sequence[tuple[Object, float]]]]:
@@ -159,7 +159,9 @@ def _node_pool_metrics(report: Object) -> Iterator[tuple[str, str, Sequence[tupl
     for key, meaning in _POOL_MEANINGS.items():
         known = [pool for pool in report["node_pools"] if pool[key] is not None]
         yield f"node_pool_{key}_gpus", meaning, [({"node_pool": pool["name"]}, pool[key]) for pool in known]
-    models = [({"node_pool": pool["name"], "model": model}, 1) for pool in report["node_pools"] for model in pool["models"]]
+    models = [
+        ({"node_pool": pool["name"], "model": model}, 1) for pool in report["node_pools"] for model in pool["models"]
+    ]
     yield "node_pool_model", "Always 1, for each model of GPU that a node pool has.", models
 
 
