@@ -101,7 +101,7 @@ def _of_pods(
     uses = [use for use, node in placed if use.gpus and (terms or node.owner != name or not node.count)]
     guarantees = terms.guarantees if terms else {}
     # If the pools' label is not exported, every node seems to be in the default one.
-    if not knows_pools and guarantees.keys() != {DEFAULT_POOL}:
+    if not knows_pools and any(gpus for pool, gpus in guarantees.items() if pool != DEFAULT_POOL):
         guarantees = {}
     counted: dict[str, Decimal] = defaultdict(Decimal)
     for use in uses:

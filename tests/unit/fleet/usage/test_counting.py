@@ -32,6 +32,7 @@ def observed(pods, pool="default"):
     seen = Observed(DAY, [])
     for first, length, model, gpus in pods:
         node = Node(model, Decimal(8), pool=pool)
+        seen.nodes[model] = [DAY._replace(value=node)]
         use = node.use_of_devices("nvidia_com_gpu", Decimal(gpus))
         seen.add_use("tenant-a", Span(START + first * 60, START + (first + length) * 60, (use, node)))
     return seen
@@ -90,6 +91,8 @@ def test_use_in_a_pool_that_was_taken_away_is_borrowed():
     terms = Terms.of(Claim("shared", gpus=8, former_pools=["h100"]), {})
     [entry] = attribute(observed([(0, 1, "A", 1)], pool="h100"), on_record({"a": terms})).entries
     assert entry.seconds["A", "borrowed"] == 60
+    [entry] = attribute(observed([(0, 1, "A", 1)]), on_record({"a": terms})).entries
+    assert entry.seconds["A", "guaranteed"] == 60
 
 
 def test_a_day_that_was_seen_in_part_is_kept_and_beats_one_that_was_not():
