@@ -9,7 +9,8 @@ site:
   inventory_path: &inventory_path inventories/example
   # Every job template gets these. They must exist before the import.
   credentials: &credentials
-    - type: credential
+    - &host_credential
+      type: credential
       name: gpufleet host cluster
       organization: *organization
       credential_type: {type: credential_type, kind: kubernetes, name: OpenShift or Kubernetes API Bearer Token}
@@ -22,6 +23,13 @@ site:
     #   name: gpufleet Vault
     #   organization: *organization
     #   credential_type: {type: credential_type, kind: vault, name: Vault}
+  # The templates that use the backup store get these instead. Add any of the above that they need too.
+  backup_credentials: &backup_credentials
+    - *host_credential
+    # - type: credential
+    #   name: gpufleet backup store
+    #   organization: *organization
+    #   credential_type: {type: credential_type, kind: cloud, name: gpufleet Backup}
 
 execution_environments:
   - name: gpufleet
@@ -370,6 +378,40 @@ job_templates:
           # AWX requires it in an update.
           unified_job_template: *audit
           rrule: DTSTART:20260101T000000Z RRULE:FREQ=HOURLY;INTERVAL=1
+
+  - <<: *job
+    name: Back up the fleet
+    natural_key: &backup {type: job_template, organization: *organization, name: Back up the fleet}
+    description: Saves the tenants' clusters and the site's state to the S3 store, and prunes old backups.
+    playbook: awx/playbooks/backup.yml
+    survey_enabled: true
+    related:
+      credentials: *backup_credentials
+      survey_spec:
+        name: Backup
+        description: Leave it blank for all tenants. The site's state is always saved.
+        spec:
+          - *only_tenant
+      schedules:
+        - name: Every night
+          natural_key: {type: schedule, unified_job_template: *backup, name: Every night}
+          unified_job_template: *backup
+          rrule: DTSTART:20260101T021500Z RRULE:FREQ=DAILY;INTERVAL=1
+
+  - <<: *job
+    name: Rotate a tenant's credentials
+    natural_key: {type: job_template, organization: *organization, name: Rotate a tenant's credentials}
+    description: After a leak. Replaces the tenant's CA and token keys, so that all of its kubeconfigs and tokens fail.
+    playbook: awx/playbooks/rotate_credentials.yml
+    allow_simultaneous: true
+    survey_enabled: true
+    related:
+      credentials: *backup_credentials
+      survey_spec:
+        name: Rotation
+        description: Its API restarts, and so do its Deployments, StatefulSets and DaemonSets.
+        spec:
+          - *tenant_name
 
 workflow_job_templates:
   - name: Onboard a tenant with approval
