@@ -11,7 +11,7 @@ from .ledger import Ledger
 
 BEGUN, LOADING, LOADED = STAGES = ("begun", "loading", "loaded")
 """Its data is untouched; its data may be half replaced; only its onboarding is left."""
-RUNNING, STOPPED, GONE = STATES = ("running", "stopped", "gone")
+RUNNING, STOPPED, LOST, OFFBOARDED = STATES = ("running", "stopped", "lost", "offboarded")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ class RestoreMark:
     stage: str = BEGUN
     revision: str = ""
     """The Helm revision to go back to if the restore fails, where it changes versions."""
+
+    @property
+    def is_gone(self) -> bool:
+        return self.was in (LOST, OFFBOARDED)
 
 
 def restore_mark(claim: Claim | None) -> RestoreMark | None:

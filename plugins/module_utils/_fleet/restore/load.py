@@ -18,7 +18,7 @@ from ..._kube.execute import Container
 from ..._kube.kinds import SECRET, SERVICE, VOLUME_CLAIM
 from ..._kube.objects import name_of
 from ..._state.ledger import Ledger
-from ..._state.restore_mark import BEGUN, GONE, LOADED, LOADING, RUNNING, RestoreMark, write_restore_mark
+from ..._state.restore_mark import BEGUN, LOADED, LOADING, RUNNING, RestoreMark, write_restore_mark
 from ..._systems.vcluster import transfer
 from ..._systems.vcluster.access import ensure_access
 from ..._systems.vcluster.certificates import certificates_secret
@@ -209,7 +209,7 @@ class Load:
     def _after(self, failure: Failure) -> Failure:
         """Undo a restore that has failed, and return the error that says where the tenant stands."""
         again = "Run the same restore again, or choose another backup with restore_from"
-        if self._mark.was == GONE:
+        if self._mark.is_gone:
             outcome = f"It stays stopped, and keeps its claim. {again}. To give it up, offboard it."
         elif self._mark.stage == LOADING and not self._before:
             outcome = f"Its data may be half replaced, so it stays stopped. {again}."

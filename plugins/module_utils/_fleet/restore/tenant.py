@@ -18,7 +18,7 @@ from ..._kube.objects import name_of
 from ..._state.claim import Claim
 from ..._state.hold import QUARANTINED
 from ..._state.ledger import Ledger
-from ..._state.restore_mark import GONE, LOADED, RUNNING, STOPPED, RestoreMark, restore_mark, with_mark
+from ..._state.restore_mark import LOADED, LOST, OFFBOARDED, RUNNING, STOPPED, RestoreMark, restore_mark, with_mark
 from ..._state.tenant_record import Record, read_record, record_in, record_name
 from ..._systems.vcluster import oidc
 from ..._systems.vcluster.certificates import certificates_secret
@@ -61,7 +61,7 @@ class Restore:
 
     @property
     def is_gone(self) -> bool:
-        return self.mark.was == GONE
+        return self.mark.is_gone
 
 
 def rehearse_restore(
@@ -73,7 +73,7 @@ def rehearse_restore(
         raise Failure("its offboarding did not finish", "run offboard-tenant.yml for it again, then restore it.")
     mark, release = _mark(kube, request, held, source), find_release(kube, name, request.namespace)
     newest, record, keys = source, None, None
-    if mark.was == GONE or not (stored and certificates_secret(kube, name, request.namespace)):
+    if mark.is_gone or not (stored and certificates_secret(kube, name, request.namespace)):
         if not source.backup:
             raise Failure(
                 "its cluster, record or keys are gone, and a snapshot lacks them", "restore it from a backup."
@@ -82,7 +82,7 @@ def rehearse_restore(
         record = None if stored else _saved_record(name, newest)
         keys = keys_to_restore(kube, sources.archive, newest.backup or source.backup)
         run.conceal(*(keys or {}).values())
-    if mark.was == GONE and source.versions:
+    if mark.is_gone and source.versions:
         request = replace(request, settings={**request.settings, **source.versions._asdict()})
 
     claim = with_mark(held or returning_claim(request, newest, record or stored, ledger), mark)
@@ -91,7 +91,7 @@ def rehearse_restore(
     job = ensure_on_host(plain, helm, assumed=record)
     check_may_go_on(job)
     check_can_deliver(kube, request, is_needed=job.tenant.is_private, authority=(keys or {}).get("ca.crt", ""))
-    if mark.was != GONE and release:
+    if not mark.is_gone and release:
         _check_in_place(kube, helm, job.tenant.cluster, release, source)
     return Restore(job, mark, source, newest, release, claim, record, keys)
 
@@ -106,8 +106,7 @@ def edited(restore: Restore, source: Source, present: Entries | None) -> tuple[E
         keep_finished_jobs(entries, newest)
         if job.tenant.is_private:
             # Offboarding has reset its machines. On a new host they still run.
-            was_offboarded = restore.is_gone and source.backup and source.backup.place.host == cluster_id(job.kube)
-            follow_machines(entries, {} if was_offboarded else newest)
+            follow_machines(entries, {} if restore.mark.was == OFFBOARDED else newest)
         return entries, made_loadable(job, entries, newest, source.state.get("claims", []))
 
 
@@ -179,7 +178,8 @@ def _mark(kube: Kube, request: TenantRequest, held: Claim | None, source: Source
         return RestoreMark(source.url, STOPPED if is_stopped(workload) else RUNNING)
     if has_data(kube, request.name, request.namespace):
         raise Failure("its control plane is gone, but its data is not", "onboard it first, which brings that back.")
-    return RestoreMark(source.url, GONE)
+    was_here = source.backup and source.backup.place.host == cluster_id(kube)
+    return RestoreMark(source.url, OFFBOARDED if was_here and not held else LOST)
 
 
 def _saved_record(name: str, source: Source) -> Record:
