@@ -348,6 +348,31 @@ job_templates:
             required: false
 
   - <<: *job
+    name: Restore from a backup
+    natural_key: {type: job_template, organization: *organization, name: Restore from a backup}
+    description: Replaces a tenant's data, or brings back the tenants that the host lacks. Launch it as a check first.
+    playbook: awx/playbooks/restore.yml
+    survey_enabled: true
+    related:
+      credentials: *backup_credentials
+      survey_spec:
+        name: Restore
+        description: What the tenant has written since the backup is lost.
+        spec:
+          - *only_tenant
+          - variable: tenant_confirm_restore
+            question_name: The name again
+            question_description: For the whole site, the host's cluster ID. A check needs neither.
+            type: text
+            required: false
+          - variable: restore_from
+            question_name: Which backup
+            question_description: A time in UTC, a backup's URL, or upgrade. Blank takes the newest.
+            type: text
+            required: false
+          - *abandon_volumes
+
+  - <<: *job
     name: Audit the fleet
     natural_key: &audit {type: job_template, organization: *organization, name: Audit the fleet}
     description: Shows that inventory, ledger, cluster, queues, nodes and fabric agree. Changes nothing.
