@@ -59,7 +59,7 @@ def manage(params: Object, run: Run) -> Object:
         return {**result, "summary": result["summary"] and [*result["summary"], host_line(kube)], **remote.result()}
 
 
-OPERATION = Operation(OPTIONS, manage, subject="Cannot hold the node")
+OPERATION = Operation(OPTIONS, manage, subject="Cannot take the node out of use")
 
 if __name__ == "__main__":
     OPERATION.main()

@@ -28,7 +28,8 @@ from .enforcement import check_enforcement
 from .expiry import check_site_expiry
 from .fabric import check_fabric
 from .health import check_rollouts, check_stacks
-from .holds import check_held_nodes, check_node_policy, check_pool
+from .holds import check_held_nodes, check_node_policy, check_pool, held_rows
+from .node_health import check_gpu_health
 from .node_pools import check_node_pools, node_pool_rows, tenant_pool_rows
 from .orphans import check_orphans
 from .rdma import check_device_plugin
@@ -50,6 +51,7 @@ _MOST_OTHERS_READ = 10
 
 def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSettings, params: Object) -> Object:
     now, writing, run = datetime.now(timezone.utc), run, run.rehearsal()
+    conditions = declared.setting("", "node_conditions")
     kube = fleet_view(client, run, _likely_audited(client, declared, params["limit"]), reads_pods=True)
     kube.recovery_seconds = _RETRY_SECONDS
     scope = read_scope(kube, run, declared, params["limit"], is_whole=settings.whole_inventory)
@@ -62,6 +64,11 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
     with ThreadPoolExecutor(_TENANTS_AT_ONCE) as pool:
         examined = list(pool.map(partial(examine_tenant, site, run), scope.audited))
     results = list(_check_host(kube, run, scope, usage, params["fabric_audit"]))
+    held = held_rows(kube, scope, conditions)
+    results += check_held_nodes(scope.holds, held)
+    results += guarded(
+        ["gpu-health"], FLEET, lambda: check_gpu_health(kube, FLEET, conditions, now, scope.gpus_had, scope.holds)
+    )
     results += guarded(["expiry"], FLEET, lambda: check_site_expiry(kube, settings.certificate_days, now))
     closed = [each.name for each in examined if not each.spec.rdma and each.spec.isolation != "private"]
     results += guarded(["rdma"], FLEET, lambda: check_device_plugin(kube, closed))
@@ -97,10 +104,7 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
             "tenants": tenants,
             "node_pools": node_pools,
             "nodes": [{**node, "cluster": name} for name, own in {"": usage, **private}.items() for node in own.nodes],
-            "held": [
-                {"name": node, "reason": hold.reason, "tenant": hold.tenant}
-                for node, hold in sorted(scope.holds.items())
-            ],
+            "held": held,
             "queues": [
                 *({**queue, "cluster": ""} for queue in queues),
                 *({**queue, "cluster": each.name} for each in examined for queue in each.queues),
@@ -142,7 +146,6 @@ def _check_host(kube: Kube, run: Run, scope: Scope, usage: Usage, fabric_audit: 
     yield from guarded(["admission-policy"], FLEET, lambda: check_policy(kube, scope.claims))
     yield from guarded(["node-policy"], FLEET, lambda: check_node_policy(kube))
     yield from guarded(["pool"], FLEET, lambda: check_pool(kube))
-    yield from check_held_nodes(scope.holds)
     yield from guarded(["departments"], FLEET, lambda: check_departments(kube, scope.claims))
     yield from check_shared_capacity(scope.claims, usage.nodes)
     yield from guarded(["node-pools"], FLEET, lambda: check_node_pools(kube, scope.claims))

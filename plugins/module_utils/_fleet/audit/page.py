@@ -12,6 +12,7 @@ from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
 from .checks import CHECKS, FLEET
 from .formats import THE_FLEET, headline, spelt
 from .gpu_views import gpu_map, node_pool_section, pending_pods, queue_tree
+from .held_view import held_nodes
 from .markup import Markup, document, table, tag
 from .rdma import rdma_section
 from .style import STYLE
@@ -27,6 +28,7 @@ def as_html(report: Object) -> str:
         "Findings": _findings(report),
         **node_pool_section(report),
         "GPU map": gpu_map(report),
+        "Held nodes": held_nodes(report),
         "Queues": queue_tree(report),
         **rdma_section(report),
         "Pending pods": pending_pods(report),

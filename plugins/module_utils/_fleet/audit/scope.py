@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..._core.errors import Failure, suggestion
@@ -13,6 +13,7 @@ from ..._kube.client import Kube
 from ..._state.claim import Claims
 from ..._state.hold import Holds
 from ..._state.ledger import Ledger
+from ..._state.node_gpus import GpusByNode
 from ..._state.rebuild import Gap
 from ..._state.tenant_record import labelled_as_surveys, read_record
 from ..declared import Declared
@@ -28,6 +29,7 @@ class Scope:
     audited: list[str]
     is_whole_inventory: bool
     holds: Holds
+    gpus_had: GpusByNode = field(default_factory=dict)
 
     @cached_property
     def left_out(self) -> list[str]:
@@ -56,7 +58,16 @@ def read_scope(kube: Kube, run: Run, declared: Declared, limit: Collection[str] 
     elif limit is not None:
         names.intersection_update(limit)
     origins |= {name: _origin(kube, name) for name in names & claims.keys()}
-    return Scope(claims, ledger.gaps(), origins, set(declared.tenants), sorted(names), is_whole, ledger.holds())
+    return Scope(
+        claims,
+        ledger.gaps(),
+        origins,
+        set(declared.tenants),
+        sorted(names),
+        is_whole,
+        ledger.holds(),
+        ledger.gpus_had(),
+    )
 
 
 def _origin(kube: Kube, name: str) -> str:

@@ -45,6 +45,7 @@ from .expiry import check_expiry
 from .health import check_rollouts, check_stacks
 from .holdings import check_counted, check_placement
 from .network import check_network_policies
+from .node_health import check_gpu_health
 from .rdma import check_rdma
 from .sampling import Sampler
 from .scope import Scope
@@ -112,7 +113,9 @@ class _Examiner:
             self._look(_ON_HOST, self._on_host)
             pools = list((self._job.wanted if self._job else self._claim or Claim("")).guarantees)
             if not tenant.is_private:
-                self._look(["evasions"], lambda: probe_evasions(self._kube, tenant, pools, self._site.sampler))
+                self._look(
+                    ["evasions"], lambda: probe_evasions(self._kube, self._in_use(tenant), pools, self._site.sampler)
+                )
                 self._look(["budgets"], lambda: check_budgets(self._kube, tenant))
                 self._look(["rdma"], lambda: check_rdma(self._kube, tenant))
             if tenant.has_host_queue:
@@ -131,6 +134,11 @@ class _Examiner:
         else:
             self._skip((*_ON_HOST, *_PROBED, *_THROUGH_ITS_API), "It has no spec to be compared with.")
         return self._examined
+
+    def _in_use(self, tenant: Tenant) -> Tenant:
+        """Return the tenant with its held nodes last, since even an honest pod is refused there."""
+        nodes = sorted(tenant.spec.nodes, key=self._site.scope.holds.__contains__)
+        return replace(tenant, spec=replace(tenant.spec, nodes=nodes))
 
     def _look(self, checks: Iterable[str], look: Callable[[], Iterable[Result]]) -> None:
         self._examined.results += guarded(checks, self._name, look)
@@ -260,6 +268,7 @@ class _Examiner:
             yield from check_stacks(inside, self._run, name)
             if tenant.is_private:
                 yield from check_rollouts(inside, name, is_own_cluster=True)
+                yield from check_gpu_health(inside, name, self._request.settings["node_conditions"], self._site.now, {})
                 examined.usage = read_usage(inside, lambda _pod: name, lambda _node: name)
                 examined.queues = read_queues(inside)
             else:

@@ -96,8 +96,15 @@ class Holding(HoldJob):
                 if reason == SPARE:
                     raise Failure(cause, "choose another spare, or first move the pod and its data.")
                 self.run.warn(f"Node {cause}. That pod is left running; move it before you switch the node off.")
-        drain(self.kube, self.run, nodes, _is_tenants, self.deadline, evict_inside)
-        drain(self.kube, self.run, nodes, must_follow, self.deadline)
+        try:
+            drain(self.kube, self.run, nodes, _is_tenants, self.deadline, evict_inside)
+            drain(self.kube, self.run, nodes, must_follow, self.deadline)
+        except Failure as failure:
+            if self.run.check_mode:
+                raise
+            raise Failure(
+                f"it is held and takes no new pods, but is not drained: {failure.cause}", failure.fix
+            ) from None
 
     def _by_owner(self, nodes: Collection[str]) -> dict[str, list[str]]:
         """Group by tenant those of the nodes that are claimed, and are in the cluster."""

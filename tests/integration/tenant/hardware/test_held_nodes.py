@@ -210,7 +210,13 @@ def test_the_audit_lists_holds_and_counts_gpus_as_the_ledger_does(kube, modules,
         kubectl("label", "node", "gpu-01", "kai.scheduler/node-pool-")
     assert results(report, "capacity") == [("pass", "Guaranteed: 0 GPUs, and the shared pool has 40 ready.")]
     assert [node["used"] for node in report["nodes"] if node["name"] == "gpu-02"] == [{"sharer": 3}]
-    assert report["held"] == [{"name": NODE, "reason": "awaiting-cleaning", "tenant": "acme"}]
+    [row] = report["held"]
+    assert (row["name"], row["reason"], row["tenant"], row["needs_cleaning"]) == (
+        NODE,
+        "awaiting-cleaning",
+        "acme",
+        True,
+    )
     [finding] = [each for each in report["findings"] if each["check"] in ("held-nodes", "node-policy")]
     assert finding["evidence"] == f"Node {NODE} is held (awaiting cleaning) since tenant acme gave it up."
     assert "Held nodes" in (tmp_path / "audit.html").read_text()

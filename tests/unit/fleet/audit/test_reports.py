@@ -45,6 +45,12 @@ def report_of(*names, text="text"):
                 {"name": text, "cluster": "", "owner": name, "gpus": 8, "state": "ready", "used": {name: 2.5}}
                 for name in names
             ],
+            "held": [
+                {
+                    **dict.fromkeys(("name", "reason", "note", "tenant", "kept_for", "product", "faults"), text),
+                    **dict.fromkeys(("is_draining", "needs_cleaning"), True),
+                }
+            ],
             "queues": [{"name": name, "parent": "", "cluster": "", **NUMBERS} for name in names],
             "pending": [{"tenant": name, "pod": text, "gpus": 1, "reason": text, "message": text} for name in names],
         }
