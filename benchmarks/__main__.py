@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable
 
-from . import stacks, tenants
+from . import stacks, tenants, usage
 
 PARTS: dict[str, Callable[[tenants.Extent], None]] = {
     "large": tenants.large,
@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[tenants.Extent], None]] = {
     "new": tenants.new,
     "running": tenants.running,
     "stacks": lambda extent: stacks.run(extent.rounds),
+    "usage": usage.run,
 }
 
 

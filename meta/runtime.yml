@@ -28,6 +28,7 @@ action_groups:
     - tenant_plan
     - tenant_rotation
     - tenant_upgrade
+    - tenant_usage
     - vcluster_platform_info
     - vcluster_tenant
     - vcluster_tenant_info

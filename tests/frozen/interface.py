@@ -76,7 +76,7 @@ def lines():
             yield from option_lines(f"{plugin} ", documentation.get("options") or {})
             yield from return_lines(f"{plugin} returns ", constant(path, "RETURN"))
     # The playbooks publish these results of internal modules to later jobs.
-    for name in ("audit", "backup", "rotation", "upgrade"):
+    for name in ("audit", "backup", "rotation", "upgrade", "usage"):
         result = constant(ROOT / f"plugins/modules/tenant_{name}.py", "RETURN")[name]
         yield from return_lines("artifact gpufleet_", {name: result})
     acceptance = constant(ROOT / "plugins/modules/node_accept.py", "RETURN")["acceptance"]

@@ -97,8 +97,9 @@ def names(check: Callable[[str, str], str], separators: str = r"[,\s]+") -> Read
     return read
 
 
-def mapping(what: str, value: object) -> Object:
-    value = _parsed(what, value) if isinstance(value, str) else value
+def mapping(what: str, value: object, *, as_written: bool = False) -> Object:
+    """Read a mapping, or a text that holds one. With `as_written`, a 0042 in that text stays 0042."""
+    value = _parsed(what, value, as_written=as_written) if isinstance(value, str) else value
     if not isinstance(value, Mapping):
         raise Failure(f"{what} must be a mapping, as in {{key: value}}.")
     return dict(value)

@@ -136,6 +136,7 @@ class _Evidence:
             # Assume a survey's pause: unlike the inventory's, only a deliberate answer ends it.
             paused="survey" if paused else "",
             runai=runai,
+            labels=self._spec.labels if self._spec else {},
             domains=self._domains(),
             hosts=hosts_of(self._spec) if self._spec else [],
             former_pools=sorted(self._queues.keys() - {DEFAULT_POOL, *guarantees}),

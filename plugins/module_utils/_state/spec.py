@@ -14,6 +14,7 @@ class TenantSpec:
     isolation: str = "shared"
     trusted: bool = False
     department: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
     nodes: list[str] = field(default_factory=list)
     node_count: int | None = None
     node_selector: dict[str, str] = field(default_factory=dict)

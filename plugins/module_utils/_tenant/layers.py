@@ -36,6 +36,7 @@ from .hardware.node_fences import NodeFences
 from .hardware.nodes import Nodes
 from .hardware.own_packages import OwnPackages
 from .hardware.partition import Partition
+from .labels import Labels
 from .layer import Layer
 from .licence import Licence
 from .pausing import Pausing
@@ -49,6 +50,7 @@ from .storage.limits import StorageLimits
 LAYERS: Sequence[Layer] = (
     Reservation(),
     CountedNodes(),
+    Labels(),
     Revocation(),
     Pausing(),
     Admission(),

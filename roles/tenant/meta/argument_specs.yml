@@ -25,6 +25,9 @@ argument_specs:
       tenant_department:
         type: raw
         description: The queue above the tenant's; C(tenants) by default, or C(dedicated-tenants) for a dedicated one.
+      tenant_labels:
+        type: raw
+        description: A mapping of your own texts, such as a cost centre, with which its usage is reported. The tenant's statement shows them.
       tenant_nodes:
         type: raw
         description: A dedicated tenant's host nodes, or a private tenant's inventory hosts. Takes ranges like V(gpu-[01:08]).
@@ -414,3 +417,62 @@ argument_specs:
         description: The tenant. Without it nothing is changed.
       tenant_kubeconfig_dir: *kubeconfig_dir
       tenant_timeout: *timeout
+  usage:
+    short_description: Count each tenant's GPU-hours in a period
+    description:
+      - The playbook C(gpufleet.tenancy.usage) calls it. Set these variables for the group C(tenants) or C(all).
+      - With C(tenant_name), the files have only that tenant.
+    options:
+      usage_prometheus_url:
+        type: raw
+        description:
+          - The Prometheus that scrapes the host's kube-state-metrics. It is required.
+          - An address like C(http://SERVICE.NAMESPACE.svc:9090) is reached through the host's API server, unless a token
+            or an authority is set.
+      usage_prometheus_token:
+        type: raw
+        description: A bearer token. It needs an HTTPS address, or one on loopback.
+      usage_prometheus_ca_cert:
+        type: raw
+        description: A private authority, as PEM or as a file's path.
+      usage_prometheus_labels:
+        type: raw
+        description: The labels that the host's series have. Set them where one Prometheus has several clusters' series.
+      usage_month:
+        type: raw
+        description: A month like V(2026-11), in UTC; the last finished one by default. The current one is counted until now.
+      usage_from:
+        type: raw
+        description: In place of a month, the first day, like V(2026-11-01), V(yesterday) or V(today).
+      usage_to:
+        type: raw
+        description: The first day that is not counted; today by default, or tomorrow if O(usage_from) is today.
+      usage_max_gap_percent:
+        type: raw
+        default: 1
+        description: How much of the period may be missing before the run fails. A period without any data always fails.
+      usage_rates:
+        type: raw
+        description:
+          - The price of a GPU-hour, by model as in C(usage.csv). A model that was used and has no rate is an error.
+          - A rate is a number, or a mapping with C(guaranteed), C(borrowed) and, if there are such hours, C(unclassified).
+            Whole nodes count as guaranteed.
+          - The cost of each tenant, model and kind of hours is rounded half up to two decimals.
+      usage_currency:
+        type: raw
+        default: USD
+        description: The ISO 4217 code of the rates' currency.
+      usage_provider:
+        type: raw
+        default: GPU cloud
+        description: Your name, for the statements and the FOCUS file.
+      usage_machines:
+        type: raw
+        description:
+          - A list of mappings with C(nodes), C(model) and C(gpus), the number in each node. C(nodes) takes ranges.
+          - It describes private tenants' machines, and dedicated nodes that neither Prometheus nor the host still knows.
+      usage_output_dir:
+        type: raw
+        description:
+          - The folder for the files, relative to where the playbook was started; C(usage-reports/PERIOD) by default.
+          - The bills and statements that the last run wrote there are replaced or removed.

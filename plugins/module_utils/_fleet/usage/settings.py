@@ -65,7 +65,7 @@ def _rates(what: str, value: object) -> dict[str, dict[str, Decimal]]:
         text(f"a model in {what}", model): by_kind(f"{what}.{model}", rate)
         if isinstance(rate, dict)
         else dict.fromkeys(KINDS, _amount(f"{what}.{model}", rate))
-        for model, rate in mapping(what, value).items()
+        for model, rate in mapping(what, value, as_written=True).items()
     }
 
 
@@ -81,7 +81,10 @@ def _machines(what: str, value: object) -> dict[str, tuple[str, int]]:
 
 def _series_labels(what: str, value: object) -> dict[str, str]:
     name = matching("[A-Za-z][A-Za-z0-9_]*", "cluster")
-    return {name(f"a key of {what}", key): text(f"{what}.{key}", each) for key, each in mapping(what, value).items()}
+    return {
+        name(f"a key of {what}", key): text(f"{what}.{key}", each)
+        for key, each in mapping(what, value, as_written=True).items()
+    }
 
 
 def _token(what: str, value: object) -> str:

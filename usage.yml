@@ -1,0 +1,2 @@
+- name: Count the tenants' usage
+  ansible.builtin.import_playbook: playbooks/usage.yml
