@@ -177,6 +177,19 @@ def test_the_toolkit_gets_its_preset_and_is_kept_from_being_the_default_runtime(
     eventually(lambda: "NVIDIA_RUNTIME_SET_AS_DEFAULT" not in environment())
 
 
+@pytest.mark.real("gpu_operator")
+def test_gpudirect_storage_does_not_make_the_device_plugin_hand_out_rdma(gpu, kube):
+    def environment():
+        plugin = kube.get(DAEMON_SET, "nvidia-device-plugin-daemonset", "gpu-operator")
+        return {each["name"]: each.get("value") for each in dig(plugin, "spec.template.spec.containers")[0]["env"]}
+
+    gpu.run(driver="preinstalled", values={"gds": {"enabled": True}})
+    eventually(lambda: environment().get("GDS_ENABLED") == "true")
+    assert environment()["MOFED_ENABLED"] == "false"
+    edit(kube, CLUSTER_POLICY, "cluster-policy", {"spec": {"devicePlugin": {"env": None}}})
+    eventually(lambda: environment()["MOFED_ENABLED"] == "true")
+
+
 def test_daemons_come_back_on_nodes_with_our_taints(gpu, kube):
     def daemons():
         found = kube.find(POD, "gpu-operator", fields="spec.nodeName=gpu-07,status.phase=Running")

@@ -163,10 +163,11 @@ def test_each_earlier_login_still_sees_the_same_pods_running(before, login):
     assert gpu_pods(before.logins[login]) == before.pods[login]
 
 
-def test_no_stack_was_deployed_again_but_kais_which_has_a_new_setting(before):
+def test_no_stack_was_deployed_again_but_the_two_that_have_a_new_setting(before):
     assert [name for name, __ in before.revisions["team"]] == ["drifted-a", "tools-settings", "tools-welcome"]
     assert {"gpu-operator", "kai-scheduler"} <= {name for name, __ in before.revisions["host"]}
-    expected = {**before.revisions, "host": sorted([*before.revisions["host"], ("kai-scheduler", "2")])}
+    upgraded = [("gpu-operator", "2"), ("kai-scheduler", "2")]
+    expected = {**before.revisions, "host": sorted([*before.revisions["host"], *upgraded])}
     assert {name: stack_revisions(before.logins[name]) for name in before.revisions} == expected
     with client(before.logins["host"]) as kube:
         [shard] = kube.find(kube.kind("kai.scheduler/v1", "SchedulingShard"))
