@@ -52,6 +52,8 @@ _IN_REPORT_ORDER = (
     RUNNING,
     ACCESS,
     EXPIRY,
+    Check("rotation", "critical", "No rotation of credentials was left unfinished"),
+    Check("backup", "high", "The last backup is recent, and has the current keys"),
     STACKS,
     ROLLOUTS,
     Check("budgets", "low", "A plain drain of the host keeps to the tenant's disruption budgets, and gets through"),

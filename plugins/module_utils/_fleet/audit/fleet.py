@@ -21,6 +21,7 @@ from ..._systems.kai.shares import UNLIMITED
 from ..._systems.vcluster.request import default_namespace
 from ..declared import Declared
 from ..view import fleet_view
+from .backups import check_backups, last_backups
 from .checks import FLEET, Result, guarded
 from .credentials import Neighbours
 from .driver import check_gpu_driver
@@ -72,6 +73,7 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
     results += guarded(["expiry"], FLEET, lambda: check_site_expiry(kube, settings.certificate_days, now))
     closed = [each.name for each in examined if not each.spec.rdma and each.spec.isolation != "private"]
     results += guarded(["rdma"], FLEET, lambda: check_device_plugin(kube, closed))
+    results += guarded(["backup"], FLEET, lambda: check_backups(kube, scope, settings.backup_hours, now))
     # Last, so that the probe's pods are in no other check's view.
     results += guarded(["network-enforcement"], FLEET, lambda: check_enforcement(client, writing, declared, scope))
 
@@ -104,6 +106,7 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
             "tenants": tenants,
             "node_pools": node_pools,
             "nodes": [{**node, "cluster": name} for name, own in {"": usage, **private}.items() for node in own.nodes],
+            "backups": last_backups(kube, scope),
             "held": held,
             "queues": [
                 *({**queue, "cluster": ""} for queue in queues),

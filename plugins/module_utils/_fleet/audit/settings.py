@@ -16,6 +16,7 @@ SETTINGS: dict[str, tuple[Reader, object]] = {
     "fail_on": (one_of(*SEVERITIES, "never"), "high"),
     "output_dir": (text, "audit-reports"),
     "certificate_days": (whole_number, 30),
+    "backup_hours": (whole_number, None),
     "whole_inventory": (switch, None),
 }
 _MOST_DAYS = 36500
@@ -27,6 +28,7 @@ class AuditSettings:
     output_dir: Path
     certificate_days: int
     whole_inventory: bool
+    backup_hours: int | None
 
 
 def read_audit_settings(params: Object) -> AuditSettings:
@@ -38,4 +40,5 @@ def read_audit_settings(params: Object) -> AuditSettings:
         started_in / expand_home(values["output_dir"]),
         min(values["certificate_days"], _MOST_DAYS),
         not params["may_be_sliced"] if values["whole_inventory"] is None else values["whole_inventory"],
+        values["backup_hours"] and min(values["backup_hours"], 24 * _MOST_DAYS),
     )
