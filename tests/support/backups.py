@@ -6,10 +6,10 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.backup.set
 from tests.support.declared import declared
 
 
-def back_up(modules, tenants, variables, *names, check_mode=False):
+def back_up(modules, tenants, variables, *names, **options):
     """The module's result for these tenants, which may be a failure."""
     inventory = declared(tenants, {}, variables)
-    return modules.attempt("tenant_backup", check_mode=check_mode, inventory=inventory, limit=list(names) or None)
+    return modules.attempt("tenant_backup", inventory=inventory, limit=list(names) or None, **options)
 
 
 def backup_settings(variables, run=None):

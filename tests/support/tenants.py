@@ -78,6 +78,7 @@ class Tenants:
         with connect(lab, Run()) as host:
             if not self.names or Ledger(host, Run()).claims():
                 return
+        kubectl("delete", "configmap", "-n=gpufleet-system", "--ignore-not-found", "backups", "rotations", **lab)
         kubectl("taint", "node", "cpu-01", "gpufleet.io/control-planes-", check=False, **lab)
         kubectl("label", "nodes", "--selector=gpufleet.io/shared", "gpufleet.io/shared-", **lab)
 
