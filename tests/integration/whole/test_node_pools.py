@@ -27,7 +27,7 @@ from tests.support.planning import Planner
 from tests.support.roles import KAI_OF_THE_LAB, Role
 from tests.support.running import eventually
 from tests.support.syncer import syncer_of
-from tests.support.tenants import removed_afterwards
+from tests.support.tenants import UNSTARTED, removed_afterwards
 from tests.support.workloads import admitted, plain_gpu_pod, service
 
 pytestmark = pytest.mark.slow
@@ -50,6 +50,7 @@ def kai(lab, kube, modules):
     with pytest.MonkeyPatch.context() as patch:
         if not is_real("kai"):
             patch.setattr(health, "SETTLE_SECONDS", 0)
+        forget_products(kube)
         for node, model in MODELS.items():
             relabel(kube, node, model)
         try:
@@ -59,8 +60,7 @@ def kai(lab, kube, modules):
             role.run(node_pools=[{"name": each["name"], "state": "absent"} for each in POOLS])
             role.erase()
             kubectl("label", "nodes", "--all", f"{PRODUCT}-")
-            # Or the next file's nodes would seem to have changed their product.
-            kubectl("delete", "configmap", "ledger", "--namespace=gpufleet-system", "--ignore-not-found")
+            forget_products(kube)
     assert kube.find(kinds.NODE, labels=POOL_LABEL) == []
 
 
@@ -93,6 +93,11 @@ def on_host(lab, kube, site):
             return pods
 
         yield of
+
+
+def forget_products(kube):
+    """Keep the nodes from seeming to have changed their product between this file and another."""
+    Ledger(kube, Run()).update_gpus(lambda _had: {})
 
 
 def relabel(kube, node, model):
@@ -271,7 +276,7 @@ def test_the_tenants_page_tells_of_its_node_pools_and_its_example_runs(site, ins
     assert f"GPUs in node pool `h100` (`{H100}`): 2 guaranteed. You may borrow idle ones, up to 4 in all" in page
     assert "A pod runs in node pool `l40s` unless it chooses another" in page
     inside.create(kinds.POD, kinds.POD.new("hello", "default", **manifests(page)["Job/hello"]["spec"]["template"]))
-    assert model_under(inside, "hello") == L40S
+    assert MODELS[eventually(lambda: dig(inside.get(kinds.POD, "hello", "default"), "spec.nodeName"))] == L40S
 
 
 def test_a_change_of_node_pools_that_would_break_a_guarantee_is_refused(audit, kai, site):
@@ -301,6 +306,12 @@ def test_a_node_that_joins_is_labelled_once_its_product_is_known(kube, kai):
         relabel(kube, "gpu-09", None)
         relabel(kube, "gpu-09", H100)
         assert pool_of(kube, "gpu-09") == "l40s"
+
+
+def test_a_label_does_not_take_a_node_in_use_from_under_its_guarantees(kube, site):
+    for model in (None, H100, A100):
+        relabel(kube, "gpu-08", model)
+        assert pool_of(kube, "gpu-08") == "default"
 
 
 def test_the_audit_counts_each_node_pool_and_says_when_a_product_changes(kube, modules, playbooks, site, inside):
@@ -370,3 +381,42 @@ def test_a_node_pool_that_is_taken_away_is_closed_and_its_pods_stay_counted(kube
     guest.clear()
     site.onboard("guest", **TENANTS["guest"], state="paused")
     assert (site.info("guest")["node_pools"], queues(kube, "guest")["guest.l40s"][2:]) == ({"l40s": 0}, (0, 0))
+
+
+@pytest.mark.soak
+def test_a_survey_sets_the_order_and_a_move_brings_a_node_pool_along(kube, modules, plays, site, name):
+    inventory = plays.inventory({}, tenant_trusted=True, **UNSTARTED)
+    plays.onboard(inventory, "-e", "tenant_gpus=l40s=0,h100=1", tenant_name=name).succeeded()
+    plays.onboard(inventory, tenant_name=name, tenant_gpu_limit="h100: 2").succeeded()
+    assert annotations_of(kube.get(kinds.NAMESPACE, f"tenant-{name}"))["gpufleet.io/node-pools"] == "l40s,h100"
+    assert queues(kube, name)[f"{name}.h100"][2:] == (1, 2)
+
+    larger = {"vault": site.options("vault", nodes=["gpu-04", "gpu-07", "gpu-08"])["variables"]}
+    fleet = Fleet(modules, None, site, larger)
+    move = fleet.options()["inventory"] | {
+        "settings": {"variables": {"move_node_name": "gpu-08", "move_node_to": "vault"}}
+    }
+    assert "now has the node pools h100, l40s, default" in " ".join(
+        modules.run("node_move", inventory=move)["warnings"]
+    )
+    assert queues(kube, "vault")["vault"][2:] == (8, -1)
+    site.onboard("vault", **TENANTS["vault"])
+
+
+@pytest.mark.soak
+def test_a_site_with_tenants_takes_up_node_pools_as_the_manual_says(kube, kai, site):
+    for tenant in ("mixed", "guest"):
+        site.offboard(tenant)
+    kai.run(node_pools=[{"name": each["name"], "state": "absent"} for each in POOLS], confirm_shortfall="h100,l40s")
+    site.onboard("vault", **TENANTS["vault"])
+    site.onboard("old", gpus=20)
+    assert (site.info("vault")["gpus"], site.info("vault")["node_pools"]) == (16, {})
+
+    every = [POOLS[0], {"name": "l40s", "node_selector": {PRODUCT: [L40S, A100]}}]
+    assert "-e kai_scheduler_confirm_shortfall=default," in kai.refusal(node_pools=every)
+    kai.run(node_pools=every, confirm_shortfall="default")
+    assert "can get no GPU" in " ".join(site.onboard("old", gpus=20, check_mode=True)["warnings"])
+    site.onboard("old", gpus={"h100": 20})
+    site.onboard("vault", **TENANTS["vault"])
+    assert [site.info(each)["node_pools"] for each in ("old", "vault")] == [{"h100": 20}, {"h100": 8, "l40s": 8}]
+    assert queues(kube, "tenants") == {"tenants": ("default", None, 0, -1), "tenants.h100": ("h100", None, 20, -1)}

@@ -1,6 +1,7 @@
 """Internal: the mutating policy that labels a node for its node pool when it joins, or registers again.
 
-It acts only as a selector's label first appears, and never moves a node, since only a run can check the guarantees.
+It acts only as a selector's label first appears, and only on a node that backs no guarantee yet. Any other move is
+left to a run, which checks the guarantees.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import json
 
 from ..._core.data import Object
-from ..._core.names import DOMAIN
+from ..._core.names import DOMAIN, SHARED_LABEL, TENANT_LABEL
 from ..._core.run import Run
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_deleted
@@ -42,6 +43,10 @@ def _spec(pools: NodePools) -> Object:
         f"!('{POOL_LABEL}' in {_LABELS}) && (request.operation == 'CREATE' || {json.dumps(keys)}.exists(key, "
         f"key in {_LABELS} && !(key in oldObject.metadata.?labels.orValue({{}}))))"
     )
+    is_unused = (
+        f"request.operation == 'CREATE' || !{_LABELS}.exists(key, key in ['{SHARED_LABEL}', '{TENANT_LABEL}']) "
+        "|| string(dyn(object).?status.?allocatable[?'nvidia.com/gpu'].orValue('0')) == '0'"
+    )
     listed = json.dumps({node: pool.name for pool in ordered for node in sorted(pool.nodes or ())})
     selected = " + ".join(f"({_selects(pool)} ? ['{pool.name}'] : [])" for pool in ordered if pool.node_selector)
     variables = {
@@ -58,7 +63,10 @@ def _spec(pools: NodePools) -> Object:
         "failurePolicy": "Ignore",
         "reinvocationPolicy": "Never",
         "matchConstraints": {**_ALL, "resourceRules": [{**nodes, "operations": ["CREATE", "UPDATE"]}]},
-        "matchConditions": [{"name": "newly-labelled", "expression": is_new}],
+        "matchConditions": [
+            {"name": "newly-labelled", "expression": is_new},
+            {"name": "unused", "expression": is_unused},
+        ],
         "variables": [{"name": name, "expression": expression} for name, expression in variables.items()],
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
     }

@@ -8,6 +8,7 @@ from functools import partial
 from ..._core.errors import Failure, listed, suggestion
 from ..._core.names import SETTING
 from ..._core.run import Subject
+from ..._kube.client import Kube
 from ..._kube.ensure import ensure_patched, metadata_patch
 from ..._kube.kinds import NAMESPACE, NODE
 from ..._kube.objects import labels_of, name_of
@@ -15,7 +16,7 @@ from ..._state.claim import Claim
 from ..._state.gpu_quota import guarantees_of, named_caps, named_gpus, own_gpus, plain_gpus
 from ..._systems.gpu_operator.health import PRESENT
 from ..._systems.gpu_operator.model import model_of
-from ..._systems.kai.capacity import DEFAULT_POOL, gpus_of
+from ..._systems.kai.capacity import DEFAULT_POOL, gpus_of, node_pool_of
 from ..._systems.kai.node_pools import read_node_pools
 from ..._systems.kai.queue import queue_name
 from ..job import Onboarding
@@ -55,6 +56,23 @@ def warn_of_other_models(job: Onboarding, held: Claim) -> None:
     had = {model_of(job.kube.get(NODE, name)) for name in held.nodes} - {""} if new else set()
     if had and (others := [f"{name_of(node)} ({model_of(node)})" for node in new if model_of(node) not in had]):
         job.run.warn(f"Tenant {job.name} has had {listed(sorted(had))}, and gets another model: {listed(others)}.")
+
+
+def warn_of_empty_default(job: Onboarding) -> None:
+    """Warn a shared tenant that names no node pool, on a host that has all its GPUs in node pools."""
+    if job.spec.isolation == "shared" and not job.wanted.pools and (pools := job.kube.once(_pools_with_all_gpus)):
+        job.run.warn(
+            f"Tenant {job.name} can get no GPU, since all are in the node pools {listed(pools)}. Name those that "
+            f"it may use, as in tenant_gpus: {{{pools[0]}: 0}}."
+        )
+
+
+def _pools_with_all_gpus(kube: Kube) -> list[str]:
+    """Return the node pools that have GPUs, unless the default one has any."""
+    nodes = kube.find(NODE)
+    if any(node_pool_of(node) == DEFAULT_POOL and gpus_of(node) for node in nodes):
+        return []
+    return sorted(set(map(node_pool_of, filter(gpus_of, nodes))))
 
 
 def _check_are_known(job: Onboarding, source: str, pools: Collection[str]) -> None:

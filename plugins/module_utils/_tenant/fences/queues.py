@@ -34,7 +34,7 @@ from ..input.tenant import Tenant
 from ..job import Job, Offboarding, Onboarding
 from ..layer import Evidence, Layer
 from .departments import ensure_department
-from .node_pools import admit_to_node_pools, wanted_guarantees, warn_of_other_models
+from .node_pools import admit_to_node_pools, wanted_guarantees, warn_of_empty_default, warn_of_other_models
 from .pool_queue import DEPARTMENT_LABEL, ensure_pool_queue
 
 QUOTA = Check("queue", "high", "The queue has the declared guarantee and cap")
@@ -67,6 +67,7 @@ class Queues(Layer):
         for pool in granted.queue_pools if granted.department else ():
             if pool not in had:
                 _check_are_free(job.kube, job.tenant, granted.department, pool)
+        warn_of_empty_default(job)
         if held:
             warn_of_other_models(job, held)
 

@@ -73,6 +73,8 @@ def _names_pools(value: object) -> bool:
 
 
 def _by_pool(what: str, value: object, read: Reader) -> dict[str, Any]:
+    if isinstance(value, str) and value.rstrip().endswith(","):
+        raise Failure(f"{what} is {shown(value)}, which seems cut short", "with -e, write it without spaces.")
     found: dict[str, Any] = {}
     pairs = [pair for part in (value if isinstance(value, list) else [value]) for pair in _pairs(part)]
     if not pairs or any(len(pair) != 2 for pair in pairs):

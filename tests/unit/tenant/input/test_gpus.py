@@ -56,6 +56,7 @@ def test_a_node_pool_may_be_named_by_a_number():
         ({"gpus": {}}, "one for each node pool, as in"),
         ({"gpus": [4]}, "one for each node pool, as in"),
         ({"gpus": "h100=4, l40s"}, "one for each node pool, as in"),
+        ({"gpus": "h100=4,"}, "seems cut short; with -e, write it without spaces"),
         ({"gpus": "h100=4,h100=2"}, "has node pool h100 twice"),
         ({"gpus": {"H100": 4}}, "use lower-case"),
         ({"gpus": {"a' || '": 4}}, "not a valid name"),
