@@ -12,6 +12,7 @@ description:
   - Reads, and probes with server-side dry runs. It never reports a change.
   - If its account may, it also runs short-lived pods that probe network policy, and stores their result.
   - Writes its reports to C(audit_output_dir), other than in check mode.
+  - With C(tenant_name), those files name no other tenant. What it returns is not cut down.
   - Findings do not fail the task; see RV(audit.passed).
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
@@ -91,6 +92,7 @@ from ..module_utils._core.run import Run
 from ..module_utils._fleet.audit.files import OUTPUT_DIR, write_reports
 from ..module_utils._fleet.audit.fleet import audit_fleet
 from ..module_utils._fleet.audit.formats import as_table
+from ..module_utils._fleet.audit.own_report import own_report
 from ..module_utils._fleet.audit.settings import read_audit_settings
 from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
 from ..module_utils._fleet.reports import check_writable
@@ -116,9 +118,10 @@ def audit(params: Object, run: Run) -> Object:
         declared.check_host(kube)
         host, report = host_line(kube), audit_fleet(kube, run, declared, settings, params)
     verdict = {key: report[key] for key in ("passed", "time", "counts", "findings")}
+    for_files = own_report(report, declared.chosen) if declared.chosen else report
     return {
         "audit": {**verdict, "tenants": {tenant["name"]: tenant["status"] for tenant in report["tenants"]}},
-        "reports": {} if run.check_mode else write_reports(settings.output_dir, report),
+        "reports": {} if run.check_mode else write_reports(settings.output_dir, for_files),
         "summary": [host, *as_table(report).splitlines()],
     }
 

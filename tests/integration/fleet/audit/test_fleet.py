@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -309,6 +310,25 @@ def test_use_and_the_reasons_for_waiting_are_reported(kube, fleet):
     assert sum(node["used"].get("open", 0) for node in report["nodes"]) == 4.5
     assert [node["name"] for node in report["nodes"] if node["owner"] == "walled"] == ["gpu-08"]
     assert "kai.scheduler/queue: open" in report["pending"][1]["message"]
+
+
+def test_one_tenants_files_name_no_other_and_the_terminal_tells_the_operator_all(kube, fleet):
+    keys = fleet.audit({"limit": ["walled"]}).keys()
+    kubectl("label", "node", "gpu-01", "gpufleet.io/tenant=departed")
+    with existing(kube, kinds.POD, pod("intruder", nodeName="gpu-08")):
+        done = fleet.play("audit.yml", tenant_name="walled")
+    kubectl("label", "node", "gpu-01", "gpufleet.io/tenant-")
+    assert done.code
+    assert ["default/intruder" in done.text, "departed" in done.text] == [True, True]
+    report = fleet.report()
+    assert report.keys() == keys
+    assert named(report) == [("walled", "foreign-pods"), ("", "orphans")]
+    assert [each["name"] for each in (*report["nodes"], *report["queues"])] == ["gpu-08", "walled"]
+    assert "8 GPUs" in evidence(report, "walled", "queue")
+    for name in REPORTS:
+        # The page has the word open in its markup, and in the title of a check.
+        text = (fleet.folder / name).read_text().replace(' open="open"', "").replace("credentials open no", "")
+        assert not re.findall(r"\b(?:open|asleep|research|departed|intruder)\b", text), name
 
 
 def test_the_example_role_is_enough(lab, kube, fleet):
