@@ -438,6 +438,45 @@ job_templates:
         spec:
           - *tenant_name
 
+  - <<: *job
+    name: Count usage
+    natural_key: &usage {type: job_template, organization: *organization, name: Count usage}
+    description: Bills a period from Prometheus, and keeps each finished day in the cluster.
+    playbook: awx/playbooks/usage.yml
+    survey_enabled: true
+    related:
+      credentials: *credentials
+      survey_spec:
+        name: Usage
+        description: Leave all of it blank for the last finished month.
+        spec:
+          - variable: usage_month
+            question_name: Month
+            question_description: As in 2026-11.
+            type: text
+            required: false
+          - variable: usage_from
+            question_name: Or the first day
+            question_description: As in 2026-11-01, or yesterday.
+            type: text
+            required: false
+          - variable: usage_to
+            question_name: And the first day that is not counted
+            type: text
+            required: false
+          - *only_tenant
+      schedules:
+        # It keeps the days before Prometheus drops them, and fails on the morning after a gap.
+        - name: Every day
+          natural_key: {type: schedule, unified_job_template: *usage, name: Every day}
+          unified_job_template: *usage
+          rrule: DTSTART:20260101T003000Z RRULE:FREQ=DAILY;INTERVAL=1
+          extra_data: {usage_from: yesterday}
+        - name: Every month
+          natural_key: {type: schedule, unified_job_template: *usage, name: Every month}
+          unified_job_template: *usage
+          rrule: DTSTART:20260101T013000Z RRULE:FREQ=MONTHLY;INTERVAL=1
+
 workflow_job_templates:
   - name: Onboard a tenant with approval
     natural_key: &workflow {type: workflow_job_template, organization: *organization, name: Onboard a tenant with approval}

@@ -4,14 +4,25 @@ import csv
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import pytest
+
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.claim import Claim
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.hold import Hold
+from lab import prometheus
+from lab.debian import Unavailable
 from lab.prometheus import node, pod
 
 H100, L40S, A100, T4 = "NVIDIA-H100-80GB-HBM3", "NVIDIA-L40S", "NVIDIA-A100-SXM4-80GB", "Tesla-T4"
 GPU = "nvidia.com/gpu"
 MACHINES = [{"nodes": "metal-[1:2]", "model": L40S, "gpus": 4}]
 RISKY_LABELS = {"cost_centre": "0042", "note": '=HYPERLINK("x")', "owner": "<b>R&D</b> {{ 7 * 7 }}", "model": "é"}
+
+
+def backfill(*arguments, **options):
+    try:
+        prometheus.backfill(*arguments, **options)
+    except Unavailable as error:
+        pytest.skip(str(error))
 
 
 def at(text):

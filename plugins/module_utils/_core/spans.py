@@ -33,7 +33,8 @@ def overlaid(spans: Iterable[Span]) -> Iterator[Span]:
     for index, span in enumerate(spans):
         edges[span.start].append((index, span.value))
         edges[span.end].append((index, span.value))
-    times, holding = sorted(edges), {}
+    times = sorted(edges)
+    holding: dict[int, Any] = {}
     for start, end in zip(times, times[1:]):
         for index, value in edges[start]:
             if index in holding:

@@ -41,6 +41,8 @@ class Terms:
     nodes: list[str] = field(default_factory=list)
     """Its nodes that it can use: not those that are changing hands, or held."""
     labels: dict[str, str] = field(default_factory=dict)
+    is_restoring: bool = False
+    """Tells a tenant that comes back on a new host from a new one of its name."""
 
     @classmethod
     def of(cls, claim: Claim, holds: Holds) -> Terms:
@@ -48,7 +50,7 @@ class Terms:
         nodes = [node for node in claim.nodes if node not in away and node not in holds]
         pools = {**dict.fromkeys(claim.former_pools, 0), **claim.guarantees}
         guarantees = pools if claim.isolation == "shared" else {}
-        return cls(claim.isolation, claim.department, guarantees, nodes, claim.labels)
+        return cls(claim.isolation, claim.department, guarantees, nodes, claim.labels, bool(claim.restoring))
 
     def to_stored(self) -> Object:
         return {key: value for key, value in asdict(self).items() if value}

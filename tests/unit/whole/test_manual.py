@@ -18,6 +18,7 @@ PREFIXES = (
     "accept_",
     "audit_",
     "upgrade_",
+    "usage_",
     "hold_node_",
     "move_node_",
     "release_node_",

@@ -62,8 +62,11 @@ class _Entries:
         if tenure not in self._entries:
             start, end = self._period[:2]
             last: Terms = [tenure.terms[0], *(span for span in tenure.terms if span.start < end)][-1].value
-            times = (when if when and start <= when < end else None for when in (tenure.onboarded, tenure.offboarded))
-            self._entries[tenure] = time, Entry(tenure.name, last.isolation, last.department, last.labels, *times)
+            # A tenant that is restored goes on with the account that the kept days have for it.
+            times = None if tenure.terms[0].value.is_restoring else tenure.onboarded, tenure.offboarded
+            came, left = (when if when and start <= when < end else None for when in times)
+            entry = Entry(tenure.name, last.isolation, last.department, last.labels, came, left)
+            self._entries[tenure] = time, entry
         return self._entries[tenure][1]
 
     def in_order(self) -> list[Entry]:

@@ -151,14 +151,14 @@ class _Lines:
 
 def _facts(account: Account) -> list[str]:
     times = {"onboarded": account.onboarded, "offboarded": account.offboarded}
-    return list(filter(None, [account.isolation, *(time and f"{what} {spoken(time)}" for what, time in times.items())]))
+    return [*filter(None, [account.isolation]), *(f"{what} {spoken(time)}" for what, time in times.items() if time)]
 
 
 def _by_day(report: Report, accounts: list[Account]) -> dict[int, dict[str, Decimal]]:
-    return {
-        start: {kind: sum((each.by_day.get((start, kind), 0) for each in accounts), Decimal(0)) for kind in KINDS}
-        for start in (day.period.start for day in report.days)
-    }
+    def hours(start: int, kind: str) -> Decimal:
+        return Decimal(sum(account.by_day.get((start, kind), 0) for account in accounts))
+
+    return {day.period.start: {kind: hours(day.period.start, kind) for kind in KINDS} for day in report.days}
 
 
 def _chart(report: Report, accounts: list[Account]) -> Markup:

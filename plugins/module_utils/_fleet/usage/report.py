@@ -128,7 +128,7 @@ def spoken(time: int) -> str:
 
 def duration(seconds: int) -> str:
     hours, minutes = divmod(seconds // MINUTE, 60)
-    return " ".join(filter(None, [hours and f"{hours} h", minutes and f"{minutes} min"]))
+    return " ".join(f"{count} {unit}" for count, unit in ((hours, "h"), (minutes, "min")) if count)
 
 
 def _first(lines: list[str], what: str) -> list[str]:

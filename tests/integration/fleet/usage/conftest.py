@@ -8,15 +8,6 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import CONFIG_MAP, NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state import history
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
-from lab.debian import Unavailable, promtool
-
-
-@pytest.fixture(scope="session")
-def can_backfill():
-    try:
-        promtool()
-    except Unavailable as error:
-        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

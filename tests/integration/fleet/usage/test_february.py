@@ -13,7 +13,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.usage import settings
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from lab.pki import Authority
-from lab.prometheus import backfill, pod, serving
+from lab.prometheus import pod, serving
 from tests.support import cluster
 from tests.support.accounts import kubeconfig_with, token_of
 from tests.support.leaks import Traces
@@ -28,6 +28,7 @@ from tests.support.usage import (
     T4,
     always_there,
     at,
+    backfill,
     hours,
     rows_of,
     samples,
@@ -46,7 +47,7 @@ def day(date):
 
 
 @pytest.fixture(scope="module")
-def url(can_backfill, new_ledger, tmp_path_factory):
+def url(new_ledger, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prometheus")
     backfill(folder, samples())
     with new_ledger() as ledger_at, serving(folder) as address, pytest.MonkeyPatch.context() as patch:

@@ -1,6 +1,7 @@
 """The templates in awx/, run by ansible-runner from the image's collection, with only what AWX injects."""
 
 import re
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,14 +13,16 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import secret_data
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import QUEUE
 from lab.fabric import Fabric
+from lab.prometheus import pod, serving
 from tests.support.accounts import token_of
-from tests.support.awx import Awx
+from tests.support.awx import DEFINITIONS, Awx
 from tests.support.cluster import kubectl, lab_chart
 from tests.support.fabric import start
 from tests.support.marks import licensed
 from tests.support.nodewright import Site, on, remove_all_traces, tuning
 from tests.support.running import call, eventually
 from tests.support.tenants import UNSTARTED
+from tests.support.usage import GPU, always_there, backfill
 
 pytestmark = pytest.mark.slow
 
@@ -217,3 +220,19 @@ def test_a_private_tenants_kubeconfig_is_on_disk_only_while_its_machines_need_it
         assert (tenants.info(name), list(tenants.folder.iterdir())) == (None, [])
     finally:
         tenants.offboard(name, abandon_nodes=["metal-01"])
+
+
+def test_the_schedules_of_usage_bill_yesterday_and_the_last_month(awx, kube, tmp_path):
+    today = int(time.time()) // 86400 * 86400
+    train = pod("tenant-nlp/train", "h1", (today - 7200, today - 3600), {GPU: 2})
+    backfill(tmp_path / "prometheus", [*always_there((today - 86400, today)), *train])
+    daily, monthly = DEFINITIONS["job_templates"]["Count usage"]["related"]["schedules"]
+    with serving(tmp_path / "prometheus") as url:
+        host = kube.get(kinds.NAMESPACE, "kube-system")["metadata"]["uid"]
+        awx.variables |= {"usage_prometheus_url": url, "site_cluster_id": host}
+        day, month = (awx.launch("Count usage", **each.get("extra_data", {})) for each in (daily, monthly))
+    kubectl("delete", "configmaps", "--namespace=gpufleet-system", "--selector=gpufleet.io/archive=usage")
+    rows = day.succeeded().artifacts["gpufleet_usage"]["rows"]
+    assert [row["gpu_hours"] for row in rows if row["model"]] == ["2.0000"]
+    billed = month.artifacts["gpufleet_usage"]
+    assert (month.code, billed["rows"], billed["end"]) == (2, [], time.strftime("%Y-%m-01T00:00:00Z", time.gmtime()))

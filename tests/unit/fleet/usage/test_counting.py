@@ -1,6 +1,7 @@
 """The arithmetic of usage, against a count of one minute at a time."""
 
 from collections import Counter
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
@@ -75,6 +76,16 @@ def test_use_before_the_record_is_not_given_to_a_later_tenant_of_that_name():
         ({}, 1),
         ({"customer": "new"}, 0),
     ]
+
+
+@pytest.mark.parametrize(("is_restoring", "hours"), [(True, [48 - 1]), (False, [24, 23])])
+def test_a_tenant_that_is_restored_on_a_new_host_keeps_its_account(is_restoring, hours):
+    kept = Day(Span(0, START), [], 0, [Entry("a", "private", machines={"m": 86400})])
+    terms = Terms("private", nodes=["m"])
+    first = replace(terms, is_restoring=is_restoring)
+    tenures = on_record({"a": terms}, (3600, None), (4000, first), since=START + 3600)
+    accounts = accounts_of([kept, attribute(observed([]), tenures)], tenures, DAY.end, lambda *_: ("A", 1))
+    assert [each.lines[0].gpu_hours for each in accounts] == hours
 
 
 def test_use_in_a_pool_that_the_tenant_was_not_given_is_not_called_borrowed():
