@@ -314,10 +314,9 @@ def test_use_and_the_reasons_for_waiting_are_reported(kube, fleet):
 
 def test_one_tenants_files_name_no_other_and_the_terminal_tells_the_operator_all(kube, fleet):
     keys = fleet.audit({"limit": ["walled"]}).keys()
-    kubectl("label", "node", "gpu-01", "gpufleet.io/tenant=departed")
-    with existing(kube, kinds.POD, pod("intruder", nodeName="gpu-08")):
+    left = QUEUE.new("departed", spec={"resources": {"gpu": {"quota": 0, "limit": 0}}})
+    with existing(kube, kinds.POD, pod("intruder", nodeName="gpu-08")), existing(kube, QUEUE, left):
         done = fleet.play("audit.yml", tenant_name="walled")
-    kubectl("label", "node", "gpu-01", "gpufleet.io/tenant-")
     assert done.code
     assert ["default/intruder" in done.text, "departed" in done.text] == [True, True]
     report = fleet.report()
