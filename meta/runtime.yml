@@ -26,6 +26,7 @@ action_groups:
     - tenant_backup
     - tenant_info
     - tenant_plan
+    - tenant_restore
     - tenant_rotation
     - tenant_upgrade
     - tenant_usage

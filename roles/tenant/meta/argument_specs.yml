@@ -405,6 +405,44 @@ argument_specs:
         description: How many backups are made at once, from 1 to 32. Each needs room for its snapshot in C(TMPDIR).
         type: raw
         default: 4
+  restore:
+    short_description: Bring back one tenant, or the whole site, from backups
+    description:
+      - The playbook C(gpufleet.tenancy.restore) calls it. It reads the C(backup_*) variables of the entry point C(backup).
+      - C(tenant_name) or C(--limit) chooses tenants, whose data is replaced. Without either, it restores what the site
+        lacks, and leaves every tenant that has a cluster as it is.
+      - C(tenant_timeout) bounds each step for each tenant.
+    options:
+      tenant_confirm_restore:
+        description:
+          - The tenant's name again, or the names of all that C(--limit) chooses.
+          - For the whole site, the cluster ID of the host that is restored onto. C(--check) prints it, and needs none.
+        type: raw
+      restore_from:
+        description:
+          - V(latest), the default, takes the newest backup. A rerun goes on with the backup that it began with.
+          - A time in UTC, such as V(2026-11-30), V(2026-11-30T04:00) or V(20261130-040000), takes the last one up to then.
+          - A cluster ID, alone or as C(ID/TIME), says whose backups to use where several hosts share the folder.
+          - A backup's URL, as C(backup.yml) prints it, takes just that one.
+          - V(upgrade) takes the snapshot of the tenant's unfinished upgrade, and needs no C(backup_url).
+          - The URL of an upgrade's snapshot takes that one. It may be C(container:///), C(s3://) with
+            C(upgrade_snapshot_options), or C(file:///) on the control machine.
+        type: raw
+      restore_site_only:
+        description:
+          - Restore only the site's own Secrets, ConfigMaps and held nodes, and no tenant.
+          - Do this on a new host before C(site.yml), which would otherwise make new keys for the identity gateway.
+        type: raw
+      restore_skip:
+        description: The tenants to leave out when the whole site is restored, such as one that has no good backup.
+        type: raw
+      restore_without_undo:
+        description:
+          - The tenants whose present data is not saved first, because their database cannot be read.
+          - If such a tenant's restore fails, it stays stopped. A SQLite database is kept as C(/data/state.db.aside).
+        type: raw
+      tenant_abandon_volumes: *abandon_volumes
+      tenant_timeout: *timeout
   rotate:
     short_description: Replace a tenant's certificate authority and token keys after a leak
     description:

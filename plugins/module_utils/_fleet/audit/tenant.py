@@ -16,6 +16,7 @@ from ..._kube.rollout import rollout_pending
 from ..._kube.view import View
 from ..._state.claim import Claim
 from ..._state.ledger import Ledger
+from ..._state.restore_mark import how_to_restore
 from ..._state.spec import TenantSpec
 from ..._state.tenant_record import printable_records, read_record, record_name
 from ..._systems.vcluster.access import Access, ensure_access, tenant_connection
@@ -168,13 +169,17 @@ class _Examiner:
         if claim and claim.closing:
             yield failed("ledger", name, "Its offboarding has begun, and not ended.", f"Run {offboarding(name)}.")
             return
+        if claim and claim.restoring:
+            evidence = "Its restore has begun, and has not ended."
+            yield failed("ledger", name, evidence, f"Unless that still runs, run {how_to_restore(name)}.")
+            return
         if stored is None:
             if name in self._site.scope.declared:
                 evidence = "It is in the inventory, and has no record of being onboarded."
                 yield failed("inventory", name, evidence, f"Run {onboarding(name)}.", "high")
             elif claim:
                 evidence = f"Its record, Secret {STATE_NAMESPACE}/{record_name(name)}, is missing."
-                fix = "Restore that Secret from a backup, or put the tenant in the inventory with all its variables."
+                fix = "Run restore.yml for the whole site, or put the tenant in the inventory with all its variables."
                 yield failed("inventory", name, evidence, fix, "high")
             return
         request = self._site.declared.request(name)

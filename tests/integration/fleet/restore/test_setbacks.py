@@ -1,0 +1,141 @@
+"""Restores that fail, that are killed, and that follow a failed upgrade."""
+
+import os
+
+import pytest
+
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import nest
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore import load
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.upgrade.mark import read_mark
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from tests.support.backups import back_up
+from tests.support.cluster import pod, ready_for_pods, running
+from tests.support.declared import declared
+from tests.support.restores import Restorable, opens
+from tests.support.running import eventually
+from tests.support.upgrades import NEW, OLD, broken_chart
+
+pytestmark = [pytest.mark.slow, pytest.mark.soak]
+
+EXTERNAL_ETCD = nest({"controlPlane.backingStore.etcd.external": {"enabled": True, "endpoint": "etcd.example:2379"}})
+
+
+class Killed(BaseException):
+    """Ends a run where it stands."""
+
+
+def once(monkeypatch, owner, name, replacement):
+    """Replace a function for one call. The replacement gets the original first."""
+    original = getattr(owner, name)
+
+    def call(*arguments, **options):
+        monkeypatch.setattr(owner, name, original)
+        return replacement(original, *arguments, **options)
+
+    monkeypatch.setattr(owner, name, call)
+
+
+def with_an_entry_that_etcd_refuses(packed, entries):
+    return packed({**entries, "/registry/too-large": os.urandom(3 * 2**20)})
+
+
+def killed_afterwards(original, *arguments, **options):
+    original(*arguments, **options)
+    raise Killed
+
+
+def early_and_late(tenant):
+    tenant.onboard()
+    tenant.write("early")
+    tenant.back_up()
+    tenant.write("late")
+
+
+@pytest.mark.parametrize(
+    "values", [{}, pytest.param(EXTERNAL_ETCD, marks=pytest.mark.stand_in("vcluster", reason="it has no other store"))]
+)
+def test_a_failed_restore_leaves_the_tenant_as_it_was(kube, modules, monkeypatch, name, s3, tenants, tmp_path, values):
+    tenant = Restorable(modules, tenants, s3, name, values=values)
+    early_and_late(tenant)
+    login = tenant.keep_login(tmp_path / "login.yaml")
+    with tenant.inside() as inside:
+        ready_for_pods(inside, "default")
+        inside.create(kinds.POD, pod("work"))
+        running(inside, "work", "default")
+
+    def host_pod():
+        return kube.get(kinds.POD, f"work-x-default-x-{name}", tenant.namespace)["metadata"]["uid"]
+
+    before = host_pod()
+    once(monkeypatch, load, "packed", with_an_entry_that_etcd_refuses)
+    message = tenant.load()["msg"]
+    assert "loading the snapshot in pod" in message
+    assert "The restore was undone" in message
+    assert tenant.stage(kube) is None
+    eventually(lambda: opens(login))
+    assert tenant.written() == ["early", "late"]
+    with tenant.inside() as inside:
+        running(inside, "work", "default")
+    # SQLite is put back by vCluster, so that not even a pod restarts.
+    assert (host_pod() == before) == (not values)
+    assert [url for url in s3.urls(tenant.store["backup_url"]) if "before-restore" in url] == []
+
+
+def test_a_killed_restore_stops_other_runs_and_is_finished_by_a_rerun(kube, modules, monkeypatch, name, s3, tenants):
+    tenant = Restorable(modules, tenants, s3, name)
+    early_and_late(tenant)
+    once(monkeypatch, load.transfer, "load_snapshot", killed_afterwards)
+    with pytest.raises(Killed):
+        tenant.load()
+
+    unfinished = f"its restore has not ended; let it end or, if it was stopped, run restore.yml -e tenant_name={name}"
+    fleet = declared(tenants, {name: {}}, {})
+    assert unfinished in tenants.refusal(name, **tenant.variables, state="present")
+    assert unfinished in modules.refusal("tenant_upgrade", inventory=fleet)
+    assert unfinished in back_up(modules, tenants, tenant.store, name)["msg"]
+    audited = modules.attempt("tenant_audit", check_mode=True, inventory=fleet)
+    assert any("has not ended" in line and "restore.yml" in line for line in audited["summary"])
+
+    # The rerun's way back leads to the data from before the first run.
+    def refuse(*_arguments, **_options):
+        raise Failure("it does not start")
+
+    once(monkeypatch, load, "ensure_access", refuse)
+    assert "The restore was undone" in tenant.load()["msg"]
+    tenant.onboard()
+    assert tenant.written() == ["early", "late"]
+
+    once(monkeypatch, load, "resume", killed_afterwards)
+    with pytest.raises(Killed):
+        tenant.load()
+    tenant.restore()
+    assert (tenant.written(), tenant.stage(kube)) == (["early"], None)
+
+
+def test_a_failed_upgrade_is_taken_back_from_its_own_snapshot(
+    kube, lab, modules, monkeypatch, name, s3, tenants, tmp_path
+):
+    tenant = Restorable(modules, tenants, s3, name, chart_version=OLD)
+    tenant.store = {}
+    tenant.onboard()
+    tenant.write("early")
+    assert "it has no unfinished upgrade" in tenant.attempt(restore_from="upgrade")["msg"]
+    upgrade = declared(tenants, {name: {}}, {}, chart=broken_chart(lab, tmp_path), timeout=10)
+    assert "cannot migrate the database" in modules.attempt("tenant_upgrade", inventory=upgrade)["msg"]
+
+    def version():
+        return find_release(kube, name, tenant.namespace).chart_version
+
+    tenant.variables["chart_version"] = NEW
+    plan = tenant.attempt(check_mode=True, restore_from="upgrade")["summary"]
+    assert f"restore in place from container:///data/upgrade-snapshots/{name}-" in plan[0]
+    assert f"It runs vCluster {OLD} with" in plan[2]
+    once(monkeypatch, load, "packed", with_an_entry_that_etcd_refuses)
+    assert "The restore was undone" in tenant.load(restore_from="upgrade")["msg"]
+    assert version() == NEW
+
+    tenant.restore(restore_from="upgrade")
+    assert (version(), read_mark(kube, tenant.namespace), tenant.written()) == (OLD, None, ["early"])
+    assert kube.get(kinds.RESOURCE_QUOTA, "vcluster-restore", tenant.namespace) is None
