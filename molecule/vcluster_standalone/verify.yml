@@ -28,8 +28,8 @@
   hosts: control_plane:workers
   gather_facts: false
   tasks:
-    - name: The running containerd has left the machines' stock limit of 64 KiB for the highest that they allow
-      ansible.builtin.shell: | # noqa: command-instead-of-module
+    - name: The running containerd has left the machines' stock limit of 64 KiB for the highest that they allow # noqa: command-instead-of-module
+      ansible.builtin.shell: |
         systemctl show containerd --value --property LimitMEMLOCK
         prlimit --pid "$(systemctl show containerd --value --property MainPID)" --memlock --output SOFT --noheadings --raw
       become: true

@@ -342,6 +342,14 @@ def test_others_resources_are_left_alone(site, kube, name, audit):
     assert (site.info("tuning")["owner"], site.info(name)["owner"]) == ("aicr", "gpufleet")
 
 
+@pytest.mark.soak
+def test_the_memlock_preset_rolls_out_once(site, name):
+    options = {**on("gpu-01"), "preset": {"name": "rdma_memlock"}}
+    assert site.run(name, **options)["nodes"]["gpu-01"]["packages"].keys() == {"rdma-memlock"}
+    assert dig(site.resource(name), "spec.packages.rdma-memlock.interrupt.services") == ["containerd"]
+    assert not site.run(name, **options)["changed"]
+
+
 def test_the_runtime_required_taint_is_lifted_when_a_node_has_finished(site, name):
     with site.tainted("gpu-01", site.group, value="runtime-required"):
         site.run(name, **on("gpu-01"), packages=tuning(), runtime_required=True)
