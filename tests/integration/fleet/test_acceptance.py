@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError, Kube
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import is_terminating, labels_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.health import JOB
 from lab.fabric import Fabric
 from tests.support import fabric
@@ -63,6 +63,9 @@ def fleet(lab, kube, modules, module_tenants, tmp_path_factory):
         for node in NODES:
             stack.enter_context(steered(kube, node, H100))
         module_tenants.onboard("sharer", gpus=16)
+        # As a site does for its pull Secrets, on a cluster that enforces baseline by default.
+        labels = {"pod-security.kubernetes.io/enforce": "baseline"}
+        kube.apply(kinds.NAMESPACE, kinds.NAMESPACE.new(NAMESPACE, metadata={"labels": labels}))
         account = kubeconfig_with(lab, token_of(lab, "onboard"))
         yield Site(kube, modules, module_tenants, tmp_path_factory.mktemp("reports"), account)
 
@@ -90,7 +93,7 @@ def test_the_playbook_releases_only_what_passes_and_reports_all(site, kube, play
         f"gpu-06 {H100} 8 level 2 212.65 GB/s - failed held (quarantined)",
         f"gpu-07 {H100} 8 no verdict not run - no verdict held (awaiting acceptance)",
         "gpu-08 NVIDIA-B200 - - - - no verdict held (awaiting acceptance)",
-        "gpu-07: DCGM skipped memory.",
+        "gpu-07: DCGM skipped memory (list in dcgm_may_skip",
         "1 of 4 nodes passed.",
     ):
         assert row in run.text
@@ -154,8 +157,10 @@ def test_a_missing_image_ends_the_wait_at_once_and_a_hanging_test_at_its_limit(s
     assert verdict == "no verdict"
     assert "image no-such-image.example.com/coreweave/nccl-tests" in reason
     assert "cannot be pulled" in reason
-    with steered(kube, NODE, test_seconds=600):
-        assert "did not end within accept_timeout (1 s)" in site.outcome(NODE, timeout=1)[2]
+    with steered(kube, "gpu-07", test_seconds=600), existing(kube, kinds.POD, pod("dns", nodeName="gpu-07")):
+        assert "did not end within accept_timeout (1 s)" in site.outcome("gpu-07", timeout=1)[2]
+        # The cluster's own pods are left running, since all its nodes may be under test.
+        assert not is_terminating(kube.get(kinds.POD, "dns", "default"))
     assert (kube.find(JOB, NAMESPACE), site.is_open(NODE)) == ([], False)
 
 

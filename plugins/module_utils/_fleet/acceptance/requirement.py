@@ -45,12 +45,13 @@ _POLICY = {
 def ensure_requirement(kube: Kube, run: Run, ledger: Ledger, *, is_required: bool) -> list[str]:
     """Make the cluster follow accept_required, and return a sentence on it if that has changed."""
     was_required = ledger.requires_acceptance()
+    verb = "would" if run.check_mode else "will"
     if is_required:
         spared = 0 if was_required else _spare_present_nodes(kube, run, ledger)
         ledger.require_acceptance(is_required=True)
         fence_nodes(kube, run, ledger)
         ensure_mutating_policy(kube, run, NEW_NODES_POLICY, _POLICY, _EVERYWHERE)
-        news = f"Each new node must pass its acceptance from now on. That leaves out {counted(spared, 'present node')}."
+        news = f"Each new node {verb} need an acceptance. That leaves out {counted(spared, 'present node')}."
         return [] if was_required else [news]
     for kind in mutating_kinds(kube) or ():
         ensure_deleted(kube, run, kind, kube.get(kind, NEW_NODES_POLICY))
@@ -60,7 +61,7 @@ def ensure_requirement(kube: Kube, run: Run, ledger: Ledger, *, is_required: boo
         ledger.require_acceptance(is_required=False)
     if ledger.exists():
         fence_nodes(kube, run, ledger)
-    return ["New nodes need no acceptance from now on. Those that wait for one stay held."] if was_required else []
+    return [f"New nodes {verb} need no acceptance. Those that wait for one stay held."] if was_required else []
 
 
 def _spare_present_nodes(kube: Kube, run: Run, ledger: Ledger) -> int:

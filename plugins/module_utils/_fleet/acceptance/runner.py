@@ -12,7 +12,8 @@ from ..._core.errors import Failure, counted, listed
 from ..._core.run import Deadline, Run
 from ..._kube.client import ApiError, Kube
 from ..._kube.diagnose import diagnose
-from ..._kube.ensure import ensure_namespace
+from ..._kube.ensure import ensure_namespace, ensure_patched, metadata_patch
+from ..._kube.kinds import NAMESPACE as NAMESPACE_KIND
 from ..._kube.kinds import POD, SERVICE_ACCOUNT
 from ..._kube.objects import condition, is_terminating, labels_of, name_of
 from ..._kube.wait import Wait, still_there
@@ -36,6 +37,10 @@ _STARTING = ("ContainerCreating", "PodInitializing")
 def prepare(kube: Kube, run: Run, nodes: Collection[str]) -> None:
     """Make the namespace, and remove what earlier attempts have left on these nodes, since it may hold their GPUs."""
     ensure_namespace(kube, Run(), NAMESPACE, NAMESPACE_LABELS)
+    # The site may have made it first, for its pull Secrets.
+    ensure_patched(
+        kube, Run(), NAMESPACE_KIND, NAMESPACE, lambda live: metadata_patch(live, "labels", NAMESPACE_LABELS)
+    )
     deadline, keys = Deadline(_PREPARING_SECONDS), set(map(node_key, nodes))
 
     def on_nodes(items: list[Object]) -> list[Object]:
@@ -101,10 +106,8 @@ class Runner:
         for node, started in list(self._started.items()):
             if finding := self._finding(node, started, by_job.get(name_of(started.job))):
                 self._finish(node, started, finding)
-        nodes_of: dict[str, list[str]] = {}
-        for node, started in sorted(self._started.items()):
-            nodes_of.setdefault(started.step.test.name, []).append(node)
-        return "; ".join(f"{test} on {listed(nodes, most=3)}" for test, nodes in nodes_of.items()) or None
+        tests = sorted({started.step.test.name for started in self._started.values()})
+        return f"{' and '.join(tests)} on {listed(sorted(self._started))}" if tests else None
 
     def _finish(self, node: str, started: _Started, finding: Finding) -> None:
         test, result = started.step.test.name, self._results[node]

@@ -55,9 +55,9 @@ exit "$code"
         """Yield what the report leaves untested."""
         excused = set(map(_plain, self.may_skip))
         by_name = {_plain(test["name"]): test for test in tests}
-        for test in tests:
-            if set(_statuses(test)) != {"pass"} and _plain(test["name"]) not in excused:
-                yield f"DCGM skipped {quoted(test['name'])}"
+        skipped = [test["name"] for test in tests if set(_statuses(test)) != {"pass"}]
+        if unexcused := [quoted(name) for name in skipped if _plain(name) not in excused]:
+            yield f"DCGM skipped {listed(unexcused)} (list in dcgm_may_skip what this product cannot run)"
         for name in (name for level, names in _ADDED_AT_LEVEL.items() if level <= self.level for name in names):
             gpus = set(map(_gpu, dig(by_name, f"{name}.results", []))) - {""}
             if name not in by_name and name not in excused:

@@ -14,7 +14,7 @@ from ..._kube.objects import labels_of, name_of
 from ..._kube.placement import tolerates
 from ..._kube.volumes import stranded
 from ..._state.claim import Claims
-from ..._state.hold import REASONS, SPARE, Hold, Holds
+from ..._state.hold import AWAITING_ACCEPTANCE, REASONS, SPARE, Hold, Holds
 from ..._state.ledger import Ledger
 from ..._state.machine_identity import machines_of
 from ..._systems.kai.capacity import whole_gpus
@@ -83,14 +83,18 @@ class Holding(HoldJob):
     def _drain(self, nodes: list[str], reason: str) -> None:
         """Evict tenants' pods first, since their control planes, which judge their budgets, may be among the rest."""
 
+        def should_move(pod: Object) -> bool:
+            # A new site tests all its nodes at once, and the cluster's own services would have nowhere to go.
+            return reason != AWAITING_ACCEPTANCE and _is_movable(pod)
+
         def is_tied(pod: Object) -> bool:
             return not whole_gpus(pod) and bool(stranded(self.kube, [pod], nodes))
 
         def must_follow(pod: Object) -> bool:
-            return _is_movable(pod) and not is_tied(pod)
+            return should_move(pod) and not is_tied(pod)
 
         for node in nodes:
-            tied = [pod for pod in running_pods(self.kube, node) if _is_movable(pod) and is_tied(pod)]
+            tied = [pod for pod in running_pods(self.kube, node) if should_move(pod) and is_tied(pod)]
             if tied:
                 cause = f"{node} runs {listed(stranded(self.kube, tied, nodes))}, whose volume no other node can mount"
                 if reason == SPARE:

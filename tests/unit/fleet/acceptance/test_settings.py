@@ -1,13 +1,19 @@
 """Thresholds and the other accept_* variables, as people type them."""
 
 import pytest
+import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.acceptance.settings import read_accept_settings
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.acceptance.settings import (
+    PREFIX,
+    SETTINGS,
+    read_accept_settings,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.acceptance.thresholds import (
     SHIPPED,
     thresholds_for,
 )
+from tests.support.running import ROOT
 
 H200 = {"product": "*H200*", "gpus": 8, "all_reduce": "460 GB/s"}
 
@@ -90,6 +96,13 @@ def test_the_first_entry_that_fits_decides_and_only_one_product_is_shipped():
     assert thresholds_for(node("NVIDIA-H200"), given) is given[1]
     assert thresholds_for(node("NVIDIA-H100-PCIe"), given) is None
     assert thresholds_for(node(""), read(thresholds=[{**H200, "product": "*"}]).thresholds) is None
+
+
+def test_ansible_doc_has_every_variable_with_its_default():
+    specs = yaml.safe_load((ROOT / "roles/tenant/meta/argument_specs.yml").read_text())["argument_specs"]
+    options = {name: each for name, each in specs["accept"]["options"].items() if name.startswith(PREFIX)}
+    assert options.keys() == {PREFIX + name for name in SETTINGS}
+    assert read(**{name.removeprefix(PREFIX): each.get("default") for name, each in options.items()}) == read()
 
 
 def test_a_mirror_serves_both_pinned_images_unless_one_is_named():
