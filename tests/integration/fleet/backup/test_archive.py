@@ -6,9 +6,11 @@ import io
 import json
 import os
 import socket
+import threading
 import tracemalloc
 import uuid
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pyrage
 import pytest
@@ -20,6 +22,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.backup imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.backup.archive import Misplaced, WrongPassphrase
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.backup.pruning import prune
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.backup.sealing import Keyring
+from lab.pki import Authority
 from tests.support.backups import archive_of
 from tests.support.s3 import PASSPHRASE
 
@@ -208,3 +211,26 @@ def test_this_machines_aws_settings_are_ignored(s3, monkeypatch):
         decoy.setblocking(False)
         with pytest.raises(BlockingIOError):
             decoy.accept()
+
+
+class EmptyBucket(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"<ListBucketResult/>")
+
+
+def test_a_store_with_a_private_authority_is_trusted_only_with_it(s3, monkeypatch):
+    monkeypatch.setattr("botocore.endpoint.time.sleep", lambda _seconds: None)
+    authority = Authority.create("store")
+    with HTTPServer(("127.0.0.1", 0), EmptyBucket) as server:
+        server.socket = authority.server_context("127.0.0.1").wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        options = s3.options | {"url": f"https://127.0.0.1:{server.server_port}"}
+        try:
+            with archive_of(s3.variables(options=options)) as archive, pytest.raises(Failure, match="as ca_cert"):
+                archive.find()
+            with archive_of(s3.variables(options=options | {"ca_cert": authority.cert})) as archive:
+                assert archive.find() == []
+        finally:
+            server.shutdown()
