@@ -22,13 +22,13 @@ _STYLE = """
   font-size: 11.5px; white-space: nowrap; }
 .scale { display: flex; flex-direction: column; justify-content: space-between; margin: -8px 0; text-align: right; }
 .days, .dates { display: flex; gap: var(--gap); min-width: 0; }
-.days > div, .dates > div { flex: 1; min-width: 0; }
+.days > div, .dates > div { flex: 1; min-width: 0; max-width: 72px; }
 .days > div { display: flex; flex-direction: column-reverse; }
 .chart .days { height: 220px; border-bottom: 1px solid var(--soft);
   background: linear-gradient(var(--line) 1px, transparent 1px) 0 0 / 100% 25%; }
 .dates { grid-column: 2; text-align: center; }
 .dates i { display: block; height: 6px; margin-top: 2px; }
-.lines { min-width: 860px; }
+.lines { min-width: 640px; }
 .lines td { padding-block: 5px; font-size: 13px; }
 .lines td:first-child { min-width: 150px; }
 .lines .model { min-width: 200px; }
