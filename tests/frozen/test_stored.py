@@ -128,6 +128,12 @@ def test_a_tenants_record(version, progress):
     assert holds(record.given["stacks"][0], {"name": "tools", "parameters": {"greeting": "hi"}})
 
 
+def test_a_record_of_nodes_by_number():
+    spec = read_record(Stored(2), "counted").spec
+    assert (spec.node_count, spec.nodes) == (2, ["gpu-11", "gpu-12"])
+    assert spec.node_selector == {"nvidia.com/gpu.product": "NVIDIA-L40S"}
+
+
 @pytest.mark.parametrize(("version", "kept"), [(1, {}), (2, {"Namespace/data": "7c1d"})])
 def test_a_stacks_state(version, kept):
     state = stack.Store(Stored(version), "tools").load()

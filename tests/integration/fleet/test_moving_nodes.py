@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from lab.fabric import Fabric
 from tests.support.cluster import pod, protect, ready_for_pods, running
 from tests.support.declared import declared
-from tests.support.fabric import reaches, start, wait_for_tables
+from tests.support.fabric import reaches, relay, start, sync_ports, wait_for_tables
 from tests.support.nodewright import Site, remove_all_traces, tuning
 from tests.support.tenants import UNSTARTED, TenantPlaybooks
 from tests.support.volumes import database_on, on_hosts
@@ -69,19 +69,10 @@ class Fleet:
         return self._relay("node_release", self.tenants.release_options(NODE, **variables))
 
     def _relay(self, module, options):
-        result = {"resume": {}}
-        while True:
-            result = self.modules.attempt(module, **options, fabric={"backend": "opensm"}, resume=result["resume"])
-            if result.get("failed") or not result["pending"]:
-                return result
-            for step, tenant in result["pending"].items():
-                state = "possible" if step == "fabric_check" else "present"
-                self.sync(tenant=None if step == "pool_partition" else tenant, state=state)
-                self.after_ports()
+        return relay(self.modules, self.fabric, module, options, self.after_ports)
 
     def sync(self, **options):
-        guids = {f"gpu-0{number}": self.fabric.guids(f"gpu-0{number}") for number in range(1, 9)}
-        return self.modules.run("ib_membership", node_guids=guids, **self.fabric.options, **options)
+        return sync_ports(self.modules, self.fabric, **options)
 
     def marks(self):
         node = self.kube.get(kinds.NODE, NODE)

@@ -35,6 +35,7 @@ from ..._tenant.job import Job, Onboarding
 from ..._tenant.onboard import check_may_go_on
 from ..._tenant.phases import ensure_on_host
 from ..._tenant.remote_steps import RemoteSteps
+from ..._tenant.turn import Turn
 from ..backup.keys import keys_to_restore
 from ..upgrade.mark import Versions
 from .logins import keep_logins_revoked
@@ -88,7 +89,7 @@ def rehearse_restore(
     claim = with_mark(held or returning_claim(request, newest, record or stored, ledger), mark)
     ledger.update(name, lambda _claims: claim)
     plain = Job(kube, run, RemoteSteps({}), request, ledger, Deadline(request.settings["timeout"]))
-    job = ensure_on_host(plain, helm, assumed=record)
+    job = ensure_on_host(plain, helm, Turn(restores=True), assumed=record)
     check_may_go_on(job)
     check_can_deliver(kube, request, is_needed=job.tenant.is_private, authority=(keys or {}).get("ca.crt", ""))
     if not mark.is_gone and release:

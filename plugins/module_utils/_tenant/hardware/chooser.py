@@ -161,10 +161,10 @@ class Chooser:
         if not self._host.matching:
             hints = " ".join(_misspelt(wanted, list(map(labels_of, self._host.kube.find(NODE)))))
             return Failure(f"no node matches tenant_node_selector ({selector(wanted)})", f"correct it. {hints}")
-        which = f" that match tenant_node_selector ({selector(wanted)})" if wanted else ""
+        which = f"nodes that match tenant_node_selector ({selector(wanted)})" if wanted else "host's nodes"
         others = f"The others: {_by_reason(barred)}" if barred else "There are no others"
         return Failure(
-            f"tenant_node_count is {count}, but of the nodes{which} it can have only {len(choice.nodes)}. {others}",
+            f"tenant_node_count is {count}, but it can have only {len(choice.nodes)} of the {which}. {others}",
             f"lower it, {'widen the selector, ' if wanted else ''}or add or free {counted(choice.missing, 'node')}.",
         )
 
