@@ -14,6 +14,8 @@ class Restorable:
 
     def __init__(self, modules, tenants, s3, name, *, machines=(), **variables):
         self._machines = list(machines)
+        self.account = None
+        """A kubeconfig to restore with, in place of the administrator's."""
         self._modules, self.tenants, self.name, self.namespace = modules, tenants, name, f"tenant-{name}"
         self.variables, self.store = {"started": True, **variables}, s3.variables()
 
@@ -36,7 +38,7 @@ class Restorable:
         own = self.tenants.options(self.name, **self.variables)["variables"]
         confirmed = {"tenant_confirm_restore": self.name if confirm is True else confirm}
         inventory["tenants"] = {self.name: {"variables": own | confirmed}}
-        options = {"inventory": inventory, "machines": self._machines, "load": load}
+        options = {"inventory": inventory, "machines": self._machines, "load": load, "kubeconfig": self.account}
         return self._modules.attempt("tenant_restore", check_mode=check_mode, **options)
 
     def load(self, **settings):

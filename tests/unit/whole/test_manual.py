@@ -22,6 +22,7 @@ PREFIXES = (
     "hold_node_",
     "move_node_",
     "release_node_",
+    "restore_",
     "site_",
 )
 NAMES = {word for line in promised() for word in re.findall(r"\w+", line)}

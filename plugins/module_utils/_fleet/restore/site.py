@@ -16,7 +16,7 @@ from ..._kube.kinds import CONFIG_MAP, SECRET
 from ..._kube.objects import annotations_of, labels_of, name_of
 from ..._state.backups import LAST_BACKUPS
 from ..._state.claim import Claims
-from ..._state.hold import Hold, Holds
+from ..._state.hold import AWAITING_ACCEPTANCE, Hold, Holds
 from ..._state.ledger import LEDGER_NAME, Ledger, contents_of
 from ..._state.rotations import ROTATIONS, Rotation
 from ..._state.tenant_record import record_name
@@ -73,7 +73,7 @@ def restore_site(kube: Kube, run: Run, site: SavedSite, ledger: Ledger, live: Co
             body = {key: saved[key] for key in ("type", "data", "binaryData") if key in saved}
             kube.create(kind, kind.new(name, STATE_NAMESPACE, metadata=metadata, **body))
     _merge_rotations(kube, run, site)
-    held = _restore_holds(site, ledger)
+    held = restore_holds(site, ledger)
     return [
         f"The site's own state comes from {site.backup.url}.",
         *([f"  Missing, and so restored: {listed(created, 20)}"] if created else []),
@@ -82,13 +82,17 @@ def restore_site(kube: Kube, run: Run, site: SavedSite, ledger: Ledger, live: Co
     ]
 
 
-def _restore_holds(site: SavedSite, ledger: Ledger) -> list[str]:
+def restore_holds(site: SavedSite, ledger: Ledger) -> list[str]:
     """Hold again what was held, unless the host has tenants, and so may have released it since."""
     if ledger.claims():
         return []
-    present = ledger.holds()
-    lost = {node: hold for node, hold in site.holds.items() if node not in present and not hold.is_ending}
-    ledger.update_holds(lambda _claims, _holds: {node: _anew(hold) for node, hold in lost.items()})
+    present, lost = ledger.holds(), {}
+    for node, hold in site.holds.items():
+        # A site that tests new nodes holds every node of a new host, and would let a bad one go once it passes.
+        is_untested = node in present and present[node].reason == AWAITING_ACCEPTANCE != hold.reason
+        if not hold.is_ending and (node not in present or is_untested):
+            lost[node] = replace(_anew(hold), needs_acceptance=hold.needs_acceptance or is_untested)
+    ledger.update_holds(lambda _claims, _holds: lost)
     return sorted(lost)
 
 

@@ -1,11 +1,14 @@
 """Restores of one tenant on the host where its backup was made, with a real S3 server."""
 
 import pytest
+import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, name_of
+from tests.support.accounts import kubeconfig_with, token_of
 from tests.support.cluster import edit, gpu_pod, pod, ready_for_pods, running
+from tests.support.declared import declared
 from tests.support.gangs import member
 from tests.support.restores import Restorable, opens
 from tests.support.running import eventually
@@ -31,7 +34,7 @@ def bound_volume(inside, name, namespace="default"):
 
 
 def test_a_restore_in_place_brings_back_objects_but_no_revoked_login_and_keeps_newer_volumes(
-    audit, kube, modules, name, s3, tenants, tmp_path
+    audit, kube, lab, modules, name, s3, tenants, tmp_path
 ):
     tenant = Restorable(modules, tenants, s3, name, gpus=3, gpu_limit=3, admin_groups=["leads", "interns"])
     tenant.onboard()
@@ -77,6 +80,7 @@ def test_a_restore_in_place_brings_back_objects_but_no_revoked_login_and_keeps_n
     assert plan["summary"][0] == f"Tenant {name}: restore in place from {url}"
     assert "  Volume claims that are newer than the snapshot, and stay: later/new" in plan["summary"]
 
+    tenant.account = kubeconfig_with(lab, token_of(lab, "onboard"))
     tenant.variables |= {"gpus": 5, "gpu_limit": 5}
     loaded = tenant.load()
     assert not loaded.get("failed"), loaded["msg"]
@@ -145,6 +149,32 @@ def test_an_offboarded_tenant_comes_back_with_its_address_its_last_logins_and_a_
     kube.delete(kinds.VOLUME, kube.get(kinds.VOLUME, retained))
     tenant.onboard()
     assert f"is of another cluster that had the name {name}" in tenant.attempt()["msg"]
+
+
+@pytest.mark.soak
+def test_keys_that_were_rotated_after_the_backup_stay_revoked(modules, name, s3, tenants, tmp_path):
+    tenant = Restorable(modules, tenants, s3, name)
+    tenant.onboard()
+    tenant.write("early")
+    tenant.back_up()
+    leaked = yaml.safe_load(tenants.kubeconfig(name).read_text())["users"]
+    token = yaml.safe_load(tenant.keep_login(tmp_path / "login.yaml").read_text())["users"]
+    modules.run("tenant_rotation", inventory=declared(tenants, {}, {}, name=name))
+    rotated = tmp_path / "rotated.yaml"
+    rotated.write_text(tenants.kubeconfig(name).read_text())
+
+    def lets_in(users):
+        """A thief would trust whatever certificate the server has now."""
+        stolen = tmp_path / "stolen.yaml"
+        stolen.write_text(yaml.safe_dump(yaml.safe_load(tenants.kubeconfig(name).read_text()) | {"users": users}))
+        return opens(stolen)
+
+    tenant.restore()
+    assert (lets_in(leaked), lets_in(token), opens(rotated)) == (False, False, True)
+    tenants.offboard(name)
+    assert any("Its keys were revoked" in line for line in tenant.attempt(check_mode=True)["summary"])
+    tenant.restore()
+    assert (lets_in(leaked), lets_in(token), tenant.written()) == (False, False, ["early"])
 
 
 @pytest.mark.soak

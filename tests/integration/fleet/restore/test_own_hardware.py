@@ -50,7 +50,7 @@ def test_a_private_tenant_keeps_the_machines_that_it_has_and_joins_them_again_af
     lab, modules, name, s3, tenants
 ):
     machines = ["metal-01", "metal-02"]
-    licence = {"host": lab.env["LAB_PLATFORM_HOST"], "access_key": lab.platform_key, "insecure": True}
+    licence = {"host": lab.env["LAB_PLATFORM_HOST"], "access_key": lab.platform_key, "ca_cert": lab.ca_file.read_text()}
     private = {"isolation": "private", "trusted": False, "licence": licence, "abandon_nodes": machines}
     tenant = Restorable(modules, tenants, s3, name, machines=machines, nodes=["metal-01"], **private)
 

@@ -13,6 +13,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from tests.support.backups import back_up
 from tests.support.cluster import pod, ready_for_pods, running
 from tests.support.declared import declared
+from tests.support.fleet import Fleet
 from tests.support.restores import Restorable, opens
 from tests.support.running import eventually
 from tests.support.upgrades import NEW, OLD, broken_chart
@@ -83,7 +84,9 @@ def test_a_failed_restore_leaves_the_tenant_as_it_was(kube, modules, monkeypatch
     assert [url for url in s3.urls(tenant.store["backup_url"]) if "before-restore" in url] == []
 
 
-def test_a_killed_restore_stops_other_runs_and_is_finished_by_a_rerun(kube, modules, monkeypatch, name, s3, tenants):
+def test_a_killed_restore_stops_other_runs_and_is_finished_by_a_rerun(
+    kube, modules, monkeypatch, name, playbooks, s3, tenants
+):
     tenant = Restorable(modules, tenants, s3, name)
     early_and_late(tenant)
     once(monkeypatch, load.transfer, "load_snapshot", killed_afterwards)
@@ -95,8 +98,10 @@ def test_a_killed_restore_stops_other_runs_and_is_finished_by_a_rerun(kube, modu
     assert unfinished in tenants.refusal(name, **tenant.variables, state="present")
     assert unfinished in modules.refusal("tenant_upgrade", inventory=fleet)
     assert unfinished in back_up(modules, tenants, tenant.store, name)["msg"]
-    audited = modules.attempt("tenant_audit", check_mode=True, inventory=fleet)
-    assert any("has not ended" in line and "restore.yml" in line for line in audited["summary"])
+    findings = Fleet(modules, playbooks, tenants, {}).audit()["findings"]
+    [finding] = [each for each in findings if (each["tenant"], each["check"]) == (name, "ledger")]
+    assert finding["evidence"] == "Its restore has begun, and has not ended."
+    assert f"-e tenant_confirm_restore={name}" in finding["fix"]
 
     # The rerun's way back leads to the data from before the first run.
     def refuse(*_arguments, **_options):

@@ -1,4 +1,4 @@
-"""restore_from as people type it, and the claim with which a tenant that is gone comes back."""
+"""restore_from as people type it, and the claims and holds that a restore brings back."""
 
 from types import SimpleNamespace
 
@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore.settings import Wish, read_wish
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore.site import restore_holds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore.sources import Source
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore.tenant import returning_claim
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.claim import Claim
@@ -61,3 +62,11 @@ def test_a_pkey_or_a_chosen_node_that_another_has_now_is_refused_unless_others_a
     with pytest.raises(Failure, match="it had gpu-02, which tenant bank owns now"):
         claim_beside(rival, ib_pkey=0x103)
     assert claim_beside(rival, ib_pkey=0x103, nodes=["gpu-05"]).pkey == 0
+
+
+def test_a_quarantine_comes_back_also_where_the_new_host_already_holds_the_node_for_its_tests():
+    held = {"bad": Hold("awaiting-acceptance", needs_acceptance=True), "own": Hold("quarantined", note="new")}
+    saved = {"bad": Hold("quarantined", is_draining=True), "own": Hold("spare"), "free": Hold(is_ending=True)}
+    ledger = SimpleNamespace(claims=dict, holds=held.copy, update_holds=lambda decide: held.update(decide({}, held)))
+    assert restore_holds(SimpleNamespace(holds=saved), ledger) == ["bad"]
+    assert held == {"bad": Hold("quarantined", needs_acceptance=True), "own": Hold("quarantined", note="new")}
