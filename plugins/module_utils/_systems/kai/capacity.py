@@ -41,13 +41,6 @@ def capacity_of(nodes: Iterable[Object], held: Collection[str]) -> Capacity:
     return capacity
 
 
-def backing_gpus(nodes: Iterable[Object], held: Collection[str], pool: str = DEFAULT_POOL) -> dict[str, int]:
-    """Count, for each node, the GPUs that can back a guarantee in one node pool."""
-    return {
-        name_of(node): 0 if name_of(node) in held or node_pool_of(node) != pool else gpus_of(node) for node in nodes
-    }
-
-
 def whole_gpus(pod: Object) -> float:
     """Count the most whole GPUs that a pod holds at once. A native sidecar keeps its own from its start on."""
     sidecars = peak = 0.0
