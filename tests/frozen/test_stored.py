@@ -17,6 +17,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.runai.plane
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack import state as stack
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state import ports as fabric
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.restore_mark import restore_mark
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.tenant_record import read_record
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.infiniband.configuration import Configuration
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.node_pools import read_node_pools
@@ -95,6 +96,11 @@ def test_node_pools():
     stored.find = lambda kind: [stored.get(kind, "h100")]
     pool = read_node_pools(stored)["h100"]
     assert (pool.node_selector, pool.nodes) == ({"nvidia.com/gpu.product": ["NVIDIA-H100-80GB-HBM3"]}, ["gpu-09"])
+
+
+def test_a_restores_mark():
+    mark = restore_mark(Ledger(Stored(2), Run()).claims()["vision"])
+    assert (mark.source, mark.was, mark.stage, mark.revision) == ("s3://backups/a", "running", "loading", "3")
 
 
 def test_the_ledgers_holds():

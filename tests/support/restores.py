@@ -21,7 +21,10 @@ class Restorable:
 
     def onboard(self, **edits):
         self.variables |= edits
-        return self._onboard()
+        result = self._onboard()
+        if result["pending"] == {"machines": {"join": [], "reset": []}}:
+            self._onboard(**result["resume"])
+        return result
 
     def _onboard(self, **resume):
         options = self.tenants.options(self.name, **self.variables)

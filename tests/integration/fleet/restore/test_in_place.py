@@ -159,7 +159,8 @@ def test_keys_that_were_rotated_after_the_backup_stay_revoked(modules, name, s3,
     tenant.back_up()
     leaked = yaml.safe_load(tenants.kubeconfig(name).read_text())["users"]
     token = yaml.safe_load(tenant.keep_login(tmp_path / "login.yaml").read_text())["users"]
-    modules.run("tenant_rotation", inventory=declared(tenants, {}, {}, name=name))
+    # Without the store's variables, no backup gets the new keys.
+    assert "has new keys" in modules.attempt("tenant_rotation", inventory=declared(tenants, {}, {}, name=name))["msg"]
     rotated = tmp_path / "rotated.yaml"
     rotated.write_text(tenants.kubeconfig(name).read_text())
 
