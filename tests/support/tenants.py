@@ -79,6 +79,9 @@ class Tenants:
             if not self.names or Ledger(host, Run()).claims():
                 return
         kubectl("delete", "configmap", "-n=gpufleet-system", "--ignore-not-found", "backups", "rotations", **lab)
+        # The next test may give the lab's nodes other GPUs.
+        forget = ["--type=merge", '--patch={"data": {"gpus": null}}']
+        kubectl("patch", "configmap", "ledger", "-n=gpufleet-system", *forget, check=False, **lab)
         kubectl("taint", "node", "cpu-01", "gpufleet.io/control-planes-", check=False, **lab)
         kubectl("label", "nodes", "--selector=gpufleet.io/shared", "gpufleet.io/shared-", **lab)
 
