@@ -192,6 +192,8 @@ def test_braces_are_let_be_where_the_chart_takes_them_as_text():
 def test_the_role_documents_each_variable_with_its_real_default():
     entry_points = yaml.safe_load((ROOT / "roles/tenant/meta/argument_specs.yml").read_text())["argument_specs"]
     documented = {name: option for entry in entry_points.values() for name, option in entry["options"].items()}
+    # Other entry points also document their playbooks' own variables.
+    documented = {name: option for name, option in documented.items() if name.startswith("tenant_")}
     assert {name: option.get("default") or None for name, option in documented.items()} == {
         f"tenant_{name}": default or None for name, (__, default) in ALL.items()
     }
