@@ -121,7 +121,7 @@ class Runner:
 
     def _finding(self, node: str, started: _Started, pod: Object | None) -> Finding | None:
         """Return what the test found, or None while it may still come to an end."""
-        state = next((dig(each, "state", {}) for each in dig(pod, "status.containerStatuses", [])), {})
+        state: Object = next((dig(each, "state", {}) for each in dig(pod, "status.containerStatuses", [])), {})
         if pod and "terminated" in state and not is_terminating(pod):
             return self._judge(node, started.step, pod, state["terminated"])
         obstacle = self._obstacle(started, pod, state.get("waiting", {}))
