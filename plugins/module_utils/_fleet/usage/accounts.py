@@ -10,7 +10,7 @@ from decimal import ROUND_HALF_UP, Decimal
 
 from ..._core.errors import Failure, listed, suggestion
 from ..._core.spans import HOUR
-from .day import GUARANTEED, KINDS, NODES, UNCLASSIFIED, Day, Entry, no_seconds
+from .day import GUARANTEED, KINDS, NODES, UNCLASSIFIED, Day, Entry, Tally
 from .hardware import UNKNOWN
 from .tenures import Tenures
 
@@ -44,18 +44,11 @@ class Line:
 
 
 @dataclass
-class Account:
+class Account(Tally):
     """One tenant's period. If its name was reused, the other tenant has an account of its own."""
 
-    name: str
-    isolation: str = ""
-    department: str = ""
-    labels: dict[str, str] = field(default_factory=dict)
-    onboarded: int | None = None
-    offboarded: int | None = None
     key: str = ""
     """The name, with a number for each tenant but the last that had it in the period."""
-    seconds: dict[tuple[str, str], Decimal] = field(default_factory=no_seconds)
     by_day: dict[tuple[int, str], Decimal] = field(default_factory=lambda: defaultdict(Decimal))
     """GPU-hours by the day's start and kind."""
     undescribed: set[str] = field(default_factory=set)

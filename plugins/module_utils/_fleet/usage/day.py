@@ -26,13 +26,9 @@ NODES = "nodes"
 _PRECISION = Decimal("0.000001")
 
 
-def no_seconds() -> dict[tuple[str, str], Decimal]:
-    return defaultdict(Decimal)
-
-
 @dataclass
-class Entry:
-    """What one tenant used in one day."""
+class Tally:
+    """What one tenant used in some stretch of time."""
 
     name: str
     isolation: str = ""
@@ -40,9 +36,15 @@ class Entry:
     labels: dict[str, str] = field(default_factory=dict)
     onboarded: int | None = None
     offboarded: int | None = None
-    """Like `onboarded`, this is set only if it happened on this day."""
-    seconds: dict[tuple[str, str], Decimal] = field(default_factory=no_seconds)
+    """Like `onboarded`, this is set only if it happened in that time."""
+    seconds: dict[tuple[str, str], Decimal] = field(default_factory=lambda: defaultdict(Decimal))
     """GPU-seconds by model and kind. The kind NODES has the seconds of whole nodes."""
+
+
+@dataclass
+class Entry(Tally):
+    """A tenant's tally of one day."""
+
     machines: dict[str, int] = field(default_factory=dict)
     """The seconds for which it held each node whose GPUs Prometheus does not know."""
 
@@ -53,7 +55,7 @@ class Entry:
     @classmethod
     def from_stored(cls, where: str, fields: Object) -> Entry:
         seconds = {(model, kind): _decimal(value) for model, kind, value in fields.get("seconds", [])}
-        return cls(**{**known_fields(where, fields, cls.__annotations__), "seconds": seconds})
+        return cls(**{**known_fields(where, fields, vars(cls(""))), "seconds": seconds})
 
 
 @dataclass
