@@ -55,12 +55,12 @@ def own_report(report: Object, name: str) -> Object:
 
 def _is_for(node: Object, name: str, *, is_shared: bool) -> bool:
     if node["cluster"] or node["owner"]:
-        return name == (node["cluster"] or node["owner"])
+        return bool(name == (node["cluster"] or node["owner"]))
     return is_shared and node["state"] != "held"
 
 
 def _is_own_queue(queue: Object, name: str) -> bool:
-    return name == (queue["cluster"] or owner_of_queue(queue["name"]))
+    return bool(name == (queue["cluster"] or owner_of_queue(queue["name"])))
 
 
 def _result(row: Object, screen: _Screen) -> Result:
