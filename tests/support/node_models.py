@@ -28,13 +28,6 @@ def mixed_fleet(kube, exits):
         kubectl("wait", "--for=condition=Established", crd)
         exits.callback(kubectl, "delete", crd)
     exits.enter_context(existing(kube, TOPOLOGY, TOPOLOGY.new("racks", spec={"levels": levels})))
-    exits.callback(_forget_products, kube)
     for node, (product, rack) in FLEET.items():
         label(kube, node, {PRODUCT: product, RACK: rack})
         exits.callback(label, kube, node, {PRODUCT: None, RACK: None})
-
-
-def _forget_products(kube):
-    """The ledger would remember them, and call other tests' products a fault."""
-    if kube.get(kinds.CONFIG_MAP, "ledger", "gpufleet-system"):
-        edit(kube, kinds.CONFIG_MAP, "ledger", {"data": {"gpus": None}}, "gpufleet-system")
