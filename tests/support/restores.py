@@ -21,10 +21,7 @@ class Restorable:
 
     def onboard(self, **edits):
         self.variables |= edits
-        result = self._onboard()
-        if result["pending"] == {"machines": {"join": [], "reset": []}}:
-            self._onboard(**result["resume"])
-        return result
+        return self._onboard()
 
     def _onboard(self, **resume):
         options = self.tenants.options(self.name, **self.variables)

@@ -71,10 +71,11 @@ def test_a_private_tenant_keeps_the_machines_that_it_has_and_joins_them_again_af
             assert list(map(name_of, inside.find(kinds.NODE))) == ["metal-02"]
         assert to_join() == []
 
-        tenant.back_up()
         tenants.offboard(name, abandon_nodes=machines)
         tenants.release(*machines)
         tenant.restore()
         assert (tenant.written(), to_join()) == (["early"], ["metal-02"])
+        with tenant.inside() as inside:
+            assert inside.find(kinds.NODE) == []
     finally:
         tenants.offboard(name, abandon_nodes=machines)
