@@ -5,69 +5,50 @@ All claims share one ConfigMap, so that one compare-and-swap grants a tenant all
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from typing import Callable, Optional
+from dataclasses import replace
+from typing import Callable
 
 from .._core.data import Object, dig
 from .._core.errors import Failure, listed
-from .._core.run import Change, Run, Subject
-from .._core.stored import MOST_BYTES, Damaged, Format, reading
+from .._core.run import Run, Subject
 from .._core.turns import turn_to_write
 from .._kube.client import Kube, retry_conflicts
-from .._kube.kinds import CONFIG_MAP
-from .._kube.stored_object import StoredObject
 from . import node_gpus
 from .claim import Claim, Claims
-from .history import HISTORY_KEY, Page, Terms, pages, seconds_of, with_events
-from .hold import Hold, Holds, rebuilt_hold
+from .history import Page, Terms, pages, seconds_of
+from .hold import Holds
+from .ledger_entries import (
+    ACCEPTANCE_KEY,
+    GPUS_KEY,
+    LEDGER_NAME,
+    Contents,
+    Decided,
+    DecidedHolds,
+    claimed_names,
+    contents_of,
+    fault_of,
+    former_terms,
+    latest_contents,
+    stored_contents,
+    write_entries,
+)
 from .machine_identity import renamed_holds
 from .new_nodes import unaccepted_nodes, with_new_nodes
 from .node_gpus import GpusByNode
 from .node_policy import NEW_NODES
 from .rebuild import Gap, rebuild_claims, shown_holds, unclaimed_tenants
 
-LEDGER_NAME = "ledger"
-_FIX = "restore it from a backup, or delete it, and the next run rebuilds its claims"
-# Format 2 adds holds, which an earlier release would overlook.
-_STORED = StoredObject(CONFIG_MAP, LEDGER_NAME, _FIX, Format(lambda entries: entries))
+__all__ = ["LEDGER_NAME", "Decided", "DecidedHolds", "Ledger", "NewHolds", "claimed_names", "contents_of"]
 
-_KEY = "tenant."
-_HOLD_KEY = "hold."
-_GPUS_KEY = "gpus"
 _GPUS = Subject("gpus", "nodes", "the record of the GPUs that nodes have")
-_ACCEPTANCE_KEY = "acceptance"
 _ACCEPTANCE = Subject("acceptance", "nodes", "the acceptance of new nodes")
 _OPTIONAL = json.dumps("optional")
-_WHERE = _STORED.subject
 
-Decided = Mapping[str, Optional[Claim]]
-FormerTerms = Mapping[str, Optional[Terms]]
-DecidedHolds = Mapping[str, Optional[Hold]]
 NewHolds = Callable[[Holds], Holds]
 """A function from the stored holds to those that are to be added or replaced."""
-
-
-@dataclass(frozen=True)
-class _Contents:
-    live: Object | None
-    entries: Object
-    """The ConfigMap's data in the current format."""
-    stored: Claims
-    holds: Holds
-    gaps: Mapping[str, Gap] = field(default_factory=dict)
-
-    @cached_property
-    def claims(self) -> Claims:
-        return {**self.stored, **{name: gap.claim for name, gap in self.gaps.items()}}
-
-    @cached_property
-    def damaged(self) -> set[str]:
-        return {key.removeprefix(_KEY) for key in self.entries if key.startswith(_KEY)} - self.stored.keys()
 
 
 class Ledger:
@@ -78,7 +59,7 @@ class Ledger:
 
     def __init__(self, kube: Kube, run: Run, partitions: Object | None = None) -> None:
         self._kube, self._run, self._partitions = kube, run, partitions
-        self._planned: _Contents | None = None
+        self._planned: Contents | None = None
         self._is_whole = False
         self._lost_holds: Holds | None = None
         self._policy_requires_acceptance = False
@@ -107,13 +88,13 @@ class Ledger:
 
         def attempt() -> None:
             contents = self._read()
-            if contents.entries.get(_ACCEPTANCE_KEY) != json.dumps(entry):
-                self._write(contents, {_ACCEPTANCE_KEY: entry})
+            if contents.entries.get(ACCEPTANCE_KEY) != json.dumps(entry):
+                write_entries(self._kube, self._run, contents, {ACCEPTANCE_KEY: entry})
                 self._run.change(
                     _ACCEPTANCE, {"required": self._requires_acceptance(contents)}, {"required": is_required}
                 )
                 if self._run.check_mode:
-                    self._planned = replace(contents, entries={**contents.entries, _ACCEPTANCE_KEY: json.dumps(entry)})
+                    self._planned = replace(contents, entries={**contents.entries, ACCEPTANCE_KEY: json.dumps(entry)})
 
         with turn_to_write(self._run, "ledger"):
             retry_conflicts(attempt)
@@ -125,21 +106,21 @@ class Ledger:
 
     def gpus_had(self) -> GpusByNode:
         """Return the most GPUs that each node has had, and of which product."""
-        return _gpus((self._planned or self._read_stored()).entries.get(_GPUS_KEY, "[]"))
+        return (self._planned or self._read_stored()).gpus
 
     def update_gpus(self, decide: Callable[[GpusByNode], GpusByNode]) -> None:
         """Change what is remembered of nodes' GPUs. If another run writes first, the decision is made again."""
 
         def attempt() -> None:
             contents = self._read()
-            had = _gpus(contents.entries.get(_GPUS_KEY, "[]"))
+            had = contents.gpus
             if (has := decide(had)) is had or has == had:
                 return
             entry, differing = node_gpus.to_stored(has), {name for name, _ in had.items() ^ has.items()}
-            self._write(contents, {_GPUS_KEY: entry})
+            write_entries(self._kube, self._run, contents, {GPUS_KEY: entry})
             self._run.change(_GPUS, *(node_gpus.to_stored(_only(differing, side)) for side in (had, has)))
             if self._run.check_mode:
-                self._planned = replace(contents, entries={**contents.entries, _GPUS_KEY: json.dumps(entry)})
+                self._planned = replace(contents, entries={**contents.entries, GPUS_KEY: json.dumps(entry)})
 
         if decide(had := self.gpus_had()) is not had:
             with turn_to_write(self._run, "ledger"):
@@ -169,7 +150,7 @@ class Ledger:
     def fill_gaps(self) -> None:
         """Store the rebuilt claims, or refuse if one of them is in doubt."""
 
-        def decide(contents: _Contents) -> Decided:
+        def decide(contents: Contents) -> Decided:
             if doubts := [gap.refusal for gap in contents.gaps.values() if gap.doubt]:
                 raise doubts[0]
             return {name: gap.claim for name, gap in contents.gaps.items()}
@@ -200,7 +181,7 @@ class Ledger:
         """Set or remove holds in one write. If another run writes first, the decision is made again."""
         lost = self._find_lost_holds()
 
-        def decide_on(contents: _Contents) -> tuple[Decided, DecidedHolds]:
+        def decide_on(contents: Contents) -> tuple[Decided, DecidedHolds]:
             return {}, decide(contents.claims, with_new_nodes({**lost, **contents.holds}, self._new_nodes(contents)))
 
         self._update(decide_on)
@@ -216,7 +197,7 @@ class Ledger:
     def amend(self, name: str, change: Callable[[Claim], Claim], hold: NewHolds | None = None) -> Claim:
         """Change a tenant's claim and, in the same write, hold the nodes that it lets go."""
 
-        def decide(contents: _Contents) -> tuple[Decided, DecidedHolds]:
+        def decide(contents: Contents) -> tuple[Decided, DecidedHolds]:
             if name not in contents.claims:
                 return {name: None}, {}
             return {name: change(contents.claims[name])}, hold(contents.holds) if hold else {}
@@ -226,16 +207,13 @@ class Ledger:
             raise Failure("its claim has just vanished from the ledger", "run again.")
         return claim
 
-    def _update(self, decide: Callable[[_Contents], tuple[Decided, DecidedHolds]]) -> Decided:
+    def _update(self, decide: Callable[[Contents], tuple[Decided, DecidedHolds]]) -> Decided:
         def attempt() -> Decided:
             contents = self._read()
             decided, holds = decide(contents)
-            changes = [
-                *_changes(_KEY, "claim", "tenant", contents.stored, decided),
-                *_changes(_HOLD_KEY, "hold", "node", contents.holds, holds),
-            ]
-            if changes:
-                self._write(contents, {key: change.after for key, change in changes}, _former(contents, decided, holds))
+            if changes := contents.changes(decided, holds):
+                entries = {key: change.after for key, change in changes}
+                write_entries(self._kube, self._run, contents, entries, former_terms(contents, decided, holds))
             self._run.changes += [change for _key, change in changes]
             if self._lost_holds:
                 self._lost_holds = {node: hold for node, hold in self._lost_holds.items() if node not in holds}
@@ -260,21 +238,21 @@ class Ledger:
             if lost:
                 self._kube.node_cache.forget()
                 shown = self._kube.once(shown_holds)
-                lost = (lost & shown.keys()) - self._kube.once(_latest_contents).holds.keys()
+                lost = (lost & shown.keys()) - self._kube.once(latest_contents).holds.keys()
             self._lost_holds = {**{node: shown[node] for node in sorted(lost)}, **renamed_holds(self._kube, before)}
         return self._lost_holds
 
-    def _requires_acceptance(self, contents: _Contents) -> bool:
+    def _requires_acceptance(self, contents: Contents) -> bool:
         """Follow the ledger's entry, where any but a clear no is a yes. Without one, follow the node policy's copy."""
         self._find_lost_holds()
-        entry = contents.entries.get(_ACCEPTANCE_KEY)
+        entry = contents.entries.get(ACCEPTANCE_KEY)
         return self._policy_requires_acceptance if entry is None else bool(entry != _OPTIONAL)
 
-    def _new_nodes(self, contents: _Contents) -> frozenset[str]:
+    def _new_nodes(self, contents: Contents) -> frozenset[str]:
         is_required = self._requires_acceptance(contents)
         return self._kube.once(unaccepted_nodes) - self._accepted if is_required else frozenset()
 
-    def _read(self) -> _Contents:
+    def _read(self) -> Contents:
         if self._planned:
             return self._planned
         contents = self._read_stored()
@@ -283,115 +261,21 @@ class Ledger:
         names = self._kube.once(unclaimed_tenants, frozenset(contents.stored)) | contents.damaged
         if names:
             # Another run may have onboarded such a tenant since the ledger was read.
-            names -= self._kube.once(_latest_contents).stored.keys()
+            names -= self._kube.once(latest_contents).stored.keys()
             contents = self._read_stored()
         self._is_whole = not names
         if not names:
             return contents
-        faults = {name: _fault(name, is_damaged=name in contents.damaged) for name in sorted(names)}
+        faults = {name: fault_of(name, is_damaged=name in contents.damaged) for name in sorted(names)}
         self._kube.node_cache.forget()
         gaps = rebuild_claims(self._kube, faults, contents.stored, self._partitions)
         # Another run may have rebuilt such a claim meanwhile.
         contents = self._read_stored()
         return replace(contents, gaps={name: gap for name, gap in gaps.items() if name not in contents.stored})
 
-    def _read_stored(self) -> _Contents:
-        return self._kube.once(_stored_contents)
-
-    def _write(self, contents: _Contents, entries: Mapping[str, object], former: FormerTerms | None = None) -> None:
-        written = {key: json.dumps(entry, separators=(",", ":")) if entry else None for key, entry in entries.items()}
-        size = sum(len(key) + len(value) for key, value in contents.entries.items())
-        # The size limit refuses only new claims, since a new hold must never keep a tenant from leaving.
-        if any(key.startswith(_KEY) for key in written.keys() - contents.entries.keys()) and size > MOST_BYTES:
-            raise Failure(
-                f"the ledger has reached {MOST_BYTES} bytes", "offboard a tenant, or use another host cluster."
-            )
-        if not self._run.check_mode:
-            data = {key: entry for key, entry in {**contents.entries, **written}.items() if entry is not None}
-            if former or HISTORY_KEY not in data:
-                data[HISTORY_KEY] = with_events(self._kube, contents.live, former or {})
-            _STORED.swap(self._kube, contents.live, data)
-
-
-def claimed_names(kube: Kube) -> set[str]:
-    """Return the names of the tenants that the ledger has an entry for, without opening any."""
-    return {key.removeprefix(_KEY) for key in dig(_STORED.get(kube), "data", {}) if key.startswith(_KEY)}
-
-
-def contents_of(saved: Object | None) -> tuple[Claims, Holds]:
-    """Return the claims and holds in a copy of the ledger's ConfigMap."""
-    contents = _parsed(saved)
-    return contents.stored, contents.holds
-
-
-def _stored_contents(kube: Kube) -> _Contents:
-    return _parsed(_STORED.get(kube))
-
-
-def _parsed(live: Object | None) -> _Contents:
-    with _STORED.opened({"data": {"format": 1, **dig(live, "data", {})}}) as entries:
-        claims = {key.removeprefix(_KEY): _claim(key, text) for key, text in entries.items() if key.startswith(_KEY)}
-    holds = {key.removeprefix(_HOLD_KEY): _hold(key, entries[key]) for key in entries if key.startswith(_HOLD_KEY)}
-    return _Contents(live, entries, {name: claim for name, claim in claims.items() if claim}, holds)
-
-
-def _latest_contents(kube: Kube) -> _Contents:
-    return _stored_contents(kube.live)
-
-
-# A run reads the ledger a dozen times, and few entries change in between.
-@lru_cache(maxsize=2**14)
-def _claim(key: str, text: str) -> Claim | None:
-    """Read a claim, or return None if it is damaged."""
-    where = f"entry {key} of {_WHERE}"
-    with contextlib.suppress(Damaged), reading(where, "rebuild it"):
-        return Claim.from_stored(where, json.loads(text))
-    return None
-
-
-def _changes(
-    prefix: str, kind: str, holder: str, stored: Claims | Holds, decided: Decided | DecidedHolds
-) -> Iterator[tuple[str, Change]]:
-    """Yield the key and the change of each entry that differs."""
-    for name, after in decided.items():
-        if after != stored.get(name):
-            old, new = (entry.to_stored() if entry else None for entry in (stored.get(name), after))
-            yield prefix + name, Change(Subject(kind, name, f"the {kind} of {holder} {name}"), old, new)
-
-
-def _former(contents: _Contents, decided: Decided, decided_holds: DecidedHolds) -> FormerTerms:
-    """Return the present terms of each tenant whose terms a write would change."""
-    holds = {node: hold for node, hold in {**contents.holds, **decided_holds}.items() if hold}
-    owners = (name for name, claim in contents.claims.items() if decided_holds.keys() & claim.nodes)
-    former = {}
-    for name in {*decided, *(owners if decided_holds else ())}:
-        old = contents.claims.get(name)
-        new = decided.get(name, old)
-        before = Terms.of(old, contents.holds) if old else None
-        if before != (Terms.of(new, holds) if new else None):
-            former[name] = before
-    return former
-
-
-def _hold(key: str, text: str) -> Hold:
-    """Read a hold. One that is damaged still holds its node."""
-    where = f"entry {key} of {_WHERE}"
-    with contextlib.suppress(Damaged), reading(where, "release the node"):
-        return Hold.from_stored(where, json.loads(text))
-    return rebuilt_hold("")
-
-
-@lru_cache(maxsize=4)
-def _gpus(text: str) -> GpusByNode:
-    """Read what the nodes had. If that is damaged, the next onboarding records what they have then."""
-    with contextlib.suppress(Damaged), reading(f"entry {_GPUS_KEY} of {_WHERE}", "delete it"):
-        return node_gpus.from_stored(text)
-    return {}
+    def _read_stored(self) -> Contents:
+        return self._kube.once(stored_contents)
 
 
 def _only(names: set[str], gpus: GpusByNode) -> GpusByNode:
     return {name: gpus[name] for name in names & gpus.keys()}
-
-
-def _fault(name: str, *, is_damaged: bool) -> str:
-    return f"entry {_KEY}{name} of {_WHERE} is {'damaged' if is_damaged else 'missing'}"
