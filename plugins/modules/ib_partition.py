@@ -13,6 +13,9 @@ description:
   - Refuses, before any write, the default partition, a port that is not on the fabric, and a port that is in another
     partition.
   - Use it for the site's own partitions. Role C(ib_fabric) keeps those of tenants and of the pool.
+notes:
+  - With OpenSM, nothing is changed while C(partitions.conf) is broken, has a rule without a PKey other than C(Default),
+    or is missing although ports have partitions.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -31,7 +34,9 @@ options:
     choices: [present, absent]
     default: present
   guids:
-    description: Port GUIDs, with or without C(0x) and colons. Quote them.
+    description:
+      - Port GUIDs, with or without C(0x) and colons. Quote them.
+      - At most 32,768.
     type: raw
   hosts:
     description:

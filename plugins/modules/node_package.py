@@ -12,6 +12,17 @@ description:
   - By default it goes one node at a time and stops at the first failure.
   - Check mode returns the blast radius in RV(plan).
   - A task with O(packages) or O(preset) describes the whole resource. One without them only works its controls.
+notes:
+  - The plan assumes that no batch fails, and that pods and disruption budgets stay as they are. Check mode does not try
+    the images.
+  - Where the host's copy of a tenant's disruption budget would allow too much, a second budget labelled
+    C(gpufleet.io/guard-for) protects those pods until a run sees the rollout finish. These are chosen when the task
+    starts, so a budget that becomes too lax later is not guarded until the next run.
+  - Budget C(kai-resource-reservation/gpufleet-reservations) keeps KAI's reservation pods from being evicted, since KAI
+    would then delete the pods that share their GPU. It is never removed.
+  - A run that is killed during an edit leaves the resource paused, and the next run finishes the edit.
+  - The operator's version is that of its chart or its image, whichever is older. One that cannot be read counts as
+    v0.17.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -23,6 +34,8 @@ options:
     description:
       - V(absent) deletes the resource. The hosts stay changed, except by packages with C(uninstall.enabled).
       - V(uninstalled) first runs the removal steps of every package, batch by batch.
+      - Both uninstall in batches, so the task must wait. They erase the resource's record from the nodes, so a new
+        resource of that name starts from C(apply). V(uninstalled) is not available on v0.15.
     type: str
     choices: [present, absent, uninstalled]
     default: present
@@ -34,6 +47,8 @@ options:
         C(resources), C(agentImageOverride), C(gracefulShutdown), C(stageTimeout) and C(uninstall).
       - C(dependsOn) may also be a list of names. The values in C(env) are hidden in diffs.
       - At most 100 packages and 900 KiB.
+      - An edited C(version), file or C(interrupt) runs the package again. A file's entry in C(configInterrupts) may not
+        be stronger than the package's own C(interrupt).
     type: dict
   preset:
     description: Ready-made packages. O(packages) is merged over them.
@@ -70,7 +85,11 @@ options:
   all_nodes: {description: Select every node. Without it a selector is required., type: bool}
   allow_no_nodes: {description: Accept a selector that matches no node yet., type: bool, default: false}
   rollout:
-    description: The pace, kept in a DeploymentPolicy of the same name.
+    description:
+      - The pace, kept in a DeploymentPolicy of the same name.
+      - Only V(fixed) caps the size of a batch. Use it where nodes join a finished rollout by their labels, since
+        NodeWright counts the finished nodes as one good batch and grows the next from that.
+      - Thresholds that allow failures need O(wait), because the task must take each failed node out of its batch.
     type: dict
     suboptions:
       strategy: &strategy
@@ -117,12 +136,21 @@ options:
       - By default this module keeps the batches, by running an edited package again from its C(apply) stage.
         Set this to leave it to NodeWright, which runs the C(upgrade) or C(config) stage instead.
       - Without it, an edit that can only run on all nodes at once is refused.
+      - Such edits are C(uninstall.apply), dropping a package under Skyhook, and changing a file outside
+        C(configInterrupts) in a package with an C(interrupt). The last runs only C(config), without a drain, and nodes
+        that join later also skip the interrupt until the next version.
+      - When the nodes fit in one batch, NodeWright's own stages are used anyway. A newly added C(interrupt) always runs
+        in batches.
     type: bool
     default: false
   abandon_nodes:
     description:
       - Nodes that an uninstall may skip, so that their hosts keep the package.
       - An uninstall that would skip any other node is refused.
+      - NodeWright skips nodes that have failed, are no longer selected, or lack the package's present version. A node
+        that was made to forget a package lists it in annotation C(gpufleet.io/reset_NAME). On a resource without
+        annotation C(gpufleet.io/notes-resets), such as an adopted one, every selected node that lacks the package
+        counts as skipped.
     type: list
     elements: str
   rerun_on_edit:
@@ -177,7 +205,12 @@ options:
         still skip the steps and the interrupt that it has flagged as done on a host.
     type: str
     choices: [failed, all]
-  ignore_nodes: {description: Nodes for NodeWright to skip; in every resource., type: list, elements: str}
+  ignore_nodes:
+    description:
+      - Nodes for NodeWright to skip; in every resource.
+      - A node that was cordoned stays so.
+    type: list
+    elements: str
   unignore_nodes: {description: Nodes to skip no longer., type: list, elements: str}
   adopt: {description: Take over a resource that others made. Never AI Cluster Runtime's., type: bool, default: false}
   wait:

@@ -12,6 +12,21 @@ description:
   - Each task starts as soon as its own dependencies are Healthy, and may use their outputs.
     A failure stops only the tasks that depend on it, and the next run resumes.
   - Health, drift and outputs are checked again on every run. A run that finds nothing to do writes nothing.
+notes:
+  - A Stack may have 500 tasks, and O(src) 2,000 files. A file may have 4 MiB and 64 levels, and with its aliases
+    expanded 500,000 values and 16 MiB. An output may have 64 KiB.
+  - Unlike Platform 4.12, the native engine checks health on every run, retries failed tasks, and applies an App's
+    defaults and validation. An App's C(boolean) is a real boolean, unless the App compares or assigns it, passes it to
+    C(with), or gives it a default.
+  - The native engine sets C(.Values.loft) only from O(parameters), and takes logins from O(chart_repositories) in place
+    of C(usernameRef) and C(passwordRef). It warns of C(config.annotations) and an inline App's C(metadata), and does
+    not apply them.
+  - An empty value in a ConfigMap may be filled in by others, as one in a Secret may, if its release has a Job or
+    CronJob. Helm's record of a release omits the kept values of Secrets and ConfigMaps. A hook's objects are created
+    anew whenever the hook runs.
+  - In check mode, a task that uses an output which is not yet known shows as C(update), although the run may find it
+    unchanged.
+  - A C(bash) App has rights in the cluster only if it names a C(clusterRole).
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -22,7 +37,10 @@ requirements:
   - jmespath
 options:
   name:
-    description: The instance's name. A task's release is named C(NAME-TASK), unless its App has a C(releaseName).
+    description:
+      - The instance's name. A task's release is named C(NAME-TASK), unless its App has a C(releaseName).
+      - A release name over 53 characters is shortened with a hash. A release cannot change its name or namespace, so
+        rename the task and prune the old one.
     type: str
     required: true
   state:
@@ -35,6 +53,11 @@ options:
       - V(native) runs the tasks itself, in the cluster of the connection options.
       - V(platform) hands them to vCluster Platform. Connect to its management API, with
         O(host=https://PLATFORM/kubernetes/management) and an access key as O(api_key).
+      - The Platform runs at most 20 tasks. This engine keeps no dropped object or filled-in value by itself. It adds
+        the unused parameter C(gpufleetTemplateEdition), so that an edited template gives a new generation to wait for.
+      - With mirrors or O(overrides), the Platform's instance holds its tasks inline, which its project must allow, and
+        gets copies of the changed Apps. O(state=absent) deletes the instance and those copies, and leaves the
+        templates.
     type: str
     choices: [native, platform]
     default: native
@@ -48,7 +71,13 @@ options:
     description: The StackTemplate to use, if O(src) holds several. Without O(src) it is read from the cluster.
     type: str
   parameters:
-    description: Values for the template's parameters. Write a nested one as C(a.b) or as a mapping.
+    description:
+      - Values for the template's parameters. Write a nested one as C(a.b) or as a mapping.
+      - Quote a text such as V(1.10), which YAML would read as a number. A value outside the parameter's C(options) is
+        refused, unless it matches its C(validation). Patterns follow Go's syntax plus lookahead, without Unicode
+        scripts or negated class names.
+      - Templates may test an undeclared value with C(if), C(with), C(default) or C(index). Only paths that start at
+        C(.Values) are checked.
     type: dict
   prune_policy:
     description:
@@ -63,12 +92,17 @@ options:
       - When a task drops such an object, or is pruned, the object stays and is listed in RV(kept) until it is named
         here. It is then deleted once every task is Healthy. An object that a task still has is never deleted.
       - A Namespace goes with all that is in it, and a CRD with all its objects. Native engine only.
+      - So naming one is refused while a task has objects in it, or of that kind.
+      - Helm deletes a hook before creating it again. If that hook is an existing Namespace or claim, the task is
+        refused unless it is named here.
     type: list
     elements: str
   retry:
     description:
       - Tasks to deploy again although they have not changed, which also runs their Jobs again.
       - V(all) means every task that is not Healthy.
+      - The annotation C(platform.vcluster.com/stack-retry=TASK) on ConfigMap C(gpufleet-system/stack-NAME) asks the
+        next run for the same.
     type: list
     elements: str
   health_checks:
@@ -156,6 +190,7 @@ options:
     description:
       - The time for a task without its own C(timeout), as in V(15m).
       - The default is the StackInstance's C(defaults.taskTimeout), or else ten minutes.
+      - An App's own C(timeout) applies if it is longer.
     type: str
   timeout:
     description:

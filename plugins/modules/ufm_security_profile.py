@@ -13,6 +13,13 @@ description:
     and C(opensm.conf). Each file is replaced in one step and keeps its comments, owner and mode.
   - It restarts nothing. With OpenSM it sets the default partition at once, and reads it back from the ports.
   - Keys are never shown, and never change unless O(rotate_keys) or O(clear_keys) says so.
+notes:
+  - Among the settings are C(default_membership), C(part_enforce) and C(no_partition_enforcement), and for
+    O(static_topology) C(topoconfig_enabled). M(gpufleet.tenancy.ufm_security_profile_info) lists the controls.
+  - Settings files may have CRLF line ends, tabs, and repeated or commented keys. UTF-16, CR alone and files over 16 MiB
+    are refused.
+  - Folder C(.gpufleet), beside the manager's files and readable only by its owner, holds the keys, the backups, and any
+    files that the manager failed to start with.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:

@@ -12,6 +12,17 @@ description:
   - UFM has no public API for its Continuous Security Verification. These checks and the score are ours.
   - With O(ufm_url) it asks UFM's REST API, from anywhere. Without it, or with O(config_dir) too, it reads the files on
     the manager's host. With OpenSM it reads the files and the ports.
+notes:
+  - V(bare_metal_cloud) requires C(default_partition) (limited membership), C(switch_enforcement), C(one_partition) and
+    C(partition_members) (no port in two partitions, or in another owner's), and with OpenSM C(port_tables).
+  - V(secured_bare_metal_cloud) adds C(m_key), C(sm_key) and C(sa_key) (not the stock keys), and C(m_key_protection)
+    (level 2, with a lease of 60 seconds). With UFM it also adds C(m_key_per_port), C(vs_key), C(cc_key), C(n2n_key),
+    C(key_mgr_seed), C(sa_trust), C(allowed_sm_guids) and C(mad_limiter), which needs UFM 6.21.
+  - C(other_keys) stands for the PM, AM, job and service keys, which are undocumented and so never set or checked.
+    C(static_topology) is optional. C(shared_partitions) reports owners that reach each other in a shared partition, and
+    C(restarted) a change that awaits a restart.
+  - REST alone shows the partitions, C(m_key), C(sm_key), C(sa_key), C(m_key_per_port), and a failure of
+    C(switch_enforcement). The other controls need the files.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:

@@ -59,6 +59,9 @@ options:
         O(host=https://PLATFORM/kubernetes/management) and an access key as O(api_key). The cluster is then ready when
         the Platform says so, and pauses by its sleep mode. RV(endpoint) and RV(kubeconfig) lead through the Platform;
         O(expose) adds a direct way in, which private nodes need.
+      - On the Platform, sleep mode needs a paid plan, and only O(state=present) wakes the cluster. Each
+        O(return_kubeconfig) issues a new kubeconfig with the rights of the key's user. After a change the module waits
+        up to 10 seconds for the status to move, so a slower Platform can report the previous C(Ready).
     type: str
     choices: [helm, platform]
     default: helm

@@ -10,7 +10,9 @@ argument_specs:
         description: The kubeconfig's context.
         type: str
       gpu_operator_state:
-        description: Whether the GPU Operator should be installed.
+        description:
+          - Whether the GPU Operator should be installed.
+          - A removal also deletes RuntimeClass C(nvidia). Nodes keep the operator's labels and their MIG layouts.
         type: str
         choices: [present, absent]
         default: present
@@ -43,13 +45,20 @@ argument_specs:
         elements: str
         default: []
       gpu_operator_tolerations:
-        description: >-
-          Tolerations for all its pods. Its DaemonSets always tolerate C(nvidia.com/gpu) and this collection's taints.
+        description:
+          - Tolerations for all its pods. Its DaemonSets always tolerate C(nvidia.com/gpu) and this collection's taints.
+          - A new toleration restarts the drivers. An installation by 1.0.0 therefore gains C(gpufleet.io/held) only
+            with the next change to the driver's pods, or when you add it here.
         type: list
         elements: dict
         default: []
       gpu_operator_values:
-        description: Helm values, merged over those that the other variables give. A list replaces the role's.
+        description:
+          - Helm values, merged over those that the other variables give. A list replaces the role's.
+          - A change under C(driver), C(daemonsets), C(hostPaths), C(gds) or C(gdrcopy) restarts the drivers, and so
+            does undoing a manual edit of those in the ClusterPolicy.
+          - Switching C(usePrecompiled) or C(nvidiaDriverCRD) is refused while GPU pods run. Values that make NVIDIA's
+            runtime the default one are always refused.
         type: dict
         default: {}
       gpu_operator_timeout:
@@ -76,12 +85,17 @@ argument_specs:
         type: bool
         default: true
       gpu_operator_driver_parallel_upgrades:
-        description: How many nodes change their driver at once; 0 sets no limit.
+        description:
+          - How many nodes change their driver at once; 0 sets no limit.
+          - While a quarter of the GPU nodes are cordoned or not ready, the operator upgrades only cordoned ones. To
+            change that share, set C(driver.upgradePolicy.maxUnavailable) in O(gpu_operator_values).
         type: int
         default: 1
       gpu_operator_confirm_evict:
-        description: >-
-          Whether this run may evict GPU pods to restart the drivers under them. Without it, such a change is refused.
+        description:
+          - Whether this run may evict GPU pods to restart the drivers under them. Without it, such a change is refused.
+          - Pods with a GPU fraction count, and so do DRA claims that may hold a GPU. The consent is not stored.
+          - It also lets the run retry a node that is C(upgrade-failed) and still has its old driver.
         type: bool
         default: false
       gpu_operator_toolkit:
@@ -90,7 +104,11 @@ argument_specs:
         choices: [managed, preinstalled]
         default: managed
       gpu_operator_toolkit_preset:
-        description: Where the toolkit finds containerd. V(containerd) stands for its usual paths.
+        description:
+          - Where the toolkit finds containerd. V(containerd) stands for its usual paths.
+          - The paths for k3s, RKE2 and k0s come from users' reports. On k0s the toolkit has broken containerd's
+            configuration, so try one node first, and set C(RUNTIME_CONFIG_SOURCE) and C(RUNTIME_DROP_IN_CONFIG) in
+            O(gpu_operator_toolkit_env).
         type: str
         choices: [containerd, k3s, rke2, k0s, microk8s]
         default: containerd
@@ -101,11 +119,16 @@ argument_specs:
         type: dict
         default: {}
       gpu_operator_cdi:
-        description: Whether GPUs reach containers by CDI. Without it, a pod may see GPUs that it did not request.
+        description:
+          - Whether GPUs reach containers by CDI. Without it, a pod may see GPUs that it did not request.
+          - If you turn it off, set C(NVIDIA_RUNTIME_SET_AS_DEFAULT) to the text V(false) in
+            O(gpu_operator_toolkit_env).
         type: bool
         default: true
       gpu_operator_nri:
-        description: Whether to use the NRI plugin, which needs no containerd paths and removes RuntimeClass C(nvidia).
+        description:
+          - Whether to use the NRI plugin, which needs no containerd paths and removes RuntimeClass C(nvidia).
+          - It needs an empty C(kai_scheduler_runtime_class).
         type: bool
         default: false
       gpu_operator_nfd:
@@ -125,8 +148,9 @@ argument_specs:
         choices: [single, mixed, none]
         default: single
       gpu_operator_mig_nodes:
-        description: >-
-          Each node's MIG layout, such as V(all-1g.10gb) or V(all-disabled). A node that is left out keeps its own.
+        description:
+          - Each node's MIG layout, such as V(all-1g.10gb) or V(all-disabled). A node that is left out keeps its own.
+          - A change is refused on a node with GPU pods, and so is editing or dropping the layout that such a node has.
         type: dict
         default: {}
       gpu_operator_mig_layouts:
@@ -138,11 +162,15 @@ argument_specs:
         type: bool
         default: false
       gpu_operator_time_slicing_replicas:
-        description: How many times each GPU is offered. Slices share memory and faults.
+        description:
+          - How many times each GPU is offered. Slices share memory and faults.
+          - It applies to all nodes, and KAI counts each slice as a GPU.
         type: int
         default: 1
       gpu_operator_upgrade_crds:
-        description: Whether to bring the CRDs up to date before each install or upgrade.
+        description:
+          - Whether to bring the CRDs up to date before each install or upgrade.
+          - Helm never upgrades CRDs, and an old one silently drops new fields.
         type: bool
         default: true
       gpu_operator_min_gpu_nodes:
@@ -155,7 +183,9 @@ argument_specs:
         type: int
         default: 20
       gpu_operator_validate:
-        description: Whether to run a CUDA program on a free GPU after each change.
+        description:
+          - Whether to run a CUDA program on a free GPU after each change.
+          - It runs outside tenants' nodes.
         type: bool
         default: false
       gpu_operator_validation_image:

@@ -20,21 +20,29 @@ argument_specs:
         description: The context in that kubeconfig.
       ib_fabric_node_guids:
         type: raw
-        description: The port GUIDs of each node, by its name. They are stored in the cluster. An empty list forgets a node.
+        description:
+          - The port GUIDs of each node, by its name. They are stored in the cluster. An empty list forgets a node.
+          - Leaving a node out changes nothing. Each GUID can belong to only one node.
       ib_fabric_pool_pkey:
         type: raw
         default: "0xfff"
-        description: The partition of host nodes that no tenant owns.
+        description:
+          - The partition of host nodes that no tenant owns.
+          - It must be outside O(ib_fabric_pkey_range).
       ib_fabric_pkey_range:
         type: raw
         default: 0x1000-0x1fff
-        description: The PKeys from which tenants get theirs.
+        description:
+          - The PKeys from which tenants get theirs.
+          - A tenant can choose one with C(tenant_ib_pkey).
       ib_fabric_shared_pkeys:
         type: raw
         description: Partitions that the site shares on purpose, such as storage. They are left alone.
       ib_fabric_manager_host:
         type: str
-        description: The inventory host of OpenSM or the active UFM. By default, the first in group C(fabric_managers).
+        description:
+          - The inventory host of OpenSM or the active UFM. By default, the first in group C(fabric_managers).
+          - Without such a host, UFM's partitions are kept and verified over REST, and no profile is applied.
       ib_fabric_become:
         type: bool
         default: true
@@ -94,7 +102,9 @@ argument_specs:
         description: The security profile. With V(general), partitions are left alone.
       ib_fabric_confirm_downgrade:
         type: str
-        description: The profile's name, needed when it is weaker than the one that the fabric has.
+        description:
+          - The profile's name, needed when it is weaker than the one that the fabric has.
+          - A downgrade keeps the allowed subnet managers, and keeps the keys unless O(ib_fabric_clear_keys) is set.
       ib_fabric_management_keys:
         type: dict
         no_log: true
@@ -102,7 +112,10 @@ argument_specs:
       ib_fabric_rotate_keys:
         type: list
         elements: str
-        description: The keys to replace in this run.
+        description:
+          - The keys to replace in this run.
+          - Pass it with C(-e), for one run. Rotating the M_Key can lock the manager out of the ports. With OpenSM,
+            rotating or clearing it needs O(ib_fabric_restart) in the same run.
       ib_fabric_clear_keys:
         type: bool
         default: false
@@ -112,7 +125,9 @@ argument_specs:
         description: The port GUID of every UFM, standby too. The secured profile needs it.
       ib_fabric_static_topology:
         type: bool
-        description: Whether only the links in UFM's C(topoconfig.conf) join the fabric. By default it is left as it is.
+        description:
+          - Whether only the links in UFM's C(topoconfig.conf) join the fabric. By default it is left as it is.
+          - UFM must have generated that file first.
       ib_fabric_prune:
         type: bool
         default: false
@@ -120,7 +135,9 @@ argument_specs:
       ib_fabric_restart:
         type: bool
         default: false
-        description: Whether the manager may be restarted when its files have changed.
+        description:
+          - Whether the manager may be restarted when its files have changed.
+          - The role knows only of its own edits. After editing the files by hand, restart the manager yourself.
       ib_fabric_ha:
         type: bool
         default: false
@@ -128,7 +145,9 @@ argument_specs:
       ib_fabric_restart_commands:
         type: list
         elements: list
-        description: The commands that restart the manager, each a list of arguments. By default, the documented ones.
+        description:
+          - The commands that restart the manager, each a list of arguments.
+          - By default C(systemctl restart), or for a high-availability pair C(ufm_ha_cluster stop) and C(start).
       ib_fabric_recovery_timeout:
         type: int
         default: 600

@@ -1,7 +1,9 @@
 argument_specs:
   main:
     short_description: Install KAI Scheduler
-    description: Installs KAI after the GPU Operator, and closes its uncapped default queue.
+    description:
+      - Installs KAI after the GPU Operator, and closes its uncapped default queue.
+      - The chart runs hook Jobs, so the cluster must have a node, or be able to get one.
     options:
       kai_scheduler_kubeconfig:
         description: The cluster's kubeconfig, as a path or its content. By default the environment's.
@@ -48,7 +50,10 @@ argument_specs:
         elements: dict
         default: []
       kai_scheduler_values:
-        description: Helm values, merged over those that the other variables give. A list replaces the role's.
+        description:
+          - Helm values, merged over those that the other variables give. A list replaces the role's.
+          - On v0.16.1 to v0.17.0 the role turns off the eviction of gangs that have lost a pod. To choose a delay
+            instead, set C(scheduler.args.default-staleness-grace-period), for example to V(30m).
         type: dict
         default: {}
       kai_scheduler_timeout:
@@ -70,7 +75,10 @@ argument_specs:
         type: bool
         default: true
       kai_scheduler_cdi:
-        description: Whether shared GPUs reach pods by CDI. V(auto) follows the GPU Operator, and so needs it.
+        description:
+          - Whether shared GPUs reach pods by CDI. V(auto) follows the GPU Operator, and so needs it.
+          - If C(nvidia-smi) finds no device in a pod with a fraction, set this and O(kai_scheduler_runtime_class)
+            explicitly.
         type: raw
         default: auto
       kai_scheduler_runtime_class:
@@ -78,7 +86,9 @@ argument_specs:
         type: str
         default: nvidia
       kai_scheduler_placement:
-        description: Whether pods fill nodes one by one or spread over them.
+        description:
+          - Whether pods fill nodes one by one or spread over them.
+          - With either, KAI deletes no running pod in order to pack nodes.
         type: str
         choices: [binpack, spread]
         default: binpack
@@ -87,9 +97,15 @@ argument_specs:
         type: raw
         default: 0
       kai_scheduler_topologies:
-        description: >-
-          Topologies, each with a C(name), its C(levels) as node labels, widest first, and optionally C(state) and
-          C(nodes). That maps each level to its values, and each value to the nodes that get it as a label.
+        description:
+          - Topologies, each with a C(name), its C(levels) as node labels, widest first, and optionally C(state) and
+            C(nodes). That maps each level to its values, and each value to the nodes that get it as a label.
+          - Quote a value such as V(01), which YAML would read as a number. A level that is not under C(nodes) is left
+            to whoever sets that label. A different value that someone else set is refused without
+            O(kai_scheduler_adopt).
+          - Dropping a node or a level, or C(state=absent), removes the labels that the role set. Dropping the whole
+            entry removes nothing. Changing the levels replaces the Topology.
+          - A listed node that is not in the cluster gets a warning, or is refused if its name looks like a misspelling.
         type: list
         elements: dict
         default: []

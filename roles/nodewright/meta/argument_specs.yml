@@ -4,10 +4,14 @@ argument_specs:
     description:
       - Installs, upgrades or removes the operator behind M(gpufleet.tenancy.node_package).
       - A failed upgrade is never rolled back, since a rollback can delete every resource. Correct it and run again.
+      - It refuses to install beside another NodeWright, or to change version during a rollout.
     options:
       nodewright_enabled: {description: Whether C(site.yml) runs this role., type: bool}
       nodewright_state:
-        description: V(absent) removes the operator, and with it every NodeWright resource and DeploymentPolicy.
+        description:
+          - V(absent) removes the operator, and with it every NodeWright resource and DeploymentPolicy.
+          - Packages with C(uninstall.enabled) are then uninstalled on all nodes at once. The CRDs of
+            C(nodewright.nvidia.com) stay.
         type: str
         choices: [present, absent]
         default: present

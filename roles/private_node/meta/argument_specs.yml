@@ -4,6 +4,8 @@ argument_specs:
     description:
       - Runs on the servers, and names each Node after its inventory host. The cluster is called from the control machine.
       - Never runs the join script on a joined server, and refuses one that is joined to another cluster.
+      - Each server gets its own bootstrap token, which is revoked whether or not the join works. If the playbook is
+        killed, the token expires after five minutes plus the timeout for each round of C(forks) servers.
     options:
       private_node_kubeconfig:
         type: raw
@@ -21,7 +23,10 @@ argument_specs:
         type: str
         default: present
         choices: [present, absent]
-        description: Whether the server should be a node of the cluster.
+        description:
+          - Whether the server should be a node of the cluster.
+          - V(absent) drains and deletes the Node, and resets the server without wiping it. V(present) lifts the cordon
+            of an unfinished drain, but a reset that stopped halfway must be finished first.
       private_node_confirm_delete:
         type: raw
         default: ""
@@ -29,7 +34,10 @@ argument_specs:
       private_node_force:
         type: bool
         default: false
-        description: For removal, override disruption budgets, and reset the server even if the cluster is gone or unreachable.
+        description:
+          - For removal, override disruption budgets, and reset the server even if the cluster is gone or unreachable.
+          - Pods get a minute to stop. Without the cluster, the server is reset by the script that it keeps in
+            C(/var/lib/gpufleet), provided that its CA or its recorded name is this cluster's.
       private_node_labels:
         type: dict
         default: {}
@@ -38,12 +46,16 @@ argument_specs:
         type: list
         default: []
         elements: str
-        description: Taints for the Node, each as C(KEY=VALUE:EFFECT) or C(KEY:EFFECT).
+        description:
+          - Taints for the Node, each as C(KEY=VALUE:EFFECT) or C(KEY:EFFECT).
+          - A taint that you drop from the list is removed. Those that others set stay.
       private_node_join_flags:
         type: list
         default: []
         elements: str
-        description: More arguments for the join script, such as C([--bundle-path, /srv/kubernetes.tar.gz]).
+        description:
+          - More arguments for the join script, such as C([--bundle-path, /srv/kubernetes.tar.gz]).
+          - C(--node-name), C(--skip-join) and C(--reset-only) are not allowed.
       private_node_wait_ready:
         type: bool
         default: true

@@ -1,7 +1,20 @@
 argument_specs:
   main:
     short_description: Install NVIDIA Run:ai
-    description: Installs or removes one of four environments. Tenants get theirs from C(tenant_runai).
+    description:
+      - Installs or removes one of four environments. Tenants get theirs from C(tenant_runai).
+      - For a cluster that is not a tenant, call the role with O(runai_environment), on a local connection and after the
+        GPU Operator.
+      - C(site.yml) installs the central control plane if C(runai_enabled) is true.
+      - A tenant sets these variables, without their prefix, in C(tenant_runai_settings). From the site it inherits only
+        O(runai_registry_server), O(runai_registry_username), O(runai_version), O(runai_chart_repositories) and
+        O(runai_ingress_namespace).
+      - Those settings are stored with the tenant, except C(password), C(registry_token), C(tls_key),
+        C(chart_repositories), C(adopt) and C(timeout). A survey's answer replaces all that is stored, unless it has
+        only those six keys.
+      - Secret C(gpufleet-system/runai-central) holds the central address, authority and logins. Secret
+        C(runai-cluster-NAME) holds a cluster's UUID, version 2's client secret, and the IDs of what its teams made.
+        With a dedicated control plane, that Secret is in the tenant's cluster.
     options:
       runai_kubeconfig:
         description: >-
@@ -18,7 +31,11 @@ argument_specs:
         choices: [host, registration, tenant, dedicated]
         default: host
       runai_engine:
-        description: V(platform) has vCluster Platform run its own certified templates.
+        description:
+          - V(platform) has vCluster Platform run its own certified templates.
+          - Those need Platform 4.12 and install Run:ai 2. They support no cert-manager, teams, mirrors or overrides. A
+            removal needs O(runai_password), and O(runai_ca_cert) unless the authority is public. Tenants always use
+            V(native).
         type: str
         choices: [native, platform]
         default: native
@@ -34,11 +51,21 @@ argument_specs:
         description: The cluster's name in Run:ai. A dedicated control plane calls its cluster V(runai) by default.
         type: str
       runai_cluster_domain:
-        description: >-
-          The cluster's own DNS name. By default its name in front of the central domain, or the dedicated domain.
+        description:
+          - The cluster's own DNS name. By default its name in front of the central domain, or the dedicated domain.
+          - The role makes no certificate for it. Run:ai reads one from Secret C(runai/runai-cluster-domain-tls-secret).
         type: str
       runai_teams:
-        description: The cluster's projects, as C(tenant_runai_teams) gives them.
+        description:
+          - The cluster's projects, as C(tenant_runai_teams) gives them.
+          - Each has a C(name), and optionally a C(description), a guarantee C(gpus) (0), a cap C(gpu_limit) (unlimited)
+            and a C(node_pool) that exists (V(default)). C(gpu_weight) (1) is its share of idle GPUs, in a node pool
+            with adjustable weights.
+          - Its C(department) (V(teams)) and C(namespace) (Run:ai's choice) cannot change later. A missing department is
+            created with the sum of its teams' guarantees. One that others made must have that many GPUs.
+          - Each of its C(members) has a C(role), by its name in Run:ai, and one of C(user), C(group) and
+            C(service_account).
+          - At most 200 teams, with 2,000 members in all.
         type: raw
       runai_confirm_delete_teams:
         description: The teams that may be removed from O(runai_teams) together with their workloads and data volumes.
@@ -75,7 +102,9 @@ argument_specs:
         description: The administrator. By default E(RUNAI_USERNAME), or else admin@run.ai.
         type: str
       runai_password:
-        description: The administrator's password. By default E(RUNAI_PASSWORD), or else one is made and kept.
+        description:
+          - The administrator's password. By default E(RUNAI_PASSWORD), or else one is made and kept.
+          - To change it, do so in Run:ai first.
         type: str
         no_log: true
       runai_registry_server:
@@ -91,10 +120,15 @@ argument_specs:
           - The registry's token. By default E(RUNAI_REGISTRY_TOKEN).
           - Version 3 needs none. For version 2, write V(anonymous) where none is needed.
           - The cluster's administrators can read it, so environment V(tenant) refuses the central control plane's.
+          - For a mirror with a login, also set O(runai_registry_server) and O(runai_registry_username), and name the
+            mirror in O(runai_overrides).
         type: str
         no_log: true
       runai_tls:
-        description: Where the control plane's certificate comes from.
+        description:
+          - Where the control plane's certificate comes from.
+          - A V(self_signed) one lasts two years, and a run in the second renews it. V(cert_manager) installs
+            cert-manager if it is missing, and a removal leaves it.
         type: str
         choices: [self_signed, provided, cert_manager]
         default: self_signed
@@ -116,13 +150,18 @@ argument_specs:
         description: The class of an ingress controller that exists. Without it, ingress-nginx is installed.
         type: str
       runai_ingress_namespace:
-        description: The ingress controller's namespace.
+        description:
+          - The ingress controller's namespace.
+          - Tenants on dedicated nodes may reach port 443 of its pods. For another port, add a rule under
+            C(policies.networkPolicy.workload.egress) in C(tenant_values).
         type: str
         default: ingress-nginx
       runai_ingress_expose:
-        description: >-
-          How the ingress-nginx that the role installs is reached. V(nodes) is port 443 of up to three nodes. V(auto)
-          chooses that on a cluster that shows no load balancer.
+        description:
+          - How the ingress-nginx that the role installs is reached. V(nodes) is port 443 of up to three nodes. V(auto)
+            chooses that on a cluster that shows no load balancer.
+          - Nodes labelled for control planes are preferred, and later runs keep the choice. V(nodes) is never used with
+            kube-proxy's IPVS mode, nor on an address where the API server has port 443.
         type: str
         choices: [auto, load_balancer, nodes]
         default: auto
@@ -144,9 +183,11 @@ argument_specs:
         type: raw
         no_log: true
       runai_platform:
-        description: >-
-          For engine V(platform). The keys are C(project), C(host), C(access_key), C(ca_cert), C(cluster),
-          C(create_cluster) and C(parameters).
+        description:
+          - For engine V(platform). The keys are C(project), C(host), C(access_key), C(ca_cert), C(cluster),
+            C(create_cluster) and C(parameters).
+          - C(create_cluster) also creates the cluster, from the Platform's own template. This collection's ledger and
+            admission policy do not cover such a cluster.
         type: dict
         no_log: true
       runai_timeout:

@@ -1,7 +1,11 @@
 argument_specs:
   main:
     short_description: Install vCluster Platform
-    description: Installs the Platform with a project, and leaves the licence for tenants in the cluster.
+    description:
+      - Installs the Platform with a project, and leaves the licence for tenants in the cluster.
+      - Secret C(gpufleet-system/vcluster-platform-api-key) holds the Platform's host, project and CA, and the shared
+        access key C(gpufleet-tenants) for clusters elsewhere. M(gpufleet.tenancy.vcluster_platform_info) returns that
+        key with C(return_access_key). To rotate it, delete the access key and run the role again.
     options:
       vcluster_platform_kubeconfig:
         description: The cluster's kubeconfig, as a path or its content. By default the environment's.
@@ -60,20 +64,28 @@ argument_specs:
         type: str
         default: admin
       vcluster_platform_admin_password:
-        description: The administrator's first password, of 12 characters or more. An install needs it.
+        description:
+          - The administrator's first password, of 12 characters or more. An install needs it.
+          - It is kept in a Secret, outside Helm's values. A Platform that has already started may keep its old
+            password.
         type: str
       vcluster_platform_licence_key:
         description: An offline licence key. Without one, the Platform must reach the vendor's licence server.
         type: str
       vcluster_platform_host:
-        description: The Platform's host name, with an optional port. Tenants' control planes must reach it.
+        description:
+          - The Platform's host name, with an optional port. Tenants' control planes must reach it.
+          - Setting it turns the vendor's public address off.
         type: str
       vcluster_platform_vendor_address:
         description: Whether to take a public address that the vendor hosts, instead of a host name of your own.
         type: bool
         default: false
       vcluster_platform_expose:
-        description: How the host name leads to the Platform.
+        description:
+          - How the host name leads to the Platform.
+          - With any choice but V(ingress), the Platform serves the certificate itself, and its Service also opens plain
+            HTTP. With V(node_port), put the port (30000 to 32767) in O(vcluster_platform_host).
         type: str
         choices: [ingress, cluster_ip, node_port, load_balancer]
         default: ingress

@@ -4,6 +4,11 @@ argument_specs:
     description:
       - Runs on all servers of the site in one play. Those that are not control-plane nodes become workers.
       - Installs Calico in place of Flannel, and saves a kubeconfig on the control machine.
+      - Each control-plane server needs a distinct host name, which becomes its Node's name. A worker's Node takes its
+        inventory name.
+      - A join token is for one node, lasts for the timeout plus five minutes, and is revoked after use. The vendor's
+        scripts may show it in their command lines. Only root can read the Platform's access key, in
+        C(/etc/vcluster/secrets).
     options:
       vcluster_standalone_name:
         type: str
@@ -25,7 +30,9 @@ argument_specs:
       vcluster_standalone_kubeconfig:
         type: str
         default: kubeconfigs/host.yaml
-        description: Where to save the kubeconfig, relative to where the playbook was started.
+        description:
+          - Where to save the kubeconfig, relative to where the playbook was started.
+          - It gets mode 0600. A file that holds other clusters is refused.
       vcluster_standalone_version:
         type: str
         default: 0.36.1
@@ -33,7 +40,10 @@ argument_specs:
       vcluster_standalone_kubernetes_version:
         type: str
         default: v1.35.0
-        description: The version of Kubernetes.
+        description:
+          - The version of Kubernetes.
+          - vCluster's C(privateNodes.autoUpgrade) is on by default, so a new version reaches the workers without the
+            role's health checks.
       vcluster_standalone_upgrade:
         type: bool
         default: false
@@ -61,7 +71,10 @@ argument_specs:
       vcluster_standalone_bundle:
         type: dict
         default: {}
-        description: The same for a Kubernetes bundle, at a site without internet.
+        description:
+          - The same for a Kubernetes bundle, at a site without internet.
+          - Without one, no checksum covers Kubernetes' programs. None ever covers the C(vcluster-selinux) package, or
+            the files that a joining control-plane node takes from the cluster.
       vcluster_standalone_download_ca_cert:
         type: str
         default: ""
@@ -77,7 +90,11 @@ argument_specs:
       vcluster_standalone_endpoint:
         type: str
         default: ""
-        description: Where workers and clients find the API, such as a TCP load balancer. By default the first node, at port 8443.
+        description:
+          - Where workers and clients find the API, such as a TCP load balancer. By default the first node, at port
+            8443.
+          - A node keeps the endpoint at which it joined, so with three nodes use a load balancer from the start. While
+            this is unset, a new address of the first node is a new endpoint.
       vcluster_standalone_abandon_endpoints:
         type: list
         elements: str
@@ -85,22 +102,36 @@ argument_specs:
         description:
           - Earlier endpoints that no node calls any more, and that may stop working.
           - A node keeps the endpoint at which it joined, so a change that would cut it off is refused.
+          - A control-plane node's own address at port 8443 keeps working without an entry in C(extraSANs), so a load
+            balancer can be added at any time.
       vcluster_standalone_pod_cidr:
         type: str
         default: 10.244.0.0/16
-        description: The pods' network. Fixed at the first start.
+        description:
+          - The pods' network. Fixed at the first start.
+          - It must not overlap the servers' networks.
       vcluster_standalone_service_cidr:
         type: str
         default: 10.96.0.0/12
-        description: The Services' network. Fixed at the first start.
+        description:
+          - The Services' network. Fixed at the first start.
+          - It must not overlap the servers' networks.
       vcluster_standalone_config:
         type: raw
         default: {}
-        description: More of C(vcluster.yaml), as a mapping or as text.
+        description:
+          - More of C(vcluster.yaml), as a mapping or as text.
+          - A single node can grow to three only if it started with C(controlPlane.backingStore.etcd.embedded.enabled).
+            Diffs hide what may be secret.
       vcluster_standalone_platform:
         type: dict
         default: {}
-        description: The C(host), C(access_key) and C(project) of an outside vCluster Platform. Three control-plane nodes need its licence.
+        description:
+          - The C(host), C(access_key) and C(project) of an outside vCluster Platform. Three control-plane nodes need
+            its licence.
+          - So do licensed features in O(vcluster_standalone_config). One node is installed without a licence, as in
+            vCluster's quick start, although its plan table asks for the Free plan.
+          - A connected Platform can edit C(vcluster.yaml). The next run puts the inventory's settings back.
       vcluster_standalone_cni:
         type: str
         default: calico

@@ -7,4 +7,4 @@ gpu_operator_driver_version: "595.91.07"
 nodewright_enabled: true
 
 # With an InfiniBand fabric, add its manager to group fabric_managers and follow docs/infiniband.md.
-# To offer it to pods, set network_operator_enabled: true and follow docs/rdma.md.
+# To offer it to pods, set network_operator_enabled: true and follow docs/infiniband.md#rdma.
