@@ -25,10 +25,12 @@ build_ignore:
   - collections
   - context
   - inventories/lab*
+  - inventory*
   - kubeconfigs
   - "*/kubeconfigs"
   - lab
   - molecule
+  - plan
   - pyproject.toml
   - requirements-dev.txt
   - tests

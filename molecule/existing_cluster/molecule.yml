@@ -1,4 +1,4 @@
-# For a cluster of your own, with upstream's charts; see docs/install.md.
+# For a cluster of your own, with upstream's charts; see CONTRIBUTING.md.
 #   EXISTING_CLUSTER_KUBECONFIG=~/.kube/config molecule test --scenario-name existing_cluster
 ansible:
   executor:

@@ -138,6 +138,6 @@ def test_the_air_gap_tables_have_every_variable_for_a_chart_image_or_script_and_
     ]
     variables = {variable for spec in specs for entry in spec.values() for variable in entry.get("options", {})}
     place = r"_(chart|chart_repositories|image|image_registry|pull_secrets?|installer|bundle|release_url)$"
-    section = (ROOT / "docs/install.md").read_text().partition("## Without internet")[2]
+    section = (ROOT / "docs/getting-started.md").read_text().partition("## Without internet")[2]
     listed = set(re.findall(r"`([a-z]+_[a-z_]+)`", section)) - {"ca_cert", "chart_repositories"}
     assert {variable for variable in variables if re.search(place, variable)} <= listed <= variables
