@@ -118,10 +118,13 @@ def audit(params: Object, run: Run) -> Object:
         declared.check_host(kube)
         host, report = host_line(kube), audit_fleet(kube, run, declared, settings, params)
     verdict = {key: report[key] for key in ("passed", "time", "counts", "findings")}
-    for_files = own_report(report, declared.chosen) if declared.chosen else report
+    folder, for_files = settings.output_dir, report
+    if declared.chosen:
+        # Beside the fleet's files, it would replace the gauges that alerts read, and could be mixed up with them.
+        folder, for_files = folder / "tenants" / declared.chosen, own_report(report, declared.chosen)
     return {
         "audit": {**verdict, "tenants": {tenant["name"]: tenant["status"] for tenant in report["tenants"]}},
-        "reports": {} if run.check_mode else write_reports(settings.output_dir, for_files),
+        "reports": {} if run.check_mode else write_reports(folder, for_files),
         "summary": [host, *as_table(report).splitlines()],
     }
 

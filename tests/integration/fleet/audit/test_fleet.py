@@ -313,20 +313,20 @@ def test_use_and_the_reasons_for_waiting_are_reported(kube, fleet):
 
 
 def test_one_tenants_files_name_no_other_and_the_terminal_tells_the_operator_all(kube, fleet):
-    keys = fleet.audit({"limit": ["walled"]}).keys()
+    earlier, folder = fleet.audit({"limit": ["walled"]}), fleet.folder / "tenants/walled"
     left = QUEUE.new("departed", spec={"resources": {"gpu": {"quota": 0, "limit": 0}}})
     with existing(kube, kinds.POD, pod("intruder", nodeName="gpu-08")), existing(kube, QUEUE, left):
         done = fleet.play("audit.yml", tenant_name="walled")
     assert done.code
     assert ["default/intruder" in done.text, "departed" in done.text] == [True, True]
-    report = fleet.report()
-    assert report.keys() == keys
+    report = json.loads((folder / "audit.json").read_text())
+    assert (report.keys(), fleet.report()) == (earlier.keys(), earlier)
     assert named(report) == [("walled", "foreign-pods"), ("", "orphans")]
     assert [each["name"] for each in (*report["nodes"], *report["queues"])] == ["gpu-08", "walled"]
     assert "8 GPUs" in evidence(report, "walled", "queue")
     for name in REPORTS:
         # The page has the word open in its markup, and in the title of a check.
-        text = (fleet.folder / name).read_text().replace(' open="open"', "").replace("credentials open no", "")
+        text = (folder / name).read_text().replace(' open="open"', "").replace("credentials open no", "")
         assert not re.findall(r"\b(?:open|asleep|research|departed|intruder)\b", text), name
 
 
