@@ -61,8 +61,12 @@ def pod(
     sidecars: Sequence[Mapping[str, float]] = (),
     annotations: Mapping[str, str] | None = None,
     phase: str = "Running",
+    has_claim: bool = False,
 ) -> list[Series]:
-    """Return the series of the pod NAMESPACE/NAME. Each container is given by its requests."""
+    """Return the series of the pod NAMESPACE/NAME. Each container is given by its requests.
+
+    In a pod that is Pending, the last init container runs beside the sidecars.
+    """
     namespace, name = path.split("/")
 
     def series(metric: str, value: float = 1, **labels: str) -> Series:
@@ -71,6 +75,7 @@ def pod(
 
     found = [series("info", node=node), series("annotations", 1, **_exported("annotation_", annotations or {}))]
     found += [series("status_phase", each == phase, phase=each) for each in _PHASES]
+    found += [series("resourceclaim_info", claim_name="gpu")] if has_claim else []
     for kind, group in (("main", containers), ("init", init), ("sidecar", sidecars)):
         metric = "container_resource_requests" if kind == "main" else "init_container_resource_requests"
         for number, requests in enumerate(group):
@@ -80,6 +85,8 @@ def pod(
             if kind != "main":
                 policy = "Always" if kind == "sidecar" else ""
                 found.append(series("init_container_info", container=container, restart_policy=policy))
+                runs = kind == "sidecar" or (phase == "Pending" and number == len(group) - 1)
+                found.append(series("init_container_status_running", runs, container=container))
     return found
 
 

@@ -62,7 +62,7 @@ from ..module_utils._core.run import Run
 from ..module_utils._core.spans import as_timestamp
 from ..module_utils._fleet.declared import DECLARED_OPTIONS, Declared
 from ..module_utils._fleet.reports import check_writable
-from ..module_utils._fleet.usage.files import OUTPUT_DIR, write_files
+from ..module_utils._fleet.usage.files import OUTPUT_DIR, remove_earlier_files, write_files
 from ..module_utils._fleet.usage.measure import measure_usage
 from ..module_utils._fleet.usage.settings import read_usage_settings
 from ..module_utils._fleet.usage.tables import gap_rows, usage_rows
@@ -79,6 +79,8 @@ def usage(params: Object, run: Run) -> Object:
     declared = Declared(params, run)
     settings = read_usage_settings(params, run, declared.chosen)
     check_writable(settings.output_dir, OUTPUT_DIR)
+    if not run.check_mode:
+        remove_earlier_files(settings.output_dir)
     with connect(declared.connection, run) as kube:
         declared.check_host(kube)
         check_has_tenants(kube, Ledger(kube, run), is_pinned=declared.is_pinned)

@@ -115,6 +115,7 @@ def _pods():
             series.labelled(label_kai_scheduler_queue="whole", label_gpufleet_io_tenant="whole")
             for series in pod("tenant-sly/posing", "h1", hours("02-13", 5, 6), {GPU: 1})
         ),
+        *pod("tenant-sly/stuck", "h1", hours("02-13", 6, 7), {}, sidecars=[{GPU: 2}], init=[{GPU: 2}], phase="Pending"),
         *pod("tenant-acme/on-its-node", "d1", hours("02-10", 1, 9), {GPU: 8}),
         *pod("tenant-acme/of-the-next", "h1", hours("02-12", 7, 9), {GPU: 1}),
     ]
@@ -143,6 +144,11 @@ def _misconfigured():
         *(each for each in always_there(hours("03-05", 0, 24)) if "requests" not in each.name),
         *always_there(hours("03-06", 0, 24)),
         *fraction("tenant-part/sizeless", hours("03-06", 0, 2), "unlabelled", gpu_memory="8000"),
+        *always_there(hours("03-08", 0, 24)),
+        *pod("tenant-sly/claiming", "h1", hours("03-08", 0, 1), {"cpu": 1}, has_claim=True),
+        *pod("tenant-sly/waiting", "", hours("03-08", 2, 3), {"cpu": 1}, has_claim=True, phase="Pending"),
+        *node("d1", hours("03-08", 4, 5), {**gpu_labels(H100, 8), "gpufleet.io/tenant": "old"}),
+        *pod("tenant-old/claiming", "d1", hours("03-08", 4, 5), {"cpu": 1}, has_claim=True),
     ]
 
 
@@ -150,6 +156,7 @@ def samples():
     """Prometheus was down from 12:00 to 13:00 on 10 February. It also has another cluster's samples."""
     ours = [*always_there((at("01-30"), at("03-03"))), *_nodes(), *_pods(), *_before_the_record(), *_misconfigured()]
     theirs = pod("tenant-whole/elsewhere", "h1", hours("02-09", 0, 9), {GPU: 8})
+    theirs += pod("kube-system/dns", "h1", hours("03-01", 5, 7), {"cpu": 1})
     return [
         *(part.labelled(cluster="ours") for series in ours for part in series.without(hours("02-10", 12, 13))),
         *(series.labelled(cluster="theirs") for series in theirs),

@@ -88,7 +88,9 @@ spec:
                     spec:
                       serviceAccountName: prometheus
                       # GPU nodes are drained and change hands, and each minute without a sample is a gap in the bill.
-                      tolerations: [{key: gpufleet.io/control-planes, operator: Exists}]
+                      tolerations:
+                        - {key: gpufleet.io/control-planes, operator: Exists}
+                        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
                       affinity:
                         nodeAffinity:
                           requiredDuringSchedulingIgnoredDuringExecution:
@@ -123,7 +125,7 @@ spec:
                             - --port=8080
                             - --telemetry-host=127.0.0.1
                             - --resources=nodes,pods
-                            - --metric-allowlist=kube_pod_container_resource_requests,kube_pod_init_container_resource_requests,kube_pod_init_container_info,kube_pod_status_phase,kube_pod_info,kube_pod_annotations,kube_node_labels,kube_node_status_allocatable
+                            - --metric-allowlist=kube_pod_container_resource_requests,kube_pod_init_container_resource_requests,kube_pod_init_container_info,kube_pod_init_container_status_running,kube_pod_resourceclaim_info,kube_pod_status_phase,kube_pod_info,kube_pod_annotations,kube_node_labels,kube_node_status_allocatable
                             - --metric-labels-allowlist=nodes=[nvidia.com/gpu.product,nvidia.com/gpu.count,nvidia.com/gpu.memory,nvidia.com/gpu.replicas,kai.scheduler/node-pool,gpufleet.io/tenant,gpufleet.io/held]
                             - --metric-annotations-allowlist=pods=[gpu-fraction,gpu-memory,gpu-fraction-num-devices]
                           resources: {requests: {cpu: 50m, memory: 256Mi} }

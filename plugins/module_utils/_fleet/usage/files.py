@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..._core.data import Object
-from ..reports import csv_text, write_texts
+from ..reports import csv_text, unwritable, write_texts
 from .page import as_page, as_statement
 from .report import Report
 from .tables import FOCUS_COLUMNS, GAP_COLUMNS, USAGE_COLUMNS, focus_rows, gap_rows, usage_rows
@@ -17,19 +17,26 @@ from .tables import FOCUS_COLUMNS, GAP_COLUMNS, USAGE_COLUMNS, focus_rows, gap_r
 OUTPUT_DIR = "usage_output_dir"
 
 _WRITTEN = ".usage-files.json"
-_OURS = re.compile(r"(usage|focus|statements/[-a-z0-9.]+)\.(csv|html)")
+_OURS = re.compile(r"(usage|gaps|focus|statements/[-a-z0-9.]+)\.(csv|html)")
+
+
+def remove_earlier_files(folder: Path) -> None:
+    """Remove what the folder's last run wrote. If this one fails or is killed, that would pass for its result."""
+    earlier: list[str] = []
+    with contextlib.suppress(OSError, TypeError, ValueError):
+        earlier = list(filter(_OURS.fullmatch, json.loads((folder / _WRITTEN).read_text())))
+    try:
+        for name in earlier:
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise unwritable(folder, OUTPUT_DIR, error) from None
 
 
 def write_files(report: Report) -> dict[str, str]:
-    """Write the files, and remove those of the folder's last run that would now be taken for this one's."""
-    folder, earlier = report.settings.output_dir, set()
-    with contextlib.suppress(OSError, TypeError, ValueError):
-        earlier = set(filter(_OURS.fullmatch, json.loads((folder / _WRITTEN).read_text())))
-    names = write_texts(folder, _texts(report), OUTPUT_DIR)
-    for name in earlier.difference(names):
-        (folder / name).unlink(missing_ok=True)
-    write_texts(folder, [(_WRITTEN, json.dumps(names))], OUTPUT_DIR)
-    return {name: str(folder / name) for name in dict.fromkeys(Path(name).parts[0] for name in names)}
+    """Write the files, and return their paths. The list comes first, so that it has every file of a killed run."""
+    folder, texts = report.settings.output_dir, dict(_texts(report))
+    write_texts(folder, [(_WRITTEN, json.dumps(list(texts))), *texts.items()], OUTPUT_DIR)
+    return {name: str(folder / name) for name in dict.fromkeys(Path(name).parts[0] for name in texts)}
 
 
 def _texts(report: Report) -> Iterator[tuple[str, str]]:

@@ -14,7 +14,7 @@ from ..._systems.prometheus import series
 from ..._systems.prometheus.client import Prometheus
 from ..._systems.prometheus.series import exported
 from .hardware import Node, number, timeline
-from .queries import RESERVATIONS, TENANTS, Queries, spellings
+from .queries import CLAIM, RESERVATIONS, TENANTS, Queries, spellings
 
 SILENT = "silent"
 CAUSES = {
@@ -24,6 +24,7 @@ CAUSES = {
     "nodes": f"{series.LABELS} is missing; check kube-state-metrics' allow-list of node labels",
     "fractions": "KAI held GPUs for fractions that no series shows; check the allow-list of pod annotations",
     "memory": f"a pod has {series.FRACTION_MEMORY}, and its node's label {series.MEMORY} is not exported",
+    "claims": "a pod on a shared node has a DRA claim, whose GPUs cannot be counted",
 }
 """Why a minute is a gap, by the key that a kept day has."""
 
@@ -51,10 +52,21 @@ class Observed:
         if namespace.startswith(TENANTS):
             self.uses[namespace.removeprefix(TENANTS)].append(span)
 
+    def add_claim(self, namespace: str, node: str, span: Span) -> None:
+        """List a tenant's DRA claim as a gap, unless it is on a node that the tenant pays for as a whole."""
+        if namespace.startswith(TENANTS):
+            pieces = (piece for piece in self.node(node, span) if TENANTS + piece.value.owner != namespace)
+            self.gaps += [piece._replace(value="claims") for piece in pieces]
+
 
 class Observer:
     def __init__(self, prometheus: Prometheus, run: Run, labels: dict[str, str]) -> None:
         self._prometheus, self._run, self._queries = prometheus, run, Queries(labels)
+
+    def running_pods(self, namespace: str, time: int) -> set[str]:
+        """Return the UIDs of the pods that ran in the minute before some time."""
+        found = self._ask(self._queries.running_in(namespace), Span(time - MINUTE, time))
+        return {labels["uid"] for labels, _span in found if "uid" in labels}
 
     def gaps(self, period: Span) -> list[Span]:
         """Find the minutes that lack a kind of series."""
@@ -98,6 +110,9 @@ class Observer:
     def _add_devices(self, observed: Observed, unexplained: dict[str, list[Span]]) -> None:
         """Add the whole devices. Each that KAI has reserved must be explained by a fraction on the same node."""
         for labels, span in self._ask(self._queries.devices(), observed.period):
+            if labels["resource"] == CLAIM:
+                observed.add_claim(labels["namespace"], labels["node"], span)
+                continue
             count = number(span.value)
             if labels["namespace"] == RESERVATIONS:
                 unexplained[labels["node"]].append(span._replace(value=count))

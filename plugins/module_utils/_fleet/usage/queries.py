@@ -13,6 +13,8 @@ from ..._systems.vcluster.request import default_namespace
 RESERVATIONS = "kai-resource-reservation"
 """The namespace of KAI's pods that each hold a whole GPU for the fractions on it."""
 TENANTS = default_namespace("")
+CLAIM = "claim"
+"""Stands for the resource of a pod with a DRA claim, whose devices no series shows."""
 
 _POD = "namespace, pod, uid"
 _GPUS = 'resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"'
@@ -55,7 +57,10 @@ class Queries:
         return f"max by (node, resource) ({self._seen(series.ALLOCATABLE, _GPUS)}) > 0"
 
     def devices(self) -> str:
-        """Ask for the devices that pods hold: their containers' and sidecars', or more for an init container."""
+        """Ask for the devices that pods hold: their containers' and sidecars', or more for its init containers.
+
+        The resource CLAIM counts the pods that have a DRA claim.
+        """
         pod = f"{_POD}, node, resource"
         containers, first = (
             f"max by ({pod}, container) ({self._seen(name, _BILLED, _GPUS, _BOUND)})"
@@ -63,18 +68,29 @@ class Queries:
         )
         sidecars = self._seen(series.INIT_INFO, _BILLED, 'restart_policy="Always"')
         lasting = f"sum by ({pod}) ({containers} or ({first} and on ({_POD}, container) {sidecars}))"
-        held = f"max by ({pod}) ({lasting} or {first})"
-        return f"sum by (namespace, node, resource) ({held} and on ({_POD}) {self._unfinished(_BILLED)}) > 0"
+        # An init container runs beside the sidecars before it, and may do so for as long as the tenant likes.
+        running = f"({self._seen(series.INIT_RUNNING, _BILLED)} == 1)"
+        starting = _tagged(f"sum by ({pod}) ({first} and on ({_POD}, container) {running})", "starting")
+        held = f"max by ({pod}) ({lasting} or {first} or {starting})"
+        claiming = f"{self._placed(_BILLED)} and on ({_POD}) {self._seen(series.CLAIMS, _BILLED)}"
+        every = f"({held} or {_tagged(claiming, CLAIM, 'resource')})"
+        return f"sum by (namespace, node, resource) ({every} and on ({_POD}) {self._unfinished(_BILLED)}) > 0"
 
     def fractions(self, shares: list[str], counts: list[str]) -> str:
         """Ask how many pods have each combination of these annotations' labels, the host's own pods included."""
         labels = ", ".join([*shares, *counts])
         annotated = " or ".join(self._seen(series.ANNOTATIONS, f'{name}!=""') for name in shares)
-        placed = f"topk by ({_POD}) (1, group by ({_POD}, node) ({self._seen(series.POD_INFO, _BOUND)}))"
         whole = f"{self._seen(series.REQUESTS, _GPUS, _BOUND)} > 0"
-        pods = f"group by ({_POD}, {labels}) ({annotated}) * on ({_POD}) group_left (node) {placed}"
+        pods = f"group by ({_POD}, {labels}) ({annotated}) * on ({_POD}) group_left (node) {self._placed()}"
         live = f"{pods} and on ({_POD}) {self._unfinished()} unless on ({_POD}) {whole}"
         return f"count by (namespace, node, {labels}) ({live})"
+
+    def running_in(self, namespace: str) -> str:
+        phases = self._seen(series.PHASE, 'phase="Running"', f'namespace="{namespace}"')
+        return f"group by (uid) ({phases} == 1)"
+
+    def _placed(self, *matchers: str) -> str:
+        return f"topk by ({_POD}) (1, group by ({_POD}, node) ({self._seen(series.POD_INFO, _BOUND, *matchers)}))"
 
     def _unfinished(self, *matchers: str) -> str:
         phases = self._seen(series.PHASE, 'phase=~"Pending|Running|Unknown"', *matchers)
@@ -85,5 +101,5 @@ class Queries:
         return f"last_over_time({self.selector(name, *matchers)}[1m])"
 
 
-def _tagged(query: str, kind: str) -> str:
-    return f'label_replace({query}, "kind", "{kind}", "", "")'
+def _tagged(query: str, value: str, label: str = "kind") -> str:
+    return f'label_replace({query}, "{label}", "{value}", "", "")'

@@ -12,12 +12,14 @@ SCRAPE_SECONDS = 30
 REQUESTS = "kube_pod_container_resource_requests"
 INIT_REQUESTS = "kube_pod_init_container_resource_requests"
 INIT_INFO = "kube_pod_init_container_info"
+INIT_RUNNING = "kube_pod_init_container_status_running"
+CLAIMS = "kube_pod_resourceclaim_info"
 PHASE = "kube_pod_status_phase"
 POD_INFO = "kube_pod_info"
 ANNOTATIONS = "kube_pod_annotations"
 LABELS = "kube_node_labels"
 ALLOCATABLE = "kube_node_status_allocatable"
-SERIES = (REQUESTS, INIT_REQUESTS, INIT_INFO, PHASE, POD_INFO, ANNOTATIONS, LABELS, ALLOCATABLE)
+SERIES = (REQUESTS, INIT_REQUESTS, INIT_INFO, INIT_RUNNING, CLAIMS, PHASE, POD_INFO, ANNOTATIONS, LABELS, ALLOCATABLE)
 
 PRODUCT, COUNT, MEMORY, REPLICAS = (f"nvidia.com/gpu.{key}" for key in ("product", "count", "memory", "replicas"))
 POOL = "kai.scheduler/node-pool"

@@ -106,7 +106,8 @@ def billed(result, tenant):
         # 4 GPUs for 8 hours, with a guarantee of 2 and then 6. What it leaves unused does not cover the other pool.
         ("borrower", [(H100, 32, 2 * 4 + 4 * 4, 8), (L40S, 6, 2, 4)]),
         # None of its annotations and labels lowers this, or moves it to tenant whole.
-        ("sly", [(H100, 4 + 1 + 1 + 1, 7, 0)]),
+        # Nor does an init container that never ends, with 2 GPUs beside a sidecar's 2.
+        ("sly", [(H100, 4 + 1 + 1 + 1 + 4, 11, 0)]),
         # One node for 48 hours less 6 in quarantine, and one for 40 after it arrived. Then another customer's pod.
         ("acme", [(H100, 8 * (42 + 40), 656, 0), (H100, 2, 2, 0)]),
         # One machine for nine days, and one for one.
@@ -188,8 +189,8 @@ def test_focus_has_its_mandatory_columns_and_the_same_money(february):
         {"cost_centre": "first"}
     ]
     costs = [row["cost"] for row in rows_of(february["folder"] / "usage.csv")]
-    # 741 hours of H100 at 2.15 and 8 at 1.005, 966 of L40S, and the two MIG profiles.
-    total = Decimal("1593.15") + Decimal("8.04") + Decimal("869.40") + Decimal("0.80") + 6
+    # 745 hours of H100 at 2.15 and 8 at 1.005, 966 of L40S, and the two MIG profiles.
+    total = Decimal("1601.75") + Decimal("8.04") + Decimal("869.40") + Decimal("0.80") + 6
     assert sum(map(Decimal, costs)) == sum(Decimal(row["BilledCost"]) for row in rows) == total
 
 
@@ -220,6 +221,29 @@ def test_too_large_a_gap_leaves_nothing_to_bill_by(usage, february, tmp_path):
     assert (result["usage"]["passed"], result["usage"]["rows"]) == (False, [])
     assert "Only 95.83% was measured: 1 h in 1 gap." in result["summary"][-1]
     assert sorted(path.name for path in tmp_path.rglob("[!.]*.*")) == ["gaps.csv", "notes.html", "usage.html"]
+
+
+def test_a_run_that_fails_leaves_no_earlier_bill(usage, february, tmp_path):
+    usage(output_dir=tmp_path, month="2026-03")
+    assert usage(output_dir=tmp_path, month="2026-03", rates={T4: 1}, check_mode=True)["failed"]
+    assert (tmp_path / "usage.csv").exists()
+    assert "has no rate" in usage(output_dir=tmp_path, month="2026-03", rates={T4: 1})["msg"]
+    assert list(tmp_path.rglob("[!.]*.*")) == []
+
+
+@pytest.mark.parametrize("labels", [{}, {"cluster": "theirs"}])
+def test_another_clusters_series_are_refused(usage, february, labels):
+    assert "seems to watch another cluster" in usage(month="2026-03", prometheus_labels=labels)["msg"]
+
+
+def test_the_hosts_own_series_are_known_by_its_pods(usage, february, kube, name, tmp_path):
+    cluster.ready_for_pods(kube, "kube-system")
+    with cluster.existing(kube, kinds.POD, cluster.pod(name, namespace="kube-system")):
+        uid, times = kube.get(kinds.POD, name, "kube-system")["metadata"]["uid"], hours("03-01", 0, 7)
+        own = [each.labelled(uid=uid) for each in pod(f"kube-system/{name}", "h1", times)]
+        backfill(tmp_path, [*always_there(times), *own])
+        with serving(tmp_path) as address:
+            assert usage(month="2026-03", prometheus_url=address, prometheus_labels={})["usage"]["passed"]
 
 
 def test_the_current_month_is_counted_until_now_and_today_is_not_kept(usage, february, kube):
@@ -254,6 +278,7 @@ def test_what_came_before_the_record_is_said(usage, february):
         ("03-05", 1440, "kube_pod_container_resource_requests is missing"),
         ("03-06", 120, "nvidia.com/gpu.memory is not exported"),
         ("03-07", 1440, "no samples"),
+        ("03-08", 60, "has a DRA claim"),
     ],
 )
 def test_an_empty_answer_is_not_zero_use(usage, later, date, minutes, cause):

@@ -95,6 +95,10 @@ EVASIONS = {
     "a time slice": (pod(container={"resources": {"limits": {"nvidia.com/gpu.shared": "1"}}}), USE_KAI),
     "an init container's GPU": (pod(initContainers=[sidecar(**ONE_GPU)]), USE_KAI),
     "a resource claim": (pod(resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]), USE_KAI),
+    "a device class as a resource": (
+        pod(container={"resources": {"requests": {"deviceclass.resource.kubernetes.io/gpu.nvidia.com": "1"}}}),
+        "no queue or bill counts",
+    ),
     "a time slice through KAI": (
         kai(gpus=0, container={"resources": {"limits": {"nvidia.com/gpu.shared": "1"}}}),
         "KAI counts no time slice",

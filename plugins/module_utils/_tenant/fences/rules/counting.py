@@ -6,6 +6,7 @@ from .rule import Rule, requests_gpu, under_kai
 
 _LIMITS = "c.?resources.?limits.orValue({})"
 _WHOLE = f"quantity(string({_LIMITS}[?'nvidia.com/gpu'].orValue('0'))).isGreaterThan(quantity('0'))"
+_DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
 
 RULES = under_kai(
     # KAI reads a zero as a fraction, and drops a sidecar's whole GPUs since it cannot add them to one.
@@ -24,5 +25,12 @@ RULES = under_kai(
         f"$newPod && $containers.exists(c, {_LIMITS}.exists(r, r.startsWith('nvidia.com/mig-')))",
         f"!$isFraction && !$containers.exists(c, {_WHOLE})",
         "KAI counts only one kind of GPU for a pod: remove either nvidia.com/mig-* or the pod's other GPUs",
+    ),
+    # Kubernetes makes a DRA claim for such a resource, in a pod that seems to want no GPU.
+    Rule(
+        "$newPod && $sharesNodes",
+        f"""!$containers.exists(c, [{_LIMITS}, c.?resources.?requests.orValue({{}})]
+            .exists(asked, asked.exists(r, r.startsWith('{_DEVICE_CLASS}'))))""",
+        f"no queue or bill counts a resource named {_DEVICE_CLASS}*: set a limit of nvidia.com/gpu in its place",
     ),
 )
