@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..._core.data import Object, dig, merge
+from ..._core.data import Object, merge
 from ..._core.errors import counted, listed
 from ..._core.names import TENANT_LABEL
 from ..._kube.client import Kube
@@ -13,7 +13,14 @@ from ..._kube.objects import name_of
 from ..._systems.gpu_operator.health import active_policy
 from ..._systems.gpu_operator.mofed import SWITCH, gives_rdma
 from ..._systems.kai.capacity import gpus_of
-from ..._systems.network_operator.devices import MOFED, has_adapter, rdma_devices, unfinished_pods, uses_rdma
+from ..._systems.network_operator.devices import (
+    MOFED,
+    has_adapters,
+    leaves_mofed_to_image,
+    rdma_devices,
+    unfinished_pods,
+    uses_rdma,
+)
 from ..._tenant.fences.rdma import NO_DEVICE_FIX, pool_offers_rdma
 from ..._tenant.input.tenant import Tenant
 from .checks import FLEET, Result, failed, not_checked, passed
@@ -47,13 +54,13 @@ def check_rdma(kube: Kube, tenant: Tenant) -> Iterator[Result]:
     """Check a tenant on the host's nodes. Where no node has an adapter and it wants none, nothing is said."""
     if tenant.spec.rdma:
         yield _check_offered(kube, tenant)
-    elif kube.once(_has_adapters):
+    elif kube.once(has_adapters):
         yield _check_withheld(kube, tenant)
 
 
 def check_device_plugin(kube: Kube, without_rdma: Sequence[str]) -> Iterator[Result]:
     """Check that the GPUs' device plugin does not hand the adapters to the tenants that were not given them."""
-    if not without_rdma or not kube.once(_has_adapters):
+    if not without_rdma or not kube.once(has_adapters):
         return
     policy = active_policy(kube)
     verdict = gives_rdma(policy.get("spec", {})) if policy else None
@@ -66,10 +73,6 @@ def check_device_plugin(kube: Kube, without_rdma: Sequence[str]) -> Iterator[Res
         yield not_checked(CHECK, FLEET, why)
     else:
         yield passed(CHECK, FLEET, f"With {SWITCH} off, NVIDIA's device plugin gives no pod an RDMA device.")
-
-
-def _has_adapters(kube: Kube) -> bool:
-    return any(has_adapter(node) or rdma_devices(node) for node in kube.find(NODE))
 
 
 def _check_offered(kube: Kube, tenant: Tenant) -> Result:
@@ -93,7 +96,7 @@ def _check_withheld(kube: Kube, tenant: Tenant) -> Result:
         return failed(CHECK, name, f"It has no tenant_rdma, and pods still have the device: {listed(holding)}.", fix)
     if tenant.spec.pod_security == "privileged":
         return not_checked(CHECK, name, "It may run privileged pods, which have every device of their node.")
-    if unseen := [name_of(pod) for pod in pods if "nvidia" in dig(pod, "spec.runtimeClassName", "")]:
+    if unseen := [name_of(pod) for pod in pods if leaves_mofed_to_image(pod)]:
         return not_checked(CHECK, name, f"Under NVIDIA's runtime, an image can set {MOFED} unseen: {listed(unseen)}.")
     return passed(CHECK, name, "It has no tenant_rdma, and none of its pods asks for a device.")
 

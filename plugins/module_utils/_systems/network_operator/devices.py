@@ -7,7 +7,7 @@ import json
 from ..._core.data import Object, dig
 from ..._core.quantity import as_quantity
 from ..._kube.client import Kube
-from ..._kube.kinds import POD, Kind
+from ..._kube.kinds import NODE, POD, Kind
 from ..._kube.objects import labels_of
 
 NIC_POLICY = Kind("mellanox.com/v1alpha1", "NicClusterPolicy", "nicclusterpolicies", namespaced=False)
@@ -23,6 +23,11 @@ MOFED_OFF = ["", "disabled"]
 def has_adapter(node: Object) -> bool:
     """Say whether the node has an NVIDIA network adapter, which may be one for Ethernet alone."""
     return labels_of(node).get(ADAPTER_LABEL) == "true"
+
+
+def has_adapters(kube: Kube) -> bool:
+    """Say whether any node of the cluster has an adapter."""
+    return any(has_adapter(node) or rdma_devices(node) for node in kube.find(NODE))
 
 
 def rdma_devices(node: Object) -> dict[str, int]:
@@ -53,6 +58,14 @@ def uses_rdma(pod: Object) -> bool:
     switches = [entry for each in _containers(pod) for entry in each.get("env", []) if entry["name"] == MOFED]
     is_switched_on = any("valueFrom" in each or each.get("value", "") not in MOFED_OFF for each in switches)
     return is_switched_on or bool(requested_resources(pod))
+
+
+def leaves_mofed_to_image(pod: Object) -> bool:
+    """Say whether NVIDIA's runtime runs a container whose image or envFrom could set the variable unseen."""
+    # The host holds vCluster's helper to one image.
+    own = (each for each in _containers(pod) if each["name"] != "vcluster-rewrite-hosts")
+    is_unset = any(MOFED not in (entry["name"] for entry in each.get("env", [])) for each in own)
+    return is_unset and "nvidia" in dig(pod, "spec.runtimeClassName", "")
 
 
 def unfinished_pods(kube: Kube, namespace: str | None) -> list[Object]:

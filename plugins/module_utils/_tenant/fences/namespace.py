@@ -23,8 +23,8 @@ from ..input.tenant import Tenant
 from ..job import Offboarding, Onboarding
 from ..layer import Evidence, Layer
 from .gpu_fractions import allows_fractions, with_fractions_decided
-from .rdma import check_closing, effects_of_closing, stays_open
-from .rules.rdma import MAY_USE
+from .rdma import check_closing, effects_of_closing, must_disable_mofed, stays_open
+from .rules.rdma import MAY_USE, MUST_DISABLE
 
 _OF_OWN_SCHEDULER = (f"{SETTING}scheduler", f"{SETTING}nodes")
 
@@ -47,6 +47,7 @@ def _ensure_namespace(kube: Kube, run: Run, tenant: Tenant) -> None:
         "isolation": spec.isolation,
         "gpu-fractions": str(allows_fractions(spec)).lower(),
         MAY_USE: str(stays_open(kube, tenant)).lower(),
+        MUST_DISABLE: str(must_disable_mofed(kube, tenant)).lower(),
         "max-grace-seconds": str(spec.max_grace_seconds),
         "max-pod-cpu": spec.max_pod_cpu,
         "max-pod-memory": spec.max_pod_memory,

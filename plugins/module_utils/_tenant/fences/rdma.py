@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..._core.data import Object
@@ -16,11 +16,13 @@ from ..._kube.ensure import ensure_patched, metadata_patch
 from ..._kube.kinds import NAMESPACE, NODE
 from ..._kube.objects import annotations_of, labels_of, name_of
 from ..._state.claim import Claim, Claims
-from ..._systems.network_operator.devices import rdma_devices, rdma_pods
+from ..._systems.network_operator.devices import MOFED, has_adapters, rdma_devices, rdma_pods
+from ..apps.mofed import mofed_policy
 from ..checks import ADMITTED
 from ..input.tenant import Tenant
 from ..job import Onboarding
 from ..layer import Layer
+from ..policy import Policy
 from .rules.rdma import MAY_USE
 
 _SETTING = SETTING + MAY_USE
@@ -59,12 +61,27 @@ class Rdma(Layer):
                 f"No node of tenant {job.name} offers RDMA, so pods that ask for it will wait. {NO_DEVICE_FIX}"
             )
 
+    def policies(self, job: Onboarding, *, can_mutate: bool) -> Sequence[Policy]:
+        if not must_disable_mofed(job.kube, job.tenant):
+            return []
+        if not can_mutate:
+            job.run.warn(
+                f"Pods of tenant {job.name} that share a GPU or name an NVIDIA runtime class need {MOFED}=disabled "
+                "in each container, since its Kubernetes cannot add that."
+            )
+        return [mofed_policy()] if can_mutate else []
+
     def describe(self, job: Onboarding) -> Object:
         return {"rdma": bool(job.spec.rdma)}
 
 
 def pool_offers_rdma(kube: Kube) -> bool:
     return any(map(rdma_devices, kube.find(NODE, labels=f"!{TENANT_LABEL}")))
+
+
+def must_disable_mofed(kube: Kube, tenant: Tenant) -> bool:
+    """Say whether the tenant's images must be kept from asking NVIDIA's runtime for the adapters."""
+    return tenant.has_host_queue and not tenant.spec.rdma and not tenant.spec.trusted and kube.once(has_adapters)
 
 
 def stays_open(kube: Kube, tenant: Tenant) -> bool:

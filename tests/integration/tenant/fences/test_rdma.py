@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.partitions.membership import tenants_needing_keys
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.network_operator.devices import site_resources
-from tests.support.cluster import edit, kubectl, pod, ready_for_pods, running
+from tests.support.cluster import edit, gpu_pod, kubectl, pod, ready_for_pods, running
 from tests.support.fabric import start, wait_for_tables
 from tests.support.fleet import Fleet, evidence, named, statuses
 from tests.support.marks import licensed
@@ -21,7 +21,7 @@ from tests.support.runai_tenants import LICENCE, PRIVATE
 from tests.support.running import ROOT, eventually
 from tests.support.syncer import syncer_of
 from tests.support.tenants import UNSTARTED
-from tests.support.workloads import group_of
+from tests.support.workloads import admitted, group_of, plain_gpu_pod
 
 OFFERING = ["gpu-03", "gpu-06"]
 OFF, SETTING = "ask the operator for tenant_rdma: true", "gpufleet.io/rdma"
@@ -108,6 +108,31 @@ def test_pods_get_the_device_only_while_the_tenant_has_rdma(kube, audit, tenants
     syncer.try_patch("trainer", {"spec": {"containers": [{"name": "main", "image": "example.invalid/work:2"}]}})
     debugging = {"spec": {"ephemeralContainers": [SIDE | mofed(value="enabled")]}}
     assert OFF in syncer.denial(syncer.try_patch, "trainer", debugging, "/ephemeralcontainers")
+
+
+@pytest.mark.slow
+def test_an_untrusted_tenants_image_cannot_ask_nvidias_runtime_for_the_device(kube, tenants, offer, syncer, name):
+    options = {"started": True, "trusted": False, "nodes": ["gpu-06"]}
+    tenants.onboard(name, **options)
+    unset = gpu_pod(name, runtimeClassName="nvidia", nodeSelector={"gpufleet.io/tenant": name})
+    assert "set NVIDIA_MOFED=disabled in each container" in syncer.denial(syncer.try_create, unset)
+
+    off, blind = mofed(value="disabled")["env"], [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]
+    with tenants.inside(name) as inside:
+        ready_for_pods(inside, "default")
+        assert "env" not in admitted(inside, plain_gpu_pod())["spec"]["containers"][0]
+        assert admitted(inside, pod(annotations={"gpu-fraction": "0.5"}))["spec"]["containers"][0]["env"] == off
+        # With a subdomain, vCluster adds its helper.
+        extras = {"initContainers": [SIDE | {"env": blind}], "hostname": "plain", "subdomain": "all"}
+        inside.create(kinds.POD, plain_gpu_pod(runtimeClassName="nvidia", **extras))
+        assert running(inside, "plain", "default")["spec"]["initContainers"][0]["env"] == blind + off
+        image = [f"--image={SIDE['image']}", "--image-pull-policy=Always"]
+        kubectl("debug", "plain", "--namespace=default", *image, kubeconfig=tenants.kubeconfig(name))
+        assert off[0] in inside.get(kinds.POD, "plain", "default")["spec"]["ephemeralContainers"][0]["env"]
+
+    offer(None)
+    tenants.onboard(name, **options)
+    eventually(lambda: is_admitted(syncer, unset), 10)
 
 
 def test_an_untrusted_tenant_needs_its_own_nodes_and_a_partition(audit, modules, tenants, name):

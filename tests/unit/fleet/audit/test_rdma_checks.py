@@ -12,6 +12,7 @@ from tests.support.cluster import pod
 from tests.support.roles import settings_of, values_of
 
 OURS = values_of("gpu_operator")
+MOFED_OFF = {"env": [{"name": "NVIDIA_MOFED", "value": "disabled"}]}
 
 
 def with_plugin_env(**env):
@@ -62,6 +63,7 @@ def test_the_device_plugin_must_not_hand_out_adapters(spec, status):
         ({}, {}, "pass", "none of its pods"),
         ({}, {"pods": [pod(container={"env": [{"name": "NVIDIA_MOFED", "value": "enabled"}]})]}, "fail", "probe"),
         ({}, {"pods": [pod(runtimeClassName="nvidia")]}, "not_checked", "an image can set NVIDIA_MOFED"),
+        ({}, {"pods": [pod(runtimeClassName="nvidia", container=MOFED_OFF)]}, "pass", "none of its pods"),
         ({"pod_security": "privileged"}, {}, "not_checked", "privileged pods"),
         ({"rdma": True}, {}, "fail", "any shared node"),
         ({"rdma": True}, {"nodes": [node(), node("gpu-02", "1k")]}, "pass", "offer it"),

@@ -5,6 +5,9 @@ from __future__ import annotations
 from .rule import Rule, requests_gpu, setting, under_kai
 
 DEVICES = "'NVIDIA_VISIBLE_DEVICES'"
+IS_HOSTS_HELPER = f"""(c.name == 'vcluster-rewrite-hosts' && c.image.startsWith({setting("hosts-image")} + ':')
+    && !has(c.envFrom) && !c.?env.orValue([]).exists(e, e.name == 'CUDA_VERSION'))"""
+"""Whether container `c` is the one that vCluster adds, whose image asks NVIDIA's runtime for nothing."""
 
 VARIABLES = {
     "allowsFractions": f"{setting('gpu-fractions')} == 'true'",
@@ -16,8 +19,7 @@ VARIABLES = {
     "seeingContainers": f"""$containers.filter(c, !({requests_gpu("c")}
         || c.?env.orValue([]).exists(e, e.name == {DEVICES})
         || ($allowsFractions && $new.spec.?ephemeralContainers.orValue([]).exists(d, d.name == c.name))
-        || (c.name == 'vcluster-rewrite-hosts' && c.image.startsWith({setting("hosts-image")} + ':')
-            && !has(c.envFrom) && !c.?env.orValue([]).exists(e, e.name == 'CUDA_VERSION'))))
+        || {IS_HOSTS_HELPER}))
         .map(c, string(c.name)).join(', ')""",
 }
 

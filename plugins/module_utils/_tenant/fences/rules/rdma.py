@@ -5,10 +5,16 @@ from __future__ import annotations
 import json
 
 from ...._systems.network_operator.devices import MOFED, MOFED_OFF, PREFIX
+from .devices import IS_HOSTS_HELPER
 from .rule import Rule, setting
 
 MAY_USE = "rdma"
 """The setting. A namespace that lacks it is from before tenant_rdma, and stays open until its own onboarding."""
+MUST_DISABLE = "must-disable-mofed"
+"""The setting under which a container must set the variable itself, since that wins over its image and envFrom."""
+SETS_MOFED = f"c.?env.orValue([]).exists(e, e.name == '{MOFED}')"
+IS_EARLIER = """(request.operation == 'UPDATE' && ($old.spec.containers + $old.spec.?initContainers.orValue([])
+    + $old.spec.?ephemeralContainers.orValue([])).exists(earlier, earlier.name == c.name))"""
 
 _ASK = "or ask the operator for tenant_rdma: true"
 
@@ -29,9 +35,14 @@ RULES = (
         f"$newSpec && {setting(MAY_USE)} == 'false'",
         f"""$containers.all(c, c.?env.orValue([]).all(e, e.name != '{MOFED}'
                 || (!has(e.valueFrom) && e.?value.orValue('') in {json.dumps(MOFED_OFF)}))
-            || ($oldPod && ($old.spec.containers + $old.spec.?initContainers.orValue([])
-                + $old.spec.?ephemeralContainers.orValue([])).exists(earlier, earlier.name == c.name)))""",
+            || {IS_EARLIER})""",
         f"RDMA is off for this cluster, and {MOFED} would add its devices: remove that variable, {_ASK}",
+    ),
+    Rule(
+        f"$newSpec && $nvidiaRuntime && {setting(MUST_DISABLE)} == 'true'",
+        f"$containers.all(c, {SETS_MOFED} || {IS_HOSTS_HELPER} || {IS_EARLIER})",
+        "RDMA is off for this cluster, and under an NVIDIA runtime class an image could add its devices: "
+        f"set {MOFED}=disabled in each container, {_ASK}",
     ),
     Rule(
         f"$newPod && $sharesNodes && {setting(MAY_USE)} == 'true'",
