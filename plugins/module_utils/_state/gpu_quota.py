@@ -1,4 +1,4 @@
-"""Internal: what tenant_gpus and tenant_gpu_limit mean in each node pool."""
+"""Internal: what tenant_gpus and the caps on GPUs, CPU and memory mean in each node pool."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from .._core.data import Object
 from .._core.errors import Failure, listed
 from .._kube.objects import labels_of
 from .._systems.kai.capacity import DEFAULT_POOL, POOL_LABEL, gpus_of, node_pool_of
-from .._systems.kai.shares import UNLIMITED, amount, exceeds
+from .._systems.kai.shares import RESOURCES, UNLIMITED, amount, exceeds
 from .spec import TenantSpec
 
 
@@ -22,14 +22,23 @@ def plain_gpus(spec: TenantSpec) -> float | None:
     return None if isinstance(spec.gpus, list) else spec.gpus
 
 
-def named_caps(spec: TenantSpec) -> Mapping[str, float | str]:
-    return spec.gpu_limit if isinstance(spec.gpu_limit, dict) else {}
+def named_caps(spec: TenantSpec, resource: str = "gpu") -> Mapping[str, float | str]:
+    """Return the caps on a resource that are given by node pool. A plain one names none."""
+    given = getattr(spec, f"{resource}_limit")
+    return given if isinstance(given, dict) else {}
 
 
-def cap_in(spec: TenantSpec, pool: str) -> float:
-    """Return the tenant's cap in a node pool, which may be UNLIMITED."""
-    cap = spec.gpu_limit.get(pool, "unlimited") if isinstance(spec.gpu_limit, dict) else spec.gpu_limit
-    return amount("tenant_gpu_limit", "gpu", cap)
+def named_pools(spec: TenantSpec) -> dict[str, set[str]]:
+    """Return the node pools that each variable names."""
+    caps = {f"tenant_{resource}_limit": set(named_caps(spec, resource)) for resource in RESOURCES}
+    return {"tenant_gpus": set(named_gpus(spec)), **caps}
+
+
+def cap_in(spec: TenantSpec, pool: str, resource: str = "gpu") -> float:
+    """Return the tenant's cap in a node pool, in KAI's unit. It may be UNLIMITED."""
+    given = getattr(spec, f"{resource}_limit")
+    cap = given.get(pool, "unlimited") if isinstance(given, dict) else given
+    return amount(f"tenant_{resource}_limit", resource, cap)
 
 
 def own_gpus(spec: TenantSpec, nodes: Iterable[Object]) -> dict[str, float]:
@@ -49,12 +58,13 @@ def guarantees_of(spec: TenantSpec, own: Mapping[str, float]) -> dict[str, float
     """
     named, plain = named_gpus(spec), plain_gpus(spec)
     pools = list({**named, **own}) or [DEFAULT_POOL]
-    for name, number in (("gpus", plain), ("gpu_limit", spec.gpu_limit)):
-        if pools[1:] and number and isinstance(number, (int, float)):
+    for name in ("gpus", *(f"{resource}_limit" for resource in RESOURCES)):
+        number = getattr(spec, name)
+        if pools[1:] and number not in (None, 0, "0", "unlimited") and not isinstance(number, (list, dict)):
             raise Failure(
                 f"tenant_{name} is {number}, but the tenant has the node pools {listed(pools)}, and KAI counts each by "
                 "itself",
-                f"give a number for each, as in {{{pools[0]}: {number}, {pools[1]}: 0}}.",
+                f"give a number for each, as in {{{pools[0]}: {number}, {pools[1]}: {number}}}.",
             )
 
     def default(pool: str) -> float:

@@ -30,8 +30,8 @@ class TenantSpec:
     max_grace_seconds: int = 600
     max_pod_cpu: str = "8"
     max_pod_memory: str = "32Gi"
-    cpu_limit: str = "unlimited"
-    memory_limit: str = "unlimited"
+    cpu_limit: str | dict[str, str] = "unlimited"
+    memory_limit: str | dict[str, str] = "unlimited"
     queue_priority: int | None = None
     priority_classes: list[str] = field(default_factory=lambda: ["train", "build-preemptible", "build", "inference"])
     tolerated_taints: list[str] = field(default_factory=list)

@@ -123,8 +123,9 @@ argument_specs:
         default: []
       kai_scheduler_confirm_shortfall:
         description: >-
-          The node pools whose guarantees this run may break, because an onboarding will move them next. V(default) is
-          that of all other nodes. Give it with C(-e), for one run.
+          The node pools whose guarantees this run may break, because an onboarding will move them next, or that may
+          lose a node on which KAI pods run. V(default) is that of all other nodes.
+          Give it with C(-e), for one run.
         type: raw
       kai_scheduler_selects_nodes:
         description: >-

@@ -12,8 +12,9 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.plan.docum
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.plan.wording import capacity_lines, sections
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.mutating import mutating_kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler import health
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler import health, joining
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.gpu_operator.model import PRODUCT
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.capacity import POOL_LABEL, node_pool_of
@@ -37,7 +38,12 @@ MODELS = {f"gpu-0{number}": model for number, model in enumerate([*[H100] * 4, *
 POOLS = [{"name": "h100", "node_selector": {PRODUCT: H100}}, {"name": "l40s", "node_selector": {PRODUCT: [L40S]}}]
 TENANTS = {
     # Its first node pool is not the first by name.
-    "mixed": {"started": True, "gpus": {"l40s": 8, "h100": 2, "default": 0}, "gpu_limit": {"h100": 4}},
+    "mixed": {
+        "started": True,
+        "gpus": {"l40s": 8, "h100": 2, "default": 0},
+        "gpu_limit": {"h100": 4},
+        "cpu_limit": "h100=64",
+    },
     "guest": {"department": "media", "gpus": "l40s=4"},
     "vault": {"nodes": ["gpu-04", "gpu-07"]},
 }
@@ -142,6 +148,8 @@ def test_each_node_pool_has_its_own_tree_of_queues_and_a_second_run_writes_nothi
         "mixed.h100": ("h100", "tenants.h100", 2, 4),
         "mixed.l40s": ("l40s", "tenants.l40s", 8, -1),
     }
+    cpus = [dig(kube.get(QUEUE, f"mixed.{pool}"), "spec.resources.cpu.limit") for pool in ("h100", "l40s")]
+    assert cpus == [64000, -1]
     assert queues(kube, "vault") == {
         "vault": ("default", "dedicated-tenants", 0, 0),
         "vault.h100": ("h100", "dedicated-tenants.h100", 8, -1),
@@ -274,6 +282,7 @@ def test_a_launcher_without_a_selector_follows_its_workers(inside):
 def test_the_tenants_page_tells_of_its_node_pools_and_its_example_runs(site, inside):
     page = (site.folder / "mixed.md").read_text()
     assert f"GPUs in node pool `h100` (`{H100}`): 2 guaranteed. You may borrow idle ones, up to 4 in all" in page
+    assert "CPUs of GPU pods in node pool `h100`: at most 64." in page
     assert "A pod runs in node pool `l40s` unless it chooses another" in page
     inside.create(kinds.POD, kinds.POD.new("hello", "default", **manifests(page)["Job/hello"]["spec"]["template"]))
     assert MODELS[eventually(lambda: dig(inside.get(kinds.POD, "hello", "default"), "spec.nodeName"))] == L40S
@@ -296,6 +305,15 @@ def test_a_change_of_node_pools_that_would_break_a_guarantee_is_refused(audit, k
             node_pools=[{**l40s, "nodes": ["gpu-01"]}, {"name": "b", "node_selector": {PRODUCT: "B"}}], check_mode=True
         )
         assert f"node pool b matches no node yet. The nodes have {PRODUCT}={A100}" in harmless["warnings"][0]
+
+
+def test_a_node_keeps_its_node_pool_while_pods_run_there_that_the_new_scheduler_would_not_count(audit, kai, inside):
+    inside.create(kinds.POD, plain_gpu_pod("old", labels={POOL_LABEL: "default"}))
+    running(inside, "old", "default")
+    with audit.no_writes():
+        refusal = kai.refusal(node_pools=[{**POOLS[0], "nodes": ["gpu-08"]}])
+    assert "h100 would neither count against a cap nor reclaim the pods that run on gpu-08" in refusal
+    assert "kai_scheduler_confirm_shortfall=default," in refusal
 
 
 def test_a_node_that_joins_is_labelled_once_its_product_is_known(kube, kai):
@@ -420,3 +438,16 @@ def test_a_site_with_tenants_takes_up_node_pools_as_the_manual_says(kube, kai, s
     site.onboard("vault", **TENANTS["vault"])
     assert [site.info(each)["node_pools"] for each in ("old", "vault")] == [{"h100": 20}, {"h100": 8, "l40s": 8}]
     assert queues(kube, "tenants") == {"tenants": ("default", None, 0, -1), "tenants.h100": ("h100", None, 20, -1)}
+
+
+@pytest.mark.soak
+def test_without_mutating_policies_a_run_labels_the_node_that_joined(kube, kai, monkeypatch):
+    for kind in mutating_kinds(kube):
+        kube.delete(kind, kube.get(kind, joining.JOINING_POLICY))
+    with existing(kube, kinds.NODE, kinds.NODE.new("gpu-09", metadata={"labels": {PRODUCT: L40S}})):
+        edit(kube, kinds.NODE, "gpu-09", {"metadata": {"labels": {POOL_LABEL: None}}})
+        with monkeypatch.context() as patch:
+            patch.setattr(joining, "mutating_kinds", lambda _kube: None)
+            assert "run site.yml again whenever a GPU node joins" in " ".join(kai.run(node_pools=POOLS)["warnings"])
+        assert pool_of(kube, "gpu-09") == "l40s"
+    kai.run(node_pools=POOLS)

@@ -18,6 +18,7 @@ from ..._state.guarantees import worsened
 from ..._state.ledger import Ledger
 from ..._systems.kai.capacity import DEFAULT_POOL, POOL_LABEL, Capacity, capacity_of, node_pool_of, whole_gpus
 from ..._systems.kai.node_pools import NodePool, NodePools, homes_of, read_node_pools
+from ..._systems.kai.queue import QUEUE_LABEL
 
 _VARIABLE = "kai_scheduler_node_pools"
 
@@ -57,14 +58,24 @@ def check_members(kube: Kube, run: Run, entries: Sequence[Object], confirmed: Co
         for name, claim in claims.items()
         if claim.department and name_of(node) in claim.nodes and moves[name_of(node)] not in claim.guarantees
     ]
+    harm += [
+        (
+            node_pool_of(node),
+            f"the scheduler of node pool {moves[name_of(node)]} would neither count against a cap nor reclaim the "
+            f"pods that run on {name_of(node)}",
+        )
+        for node in nodes
+        if claims and name_of(node) in moves and running_pods(kube, name_of(node), labels=QUEUE_LABEL)
+    ]
     if refused := [(pool, what) for pool, what in harm if pool not in confirmed]:
         raise Failure(
             f"{_VARIABLE} would break a guarantee: {listed([what for _pool, what in refused], 3)}",
-            "lower or move those guarantees first. To move them afterwards, add -e kai_scheduler_confirm_shortfall="
+            "first lower or move those guarantees, and let such pods end. To go ahead now, add "
+            "-e kai_scheduler_confirm_shortfall="
             f"{','.join(sorted({pool for pool, _what in harm}))}, and then run onboard-tenant.yml.",
         )
     for _pool, what in harm:
-        run.warn(f"Until onboard-tenant.yml has run with the new node pools, {what}.")
+        run.warn(f"Until onboard-tenant.yml has run with the new node pools and older pods have ended, {what}.")
 
 
 def ensure_members(kube: Kube, run: Run, pools: NodePools, only_from: Collection[str] | None = None) -> None:

@@ -13,7 +13,7 @@ from ..._kube.ensure import ensure_patched, metadata_patch
 from ..._kube.kinds import NAMESPACE, NODE
 from ..._kube.objects import labels_of, name_of
 from ..._state.claim import Claim
-from ..._state.gpu_quota import guarantees_of, named_caps, named_gpus, own_gpus, plain_gpus
+from ..._state.gpu_quota import guarantees_of, named_pools, own_gpus, plain_gpus
 from ..._systems.gpu_operator.health import PRESENT
 from ..._systems.gpu_operator.model import model_of
 from ..._systems.kai.capacity import DEFAULT_POOL, gpus_of, node_pool_of
@@ -28,8 +28,8 @@ def wanted_guarantees(job: Onboarding, held: Claim | None) -> dict[str, float]:
     """Return the guarantee in each node pool that the tenant is to have, or refuse one that cannot be used."""
     spec, own = job.spec, _counted_gpus(job, held)
     had = {DEFAULT_POOL, *(held.pools if held else ())}
-    for source, pools in (("tenant_gpus has", named_gpus(spec)), ("tenant_gpu_limit has", named_caps(spec))):
-        _check_are_known(job, source, pools.keys() - had)
+    for variable, pools in named_pools(spec).items():
+        _check_are_known(job, f"{variable} has", pools - had)
     _check_are_known(job, "its nodes are labelled for", own.keys() - had)
     guarantees = guarantees_of(spec, own)
     for queue in (queue_name(job.name, pool) for pool in guarantees):

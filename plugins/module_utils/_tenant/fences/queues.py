@@ -27,9 +27,9 @@ from ..._systems.kai.queue import (
     remove_queue,
     write_queue,
 )
-from ..._systems.kai.shares import RESOURCES, UNLIMITED, amount, share, weight
+from ..._systems.kai.shares import RESOURCES, UNLIMITED, share, weight
 from ..checks import Check
-from ..input.gpus import limit_of, read_gpu_limit, read_gpus
+from ..input.gpus import limits_of, read_gpus
 from ..input.tenant import Tenant
 from ..job import Job, Offboarding, Onboarding
 from ..layer import Evidence, Layer
@@ -44,10 +44,10 @@ class Queues(Layer):
     variables = {
         "department": dns_label,
         "gpus": read_gpus,
-        "gpu_limit": read_gpu_limit,
+        "gpu_limit": limits_of("gpu"),
         "gpu_weight": weight,
-        "cpu_limit": limit_of("cpu"),
-        "memory_limit": limit_of("memory"),
+        "cpu_limit": limits_of("cpu"),
+        "memory_limit": limits_of("memory"),
         "queue_priority": whole_number,
     }
     audit = QUOTA
@@ -163,7 +163,7 @@ def _check_are_free(kube: Kube, tenant: Tenant, department: str, pool: str) -> N
 
 def _ensure_queue(kube: Kube, run: Run, tenant: Tenant, pool: str, gpus: float, cap: float) -> None:
     spec = tenant.spec
-    cpu, memory = (amount(name, name, getattr(spec, f"{name}_limit")) for name in ("cpu", "memory"))
+    cpu, memory = cap_in(spec, pool, "cpu"), cap_in(spec, pool, "memory")
     request = QueueRequest(
         queue_name(tenant.name, pool),
         fields={"parentQueue": queue_name(str(spec.department), pool), "priority": spec.queue_priority},

@@ -62,8 +62,7 @@ def _quota(facts: Facts) -> Iterator[str]:
     if spec.runai:
         lines += [f"Run:ai project {each['name']}: {each.get('gpus', 0)} guaranteed." for each in spec.runai_teams]
     else:
-        caps = {"CPUs": spec.cpu_limit, "Memory": spec.memory_limit}
-        lines += [f"{what} of GPU pods: at most {cap}." for what, cap in caps.items() if cap != _UNLIMITED]
+        lines += [*_caps("CPUs", spec.cpu_limit), *_caps("Memory", spec.memory_limit)]
         if allows_fractions(spec):
             lines.append('For part of a GPU, give a pod the annotation `gpu-fraction: "0.5"` in place of the limit.')
     if spec.isolation == "shared":
@@ -72,6 +71,11 @@ def _quota(facts: Facts) -> Iterator[str]:
         lines += [f"`{key}`: at most {cap}." for key, cap in sorted(spec.quota.items()) if cap is not None]
     yield "## Your quota"
     yield _bullets(lines)
+
+
+def _caps(what: str, given: str | dict[str, str]) -> list[str]:
+    caps = {f" in node pool `{pool}`": cap for pool, cap in given.items()} if isinstance(given, dict) else {"": given}
+    return [f"{what} of GPU pods{where}: at most {cap}." for where, cap in caps.items() if cap != _UNLIMITED]
 
 
 def _node_pool(facts: Facts, name: str) -> str:

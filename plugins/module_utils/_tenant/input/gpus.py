@@ -1,4 +1,4 @@
-"""Internal: read tenant_gpus and tenant_gpu_limit, each of which is one number or a number for each node pool."""
+"""Internal: read tenant_gpus and the queue's caps, each of which is one number or a number for each node pool."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._core.errors import Failure, shown, suggestion
 from ..._core.input import Reader, dns_label
-from ..._state.gpu_quota import check_within_caps, named_caps, named_gpus, plain_gpus
+from ..._state.gpu_quota import check_within_caps, named_caps, named_gpus, named_pools, plain_gpus
 from ..._state.spec import TenantSpec
 from ..._systems.kai.capacity import DEFAULT_POOL
 from ..._systems.kai.shares import UNLIMITED, amount
@@ -25,8 +25,10 @@ def read_gpus(what: str, value: object) -> float | list[dict[str, float]]:
     return [{pool: gpus} for pool, gpus in _by_pool(what, value, _guarantee).items()]
 
 
-def read_gpu_limit(what: str, value: object) -> object:
-    return _by_pool(what, value, limit_of("gpu")) if _names_pools(value) else limit_of("gpu")(what, value)
+def limits_of(resource: str) -> Reader:
+    """Make a reader for a queue's cap on a resource, or for one in each node pool."""
+    read = limit_of(resource)
+    return lambda what, value: _by_pool(what, value, read) if _names_pools(value) else read(what, value)
 
 
 def limit_of(resource: str) -> Reader:
@@ -41,21 +43,21 @@ def limit_of(resource: str) -> Reader:
 
 def check_gpus(spec: TenantSpec) -> None:
     """Check the guarantee against the cap, as far as that needs no cluster."""
-    named, caps = named_gpus(spec), named_caps(spec)
-    if (named or caps) and (spec.isolation == "private" or spec.runai):
-        raise Failure(
-            f"tenant_{'gpus' if named else 'gpu_limit'} names node pools of the host's KAI, and this tenant has a "
-            "scheduler of its own",
-            "write a plain number, or remove it.",
-        )
+    named = named_gpus(spec)
     given = named or {DEFAULT_POOL: plain_gpus(spec) or 0}
-    for pool in sorted(caps.keys() - given.keys()) if spec.isolation == "shared" else ():
-        nearest = suggestion(pool, given, otherwise="")
-        raise Failure(
-            f"tenant_gpu_limit has node pool {pool}, which tenant_gpus does not give",
-            f"add {pool} there, with 0 if the tenant may only borrow. {nearest}",
-        )
-    if named or not caps or spec.isolation == "shared":
+    for variable, pools in named_pools(spec).items():
+        if pools and (spec.isolation == "private" or spec.runai):
+            raise Failure(
+                f"{variable} names node pools of the host's KAI, and this tenant has a scheduler of its own",
+                "write a plain number, or remove it.",
+            )
+        for pool in sorted(pools - given.keys()) if spec.isolation == "shared" else ():
+            nearest = suggestion(pool, given, otherwise="")
+            raise Failure(
+                f"{variable} has node pool {pool}, which tenant_gpus does not give",
+                f"add {pool} there, with 0 if the tenant may only borrow. {nearest}",
+            )
+    if named or not named_caps(spec) or spec.isolation == "shared":
         check_within_caps(spec, given)
 
 

@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.spec impor
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.fences.gpu_fractions import allows_fractions
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.input.gpus import (
     check_gpus,
-    read_gpu_limit,
+    limits_of,
     read_gpus,
 )
 
@@ -19,7 +19,7 @@ BOTH = {"l40s": 8, "h100": 16}
 
 def spec_of(gpus=None, limit="unlimited", **others):
     gpus = None if gpus is None else read_gpus("tenant_gpus", gpus)
-    spec = TenantSpec(gpus=gpus, gpu_limit=read_gpu_limit("tenant_gpu_limit", limit), **others)
+    spec = TenantSpec(gpus=gpus, gpu_limit=limits_of("gpu")("tenant_gpu_limit", limit), **others)
     check_gpus(spec)
     return spec
 
@@ -104,3 +104,17 @@ def test_a_node_pool_without_a_cap_has_none_and_a_fraction_in_any_turns_fraction
     spec = spec_of(BOTH, "h100=20")
     assert (cap_in(spec, "h100"), cap_in(spec, "l40s"), allows_fractions(spec)) == (20, -1, False)
     assert allows_fractions(spec_of({"h100": 1, "l40s": 0.5}))
+
+
+@pytest.mark.parametrize(("resource", "given", "in_kais_unit"), [("cpu", "64", 64000), ("memory", "2G", 2000)])
+def test_a_cap_on_cpu_or_memory_does_not_multiply_with_the_node_pools(resource, given, in_kais_unit):
+    def capped(value, gpus=BOTH):
+        return spec_of(gpus, **{f"{resource}_limit": limits_of(resource)("the cap", value)})
+
+    with pytest.raises(Failure, match=f"tenant_{resource}_limit is {given}, but the tenant has the node pools"):
+        guarantees_of(capped(given), {})
+    assert guarantees_of(capped(given, {"h100": 1}), {}) == {"h100": 1}
+    each = capped(f"h100={given}")
+    assert [cap_in(each, pool, resource) for pool in guarantees_of(each, {})] == [-1, in_kais_unit]
+    with pytest.raises(Failure, match=f"tenant_{resource}_limit has node pool a100, which tenant_gpus does not give"):
+        capped({"a100": given})
