@@ -1,4 +1,4 @@
-"""A rootless rehearsal cluster for the collection. See docs/lab.md."""
+"""A rootless rehearsal cluster for the collection. See CONTRIBUTING.md."""
 
 from .handle import Lab, LabError
 

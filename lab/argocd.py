@@ -1,6 +1,15 @@
 """Stands in for Argo CD's application controller. It reports on Applications, and deploys nothing.
 
 Of the objects that it reports, it does prune and delete Namespaces and volume claims.
+
+An Application without syncPolicy.automated stays OutOfSync until it is given an operation, as upstream's does.
+
+These annotations under lab.gpufleet.io/ steer an Application:
+- start-seconds: its health is Progressing this long after each change of the spec.
+- degraded-seconds: then it is Degraded this long, before it is Healthy.
+- fail: it stays Degraded, with this message.
+- stop-seconds: the resources finalizer stays this long.
+- resources: a YAML list for status.resources. The default is one Deployment, named like the Application.
 """
 
 import json

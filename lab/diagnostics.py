@@ -1,6 +1,14 @@
 """Stands in for nvidia-smi, dcgmi, all_reduce_perf and ib_write_bw in an acceptance's pods.
 
 No program runs. Each log has upstream's layout and invented figures, which annotations on the node steer.
+
+A node labelled nvidia.com/gpu.product=NVIDIA-H100-80GB-HBM3 passes, unless it has one of these under
+lab.gpufleet.io/:
+- visible-gpus: the tests see this many GPUs.
+- dcgm: DCGM's memory test ends in fail or skip. With error, DCGM does not run.
+- all-reduce, ib-write-bw: the figure, in GB/s and in Gb/s.
+- memlock: the limit that a pod sees, in KiB.
+- test-seconds: each test takes this long.
 """
 
 import asyncio

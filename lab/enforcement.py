@@ -1,6 +1,12 @@
 """Stands in for BusyBox's `httpd`, `nc` and `sleep` in a pod, and for the network plugin between such pods.
 
 No packet flows. A connection works if a pod listens at the address, and the NetworkPolicies at both ends allow it.
+
+These annotations under lab.gpufleet.io/ steer a node:
+- unenforced: policies of these directions, ingress or egress, are ignored.
+- policy-seconds: policies apply only once a pod is this old.
+- no-network: every connection fails.
+- only-registry: images from any other registry cannot be pulled.
 """
 
 from ipaddress import ip_address, ip_network

@@ -1,4 +1,14 @@
-"""Stands in for every node's kubelet. Pods change state as if they ran, but no container command does."""
+"""Stands in for every node's kubelet. Pods change state as if they ran, but no container command does.
+
+Bound pods become Ready, a Job's pods succeed, and deleted pods go. It serves logs, and over WebSockets it forwards
+ports and runs commands in control planes. It leaves out probes, mounts and heartbeats.
+
+These annotations under lab.gpufleet.io/ steer a pod, also a live one or a control plane:
+- start-seconds: it stays in ContainerCreating this long.
+- stop-seconds: once deleted it stays Terminating this long, whatever its grace period.
+- fail: its container crash-loops, or a Job's pod fails. The text is its log, and is in a Warning event.
+- log: the text that kubectl logs shows.
+"""
 
 import asyncio
 import logging

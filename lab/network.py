@@ -1,4 +1,8 @@
-"""The lab's addresses, and the paths from outside to a pod: API server tunnels, NodePorts and load balancers."""
+"""The lab's addresses, and the paths from outside to a pod: API server tunnels, NodePorts and load balancers.
+
+They all lead to tenants' APIs. There is no traffic between pods and no DNS. A ClusterIP can be reached only through
+the API server's Service proxy.
+"""
 
 import asyncio
 import ipaddress

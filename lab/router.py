@@ -1,4 +1,7 @@
-"""Stands in for an ingress controller, a Gateway and OpenShift's router, all on one port and chosen by SNI."""
+"""Stands in for an ingress controller, a Gateway and OpenShift's router, all on one port and chosen by SNI.
+
+Without passthrough it answers with its own certificate. The oldest claim to a host wins.
+"""
 
 import asyncio
 import ssl

@@ -1,4 +1,7 @@
-"""Stands in for the NodeWright operator, in any cluster that has its CRDs."""
+"""Stands in for the NodeWright operator, in any cluster that has its CRDs.
+
+On a Node, the annotations package-seconds and package-fail under lab.gpufleet.io/ make its packages slow or fail.
+"""
 
 import asyncio
 

@@ -1,4 +1,10 @@
-"""The operators behind the lab's charts. They sleep until their chart is installed."""
+"""The operators behind the lab's charts. They sleep until their chart is installed.
+
+These annotations under lab.gpufleet.io/ steer them:
+- On the ClusterPolicy: observe-seconds and no-gpus.
+- On KAI's Config or a shard: ignored and fail.
+- On a Node: mig, and adapter (ether or none; by default each GPU node has an InfiniBand adapter).
+"""
 
 from ..control import Cluster
 from ..upstream.systems import is_real

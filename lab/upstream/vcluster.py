@@ -1,4 +1,9 @@
-"""vCluster's server, with the lab's own Kubernetes programs, and etcd in place of its SQLite store."""
+"""vCluster's server, with the lab's own Kubernetes programs, and etcd in place of its SQLite store.
+
+One server runs whatever the chart's version, and exits on the values of another minor version. It reaches only the
+host's API server, and has no licensed feature. etcd's data follows the file state.db, so that a failed restore puts
+it back; that takes /usr/bin/python3.
+"""
 
 from .. import layout
 from .system import Image, System
