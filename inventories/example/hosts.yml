@@ -23,7 +23,7 @@ private_servers:
     gpu-05: {ansible_host: 192.0.2.25}
     gpu-06: {ansible_host: 192.0.2.26}
 
-# A tenant is a host too. docs/tenant-variables.md lists what you can say about one.
+# A tenant is a host too. `ansible-doc -t role gpufleet.tenancy.tenant` lists its variables.
 tenants:
   hosts:
     nlp: {tenant_trusted: true, tenant_department: research, tenant_gpus: 12, tenant_gpu_limit: 20}

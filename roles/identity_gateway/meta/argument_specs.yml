@@ -16,8 +16,9 @@ argument_specs:
         choices: [present, absent]
         default: present
       identity_gateway_confirm_delete:
-        description: >-
-          Must be V(identity-gateway) to remove the gateway, or V(identity-gateway-NAME) to remove one region.
+        description:
+          - Must be V(identity-gateway) to remove the gateway, or V(identity-gateway-NAME) to remove one region.
+          - Removing the gateway deletes its keys and logins. The namespaces stay.
         type: str
       identity_gateway_domain:
         description: >-
@@ -29,9 +30,11 @@ argument_specs:
         type: str
         default: ""
       identity_gateway_oidc:
-        description: >-
-          Required. The provider, as in C(tenant_oidc). The gateway uses the keys C(issuer_url), C(ca_cert),
-          C(groups_claim) and C(scopes).
+        description:
+          - Required. The provider, as in C(tenant_oidc). The gateway uses the keys C(issuer_url), C(ca_cert),
+            C(groups_claim) and C(scopes).
+          - Many providers give a refresh token only with the scope C(offline_access). A user whose address is marked
+            unverified cannot log in.
         type: raw
         default: {}
       identity_gateway_client_id:
@@ -42,12 +45,15 @@ argument_specs:
         description: Required. That client's secret.
         type: raw
       identity_gateway_logout_url:
-        description: An address of the provider that a logout calls. C({id_token}) in it stands for the ID token.
+        description:
+          - An address of the provider that a logout calls. C({id_token}) in it stands for the ID token.
+          - Without it a logout does not reach the provider, so the next visit may log in without a prompt.
         type: str
         default: ""
       identity_gateway_idle_seconds:
-        description: >-
-          A login that is not used for this long ends. It is the lifetime of the cookie and of the stored login.
+        description:
+          - A login that is not used for this long ends. It is the lifetime of the cookie and of the stored login.
+          - It does not limit a login's total time. Limit that at the provider.
         type: raw
         default: 28800
       identity_gateway_refresh_seconds:
@@ -56,11 +62,30 @@ argument_specs:
         type: raw
         default: 240
       identity_gateway_regions:
-        description: >-
-          The regional gateways. Each has a C(name) and C(routes), and may have C(state), C(kubeconfig), C(context),
-          C(port), C(expose), C(service_annotations), C(tls_cert), C(tls_key), C(node_selector), C(central_address),
-          C(cluster_domain), C(resolver) and C(network_policy_enforced). A route has C(host), C(namespace), C(service)
-          and C(groups), and may have C(path), C(port) and C(headers).
+        description:
+          - The regional gateways. Each has a C(name) of at most 24 characters, and C(routes). It may have at most 200
+            routes, or 900,000 bytes of nginx configuration.
+          - A region's C(kubeconfig), C(context), C(expose), C(node_selector), C(tls_cert) and C(tls_key) are the
+            central part's by default. It may also have a C(port) (443), C(service_annotations) and
+            C(network_policy_enforced).
+          - C(central_address) is the C(HOST:PORT) of the mutual TLS. By default it is the central Service, or from
+            another cluster the login's host.
+          - C(cluster_domain) is V(cluster.local) by default, and C(resolver) the Service C(kube-system/kube-dns). nginx
+            does not start unless the resolver's name exists.
+          - To remove a region, set its C(state) to V(absent) and give O(identity_gateway_confirm_delete). One that is
+            only dropped from the list stays installed but admits nobody. So does the old copy of one that moves to
+            another cluster.
+          - A route has a C(host) under the domain, and the C(groups) of which a visitor needs one. Its C(namespace),
+            C(service) and C(port) (80) name a Service that has a selector and speaks plain HTTP. If that is missing,
+            the route answers 503 until a later run finds it.
+          - A route's C(path) is V(/) by default. The longest match of whole segments wins, and the app gets the path
+            unchanged.
+          - Of a visitor's headers, an app gets only those for content, caching, ranges, CSRF tokens and WebSockets, and
+            C(Origin), C(Referer), C(User-Agent) and C(Sec-Fetch-*). A route's C(headers) adds others, such as
+            C(Authorization). An app may set up to 16 cookies in one answer, and can neither read nor set the login's.
+          - An app also gets C(X-Auth-Request-User) (the claim C(sub)), C(X-Auth-Request-Email),
+            C(X-Auth-Request-Groups), C(X-Auth-Request-Preferred-Username), C(X-Forwarded-For), C(X-Forwarded-Host) and
+            C(X-Forwarded-Proto).
         type: raw
         default: []
       identity_gateway_tls_cert:
@@ -87,7 +112,12 @@ argument_specs:
         type: raw
         default: {}
       identity_gateway_store_url:
-        description: Your own Valkey or Redis, like V(rediss://USER@HOST:6379/0). By default a Valkey is installed.
+        description:
+          - Your own Valkey or Redis, like V(rediss://USER@HOST:6379/0). By default a Valkey is installed.
+          - The bundled store has a volume of 1 GiB, and prefers nodes without GPUs, since a local volume ties it to its
+            node.
+          - Your store's user needs the rights C(~__Http-gpufleet-login-* ~oauth2-proxy-* +@connection +get +set +del
+            +eval +evalsha +pttl +pexpire +getrange +msetnx +mset +mget).
         type: str
         default: ""
       identity_gateway_store_password:
@@ -102,8 +132,10 @@ argument_specs:
         type: str
         default: ""
       identity_gateway_certificate_serial:
-        description: >-
-          Raise it to replace the CA of the mutual TLS, its certificates, and self-signed ones for browsers.
+        description:
+          - Raise it to replace the CA of the mutual TLS, its certificates, and self-signed ones for browsers.
+          - Visitors stay logged in, and the next run finishes a rotation that was stopped. A lower serial changes
+            nothing, so any serial may be given once with C(-e).
         type: raw
         default: 1
       identity_gateway_cookie_secret_serial:
@@ -111,7 +143,9 @@ argument_specs:
         type: raw
         default: 1
       identity_gateway_store_serial:
-        description: Raise it to replace the bundled store's password and certificate.
+        description:
+          - Raise it to replace the bundled store's password and certificate.
+          - Visitors stay logged in, but get 503 until the store and the central pods have restarted.
         type: raw
         default: 1
       identity_gateway_replicas:

@@ -9,11 +9,16 @@ argument_specs:
     options:
       tenant_name: &name
         type: raw
-        description: The tenant's name; the inventory host's by default. As an extra variable it selects one tenant.
+        description:
+          - The tenant's name; the inventory host's by default. As an extra variable it selects one tenant.
+          - It starts with a letter and has at most 52 characters.
       tenant_all:
         type: raw
         default: false
-        description: Whether extra variables may change the spec or state of every tenant of the run, and not just of one.
+        description:
+          - Whether extra variables may change the spec or state of every tenant of the run, and not just of one.
+          - That includes one that reaches them through a template. A job in an AWX workflow may be one slice of many,
+            so it counts as several tenants unless its limit is exactly one tenant's name.
       tenant_isolation:
         type: raw
         default: shared
@@ -30,7 +35,10 @@ argument_specs:
         description: A mapping of your own texts, such as a cost centre, with which its usage is reported. The tenant's statement shows them.
       tenant_nodes:
         type: raw
-        description: A dedicated tenant's host nodes, or a private tenant's inventory hosts. Takes ranges like V(gpu-[01:08]).
+        description:
+          - A dedicated tenant's host nodes, or a private tenant's inventory hosts. A list has at most 5,000.
+          - It takes Ansible's and Slurm's ranges, such as V(gpu-[01:08]), V(gpu-[01:08:2]) or V(rack-[a:c]-[1-4,7]).
+            Quote a range inside YAML's brackets or braces.
       tenant_node_count:
         type: raw
         description:
@@ -45,7 +53,10 @@ argument_specs:
           - When it changes, the tenant's nodes that do not match are exchanged. A node that only loses a label stays.
       tenant_auto_nodes:
         type: raw
-        description: A private tenant's Auto Nodes, as a list of C(provider) with C(static) and C(dynamic) pools.
+        description:
+          - A private tenant's Auto Nodes, as a list of C(provider) with C(static) and C(dynamic) pools.
+          - It is vCluster's C(privateNodes.autoNodes), except that a dynamic pool must have C(limits).
+          - Onboarding waits for the first node. The ledger and the InfiniBand partition do not cover these machines.
       tenant_ib_pkey:
         type: raw
         description: Its InfiniBand PKey; the first free one of C(ib_fabric_pkey_range) by default. Fixed once given.
@@ -56,12 +67,14 @@ argument_specs:
         type: raw
         description:
           - The GPUs guaranteed, such as V(4) or V(0.5). By default none, or all of a dedicated tenant's.
-          - >-
-            Or a number for each node pool that it may use, as a mapping, a list of mappings, or a text like
-            C(h100=16, l40s=4). Pods that choose none get the first. V(default) stands for the nodes in no other.
-          - >-
-            A dedicated tenant also gets the node pools of its own nodes. A plain number is in its only node pool, or
+          - Or a number for each node pool that it may use, as a mapping, a list of mappings, or a text like C(h100=16,
+            l40s=4). Pods that choose none get the first. V(default) stands for the nodes in no other.
+          - A dedicated tenant also gets the node pools of its own nodes. A plain number is in its only node pool, or
             for a shared tenant in V(default).
+          - AWX sorts the keys of a mapping, so use the list or the text where the order matters.
+          - A dedicated tenant's default is not lowered while one of its GPU nodes offers no GPUs.
+          - When a tenant loses a node pool, its queue there is closed but stays until offboarding. Running pods still
+            count.
       tenant_gpu_limit:
         type: raw
         default: unlimited
@@ -77,6 +90,8 @@ argument_specs:
         description:
           - Whether its pods may ask for a fraction of a GPU. Such a pod can see the node's other GPUs.
           - By default true on its own nodes, and on shared nodes only if its guarantee or cap is fractional.
+          - A pod asks with the annotation C(gpu-fraction) or C(gpu-memory). On shared nodes it must ask for at least
+            0.1 of a GPU or 4000 MiB, and for at least half of each if it asks for several GPUs.
       tenant_max_grace_seconds:
         type: raw
         default: 600
@@ -92,21 +107,30 @@ argument_specs:
       tenant_cpu_limit:
         type: raw
         default: unlimited
-        description: The most CPU for its KAI pods, such as V(64).
+        description:
+          - The most CPU for its KAI pods, such as V(64).
+          - It is also the queue's CPU quota, since with a quota of zero the tenant could not reclaim its GPUs.
+          - With several node pools, give an amount for each as in O(tenant_gpus).
       tenant_memory_limit:
         type: raw
         default: unlimited
-        description: The most memory for its KAI pods, such as V(512Gi).
+        description: The most memory for its KAI pods, such as V(512Gi). With several node pools, give an amount for each.
       tenant_queue_priority:
         type: raw
         description: The higher priority in a department gets idle GPUs first. KAI assumes 100.
       tenant_priority_classes:
         type: raw
         default: [train, build-preemptible, build, inference]
-        description: The priority classes that its KAI pods may name.
+        description:
+          - The priority classes that exist in its cluster, and that its KAI pods may name.
+          - Their values are 50 for C(train), 75 for C(build-preemptible), 100 for C(build) and 125 for C(inference). A
+            class that is left out is no pod's default.
       tenant_tolerated_taints:
         type: raw
-        description: The keys of site taints that its pods may tolerate.
+        description:
+          - The keys of site taints that its pods may tolerate.
+          - Its own taint, C(nvidia.com/gpu), C(nvidia.com/mig-*) and C(node.kubernetes.io/*) are always allowed. Its
+            cluster drops other tolerations, and names them in the pod's annotation C(gpufleet.io/dropped-tolerations).
       tenant_rdma:
         type: raw
         description:
@@ -119,37 +143,85 @@ argument_specs:
         description: V(baseline), V(restricted), or for a trusted tenant V(privileged).
       tenant_quota:
         type: raw
-        description: ResourceQuota entries, as O(gpufleet.tenancy.vcluster_tenant#module:quota).
+        description:
+          - ResourceQuota entries, as O(gpufleet.tenancy.vcluster_tenant#module:quota).
+          - By default it allows 5,000 pods, 10,000 each of Secrets and ConfigMaps, 2,000 Services and 1,000 volume
+            claims, and only the NodePorts and load balancers that its API and O(tenant_load_balancers) need.
+          - On the host, caps on pods, CPU and memory are in the ResourceQuota C(NAME-pod-caps), other caps in
+            C(NAME-caps), and the defaults in C(vc-NAME). Its CoreDNS counts against them.
+          - A new amount does not restart the control plane, but adding or removing a key can. A full cap on Secrets or
+            ConfigMaps is raised by two while Helm writes or a snapshot is requested.
+          - To cap ephemeral storage below its present use, pause the tenant first.
       tenant_storage:
         type: raw
         default: unlimited
         description:
-          - Its StorageClasses, each with the total size of its claims, such as V(2Ti) or V(unlimited). It gets no other class.
+          - Its StorageClasses, each with the total size of its claims, such as V(2Ti) or V(unlimited). It gets no other
+            class.
           - By default it sees and may claim every class of the host.
+          - An empty mapping gives it none. A claim with an empty C(storageClassName) is refused, since it could bind
+            any volume without a class.
+          - The control plane's claim may be of any class, and its size comes on top. To add control-plane replicas, the
+            tenant must be within its size in that class.
       tenant_datasets:
         type: raw
         description:
-          - The shared volumes on which it gets a read-only claim.
-          - Each has a C(name) and either C(nfs) or C(csi), and may have a C(namespace) and C(mount_options).
+          - The shared volumes on which it gets a read-only claim. Each has a C(name), and either C(nfs) or C(csi).
+          - C(name) and C(namespace) place the claim in the tenant's cluster. The namespace is C(default) unless you set
+            it, is created if it is missing, and is never deleted. The claim says 1Mi, whatever the data's size.
+          - C(nfs) has C(server) and C(path), or is the text C(SERVER:/PATH).
+          - C(csi) has C(driver) and C(volume_handle), and may have C(volume_attributes), C(fs_type),
+            C(node_stage_secret) and C(node_publish_secret). A Secret is C(NAMESPACE/NAME) on the host.
+          - C(mount_options) adds to C(ro), which is always set.
       tenant_ingress:
         type: raw
         description:
           - Carries its Ingresses, and its HTTPRoutes where the host has Gateway API, to the host's controller.
-          - It has a C(class), a C(controller_namespace) and C(domains), and may have C(controller_labels) and a C(gateway).
-          - Its Ingresses may bring their own certificates only with C(own_certificates).
+          - C(class) is required, and is the only class that its Ingresses may have. With a C(gateway), it need not
+            exist.
+          - C(controller_namespace) is required. The pods there may call the tenant's on any port. C(controller_labels)
+            narrows that to pods with these labels, so set it for a namespace such as C(kube-system).
+          - C(domains) is required. V(nlp.example.com) covers that name and all under it, and V(*.nlp.example.com) only
+            those under it.
+          - C(gateway) is the C(NAMESPACE/NAME) of the Gateway for its HTTPRoutes. By default it gets every Gateway in
+            the controller's namespace. It sees a copy under the same name, but one from C(kube-system) is in
+            C(gateways).
+          - C(own_certificates) lets its Ingresses name a C(secretName). It is false by default.
+          - In a survey, V(none) takes it away.
       tenant_load_balancers:
         type: raw
         default: 0
-        description: How many Services of type LoadBalancer it may have. Their traffic is let in.
+        description:
+          - How many Services of type LoadBalancer it may have. Their traffic is let in.
+          - They may have ten ports each on average. C(services.nodeports) in O(tenant_quota) adds ports, and also
+            allows Services of type NodePort.
       tenant_allowed_annotations:
         type: raw
-        description: Further annotations for its Ingresses, HTTPRoutes and Services, as keys or as prefixes that end with a slash.
+        description:
+          - Further annotations for its Ingresses, HTTPRoutes and Services, as keys or as prefixes that end with a
+            slash.
+          - Keys without a prefix are always allowed, as are those of Helm, Argo CD, Flux, kubectl, Prometheus, Ray,
+            KServe, NVIDIA and vCluster, and a few of Kubernetes' own.
+          - So are C(affinity), C(allowlist-source-range), C(whitelist-source-range), C(backend-protocol),
+            C(ssl-redirect), C(force-ssl-redirect), C(limit-connections), C(limit-rps), C(proxy-body-size),
+            C(proxy-buffering), C(proxy-request-buffering) and the three C(proxy-*-timeout) under
+            C(nginx.ingress.kubernetes.io/).
+          - So are C(router.tls), C(service.serversscheme) and C(service.sticky.cookie) under
+            C(traefik.ingress.kubernetes.io/).
       tenant_expose:
         type: raw
-        description: How its API is reached, as O(gpufleet.tenancy.vcluster_tenant#module:expose); a NodePort by default.
+        description:
+          - How its API is reached, as O(gpufleet.tenancy.vcluster_tenant#module:expose); a NodePort by default.
+          - Its keys are C(type), C(host), C(port), C(annotations), C(ingress_class) and C(parent_refs).
+          - For the type V(ingress), ingress-nginx needs C(--enable-ssl-passthrough). With V(cluster_ip), groups and
+            Stacks need a run from inside the host cluster.
       tenant_admin_groups:
         type: raw
-        description: The groups that are cluster-admin in its cluster.
+        description:
+          - The groups that are cluster-admin in its cluster.
+          - In any list of groups, a directory name such as C(CN=leads,OU=Groups,DC=example) is one group. Quote it
+            inside YAML's brackets or braces. Any other name with a comma must be an item of a YAML list.
+          - Of Kubernetes' own groups, only C(system:serviceaccounts:NAMESPACE) is accepted.
       tenant_viewer_groups:
         type: raw
         description: The groups that may view its cluster.
@@ -159,14 +231,27 @@ argument_specs:
       tenant_oidc:
         type: raw
         description:
-          - The site's OpenID Connect provider, which each tenant's API server then trusts.
-          - Its keys are C(issuer_url), C(ca_cert), C(client_id_prefix), C(username_claim), C(groups_claim) and C(scopes).
+          - The site's OpenID Connect provider, which each tenant's API server then trusts. Setting or removing it
+            restarts that server. The tenant needs Kubernetes 1.30 or later.
+          - C(issuer_url) is required, and must be exactly as the provider writes it. C(ca_cert) is a private authority,
+            as PEM or as a file's path.
+          - C(client_id_prefix) is V(kube-) by default, and is followed by the tenant's name.
+          - C(username_claim) is V(sub) by default. With V(email), an address that is marked unverified cannot log in.
+          - C(groups_claim) is V(groups) by default. C(scopes) lists what kubelogin asks for besides C(openid).
+          - If the provider's keys are on another host or port than the issuer, open that in
+            C(policies.networkPolicy.controlPlane.egress) of O(tenant_values).
       tenant_oidc_client_id:
         type: raw
-        description: Its own client at the provider, if that is not the prefix and its name.
+        description:
+          - Its own client at the provider, if that is not the prefix and its name.
+          - Two tenants cannot have the same client.
       tenant_token_lifetime:
         type: raw
-        description: Without a provider, how long the kubeconfig to hand out lasts, like V(12h), or V(none). By default V(30d).
+        description:
+          - Without a provider, how long the kubeconfig to hand out lasts, from V(10m) to V(365d). By default V(30d).
+          - Changing it or O(tenant_token_role) revokes the kubeconfigs that were issued. V(none) revokes them for good.
+          - The token belongs to the account C(kube-system/gpufleet-login), and is issued only when the tenant's API is
+            in reach.
       tenant_token_role:
         type: raw
         default: cluster-admin
@@ -177,12 +262,23 @@ argument_specs:
         description: Change it to revoke the kubeconfigs that were issued, and issue a new one.
       tenant_values:
         type: raw
-        description: Further vCluster Helm values. Those that would take a fence down are refused.
+        description:
+          - Further vCluster Helm values. Those that would weaken its isolation, or on which vCluster 0.36 would not
+            start, are refused.
+          - The chart runs four values as templates, which could read the host's Secrets. So Helm templates are refused
+            in C(controlPlane.ingress.spec), C(controlPlane.tlsRoute.spec),
+            C(controlPlane.statefulSet.persistence.addVolumes) and C(experimental.deploy.host.manifestsTemplate).
+            Ansible's own templates work as anywhere.
+          - For a trusted tenant, setting C(sync.toHost.networkPolicies.enabled) to true passes its NetworkPolicies on
+            unchecked, so that they can widen its network. False keeps any tenant's policies off the host.
+          - vCluster deletes a StorageClass that a tenant creates. To keep those, leave O(tenant_storage) out and set
+            C(sync.fromHost.storageClasses.enabled) to false.
       tenant_stacks:
         type: raw
         description:
           - Its applications, installed in order. Each entry has the options of M(gpufleet.tenancy.stack_instance).
           - C(parameters_from) maps parameters to the published outputs of earlier entries, as C(STACK.OUTPUT).
+          - A relative C(src) is looked for where the playbook was started, and then beside the inventory.
       tenant_runai:
         type: raw
         description:
@@ -197,7 +293,10 @@ argument_specs:
       tenant_kubeconfig_delivery:
         type: raw
         default: file
-        description: V(file) or V(secret). With V(secret) the kubeconfigs are kept only in their Secrets, as suits AWX.
+        description:
+          - V(file) or V(secret). With V(secret) the kubeconfigs are kept only in their Secrets, as suits AWX.
+          - Either way they are in the key C(config) of the Secrets C(NAME-login) and C(NAME-kubeconfig), in the host
+            namespace C(tenant-NAME). Files have mode 0600.
       tenant_state:
         type: raw
         description: V(paused) stops the tenant and frees its guarantee, and V(present) resumes it. Unset, it stays as it is.
@@ -206,15 +305,22 @@ argument_specs:
         description: The NodeWright packages that clean a host node whenever it changes hands.
       tenant_licence:
         type: raw
-        description: The vCluster Platform that licenses private nodes and other paid features.
+        description:
+          - The vCluster Platform that licenses private nodes and other paid features.
+          - Its keys are C(host), C(access_key), C(project) and C(ca_cert). By default it is the site's own Platform.
       tenant_abandon_nodes: &abandon_nodes
         type: raw
-        description: Private machines that are gone for good, whose claims are released without a reset.
+        description:
+          - Private machines that are gone for good, whose claims are released without a reset.
+          - To move a private tenant's API to another address, name all its machines and Auto Nodes pools, and join them
+            anew.
       tenant_abandon_volumes: &abandon_volumes
         type: raw
         description:
           - Local volumes that a tenant may be cut off from when their node changes hands.
           - Each is C(NAMESPACE/CLAIM), as that tenant sees the claim.
+          - A name applies to every tenant that has such a claim on those nodes. The volume is not deleted, but a
+            cleaning may wipe it.
       tenant_confirm_drop_annotations:
         type: raw
         description:
@@ -235,14 +341,43 @@ argument_specs:
         description: The folder of the tenants' kubeconfigs, relative to where the playbook was started.
       tenant_plan_dir:
         type: raw
-        description: A folder that gets the plan as C(plan.md) and C(plan.json), relative to where the playbook was started.
+        description:
+          - A folder that gets the plan as C(plan.md) and C(plan.json), relative to where the playbook was started.
+          - Both are written on each run, also when tenants are refused. Equal plans give equal JSON. Later releases may
+            add fields and kinds, and raise C(format) if they remove or redefine one.
+          - The JSON has C(format), which is 1, C(totals), C(disrupts), C(destroys), and an entry in C(hosts) for each
+            host cluster. The totals count the tenants of each verdict, which is C(create), C(update), C(refused) or
+            C(unchanged).
+          - A host has C(server), C(cluster_id), C(effects), C(tenants), C(shared_changes), C(totals), C(capacity), and
+            in C(undeclared) the tenants that the inventory has lost. The first two are empty for tenants that were
+            refused before they reached a host.
+          - A capacity has C(before) and C(after). Each is null, or has C(shared_gpus), C(guaranteed_gpus),
+            C(free_gpus), C(dedicated_gpus), C(shared_nodes), C(dedicated_nodes) and C(held_nodes). The first three
+            count the default node pool, and C(node_pools) has them for any other.
+          - An effect has a C(kind), the C(tenant) that suffers it (null for the host), the tenants that it is
+            C(caused_by), words for people in C(what), and the host's names of its C(pods). The kinds are C(deletes),
+            C(evicts), C(stops), C(restarts), C(revokes), and C(disrupts) for any other.
+          - A tenant has C(name), C(verdict), C(refusal) (null unless it is refused), C(warnings), C(claim),
+            C(variables), its C(changes) in the order of the run, and in C(waits_for) the tenants that must first give
+            back what it takes.
+          - A claim has C(before) and C(after). Each is null, or has C(isolation), C(department), C(gpus), C(nodes),
+            C(pkey) and C(paused). C(node_pools) splits the GPUs, if the tenant has any node pools.
+          - An edited variable has its C(name), the C(path) of keys inside it, C(before) and C(after). Null means unset.
+          - A change has C(layer), C(kind), C(name), a C(title) for people, a C(verb) (C(create), C(update) or
+            C(delete)) and the C(fields) that an update changes. C(disrupts) says whether it stops work or takes access
+            away, and C(destroys) whether it deletes data.
       tenant_control_plane_selector:
         type: raw
         default: {gpufleet.io/control-planes: "true"}
         description: The labels of the CPU-only nodes that run control planes. An empty mapping allows any node.
       tenant_network_policy_enforced:
         type: raw
-        description: Your own word on whether the host enforces network policy. Without it, short-lived pods probe that.
+        description:
+          - Whether the host enforces network policy. Unless you set it, short-lived pods probe that. V(false) refuses
+            untrusted tenants.
+          - JupyterHub gives notebooks a privileged init container that blocks the cloud's metadata address, which Pod
+            Security refuses. That container is dropped if the tenant is untrusted or this is V(true), unless
+            O(tenant_values) opens the pods' egress. Otherwise the notebooks are refused.
       tenant_probe_image:
         type: raw
         default: docker.io/library/busybox:1.37.0

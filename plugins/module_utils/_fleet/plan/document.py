@@ -1,6 +1,7 @@
-"""Internal: the plan as plan.json has it, which docs/plan.md describes. The text and plan.md are made from this.
+"""Internal: the plan as plan.json has it, from which the text and plan.md are made.
 
 It has no object's content, only the names of the fields that change, since it is meant to be published.
+The description of the role's variable tenant_plan_dir documents each field.
 """
 
 from __future__ import annotations

@@ -145,7 +145,7 @@ def test_a_lost_member_is_replaced_while_the_others_run(gangs_of):
 
 
 def test_a_replacement_waits_once_another_member_has_ended(gangs_of):
-    """KAI counts only live pods towards the size, as docs/gangs.md warns."""
+    """KAI counts only live pods towards the size, as docs/quotas.md warns."""
     left = gangs_of("left")
     names = left.submit("ddp", 3, 8)
     left.running(names)

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.effects import EVICTS, RESTARTS, Effect
@@ -158,7 +159,7 @@ def keys_of(data):
         yield from [key, *keys_of(value)] if isinstance(key, str) else keys_of(value)
 
 
-def test_the_json_has_a_format_and_the_manual_names_each_of_its_fields(tmp_path):
+def test_the_json_has_a_format_and_ansible_doc_names_each_of_its_fields(tmp_path):
     document = files(tmp_path, EVERYTHING)[1]
     assert (document["format"], document["disrupts"], document["destroys"]) == (1, True, False)
     assert document["totals"] == {"unchanged": 1, "create": 1, "update": 1, "refused": 1}
@@ -171,7 +172,9 @@ def test_the_json_has_a_format_and_the_manual_names_each_of_its_fields(tmp_path)
         "caused_by": ["bank"],
     }
     assert host["tenants"][3]["variables"][0] == {"name": "tenant_gpus", "path": [], "before": 16, "after": 7.5}
-    assert set(keys_of(document)) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/plan.md").read_text()))
+    role = yaml.safe_load((ROOT / "roles/tenant/meta/argument_specs.yml").read_text())["argument_specs"]["main"]
+    described = " ".join(role["options"]["tenant_plan_dir"]["description"])
+    assert set(keys_of(document)) <= set(re.findall(r"C\((\w+)\)", described))
 
 
 def test_the_files_do_not_depend_on_the_order_of_tenants_and_hosts(tmp_path):

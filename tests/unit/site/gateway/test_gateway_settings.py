@@ -49,7 +49,8 @@ def test_the_installed_domain_is_read_back_from_the_configuration():
 
 
 def test_the_manuals_example_is_valid():
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/identity-gateway.md").read_text(), re.DOTALL)[1]
+    section = (ROOT / "docs/identity.md").read_text().partition("## The identity gateway")[2]
+    example = re.search(r"```yaml\n(.*?)```", section, re.DOTALL)[1]
     pair = AUTHORITY.server("*.apps.example.com")
     certificate = variables_of("identity_gateway", tls_cert=pair.cert, tls_key=pair.key)
     files = {name: value for name, value in certificate.items() if "_tls_" in name}

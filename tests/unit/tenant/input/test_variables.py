@@ -197,9 +197,3 @@ def test_the_role_documents_each_variable_with_its_real_default():
     assert {name: option.get("default") or None for name, option in documented.items()} == {
         f"tenant_{name}": default or None for name, (__, default) in ALL.items()
     }
-
-
-def test_the_manual_lists_each_variable():
-    assert set(re.findall(r"^\| `(tenant_\w+)`", (ROOT / "docs/tenant-variables.md").read_text(), re.MULTILINE)) == {
-        f"tenant_{name}" for name in ALL
-    }
