@@ -10,7 +10,7 @@ from .objects import labels_of, matches, name_of
 _COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt}
 # Kubernetes' own taints mark a transient state, such as a cordon or a reboot.
 _TRANSIENT_TAINTS = "node.kubernetes.io/"
-_REQUIRED_TERMS = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+REQUIRED_TERMS = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
 
 
 def admits(node: Object, pod: Object) -> bool:
@@ -22,7 +22,7 @@ def admits(node: Object, pod: Object) -> bool:
     ]
     return (
         dig(pod, "spec.nodeSelector", {}).items() <= labels_of(node).items()
-        and fulfils(node, dig(pod, _REQUIRED_TERMS, []))
+        and fulfils(node, dig(pod, REQUIRED_TERMS, []))
         and all(tolerates(pod, taint) for taint in barring)
     )
 

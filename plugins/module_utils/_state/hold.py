@@ -71,9 +71,14 @@ class Hold:
         )
 
     def given_up(self, tenant: str, *, needs_cleaning: bool) -> Hold:
-        """Return the hold of a node that was set aside, once its tenant has let it go."""
+        """Return the hold of a node that was set aside, once its tenant has let it go. That ends an acceptance."""
         owes = self.needs_cleaning or (needs_cleaning and self.reason != AWAITING_CLEANING)
-        return replace(self, tenant=tenant, needs_cleaning=owes, is_draining=False)
+        return replace(self, tenant=tenant, needs_cleaning=owes, is_draining=False, attempt="", is_testing_fabric=False)
+
+    def cleaned(self) -> Hold:
+        """Return the hold of a node that has been cleaned for its acceptance."""
+        reason = AWAITING_ACCEPTANCE if self.reason == AWAITING_CLEANING else self.reason
+        return replace(self, reason=reason, needs_cleaning=False, cleaning="")
 
     def describe(self, node: str, verb: str = "is") -> str:
         is_untested = self.needs_acceptance and self.reason not in (AWAITING_ACCEPTANCE, QUARANTINED)

@@ -131,6 +131,8 @@ def test_what_is_in_use_or_wrongly_written_is_refused_before_any_write(site, kub
         assert preview["changed"]
         assert not site.accept()["changed"]
     eventually(lambda: not kube.get(kinds.POD, "work", "default"))
+    with steered(kube, NODE, f"{H100}-MIG-1g.10gb"), audit.no_writes():
+        assert "MIG splits the GPUs of gpu-08, so it could not pass" in site.refusal(NODE)
     with audit.no_writes():
         assert "test fewer at once" in site.refusal("gpu-[01:07]")
 
@@ -350,6 +352,33 @@ def test_ports_have_a_partition_only_for_their_test_and_site_yml_sets_the_requir
         assert "mlx5_1 to mlx5_0 reaches 196.31 Gb/s" in run.text, run.output
         assert (run.code, site.is_open("gpu-07")) == (2, True)
         fabric.wait_for_tables(subnet, gpu_07=0xFFF, gpu_08=None)
+    finally:
+        Fabric(tmp_path).down()
+        kube.delete(kinds.CONFIG_MAP, kinds.CONFIG_MAP.new("fabric", "gpufleet-system"))
+
+
+def test_a_tenants_remains_never_join_the_pools_partition(site, kube, modules, installed, tmp_path):  # noqa: F811
+    site.tenants.onboard("acme", nodes=[NODE])
+    site.tenants.offboard("acme", cleaning_package=None)
+    subnet, seen = fabric.start(tmp_path, "opensm"), []
+
+    def look():
+        is_in_pool = any(entry & 0x7FFF == 0xFFF for guid in subnet.guids(NODE) for entry in subnet.table(guid))
+        seen.append((is_in_pool, site.tenants.holds()[NODE].is_dirty))
+
+    def accept(package):
+        options = site.options(NODE, shared={"cleaning_package": package})
+        return fabric.relay(modules, subnet, "node_accept", options, look)
+
+    try:
+        fabric.sync_ports(modules, subnet)
+        with offering(kube, NODE, RDMA):
+            assert "must be cleaned before its ports join" in accept(None)["acceptance"]["nodes"][NODE]["reason"]
+            assert set(seen) == {(False, True)}
+            result = accept(SCRUB)
+        assert f"Node {NODE} was cleaned first." in result["summary"]
+        assert (result["acceptance"]["passed"], site.is_open(NODE)) == (True, True)
+        assert ((True, False) in seen, (True, True) in seen) == (True, False)
     finally:
         Fabric(tmp_path).down()
         kube.delete(kinds.CONFIG_MAP, kinds.CONFIG_MAP.new("fabric", "gpufleet-system"))

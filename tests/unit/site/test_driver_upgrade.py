@@ -53,6 +53,9 @@ def attend(monkeypatch):
     node = {"metadata": {"name": "gpu-01", "labels": {driver.STATE: "upgrade-failed"}}}
     operator = nest({"kind": "Deployment", "metadata.generation": 0, "spec.replicas": 0})
     found, sent = {}, []
+    policy = nest({"spec.driver.upgradePolicy.autoUpgrade": True})
+    status = {"observedGeneration": 1, "desiredNumberScheduled": 1}
+    daemon_sets = [{"metadata": {"name": "nvidia-driver-daemonset", "generation": 1}, "status": status}]
     kube = SimpleNamespace(
         find=lambda kind, *_, labels="", **__: found[kind.name] if labels else [],
         edit=lambda kind, name, namespace, plan: sent.append(plan(node)["metadata"]["labels"][driver.STATE]),
@@ -64,11 +67,13 @@ def attend(monkeypatch):
         marks = {"labels": {"controller-revision-hash": name}, "ownerReferences": [{"uid": "1"}]}
         return {"metadata": {"name": name, **marks}, **more}
 
-    def attend(revision, restarts=0):
+    def attend(revision, restarts=0, held=None, ready="True"):
+        node["metadata"]["labels"]["gpufleet.io/held"] = held
+        node["status"] = {"conditions": [{"type": "Ready", "status": ready}]}
         found["ControllerRevision"] = [of_revision("new", revision=2), of_revision("old", revision=1)]
         status = {"containerStatuses": [{"restartCount": restarts}]}
         found["Pod"] = [of_revision(revision, spec={"nodeName": "gpu-01"}, status=status)]
-        upgrade.attend(health.Observed("gpu-operator", operator, {"spec": {}}, [], [node]))
+        upgrade.attend(health.Observed("gpu-operator", operator, policy, daemon_sets, [node]))
         return sent
 
     return attend
@@ -84,3 +89,14 @@ def test_a_failed_node_gets_one_more_try_in_a_run(attend):
     assert attend("old", restarts=11) == ["cordon-required"]
     with pytest.raises(Failure, match="failed a second time to clear gpu-01"):
         attend("old")
+
+
+def test_a_quarantined_node_whose_driver_crashes_gives_up_its_turn(attend):
+    with pytest.raises(Failure, match="quarantine it with hold-node"):
+        attend("new", restarts=11, held="spare")
+    assert attend("new", restarts=11, held="quarantined") == ["uncordon-required"]
+
+
+def test_a_dead_held_node_that_stops_the_operator_is_named_at_once(attend):
+    with pytest.raises(Failure, match=r"held node gpu-01 is down.*out-of-service"):
+        attend("old", held="spare", ready="Unknown")

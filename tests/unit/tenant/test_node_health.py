@@ -6,8 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.node_health import check_gpu_health
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.hold import _warn_of_missing_toleration
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.claim import Claim
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.hold import REASONS, Hold, rebuilt_hold
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.machine_identity import machines_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.node_gpus import Gpus, remembered
@@ -16,6 +20,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.hardware.
     faults_of,
     read_conditions,
 )
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.hardware.holding import check_owners
 
 H100, L40S = "NVIDIA-H100-80GB-HBM3", "NVIDIA-L40S"
 HAD = Gpus(8, H100)
@@ -115,3 +120,37 @@ def test_a_placeholder_or_a_shared_uuid_identifies_no_machine():
     uuids = {"a": "4C4C-01", "b": "4c4c-02", "c": "4C4C-02", "d": "03000200-0400-0500-0006-000700080009", "e": ""}
     nodes = [{"metadata": {"name": name}, "status": {"nodeInfo": {"systemUUID": each}}} for name, each in uuids.items()]
     assert machines_of(SimpleNamespace(find=lambda _: nodes)) == {"a": "4c4c-01"}
+
+
+def test_a_node_that_is_let_go_during_its_acceptance_leaves_the_fabric():
+    hold = Hold("quarantined", attempt="1", is_testing_fabric=True).given_up("acme", needs_cleaning=True)
+    assert (hold.is_off_fabric, hold.attempt) == (True, "")
+
+
+@pytest.mark.parametrize(
+    ("claim", "message"),
+    [
+        (Claim("private", nodes=["gpu-01"]), "a machine of the private tenant acme"),
+        (Claim("dedicated", nodes=["gpu-01"], arriving=["gpu-01"]), "is changing hands"),
+        (Claim("dedicated", nodes=["gpu-01"], leaving=["gpu-01"]), "is changing hands"),
+    ],
+)
+def test_nodes_that_cannot_be_held(claim, message):
+    check_owners(["gpu-02"], "quarantined", {"acme": claim})
+    with pytest.raises(Failure, match=message):
+        check_owners(["gpu-01"], "quarantined", {"acme": claim})
+
+
+@pytest.mark.parametrize(("key", "warnings"), [("nvidia.com/gpu", 1), ("gpufleet.io/held", 0)])
+def test_a_hold_warns_if_the_gpu_operator_lacks_its_toleration(key, warnings):
+    policy = nest(
+        {"metadata.creationTimestamp": "", "spec.daemonsets.tolerations": [{"key": key, "operator": "Exists"}]}
+    )
+    _warn_of_missing_toleration(SimpleNamespace(find=lambda kind: [policy]), run := Run())
+    assert len(run.warnings) == warnings
+
+
+def test_a_private_clusters_fault_is_its_tenants_and_cannot_be_held():
+    kube = SimpleNamespace(find=lambda kind, **_: [node(7, 8)])
+    [result] = check_gpu_health(kube, "acme", BAD_CONDITIONS, NOW, {})
+    assert (result.tenant, result.status, result.fix) == ("acme", "fail", "Mend it, or replace it in tenant_nodes.")

@@ -33,12 +33,13 @@ from ..declared import Declared
 from ..release import HOLDS_LOCK
 from .choosing import check_are_idle, waiting_nodes
 from .jobs import Jobs, runtime_class
+from .remains import CLEAN_FIRST, Remains
 from .report import Folder, as_table
 from .requirement import ensure_requirement
 from .results import HEALTH, NodeResult
 from .runner import Runner, prepare
 from .settings import AcceptSettings
-from .suite import Step, Suites
+from .suite import Step, Suites, needs_fabric
 
 T = TypeVar("T")
 Job = TypeVar("Job", bound=HoldJob)
@@ -92,6 +93,10 @@ class Acceptance:
     def _progress(self) -> Object:
         return dict(self.remote.done.get(_PROGRESS, {}))
 
+    @property
+    def _remains(self) -> Remains:
+        return Remains(self.declared, are_named=bool(self.settings.node_names))
+
     def _go_on(self, **progress: object) -> None:
         """Note that a stage is over, and forget the fabric's steps for it."""
         self.remote.done = {_PROGRESS: {**self._progress, **progress}}
@@ -134,15 +139,17 @@ class Acceptance:
             job.carry_out([node for node in draining if draining[node] == reason], reason)
         fence_nodes(self.kube, job.run, ledger)
         ensure_pool(self.kube, job.run, ledger)
-        results, suites = self._plan(ledger, self._nodes(names))
-        with_rdma = [node for node, steps in suites.items() if not all(step.uses_gpus for step in steps)]
-        on_fabric = [node for node in job.with_ports(names, _PORTS_MOVE) if node in with_rdma]
+        with_ports = job.with_ports(names, _PORTS_MOVE)
+        news += self._remains.clean(job, self._suites(ledger), with_ports)
+        results, suites = self._plan(job, self._nodes(names))
+        on_fabric = [node for node in with_ports if needs_fabric(suites.get(node, []))]
         attempt = "new" if job.run.check_mode else secrets.token_hex(4)
-        ledger.update_holds(
-            lambda _, holds: {
-                node: replace(holds[node], attempt=attempt, is_testing_fabric=node in on_fabric) for node in names
-            }
-        )
+
+        def begun_holds(claims: Claims, holds: Holds) -> Holds:
+            joining = set(on_fabric) - self._remains.unclean(claims, holds)
+            return {node: replace(holds[node], attempt=attempt, is_testing_fabric=node in joining) for node in names}
+
+        ledger.update_holds(begun_holds)
         planned = {node: [step.test.name for step in steps] for node, steps in suites.items()}
         obstacles = {node: result.reason for node, result in results.items() if node not in suites}
         begun = {"nodes": names, "news": news, "attempt": attempt, "on_fabric": on_fabric}
@@ -160,20 +167,24 @@ class Acceptance:
         promised = {node: gpus for node, gpus in ledger.gpus_had().items() if node in kept}
         return Suites(self.settings, self.declared.setting("", "node_conditions"), site_resources(self.kube), promised)
 
-    def _plan(self, ledger: Ledger, nodes: Mapping[str, Object]) -> tuple[Results, dict[str, list[Step]]]:
+    def _plan(self, job: HoldJob, nodes: Mapping[str, Object]) -> tuple[Results, dict[str, list[Step]]]:
         """Return each node's result so far, and the tests of those that can still pass."""
-        suites, holds, results, due = self._suites(ledger), ledger.holds(), {}, {}
+        suites, holds, results, due = self._suites(job.ledger), job.ledger.holds(), {}, {}
+        unclean = job.with_ports(self._remains.unclean(job.ledger.claims(), holds) & nodes.keys(), _PORTS_MOVE)
         for name, node in nodes.items():
             health = suites.judge_node(name, node)
-            if health.verdict == PASSED:
-                due[name] = suites.steps(node, holds.get(name, Hold()))
+            steps = suites.steps(node, holds.get(name, Hold())) if health.verdict == PASSED else []
+            if name in unclean and needs_fabric(steps):
+                health = Finding(NO_VERDICT, reason=CLEAN_FIRST)
+            elif steps:
+                due[name] = steps
             findings = {HEALTH: health, **{step.test.name: Finding(NOT_RUN) for step in due.get(name, ())}}
             results[name] = NodeResult(model_of(node), findings, outcome="held")
         return results, due
 
     def _test(self, folder: Folder) -> Results:
         nodes = self._nodes(self._progress["nodes"])
-        results, suites = self._plan(Ledger(self.kube, self.run), nodes)
+        results, suites = self._plan(self._job(HoldJob, self.run), nodes)
         for name in sorted(results.keys() - suites.keys()):
             self.run.progress(f"{name} cannot pass: {results[name].reason}")
         try:

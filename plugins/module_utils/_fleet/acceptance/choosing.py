@@ -16,7 +16,7 @@ from ..._state.guarantees import worsened
 from ..._state.hold import AWAITING_ACCEPTANCE, QUARANTINED
 from ..._state.ledger import Ledger
 from ..._systems.gpu_operator.gpu_use import uses_gpus
-from ..._systems.gpu_operator.mig import offered
+from ..._systems.gpu_operator.mig import has_slices, offered
 from ..._systems.kai.capacity import capacity_of
 from ..._systems.network_operator.devices import unfinished_pods
 from ..._tenant.hardware.claimable import is_control_plane
@@ -49,6 +49,11 @@ def check_are_idle(kube: Kube, ledger: Ledger, names: Collection[str]) -> None:
             raise Failure(f"{name} is a working node of tenant {owners[name]}", _hold_first([name]))
         if name not in holds and not offered(nodes[name]):
             raise Failure(f"{name} offers no GPU to test", "if it has any, run again when its driver is ready.")
+        if has_slices(nodes[name]) and not (name in holds and holds[name].needs_acceptance):
+            raise Failure(
+                f"MIG splits the GPUs of {name}, so it could not pass, and would stay held",
+                "first give it the layout all-disabled in gpu_operator_mig_nodes, and run site.yml.",
+            )
         busy = [
             full_name(pod)
             for pod in running_pods(kube, name)

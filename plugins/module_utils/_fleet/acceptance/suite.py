@@ -41,6 +41,10 @@ class Step:
         return not isinstance(self.test, IbWriteBw)
 
 
+def needs_fabric(steps: Sequence[Step]) -> bool:
+    return not all(step.uses_gpus for step in steps)
+
+
 @dataclass(frozen=True)
 class Suites:
     """Chooses each node's tests, from the settings and what the site has."""

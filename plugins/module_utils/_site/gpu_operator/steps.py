@@ -8,6 +8,7 @@ from ..._core.data import Object, merge
 from ..._core.errors import listed
 from ..._core.run import Deadline, Run
 from ..._helm.release import base_revision, open_revisions
+from ..._kube.broken_nodes import is_broken, move_rollouts_on
 from ..._kube.client import Kube
 from ..._kube.kinds import NODE, POD
 from ..._kube.objects import full_name, name_of
@@ -66,7 +67,7 @@ def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) 
         runtime.check_live_policy(kube)
     deadline = settings.deadline()
     if settings["mig_nodes"] and stack_changed and not run.check_mode:
-        Wait(run, "the MIG manager", deadline).poll(lambda: health.mig_manager_pending(kube))
+        Wait(run, "the MIG manager", deadline).poll(lambda: health.mig_manager_pending(_look(kube, run)))
     relabelled = mig.ensure_layouts(kube, run, settings["mig_nodes"])
     # A change of the Stack may restart the MIG manager, which then retries, so an earlier `failed` is not final.
     decided = relabelled if stack_changed else settings["mig_nodes"]
@@ -79,10 +80,10 @@ def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) 
     upgrade = DriverUpgrade(kube, run, deadline, may_evict=settings["confirm_evict"])
 
     def problems() -> list[str]:
-        seen = health.observe(kube)
+        seen = _look(kube, run)
         if not grace.remaining:
             upgrade.attend(seen)
-        mig.refuse_failed_layouts(seen.nodes, () if run.check_mode else decided)
+        mig.refuse_failed_layouts(seen.in_service, () if run.check_mode else decided)
         return health.problems(seen, settings["min_gpu_nodes"])
 
     is_healthy = await_health(
@@ -100,6 +101,13 @@ def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) 
     if settings["validate"] and is_healthy:
         validate(kube, run, settings, seen, deadline)
     return {"healthy": is_healthy, "nodes": seen.offers}
+
+
+def _look(kube: Kube, run: Run) -> health.Observed:
+    seen = health.observe(kube)
+    if any(map(is_broken, seen.nodes)):
+        move_rollouts_on(kube, run, seen.namespace)
+    return seen
 
 
 def _warn_of_removal(kube: Kube, run: Run) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..._core.data import Object, dig
 from ..._core.errors import counted
+from ..._kube.broken_nodes import Daemons
 from ..._kube.client import Kube
 from ..._kube.diagnose import explain_workloads
 from ..._kube.kinds import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE
@@ -17,7 +18,7 @@ from .values import nic_policy
 
 NAMESPACE = "network-operator"
 OPERATOR = "app.kubernetes.io/name=network-operator"
-_PLUGIN = "rdma-shared-dp-ds"
+_PLUGIN, _PLUGIN_STATE = "rdma-shared-dp-ds", "state-RDMA-device-plugin"
 ADVICE = (
     "Check network_operator_selectors against the adapters. The selectors linkTypes and ifNames need the kernel module "
     "ib_ipoib, and the plugin needs `rdma system` to say netns shared."
@@ -37,10 +38,14 @@ def problems(kube: Kube, settings: RoleVariables) -> list[str]:
     if pending := rollout_pending(operators[0]):
         return [f"Deployment {name_of(operators[0])}: {pending}"]
     # The policy then stays notReady, and does not say why.
-    if not any(map(has_adapter, kube.find(NODE))):
+    if not any(map(has_adapter, nodes := kube.find(NODE))):
         cause = f"no node has the label {ADAPTER_LABEL}, which the GPU Operator's Node Feature Discovery gives adapters"
         return [cause] if settings["min_nodes"] else []
-    found = [*_policy_problems(policy), *_plugin_problems(kube, nic_policy(settings)["spec"])]
+    plugin, daemons = kube.get(DAEMON_SET, _PLUGIN, NAMESPACE), Daemons(kube, NAMESPACE, nodes)
+    found = [
+        *_policy_problems(policy, excuses_plugin=bool(plugin and daemons.lags_on_broken_nodes(plugin))),
+        *_plugin_problems(kube, plugin and daemons.in_service(plugin), nic_policy(settings)["spec"]),
+    ]
     if (count := len(offering(kube, settings))) < settings["min_nodes"]:
         least = f"network_operator_min_nodes is {settings['min_nodes']}"
         found.append(f"{settings['resource']} is offered by {counted(count, 'node')}, and {least}")
@@ -52,19 +57,18 @@ def explain(kube: Kube) -> str:
     return explain_workloads(kube, NAMESPACE, workloads, ADVICE)
 
 
-def _policy_problems(policy: Object) -> Iterator[str]:
+def _policy_problems(policy: Object, *, excuses_plugin: bool) -> Iterator[str]:
+    unready = [each for each in dig(policy, "status.appliedStates", []) if each["state"] not in ("ready", "ignore")]
+    if excuses_plugin and [(each["name"], each["state"]) for each in unready] == [(_PLUGIN_STATE, "notReady")]:
+        return
     if (state := dig(policy, "status.state", "new")) != "ready":
-        parts = [
-            f"{each['name']}: {each.get('message') or each['state']}"
-            for each in dig(policy, "status.appliedStates", [])
-            if each["state"] not in ("ready", "ignore")
-        ]
+        parts = [f"{each['name']}: {each.get('message') or each['state']}" for each in unready]
         yield f"NicClusterPolicy is {state} ({', '.join(parts) or dig(policy, 'status.reason', 'no status yet')})"
 
 
-def _plugin_problems(kube: Kube, spec: Object) -> Iterator[str]:
+def _plugin_problems(kube: Kube, daemon_set: Object | None, spec: Object) -> Iterator[str]:
     """Compare the plugin with the policy's spec, since the operator writes no observedGeneration."""
-    daemon_set, wanted = kube.get(DAEMON_SET, _PLUGIN, NAMESPACE), spec["rdmaSharedDevicePlugin"]
+    wanted = spec["rdmaSharedDevicePlugin"]
     if not daemon_set:
         yield f"DaemonSet {_PLUGIN} is missing"
         return

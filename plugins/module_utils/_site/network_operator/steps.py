@@ -7,6 +7,7 @@ from functools import partial
 from ..._core.data import Object, dig
 from ..._core.errors import Failure, listed
 from ..._core.run import Run
+from ..._kube.broken_nodes import is_broken, move_rollouts_on
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_applied, ensure_deleted
 from ..._kube.kinds import DEPLOYMENT, NODE
@@ -76,17 +77,23 @@ def _finish(kube: Kube, run: Run, settings: RoleVariables, stack_changed: bool) 
     if not settings["min_nodes"] and not kube.find(NODE):
         run.warn("The Network Operator's health was not checked, since the cluster has no node to run it on yet.")
         return {"healthy": False, "nodes": []}
+
+    def problems() -> list[str]:
+        move_rollouts_on(kube, run, health.NAMESPACE)
+        return health.problems(kube, settings)
+
     is_healthy = await_health(
         run,
         "working RDMA devices",
         settings.deadline(),
-        partial(health.problems, kube, settings),
+        problems,
         partial(health.explain, kube),
         is_changing=stack_changed or bool(run.changes),
         settle_seconds=settings["settle_seconds"],
     )
     offering = health.offering(kube, settings)
-    lacking = [name_of(node) for node in kube.find(NODE) if has_adapter(node) and name_of(node) not in offering]
+    in_service = [node for node in kube.find(NODE) if not is_broken(node)]
+    lacking = [name_of(node) for node in in_service if has_adapter(node) and name_of(node) not in offering]
     if is_healthy and lacking:
         run.warn(f"Nodes {listed(lacking)} have an adapter, and do not offer {settings['resource']}. {health.ADVICE}")
     return {"healthy": is_healthy, "nodes": offering}

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 from ..._core.data import Object, dig
 from ..._core.errors import counted, listed
+from ..._kube.broken_nodes import Daemons, is_broken
 from ..._kube.client import Kube
 from ..._kube.diagnose import explain_workloads
+from ..._kube.drain import is_down
 from ..._kube.kinds import DAEMON_SET, DEPLOYMENT, NODE, Kind
 from ..._kube.objects import condition, labels_of, name_of
 from ..._kube.rollout import rollout_pending
@@ -46,10 +48,16 @@ class Observed:
     policy: Object | None
     daemon_sets: list[Object]
     nodes: list[Object]
+    daemons: Daemons | None = None
+    """The DaemonSets' pods. The statuses in `daemon_sets` do not count those on broken nodes."""
+
+    @property
+    def in_service(self) -> list[Object]:
+        return [node for node in self.nodes if not is_broken(node)]
 
     @property
     def gpu_nodes(self) -> list[Object]:
-        return [node for node in self.nodes if labels_of(node).get(PRESENT) == "true"]
+        return [node for node in self.in_service if labels_of(node).get(PRESENT) == "true"]
 
     @property
     def offers(self) -> dict[str, dict[str, int]]:
@@ -65,12 +73,15 @@ class Observed:
     def upgrading(self) -> list[Object]:
         """The nodes that are in a driver upgrade, or wait for their turn."""
         settled = set(map(name_of, self.held_back))
-        nodes = self.nodes if dig(self.policy, "spec.driver.enabled", True) else []
+        nodes = self.in_service if dig(self.policy, "spec.driver.enabled", True) else []
         return [node for node in nodes if driver.state_of(node) != driver.DONE and name_of(node) not in settled]
 
     @property
     def failed(self) -> list[Object]:
-        return [node for node in self.upgrading if driver.state_of(node) == driver.FAILED]
+        """The nodes at which the upgrade has stopped. A broken one counts while it runs, since it keeps its turn."""
+        nodes = self.nodes if dig(self.policy, "spec.driver.enabled", True) else []
+        failed = [node for node in nodes if driver.state_of(node) == driver.FAILED]
+        return [node for node in failed if not (is_broken(node) and is_down(node))]
 
     @property
     def outdated_drivers(self) -> int:
@@ -94,7 +105,9 @@ def observe(kube: Kube) -> Observed:
     policy = active_policy(kube)
     namespace = dig(policy, "status.namespace", NAMESPACE)
     operator = kube.get(DEPLOYMENT, "gpu-operator", namespace)
-    return Observed(namespace, operator, policy, kube.find(DAEMON_SET, namespace), kube.find(NODE))
+    daemon_sets, nodes = kube.find(DAEMON_SET, namespace), kube.find(NODE)
+    daemons = Daemons(kube, namespace, nodes)
+    return Observed(namespace, operator, policy, list(map(daemons.in_service, daemon_sets)), nodes, daemons)
 
 
 def problems(seen: Observed, min_gpu_nodes: int) -> list[str]:
@@ -106,7 +119,8 @@ def problems(seen: Observed, min_gpu_nodes: int) -> list[str]:
     if state == "ready" and reason in _WITHOUT_GPUS:
         return [f"it says ready, but {_WITHOUT_GPUS[reason]}"] if min_gpu_nodes or seen.gpu_nodes else []
     found = []
-    if (state, reason) != ("ready", "Reconciled") and not _lacks_only_held_back_drivers(seen):
+    is_excused = _lacks_only_held_back_drivers(seen) or _lacks_only_broken_nodes(seen)
+    if (state, reason) != ("ready", "Reconciled") and not is_excused:
         detail = condition(seen.policy, "Error").get("message") or reason or "no status yet"
         found.append(f"ClusterPolicy is {state or 'new'} ({detail})")
     found += [problem for operand in _OPERANDS for problem in _operand_problems(seen, operand)]
@@ -126,13 +140,16 @@ def driver_is_applied(seen: Observed) -> bool:
     )
 
 
-def mig_manager_pending(kube: Kube) -> str | None:
+def mig_manager_pending(seen: Observed) -> str | None:
     """Return why the MIG manager is not up to date, or None. With the old layouts it would fail on a new one."""
-    return "; ".join(_operand_problems(observe(kube), "migManager")) or None
+    return "; ".join(_operand_problems(seen, "migManager")) or None
 
 
 def concerns(seen: Observed) -> Iterator[str]:
     """Yield warnings about what differs from the request but does not fail the run."""
+    if _lacks_only_broken_nodes(seen):
+        broken = listed([name_of(node) for node in seen.nodes if is_broken(node)])
+        yield f"The GPU Operator is not ready on all of the held nodes {broken}, which were not waited for."
     if idle := [name_of(node) for node in seen.gpu_nodes if name_of(node) not in seen.offers]:
         yield f"GPU nodes {listed(idle)} offer no GPU; check their taints and their pods in {seen.namespace}."
     if seen.outdated_drivers and not seen.awaits_new_drivers:
@@ -160,6 +177,15 @@ def _lacks_only_held_back_drivers(seen: Observed) -> bool:
     return unready == ["state-driver"] and bool(seen.outdated_drivers) and not seen.awaits_new_drivers
 
 
+def _lacks_only_broken_nodes(seen: Observed) -> bool:
+    """Say whether the policy is notReady just for pods on broken nodes."""
+    return (
+        condition(seen.policy or {}, "Error").get("reason") == "OperandNotReady"
+        and bool(seen.daemons and any(map(seen.daemons.lags_on_broken_nodes, seen.daemon_sets)))
+        and not any(map(rollout_pending, seen.daemon_sets))
+    )
+
+
 def _operand_problems(seen: Observed, operand: str) -> Iterator[str]:
     spec, daemon_sets = dig(seen.policy, f"spec.{operand}", {}), seen.daemon_sets_of(operand)
     if operand not in _ESSENTIAL and (not spec.get("enabled", True) or spec.get("useNvidiaDriverCRD")):
@@ -181,7 +207,7 @@ def _operand_problems(seen: Observed, operand: str) -> Iterator[str]:
                     f"it has pods on {counted(stray, 'node')} whose taints it does not tolerate, and until "
                     "gpu_operator_tolerations has those the operator upgrades no node"
                 )
-        elif operand in _ESSENTIAL and not dig(daemon_set, "status.desiredNumberScheduled"):
+        elif operand in _ESSENTIAL and seen.gpu_nodes and not dig(daemon_set, "status.desiredNumberScheduled"):
             yield f"{subject} wants no pod; check gpu_operator_tolerations and the nodes' nvidia.com/gpu.deploy labels"
 
 
@@ -214,6 +240,6 @@ def _node_problems(seen: Observed) -> Iterator[str]:
     if upgrading := [f"{name_of(node)} ({driver.state_of(node)})" for node in nodes]:
         yield f"the driver upgrade is not done on {listed(upgrading)}"
     strategy = dig(seen.policy, "spec.mig.strategy", "single")
-    layouts = [layout_problem(node, strategy) for node in seen.nodes if LAYOUT in labels_of(node)]
+    layouts = [layout_problem(node, strategy) for node in seen.in_service if LAYOUT in labels_of(node)]
     if any(layouts):
         yield listed(list(filter(None, layouts)))

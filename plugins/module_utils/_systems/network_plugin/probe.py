@@ -11,6 +11,7 @@ from datetime import datetime, timedelta, timezone
 from ..._core.data import Object, dig
 from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run
+from ..._kube.broken_nodes import is_broken
 from ..._kube.client import Kube
 from ..._kube.ensure import ensure_namespace, ensure_spec
 from ..._kube.kinds import NETWORK_POLICY, NODE, POD, SERVICE_ACCOUNT
@@ -36,11 +37,12 @@ class Outcome:
 
 
 def ready_nodes(kube: Kube, labels: str = "") -> list[str]:
-    """Return the nodes that can run the probe's pods."""
+    """Return the nodes that can run the probe's pods. No tenant runs on a broken one, so it need not pass."""
     return sorted(
         name_of(node)
         for node in kube.find(NODE, labels=labels)
         if condition(node, "Ready").get("status") == "True" and labels_of(node).get("kubernetes.io/os") != "windows"
+        if not is_broken(node)
     )
 
 

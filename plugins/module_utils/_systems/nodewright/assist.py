@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from datetime import datetime, timezone
 
 from ..._core.data import Object, dig
+from ..._core.errors import Failure, listed
 from ..._core.run import Run, Subject
 from ..._kube.client import Kube
 from ..._kube.drain import Evictor
+from ..._kube.nvsentinel import is_under_repair
 from ..._kube.objects import full_name
 from .describe import Report
 from .fleet import Fleet, Node
@@ -34,6 +36,21 @@ class Assistant:
             is_in_batch = node.is_picked or node.status == "in_progress"
             if node.name in report.drains and is_in_batch and not (node.has_failed or fleet.stopped):
                 self._help_drain(report, node)
+
+    def keep_repairs_going(self, fleet: Fleet) -> None:
+        """Take a node out of the rollout if NVSentinel has cordoned it meanwhile, or NodeWright would lift that."""
+        due = [node for node in fleet.unfinished if not node.is_ignored and any(map(fleet.interrupts, node.pending))]
+        repaired = [node for node in due if is_under_repair(node.object)]
+        for node in repaired:
+            self._change(fleet, f"part of {node.name}", "due", "ignored")
+            marks = {"labels": {fleet.api.key("ignore"): "true"}, "annotations": {node.key("cordon"): None}}
+            patch_node(self._kube, node.name, {"metadata": marks})
+        if names := [node.name for node in repaired]:
+            self._patch_status(fleet, {"nodePriority": dict.fromkeys(names)})
+            raise Failure(
+                f"NVSentinel has begun to repair {listed(names)}, so NodeWright now ignores it and keeps its cordon",
+                f"run again for the other nodes. After the repair, run with unignore_nodes: [{', '.join(names)}].",
+            )
 
     def _help_drain(self, report: Report, node: Node) -> None:
         fleet, drain = report.fleet, report.drains[node.name]
@@ -96,7 +113,7 @@ class Assistant:
 
 def can_go_on(kube: Kube, fleet: Fleet) -> bool:
     """Say whether a rollout with failed nodes has others left, and a policy that lets them run."""
-    if fleet.is_stopped or all(node.has_failed or node.is_ignored for node in fleet.unfinished):
+    if fleet.is_stopped or all(node.has_failed or node.is_passed_over for node in fleet.unfinished):
         return False
     policy = policy_of(kube, fleet.api, fleet.spec)
     return bool(policy and tolerates_failures(policy))

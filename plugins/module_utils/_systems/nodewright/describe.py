@@ -48,7 +48,8 @@ class Report:
             return fleet.hold or "no_nodes"
         if fleet.is_finished or fleet.has_failed or self.pull_faults:
             return "complete" if fleet.is_finished else "erroring"
-        is_held = any(node.is_down or (node.untolerated and not node.is_rebooting) for node in fleet.unfinished)
+        awaited = [node for node in fleet.unfinished if not node.is_passed_over]
+        is_held = any(node.is_down or (node.untolerated and not node.is_rebooting) for node in awaited)
         return "blocked" if self.blockers or is_held else "in_progress"
 
     @property
@@ -65,6 +66,8 @@ class Report:
             return "done"
         if node.is_ignored:
             return "ignored"
+        if node.is_passed_over:
+            return "is held and down"
         if node.is_down:
             return "is down"
         fates = self.drains.get(node.name, Drain()).fates

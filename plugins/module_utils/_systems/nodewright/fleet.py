@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN
+from ..._kube.broken_nodes import is_broken
 from ..._kube.drain import is_down
 from ..._kube.objects import annotations_of, condition, is_terminating, labels_of, matches, name_of
 from ..._kube.placement import tolerates
@@ -98,8 +99,8 @@ class Fleet:
 
     @property
     def is_finished(self) -> bool:
-        """Whether all but ignored nodes are done. Only the ConfigMaps can still show an edit that has not run."""
-        if not self.is_acknowledged or any(not node.is_ignored for node in self.unfinished):
+        """Whether all are done that are not passed over. Only the ConfigMaps can show an edit that has not run."""
+        if not self.is_acknowledged or any(not node.is_passed_over for node in self.unfinished):
             return False
         is_ready = condition(self.resource, "Ready").get("status", "True") == "True"
         is_complete = is_ready and dig(self.resource, "status.status") == "complete"
@@ -193,6 +194,12 @@ class Node:
     @property
     def is_ignored(self) -> bool:
         return labels_of(self.object).get(self.fleet.api.key("ignore")) == "true"
+
+    @property
+    def is_passed_over(self) -> bool:
+        """Whether no task waits for this node. A cleaning, which is for one held node alone, does wait for it."""
+        is_away = self.is_down and is_broken(self.object) and not self.is_picked and len(self.fleet.nodes) > 1
+        return self.is_ignored or is_away
 
     @property
     def untolerated(self) -> list[str]:

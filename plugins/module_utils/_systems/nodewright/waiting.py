@@ -91,6 +91,7 @@ class Watcher:
 
     def follow(self, report: Report) -> str:
         """Fail if an unfinished rollout cannot go on. Otherwise help it along, and return its state."""
+        self._assistant.keep_repairs_going(report.fleet)
         self._check_failures(report)
         self._check_nodes_are_up(report)
         self._check_pulls(report)
@@ -116,7 +117,7 @@ class Watcher:
 
     def _check_nodes_are_up(self, report: Report) -> None:
         """Fail once a node that is down holds the rollout up. An earlier rollout may just be rebooting it."""
-        left = [node for node in report.fleet.unfinished if not node.is_ignored and not node.has_failed]
+        left = [node for node in report.fleet.unfinished if not node.is_passed_over and not node.has_failed]
         is_last = all(node.is_down for node in left)
         down = [node for node in left if node.is_down and (is_last or node.is_picked)]
         if down and not report.ahead(down):
@@ -149,6 +150,8 @@ def warn_of_gaps(run: Run, result: Object) -> None:
     name, status = result["name"], result["status"]
     if ignored := [node for node, facts in result["nodes"].items() if facts["detail"] == "ignored"]:
         run.warn(f"{name} has not run on ignored nodes: {listed(ignored)}.")
+    if away := [node for node, facts in result["nodes"].items() if facts["detail"] == "is held and down"]:
+        run.warn(f"{name} has not run on {listed(away)}, held and down. NodeWright runs it there once it is back.")
     if status == "no_nodes":
         run.warn(f"{name} selects no node yet, so nothing has run.")
     if status == "erroring":

@@ -39,7 +39,7 @@ _LONGEST_MESSAGE = 200
 
 
 def read_conditions(what: str, value: object) -> Conditions:
-    """Read a site's own pairs of type and status, and put them before the built-in ones."""
+    """Read a site's own pairs of type and status. They are judged before the built-in ones."""
     own = {}
     for kind, status in mapping(what, value).items():
         if not re.fullmatch(r"[\w./*-]+", str(kind)):
@@ -47,7 +47,7 @@ def read_conditions(what: str, value: object) -> Conditions:
         own[str(kind)] = str(status).strip().capitalize()
         if own[str(kind)] not in _STATUSES:
             raise Failure(f"{what}.{kind} is {shown(status)}", "write the bad status (True, False, Unknown) or ignore.")
-    return {**own, **{kind: status for kind, status in BAD_CONDITIONS.items() if kind not in own}}
+    return own
 
 
 def faults_of(node: Object, had: Gpus | None, conditions: Conditions = BAD_CONDITIONS) -> list[str]:
@@ -68,8 +68,9 @@ def reported_faults(node: Object, conditions: Conditions) -> Iterator[str]:
     """Yield the faults that the node's kubelet and monitors report, whatever GPUs it offers."""
     if condition(node, "Ready").get("status") != "True":
         yield "it is not ready"
+    rules = [*conditions.items(), *BAD_CONDITIONS.items()]
     for each in dig(node, "status.conditions", []):
-        bad = next((status for kind, status in conditions.items() if fnmatchcase(each["type"], kind)), None)
+        bad = next((status for kind, status in rules if fnmatchcase(each["type"], kind)), None)
         if each["status"] == bad:
             detail = " ".join((each.get("message") or each.get("reason", "")).split())[:_LONGEST_MESSAGE]
             yield f"{each['type']} is {bad}" + (f" ({detail})" if detail else "")

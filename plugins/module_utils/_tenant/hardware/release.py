@@ -50,11 +50,7 @@ class Release(HoldJob):
             )
         with_ports = self.with_ports(present, "join a partition")
         fence_nodes(self.kube, self.run, self.ledger)
-        leaving_packages.uninstall_former(self.kube, self.run, judged, self.deadline)
-        self.ledger.update_holds(lambda claims, holds: self._start_cleanings(claims, holds, packages, present))
-        holds = self.ledger.holds()
-        cleanings = {node: hold.cleaning for node, hold in holds.items() if node in packages and hold.cleaning}
-        self._clean({node: each for node, each in cleanings.items() if not holds[node].is_ending}, packages)
+        cleanings = self._run_cleanings(judged, packages, present)
         allow_opening(self.ledger, judged)
         if cleanings:
             cleaning.tidy(self.kube, self.run, cleanings, self.deadline)
@@ -64,6 +60,23 @@ class Release(HoldJob):
         open_nodes(self.kube, self.run, self.ledger, packages)
         ensure_pool(self.kube, self.run, self.ledger)
         return [node for node in cleanings if packages[node]]
+
+    def only_clean(self, packages: Mapping[str, Object]) -> None:
+        """Run the cleanings that these nodes owe, and keep them held."""
+        holds = {node: hold for node, hold in self.ledger.holds().items() if node in packages}
+        cleanings = self._run_cleanings(holds, packages, list(packages))
+        cleaning.tidy(self.kube, self.run, cleanings, self.deadline)
+        self.ledger.update_holds(lambda _, holds: {node: holds[node].cleaned() for node in cleanings if node in holds})
+        fence_nodes(self.kube, self.run, self.ledger)
+
+    def _run_cleanings(self, own: Holds, packages: Mapping[str, Object | None], present: list[str]) -> dict[str, str]:
+        """Uninstall what former tenants left, run the cleanings that are owed, and return each one's ID by node."""
+        leaving_packages.uninstall_former(self.kube, self.run, own, self.deadline)
+        self.ledger.update_holds(lambda claims, holds: self._start_cleanings(claims, holds, packages, present))
+        holds = self.ledger.holds()
+        cleanings = {node: hold.cleaning for node, hold in holds.items() if node in packages and hold.cleaning}
+        self._clean({node: each for node, each in cleanings.items() if not holds[node].is_ending}, packages)
+        return cleanings
 
     def _return_to(self, tenant: str, nodes: list[str]) -> None:
         """Run the tenant's packages afresh on nodes that were set aside, and show it those nodes again."""

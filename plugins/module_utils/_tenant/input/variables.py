@@ -25,7 +25,7 @@ from ..._systems.network_plugin.objects import DEFAULT_IMAGE, read_image
 from ..._systems.platform.licence import LICENCE_OPTIONS
 from ..._systems.vcluster.oidc import OIDC_OPTIONS
 from ..hardware.cleaning import read_cleaning
-from ..hardware.health import BAD_CONDITIONS, read_conditions
+from ..hardware.health import read_conditions
 from .runai_variables import INHERITED, read_run_settings
 from .serving import read_annotations
 
@@ -70,7 +70,7 @@ SETTINGS: dict[str, tuple[Reader, Any]] = {
     "confirm_drop_annotations": (read_annotations, []),
     "confirm_delete_teams": (names(as_given, separators=r"[,\n]"), []),
     "cleaning_package": (read_cleaning, None),
-    "node_conditions": (read_conditions, BAD_CONDITIONS),
+    "node_conditions": (read_conditions, {}),
     "oidc": (options(OIDC_OPTIONS), {}),
     "licence": (options(LICENCE_OPTIONS), {}),
     "runai_settings": (read_run_settings, {}),

@@ -8,6 +8,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.nodewright import waiting
 from tests.support.budgets import down
 from tests.support.cluster import edit, existing, kubectl, pod, protect, ready_for_pods
+from tests.support.gpu_operator import marked
 from tests.support.nodewright import GPU_NODES, NAMESPACE, REBOOT, on, tuning
 from tests.support.running import eventually
 
@@ -192,3 +193,33 @@ def test_a_node_that_is_down_ends_the_wait_and_can_be_skipped(site, kube, name):
         assert f"node gpu-02 is down, and the rollout of {name} cannot go on at 1/2 nodes" in message
         assert "ignore_nodes: [gpu-02]" in message
         assert site.run(name, ignore_nodes=["gpu-02"])["nodes"]["gpu-02"]["detail"] == "ignored"
+
+
+def test_a_held_node_that_is_down_holds_up_no_rollout(site, kube, name):
+    with marked(kube, kinds.NODE, ["gpu-02"], "labels", "gpufleet.io/held", "quarantined"), down(kube, "gpu-02"):
+        result = site.run(name, **TWO, packages=tuning())
+        assert [node["detail"] for node in result["nodes"].values()] == ["done", "is held and down"]
+        assert "has not run on gpu-02, held and down" in result["warnings"][0]
+
+
+@pytest.mark.soak
+def test_a_repair_that_begins_during_a_rollout_keeps_its_cordon(site, kube, name, tenant_namespace, monkeypatch):
+    site.start_pod(name, "guarded", "gpu-01", labels={"app": "guarded"})
+    budget, options = protect(kube, name, {"app": "guarded"}), {**TWO, "packages": tuning(interrupt=NOOP)}
+    follow = waiting.Watcher.follow
+
+    def following(watcher, report):
+        if report.fleet.nodes[0].is_cordoned:
+            kubectl("label", "--overwrite", "node", "gpu-01", "dgxc.nvidia.com/nvsentinel-state=remediating")
+        return follow(watcher, report)
+
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(waiting.Watcher, "follow", following)
+            assert "NVSentinel has begun to repair gpu-01" in site.fail(name, **options)["msg"]
+        kube.delete(kinds.DISRUPTION_BUDGET, budget)
+        assert [node["detail"] for node in site.run(name, **options)["nodes"].values()] == ["ignored", "done"]
+        assert site.node("gpu-01")["spec"]["unschedulable"]
+    finally:
+        kubectl("label", "node", "gpu-01", "dgxc.nvidia.com/nvsentinel-state-")
+        kubectl("uncordon", "gpu-01")

@@ -124,6 +124,10 @@ def test_a_spare_replaces_a_dead_node_which_is_let_go_only_once_it_is_off(audit,
         assert result["not_drained"] == [NODE]
         assert "it is down, and 1 pod may still run there" in result["summary"][1]
 
+        without = {"acme": {**BOTH, "isolation": "dedicated", "nodes": [HOME], "gpus": 8}}
+        move = declared(owned, without, {"move_node_name": NODE, "move_node_to": "pool"})
+        assert "is down, and its pods may run" in modules.refusal("node_move", inventory=move)
+
         assert f"Node {NODE} is down and may still run pods" in str(owned.onboard("acme", **replaced)["warnings"])
         assert (taints(kube, SPARE), owned.info("acme")["nodes"]) == ({OWNER: "acme"}, [SPARE, HOME, NODE])
         assert owned.holds()[NODE].is_draining
