@@ -370,6 +370,21 @@ job_templates:
             question_description: A time in UTC, a backup's URL, or upgrade. Blank takes the newest.
             type: text
             required: false
+          - variable: restore_site_only
+            question_name: Only the site's own state
+            question_description: This is the first step on a new host, and restores no tenant.
+            type: multiplechoice
+            choices: ["true", "false"]
+            required: false
+          - variable: restore_skip
+            question_name: Tenants to leave out of the whole site
+            type: text
+            required: false
+          - variable: restore_without_undo
+            question_name: Tenants whose present data is given up
+            question_description: Only after a failure that says so.
+            type: text
+            required: false
           - *abandon_volumes
 
   - <<: *job

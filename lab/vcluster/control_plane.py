@@ -56,7 +56,7 @@ class ControlPlanes:
     async def _maintain(self, sandbox: Sandbox) -> None:
         """Be a pod that has the control plane's volume, and only runs the commands that it is sent."""
         release = await Release.read(self._host.cluster.kube, sandbox.pod)
-        is_served = sandbox.pod["spec"]["containers"][0]["command"][0] == "/binaries/kine"
+        is_served = "kine" in sandbox.pod["spec"]["containers"][0]["command"]
         async with AsyncExitStack() as exits:
             await self._open_data(sandbox, release, exits, is_served=is_served)
             await sandbox.running(ready=True)

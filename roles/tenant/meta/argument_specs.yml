@@ -576,6 +576,11 @@ argument_specs:
           - The tenants whose present data is not saved first, because their database cannot be read.
           - If such a tenant's restore fails, it stays stopped. A SQLite database is kept as C(/data/state.db.aside).
         type: raw
+      restore_max_mib:
+        description:
+          - The largest snapshot to open, in MiB when unpacked. The default is V(1024).
+          - The control machine edits it in memory, and needs about five times as much for each tenant at work.
+        type: raw
       tenant_abandon_volumes: *abandon_volumes
       tenant_timeout: *timeout
   rotate:

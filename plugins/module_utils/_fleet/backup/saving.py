@@ -23,6 +23,7 @@ from ..._state.restore_mark import check_not_restoring
 from ..._state.rotations import ROTATIONS, Rotation
 from ..._state.tenant_record import read_record
 from ..._systems.vcluster.certificates import authority_of, certificates_secret
+from ..._systems.vcluster.datastore import with_a_cluster
 from ..._systems.vcluster.install import kubernetes_version_of
 from ..._systems.vcluster.request import default_namespace
 from ..._systems.vcluster.transfer import download_snapshot
@@ -80,7 +81,7 @@ class Saver:
         }
         state = tenant_state(kube, release, claim, certificates)
         with contextlib.closing(download_snapshot(kube, run, release, deadline)) as snapshot:
-            return self._save(kube, run, name, facts, state, snapshot)
+            return self._save(kube, run, name, facts, state, with_a_cluster(snapshot))
 
     def _save(
         self, kube: Kube, run: Run, name: str, facts: Object, state: Object, snapshot: Iterator[bytes] | None

@@ -134,6 +134,14 @@ class Restores:
             raise Failure("restore_from names what one tenant has saved", "add -e tenant_name=NAME.")
         site = SavedSite.of(self.sources.archive.open(self.sources.choose(SITE, wish)))
         check_is_not_live(self.kube, site, claims)
+        # A nightly backup may have run on the new host before its tenants came back.
+        if not site.claims and not (wish.url or wish.host or self.settings.site_only):
+            others = {each.host for each in self.sources.archive.find(SITE)} - {site.backup.place.host}
+            if others:
+                raise Failure(
+                    f"backup {site.backup.url} has no tenant, but host {listed(sorted(others))} has backups too",
+                    "set restore_from to the ID of the host that was lost.",
+                )
         return site
 
     def _of_the_site(self, site: SavedSite, live: Collection[str]) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from ..._core.data import Object, dig
-from ..._core.errors import Failure
+from ..._core.errors import Failure, listed, printable
 from ..._core.names import SYNCED_LABEL
 from ..._core.run import Deadline, Run
 from ..._helm.program import Helm
@@ -22,7 +22,7 @@ from ..._state.restore_mark import BEGUN, LOADED, LOADING, RUNNING, RestoreMark,
 from ..._systems.vcluster import transfer
 from ..._systems.vcluster.access import ensure_access
 from ..._systems.vcluster.certificates import certificates_secret
-from ..._systems.vcluster.datastore import Entries, Snapshot, packed, read_snapshot
+from ..._systems.vcluster.datastore import Entries, Snapshot, gathered, packed, read_snapshot, with_a_cluster
 from ..._systems.vcluster.endpoint import choose_host, find_endpoint
 from ..._systems.vcluster.install import Installed, ensure_release, install
 from ..._systems.vcluster.maintenance import maintenance_pod
@@ -34,6 +34,8 @@ from .sources import ON_THE_VOLUME, Source, Sources, from_snapshot
 from .tenant import Restore, at_versions, check_is_the_same, edited, installed_versions, made_loadable
 from .undo import keeper_for
 from .volumes import Volumes, create_claims
+
+_PRESENT = "the snapshot of its present data"
 
 
 class Load:
@@ -78,12 +80,17 @@ class Load:
             self._before = self._keep_before(container, saved)
             if self._before:
                 check_is_the_same(self._kube, self._cluster, source, self._before.cluster)
-            entries, volumes = edited(restore, source, self._present(source))
+            entries, volumes, revoked = edited(restore, source, self._present(source))
             self._note(replace(self._mark, stage=LOADING))
             transfer.load_snapshot(container, packed(entries), sets_aside=not self._can_undo)
         self._clear_the_host(volumes)
         if self._mark.was == RUNNING or (restore.is_gone and not self._job.paused_by):
             self._start(wait=self._job.request.settings["wait"])
+        if revoked:
+            self._run.warn(
+                f"Tenant {self._name} had taken these roles away since the snapshot, so they were not given back: "
+                f"{printable(listed(revoked, 20))}."
+            )
         return volumes
 
     def _present(self, source: Source) -> Entries | None:
@@ -100,12 +107,20 @@ class Load:
 
     def _save(self) -> bytes:
         try:
-            return b"".join(transfer.download_snapshot(self._kube, self._run, self._release(), self._deadline()))
+            with contextlib.closing(
+                transfer.download_snapshot(self._kube, self._run, self._release(), self._deadline())
+            ) as chunks:
+                saved = gathered(_PRESENT, with_a_cluster(chunks), self._sources.most_mib)
+            self._read(saved)
+            return saved
         except Failure as failure:
             raise Failure(
                 f"its present data cannot be saved, as a way back: {failure}\n",
                 f"If its database is beyond repair, name {self._name} in restore_without_undo.",
             ) from None
+
+    def _read(self, saved: bytes) -> Snapshot:
+        return read_snapshot(_PRESENT, saved, self._sources.most_mib)
 
     def _keep_before(self, container: Container, saved: bytes | None) -> Snapshot | None:
         """Store the data from before the restore, or fetch what an earlier run has stored."""
@@ -118,7 +133,7 @@ class Load:
             keeper.remove(container)
         else:
             saved = keeper.get(container)
-        return read_snapshot("the snapshot of its present data", saved) if saved else None
+        return self._read(saved) if saved else None
 
     def _forget_before(self) -> None:
         if not self._before:
@@ -146,9 +161,8 @@ class Load:
         if source.snapshot:
             return source
         with self._pod() as container:
-            source = from_snapshot(
-                self._name, source.url, b"".join(container.read(source.url.removeprefix(ON_THE_VOLUME)))
-            )
+            chunks, most = container.read(source.url.removeprefix(ON_THE_VOLUME)), self._sources.most_mib
+            source = from_snapshot(self._name, source.url, gathered(f"snapshot {source.url}", chunks, most), most)
         self._install(source)
         return source
 
@@ -245,7 +259,7 @@ class Load:
     def _data_now(self) -> Entries | None:
         """Return what the store holds, which is the old data if the load did not begin or vCluster put that back."""
         with contextlib.suppress(Failure):
-            return read_snapshot("its data", self._save()).entries
+            return self._read(self._save()).entries
         return None
 
     def _note(self, mark: RestoreMark) -> None:

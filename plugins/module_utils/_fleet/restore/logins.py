@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Iterator
 
 from ..._kube.protobuf import ANNOTATIONS, METADATA, UID, Message, Stored
 from ..._state.spec import TenantSpec
@@ -11,6 +12,8 @@ from ..._tenant.access.groups import BINDINGS
 from ..._tenant.access.token import ACCOUNT, ACCOUNT_NAMESPACE, TERMS, terms
 
 _SECRET_TYPE = 3
+_SUBJECTS, _ROLE = 2, 3
+_KIND, _ROLE_KIND, _NAME = 1, 2, 3
 
 
 def keep_logins_revoked(entries: Entries, newest: Entries, spec: TenantSpec) -> None:
@@ -33,3 +36,31 @@ def keep_logins_revoked(entries: Entries, newest: Entries, spec: TenantSpec) -> 
     ours = Stored.read(newest.get(key))
     if ours and ours.metadata.mapping(ANNOTATIONS).get(TERMS, Message()).text() == terms(spec):
         entries[key] = bytes(ours)
+
+
+def keep_roles_revoked(entries: Entries, newest: Entries) -> list[str]:
+    """Take each user and group out of a binding whose role it has lost since, and return those roles in words.
+
+    Service accounts keep theirs, which restored programs need. So does a namespace that was deleted as a whole.
+    """
+    granted = {_grant(binding, each) for __, binding in _bindings(newest) for each in binding.body.all(_SUBJECTS)}
+    revoked = set()
+    for key, binding in _bindings(entries):
+        home = Stored.read(newest.get(key_of("namespaces", binding.namespace or "kube-system")))
+        if not home or home.is_terminating or (key in newest and not Stored.read(newest[key])):
+            continue
+        people = (each for each in binding.body.all(_SUBJECTS) if each.text(_KIND) != "ServiceAccount")
+        if lost := [each for each in people if _grant(binding, each) not in granted]:
+            entries[key] = bytes(Stored(binding.envelope, binding.body.without(_SUBJECTS, lost.__contains__)))
+            revoked |= {_grant(binding, each) for each in lost}
+    return sorted(revoked)
+
+
+def _bindings(entries: Entries) -> Iterator[tuple[str, Stored]]:
+    yield from objects_in(entries, "clusterrolebindings")
+    yield from objects_in(entries, "rolebindings")
+
+
+def _grant(binding: Stored, subject: Message) -> str:
+    role, where = binding.body.at(_ROLE), f" in {binding.namespace}" if binding.namespace else ""
+    return f"{role.text(_ROLE_KIND)} {role.text(_NAME)} of {subject.text(_KIND)} {subject.text(_NAME)}{where}"

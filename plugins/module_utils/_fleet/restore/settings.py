@@ -8,8 +8,9 @@ from datetime import datetime, timezone
 
 from ..._core.data import Object
 from ..._core.errors import Failure, shown
-from ..._core.input import names, switch
+from ..._core.input import names, switch, whole_number
 from ..._core.names import check_dns_label
+from ..._systems.vcluster.datastore import MOST_MIB
 from ..backup.layout import HOST_ID, STAMP
 from ..declared import playbook_variables
 
@@ -43,6 +44,7 @@ class RestoreSettings:
     skip: list[str]
     site_only: bool
     without_undo: list[str]
+    max_mib: int
 
 
 def read_wish(what: str, value: object) -> Wish:
@@ -82,6 +84,7 @@ SETTINGS: Object = {
     "skip": (_names, []),
     "site_only": (switch, False),
     "without_undo": (_names, []),
+    "max_mib": (whole_number, MOST_MIB),
 }
 
 

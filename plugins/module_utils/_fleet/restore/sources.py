@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from ..._core.data import Object, dig, load_document
@@ -16,16 +16,17 @@ from ..._kube.client import Kube
 from ..._kube.identity import cluster_id
 from ..._systems.s3.address import read_address
 from ..._systems.s3.bucket import open_bucket
-from ..._systems.vcluster.datastore import Snapshot, read_snapshot
+from ..._systems.vcluster.datastore import Snapshot, gathered, read_snapshot
 from ..._systems.vcluster.install import kubernetes_version_of
 from ..._systems.vcluster.request import default_namespace
 from ..backup.archive import Archive, Backup, Misplaced, WrongPassphrase, open_archive
 from ..backup.layout import SITE, Place
 from ..backup.settings import backup_settings_if_any, read_backup_settings
 from ..upgrade.mark import Versions, read_mark
-from .settings import UPGRADE, Wish
+from .settings import UPGRADE, Wish, read_restore_settings
 
 ON_THE_VOLUME = "container://"
+_CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Sources:
 
     def __init__(self, kube: Kube, run: Run, params: Object, exits: contextlib.ExitStack) -> None:
         self._kube, self._run, self._params, self._exits = kube, run, params, exits
+        self.most_mib = read_restore_settings(params).max_mib
 
     @cached_property
     def archive(self) -> Archive:
@@ -55,7 +57,7 @@ class Sources:
     def open(self, name: str, wish: Wish) -> Source:
         """Return a tenant's source, with every part verified that can be read from here."""
         if not wish.is_snapshot:
-            return _opened(self.archive.open(self.choose(name, wish)))
+            return _opened(self.archive.open(self.choose(name, wish)), self.most_mib)
         mark = read_mark(self._kube, default_namespace(name))
         url = mark and mark.snapshot if wish.url == UPGRADE else wish.url
         if not url:
@@ -63,7 +65,7 @@ class Sources:
             raise Failure(f"restore_from is {UPGRADE}, but {cause}", "name a snapshot's URL or a backup.")
         if url.startswith(ON_THE_VOLUME):
             return Source(url, versions=mark.before if mark and mark.snapshot == url else None)
-        return from_snapshot(name, url, self._fetch(url))
+        return from_snapshot(name, url, self._fetch(url), self.most_mib)
 
     def is_meant(self, name: str, wish: Wish, url: str) -> bool:
         """Say whether a wish means the source that a restore has loaded. That has ended any upgrade."""
@@ -104,7 +106,7 @@ class Sources:
         chosen = source.backup.place
         for place in reversed([each for each in self.archive.find(chosen.tenant) if each.stamp > chosen.stamp]):
             try:
-                later = _opened(self.archive.open(place))
+                later = _opened(self.archive.open(place), self.most_mib)
             except (Damaged, Misplaced, WrongPassphrase) as failure:
                 self._run.warn(f"A login that only a later backup shows as revoked may work again: {failure.cause}.")
                 continue
@@ -117,7 +119,7 @@ class Sources:
             folder, __, key = url.rpartition("/")
             options = dig(self._params, "inventory.settings.variables.upgrade_snapshot_options", {})
             with open_bucket(read_address(self._run, "upgrade_snapshot", folder, options)) as bucket:
-                return b"".join(bucket.chunks(key))
+                return gathered(f"snapshot {url}", bucket.chunks(key), self.most_mib)
         if not url.startswith("file://"):
             raise Failure(
                 f"{url} is in a registry, which cannot be read from here",
@@ -129,9 +131,9 @@ class Sources:
             raise Failure(f"cannot read {url}: {error.strerror}", "correct restore_from.") from None
 
 
-def from_snapshot(name: str, url: str, data: bytes) -> Source:
+def from_snapshot(name: str, url: str, data: bytes, most_mib: int) -> Source:
     """Open one of vCluster's own snapshots, whose first entry says whose it is."""
-    snapshot = read_snapshot(f"snapshot {url}", data)
+    snapshot = read_snapshot(f"snapshot {url}", data, most_mib)
     release = snapshot.release
     if (release.get("releaseName"), release.get("releaseNamespace")) != (name, default_namespace(name)):
         owner = f"is of cluster {release['releaseName']}" if release.get("releaseName") else "does not say whose it is"
@@ -141,8 +143,10 @@ def from_snapshot(name: str, url: str, data: bytes) -> Source:
         return Source(url, snapshot, Versions(release["chartVersion"], kubernetes_version_of(values)))
 
 
-def _opened(backup: Backup) -> Source:
+def _opened(backup: Backup, most_mib: int) -> Source:
+    where = f"the snapshot of backup {backup.url}"
     with backup.snapshot() as file:
-        snapshot = read_snapshot(f"the snapshot of backup {backup.url}", file.read())
+        data = gathered(where, iter(partial(file.read, _CHUNK_BYTES), b""), most_mib)
+    snapshot = read_snapshot(where, data, most_mib)
     versions = backup.manifest["versions"]
     return Source(backup.url, snapshot, Versions(versions["chart"], versions["kubernetes"]), backup, backup.state())

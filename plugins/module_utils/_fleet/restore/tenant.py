@@ -38,7 +38,7 @@ from ..._tenant.remote_steps import RemoteSteps
 from ..._tenant.turn import Turn
 from ..backup.keys import keys_to_restore
 from ..upgrade.mark import Versions
-from .logins import keep_logins_revoked
+from .logins import keep_logins_revoked, keep_roles_revoked
 from .sources import Source, Sources
 from .volumes import Volumes, keep_volumes
 from .workloads import drop_expiring, follow_machines, keep_finished_jobs, ready_pods_to_return
@@ -97,18 +97,22 @@ def rehearse_restore(
     return Restore(job, mark, source, newest, release, claim, record, keys)
 
 
-def edited(restore: Restore, source: Source, present: Entries | None) -> tuple[Entries, Volumes]:
-    """Return the entries to load, and what becomes of the volumes. `present` is the tenant's data now, if known."""
+def edited(restore: Restore, source: Source, present: Entries | None) -> tuple[Entries, Volumes, list[str]]:
+    """Return the entries to load, what becomes of the volumes, and the roles that stay revoked.
+
+    `present` is the tenant's data now, if known.
+    """
     job, snapshot = restore.job, (restore.newest.snapshot or source.snapshot)
     entries = dict(source.snapshot.entries if source.snapshot else {})
     newest = present or (snapshot.entries if snapshot else {})
     with reading(f"an object in {source.url}", "use another backup"):
         keep_logins_revoked(entries, newest, job.spec)
+        revoked = keep_roles_revoked(entries, newest)
         keep_finished_jobs(entries, newest)
         if job.tenant.is_private:
             # Offboarding has reset its machines. On a new host they still run.
             follow_machines(entries, {} if restore.mark.was == OFFBOARDED else newest)
-        return entries, made_loadable(job, entries, newest, source.state.get("claims", []))
+        return entries, made_loadable(job, entries, newest, source.state.get("claims", [])), revoked
 
 
 def made_loadable(job: Onboarding, entries: Entries, newest: Entries, saved_claims: list[Object]) -> Volumes:

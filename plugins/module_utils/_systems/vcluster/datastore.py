@@ -7,10 +7,12 @@ import io
 import json
 import struct
 import tarfile
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ..._core.data import Object
+from ..._core.errors import Failure
 from ..._core.stored import Damaged, reading
 from ..._kube.protobuf import Stored
 from .bolt import current_keys
@@ -20,6 +22,9 @@ Entries = dict[str, bytes]
 
 _RELEASE, _DATABASE = "/vcluster/snapshot/release", "/vcluster/snapshot/db"
 _FIX = "use another backup"
+_MIB = 2**20
+MOST_MIB = 1024
+"""The default limit for a snapshot in memory. A tenant decides how large its own is, and how well it packs."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,32 @@ def objects_in(entries: Mapping[str, bytes], plural: str) -> Iterator[tuple[str,
             yield key, stored
 
 
-def read_snapshot(where: str, data: bytes) -> Snapshot:
+def with_a_cluster(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Pass a snapshot on, and raise at its end if it is of an empty database, which vCluster saves without an error."""
+    sign, stream, window = key_of("namespaces", "kube-system").encode(), zlib.decompressobj(16 + zlib.MAX_WBITS), b""
+    for chunk in chunks:
+        yield chunk
+        rest = chunk
+        with reading("its snapshot", "run again"):
+            while sign not in window and (unpacked := stream.decompress(rest, _MIB)):
+                window, rest = window[-len(sign) :] + unpacked, stream.unconsumed_tail
+    if sign not in window:
+        raise Failure("its database is empty", "if it has lost its volume, restore it from a backup.")
+
+
+def gathered(where: str, chunks: Iterable[bytes], most_mib: int) -> bytes:
+    """Return a packed snapshot's bytes, unless they alone are over the limit."""
+    file = io.BytesIO()
+    for chunk in chunks:
+        _check_size(where, file.tell() + len(chunk), most_mib)
+        file.write(chunk)
+    return file.getvalue()
+
+
+def read_snapshot(where: str, data: bytes, most_mib: int = MOST_MIB) -> Snapshot:
     with reading(where, _FIX):
         try:
-            entries = _unpacked(data)
+            entries = _unpacked(where, data, most_mib)
             release = dict(json.loads(entries.get(_RELEASE, b"{}")))
             entries = current_keys(entries[_DATABASE]) if _DATABASE in entries else entries
         except (tarfile.TarError, struct.error, RecursionError):
@@ -76,9 +103,22 @@ def packed(entries: Entries) -> bytes:
     return file.getvalue()
 
 
-def _unpacked(data: bytes) -> Entries:
+def _check_size(where: str, size: int, most_mib: int) -> None:
+    if size > most_mib * _MIB:
+        raise Failure(
+            f"{where} holds more than {most_mib} MiB",
+            "raise restore_max_mib. This machine needs about five times as much free memory.",
+        )
+
+
+def _unpacked(where: str, data: bytes, most_mib: int) -> Entries:
+    entries = {}
     with gzip.open(io.BytesIO(data)) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-        entries = {each.name: file.read() for each in archive if (file := archive.extractfile(each))}
+        for each in archive:
+            _check_size(where, each.offset_data + each.size, most_mib)
+            if file := archive.extractfile(each):
+                entries[each.name] = file.read()
         # The checksum is at the very end.
-        stream.read()
+        while stream.read(_MIB):
+            continue
     return entries

@@ -25,6 +25,8 @@ from .workload import find_workload, is_stopped, own_pods
 # An emptyDir of the pod.
 _FILE = "/tmp/gpufleet-snapshot.tar.gz"
 _SQLITE_FILE = "/data/state.db"
+# An init container brings it. Older releases have it in their own image.
+_KINE = ("env", "PATH=/binaries:/usr/local/bin", "kine")
 _DATABASE = f"sqlite://{_SQLITE_FILE}?_journal=WAL&cache=shared&_busy_timeout=30000&_txlock=immediate"
 
 
@@ -82,7 +84,7 @@ def _beside_the_data(kube: Kube, release: Release, deadline: Deadline) -> contex
     # The command expects kine, which serves SQLite as etcd, to be running.
     source = dig(values, "controlPlane.backingStore.database.embedded.dataSource") or _DATABASE
     flags = [f"--endpoint={source}", "--listen-address=unix:///data/kine.sock", "--metrics-bind-address=0"]
-    return maintenance_pod(kube, name, namespace, deadline, ["/binaries/kine", *flags])
+    return maintenance_pod(kube, name, namespace, deadline, [*_KINE, *flags])
 
 
 def _vcluster(verb: str) -> list[str]:

@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, name_of
 from tests.support.accounts import kubeconfig_with, token_of
-from tests.support.cluster import edit, gpu_pod, pod, ready_for_pods, running
+from tests.support.cluster import edit, gpu_pod, kubectl, pod, ready_for_pods, running
 from tests.support.declared import declared
 from tests.support.gangs import member
 from tests.support.restores import Restorable, opens
@@ -53,9 +53,12 @@ def test_a_restore_in_place_brings_back_objects_but_no_revoked_login_and_keeps_n
         eventually(lambda: dig(inside.get(JOB, "once", "default"), "status.completionTime"))
         policy = inside.find(kinds.POLICY)[0]
         inside.delete(kinds.POLICY, policy)
+    own = {"kubeconfig": tenants.kubeconfig(name)}
+    kubectl("create", "rolebinding", "leaver", "--namespace=default", "--clusterrole=edit", "--user=eve", **own)
     url = tenant.back_up()
 
     tenant.write("late")
+    kubectl("delete", "rolebinding", "leaver", "--namespace=default", **own)
     tenant.onboard(admin_groups=["leads"], token_serial=2)
     current = tenant.keep_login(tmp_path / "current.yaml")
     with tenant.inside() as inside:
@@ -88,6 +91,8 @@ def test_a_restore_in_place_brings_back_objects_but_no_revoked_login_and_keeps_n
     with tenant.inside() as inside:
         assert inside.get(kinds.CLUSTER_ROLE_BINDING, "gpufleet-admin-groups") is None
     assert not opens(revoked)
+    assert kubectl("get", "secrets", "--namespace=default", "--as=eve", check=False, **own).returncode
+    assert loaded["warnings"][0].endswith("not given back: ClusterRole edit of User eve in default.")
     assert tenant.attempt()["tenants"][0]["needs_data"] is False
     tenant.onboard()
 

@@ -45,6 +45,7 @@ def lose_the_host(monkeypatch, s3, tmp_path):
         kubectl("create", "secret", "generic", "model", "--from-literal=key=kept", kubeconfig=folder / "acme.yaml")
         kubectl("create", "secret", "generic", "identity-gateway", "--namespace=gpufleet-system", "--from-literal=a=b")
         Ledger(old.kube, Run()).update_holds(lambda _claims, _holds: {"gpu-08": Hold("quarantined")})
+        old.kube.create(kinds.CONFIG_MAP, kinds.CONFIG_MAP.new("usage-2026-11-30", "gpufleet-system", data={"a": "b"}))
         assert not back_up(modules, old.tenants, store).get("failed")
     handed_out = [tmp_path / name for name in ("acme.yaml", "acme.login.yaml")]
     for copy in handed_out:
@@ -62,6 +63,20 @@ def lose_the_host(monkeypatch, s3, tmp_path):
         assert f"tenant_confirm_restore={new.id}" in attempt(confirm_restore=old.id)["msg"]
         assert new.kube.find(kinds.SECRET, "gpufleet-system") == []
 
+        def with_settings(**settings):
+            inventory = declared(new.tenants, {}, store | settings, confirm_restore=new.id)
+            return modules.attempt("tenant_restore", inventory=inventory)
+
+        assert "restore_skip has acne" in with_settings(restore_skip="acne")["msg"]
+        assert with_settings(restore_site_only="true")["tenants"] == []
+        assert new.kube.get(kinds.SECRET, "identity-gateway", "gpufleet-system")
+        skipped = with_settings(restore_skip="acme")
+        assert (skipped["changed"], skipped["tenants"], Ledger(new.kube, Run()).claims()) == (False, [], {})
+        # The nightly backup comes between the steps.
+        assert not back_up(modules, new.tenants, store).get("failed")
+        assert f"has no tenant, but host {old.id} has backups" in with_settings()["msg"]
+        store["restore_from"] = old.id
+
         playbooks = Playbooks(tmp_path)
         plays = TenantPlaybooks(playbooks, new.tenants)
         pinned = plays.inventory({}, site_cluster_id=new.id, **store)
@@ -78,6 +93,7 @@ def lose_the_host(monkeypatch, s3, tmp_path):
         assert (ledger.claims()["acme"].nodes, ledger.claims()["acme"].restoring) == (["gpu-03"], {})
         assert ledger.holds()["gpu-08"].reason == "quarantined"
         assert new.kube.get(kinds.SECRET, "identity-gateway", "gpufleet-system")["data"] == {"a": "Yg=="}
+        assert new.kube.get(kinds.CONFIG_MAP, "usage-2026-11-30", "gpufleet-system")["data"] == {"a": "b"}
         again = attempt(confirm_restore=new.id)
         assert (again["changed"], again["tenants"]) == (False, [])
         kubectl("delete", "secret", "tenant-acme", "--namespace=gpufleet-system")

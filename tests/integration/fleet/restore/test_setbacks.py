@@ -1,16 +1,19 @@
 """Restores that fail, that are killed, and that follow a failed upgrade."""
 
+import base64
+import json
 import os
 
 import pytest
 
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import nest
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import nest, to_quoted_yaml
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore import load
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.upgrade.mark import read_mark
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from tests.support.backups import back_up
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.datastore import packed, read_snapshot
+from tests.support.backups import archive_of, back_up
 from tests.support.cluster import pod, ready_for_pods, running
 from tests.support.declared import declared
 from tests.support.fleet import Fleet
@@ -144,3 +147,53 @@ def test_a_failed_upgrade_is_taken_back_from_its_own_snapshot(
     tenant.restore(restore_from="upgrade")
     assert (version(), read_mark(kube, tenant.namespace), tenant.written()) == (OLD, None, ["early"])
     assert kube.get(kinds.RESOURCE_QUOTA, "vcluster-restore", tenant.namespace) is None
+
+
+def test_a_lost_database_replaces_no_backup_and_is_restored_without_undo(kube, modules, name, s3, tenants):
+    tenant = Restorable(modules, tenants, s3, name, state="present")
+    tenant.store["backup_keep"] = 1
+    early_and_late(tenant)
+    tenant.onboard(state="paused")
+    kube.delete(kinds.VOLUME_CLAIM, kube.get(kinds.VOLUME_CLAIM, f"data-{name}-0", tenant.namespace))
+    eventually(lambda: not kube.get(kinds.VOLUME_CLAIM, f"data-{name}-0", tenant.namespace))
+
+    assert "its database is empty" in back_up(modules, tenants, tenant.store, name)["msg"]
+    assert f"name {name} in restore_without_undo" in tenant.load()["msg"]
+    tenant.restore(restore_without_undo=name)
+    tenant.onboard(state="present")
+    assert tenant.written() == ["early"]
+
+
+def test_a_tenant_that_was_gone_can_be_given_up_or_tried_again_after_a_failure(
+    kube, modules, monkeypatch, name, s3, tenants
+):
+    tenant = Restorable(modules, tenants, s3, name, nodes=["gpu-07"])
+    early_and_late(tenant)
+    for __ in ("given up", "tried again"):
+        tenants.offboard(name)
+        assert (tenants.info(name), kube.get(kinds.NAMESPACE, tenant.namespace)) == (None, None)
+        once(monkeypatch, load, "packed", with_an_entry_that_etcd_refuses)
+        assert "It stays stopped, and keeps its claim" in tenant.load()["msg"]
+        assert kube.find(kinds.POD, tenant.namespace) == []
+    tenant.restore()
+    assert (tenant.written(), tenant.stage(kube)) == (["early"], None)
+
+
+def test_an_upgrades_snapshot_can_be_in_a_store_or_in_a_file(kube, modules, name, s3, tenants, tmp_path):
+    tenant = Restorable(modules, tenants, s3, name)
+    early_and_late(tenant)
+    with archive_of(tenant.store) as archive, archive.open(*archive.find(name)).snapshot() as file:
+        entries = read_snapshot("it", file.read()).entries
+    release = find_release(kube, name, tenant.namespace)
+    described = {"releaseName": name, "releaseNamespace": tenant.namespace, "chartVersion": release.chart_version}
+    described["values"] = base64.b64encode(to_quoted_yaml(release.values).encode()).decode()
+    snapshot = packed({"/vcluster/snapshot/release": json.dumps(described).encode(), **entries})
+    url, path = f"{tenant.store['backup_url']}/{name}-20261130-040000.tar.gz", tmp_path / "snapshot.tar.gz"
+    tenant.store = {"upgrade_snapshot_options": s3.options}
+    assert "cannot read file://" in tenant.attempt(restore_from=f"file://{path}")["msg"]
+    s3.write(url, snapshot)
+    path.write_bytes(snapshot)
+    for source in (url, f"file://{path}"):
+        tenant.write("later")
+        tenant.restore(restore_from=source)
+        assert tenant.written() == ["early"]

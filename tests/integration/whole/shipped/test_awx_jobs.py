@@ -20,6 +20,7 @@ from tests.support.cluster import kubectl, lab_chart
 from tests.support.fabric import start
 from tests.support.marks import licensed
 from tests.support.nodewright import Site, on, remove_all_traces, tuning
+from tests.support.restores import Restorable
 from tests.support.running import call, eventually
 from tests.support.tenants import UNSTARTED
 from tests.support.usage import GPU, always_there, backfill
@@ -236,3 +237,19 @@ def test_the_schedules_of_usage_bill_yesterday_and_the_last_month(awx, kube, tmp
     assert [row["gpu_hours"] for row in rows if row["model"]] == ["2.0000"]
     billed = month.artifacts["gpufleet_usage"]
     assert (month.code, billed["rows"], billed["end"]) == (2, [], time.strftime("%Y-%m-01T00:00:00Z", time.gmtime()))
+
+
+@pytest.mark.soak
+def test_a_restore_from_its_survey(awx, modules, s3, tenants, name):
+    tenant = Restorable(modules, tenants, s3, name)
+    modules.run("tenant", origin="survey", **tenants.options(name, started=True))
+    tenant.write("early")
+    tenant.back_up()
+    tenant.write("late")
+    store = {"folder": tenant.store["backup_url"], "passphrase": tenant.store["backup_passphrase"], **s3.options}
+    awx.credentials["gpufleet Backup"] = {**store, "region": "", "ca_cert": ""}
+    blank = dict.fromkeys(("restore_from", "restore_skip", "restore_without_undo", "tenant_abandon_volumes"), "")
+    job = awx.launch("Restore from a backup", tenant_name=f" {name}", tenant_confirm_restore=f"{name} ", **blank)
+    assert (job.succeeded().left_on_disk, tenant.written()) == (set(), ["early"])
+    for secret in (store["passphrase"], store["secret_access_key"]):
+        assert secret not in job.output + job.events

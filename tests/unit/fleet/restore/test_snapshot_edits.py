@@ -9,11 +9,19 @@ from hypothesis import strategies as st
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.stored import Damaged
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore import workloads
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore.logins import keep_logins_revoked
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore.logins import (
+    keep_logins_revoked,
+    keep_roles_revoked,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.restore.sources import from_snapshot
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.protobuf import Message, Stored
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.spec import TenantSpec
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.datastore import packed, read_snapshot
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.datastore import (
+    gathered,
+    packed,
+    read_snapshot,
+    with_a_cluster,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.access.token import TERMS, terms
 
 LOGIN = "/registry/serviceaccounts/kube-system/gpufleet-login"
@@ -60,7 +68,7 @@ def test_a_snapshot_keeps_long_keys_and_shows_any_damage():
 @pytest.mark.parametrize("release", [b'{"releaseName": "bank", "releaseNamespace": "tenant-bank"}', b"{}"])
 def test_a_snapshot_of_another_tenant_or_of_nobody_is_refused(release):
     with pytest.raises(Failure, match="choose one of tenant acme"):
-        from_snapshot("acme", "file:///a", packed({"/vcluster/snapshot/release": release, **CLUSTER}))
+        from_snapshot("acme", "file:///a", packed({"/vcluster/snapshot/release": release, **CLUSTER}), 1)
 
 
 def test_finished_work_does_not_run_again_and_the_rest_loses_kais_marks():
@@ -108,3 +116,51 @@ def test_a_private_tenant_has_the_machines_that_it_last_had():
     entries = {"/registry/minions/left": b"1", "/registry/leases/kube-node-lease/left": b"2", **CLUSTER}
     workloads.follow_machines(entries, {"/registry/minions/joined": b"3", "/registry/secrets/a/b": b"4"})
     assert entries == {**CLUSTER, "/registry/minions/joined": b"3"}
+
+
+def test_a_snapshot_over_the_limit_is_refused_however_well_it_packs():
+    small = packed(CLUSTER | {f"/registry/configmaps/a/{n}": bytes(2**20) for n in range(3)})
+    assert len(read_snapshot("it", gathered("it", [small[:9], small[9:]], 1), 4).entries) == 4
+    with pytest.raises(Failure, match="it holds more than 2 MiB; raise restore_max_mib"):
+        read_snapshot("it", small, 2)
+    with pytest.raises(Failure, match="it holds more than 1 MiB"):
+        gathered("it", [bytes(2**20), b"1"], 1)
+
+
+@pytest.mark.parametrize("size", [1, 2**20])
+def test_the_snapshot_of_an_empty_database_is_refused(size):
+    def passed_on(whole):
+        return b"".join(with_a_cluster(whole[start : start + size] for start in range(0, len(whole), size)))
+
+    whole = packed({"/registry/configmaps/a/b": bytes(3 * 2**20), **CLUSTER, "/registry/pods/a/b": bytes(2**21)})
+    assert passed_on(whole) == whole
+    with pytest.raises(Failure, match="its database is empty"):
+        passed_on(packed({"/registry/health": b"{}"}))
+
+
+def test_people_do_not_get_back_a_role_that_the_tenant_took_away():
+    def binding(namespace, role, *subjects):
+        listed = [(2, message((1, kind), (3, name))) for kind, name in map(str.split, subjects)]
+        return bytes(
+            Stored(Message(), message((1, message((3, namespace))), *listed, (3, message((2, "Role"), (3, role)))))
+        )
+
+    wide, own = "/registry/clusterrolebindings/", "/registry/rolebindings/"
+    entries = {
+        wide + "deleted": binding("", "admin", "User eve", "ServiceAccount operator"),
+        own + "a/edited": binding("a", "edit", "User ann", "Group interns"),
+        own + "a/renamed": binding("a", "view", "User bob"),
+        own + "deleted/whole": binding("deleted", "edit", "User ann"),
+    }
+    newest = CLUSTER | {
+        "/registry/namespaces/a": stored("a"),
+        own + "a/edited": binding("a", "edit", "User ann"),
+        own + "a/new-name": binding("a", "view", "User bob", "Group interns"),
+    }
+    left = {
+        wide + "deleted": binding("", "admin", "ServiceAccount operator"),
+        own + "a/edited": newest[own + "a/edited"],
+    }
+    expected = entries | left
+    assert keep_roles_revoked(entries, newest) == ["Role admin of User eve", "Role edit of Group interns in a"]
+    assert entries == expected
