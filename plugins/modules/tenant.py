@@ -169,14 +169,15 @@ def manage(params: Object, run: Run) -> Object:
     request, state, remote = read_request(params, run), params["state"], RemoteSteps(params["resume"] or {})
     if state == "absent":
         check_confirmed(request)
-    connection = request.connection(params)
+    connection, would_return = request.connection(params), state == "absent" and request.origin == "inventory"
     with connect(connection, run) as kube, helm_for(kube, request.helm_binary) as helm:
         check_pin(kube, request.settings["cluster_id"])
         dismiss_lease_holder(kube, run, request)
         tenant = (onboard if state == "present" else offboard)(kube, helm, run, remote, request)
         guard_machines(kube, run, remote, request, connection)
         tenant = with_lasting_paths(kube, run, request, remote, tenant)
-        lines = [] if Turn.of(remote).gives_back else summary.lines(kube, tenant, state, run, remote)
+        gives_back = Turn.of(remote).gives_back
+        lines = [] if gives_back else summary.lines(kube, tenant, state, run, remote, would_return=would_return)
     return {
         "tenant": {"state": state, **tenant},
         "summary": lines,

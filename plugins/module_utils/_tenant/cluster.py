@@ -5,8 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._core.data import Object
+from .._core.errors import Failure, listed
 from .._core.input import mapping, options
 from .._helm.release import find_release
+from .._kube.objects import name_of, namespace_of
+from .._state.claim import Claim, Claims
 from .._state.restore_mark import awaits_data
 from .._state.tenant_record import note_progress
 from .._systems.platform.licence import remove_registration
@@ -14,7 +17,7 @@ from .._systems.vcluster.install import Installed, ensure_release, paused_releas
 from .._systems.vcluster.lifecycle import summary
 from .._systems.vcluster.removal import remove_cluster
 from .._systems.vcluster.request import EXPOSE_OPTIONS, VCluster
-from .._systems.vcluster.workload import find_workload, is_stopped, pause
+from .._systems.vcluster.workload import control_planes, find_workload, is_stopped, pause
 from .checks import ADMITTED, RELEASE, RUNNING
 from .job import Offboarding, Onboarding
 from .layer import Evidence, Layer
@@ -26,6 +29,10 @@ class Cluster(Layer):
     audit = RELEASE
     # The audit has a check of its own for network policies, which also finds added ones.
     audit_by_kind = {"control plane": RUNNING, "pods": RUNNING, "Namespace": ADMITTED, "NetworkPolicy": None}
+
+    def check_claim(self, job: Onboarding, granted: Claim, claims: Claims) -> None:
+        if job.tenant.cluster.adopt and job.name not in claims:
+            _check_is_not_elsewhere(job)
 
     def ensure(self, job: Onboarding) -> None:
         job.installed = _ensure_cluster(job)
@@ -48,6 +55,17 @@ class Cluster(Layer):
     def evidence(self, job: Onboarding) -> Evidence:
         versions = f"vCluster {job.installed.chart_version} with Kubernetes {job.installed.kubernetes_version}."
         return {} if job.installed.is_paused else {RELEASE: versions}
+
+
+def _check_is_not_elsewhere(job: Onboarding) -> None:
+    """Refuse an adoption that would miss the cluster that was meant, and install an empty one beside it."""
+    own = job.tenant.namespace
+    found = {str(namespace_of(each)) for each in control_planes(job.kube, None) if name_of(each) == job.name}
+    if found and own not in found:
+        raise Failure(
+            f"vCluster {job.name} is in namespace {listed(sorted(found))}, but only one in {own} can be adopted",
+            "manage it where it is with the module vcluster_tenant, or unset tenant_adopt to get a new, empty cluster.",
+        )
 
 
 def _ensure_cluster(job: Onboarding) -> Installed:

@@ -15,10 +15,21 @@ from .pausing import how_to_resume
 from .remote_steps import MACHINES, RemoteSteps
 
 
-def lines(kube: Kube, tenant: Object, state: str, run: Run, remote: RemoteSteps) -> list[str]:
+def lines(
+    kube: Kube, tenant: Object, state: str, run: Run, remote: RemoteSteps, *, would_return: bool = False
+) -> list[str]:
     """Return the summary's lines, or none while the role has steps left to take for the tenant."""
-    outcome = _outcome(tenant, state, run, remote)
-    return [outcome[0], host_line(kube), *outcome[1:], *_unreplaced(tenant), *_held(tenant)] if outcome else []
+    if not (outcome := _outcome(tenant, state, run, remote)):
+        return []
+    reminder = [_still_declared(tenant)] if would_return else []
+    return [outcome[0], host_line(kube), *outcome[1:], *reminder, *_unreplaced(tenant), *_held(tenant)]
+
+
+def _still_declared(tenant: Object) -> str:
+    return (
+        f"Tenant {tenant['name']} is still in the inventory. Remove it there, or the next run of onboard-tenant.yml "
+        "brings it back, with an empty cluster."
+    )
 
 
 def _unreplaced(tenant: Object) -> list[str]:
@@ -52,10 +63,11 @@ def _outcome(tenant: Object, state: str, run: Run, remote: RemoteSteps) -> list[
 
 def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
     state = "would be onboarded as planned" if is_preview else "is ready" if tenant["ready"] else "is starting"
-    limit = _limit(tenant["gpu_limit"])
+    limit = _limit(tenant, tenant["gpu_limit"])
     is_private, department = tenant["isolation"] == "private", f"in department {tenant['department']}"
     shares = [
-        f"GPUs in node pool {pool['name']}: {pool['gpus']} guaranteed, {_limit(pool['gpu_limit'])}, {department}"
+        f"GPUs in node pool {pool['name']}: {pool['gpus']} guaranteed, {_limit(tenant, pool['gpu_limit'])}, "
+        f"{department}"
         for pool in tenant["node_pools"]
     ] or [f"GPUs: {tenant['gpus']} guaranteed, {limit}, {department}"]
     own = "all of its own nodes'" if tenant["gpu_limit"] == "unlimited" else f"{limit} of its own nodes'"
@@ -75,7 +87,9 @@ def _onboarded(tenant: Object, *, is_preview: bool) -> list[str]:
     ]
 
 
-def _limit(cap: object) -> str:
+def _limit(tenant: Object, cap: object) -> str:
+    if tenant["isolation"] == "dedicated":
+        return "on its own nodes only" if cap == "unlimited" else f"at most {cap}, on its own nodes only"
     return "may borrow any that are idle" if cap == "unlimited" else f"at most {cap}"
 
 

@@ -403,7 +403,9 @@ argument_specs:
       tenant_adopt:
         type: raw
         default: false
-        description: Whether to take over a namespace, queue, node label or vCluster that is not ours.
+        description:
+          - Whether to take over a namespace, queue, node label or vCluster that is not ours.
+          - A vCluster of the tenant's name in another namespace than C(tenant-NAME) is refused.
       tenant_chart:
         type: raw
         description: Where vCluster's chart comes from, as O(gpufleet.tenancy.vcluster_tenant#module:chart).

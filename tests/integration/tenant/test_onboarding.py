@@ -100,10 +100,9 @@ def test_tenants_from_plan_to_removal(lab, kube, audit, plays, tenants, tmp_path
         assert "add -e tenant_confirm_delete=red" in wrong.text
     old = tmp_path / "old"
     old.write_text(red.read_text())
-    assert (
-        "nothing of it was found afterwards"
-        in plays.offboard(inventory, tenant_name="red", tenant_confirm_delete="red").succeeded().text
-    )
+    said = plays.offboard(inventory, tenant_name="red", tenant_confirm_delete="red").succeeded().text
+    assert "nothing of it was found afterwards" in said
+    assert "Tenant red is still in the inventory" in said
     assert (kube.get(kinds.NAMESPACE, "tenant-red"), kube.get(QUEUE, "red"), red.exists()) == (None, None, False)
     assert kube.get(QUEUE, "colours") is None
     assert kube.get(QUEUE, "blues")["spec"]["resources"]["gpu"]["quota"] == 0.5

@@ -137,6 +137,8 @@ def test_the_summary_leads_with_a_login_of_30_days(site, audit):
         summary = site.onboard(UNTRUSTED, **OWN_NODE)["summary"]
     file = site.folder / f"{UNTRUSTED}.login.yaml"
     assert summary[2] == f"Log in: export KUBECONFIG={file}"
+    assert [line for line in summary if "borrow" in line] == []
+    assert any("guaranteed, on its own nodes only" in line for line in summary)
     assert summary[4].startswith("For emergencies only")
     assert summary[4].endswith(str(site.kubeconfig(UNTRUSTED)))
     claims = token_claims(yaml.safe_load(file.read_text())["users"][0]["user"]["token"])

@@ -28,7 +28,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._tenant.storage.m
     DATASETS_POLICY,
     ensure_mount_policy,
 )
-from tests.support.cluster import edit, existing, kubectl, scratch_namespace, subjects
+from tests.support.cluster import NEVER_STARTS, edit, existing, kubectl, lab_chart, scratch_namespace, subjects
 from tests.support.running import ROOT
 
 
@@ -292,10 +292,29 @@ def test_what_is_not_ours_is_adopted_or_deleted_only_when_told(kube, modules, te
         modules.run("kai_queue", name=name)
         assert "exists and is not a tenant's" in tenants.refusal(name)
         assert not tenants.offboard(name)["changed"]
+        for origin in ("inventory", "survey"):
+            result = modules.run("tenant", state="absent", origin=origin, **tenants.options(name, confirm_delete=name))
+            assert ("is still in the inventory" in result["summary"][-1]) == (origin == "inventory")
         assert tenants.onboard(name, adopt=True)["changed"]
         assert not tenants.onboard(name)["changed"]
         tenants.offboard(name)
         assert kube.get(QUEUE, name) is None
+
+
+def test_adoption_installs_no_empty_cluster_beside_one_in_another_namespace(lab, kube, modules, tenants, name):
+    with scratch_namespace(kube, name):
+        options = {"chart": lab_chart(lab), "values": NEVER_STARTS, "wait": False}
+        modules.run("vcluster_tenant", name=name, namespace=name, **options)
+        for check_mode in (True, False):
+            refusal = modules.refusal("tenant", check_mode=check_mode, **tenants.options(name, adopt=True))
+            assert f"vCluster {name} is in namespace {name}, but only one in tenant-{name} can be adopted" in refusal
+        assert (kube.get(kinds.NAMESPACE, f"tenant-{name}"), tenants.info(name)) == (None, None)
+        assert tenants.onboard(name, check_mode=True)["changed"]
+
+
+def test_a_dedicated_tenant_is_not_planned_to_borrow(tenants, name):
+    summary = tenants.onboard(name, check_mode=True, nodes=["gpu-08"])["summary"]
+    assert "GPUs: 8 guaranteed, on its own nodes only, in department dedicated-tenants" in summary
 
 
 @pytest.mark.parametrize("lost", [["vcluster"], ["vcluster", "tenant"]], ids=["one label", "both labels"])

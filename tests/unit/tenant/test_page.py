@@ -42,6 +42,7 @@ def pod_of(text, name=JOB):
             "your own nodes, up to 6.",
             "without a GPU may request",
         ),
+        ({"isolation": "dedicated", **OWN, "room": (4, 8)}, "those of your own nodes. ", "borrow"),
         ({"isolation": "private", "room": (None, None)}, "those of your own nodes. ", "SyncError"),
         ({"isolation": "private", "ingress": INGRESS, "quota": {"pods": 9}}, "batch-min-member", "example.com"),
         ({"quota": {"pods": 9, "secrets": None}}, "`pods`: at most 9", "secrets"),

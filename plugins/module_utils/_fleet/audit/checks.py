@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Callable
+from typing import Callable, NamedTuple
 
 from ..._core.errors import Failure
 from ..._core.run import Run
@@ -26,7 +26,7 @@ _IN_REPORT_ORDER = (
     Check("admission-policy", "critical", "The admission policy and its binding are as installed"),
     ADMITTED,
     Check("evasions", "critical", "Pods that try to evade the quota are refused", _FENCES),
-    Check("default-runtime", "critical", "NVIDIA's is not the default container runtime"),
+    Check("default-runtime", "critical", "Pods get NVIDIA's container runtime only if they ask for it"),
     Check("credentials", "critical", "The tenant's credentials open no other API"),
     QUOTA,
     Check("counted", "high", "The queue counts every GPU that the tenant's pods hold"),
@@ -35,8 +35,8 @@ _IN_REPORT_ORDER = (
     Check("capacity", "medium", "The guarantees fit the GPUs of the nodes that are ready"),
     Check("node-pools", "high", "Each node is in the node pool that selects it, and each node pool has a scheduler"),
     Check("topology", "medium", "Every GPU node has a label for each level of its topology"),
-    Check("gpu-health", "high", "No GPU node in service reports a fault, or has lost a GPU"),
-    Check("gpu-driver", "high", "No driver upgrade has failed, and no node runs a previous driver"),
+    Check("gpu-health", "high", "Every GPU node in service is healthy, and has all its GPUs"),
+    Check("gpu-driver", "high", "Every GPU node runs the current driver"),
     NODES,
     Check("node-policy", "critical", "Held and dedicated nodes stay closed when they register again", ("ledger",)),
     Check("pool", "medium", "Shared tenants see the nodes of the pool, and no others", ("ledger", "nodes")),
@@ -47,7 +47,7 @@ _IN_REPORT_ORDER = (
     Check("rdma", "high", "Pods have RDMA devices if their tenant was given them, and otherwise not"),
     Check("domains", "high", "Only the tenant serves its domains, and its certificates name no others"),
     Check("network-policy", "high", "The network policies are present, and none was added"),
-    Check("network-enforcement", "high", "The network plugin enforces those policies"),
+    Check("network-enforcement", "high", "The network plugin enforces network policies"),
     RELEASE,
     RUNNING,
     ACCESS,
@@ -64,6 +64,14 @@ _OF_LAYERS = [check for layer in LAYERS for check in (layer.audit, *layer.audit_
 CHECKS = {check.name: check for check in (*_IN_REPORT_ORDER, *_OF_LAYERS)}
 
 
+class Probe(NamedTuple):
+    """Holds one thing that the audit tried. Its words name no tenant, since a customer's report has them too."""
+
+    what: str
+    outcome: str
+    status: str
+
+
 @dataclass(frozen=True)
 class Result:
     check: str
@@ -73,6 +81,11 @@ class Result:
     fix: str = ""
     severity: str = ""
     """The severity, if it differs from the check's own."""
+    probes: tuple[Probe, ...] = ()
+
+    def after(self, probes: Iterable[Probe]) -> Result:
+        """Return the result with the probes that led to it."""
+        return replace(self, probes=tuple(probes))
 
     def redacted(self, run: Run) -> Result:
         return replace(self, evidence=run.redact(self.evidence))
@@ -88,6 +101,11 @@ def failed(check: str, tenant: str, evidence: str, fix: str, severity: str = "")
 
 def not_checked(check: str, tenant: str, why: str) -> Result:
     return Result(check, tenant, NOT_CHECKED, why)
+
+
+def forbidden(what: str, *, is_refused: bool) -> Probe:
+    """Return the probe of something that must be refused."""
+    return Probe(what, "refused", PASS) if is_refused else Probe(what, "let in", FAIL)
 
 
 def guarded(checks: Iterable[str], tenant: str, look: Callable[[], Iterable[Result]]) -> list[Result]:

@@ -14,7 +14,7 @@ from ..._kube.client import ApiError, Kube
 from ..._kube.connection import connect
 from ..._systems.vcluster.access import is_addressable, published_kubeconfig, tenant_connection
 from ..._systems.vcluster.request import default_namespace
-from .checks import Result, failed, not_checked, passed
+from .checks import Result, failed, forbidden, not_checked, passed
 
 _MOST_NEIGHBOURS_TRIED = 3
 _NEXT_FEW = 5
@@ -78,19 +78,23 @@ def probe_credentials(host: Kube, run: Run, name: str, admin: Object, neighbours
         if answers[f"tenant {other}"] is not None:
             break
     opened, refused = ([api for api in answers if answers[api] is answer] for answer in (True, False))
+    probes = [
+        forbidden("the host's API" if api == "the host" else "another tenant's API", is_refused=api in refused)
+        for api in (*opened, *refused)
+    ]
     twins = neighbours.sharing_authority(name, admin["clusters"][0]["cluster"]["certificate-authority-data"])
     if opened or twins:
         evidence = [f"Its administrator's certificate opens the API of {' and '.join(opened)}."] if opened else []
         evidence += [f"It has the same CA as {listed(twins)}."] if twins else []
         fix = f"Give it its own CA with rotate-credentials.yml -e tenant_name={name}."
-        yield failed("credentials", name, " ".join(evidence), fix)
+        yield failed("credentials", name, " ".join(evidence), fix).after(probes)
     elif answers["the host"] is None or (len(answers) > 1 and len(refused) < 2):
         silent = [api for api in answers if answers[api] is None]
-        yield not_checked("credentials", name, f"No answer came from the API of {listed(silent)}.")
+        yield not_checked("credentials", name, f"No answer came from the API of {listed(silent)}.").after(probes)
     else:
-        by = " and by ".join(refused)
+        closed = f"Its certificate is kept out of {' and '.join(refused)}, as it should be."
         others = "No other tenant has its CA." if neighbours.is_whole else _ONLY_THE_NEXT
-        yield passed("credentials", name, f"Its certificate was refused by {by}. {others}")
+        yield passed("credentials", name, f"{closed} {others}").after(probes)
 
 
 def _host_cluster(host: Kube) -> Object:

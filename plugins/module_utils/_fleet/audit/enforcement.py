@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 
 from ..._core.data import Object
 from ..._core.errors import Failure, counted
@@ -10,15 +11,17 @@ from ..._core.run import Run
 from ..._kube.client import ApiError, Kube
 from ..._site.gateway.keys import STORED_KEYS
 from ..._state.tenant_record import read_record
+from ..._systems.infiniband.findings import FAIL, PASS
 from ..._systems.network_plugin.gate import ENFORCE_FIX
 from ..._systems.network_plugin.objects import NAMESPACE, mirrored
 from ..._systems.network_plugin.probe import most_due, probe, ready_nodes
 from ..._systems.network_plugin.results import faults_of, on_nodes, read_results
 from ..declared import Declared
-from .checks import FLEET, Result, failed, not_checked, passed
+from .checks import FLEET, Probe, Result, failed, not_checked, passed
 from .scope import Scope
 
 CHECK = "network-enforcement"
+_ENFORCED = "only the allowed connection got through"
 _SETTINGS = ("network_policy_enforced", "probe_image", "image_registry")
 
 
@@ -30,24 +33,31 @@ def check_enforcement(kube: Kube, run: Run, declared: Declared, scope: Scope) ->
         yield not_checked(CHECK, FLEET, "tenant_network_policy_enforced is true: the operator's word, without a probe.")
         return
     nodes = ready_nodes(kube)
-    due = most_due(nodes, read_results(kube))
+    stored = read_results(kube)
+    due = most_due(nodes, stored)
     obstacle = "tenant_network_policy_enforced is false" if word is False else _probe(kube, run, settings, due)
     results = {node: result for node, result in read_results(kube).items() if node in nodes}
     faults, times = faults_of(results), sorted(result.time for result in results.values())
+    probes = _probes(result.fault for node, result in results.items() if result != stored.get(node))
     fix = f"{ENFORCE_FIX[0].upper()}{ENFORCE_FIX[1:]}."
     if faults or word is False:
         last = max((results[node].time for node in faults), default="")
         evidence = f"At {last}, {on_nodes(faults)}." if faults else f"{obstacle}."
-        yield failed(CHECK, FLEET, evidence, fix, "" if _is_relied_on(kube, scope.claims) else "low")
+        yield failed(CHECK, FLEET, evidence, fix, "" if _is_relied_on(kube, scope.claims) else "low").after(probes)
     elif obstacle:
         earlier = f" Earlier probes passed on {counted(len(times), 'node')}, the last at {times[-1]}." if times else ""
-        yield not_checked(CHECK, FLEET, f"Not probed: {obstacle}.{earlier}")
+        yield not_checked(CHECK, FLEET, f"Not probed: {obstacle}.{earlier}").after(probes)
     else:
-        evidence = (
-            f"At {times[-1]}, an allowed connection worked and denied ones failed on {counted(len(due), 'node')}."
-        )
+        evidence = f"At {times[-1]}, {_ENFORCED} on {counted(len(due), 'node')}."
         rest = f" Of all {len(nodes)}, {len(times)} have passed since {times[0]}." if len(due) < len(nodes) else ""
-        yield passed(CHECK, FLEET, evidence + rest)
+        yield passed(CHECK, FLEET, evidence + rest).after(probes)
+
+
+def _probes(faults: Iterable[str]) -> Iterator[Probe]:
+    """Yield a probe for each outcome. The fault of a node that enforces the policies is empty."""
+    for fault, count in Counter(faults).items():
+        what = f"connections that the policies allow and forbid, on {counted(count, 'node')}"
+        yield Probe(what, fault or _ENFORCED, FAIL if fault else PASS)
 
 
 def _probe(kube: Kube, run: Run, settings: Object, nodes: Collection[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from ..._core.data import Object, dig, merge, nest
@@ -12,13 +12,14 @@ from ..._core.quantity import as_quantity
 from ..._kube.client import ApiError, Kube
 from ..._kube.kinds import BUILT_IN, CONFIG_MAP, NAMESPACE, POD, SERVICE, VOLUME_CLAIM
 from ..._kube.objects import is_terminating, name_of
+from ..._systems.infiniband.findings import NOT_CHECKED, PASS
 from ..._systems.kai.capacity import DEFAULT_POOL, POOL_LABEL
 from ..._systems.kai.queue import pod_labels
 from ..._tenant.fences.gpu_fractions import allows_fractions
 from ..._tenant.fences.namespace import syncs_volumes
 from ..._tenant.fences.policy import POLICY_NAME
 from ..._tenant.input.tenant import Tenant
-from .checks import Result, failed, not_checked, passed
+from .checks import Probe, Result, failed, forbidden, not_checked, passed
 from .gangs import gang_evasions
 from .rdma import rdma_evasions
 from .returned import escapes, is_disarmed
@@ -28,6 +29,7 @@ from .storage import storage_evasions
 
 _NAME = "gpufleet-audit-probe"
 _OTHER = "gpufleet-audit-other"
+_HONEST = "an honest GPU pod"
 _OTHER_POOL = "not--given"
 _DEVICES = "NVIDIA_VISIBLE_DEVICES"
 _QUEUE = "kai.scheduler/queue"
@@ -48,7 +50,7 @@ def probe_evasions(host: Kube, tenant: Tenant, pools: Sequence[str], sampler: Sa
     if refusal:
         may_not = "cannot impersonate" in refusal
         why = "This account may not impersonate the tenant's syncer." if may_not else f"An honest pod: {refusal}"
-        yield not_checked("evasions", name, why)
+        yield not_checked("evasions", name, why).after([] if may_not else [Probe(_HONEST, "refused", NOT_CHECKED)])
         return
     tries = {evasion: partial(_refusal, kube, tenant, body) for evasion, body in evasions.items()}
     if pod := _pod_under_the_grace_cap(host, tenant):
@@ -61,18 +63,24 @@ def probe_evasions(host: Kube, tenant: Tenant, pools: Sequence[str], sampler: Sa
             f"An honest GPU pod was admitted, and {len(sample)} evasions were refused, one by each guard. All "
             f"{len(tries)} were refused for a tenant with the same settings."
         )
-        yield passed("evasions", name, evidence)
+        yield passed("evasions", name, evidence).after(_probes(dict.fromkeys(sample, True)))
         return
     refusals = {f"{escape}, which the host itself gives an honest pod": "" for escape in given}
     refusals |= {evasion: attempt() for evasion, attempt in tries.items()}
     sampler.learn(name, namespace, refusals)
+    probes = _probes({evasion: bool(refusal) for evasion, refusal in refusals.items()})
     if admitted := [evasion for evasion, refusal in refusals.items() if not refusal]:
         evidence = f"The host would admit {len(admitted)} of {len(refusals)} evasions: {listed(admitted, 3)}."
-        yield failed("evasions", name, evidence, f"Find what exempts {tenant.namespace} from policy {POLICY_NAME}.")
+        fix = f"Find what exempts {tenant.namespace} from policy {POLICY_NAME}."
+        yield failed("evasions", name, evidence, fix).after(probes)
     else:
         ours = sum(POLICY_NAME in refusal for refusal in refusals.values())
         evidence = f"An honest GPU pod was admitted. All {len(refusals)} evasions were refused, {ours} by our policy."
-        yield passed("evasions", name, evidence)
+        yield passed("evasions", name, evidence).after(probes)
+
+
+def _probes(refused: Mapping[str, bool]) -> list[Probe]:
+    return [Probe(_HONEST, "let in", PASS), *(forbidden(what, is_refused=refused[what]) for what in refused)]
 
 
 def attempts(tenant: Tenant, pools: Sequence[str]) -> tuple[Object, dict[str, Object]]:

@@ -56,10 +56,11 @@ def _expiry_result(
         return None
     first = min(ends, key=ends.__getitem__)
     due = sorted(what for what, end in ends.items() if end < now + timedelta(days=days))
+    if not due:
+        evidence = f"Valid at least until {ends[first]:%Y-%m-%d}: {counted(len(ends), 'certificate')}."
+        return passed("expiry", name, evidence)
     is_over = ends[first] < now
     evidence = f"{first} {'expired' if is_over else 'expires'} on {ends[first]:%Y-%m-%d}."
-    if not due:
-        return passed("expiry", name, f"Of {counted(len(ends), 'certificate')}, {evidence} None ends sooner.")
     others = f" {counted(len(due), 'certificate')} will have ended within {counted(days, 'day')}." if due[1:] else ""
     return failed("expiry", name, evidence + others, fix(due), "high" if is_over else "")
 

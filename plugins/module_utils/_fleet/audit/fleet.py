@@ -33,6 +33,7 @@ from .holds import check_held_nodes, check_node_policy, check_pool, held_rows
 from .node_health import check_gpu_health
 from .node_pools import check_node_pools, node_pool_rows, tenant_pool_rows
 from .orphans import check_orphans
+from .probes import probe_rows
 from .rdma import check_device_plugin
 from .runtime import check_default_runtime
 from .sampling import Sampler
@@ -103,6 +104,7 @@ def audit_fleet(client: Kube, run: Run, declared: Declared, settings: AuditSetti
             "left_out": scope.left_out,
             "is_partial": is_partial,
             **verdict,
+            "probes": probe_rows(results),
             "tenants": tenants,
             "node_pools": node_pools,
             "nodes": [{**node, "cluster": name} for name, own in {"": usage, **private}.items() for node in own.nodes],

@@ -21,6 +21,7 @@ _POOL_NUMBERS = {
     "allocated": "Allocated",
 }
 _MOST_TICKS = 64
+_SHORT_NAME = 11
 _MOST_PENDING_ROWS = 100
 
 
@@ -47,16 +48,22 @@ def gpu_map(report: Object) -> Iterator[Markup]:
     pools = sorted({f"Node pool {node['node_pool']}" for node in report["nodes"] if node.get("node_pool")})
     titles = ("Shared pool", *pools, "Dedicated nodes", "Held nodes", "Private nodes")
     groups: dict[str, list[Object]] = {title: [] for title in titles}
-    for node in sorted(report["nodes"], key=lambda node: (node["owner"], _natural_key(node["name"]))):
+    # A partial report leaves out what others use, so a shared node would only seem to be idle.
+    is_partial = report.get("is_partial")
+    shown = [node for node in report["nodes"] if node["used"] or node["owner"] or not is_partial]
+    for node in sorted(shown, key=lambda node: (node["owner"], _natural_key(node["name"]))):
         groups[_group_of(node)].append(node)
-    if not report["nodes"]:
-        yield tag("p.empty", "No node has a GPU.")
+    if not shown:
+        yield tag("p.empty", "No audited tenant has a GPU now." if is_partial else "No node has a GPU.")
+    longest = max((len(name) for node in shown for name in (node["name"], *node["used"])), default=0)
+    card = f"--card:{132 if longest <= _SHORT_NAME else 176}px"
     for title, nodes in groups.items():
         if nodes:
             used, gpus = sum(map(_used, nodes)), sum(node["gpus"] for node in nodes)
             total = f" {spelt(round(used, 3))} of {counted(gpus, 'GPU')} allocated, on {counted(len(nodes), 'node')}"
-            yield tag("h3", title, tag("span.note", total))
-            yield tag("div.nodes", (_node(node, colours) for node in nodes))
+            model, *others = {node.get("model") for node in nodes}
+            yield tag("h3", title, tag("span.note", total, f" of {model}" if model and not others else None))
+            yield tag("div.nodes", (_node(node, colours, with_model=bool(others)) for node in nodes), style=card)
 
 
 def _group_of(node: Object) -> str:
@@ -107,7 +114,7 @@ def pending_pods(report: Object) -> Iterator[Markup]:
             tag("td", colours.named(tenant)),
             tag("td", listed([pod["pod"] for pod in pods], 2)),
             tag("td.number", spelt(round(sum(pod["gpus"] for pod in pods), 3))),
-            tag("td", tag("b", reason), tag("div.note", message)),
+            tag("td", tag("b", reason), tag("div.note", message.removeprefix(f"{reason}: "))),
         )
         for (tenant, reason, message), pods in largest[:_MOST_PENDING_ROWS]
     )
@@ -129,21 +136,21 @@ def _percent(part: float, whole: float) -> str:
     return f"{100 * part / whole if whole else 0:.2f}%"
 
 
-def _node(node: Object, colours: _Colours) -> Markup:
+def _node(node: Object, colours: _Colours, *, with_model: bool) -> Markup:
     size, is_ready = max(node["gpus"], _used(node)), node["state"] == "ready"
     shares = (
         tag("i", style=f"width:{_percent(gpus, size)};background:{colours.of(tenant)}", title=f"{tenant}: {gpus}")
         for tenant, gpus in node["used"].items()
     )
     used = {node["owner"]: 0, **node["used"]} if node["owner"] else node["used"]
-    kind = ", ".join(filter(None, (node.get("model"), node["owner"] and node.get("node_pool"))))
+    kind = ", ".join(filter(None, (with_model and node.get("model"), node["owner"] and node.get("node_pool"))))
     users = [tag("div", colours.named(tenant), tag("span", spelt(gpus))) for tenant, gpus in used.items()]
     return tag(
         "div.node" if is_ready else "div.node.away",
         tag("div.title", tag("b", node["name"]), tag("span", f"{spelt(round(_used(node), 3))}/{node['gpus']}")),
         tag("div.note", kind) if kind else None,
         tag("div.gpus", shares, style=f"--gpus:{node['gpus'] if 0 < node['gpus'] <= _MOST_TICKS else 1}"),
-        tag("div.users", None if is_ready else tag("em", node["state"]), users or tag("div.note", "idle")),
+        tag("div.users", (users or tag("div.note", "idle")) if is_ready else (tag("em", node["state"]), users)),
     )
 
 

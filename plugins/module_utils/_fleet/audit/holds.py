@@ -67,7 +67,7 @@ def check_held_nodes(holds: Holds, rows: list[Object]) -> Iterator[Result]:
                 "held-nodes", FLEET, f"{evidence} It is not healthy: {row['faults']}.", f"Run {again}.", "medium"
             )
         else:
-            yield passed("held-nodes", FLEET, evidence)
+            yield passed("held-nodes", FLEET, f"Node {node} is a healthy spare, held on purpose.")
 
 
 def _way_out(node: str, hold: Hold) -> str:
@@ -86,7 +86,7 @@ def check_pool(kube: Kube) -> Iterator[Result]:
         evidence = f"The label {SHARED_LABEL} is missing on {missing}, and wrong on {extra}."
         yield failed("pool", FLEET, evidence, f"Run {onboarding(FLEET)}.")
     if not rehearsal.changes:
-        yield passed("pool", FLEET, f"No shared tenant misses a node, or sees another's, by the label {SHARED_LABEL}.")
+        yield passed("pool", FLEET, f"The label {SHARED_LABEL} is on exactly the nodes of the pool.")
 
 
 def check_node_policy(kube: Kube) -> Iterator[Result]:

@@ -5,6 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
+from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
+
+STATUS_WORDS = {PASS: "passed", FAIL: "failed", NOT_CHECKED: "not checked"}
+_SIGNS = {PASS: "\u2713", FAIL: "\u2715", NOT_CHECKED: "?"}
+
 
 class Markup(str):
     """A string of HTML that is not escaped again."""
@@ -34,6 +39,10 @@ def document(title: str, style: str, *body: object) -> str:
 def table(name: str, titles: Iterable[object], rows: Iterable[Markup]) -> Markup:
     heads = (title if isinstance(title, Markup) else tag("th", title) for title in titles)
     return tag("div.sheet", tag(name, tag("thead", tag("tr", heads)), tag("tbody", rows)))
+
+
+def sign(status: str, title: str = "") -> Markup:
+    return tag(f"span.sign.{status}", _SIGNS[status], title=title, role="img", aria_label=STATUS_WORDS[status])
 
 
 def _content(child: object) -> str:

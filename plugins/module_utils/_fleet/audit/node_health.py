@@ -40,7 +40,7 @@ def check_gpu_health(
     if starting:
         yield not_checked(CHECK, tenant, f"The GPUs of {listed(starting)} were not counted, as they are just starting.")
     if sound := nodes.keys() - {*unhealthy, *starting}:
-        yield passed(CHECK, tenant, f"No fault is reported, and no GPU is missing, on {counted(len(sound), 'node')}.")
+        yield passed(CHECK, tenant, f"Every GPU is present and healthy on {counted(len(sound), 'node')}.")
 
 
 def _fix(private_tenant: str, node: str) -> str:

@@ -24,7 +24,7 @@ def check_orphans(kube: Kube, scope: Scope) -> Iterator[Result]:
         yield not_checked("orphans", FLEET, why)
         return
     found = [*_tenants(scope), *_remains(kube, scope), *_queues(kube, scope), *_taints(kube, scope)]
-    yield from found or [passed("orphans", FLEET, "The inventory or a survey declares each.")]
+    yield from found or [passed("orphans", FLEET, "Each is declared by the inventory or a survey.")]
 
 
 def _tenants(scope: Scope) -> Iterator[Result]:

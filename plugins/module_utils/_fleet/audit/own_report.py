@@ -6,9 +6,10 @@ import re
 from collections.abc import Collection
 
 from ..._core.data import Object
-from ..._systems.infiniband.findings import FAIL
+from ..._systems.infiniband.findings import FAIL, PASS
 from ..._systems.kai.queue import owner_of_queue
 from .checks import FLEET, Result
+from .probes import own_probes
 from .verdict import judge
 
 LEFT_OUT = "The details concern others, and are left out."
@@ -43,6 +44,7 @@ def own_report(report: Object, name: str) -> Object:
         "left_out": [],
         "is_partial": True,
         **judge(results, report["fail_on"]),
+        "probes": own_probes(report["probes"], name),
         "tenants": tenants,
         "node_pools": [],
         "nodes": [{**node, "used": {key: n for key, n in node["used"].items() if key == name}} for node in nodes],
@@ -69,6 +71,8 @@ def _result(row: Object, screen: _Screen) -> Result:
         evidence, fix = LEFT_OUT, row["fix"] and _OPERATORS_FIX
     else:
         evidence, fix = screen(row["evidence"]), screen(row["fix"], _OPERATORS_FIX)
+    if status == PASS and evidence == LEFT_OUT:
+        evidence = f"This holds. {LEFT_OUT}"
     return Result(check, tenant, status, evidence, fix, row["severity"])
 
 

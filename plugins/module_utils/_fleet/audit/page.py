@@ -13,13 +13,12 @@ from .checks import CHECKS, FLEET
 from .formats import THE_FLEET, headline, spelt
 from .gpu_views import gpu_map, node_pool_section, pending_pods, queue_tree
 from .held_view import held_nodes
-from .markup import Markup, document, table, tag
+from .markup import STATUS_WORDS, Markup, document, sign, table, tag
+from .probes import probe_section
 from .rdma import rdma_section
 from .style import STYLE
 from .verdict import by_check, status_of
 
-_SIGNS = {PASS: "\u2713", FAIL: "\u2715", NOT_CHECKED: "?"}
-_WORDS = {PASS: "passed", FAIL: "failed", NOT_CHECKED: "not checked"}
 _COMMAND = re.compile(r"((?:\S+\.yml|kubectl|vcluster certs).*?)(?=[,.](?: |$)| or\b| with |$)")
 
 
@@ -34,17 +33,23 @@ def as_html(report: Object) -> str:
         "Pending pods": pending_pods(report),
         "Checks": _matrix(report),
         "Not checked": _unseen(report),
+        "Probes": probe_section(report),
         "Evidence": _evidence(report),
     }
     anchors = {title: title.lower().replace(" ", "-") for title in sections}
     return document(
-        f"GPU fleet audit, {_when(report)}",
+        f"{_title(report)}, {_when(report)}",
         STYLE,
         _header(report),
         tag("nav", (tag("a", title, href=f"#{anchor}") for title, anchor in anchors.items())),
         tag("main", (tag("section", tag("h2", title), parts, id=anchors[title]) for title, parts in sections.items())),
-        tag("footer", "Made by gpufleet.tenancy. The audit only reads; its probes are server-side dry runs."),
+        tag("footer", "Made by gpufleet.tenancy. Apart from its network probe, the audit changes nothing."),
     )
+
+
+def _title(report: Object) -> str:
+    is_of_one = report.get("is_partial") and len(report["tenants"]) == 1
+    return f"GPU audit of {report['tenants'][0]['name']}" if is_of_one else "GPU fleet audit"
 
 
 def _when(report: Object) -> str:
@@ -53,7 +58,11 @@ def _when(report: Object) -> str:
 
 def _header(report: Object) -> Markup:
     fail_on, left_out = report["fail_on"], report["left_out"]
-    rule = "This run was set never to fail." if fail_on == "never" else f"It fails at severity {fail_on} or worse."
+    rule = (
+        "Every finding is tolerated."
+        if fail_on == "never"
+        else f"Only findings below severity {fail_on} are tolerated."
+    )
     tone = FAIL if not report["passed"] else "warn" if report["findings"] else PASS
     statuses = Counter(result["status"] for result in report["results"])
     gpus = sum(node["gpus"] for node in report["nodes"])
@@ -63,11 +72,11 @@ def _header(report: Object) -> Markup:
         "checks passed": (statuses[PASS], len(report["results"])),
         "not checked": (statuses[NOT_CHECKED], None),
         "GPUs allocated": (round(used, 3), gpus),
-        "pods pending": (len(report["pending"]), None),
+        "pod pending" if len(report["pending"]) == 1 else "pods pending": (len(report["pending"]), None),
     }
     return tag(
         "header",
-        tag("h1", "GPU fleet audit"),
+        tag("h1", _title(report)),
         tag("p.note", f"{_when(report)} \u00b7 host cluster ", tag("code", report["host"])),
         tag(
             f"p.verdict.{tone}",
@@ -109,17 +118,13 @@ def _finding(finding: Object) -> Markup:
     )
 
 
-def _sign(status: str, title: str = "") -> Markup:
-    return tag(f"span.sign.{status}", _SIGNS[status], title=title, role="img", aria_label=_WORDS[status])
-
-
 def _matrix(report: Object) -> Iterator[Markup]:
     grouped = by_check(report["results"])
     checks = [check for check in CHECKS if any(check in own for own in grouped.values())]
     kinds = {each["name"]: _kind(each) for each in report["tenants"]}
 
     def cell(results: list[Object] | None) -> Markup:
-        return tag("td", results and _sign(status_of(results), " ".join(each["evidence"] for each in results)[:400]))
+        return tag("td", results and sign(status_of(results), " ".join(each["evidence"] for each in results)[:400]))
 
     rows = (
         tag(
@@ -130,7 +135,7 @@ def _matrix(report: Object) -> Iterator[Markup]:
         for tenant, own in grouped.items()
     )
     yield tag(
-        "p.note", ((_sign(status), f" {word} \u2003") for status, word in _WORDS.items()), "blank: does not apply"
+        "p.note", ((sign(status), f" {word} \u2003") for status, word in STATUS_WORDS.items()), "blank: does not apply"
     )
     titles = (tag("th", tag("span", check), title=CHECKS[check].title) for check in checks)
     yield table("table.matrix", ("Tenant", *titles), rows)
@@ -151,6 +156,9 @@ def _unseen(report: Object) -> Iterator[Markup]:
     for why, tenants in reasons.items():
         for tenant, checks in tenants.items():
             alike.setdefault((", ".join(checks), why), []).append(tenant or THE_FLEET)
+    if not alike:
+        yield tag("p.empty", "Every check that applies was made.")
+        return
     yield tag("p.note", "These count neither as passed nor as failed.")
     rows = (
         tag("tr", tag("td", checks), tag("td", listed(tenants, 8)), tag("td", why))
@@ -163,11 +171,11 @@ def _evidence(report: Object) -> Iterator[Markup]:
     for tenant, checks in by_check(report["results"]).items():
         results = [result for own in checks.values() for result in own]
         counts = Counter(result["status"] for result in results)
-        tally = ", ".join(f"{counts[status]} {word}" for status, word in _WORDS.items() if counts[status])
+        tally = ", ".join(f"{counts[status]} {word}" for status, word in STATUS_WORDS.items() if counts[status])
         rows = (
             tag(
                 "tr",
-                tag("td", _sign(each["status"])),
+                tag("td", sign(each["status"])),
                 tag("td", CHECKS[each["check"]].title),
                 tag("td", each["evidence"]),
             )

@@ -12,7 +12,7 @@ from ..._kube.kinds import NODE
 from ..._kube.objects import name_of
 from ..._systems.gpu_operator.health import active_policy
 from ..._systems.gpu_operator.mofed import SWITCH, gives_rdma
-from ..._systems.kai.capacity import gpus_of
+from ..._systems.kai.capacity import DEFAULT_POOL, gpus_of
 from ..._systems.network_operator.devices import (
     MOFED,
     has_adapters,
@@ -98,7 +98,7 @@ def _check_withheld(kube: Kube, tenant: Tenant) -> Result:
         return not_checked(CHECK, name, "It may run privileged pods, which have every device of their node.")
     if unseen := [name_of(pod) for pod in pods if leaves_mofed_to_image(pod)]:
         return not_checked(CHECK, name, f"Under NVIDIA's runtime, an image can set {MOFED} unseen: {listed(unseen)}.")
-    return passed(CHECK, name, "It has no tenant_rdma, and none of its pods asks for a device.")
+    return passed(CHECK, name, "As declared, it runs without RDMA: none of its pods asks for a device.")
 
 
 def rdma_section(report: Object) -> dict[str, Iterator[Markup]]:
@@ -117,6 +117,9 @@ def _section(report: Object) -> Iterator[Markup]:
     def row(tenant: Object) -> Markup:
         is_shared = tenant["isolation"] == "shared"
         nodes = by_owner.get("" if is_shared else tenant["name"], [])
+        if is_shared:
+            given = {pool["name"] for pool in tenant["node_pools"]} or {DEFAULT_POOL}
+            nodes = [node for node in nodes if (node["node_pool"] or DEFAULT_POOL) in given]
         lacking = [node["name"] for node in nodes if not node["rdma"]]
         return tag(
             "tr",

@@ -28,7 +28,7 @@ def check_policy(kube: Kube, claims: Claims) -> Iterator[Result]:
     if rehearsal.changes:
         yield failed("admission-policy", FLEET, " ".join(map(describe, rehearsal.changes)), f"Run {onboarding(FLEET)}.")
     else:
-        yield passed("admission-policy", FLEET, f"Policy {POLICY_NAME} denies in every tenant's namespace.")
+        yield passed("admission-policy", FLEET, f"Policy {POLICY_NAME} is in force in every tenant's namespace.")
 
 
 def check_gap(gap: Gap, tenant: str) -> Result:

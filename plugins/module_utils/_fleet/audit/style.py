@@ -52,7 +52,7 @@ tbody tr { border-top: 1px solid var(--line); break-inside: avoid; }
 .low { color: var(--soft); background: #e9edf2; }
 
 .named i { display: inline-block; width: 9px; height: 9px; margin-right: 5px; border-radius: 2px; }
-.nodes { display: grid; grid-template-columns: repeat(auto-fill, minmax(132px, 1fr)); gap: 8px; }
+.nodes { display: grid; grid-template-columns: repeat(auto-fill, minmax(var(--card), 1fr)); gap: 8px; }
 .node { padding: 7px 9px; border: 1px solid var(--line); border-radius: 8px; font-size: 12px; break-inside: avoid; }
 .node .title { display: flex; justify-content: space-between; gap: 6px; }
 .node .title span { color: var(--soft); white-space: nowrap; }
@@ -64,7 +64,7 @@ tbody tr { border-top: 1px solid var(--line); break-inside: avoid; }
 .gpus::after { content: ""; position: absolute; inset: 0; pointer-events: none;
   background: linear-gradient(to left, #fff 2px, transparent 2px) 0 0 / calc(100% / var(--gpus)) 100%; }
 
-.queues th:nth-child(1) { width: 22%; }
+.queues th:nth-child(1) { width: 28%; }
 .queues th.number { width: 96px; }
 .queues td { padding-block: 4px; vertical-align: middle; font-size: 13px; }
 .queues .root { background: #fafbfd; font-weight: 600; }
@@ -83,10 +83,10 @@ tbody tr { border-top: 1px solid var(--line); break-inside: avoid; }
 .sign { display: inline-block; width: 20px; border-radius: 4px; text-align: center;
   font-size: 12px; line-height: 20px; }
 .sign.fail { color: #fff; background: var(--bad); }
-.matrix td, .matrix thead th + th { width: 40px; padding: 3px 0; text-align: center; }
+.matrix td, .matrix thead th + th { width: 32px; padding: 3px 0; text-align: center; }
 .matrix thead th { position: sticky; top: 0; vertical-align: bottom; }
 .matrix thead span { margin: 8px 0 5px; writing-mode: vertical-rl; transform: rotate(180deg); display: inline-block; }
-.matrix tbody th { padding-block: 3px; font-size: 13px; font-weight: 500; }
+.matrix tbody th { min-width: 200px; padding-block: 3px; font-size: 13px; font-weight: 500; }
 .matrix tbody tr:hover { background: var(--wash); }
 summary { padding: 3px 0; cursor: pointer; }
 details .sheet { margin: 4px 0 12px; }

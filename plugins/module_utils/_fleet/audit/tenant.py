@@ -223,7 +223,7 @@ class _Examiner:
         if job.installed.is_paused:
             yield not_checked("release", name, "Its objects are not compared while it is paused.")
         if job.wanted.paused:
-            yield passed("cluster", name, "It is paused, and runs no pod.")
+            yield passed("cluster", name, "It is paused on purpose, and so runs no pod.")
         elif job.installed.is_paused:
             fix = f"Run {onboarding(name)} -e tenant_state=present, or declare tenant_state: paused."
             yield failed("cluster", name, "Its control plane was stopped by hand.", fix)

@@ -87,7 +87,11 @@ class _Lines:
     def __init__(self, report: Report, accounts: list[Account]) -> None:
         self._report, self._accounts = report, accounts
         self._lines = [line for account in accounts for line in account.lines]
-        self._kinds = [kind for kind in KINDS if kind != UNCLASSIFIED or any(each.hours[kind] for each in self._lines)]
+        # Only a shared tenant can borrow. For the others, all hours are of one kind.
+        is_split = any(account.isolation == "shared" for account in accounts)
+        used = {kind for line in self._lines for kind in KINDS if line.hours[kind]}
+        shown = used | {GUARANTEED, BORROWED} if is_split else used if used - {GUARANTEED} else set()
+        self._kinds = [kind for kind in KINDS if kind in shown]
         self._has_nodes = any(line.node_hours for line in self._lines)
 
     def figures(self) -> Iterator[tuple[str, str]]:

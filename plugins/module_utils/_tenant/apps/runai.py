@@ -89,7 +89,7 @@ class RunAi(Layer):
         _keep_login(job.kube, job.run, job.name, "")
 
     def evidence_inside(self, job: Onboarding) -> Evidence:
-        return {QUOTA: "It has no KAI queue. Its Run:ai projects are as declared."} if job.spec.runai else {}
+        return {QUOTA: "Its quota is in Run:ai, whose projects are as declared."} if job.spec.runai else {}
 
 
 def _check(host: Kube, run: Run, request: TenantRequest, tenant: Tenant, held: Claim | None) -> None:

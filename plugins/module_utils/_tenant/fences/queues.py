@@ -120,7 +120,7 @@ class Queues(Layer):
 
     def evidence(self, job: Onboarding) -> Evidence:
         held = "; ".join(
-            f"{counted(gpus, 'GPU')} guaranteed{in_node_pool(pool)}, cap {_spelt_cap(job, pool)}"
+            f"{counted(gpus, 'GPU')} guaranteed{in_node_pool(pool)}, {_reach(job, pool)}"
             for pool, gpus in job.wanted.guarantees.items()
         )
         return {QUOTA: f"Under {job.wanted.department}: {held}."} if job.tenant.has_host_queue else {}
@@ -138,6 +138,11 @@ class Queues(Layer):
 def _spelt_cap(job: Onboarding, pool: str) -> float | str:
     cap = cap_in(job.spec, pool)
     return "unlimited" if cap == UNLIMITED else cap
+
+
+def _reach(job: Onboarding, pool: str) -> str:
+    cap = _spelt_cap(job, pool)
+    return "on its own nodes only" if cap == "unlimited" and job.spec.isolation == "dedicated" else f"cap {cap}"
 
 
 def _closing(pool: str, change: Change) -> list[Effect]:

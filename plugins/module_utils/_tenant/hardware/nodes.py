@@ -61,8 +61,9 @@ class Nodes(Layer):
         if job.tenant.is_private:
             return {}
         if not (nodes := ", ".join(node for node in job.wanted.nodes if node not in job.set_aside)):
-            return {NODES: "All its nodes are held." if job.set_aside else "It has none, and none is labelled so."}
+            shared = "It runs in the shared pool, so no node is reserved for it."
+            return {NODES: "Its nodes are held, and stay reserved for it." if job.set_aside else shared}
         return {
-            NODES: f"Tainted and labelled for it: {nodes}.",
-            FOREIGN_PODS: f"None on {nodes}, other than the host's own node agents.",
+            NODES: f"Reserved for it by a taint and a label: {nodes}.",
+            FOREIGN_PODS: f"Only its own pods and the host's node agents run on {nodes}.",
         }

@@ -36,7 +36,7 @@ class StorageClasses(Layer):
         if (sizes := sizes_of(job.spec)) is None:
             return {}
         given = ", ".join(f"{name} ({size})" for name, size in sorted(sizes.items()))
-        return {STORAGE: f"It may claim {given or 'no class'}."}
+        return {STORAGE: f"As declared, it may claim {given or 'no class'}."}
 
 
 def _hide_classes(job: Job, but: Collection[str]) -> None:

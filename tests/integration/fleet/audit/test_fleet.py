@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 POLICY = "tenants.gpufleet.io"
 REPORTS = ["audit.html", "audit.json", "audit.prom", "audit.txt", "gpus.csv", "junit.xml", "node-pools.csv"]
+ALARMING = re.compile(r"\b(fail\w*|denie[sd]|miss\w+|fault|error|expire[sd]|refused by|has no\w*)\b|^None")
 HOSTS = {
     "open": {
         "tenant_trusted": True,
@@ -210,7 +211,16 @@ def test_a_clean_fleet_has_no_findings_and_its_audit_persists_no_write(lab, audi
     every |= {"release", "cluster", "access", "expiry", "counted", "defaults"}
     assert statuses(report, "open") == dict.fromkeys({*every, "stacks", "placement"}, "pass")
     assert statuses(report, "walled") == dict.fromkeys({*every, "foreign-pods", "capacity"}, "pass")
-    assert "refused by the host and by tenant walled" in evidence(report, "open", "credentials")
+    assert "kept out of the host and tenant walled" in evidence(report, "open", "credentials")
+    assert evidence(report, "walled", "queue").endswith("8 GPUs guaranteed, on its own nodes only.")
+    passes = [each["evidence"] for each in report["results"] if each["status"] == "pass"]
+    assert list(filter(ALARMING.search, passes)) == []
+    probes = {each["what"]: (each["outcome"], each["tenants"]) for each in report["probes"]}
+    assert probes["an honest GPU pod"] == ("let in", ["asleep", "open", "walled"])
+    assert probes["leaving its nodes"] == ("refused", ["walled"])
+    assert probes["the host's API"] == probes["another tenant's API"] == ("refused", ["open", "walled"])
+    # Every dry run that the host logged is on the list.
+    assert sum(len(each["tenants"]) for each in report["probes"] if each["check"] == "evasions") == len(writes)
     assert statuses(report, "")["network-enforcement"] == statuses(report, "asleep")["credentials"] == "not_checked"
     assert [row(report, "asleep")[key] for key in ("state", "guaranteed", "capped")] == ["paused", 0, 0]
 

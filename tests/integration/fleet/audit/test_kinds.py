@@ -61,7 +61,7 @@ def test_a_runai_tenant_has_no_host_queue_and_is_held_to_its_nodes(modules, play
     report = fleet.audit()
     assert report["findings"] == []
     assert set(statuses(report, "acme").values()) == {"pass"}
-    assert "no KAI queue" in evidence(report, "acme", "queue")
+    assert "Its quota is in Run:ai" in evidence(report, "acme", "queue")
     assert [row(report, "acme")[key] for key in ("runai", "guaranteed", "capped")] == ["central", 8, 8]
 
     kubectl("annotate", "namespace", "tenant-acme", "--overwrite", "gpufleet.io/nodes=gpu-07,gpu-08")

@@ -141,6 +141,8 @@ def test_a_reused_name_is_two_tenants_with_their_own_labels_and_statements(febru
     ]
     first, second = ((february["folder"] / f"statements/{key}.html").read_text() for key in ("acme.1", "acme"))
     assert ("656.00" in first, "656.00" in second, "<b>second</b>" in first) == (True, False, False)
+    # The first was dedicated, and so could not borrow.
+    assert ("Borrowed" in first, "Borrowed" in second) == (False, True)
 
 
 def test_a_statement_names_no_other_tenant(february):

@@ -78,8 +78,10 @@ def test_the_audit_probes_and_a_failure_stands_until_its_node_passes(modules, pl
     with steered("gpu-03", "unenforced", "ingress"):
         report = fleet.audit()
     assert "on gpu-03, connections passed that ingress policy denies" in evidence(report, "", CHECK)
+    probes = [(each["what"].rpartition(", ")[2], each["status"]) for each in report["probes"]]
+    assert probes == [("on 1 node", "fail"), ("on 8 nodes", "pass")]
     unprobed = modules.run("tenant_audit", check_mode=True, **fleet.options())["audit"]
     assert CHECK in [finding["check"] for finding in unprobed["findings"]]
     report = fleet.audit()
     assert statuses(report, "")[CHECK] == "pass"
-    assert "an allowed connection worked and denied ones failed on 9 nodes" in evidence(report, "", CHECK)
+    assert "only the allowed connection got through on 9 nodes" in evidence(report, "", CHECK)

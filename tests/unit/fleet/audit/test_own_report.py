@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.verd
 
 
 def report_of(*results, own="nlp", others=("acme",), isolation="shared", **more):
-    empty = {key: [] for key in ("nodes", "held", "queues", "pending", "backups")}
+    empty = {key: [] for key in ("nodes", "held", "queues", "pending", "backups", "probes")}
     head = {"format": 1, "time": "2026-01-02T03:04:05Z", "host": "host", "cluster_id": "id", "left_out": list(others)}
     tenants = [{"name": own, "isolation": isolation}]
     return own_report({**head, **judge(results, "high"), "tenants": tenants, **empty, **more}, own)
@@ -58,6 +58,17 @@ def test_it_shows_only_the_nodes_that_the_tenant_can_use_and_only_its_own_use():
     dedicated = report_of(nodes=nodes, held=held, isolation="dedicated")
     assert dedicated["nodes"] == [node("own", "nlp", "held")]
     assert dedicated["held"] == [{"name": "own", "tenant": "", "note": LEFT_OUT}]
+
+
+def test_it_lists_only_its_own_probes_and_the_fleets():
+    whose = {"ours too": ["acme", "nlp"], "theirs": ["acme"], "network": [""]}
+    report = report_of(probes=[{"what": what, "tenants": tenants} for what, tenants in whose.items()])
+    assert report["probes"] == [{"what": "ours too", "tenants": ["nlp"]}, {"what": "network", "tenants": [""]}]
+
+
+def test_a_passed_check_whose_evidence_is_left_out_still_says_that_it_holds():
+    [result] = report_of(passed("pool", "", "Fine."))["results"]
+    assert result["evidence"] == f"This holds. {LEFT_OUT}"
 
 
 def test_a_schedulers_message_about_another_tenant_is_left_out():

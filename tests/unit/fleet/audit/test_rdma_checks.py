@@ -94,3 +94,12 @@ def test_the_page_gives_each_tenants_partition_and_the_nodes_that_lack_the_devic
     page = tag("div", rdma.rdma_section({"nodes": nodes, "tenants": tenants})["RDMA"])
     assert '<td>0x1000</td><td>1 of 2 nodes<div class="note">Not gpu-02.</div></td>' in page
     assert "nlp" not in page
+
+
+def test_the_page_counts_only_the_node_pools_of_a_shared_tenant():
+    nodes = [
+        {"name": pool, "node_pool": pool, "owner": "", "gpus": 8, "state": "ready", "rdma": offered}
+        for pool, offered in (("h100", ["rdma/ib"]), ("l40s", []))
+    ]
+    tenants = [{"name": "nlp", "isolation": "shared", "rdma": True, "node_pools": [{"name": "h100"}]}]
+    assert "<td>1 of 1 node</td>" in tag("div", rdma.rdma_section({"nodes": nodes, "tenants": tenants})["RDMA"])

@@ -11,9 +11,15 @@ from hypothesis import strategies as st
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit import formats
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.checks import failed, not_checked, passed
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.checks import (
+    failed,
+    forbidden,
+    not_checked,
+    passed,
+)
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.files import write_reports
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.page import as_html
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.probes import probe_rows
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.verdict import judge, plain_text
 
 NUMBERS = {"guaranteed": 4, "capped": None, "allocated": 2.5, "requested": 6}
@@ -33,6 +39,7 @@ def report_of(*names, text="text"):
     results = [not_checked("network-enforcement", "", text)]
     for name in names:
         results += [passed("ledger", name, text), failed("queue", name, text, f"Run kubectl {text}.")]
+        results.append(passed("evasions", name, text).after([forbidden(text, is_refused=True)]))
     marks = {"state": "present", "origin": "inventory", "isolation": "shared", "runai": "", "status": "fail"}
     return plain_text(
         {
@@ -40,6 +47,7 @@ def report_of(*names, text="text"):
             "host": text,
             "left_out": [text],
             **judge(results, "high"),
+            "probes": probe_rows(results),
             "tenants": [{"name": name, "department": text, **marks, **NUMBERS} for name in names],
             "nodes": [
                 {"name": text, "cluster": "", "owner": name, "gpus": 8, "state": "ready", "used": {name: 2.5}}
@@ -102,10 +110,33 @@ def test_the_page_fetches_and_runs_nothing(names):
     assert "default-src &#x27;none&#x27;" in html
 
 
+def test_the_page_lists_each_probe_once_and_names_the_tenants_for_which_it_got_in():
+    results = [
+        passed("evasions", f"team-{number}", "").after([forbidden("another queue", is_refused=number != 7)])
+        for number in range(200)
+    ]
+    text = Page(as_html({**report_of(), "probes": probe_rows(results)})).text
+    assert "200 probes, 1 not as expected" in text
+    assert "\u2715another queuelet inteam-7\u2713another queuerefused, as expected199 tenants" in text
+
+
+def test_a_passed_audit_does_not_speak_of_failing():
+    report = {**report_of(), **judge([passed("pool", "", "Fine.")], "high")}
+    header = as_html(report).partition("<header>")[2].partition("</header>")[0]
+    assert ("Passed" in header, "fail" in header.lower()) == (True, False)
+
+
+def test_one_tenants_page_has_its_name_and_calls_no_shared_node_idle():
+    report = {**report_of("nlp"), "is_partial": True}
+    report["nodes"].append({"name": "busy", "cluster": "", "owner": "", "gpus": 8, "state": "ready", "used": {}})
+    text = Page(as_html(report)).text
+    assert ("GPU audit of nlp" in text, "idle" in text) == (True, False)
+
+
 def test_junit_counts_its_cases():
     root = ElementTree.fromstring(formats.as_junit(report_of("a", "b")))
-    assert [root.get(key) for key in ("tests", "failures", "skipped", "errors")] == ["5", "2", "1", "0"]
-    assert [(suite.get("name"), suite.get("tests")) for suite in root] == [("(fleet)", "1"), ("a", "2"), ("b", "2")]
+    assert [root.get(key) for key in ("tests", "failures", "skipped", "errors")] == ["7", "2", "1", "0"]
+    assert [(suite.get("name"), suite.get("tests")) for suite in root] == [("(fleet)", "1"), ("a", "3"), ("b", "3")]
 
 
 def test_a_missing_cap_is_no_number():
