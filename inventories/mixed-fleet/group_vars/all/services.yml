@@ -12,7 +12,8 @@ backup_options:
 backup_passphrase: "{{ lookup('ansible.builtin.env', 'BACKUP_PASSPHRASE') }}"
 
 # docs/usage.md says how to set Prometheus up. Rates are for one GPU-hour.
+# Hours are unclassified where no guarantee is on record, as before the first onboarding.
 usage_prometheus_url: https://prometheus.example.com
 usage_rates:
-  NVIDIA-H100-80GB-HBM3: {guaranteed: 2.50, borrowed: 1.25}
+  NVIDIA-H100-80GB-HBM3: {guaranteed: 2.50, borrowed: 1.25, unclassified: 1.25}
   NVIDIA-L40S: 0.90
