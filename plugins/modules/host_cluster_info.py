@@ -33,7 +33,7 @@ from ..module_utils._core.data import Object
 from ..module_utils._core.input import is_blank
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._kube.client import ApiError
+from ..module_utils._kube.api_error import ApiError
 from ..module_utils._kube.connection import CONNECTION_OPTIONS, connect
 from ..module_utils._kube.identity import check_is_no_tenant, check_pin, cluster_id, host_line
 

@@ -6,7 +6,7 @@ import subprocess
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import retry_conflicts
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.conflicts import retry_conflicts
 from tests.support.running import eventually
 
 NEVER_STARTS = nest({"controlPlane.statefulSet.pods.annotations": {"lab.gpufleet.io/start-seconds": "9999"}})

@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 
 ONE_GPU = {"resources": {"limits": {"nvidia.com/gpu": "1"}}}

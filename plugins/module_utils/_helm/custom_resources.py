@@ -9,8 +9,10 @@ from functools import cache, partial
 from typing import Any, Callable
 
 from .._core.data import Object
-from .._kube.client import ApiError, Kube, retry_conflicts
+from .._kube.api_error import ApiError
+from .._kube.client import Kube
 from .._kube.compare import drift, foreign_items
+from .._kube.conflicts import retry_conflicts
 from .._kube.kinds import Kind
 from .._kube.objects import name_of
 from .release import Release, base_revision

@@ -14,8 +14,10 @@ from .._core.data import Object, dig, load_documents, merge, to_quoted_yaml, wit
 from .._core.errors import Failure
 from .._core.names import DOMAIN, MANAGED_BY_LABEL, SYNCED_LABEL
 from .._core.run import Change, Subject
-from .._kube.client import ApiError, Kube, retry_conflicts
+from .._kube.api_error import ApiError
+from .._kube.client import Kube
 from .._kube.compare import drift
+from .._kube.conflicts import retry_conflicts
 from .._kube.kinds import NAMESPACE, SECRET, Kind
 from .._kube.objects import (
     annotations_of,

@@ -12,10 +12,11 @@ from urllib.parse import quote, urlencode
 
 from .._core.contact import Contact, is_transient_status
 from .._core.data import Object
-from .._core.errors import Failure
 from .._core.names import MANAGER
-from .._core.run import Deadline, Run
+from .._core.run import Run
+from .api_error import ApiError
 from .compare import drift, is_patched
+from .conflicts import RECOVERY_SECONDS, retry_conflicts
 from .kinds import BUILT_IN, NODE, SECRET, Kind, group_path
 from .listing import slim
 from .node_cache import NodeCache
@@ -36,7 +37,6 @@ METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, {
 NODES_OF_PODS = f"application/json;as=Table;g=meta.k8s.io;v=v1, {WHOLE}"
 """Each pod's metadata and spec.nodeName, from the table that kubectl prints."""
 
-RECOVERY_SECONDS = 120
 _CONNECT_SECONDS = 5
 _READ_SECONDS = 60
 _LONGEST_RETRY_AFTER = 10
@@ -46,28 +46,6 @@ _SECRETS_IN_A_PAGE = 100
 _LISTINGS = 5
 _WRITE = {"fieldManager": MANAGER, "fieldValidation": "Strict"}
 _NO_RIGHT = re.compile(r'forbidden: User ".*" cannot ')
-
-
-class ApiError(Failure):
-    """The API server refused a request, or could not be reached (status 0)."""
-
-    def __init__(self, context: str, reason: str, fix: str, status: int, *, is_transient: bool) -> None:
-        super().__init__(f"{context}: {reason}.", fix)
-        self.reason = reason
-        """The server's own words, or the network's."""
-        self.status, self.is_transient = status, is_transient
-        self.target = "the object"
-        """The path of the object, where it is known."""
-        self.is_conflict = status == 409
-        """Whether another writer created, changed or deleted the object since it was read."""
-        self.retry_after = 0
-        self.follows_fault = False
-        """Whether an earlier attempt failed. The server may have carried that one out all the same."""
-
-    @property
-    def is_untrusted(self) -> bool:
-        """Say whether the server's certificate was refused, the only connection failure that is not transient."""
-        return not self.status and not self.is_transient
 
 
 class _Refused(Exception):
@@ -433,36 +411,3 @@ def _until_whole(read: Callable[[], T]) -> T:
 def _budget_causes(status: Object) -> list[str]:
     causes = (status.get("details") or {}).get("causes") or []
     return [cause["message"] for cause in causes if cause.get("reason") == "DisruptionBudget"]
-
-
-def write_until_current(run: Run, what: str, attempt: Callable[[], bool]) -> None:
-    """Repeat an attempt, which says whether it wrote, until one finds nothing to write. Its inputs may have changed."""
-    deadline = Deadline(RECOVERY_SECONDS)
-    while retry_conflicts(attempt) and not run.check_mode:
-        if not deadline.remaining:
-            raise Failure(f"{what} does not stay as it is written", "stop what edits it, or remove its finalizer.")
-
-
-def retry_conflicts(attempt: Callable[[], T]) -> T:
-    """Repeat a read, compare and write until no other writer gets in between."""
-    # Nearly every first attempt works, and is cheaper than setting up the retries.
-    try:
-        return attempt()
-    except ApiError as error:
-        if not error.is_conflict:
-            raise
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_conflict),
-        stop=tenacity.stop_after_delay(RECOVERY_SECONDS),
-        wait=tenacity.wait_random_exponential(multiplier=0.02, max=1),
-        reraise=True,
-    )
-    try:
-        return retrying(attempt)
-    except ApiError as error:
-        if not error.is_conflict:
-            raise
-        raise Failure(
-            f"for {RECOVERY_SECONDS} s, another writer always changed {error.target} first",
-            "run again with fewer jobs at once, or stop what else edits that object.",
-        ) from None

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._core.data import Object, dig
-from .client import ApiError, Kube
+from .api_error import ApiError
+from .client import Kube
 from .kinds import EVENT, POD
 from .objects import condition, name_of, namespace_of, selector
 from .rollout import rollout_pending

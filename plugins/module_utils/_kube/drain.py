@@ -11,7 +11,8 @@ from .._core.effects import EVICTS, Effect
 from .._core.errors import Failure, listed
 from .._core.names import SYNCED_LABEL
 from .._core.run import Deadline, Run, Subject
-from .client import ApiError, Kube
+from .api_error import ApiError
+from .client import Kube
 from .kinds import NODE, POD
 from .objects import condition, full_name, is_terminating, labels_of, name_of, namespace_of
 from .volumes import stranded

@@ -8,8 +8,9 @@ from .._core.data import Object, dig, merge
 from .._core.errors import Failure
 from .._core.names import OURS
 from .._core.run import Run, Subject
-from .client import Kube, retry_conflicts
+from .client import Kube
 from .compare import drift, printable
+from .conflicts import retry_conflicts
 from .kinds import NAMESPACE, VOLUME_CLAIM, Kind
 from .objects import is_terminating, name_of, namespace_of
 
@@ -63,13 +64,19 @@ def ensure_spec(kube: Kube, run: Run, kind: Kind, manifest: Object) -> None:
         live = kube.get(kind, name, namespace)
         if live and live["spec"] == manifest["spec"]:
             return
-        if live and not run.check_mode:
-            kube.replace(kind, {**manifest, "metadata": merge(live["metadata"], manifest["metadata"])})
-        elif not run.check_mode:
-            kube.create(kind, manifest)
+        if not run.check_mode:
+            write_whole(kube, kind, manifest, live)
         run.change(kind.subject(name, namespace), live and live["spec"], manifest["spec"])
 
     retry_conflicts(attempt)
+
+
+def write_whole(kube: Kube, kind: Kind, manifest: Object, live: Object | None) -> None:
+    """Create an object, or replace all of the live one but the metadata that others added."""
+    if live:
+        kube.replace(kind, {**manifest, "metadata": merge(live["metadata"], manifest["metadata"])})
+    else:
+        kube.create(kind, manifest)
 
 
 def ensure_deleted(kube: Kube, run: Run, kind: Kind, live: Object | None) -> None:

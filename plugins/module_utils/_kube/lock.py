@@ -17,7 +17,8 @@ from .._core.data import Object, dig
 from .._core.errors import Failure
 from .._core.names import OURS, STATE_NAMESPACE
 from .._core.run import Deadline, Run
-from .client import Kube, retry_conflicts
+from .client import Kube
+from .conflicts import retry_conflicts
 from .ensure import ensure_namespace
 from .kinds import LEASE
 from .wait import Timeout, Wait

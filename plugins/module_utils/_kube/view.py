@@ -16,7 +16,8 @@ from .._core.data import Object
 from .._core.errors import Failure
 from .._core.names import STATE_NAMESPACE, SYNCED_LABEL
 from .._core.run import Run
-from .client import METADATA, NODES_OF_PODS, WHOLE, ApiError, Kube
+from .api_error import ApiError
+from .client import METADATA, NODES_OF_PODS, WHOLE, Kube
 from .kinds import CONFIG_MAP, EVENT, LEASE, NODE, POD, SECRET, Kind
 from .listing import NODE_FIELD, Entry, Listing, has_fields
 from .selectors import Term, parse_selector, selects

@@ -20,7 +20,8 @@ from .._helm.filled import EMPTY_BUNDLES, IsAccepted, edits_that_keep_values, pl
 from .._helm.post_renderer import Edit
 from .._helm.program import Helm
 from .._helm.release import Release, Rendering, base_revision, find_release, objects_in, open_revisions
-from .._kube.client import ApiError, Kube
+from .._kube.api_error import ApiError
+from .._kube.client import Kube
 from .._kube.fields import field_at, without_fields
 from .._kube.kinds import NAMESPACE, POD, SECRET, VOLUME_CLAIM
 from .._kube.objects import annotations_of, labels_of, name_of, namespace_of

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from .._core.data import Object
 from .._helm.faults import HelmError
 from .._helm.release import ownership_marks
-from .._kube.client import Kube, retry_conflicts
+from .._kube.client import Kube
 from .._kube.compare import is_patched
+from .._kube.conflicts import retry_conflicts
 from .data_objects import KINDS, holding_data, reference
 from .state import State, Store
 

@@ -15,7 +15,8 @@ from .._core.data import Object, dig
 from .._core.names import DOMAIN
 from .._core.run import Deadline, Run
 from .._helm.custom_resources import is_custom_resource
-from .._kube.client import ApiError, Kube
+from .._kube.api_error import ApiError
+from .._kube.client import Kube
 from .._kube.kinds import DEPLOYMENT, EVENT, POD
 from .._kube.objects import full_name, name_of, namespace_of
 from .._kube.view import View

@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar
 
 from .._core.data import Object
 from .._core.stored import known_fields
-from .._kube.client import Kube, retry_conflicts
+from .._kube.client import Kube
+from .._kube.conflicts import retry_conflicts
 from .._kube.kinds import CONFIG_MAP
 from .._kube.stored_object import StoredObject
 

@@ -15,7 +15,8 @@ from .._core.data import Object, dig
 from .._core.errors import Failure, listed
 from .._core.run import Run, Subject
 from .._core.turns import turn_to_write
-from .._kube.client import Kube, retry_conflicts
+from .._kube.client import Kube
+from .._kube.conflicts import retry_conflicts
 from . import node_gpus
 from .claim import Claim, Claims
 from .history import Page, Terms, pages, seconds_of

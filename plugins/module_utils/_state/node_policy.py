@@ -14,7 +14,8 @@ from functools import partial
 from .._core.data import Object, dig
 from .._core.names import ACCEPTED_LABEL, CONTROL_PLANES, DOMAIN, HELD_LABEL, OURS, SHARED_LABEL, TENANT_LABEL
 from .._core.run import Run
-from .._kube.client import Kube, write_until_current
+from .._kube.client import Kube
+from .._kube.conflicts import write_until_current
 from .._kube.ensure import ensure_spec
 from .._kube.kinds import BINDING, POLICY
 from .claim import Claims

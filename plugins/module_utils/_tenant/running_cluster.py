@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Iterator
 
 from .._core.run import Run
-from .._kube.client import ApiError, Kube
+from .._kube.api_error import ApiError
+from .._kube.client import Kube
 from .._kube.connection import connect
 from .._systems.vcluster.access import exported_kubeconfig, is_addressable, published_kubeconfig, tenant_connection
 from .._systems.vcluster.workload import find_workload, is_stopped

@@ -9,7 +9,8 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError, Kube
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import Kube
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import is_terminating, labels_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._stack.health import JOB
 from lab.fabric import Fabric

@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit import fleet as auditing
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.view import fleet_view
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.program import helm_for
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import client, kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import client, conflicts, kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.view import View, WideView
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import QUEUE
@@ -83,7 +83,7 @@ def test_a_retry_of_the_ledger_lists_no_node_and_ends_in_words(kube, audit, flee
         return {"metadata": {"annotations": {"rival": str(count)}}}
 
     monkeypatch.setattr(client.Kube, "patch", after_a_rival)
-    monkeypatch.setattr(client, "RECOVERY_SECONDS", 1)
+    monkeypatch.setattr(conflicts, "RECOVERY_SECONDS", 1)
     with audit.requests() as requests:
         message = fleet.refusal(ONE, gpus=2)
     assert len(rivals) > 1
@@ -164,7 +164,7 @@ def restore(kube, kind, before):
         version = {"resourceVersion": live["metadata"]["resourceVersion"]}
         kube.replace(kind, {**before, "metadata": {**before["metadata"], **version}})
 
-    client.retry_conflicts(attempt)
+    conflicts.retry_conflicts(attempt)
 
 
 def labelled(labels):

@@ -11,7 +11,7 @@ import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Deadline, Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import client, kinds, lock
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import client, conflicts, kinds, lock
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.ensure import ensure_applied
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.wait import Timeout, Wait, still_there
@@ -209,5 +209,5 @@ def test_an_object_that_another_run_deletes_between_read_and_write_is_read_again
             arguments = (live, changes) if write == "patch" else ({**kinds.CONFIG_MAP.new(name, "default"), **changes},)
             getattr(kube, write)(kinds.CONFIG_MAP, *arguments)
 
-    client.retry_conflicts(attempt)
+    conflicts.retry_conflicts(attempt)
     assert [live is not None for live in reads] == [True, False]

@@ -8,6 +8,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.names import OURS, SYNCED_LABEL
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import client, kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.drain import running_pods
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded, full_name, selector
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.view import View, WideView
@@ -111,7 +112,7 @@ def test_an_account_that_may_not_list_everywhere_gets_its_answers_one_by_one(kub
     eventually(lambda: not kubectl("get", "secrets", "-n", namespace, "--as=limited", check=False).returncode)
     view = wide(kube.acting_as("limited"))
     assert view.get(kinds.SECRET, "foreign", namespace)["data"] == encoded({"of": "foreign"})
-    with pytest.raises(client.ApiError, match="403"):
+    with pytest.raises(ApiError, match="403"):
         view.get(kinds.SECRET, "foreign", NAMESPACES[1])
 
 
@@ -133,10 +134,10 @@ def test_a_list_that_stays_down_is_waited_for_once(kube, monkeypatch):
 
     def down(_kube, _method, path, *_arguments, **_options):
         asked.append(path)
-        raise client.ApiError("it answered with 503", "etcd is down", "", 503, is_transient=True)
+        raise ApiError("it answered with 503", "etcd is down", "", 503, is_transient=True)
 
     monkeypatch.setattr(client.Kube, "request", down)
     for namespace in NAMESPACES:
-        with pytest.raises(client.ApiError, match="etcd is down"):
+        with pytest.raises(ApiError, match="etcd is down"):
             view.get(kinds.SERVICE_ACCOUNT, "ours", namespace)
     assert len(asked) == 1

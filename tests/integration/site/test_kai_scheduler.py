@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DEPLOYMENT, NODE, POD
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import condition, labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler import health

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import DEPLOYMENT, SECRET, SERVICE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import encoded, secret_data

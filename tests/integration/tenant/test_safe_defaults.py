@@ -9,7 +9,7 @@ import yaml
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import (
     labels_of,
     name_of,

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.pki import Pair, leaf
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import INGRESS, NETWORK_POLICY, SERVICE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import (
     annotations_of,

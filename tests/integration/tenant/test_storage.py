@@ -7,7 +7,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import STORAGE_CLASS, VOLUME, VOLUME_CLAIM
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import (
     annotations_of,

@@ -11,7 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.plan.document import document
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.plan.wording import capacity_lines, sections
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.mutating import mutating_kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.kai_scheduler import health, joining

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from ..._core.data import Object, dig
 from ..._core.errors import Failure, counted, listed
 from ..._core.run import Deadline, Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.diagnose import diagnose
 from ..._kube.ensure import ensure_namespace, ensure_patched, metadata_patch
 from ..._kube.kinds import NAMESPACE as NAMESPACE_KIND

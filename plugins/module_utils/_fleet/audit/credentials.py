@@ -10,7 +10,8 @@ from itertools import islice
 from ..._core.data import Object
 from ..._core.errors import listed
 from ..._core.run import Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.connection import connect
 from ..._systems.vcluster.access import is_addressable, published_kubeconfig, tenant_connection
 from ..._systems.vcluster.request import default_namespace

@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable, Iterator
 from ..._core.data import Object
 from ..._core.errors import Failure, counted
 from ..._core.run import Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._site.gateway.keys import STORED_KEYS
 from ..._state.tenant_record import read_record
 from ..._systems.infiniband.findings import FAIL, PASS

@@ -9,7 +9,8 @@ from ..._core.data import Object, dig, merge, nest
 from ..._core.errors import listed
 from ..._core.names import DOMAIN, TENANT_LABEL
 from ..._core.quantity import as_quantity
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.kinds import BUILT_IN, CONFIG_MAP, NAMESPACE, POD, SERVICE, VOLUME_CLAIM
 from ..._kube.objects import is_terminating, name_of
 from ..._systems.infiniband.findings import NOT_CHECKED, PASS

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from ..._core.data import Object
 from ..._core.errors import counted, listed
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.kinds import NODE
 from ..._kube.objects import name_of
 from ..._state.claim import Claim, Claims, total_gpus

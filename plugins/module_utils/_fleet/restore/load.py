@@ -13,7 +13,8 @@ from ..._core.names import SYNCED_LABEL
 from ..._core.run import Deadline, Run
 from ..._helm.program import Helm
 from ..._helm.release import Release, find_release
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.execute import Container
 from ..._kube.kinds import SECRET, SERVICE, VOLUME_CLAIM
 from ..._kube.objects import name_of

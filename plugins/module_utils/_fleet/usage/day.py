@@ -15,7 +15,8 @@ from ..._core.names import ARCHIVE_LABEL
 from ..._core.run import Run
 from ..._core.spans import DAY, MINUTE, Span, as_date
 from ..._core.stored import known_fields
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.kinds import CONFIG_MAP
 from ..._kube.stored_object import StoredObject
 from .observe import BLIND

@@ -13,7 +13,8 @@ from ..._core.names import OURS
 from ..._core.run import Deadline, Run
 from ..._core.variables import Variables
 from ..._helm.program import Helm
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.ensure import ensure_applied, ensure_deleted, ensure_namespace
 from ..._kube.kinds import NAMESPACE, SECRET
 from ..._kube.objects import encoded, is_ours, secret_data

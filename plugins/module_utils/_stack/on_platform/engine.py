@@ -7,7 +7,8 @@ from dataclasses import replace
 from ..._core.data import Object, dig, merge, nest
 from ..._core.errors import Failure, listed
 from ..._core.run import Deadline, Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.ensure import ensure_deleted
 from ..._kube.objects import annotations_of, is_ours, labels_of, name_of, namespace_of
 from ..._kube.wait import Timeout, Wait, still_there

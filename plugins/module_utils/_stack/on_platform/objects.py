@@ -10,7 +10,8 @@ from ..._core.errors import Failure
 from ..._core.names import OURS
 from ..._core.quantity import duration_seconds
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.kinds import Kind
 from ..._kube.objects import annotations_of, is_ours, is_terminating, labels_of, name_of, namespace_of
 from ..._systems.platform.project import API

@@ -6,7 +6,8 @@ import contextlib
 
 from ..._core.data import Object, dig
 from ..._core.run import Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.objects import condition, name_of, namespace_of
 from ..outputs import conceal
 from ..report import Report, describe_task

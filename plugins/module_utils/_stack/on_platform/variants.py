@@ -13,7 +13,8 @@ from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import check_dns_label
 from ..._core.run import Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.ensure import ensure_deleted
 from ..._kube.objects import labels_of
 from ..apps import referenced_app

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from ..._core.data import Object, dig, without_nulls
 from ..._core.errors import Failure, listed
 from ..._core.run import Run
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.kinds import Kind
 from ..._kube.objects import full_name, labels_of, name_of
 from .capacity import DEFAULT_POOL, POOL_LABEL

@@ -9,7 +9,8 @@ from typing import Any
 
 from ..._core.data import Object, dig
 from ..._core.errors import Failure, listed
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.kinds import DEPLOYMENT, Kind
 from ..._kube.objects import annotations_of, labels_of, namespace_of
 

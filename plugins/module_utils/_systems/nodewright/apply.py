@@ -9,7 +9,8 @@ from ..._core.data import Object, dig, merge
 from ..._core.errors import Failure, listed
 from ..._core.names import DOMAIN
 from ..._core.run import Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.drain import Evictor
 from ..._kube.ensure import ensure_deleted, ensure_spec
 from ..._kube.objects import annotations_of, full_name, is_ours, is_terminating, labels_of, name_of

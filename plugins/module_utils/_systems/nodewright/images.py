@@ -10,7 +10,8 @@ from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import OURS
 from ..._core.run import Deadline, Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.kinds import POD
 from ..._kube.objects import name_of, selector
 from ..._kube.wait import Timeout, Wait

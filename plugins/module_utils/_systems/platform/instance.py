@@ -11,7 +11,8 @@ from ..._core.errors import Failure
 from ..._core.names import OURS
 from ..._core.run import Deadline, Run, Subject
 from ..._core.secrecy import screened
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import Kind
 from ..._kube.objects import annotations_of, is_ours, is_terminating

@@ -12,7 +12,8 @@ from ..._core.data import Object
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN, OURS, STATE_NAMESPACE, check_dns_label
 from ..._core.run import Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.connection import connect
 from ..._kube.ensure import ensure_applied, ensure_deleted
 from ..._kube.kinds import SECRET

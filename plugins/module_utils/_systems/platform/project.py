@@ -5,7 +5,8 @@ from __future__ import annotations
 from ..._core.data import dig
 from ..._core.errors import Failure
 from ..._core.names import check_dns_label
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.kinds import Kind
 
 API = "management.loft.sh/v1"

@@ -10,7 +10,8 @@ from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import OURS, TENANT_LABEL
 from ..._core.run import Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import SERVICE
 from ..._kube.objects import annotations_of, full_name, is_ours, is_terminating, labels_of, name_of, namespace_of

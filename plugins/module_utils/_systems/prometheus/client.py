@@ -17,7 +17,8 @@ from ..._core.rest import NoReply, Session, Transient, retry_transient
 from ..._core.run import Run
 from ..._core.scratch import nameless_file, path_of
 from ..._core.spans import HOUR, MINUTE, Span
-from ..._kube.client import RECOVERY_SECONDS, Kube
+from ..._kube.client import Kube
+from ..._kube.conflicts import RECOVERY_SECONDS
 
 # Short enough for Prometheus's limit of 50 million samples in a query, and for a reply to fit in little memory.
 _WINDOW = 6 * HOUR

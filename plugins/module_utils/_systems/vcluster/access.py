@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from ..._core.data import Object, load_document
 from ..._core.names import OURS
 from ..._core.run import Deadline, Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.connection import IS_TENANTS_API, connect
 from ..._kube.diagnose import diagnose
 from ..._kube.ensure import ensure_applied

@@ -16,8 +16,9 @@ from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import SYNCED_LABEL
 from ..._core.run import Deadline
+from ..._kube.api_error import ApiError
 from ..._kube.budgets import covers, guarding, is_guard, is_plain
-from ..._kube.client import ApiError, Kube
+from ..._kube.client import Kube
 from ..._kube.connection import connect
 from ..._kube.drain import delete_pod, request_eviction
 from ..._kube.kinds import DISRUPTION_BUDGET, POD

@@ -8,7 +8,8 @@ from ..._core.data import Object, dig
 from ..._core.effects import STOPS, Effect
 from ..._core.names import SYNCED_LABEL
 from ..._core.run import Deadline, Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.drain import remove_dead_pods
 from ..._kube.kinds import DEPLOYMENT, POD, STATEFUL_SET, Kind
 from ..._kube.objects import annotations_of, full_name, is_terminating

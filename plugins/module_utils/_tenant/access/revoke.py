@@ -8,7 +8,8 @@ from dataclasses import replace
 from ..._core.effects import REVOKES, Effect
 from ..._core.errors import Failure
 from ..._core.run import Run, Subject
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.ensure import ensure_deleted
 from ..._kube.kinds import SECRET
 from ..._state.spec import TenantSpec

@@ -11,7 +11,8 @@ import secrets
 from ..._core.data import dig
 from ..._core.names import DOMAIN
 from ..._core.run import Deadline, Run
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.kinds import CONFIG_MAP, Kind
 from ..._kube.wait import Timeout, Wait
 from ..policy import Policy, adding, json_patch, matching

@@ -9,7 +9,8 @@ from ..._core.data import Object, dig
 from ..._core.errors import listed
 from ..._core.names import SYNCED_LABEL
 from ..._core.run import Run, Subject
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.kinds import POD, SECRET
 from ..._kube.objects import annotations_of, full_name, labels_of, name_of, secret_texts, token_claims
 from ..input.tenant import Tenant

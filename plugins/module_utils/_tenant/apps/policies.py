@@ -6,12 +6,15 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ..._core.data import Object, dig, merge
+from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import DOMAIN
 from ..._core.run import Run, Subject
 from ..._helm.release import find_release
-from ..._kube.client import ApiError, Kube, retry_conflicts
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
+from ..._kube.ensure import write_whole
 from ..._kube.kinds import Kind
 from ..._kube.mutating import mutating_kinds
 from ..._kube.objects import is_ours, name_of
@@ -121,7 +124,7 @@ def _ensure_kind(
         if stale and run.change(_subject(policy), *_sides(*stale[0][1:])):
             for kind, wanted, __ in stale:
                 retry_conflicts(partial(_write, inside, kind, wanted))
-    # A policy keeps its name when it turns from refusing to mutating, and releases before 1.1 set only our usual label.
+    # A policy keeps its name when it turns from refusing to mutating, and release 1.0.0 set only our usual label.
     names = {_subject(policy).name for policy in all_wanted}
     unwanted = {key: item for key, item in live.items() if is_default(item) or (key[1] in names and is_ours(item))}
     for name in sorted({name for __, name in unwanted}):
@@ -147,10 +150,7 @@ def _sides(wanted: Object, live: Object | None) -> tuple[Object | None, Object]:
 
 
 def _write(inside: Kube, kind: Kind, wanted: Object) -> None:
-    if live := inside.get(kind, name_of(wanted)):
-        inside.replace(kind, {**wanted, "metadata": merge(live["metadata"], wanted["metadata"])})
-    else:
-        inside.create(kind, wanted)
+    write_whole(inside, kind, wanted, inside.get(kind, name_of(wanted)))
 
 
 def _subject(policy: Policy) -> Subject:

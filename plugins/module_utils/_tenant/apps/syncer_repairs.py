@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..job import Onboarding
 from ..layer import Layer
 from .leftovers import free_returning_pods, remove_unused_tokens

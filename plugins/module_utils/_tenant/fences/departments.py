@@ -9,7 +9,8 @@ from ..._core.data import dig
 from ..._core.names import OURS
 from ..._core.run import Run
 from ..._core.turns import turn_to_write
-from ..._kube.client import Kube, write_until_current
+from ..._kube.client import Kube
+from ..._kube.conflicts import write_until_current
 from ..._kube.objects import labels_of
 from ..._state.claim import total_gpus
 from ..._state.ledger import Ledger

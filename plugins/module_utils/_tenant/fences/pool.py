@@ -8,7 +8,8 @@ from ..._core.data import Object
 from ..._core.names import SHARED_LABEL, SYNCED_LABEL, TENANT_LABEL
 from ..._core.run import Run, Subject
 from ..._core.turns import turn_to_write
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.drain import running_pods
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of, namespace_of

@@ -12,7 +12,8 @@ from ..._core.data import Object, dig
 from ..._core.names import DOMAIN, OURS, TENANT_LABEL
 from ..._core.run import Run, Subject
 from ..._core.turns import turn_to_write
-from ..._kube.client import Kube, write_until_current
+from ..._kube.client import Kube
+from ..._kube.conflicts import write_until_current
 from ..._kube.kinds import NODE
 from ..._kube.objects import labels_of, name_of
 from ..._state.claim import Claim, total_gpus

@@ -11,7 +11,8 @@ from ..._core.errors import Failure, counted, listed
 from ..._core.input import dns_label, whole_number
 from ..._core.names import OURS, TENANT_LABEL
 from ..._core.run import Change, Run, Subject
-from ..._kube.client import Kube, retry_conflicts
+from ..._kube.client import Kube
+from ..._kube.conflicts import retry_conflicts
 from ..._kube.objects import labels_of, name_of
 from ..._state.claim import Claim, Claims
 from ..._state.gpu_quota import cap_in, in_node_pool, plain_gpus

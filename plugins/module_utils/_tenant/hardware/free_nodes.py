@@ -10,7 +10,8 @@ from functools import cached_property, partial
 from ..._core.data import Object, dig
 from ..._core.errors import Failure
 from ..._core.names import CONTROL_PLANES, HELD_LABEL, RELEASING_TAINT, SYNCED_LABEL, TENANT_LABEL
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.kinds import NODE, POD
 from ..._kube.objects import annotations_of, is_terminating, labels_of, name_of
 from ..._kube.view import View

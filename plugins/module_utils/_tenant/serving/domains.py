@@ -13,7 +13,7 @@ from ..._core.errors import Failure, counted, listed
 from ..._core.input import whole_number
 from ..._core.names import SETTING, SYNCED_LABEL
 from ..._core.run import Change, Subject
-from ..._kube.client import ApiError
+from ..._kube.api_error import ApiError
 from ..._kube.ensure import ensure_deleted, ensure_patched, metadata_patch
 from ..._kube.kinds import NAMESPACE
 from ..._kube.objects import annotations_of, name_of

@@ -10,7 +10,8 @@ from ..._core.effects import REVOKES, Effect
 from ..._core.errors import Failure, listed
 from ..._core.names import SETTING
 from ..._core.run import Change, Deadline, Subject
-from ..._kube.client import ApiError, Kube
+from ..._kube.api_error import ApiError
+from ..._kube.client import Kube
 from ..._kube.ensure import ensure_namespace, ensure_patched, metadata_patch
 from ..._kube.kinds import EVENT, NAMESPACE, POD, VOLUME, VOLUME_CLAIM
 from ..._kube.objects import is_terminating, name_of

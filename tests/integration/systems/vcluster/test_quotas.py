@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._helm.release import find_release
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from tests.support.cluster import kubectl, pod, ready_for_pods, running, scratch_namespace
 from tests.support.declared import declared
 from tests.support.running import eventually

@@ -9,7 +9,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge, nest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import Kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of, labels_of, name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP

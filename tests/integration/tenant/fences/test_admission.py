@@ -7,7 +7,7 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig, merge
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import POLICY
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import POD_GROUP
 from tests.support.cluster import edit, existing, gpu_pod, pod, running

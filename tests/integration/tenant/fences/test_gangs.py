@@ -9,7 +9,8 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.gangs import gang_evasions
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.shares import check_policy
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError, Kube
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import Kube
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import NAMESPACE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.mutating import mutating_kinds
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of

@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.shar
     check_departments,
     check_policy,
 )
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.kinds import (
     CONFIG_MAP,
     NAMESPACE,

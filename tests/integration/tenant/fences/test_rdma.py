@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import annotations_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.partitions.membership import tenants_needing_keys
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors impo
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Deadline, Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.audit.budgets import check_budgets
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import IS_TENANTS_API, connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.drain import drain, request_eviction, running_pods
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of, name_of

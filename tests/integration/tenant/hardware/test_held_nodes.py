@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import name_of
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.node_policy import ensure_node_policy
 from tests.support.cluster import edit, existing, kubectl, pod, ready_for_pods, running, subjects

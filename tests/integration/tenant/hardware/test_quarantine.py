@@ -6,7 +6,7 @@ import json
 import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import labels_of
 from tests.support.budgets import down
 from tests.support.cluster import existing, kubectl, pod, protect, ready_for_pods, running

@@ -11,7 +11,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._core import cont
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.errors import Failure
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Deadline, Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import client, kinds, lock
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.servers.standalone.kubeconfig import (
     ensure_kubeconfig,

@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.acceptance
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.acceptance.results import NodeResult
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.acceptance.settings import read_accept_settings
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._fleet.acceptance.suite import Step
-from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.client import ApiError
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.diagnostics.gpu_count import GpuCount
 from tests.support.diagnostics import nvidia_smi
 

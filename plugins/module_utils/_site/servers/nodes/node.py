@@ -12,7 +12,8 @@ from ...._core.data import Object, dig
 from ...._core.errors import Failure
 from ...._core.names import CONTROL_PLANES, CORDONED, DOMAIN, checked_labels
 from ...._core.run import Deadline, Run, Subject
-from ...._kube.client import ApiError, Kube
+from ...._kube.api_error import ApiError
+from ...._kube.client import Kube
 from ...._kube.drain import belongs_to_node, drain, running_pods
 from ...._kube.ensure import Patch, ensure_deleted, ensure_patched
 from ...._kube.kinds import NODE, POD

@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 from ...._core.data import Object, load_document
 from ...._core.errors import Failure
 from ...._core.run import Deadline, Run
-from ...._kube.client import ApiError, Kube
+from ...._kube.api_error import ApiError
+from ...._kube.client import Kube
 from ...._kube.connection import connect
 from ...._kube.kubeconfig_file import clusters_in, ensure_file, remove_file
 from ...._kube.wait import Wait
