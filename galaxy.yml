@@ -1,6 +1,6 @@
 namespace: gpufleet
 name: tenancy
-version: 1.1.0
+version: 2.0.0
 readme: README.md
 authors:
   - The gpufleet.tenancy maintainers

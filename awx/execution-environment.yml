@@ -18,7 +18,7 @@ dependencies:
   # The collection brings its own list of Python libraries.
   galaxy:
     collections:
-      - name: collection/gpufleet-tenancy-1.1.0.tar.gz
+      - name: collection/gpufleet-tenancy-2.0.0.tar.gz
         type: file
   system:
     # For project updates.
@@ -31,7 +31,7 @@ dependencies:
     - tar [platform:rpm]
 
 additional_build_files:
-  - {src: ../gpufleet-tenancy-1.1.0.tar.gz, dest: collection}
+  - {src: ../gpufleet-tenancy-2.0.0.tar.gz, dest: collection}
   - {src: install-helm, dest: helm}
 
 additional_build_steps:

@@ -43,7 +43,7 @@ concerns:
   returned: success
   type: list
   elements: str
-  version_added: 1.1.0
+  version_added: 2.0.0
 state:
   description: What the ClusterPolicy says of itself; null without one. It is C(notReady) while a driver is held back.
   returned: success

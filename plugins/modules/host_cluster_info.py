@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: host_cluster_info
 short_description: (Internal) Tell which cluster a connection leads to
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - Reads the cluster's ID, which is the UID of its namespace C(kube-system) and the value for C(site_cluster_id).
   - Without O(cluster_id) and O(kubeconfig), it fails if the environment names a tenant's kubeconfig.

@@ -63,7 +63,7 @@ options:
           fails unless the fabric's management keys are in force.
         type: bool
         default: false
-        version_added: 1.1.0
+        version_added: 2.0.0
   prune:
     description: Without O(tenant), whether to remove partitions in O(pkey_range) that no tenant has.
     type: bool

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_accept
 short_description: (Internal) Test nodes, and release those that pass
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.accept_nodes), which also has the fabric follow.
   - The entry point C(accept) of the role C(tenant) describes the C(accept_*) variables.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_hold
 short_description: (Internal) Quarantine a node, or keep it as a spare
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.hold_node), which also has the fabric follow.
   - Closes the node to every tenant, drains it within disruption budgets, and then takes it out of its partition.

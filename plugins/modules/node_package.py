@@ -65,7 +65,7 @@ options:
       unit:
         description: For V(rdma_memlock), the runtime's systemd service if it is not containerd, such as V(rke2-agent).
         type: str
-        version_added: 1.1.0
+        version_added: 2.0.0
       intent:
         description: What to tune for.
         type: str

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_release
 short_description: (Internal) Release a held node or machine
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.release_node), which also has the fabric follow.
   - Runs C(tenant_cleaning_package) on a host node that awaits its cleaning. Without a package, nothing is wiped.

@@ -66,7 +66,7 @@ options:
       - Each run gets a new one, which does not count as a change.
     type: bool
     default: false
-    version_added: 1.1.0
+    version_added: 2.0.0
 """
 
 EXAMPLES = r"""
@@ -104,7 +104,7 @@ bootstrap_token:
   description: The chart's value C(controlPlane.bootstrapToken), which lasts two hours. Empty in check mode.
   returned: when O(state=present) and O(return_bootstrap_token=true)
   type: str
-  version_added: 1.1.0
+  version_added: 2.0.0
 """
 
 from ..module_utils._core.data import Object

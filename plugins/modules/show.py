@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: show
 short_description: (Internal) Print a summary or a table as plain text
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - Prints the lines as they are, where M(ansible.builtin.debug) would quote and escape them, and also returns them.
   - Under a stdout callback that writes JSON, it only returns them.

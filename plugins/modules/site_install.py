@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: site_install
 short_description: (Internal) Do the work of a role that installs a part of the site
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - Checks the role's variables and the cluster, runs the role's Stacks, and waits until the part works.
   - Run:ai needs a local connection, without C(become) or C(async).

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: tenant_backup
 short_description: (Internal) Back up tenants' clusters and the site's own state to an S3 store
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.backup). The role C(gpufleet.tenancy.tenant) describes the
     C(backup_*) variables under its entry point C(backup).

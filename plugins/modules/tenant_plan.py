@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: tenant_plan
 short_description: (Internal) Judge the tenants of a run together, and say which of them need a task
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - The first step of the playbook C(onboard_tenant). It writes to no cluster.
   - It rehearses each tenant against one view of its host, and judges their claims together, giving back before taking.

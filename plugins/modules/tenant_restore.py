@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: tenant_restore
 short_description: (Internal) Bring tenants' clusters and the site's own state back from backups
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.restore). The role C(gpufleet.tenancy.tenant) describes the
     C(restore_*) variables under its entry point C(restore).

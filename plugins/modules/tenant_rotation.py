@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: tenant_rotation
 short_description: (Internal) Replace a tenant's certificate authority and token keys
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.rotate_credentials), for the tenant that C(tenant_name) names.
   - Writes new keys, restarts the control plane, and hands out new kubeconfigs. Each run rotates again, unless it

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: tenant_usage
 short_description: (Internal) Count each tenant's GPU-hours in a period
-version_added: 1.1.0
+version_added: 2.0.0
 description:
   - The engine of the playbook C(gpufleet.tenancy.usage). The role C(tenant) documents its variables, under C(usage).
   - Keeps each finished day in a ConfigMap, which is its only change, and writes its files to C(usage_output_dir).

@@ -1,7 +1,7 @@
 argument_specs:
   main:
     short_description: Install NVIDIA's Network Operator and its shared RDMA device plugin
-    version_added: 1.1.0
+    version_added: 2.0.0
     description:
       - Installs the operator and its NicClusterPolicy, and succeeds only once nodes offer the RDMA resource.
       - >-
