@@ -143,7 +143,8 @@ def _node(node: Object, colours: _Colours, *, with_model: bool) -> Markup:
         for tenant, gpus in node["used"].items()
     )
     used = {node["owner"]: 0, **node["used"]} if node["owner"] else node["used"]
-    kind = ", ".join(filter(None, (with_model and node.get("model"), node["owner"] and node.get("node_pool"))))
+    model, node_pool = node.get("model") if with_model else None, node.get("node_pool") if node["owner"] else None
+    kind = ", ".join(filter(None, (model, node_pool)))
     users = [tag("div", colours.named(tenant), tag("span", spelt(gpus))) for tenant, gpus in used.items()]
     return tag(
         "div.node" if is_ready else "div.node.away",
