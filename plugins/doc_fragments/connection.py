@@ -12,6 +12,14 @@ options:
         included.
       - Without it and without O(host), the files in E(KUBECONFIG) are merged, or else C(~/.kube/config) is read. If
         they choose no context, a pod uses its own service account.
+      - Of several files, the first that sets C(current-context) or defines a name wins. Relative paths in
+        E(KUBECONFIG) start at your shell's folder, and those in a file at that file's.
+      - The file's impersonation also applies when O(api_key) replaces its login. A C(tokenFile) is read again as it
+        rotates, and a plugin's login is renewed when it expires or is refused.
+      - Its C(proxy-url) is used, or else E(HTTPS_PROXY) and E(NO_PROXY). An C(http://) server gets no login from the
+        file, and O(api_key) or O(password) is refused for one on another machine.
+      - A plugin with C(interactiveMode) V(Always) is refused, since a task has no terminal. So is one that takes over
+        three minutes, a E(KUBECONFIG) of which no file exists, and a context whose user is not defined.
     type: raw
   context:
     description: The kubeconfig context to use.

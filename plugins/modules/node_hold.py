@@ -11,6 +11,16 @@ description:
   - The engine of the playbook C(gpufleet.tenancy.hold_node), which also has the fabric follow.
   - Closes the node to every tenant, drains it within disruption budgets, and then takes it out of its partition.
   - A node that is down is held too, and is listed in RV(not_drained) while pods may still run there.
+notes:
+  - The node takes no new pods, not even a Run:ai tenant's. If a budget blocks the drain, run again.
+  - A host pod whose volume exists only on that node is left running, with a warning.
+  - A cleaning that is due is not forgotten when the reason for its hold changes.
+  - A machine that joins under a new name is recognised by its system UUID at the next run. A new mainboard changes
+    that UUID.
+  - The policy C(nodes.gpufleet.io) keeps the C(not-ready) taint on a node that registers again, until onboarding or a
+    release has put our taints back.
+  - That policy and the label C(gpufleet.io/held) are copies of the hold. If the ledger loses the hold, it is stored
+    again from them, and then ends only by name.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:

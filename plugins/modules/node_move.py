@@ -11,6 +11,19 @@ description:
   - The engine of the playbook C(gpufleet.tenancy.move_node), which also has the fabric follow.
   - Drains and cleans the node, passes its claim on, and only then opens it to its next owner.
   - A move that the inventory contradicts is refused. One that was stopped goes on where it was.
+notes:
+  - It applies no other edit of the inventory. Both tenants' queues follow the node. For a tenant that a survey made,
+    the stored C(tenant_nodes) or C(tenant_node_count) is changed.
+  - With a fabric, set the fabric's variables for the group C(all).
+  - A node from the pool is claimed first, so that its GPUs cannot be promised twice. Without a cleaning package, its
+    ports go straight between a tenant's partition and the pool's.
+  - The node is closed with a taint, so a cordon of your own stays as it is.
+  - A move to a tenant that is not onboarded is refused, and so is one to or from a private tenant. Edit
+    C(tenant_nodes) and run onboarding instead.
+  - To evict through a tenant's API that is not exposed or does not answer, the account needs the right
+    C(pods/portforward).
+  - The host's copies of tenants' disruption budgets stay, since without them C(kubectl drain) would end protected
+    pods. On the host, a copy also counts and protects matching pods of the tenant's other namespaces.
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:

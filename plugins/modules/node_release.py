@@ -12,6 +12,15 @@ description:
   - Runs C(tenant_cleaning_package) on a host node that awaits its cleaning. Without a package, nothing is wiped.
   - A host node then returns to the tenant that it was kept for, or joins the shared pool. A machine can be given
     to a private tenant again.
+notes:
+  - A node with a fault is refused unless C(release_node_despite_faults) also names it. Its GPUs are then recorded
+    anew.
+  - A node that has failed its acceptance, or has no verdict, is refused unless C(release_node_untested) also names
+    it.
+  - A trusted tenant's former node is held only if it is away when its cleaning is due, or if all of that tenant's
+    state is lost.
+  - Once C(tenant_cleaning_package) is set, two other runs end the hold of a node that awaits cleaning. One onboards
+    or offboards the tenant that gave it up, and the other onboards a tenant that lists it in C(tenant_nodes).
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 extends_documentation_fragment:

@@ -14,6 +14,37 @@ description:
   - Writes its reports to C(audit_output_dir), other than in check mode.
   - With C(tenant_name), those files name no other tenant. What it returns is not cut down.
   - Findings do not fail the task; see RV(audit.passed).
+notes:
+  - The inventory is compared with each tenant's record, and the cluster with that record by a rehearsal of
+    onboarding. The fleet's own checks run with any choice of tenants.
+  - Evasions are sent as the tenant's syncer, after an honest pod has been admitted. A pod that a mutating policy or
+    KAI's webhook makes harmless counts as refused. A private tenant gets none, since its pods never reach the host.
+  - With more than 50 tenants, most get one evasion for each policy or webhook that refused those with the same
+    settings. They get all if one of these is admitted.
+  - If fewer than three tenants or a tenth of the fleet are audited, and more than 10 are left out, the others' pods
+    are not read and C(is_partial) is true. Each CA is then compared only with those of the next five tenants.
+  - Some findings are milder than their check. Examples are pods in the wrong node pool or that terminate for too
+    long, nodes that offer no RDMA, an unbound dataset, an old driver and an unfinished upgrade. A failed network
+    probe is low while there is no untrusted tenant and no gateway.
+  - Others are worse. An expired certificate and a tenant that was never onboarded are high. An undrained held node
+    and a faulty spare are medium.
+  - The check C(expiry) also reads the certificates of the gateway and of Run:ai on the host, but none that
+    cert-manager renews. C(foreign-pods) allows the host's DaemonSets, static pods and pods that tolerate the taint.
+  - C(audit.json) has C(format), which is 1, C(passed), C(counts), C(findings), C(results), C(probes), C(tenants),
+    C(node_pools), C(nodes), C(held), C(backups), C(queues), C(pending) and C(is_partial).
+  - In C(junit.xml), any failed check is a failure, and one that was not checked is skipped. In the CSV files, a blank
+    means no cap, or not known.
+  - Allocated GPUs are those of pods that have a node, and requested ones add the pods that wait on the host. A MIG
+    device counts as its compute slices. The queue tree shows KAI's live settings, and the CSV files what was
+    declared.
+  - The audit's gauges are C(gpufleet_audit_passed), C(gpufleet_audit_timestamp_seconds), C(gpufleet_audit_findings)
+    by C(severity), and C(gpufleet_audit_check), which is always 1, by C(tenant), C(check) and C(status).
+  - Each C(tenant) has C(gpufleet_tenant_pending_pods) and C(gpufleet_backup_timestamp_seconds), where an empty one is
+    the site. C(gpufleet_tenant_guaranteed_gpus) also has its C(department), and so do the gauges for C(capped),
+    C(allocated) and C(requested).
+  - With node pools, C(gpufleet_tenant_node_pool_guaranteed_gpus) and its three siblings split those by C(node_pool).
+    Each node pool has C(gpufleet_node_pool_model) and C(gpufleet_node_pool_total_gpus), and likewise C(dedicated),
+    C(shared), C(guaranteed) and C(allocated).
 author:
   - The gpufleet.tenancy maintainers (@gpufleet)
 requirements:

@@ -46,6 +46,16 @@ argument_specs:
           - It prefers one model, then spares, then idle nodes, and then one rack of C(kai_scheduler_topologies).
           - A node that is held, whose Node is deleted, or whose GPUs are now another model is replaced by one of its
             model. If none is free, the tenant keeps it, and the run warns.
+          - The replacement has at least as many GPUs, and arrives before the old node is given up. A deleted Node
+            that has no replacement is quarantined, so release it when it is back. A node with a local volume of the
+            tenant's is kept until O(tenant_abandon_volumes) gives that data up.
+          - It never takes a node that is unhealthy, cordoned, held other than as a spare, for control planes, or
+            tainted beyond O(tenant_tolerated_taints). Nor does it take one that has somebody's local volume, lacks
+            the device for O(tenant_rdma), or is outside the node pools of O(tenant_gpus).
+          - A higher count adds nodes near the tenant's own. With a lower one, failed nodes go first, then those that
+            another tenant lists, then idle ones. One with a local volume goes last.
+          - When you change between names and a count, the tenant keeps the nodes that still fit. In a survey,
+            answering one of them clears the other.
       tenant_node_selector:
         type: raw
         description:
@@ -302,7 +312,15 @@ argument_specs:
         description: V(paused) stops the tenant and frees its guarantee, and V(present) resumes it. Unset, it stays as it is.
       tenant_cleaning_package: &cleaning_package
         type: raw
-        description: The NodeWright packages that clean a host node whenever it changes hands.
+        description:
+          - The NodeWright packages that clean a host node whenever it changes hands.
+
+          - Set it for the group C(tenants). It takes C(packages), C(drain), C(tolerations), C(priority) and C(serial)
+            as M(gpufleet.tenancy.node_package) does.
+          - Unset, a node that an untrusted tenant gives up is held. With V(false), nodes are handed on as they are.
+          - NodeWright runs a package version only once on a node, so each cleaning is a resource of its own,
+            C(clean-NODE-ID), which is deleted when it has succeeded.
+          - A move between two tenants cleans once, or twice if their packages differ.
       tenant_licence:
         type: raw
         description:
@@ -396,6 +414,8 @@ argument_specs:
           - Further node conditions that mean a fault, as a mapping from each type to its bad status. C(*) matches any text.
           - The status C(ignore) turns off a built-in one. Those of NVSentinel, node-problem-detector, GKE, EKS and AKS
             are built in.
+          - Besides conditions, onboarding records each node's GPUs, so that a loss is a fault. A node that offers
+            none gets five minutes for its device plugin to start.
       tenant_overcommit:
         type: raw
         default: false
@@ -478,6 +498,8 @@ argument_specs:
         description:
           - Whether each node that joins from now on is held until it passes. C(site.yml) applies it too.
           - The cluster remembers it, so unset it stays as it is.
+          - Nodes that are there already are left alone. Between runs, an admission policy keeps the labels that open
+            a node off a new one.
       accept_dcgm_level:
         type: raw
         description: The level of C(dcgmi diag), from 1 to 4. By default it is 2, and 3 for a quarantined node.
@@ -515,6 +537,7 @@ argument_specs:
     description:
       - The playbook C(gpufleet.tenancy.backup) calls it. Set these variables for the group C(tenants) or C(all).
       - C(tenant_name) or C(--limit) chooses tenants. C(tenant_timeout) bounds the time for each.
+      - Every run also saves the site's state. A paused tenant stays paused while a temporary pod reads its data.
     options:
       backup_url:
         description: The folder for the backups, as in C(s3://BUCKET/FOLDER). The bucket must exist. Sites may share one.
@@ -535,7 +558,11 @@ argument_specs:
           - After a change, earlier backups need the earlier passphrase, and are no longer pruned.
         type: raw
       backup_keep:
-        description: How many good backups to keep, of each tenant and of the site's state.
+        description:
+          - How many good backups to keep, of each tenant and of the site's state.
+
+          - Older ones are deleted only after a good backup. Those of an offboarded tenant are never deleted, even if
+            its name is used again, and neither are those of another host.
         type: raw
         default: 14
       backup_parallel:
@@ -602,6 +629,9 @@ argument_specs:
     description:
       - The playbook C(gpufleet.tenancy.usage) calls it. Set these variables for the group C(tenants) or C(all).
       - With C(tenant_name), the files have only that tenant.
+      - It writes C(usage.csv), C(gaps.csv), C(usage.html), a page and a CSV file for each tenant in C(statements),
+        and with rates C(focus.csv). If the gaps are too large, it writes only the page and the gaps.
+      - Each run keeps the finished days of its period, and of the last 31, in the cluster.
     options:
       usage_prometheus_url:
         type: raw
