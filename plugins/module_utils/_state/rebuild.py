@@ -58,7 +58,7 @@ class Gap:
         else:
             fix = (
                 "correct the one that is wrong, restore the entry from a backup, write it by hand as "
-                f"docs/lost-state.md shows, or offboard {self.name}."
+                f"docs/backup.md shows, or offboard {self.name}."
             )
         return Failure(f"{self.fault}, and cannot be rebuilt: {self.doubt}", fix)
 
