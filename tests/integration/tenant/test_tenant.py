@@ -279,6 +279,11 @@ def test_drift_in_the_fences_is_shown_and_repaired(kube, audit, tenants, name):
     assert not tenants.onboard(name, **options)["changed"]
 
 
+def test_a_dedicated_tenant_is_not_planned_to_borrow(tenants, name):
+    summary = tenants.onboard(name, check_mode=True, nodes=["gpu-08"])["summary"]
+    assert "GPUs: 8 guaranteed, on its own nodes only, in department dedicated-tenants" in summary
+
+
 def test_an_existing_tenant_keeps_its_versions_and_isolation(tenants, name):
     tenants.onboard(name, chart_version="0.35.3")
     result = tenants.onboard(name, chart_version="0.36.1", kubernetes_version="v1.36.2")
@@ -310,11 +315,6 @@ def test_adoption_installs_no_empty_cluster_beside_one_in_another_namespace(lab,
             assert f"vCluster {name} is in namespace {name}, but only one in tenant-{name} can be adopted" in refusal
         assert (kube.get(kinds.NAMESPACE, f"tenant-{name}"), tenants.info(name)) == (None, None)
         assert tenants.onboard(name, check_mode=True)["changed"]
-
-
-def test_a_dedicated_tenant_is_not_planned_to_borrow(tenants, name):
-    summary = tenants.onboard(name, check_mode=True, nodes=["gpu-08"])["summary"]
-    assert "GPUs: 8 guaranteed, on its own nodes only, in department dedicated-tenants" in summary
 
 
 @pytest.mark.parametrize("lost", [["vcluster"], ["vcluster", "tenant"]], ids=["one label", "both labels"])

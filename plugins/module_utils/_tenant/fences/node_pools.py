@@ -43,11 +43,10 @@ def wanted_guarantees(job: Onboarding, held: Claim | None) -> dict[str, float]:
 
 def admit_to_node_pools(job: Onboarding) -> None:
     """Name the node pools that admission lets the tenant's pods use. Without the setting, that is the default one."""
-    if job.wanted.has_node_pools:
-        wanted = {f"{SETTING}node-pools": ",".join(job.wanted.pools) or None}
-        subject = Subject(NAMESPACE.name, job.tenant.namespace, f"the node pools that admit tenant {job.name}'s pods")
-        plan = partial(metadata_patch, section="annotations", wanted=wanted)
-        ensure_patched(job.kube, job.run, NAMESPACE, job.tenant.namespace, plan, subject)
+    wanted = {f"{SETTING}node-pools": ",".join(job.wanted.pools) or None}
+    subject = Subject(NAMESPACE.name, job.tenant.namespace, f"the node pools that admit tenant {job.name}'s pods")
+    plan = partial(metadata_patch, section="annotations", wanted=wanted)
+    ensure_patched(job.kube, job.run, NAMESPACE, job.tenant.namespace, plan, subject)
 
 
 def warn_of_other_models(job: Onboarding, held: Claim) -> None:
