@@ -18,6 +18,16 @@ def test_the_settings_export_what_usage_reads():
     assert values == {"metricLabelsAllowlist": [LABELS], "metricAnnotationsAllowList": [ANNOTATIONS]}
 
 
+def test_the_stack_goes_only_to_the_sites_own_host(playbooks, audit, tmp_path):
+    with audit.no_writes():
+        pinned = playbooks.run("examples/monitoring/install.yml", "-e", "site_cluster_id=another")
+        elsewhere = playbooks.run("examples/monitoring/install.yml", "-e", f"site_kubeconfig={tmp_path}/west.yaml")
+    assert pinned.code
+    assert "site_cluster_id is another" in pinned.text
+    assert elsewhere.code
+    assert "west.yaml" in elsewhere.text
+
+
 @pytest.mark.slow
 def test_the_stack_gives_prometheus_a_valid_configuration_with_our_rules(playbooks, modules, kube, tmp_path):
     given = (
