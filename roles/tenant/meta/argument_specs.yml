@@ -622,6 +622,11 @@ argument_specs:
       tenant_name:
         type: raw
         description: The tenant. Without it nothing is changed.
+      tenant_abandon_nodes:
+        type: raw
+        description: >-
+          A private tenant's machines and Auto Nodes pools that the new keys may cut off. Reinstall such a machine and
+          delete its Node, and the next onboarding joins it again.
       tenant_kubeconfig_dir: *kubeconfig_dir
       tenant_timeout: *timeout
   usage:

@@ -204,7 +204,12 @@ def test_onboarding_renews_a_kubeconfig_that_has_expired(kube, fleet, name):
 
 @pytest.mark.soak
 @licensed
-def test_a_private_tenant_with_machines_is_refused(fleet, rotate, name, audit):
+def test_a_private_tenants_auto_nodes_are_cut_off_only_when_named(fleet, rotate, name, audit):
     fleet.tenants.onboard(name, started=True, licence=LICENCE, trusted=False, **PRIVATE)
     with audit.no_writes():
-        assert "its machines trust the old authority" in rotate(name)["msg"]
+        assert "its machines trust the old authority, so new keys would cut a off" in rotate(name)["msg"]
+    old = kubeconfigs(fleet, name)[0]
+    assert rotate(name, abandon_nodes="a")["changed"]
+    new = kubeconfigs(fleet, name)[0]
+    # The stand-in for a private cluster checks a client's certificate in the handshake, so there is no status.
+    assert [status_of(each, new) for each in (old, new)] == [0, 200]

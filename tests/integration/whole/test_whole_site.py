@@ -10,6 +10,7 @@ import yaml
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.api_error import ApiError
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.connection import connect
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects import secret_data
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.kai.queue import QUEUE
@@ -206,6 +207,24 @@ def test_day_two(site):
     probe = ("--clusterrole=gpufleet-audit-probe", "--serviceaccount=gpufleet-system:gpufleet-audit")
     kubectl("create", "rolebinding", "probe", "--namespace=tenant-team", *probe, kubeconfig=site.lab.kubeconfig)
     site.play("audit.yml").succeeded()
+
+
+def test_a_private_tenant_gets_new_keys_once_its_machine_is_reset_and_then_joins_it_again(site, playbooks):
+    kubeconfig = site.lab.dir / "kubeconfigs/bank.yaml"
+    old = yaml.safe_load(kubeconfig.read_text())
+    assert "would cut metal-01 off" in site.play("rotate-credentials.yml", tenant_name="bank").text
+    reset = {"kubeconfig": str(kubeconfig), "state": "absent", "confirm_delete": "metal-01"}
+    play = {"hosts": "metal-01", "gather_facts": False, "roles": ["gpufleet.tenancy.private_node"]}
+    site.play(playbooks.write([play]), **{f"private_node_{key}": value for key, value in reset.items()}).succeeded()
+    site.play("rotate-credentials.yml", tenant_name="bank").succeeded()
+    site.play("onboard-tenant.yml", tenant_name="bank").succeeded()
+    assert site.is_joined("metal-01")
+    new = yaml.safe_load(kubeconfig.read_text())
+    with connect({"kubeconfig": new}, Run()) as inside:
+        assert inside.get(kinds.NODE, "metal-01")
+    # The stand-in for a private cluster checks a client's certificate in the handshake, so there is no 401.
+    with connect({"kubeconfig": {**new, "users": old["users"]}}, Run()) as thief, pytest.raises(ApiError):
+        thief.request("GET", "/api/v1/nodes", retry=False)
 
 
 def test_a_private_tenant_changes_its_machine_and_leaves(site):

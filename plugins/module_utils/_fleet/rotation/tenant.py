@@ -42,6 +42,7 @@ from ..backup.archive import open_archive
 from ..backup.saving import Saver, uid_of_namespace
 from ..backup.settings import BackupSettings
 from ..declared import Declared
+from .machines import check_none_is_cut_off
 from .pods import restart_pods
 
 _EFFECTS = (Effect(REVOKES, "every kubeconfig and service account token"), Effect(RESTARTS, "its API"))
@@ -99,11 +100,8 @@ def _checked(kube: Kube, run: Run, declared: Declared, name: str) -> _Target:
         raise Failure("its record, its cluster or its keys are missing", "run onboard-tenant.yml for it.")
     if record.is_revoking:
         raise not_revoked("its last onboarding did not finish", "run onboard-tenant.yml for it first.")
-    if tenant.is_private and (claims[name].nodes or tenant.spec.auto_nodes):
-        raise Failure(
-            "its machines trust the old authority, and would be cut off",
-            "onboard it without nodes, which resets them, then rotate, and onboard it with its nodes again.",
-        )
+    if tenant.is_private and not _has_new_keys(kube, request, secret):
+        check_none_is_cut_off(kube, request, tenant, claims[name])
     if keeps_its_data_in_the_pod(release):
         raise Failure("its control plane has no persistent volume, so a restart would lose its data", "offboard it.")
     check_can_restart(kube, release)
@@ -111,12 +109,18 @@ def _checked(kube: Kube, run: Run, declared: Declared, name: str) -> _Target:
     return _Target(request, tenant, release, secret, is_stopped(find_workload(kube, name, request.namespace)))
 
 
+def _has_new_keys(kube: Kube, request: TenantRequest, secret: Object) -> bool:
+    """Say whether an unfinished run has replaced the keys already."""
+    rotation, instance = ROTATIONS.read(kube).get(request.name, Rotation()), uid_of_namespace(kube, request.namespace)
+    return rotation.unfinished == instance and certificates.authority_of(secret) not in rotation.revoked
+
+
 def _replace_keys(kube: Kube, run: Run, target: _Target) -> tuple[Rotation, str]:
     """Give the control plane new keys, unless an unfinished run has. Return the record and the new authority."""
     request, secret = target.request, target.secret
     name, instance = request.name, uid_of_namespace(kube, request.namespace)
     rotation, live = ROTATIONS.read(kube).get(name, Rotation()), certificates.authority_of(secret)
-    if rotation.unfinished == instance and live not in rotation.revoked:
+    if _has_new_keys(kube, request, secret):
         run.change(Subject("rotation", name, f"the unfinished rotation of tenant {name}"), {"authority": live}, None)
     else:
         rotation = Rotation(list(dict.fromkeys([*rotation.revoked, live])), instance)
@@ -194,6 +198,8 @@ def _summary(run: Run, target: _Target, done: Object) -> Iterator[str]:
     ):
         if done[key]:
             yield printable(f"{title}: {listed(done[key], _MOST_PODS_SHOWN)}")
+    if target.tenant.is_private:
+        yield "Run onboard-tenant.yml to join its machines again."
     if done["backup"]:
         yield f"Backup: {done['backup']}"
     yield "What was created or read with the leaked credentials is not undone. Review its accounts, roles and Secrets."

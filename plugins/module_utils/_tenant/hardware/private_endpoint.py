@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from ..._core.data import Object
 from ..._core.errors import Failure, listed
 from ..._kube.client import Kube
 from ..._state.claim import Claim
@@ -12,6 +15,10 @@ from ..input.request import TenantRequest
 from ..input.tenant import Tenant
 
 
+def auto_node_pools(providers: Iterable[Object]) -> set[str]:
+    return {pool["name"] for each in providers for kind in ("static", "dynamic") for pool in each.get(kind) or []}
+
+
 def check_endpoint_stays(
     kube: Kube, request: TenantRequest, tenant: Tenant, stored: Record | None, claim: Claim | None
 ) -> None:
@@ -19,8 +26,7 @@ def check_endpoint_stays(
     published = published_kubeconfig(kube, tenant.name, tenant.namespace) if tenant.is_private else None
     if not published or not stored or not claim:
         return
-    providers = stored.spec.auto_nodes if tenant.spec.auto_nodes else []
-    pools = [pool["name"] for each in providers for kind in ("static", "dynamic") for pool in each.get(kind) or []]
+    pools = auto_node_pools(stored.spec.auto_nodes if tenant.spec.auto_nodes else [])
     joined = {*pools, *(set(claim.nodes) & set(tenant.spec.nodes))} - set(request.settings["abandon_nodes"])
     current = published["clusters"][0]["cluster"]["server"]
     if joined and (planned := planned_endpoint(kube, tenant.cluster, current)) != current:
