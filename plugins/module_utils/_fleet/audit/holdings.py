@@ -74,9 +74,7 @@ def check_placement(kube: Kube, tenant: Tenant) -> Iterator[Result]:
         fix = f"Delete them, and their controllers start them elsewhere: kubectl delete pod -n {tenant.namespace} NAME."
         yield failed("placement", tenant.name, evidence, fix, "low")
     if not crowded and not misplaced:
-        yield passed(
-            "placement", tenant.name, "None of its pods is on a control-plane node, and they fill no GPU node."
-        )
+        yield passed("placement", tenant.name, "Its pods keep off control-plane nodes, and leave room on GPU nodes.")
 
 
 def _nodes_by_name(kube: Kube) -> dict[str, Object]:
