@@ -44,5 +44,5 @@ def test_it_passes_on_the_named_cluster_beside_another_tenant(lab, molecule, ten
     tenants.onboard(name)
     before = tenants.info(name)
     molecule(EXISTING_CLUSTER_KUBECONFIG=str(lab.kubeconfig), KUBECONFIG=str(tmp_path / "none")).succeeded()
-    assert "molecule-trial" in (tmp_path / "reports/audit.html").read_text()
+    assert "molecule-trial" in (tmp_path / "reports/tenants/molecule-trial/audit.html").read_text()
     assert (tenants.info("molecule-trial"), tenants.info(name)) == (None, before)
