@@ -79,8 +79,9 @@ async def boot(tasks: asyncio.TaskGroup, exits: AsyncExitStack) -> Host:
         "node-monitor-period": "1m",
     }
     controllers = [tasks.create_task(server.run_controller_manager(flags)), tasks.create_task(server.run_scheduler())]
-    for obj in load(MANIFESTS / "site.yaml") + ([] if is_real("kai") else load(MANIFESTS / "kai.yaml")):
-        await kube.apply(obj)
+    for name in ("api-endpoints", "site", *([] if is_real("kai") else ["kai"])):
+        for obj in load(MANIFESTS / f"{name}.yaml"):
+            await kube.apply(obj)
     return Host(Cluster(kube, tasks), network, server, exits, controllers)
 
 

@@ -11,12 +11,14 @@ import yaml
 from .. import layout, pki
 from ..apiserver import MASTERS, ApiServer, start_etcd
 from ..control import Cluster
+from ..host import MANIFESTS, load
 from ..kube import Kube
 from ..network import Network
 from ..objects import Json, dig
 from ..vcluster import front
 from ..vcluster.control_plane import CONTROLLERS, WRITES
 from ..vcluster.credentials import ADMIN
+from ..vcluster.flags import EXTRA_ARGS, with_arguments
 from ..vcluster.private import PrivateNodes
 from ..vcluster.release import unlicensed
 
@@ -69,9 +71,12 @@ class Standalones:
             "watch-cache": "false",
             "disable-admission-plugins": "TaintNodesByCondition",
         }
+        flags = with_arguments(flags, dig(values, EXTRA_ARGS, []))
         self._tasks.create_task(server.run(["localhost"], layout.AUDIT_LOG, {"users": [ADMIN], "verbs": WRITES}, flags))
         kube = Kube(await self._exits.enter_async_context(server.session()), server.url)
         await server.ready(kube)
+        for obj in load(MANIFESTS / "api-endpoints.yaml"):
+            await kube.apply(obj)
         self._tasks.create_task(server.run_controller_manager({"controllers": CONTROLLERS}, MASTERS))
         nodes = PrivateNodes(kube, server, self._network, values["controlPlane"]["endpoint"], values)
         await nodes.start(Cluster(kube, self._tasks), self._exits)

@@ -10,16 +10,21 @@ from ..kubelet import Crash
 from ..objects import Json, dig, key_of
 from .release import Release
 
+EXTRA_ARGS = "controlPlane.distro.k8s.apiServer.extraArgs"
 LISTS = ("-admission-plugins", "feature-gates", "runtime-config")
+
+
+def with_arguments(flags: dict[str, str], arguments: list[str]) -> dict[str, str]:
+    flags = dict(flags)
+    for flag, value in (each.removeprefix("--").partition("=")[::2] for each in arguments):
+        # The API server adds up the lists of a repeated flag.
+        flags[flag] = f"{flags[flag]},{value}" if flag in flags and flag.endswith(LISTS) else value
+    return flags
 
 
 async def extra_flags(host: Cluster, release: Release, pod: Json, folder: Path) -> dict[str, str]:
     """Paths under a mount lead into the folder, where the files follow their ConfigMap as a kubelet makes them."""
-    given = release.get("controlPlane.distro.k8s.apiServer.extraArgs", [])
-    flags = _served_by_default(release)
-    for flag, value in (each.removeprefix("--").partition("=")[::2] for each in given):
-        # The API server adds up the lists of a repeated flag.
-        flags[flag] = f"{flags[flag]},{value}" if flag in flags and flag.endswith(LISTS) else value
+    flags = with_arguments(_served_by_default(release), release.get(EXTRA_ARGS, []))
     sources = {volume["name"]: dig(volume, "configMap.name") for volume in pod["spec"]["volumes"]}
     for mount in dig(pod["spec"]["containers"][0], "volumeMounts", []):
         if source := sources.get(mount["name"]):

@@ -71,7 +71,7 @@ class Site:
 
     def __init__(self, folder, patch, exits):
         self.folder, self.patch, self._exits = folder, patch, exits
-        for path in (*ROOT.glob("*.yml"), ROOT / "examples"):
+        for path in (*ROOT.glob("*.yml"), ROOT / "playbooks", ROOT / "examples"):
             (folder / path.name).symlink_to(path)
         shutil.copytree(ROOT / "inventories/existing-cluster", folder / "inventories/existing-cluster")
         patch.setenv("PATH", f"{TOOLS / 'bin'}:{os.environ['PATH']}")

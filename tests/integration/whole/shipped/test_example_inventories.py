@@ -64,6 +64,7 @@ def test_bare_metal_becomes_a_cluster_that_accepts_its_tenants(lab, playbooks, n
     plan = play("onboard-tenant.yml", "--check").text
     assert "Plan: 2 to create" in plan
     assert "takes gpu-02" in plan
+    assert "cannot do gangs" not in plan
 
 
 @pytest.mark.soak
