@@ -104,7 +104,8 @@ class Site:
         return kubectl(*arguments, kubeconfig=self.login(tenant)).stdout
 
     def pod(self, field):
-        return self.inside("nlp", "get", "pod", "train", f"--output=jsonpath={{.{field}}}")
+        """Of the team's service, which day-two tasks must leave running."""
+        return self.inside("nlp", "get", "pods", "--selector=app=serve", f"--output=jsonpath={{.items[*].{field}}}")
 
     def keep(self, file):
         return shutil.copy(self.folder / "kubeconfigs" / file, self.folder / f"kept-{file}")
@@ -121,6 +122,9 @@ def site(tmp_path_factory):
             task.run()
             task.run()
             task.run()
+        site.inside("nlp", "wait", "pod/train", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=60s")
+        site.inside("nlp", "apply", "--filename", ROOT / "examples/gpu-deployment.yaml")
+        site.inside("nlp", "scale", "deployment/serve", "--replicas=1")
         eventually(lambda: site.pod("status.phase") == "Running")
         assert "nlp" in (site.folder / "audit-reports/audit.html").read_text()
         yield site
