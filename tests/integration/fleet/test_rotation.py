@@ -208,8 +208,8 @@ def test_a_private_tenants_auto_nodes_are_cut_off_only_when_named(fleet, rotate,
     fleet.tenants.onboard(name, started=True, licence=LICENCE, trusted=False, **PRIVATE)
     with audit.no_writes():
         assert "its machines trust the old authority, so new keys would cut a off" in rotate(name)["msg"]
-    old = kubeconfigs(fleet, name)[0]
+    old = yaml.safe_load(fleet.tenants.kubeconfig(name).read_text())
     assert rotate(name, abandon_nodes="a")["changed"]
-    new = kubeconfigs(fleet, name)[0]
+    new = yaml.safe_load(fleet.tenants.kubeconfig(name).read_text())
     # The stand-in for a private cluster checks a client's certificate in the handshake, so there is no status.
     assert [status_of(each, new) for each in (old, new)] == [0, 200]

@@ -270,7 +270,10 @@ def test_gate_a_pull_request(site):
         token = task.run().output.split()[-1]
         account.write_text(yaml.safe_dump(kubeconfig_with(site.host.lab, token)))
         hosts.write_text(before.replace("tenant_gpus: 4", "tenant_gpus: 400"))
+        # The job's checkout has no kubeconfig files.
+        aside = (site.folder / "kubeconfigs").rename(site.folder / "aside")
         refused = task.attempt(env={"KUBECONFIG": str(account)})
+        aside.rename(site.folder / "kubeconfigs")
         hosts.write_text(before)
     assert refused.code
     assert "tenant_gpus is 400" in (site.folder / "plan/plan.md").read_text()

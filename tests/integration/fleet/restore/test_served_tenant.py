@@ -4,11 +4,21 @@ import pytest
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.run import Run
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._site.runai.ingress import INGRESS_CLASS
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
+from tests.support.cluster import existing
 from tests.support.restores import Restorable
 from tests.support.running import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.soak]
+
+
+@pytest.fixture(autouse=True)
+def ingress_class(kube):
+    with existing(
+        kube, INGRESS_CLASS, INGRESS_CLASS.new("traefik", spec={"controller": "traefik.io/ingress-controller"})
+    ):
+        yield
 
 
 def test_it_has_its_domain_and_the_stack_of_todays_inventory(kube, modules, name, playbooks, plays, s3, tenants):

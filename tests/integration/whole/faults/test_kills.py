@@ -13,7 +13,20 @@ from tests.support.faults.lanes import MOST_LANES, STEPS, SYSTEM, at_once, is_st
 pytestmark = pytest.mark.slow
 
 
-def kill_after(lane, step, number, counts=is_step):
+def is_shared(request):
+    """The node policy follows the whole ledger, so a run skips this write if another lane's has just made it."""
+    return is_step(request) and request.path.endswith("/validatingadmissionpolicies/nodes.gpufleet.io")
+
+
+def is_own(request):
+    return is_step(request) and not is_shared(request)
+
+
+def own_writes(clean, step):
+    return list(filter(is_own, clean[step].writes))
+
+
+def kill_after(lane, step, number, counts):
     """The write that the run did not hear the end of."""
     run, writes, last = lane.run(step), itertools.count(1), []
 
@@ -31,7 +44,7 @@ def kill_after(lane, step, number, counts=is_step):
     return last[0]
 
 
-def check_kills(site, clean, lives):
+def check_kills(site, clean, lives, counts=is_own):
     """Each life names the write after which to kill each step."""
     idle, used = queue.SimpleQueue(), set()
 
@@ -42,7 +55,7 @@ def check_kills(site, clean, lives):
                 lane.reset()
             used.add(lane)
             for step in STEPS:
-                where = f"{step}, killed after {kill_after(lane, step, life[step])}" if step in life else step
+                where = f"{step}, killed after {kill_after(lane, step, life[step], counts)}" if step in life else step
                 try:
                     lane.check_invariants()
                     lane.take(step)
@@ -66,17 +79,25 @@ def check_kills(site, clean, lives):
 
 def test_a_seeded_sample_of_kills(site, clean):
     chosen = random.Random(1)
-    lives = [{step: chosen.randint(1, len(clean[step].writes))} for step in STEPS]
-    helms = [number for number, write in enumerate(clean["onboard"].writes, 1) if "helm" in write.agent.lower()]
+    lives = [{step: chosen.randint(1, len(own_writes(clean, step)))} for step in STEPS]
+    helms = [number for number, write in enumerate(own_writes(clean, "onboard"), 1) if "helm" in write.agent.lower()]
     check_kills(site, clean, [*lives, {"onboard": chosen.choice(helms)}])
 
 
 @pytest.mark.soak
 def test_a_kill_after_every_write(site, clean):
-    counts = {step: len(clean[step].writes) for step in STEPS}
+    counts = {step: len(own_writes(clean, step)) for step in STEPS}
     print(f"writes: {counts}")
     numbers = range(1, max(counts.values()) + 1)
     check_kills(site, clean, [{step: number for step in STEPS if number <= counts[step]} for number in numbers])
+
+
+@pytest.mark.soak
+def test_a_kill_after_every_write_of_the_node_policy(site, clean):
+    counts = {step: sum(map(is_shared, clean[step].writes)) for step in STEPS}
+    for number in range(1, max(counts.values()) + 1):
+        check_kills(site, clean, [{step: number for step in STEPS if number <= counts[step]}], is_shared)
+    assert counts["onboard"]
 
 
 @pytest.mark.soak
