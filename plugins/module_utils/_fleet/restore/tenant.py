@@ -216,4 +216,4 @@ def returning_claim(request: TenantRequest, source: Source, record: Record | Non
                 f"it had {listed(taken)}, which tenant {other} owns now",
                 "move them back, or list others in tenant_nodes.",
             )
-    return Claim(saved.isolation, nodes=sorted(set_aside), pkey=pkey, paused=saved.paused)
+    return Claim(saved.isolation, nodes=sorted(set_aside), pkey=pkey, paused=saved.paused, runai=saved.runai)
