@@ -46,8 +46,8 @@ def rotate(lab, modules, module_tenants):
     """With the rights of the account that examples/ ships."""
     account = kubeconfig_with(lab, token_of(lab, "onboard"))
 
-    def rotate(name=NAME, check_mode=False, **variables):
-        inventory = declared(module_tenants, {}, variables, name=name)
+    def rotate(name=NAME, check_mode=False, abandon_nodes=None, **variables):
+        inventory = declared(module_tenants, {}, variables, name=name, abandon_nodes=abandon_nodes)
         return modules.attempt("tenant_rotation", check_mode=check_mode, inventory=inventory, kubeconfig=account)
 
     return rotate
@@ -209,7 +209,8 @@ def test_a_private_tenants_auto_nodes_are_cut_off_only_when_named(fleet, rotate,
     with audit.no_writes():
         assert "its machines trust the old authority, so new keys would cut a off" in rotate(name)["msg"]
     old = yaml.safe_load(fleet.tenants.kubeconfig(name).read_text())
-    assert rotate(name, abandon_nodes="a")["changed"]
+    result = rotate(name, abandon_nodes="a")
+    assert not result.get("failed"), result["msg"]
     new = yaml.safe_load(fleet.tenants.kubeconfig(name).read_text())
     # The stand-in for a private cluster checks a client's certificate in the handshake, so there is no status.
     assert [status_of(each, new) for each in (old, new)] == [0, 200]
