@@ -59,7 +59,7 @@ class Daemons:
         wanted, updated = (dig(daemon_set, f"status.{key}NumberScheduled", 0) for key in ("desired", "updated"))
         if due and unready and updated < wanted == len(pods) and all(_node_of(pod) in self._broken for pod in unready):
             # A new pod that is bad everywhere stops this too, at the first node in service.
-            pod = min(due, key=name_of)
+            pod = min(due, key=_node_of)
             if run.change(POD.subject(full_name(pod)), {"outdated on": _node_of(pod)}, None):
                 delete_pod(self._kube, pod)
 
