@@ -4,6 +4,7 @@ import contextlib
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kinds
+from tests.support.running import eventually
 
 
 def taints(kube, name):
@@ -25,6 +26,15 @@ def away(kube, name):
 def register_again(kube, name):
     with away(kube, name):
         pass
+
+
+def age_in_order(kube, names):
+    """Make the first node the oldest and so on, as they were before other tests registered some again."""
+    born = [kube.get(kinds.NODE, name)["metadata"]["creationTimestamp"] for name in names]
+    if born != sorted(born):
+        for name in names:
+            register_again(kube, name)
+        eventually(lambda: not any(taints(kube, name) for name in names))
 
 
 @contextlib.contextmanager
