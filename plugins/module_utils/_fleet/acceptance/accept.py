@@ -130,8 +130,7 @@ class Acceptance:
 
         def owing(claims: Claims, holds: Holds) -> Holds:
             check_owners(names, AWAITING_ACCEPTANCE, claims)
-            new = Hold(AWAITING_ACCEPTANCE, is_draining=True)
-            return {node: replace(holds.get(node, new), needs_acceptance=True, is_ending=False) for node in names}
+            return {node: _owing(holds.get(node)) for node in names}
 
         ledger.update_holds(owing)
         draining = {node: hold.reason for node, hold in ledger.holds().items() if node in names and hold.is_draining}
@@ -238,6 +237,12 @@ class Acceptance:
             else:
                 place = f"back with {owners[node]}" if node in owners else "released"
                 result.outcome = f"cleaned and {place}" if node in cleaned else place
+
+
+def _owing(hold: Hold | None) -> Hold:
+    """Return the hold of a node that is to be tested. A release that was cut short may have opened it already."""
+    hold = hold or Hold(AWAITING_ACCEPTANCE, is_draining=True)
+    return replace(hold, needs_acceptance=True, is_ending=False, is_draining=hold.is_draining or hold.is_ending)
 
 
 def _identity(node: Object) -> list[object]:
