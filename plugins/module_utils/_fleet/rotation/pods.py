@@ -67,7 +67,7 @@ def _is_replaced(pod: Object) -> bool:
         owners = json.loads(annotations_of(pod).get(_OWNERS, "[]"))
         return any(each["kind"] in _REPLACING and each.get("controller") for each in owners)
     # The tenant can write this annotation itself.
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         return False
 
 
