@@ -12,6 +12,7 @@ from ..._tenant.access.groups import BINDINGS
 from ..._tenant.access.token import ACCOUNT, ACCOUNT_NAMESPACE, TERMS, terms
 
 _SECRET_TYPE = 3
+_TOKEN_TYPES = ("kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token")
 _SUBJECTS, _ROLE = 2, 3
 _KIND, _ROLE_KIND, _NAME = 1, 2, 3
 
@@ -28,7 +29,7 @@ def keep_logins_revoked(entries: Entries, newest: Entries, spec: TenantSpec) -> 
             entries[key] = bytes(account.with_part(METADATA, account.metadata.with_field(UID, Message(uid.encode()))))
     for key, secret in objects_in(entries, "secrets"):
         later = Stored.read(newest.get(key))
-        is_token = secret.body.text(_SECRET_TYPE) == "kubernetes.io/service-account-token"
+        is_token = secret.body.text(_SECRET_TYPE) in _TOKEN_TYPES
         if is_token and (not later or later.uid != secret.uid):
             del entries[key]
     key = key_of("serviceaccounts", ACCOUNT_NAMESPACE, ACCOUNT)

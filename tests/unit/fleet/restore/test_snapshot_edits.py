@@ -112,6 +112,13 @@ def test_the_tokens_that_count_are_those_of_the_newest_state():
     assert LOGIN not in entries
 
 
+def test_a_join_token_that_was_deleted_stays_so():
+    kept, deleted = (f"/registry/secrets/kube-system/bootstrap-token-{each}" for each in "ab")
+    entries = {key: stored(key, (3, "bootstrap.kubernetes.io/token")) for key in (kept, deleted)}
+    keep_logins_revoked(entries, {kept: entries[kept]}, TenantSpec())
+    assert list(entries) == [kept]
+
+
 def test_a_private_tenant_has_the_machines_that_it_last_had():
     entries = {"/registry/minions/left": b"1", "/registry/leases/kube-node-lease/left": b"2", **CLUSTER}
     workloads.follow_machines(entries, {"/registry/minions/joined": b"3", "/registry/secrets/a/b": b"4"})
