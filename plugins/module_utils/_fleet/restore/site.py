@@ -90,8 +90,12 @@ def restore_holds(site: SavedSite, ledger: Ledger) -> list[str]:
     for node, hold in site.holds.items():
         # A site that tests new nodes holds every node of a new host, and would let a bad one go once it passes.
         is_untested = node in present and present[node].reason == AWAITING_ACCEPTANCE != hold.reason
-        if not hold.is_ending and (node not in present or is_untested):
+        if hold.is_ending:
+            continue
+        if node not in present or is_untested:
             lost[node] = replace(_anew(hold), needs_acceptance=hold.needs_acceptance or is_untested)
+        elif hold.is_dirty and not present[node].is_dirty:
+            lost[node] = replace(present[node], tenant=hold.tenant, needs_cleaning=True)
     ledger.update_holds(lambda _claims, _holds: lost)
     return sorted(lost)
 

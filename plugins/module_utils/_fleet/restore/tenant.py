@@ -86,14 +86,21 @@ def rehearse_restore(
     if mark.is_gone and source.versions:
         request = replace(request, settings={**request.settings, **source.versions._asdict()})
 
-    claim = with_mark(held or returning_claim(request, newest, record or stored, ledger), mark)
+    claim = with_mark(held or returning_claim(request, newest, record or stored, ledger, mark.was), mark)
     ledger.update(name, lambda _claims: claim)
     plain = Job(kube, run, RemoteSteps({}), request, ledger, Deadline(request.settings["timeout"]))
     job = ensure_on_host(plain, helm, Turn(restores=True), assumed=record)
     check_may_go_on(job)
     check_can_deliver(kube, request, is_needed=job.tenant.is_private, authority=(keys or {}).get("ca.crt", ""))
+    cluster, begun = job.tenant.cluster, restore_mark(held)
     if not mark.is_gone and release:
-        _check_in_place(kube, helm, job.tenant.cluster, release, source)
+        _check_in_place(helm, cluster, release, source)
+    if not _has_same_home(kube, cluster, source):
+        if live_id := "" if mark.is_gone else _live_id(kube, cluster):
+            check_is_the_same(kube, cluster, source, live_id)
+        # A rerun finds the cluster stopped, and its first run has checked this source.
+        elif not begun or begun.source != source.url:
+            _check_may_be_its_own(kube, cluster, sources, source)
     return Restore(job, mark, source, newest, release, claim, record, keys)
 
 
@@ -155,7 +162,7 @@ def _has_same_home(kube: Kube, cluster: VCluster, source: Source) -> bool:
     return bool(is_same_namespace or keys.get("ca.crt") == source.state["certs"]["ca.crt"])
 
 
-def _check_in_place(kube: Kube, helm: Helm, cluster: VCluster, release: Release, source: Source) -> None:
+def _check_in_place(helm: Helm, cluster: VCluster, release: Release, source: Source) -> None:
     if keeps_its_data_in_the_pod(release):
         raise Failure(
             "its control plane has no persistent volume, so it would lose the restored data as it starts",
@@ -164,13 +171,25 @@ def _check_in_place(kube: Kube, helm: Helm, cluster: VCluster, release: Release,
     if source.versions and source.versions != installed_versions(release):
         former, values = at_versions(cluster, release, source.versions)
         check_chart(helm, former, former.chart, values)
-    if not _has_same_home(kube, cluster, source):
-        live_id = ""
-        # A cluster that does not answer is compared once it has stopped.
-        with contextlib.suppress(Failure), tenant_api(kube, cluster.name, cluster.namespace) as inside:
-            live_id = cluster_id(inside)
-        if live_id:
-            check_is_the_same(kube, cluster, source, live_id)
+
+
+def _live_id(kube: Kube, cluster: VCluster) -> str:
+    """Return the ID of the tenant's cluster, or "" if that does not answer."""
+    with contextlib.suppress(Failure), tenant_api(kube, cluster.name, cluster.namespace) as inside:
+        return cluster_id(inside)
+    return ""
+
+
+def _check_may_be_its_own(kube: Kube, cluster: VCluster, sources: Sources, source: Source) -> None:
+    """Refuse a backup that nothing ties to a tenant with other keys, whose database may never be read to compare."""
+    has_keys = certificates_secret(kube, cluster.name, cluster.namespace)
+    if source.backup and has_keys and not _has_same_home(kube, cluster, sources.newest(source)):
+        raise Failure(
+            f"{source.url} has neither its keys nor its namespace, so it seems to be of another cluster that had the "
+            f"name {cluster.name}",
+            "correct restore_from, or start the tenant so that the two can be compared. If that one is to take this "
+            "one's place, offboard this one first.",
+        )
 
 
 def _mark(kube: Kube, request: TenantRequest, held: Claim | None, source: Source) -> RestoreMark:
@@ -193,7 +212,7 @@ def _saved_record(name: str, source: Source) -> Record:
     return replace(record_in(name, secret), has_cluster=False, is_revoking=False)
 
 
-def returning_claim(request: TenantRequest, source: Source, record: Record | None, ledger: Ledger) -> Claim:
+def returning_claim(request: TenantRequest, source: Source, record: Record | None, ledger: Ledger, was: str) -> Claim:
     """Return a claim with what onboarding would choose anew. It claims the listed nodes and the domains itself."""
     with reading(f"the claim in backup {source.url}", "use another backup"):
         saved = Claim.from_stored(f"the claim in backup {source.url}", source.state["claim"])
@@ -202,8 +221,11 @@ def returning_claim(request: TenantRequest, source: Source, record: Record | Non
     )
     pkey = 0 if names_a_pkey else saved.pkey
     chosen = set(record.chosen if record and not request.given.get("nodes") else ())
-    # A quarantined node stays its tenant's, but could not be claimed anew.
-    set_aside = {node for node, hold in ledger.holds().items() if hold.reason == QUARANTINED} & set(saved.nodes)
+    # A quarantined node stays its tenant's, but could not be claimed anew. It returns without a cleaning, so nobody
+    # else may have used it. Offboarding names the tenant in the hold, which one made on a new host does not.
+    own = (request.name,) if was == OFFBOARDED else (request.name, "")
+    quarantined = {node for node, hold in ledger.holds().items() if hold.reason == QUARANTINED and hold.tenant in own}
+    set_aside = quarantined & set(saved.nodes)
     for other, claim in ledger.claims().items():
         set_aside -= set(claim.nodes)
         if pkey and claim.pkey == pkey:

@@ -42,17 +42,26 @@ def test_anything_else_is_refused_without_its_secrets(typed):
     assert "hunter2" not in str(refusal.value)
 
 
-def claim_beside(claims, holds=None, **given):
+def claim_beside(claims, holds=None, was="lost", **given):
     saved = Claim("dedicated", nodes=["gpu-01", "gpu-02"], pkey=0x102, paused="survey", leaving=["gpu-02"])
-    request = SimpleNamespace(origin="inventory", given=given)
+    request = SimpleNamespace(name="acme", origin="inventory", given=given)
     ledger = SimpleNamespace(claims=lambda: claims, holds=lambda: holds or {})
     record = Record("inventory", {"node_count": 2}, chosen=("gpu-01", "gpu-02"))
-    return returning_claim(request, Source("s3://b/a", state={"claim": saved.to_stored()}), record, ledger)
+    return returning_claim(request, Source("s3://b/a", state={"claim": saved.to_stored()}), record, ledger, was)
 
 
 def test_a_tenant_comes_back_with_its_pkey_its_pause_and_its_quarantined_node():
     holds = {"gpu-01": Hold(), "gpu-02": Hold("quarantined")}
     assert claim_beside({}, holds) == Claim("dedicated", nodes=["gpu-02"], pkey=0x102, paused="survey")
+
+
+@pytest.mark.parametrize(
+    ("was", "last_user", "nodes"),
+    [("offboarded", "acme", ["gpu-02"]), ("offboarded", "bank", []), ("offboarded", "", []), ("lost", "bank", [])],
+)
+def test_a_quarantined_node_that_others_have_used_since_is_not_its_own(was, last_user, nodes):
+    holds = {"gpu-02": Hold("quarantined", tenant=last_user, needs_cleaning=bool(last_user))}
+    assert claim_beside({}, holds, was).nodes == nodes
 
 
 def test_a_pkey_or_a_chosen_node_that_another_has_now_is_refused_unless_others_are_named():
@@ -70,3 +79,12 @@ def test_a_quarantine_comes_back_also_where_the_new_host_already_holds_the_node_
     ledger = SimpleNamespace(claims=dict, holds=held.copy, update_holds=lambda decide: held.update(decide({}, held)))
     assert restore_holds(SimpleNamespace(holds=saved), ledger) == ["bad"]
     assert held == {"bad": Hold("quarantined", needs_acceptance=True), "own": Hold("quarantined", note="new")}
+
+
+@pytest.mark.parametrize("reason", ["awaiting-acceptance", "quarantined", "spare"])
+def test_a_cleaning_stays_owed_whatever_the_new_host_holds_the_node_for(reason):
+    held = {"used": Hold(reason, needs_acceptance=True)}
+    saved = {"used": Hold("awaiting-acceptance", tenant="bank", needs_cleaning=True)}
+    ledger = SimpleNamespace(claims=dict, holds=held.copy, update_holds=lambda decide: held.update(decide({}, held)))
+    restore_holds(SimpleNamespace(holds=saved), ledger)
+    assert held == {"used": Hold(reason, tenant="bank", needs_cleaning=True, needs_acceptance=True)}
