@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ from ..._core.data import Object
 from ..._core.errors import counted, listed
 from ..._systems.infiniband.findings import FAIL, NOT_CHECKED, PASS
 from .checks import CHECKS, FLEET
+from .findings_view import finding_table
 from .formats import THE_FLEET, headline, spelt
 from .gpu_views import gpu_map, node_pool_section, pending_pods, queue_tree
 from .held_view import held_nodes
@@ -19,12 +19,10 @@ from .rdma import rdma_section
 from .style import STYLE
 from .verdict import by_check, status_of
 
-_COMMAND = re.compile(r"((?:\S+\.yml|kubectl|vcluster certs).*?)(?=[,.](?: |$)| or\b| with |$)")
-
 
 def as_html(report: Object) -> str:
     sections = {
-        "Findings": _findings(report),
+        "Findings": finding_table(report),
         **node_pool_section(report),
         "GPU map": gpu_map(report),
         "Held nodes": held_nodes(report),
@@ -92,29 +90,6 @@ def _header(report: Object) -> Markup:
                 for what, (part, whole) in figures.items()
             ),
         ),
-    )
-
-
-def _findings(report: Object) -> Markup:
-    if not report["findings"]:
-        return tag("p.empty", "None. All that was checked agrees.")
-    return table("table.findings", ("Severity", "Tenant", "Evidence", "Fix"), map(_finding, report["findings"]))
-
-
-def _finding(finding: Object) -> Markup:
-    effects = [" of ".join(filter(None, (each["check"], each["tenant"]))) for each in finding["effects"]]
-    pieces = _COMMAND.split(finding["fix"])
-    return tag(
-        "tr",
-        tag("td", tag(f"span.badge.{finding['severity']}", finding["severity"])),
-        tag("td", tag("b", finding["tenant"] or THE_FLEET), tag("div.note", finding["check"])),
-        tag(
-            "td",
-            finding["evidence"],
-            tag("div.note", f"Expected: {CHECKS[finding['check']].title}."),
-            tag("div.note", f"So these fail too: {listed(effects)}.") if effects else None,
-        ),
-        tag("td", (tag("code", piece) if index % 2 else piece for index, piece in enumerate(pieces))),
     )
 
 

@@ -103,6 +103,18 @@ def test_names_stay_text_in_the_other_formats(text):
     assert formats.as_table(report).replace("\n", "").isprintable()
 
 
+@pytest.mark.parametrize(("tenants", "rows"), [(5, 6), (6, 2), (200, 2)])
+def test_a_fault_that_many_tenants_share_hides_no_other(tenants, rows):
+    names = [f"team{number}" for number in range(tenants)]
+    results = [failed("queue", name, f"Queue {name} is missing.", f"Onboard {name}.") for name in names]
+    results.append(failed("queue", "vision", "Queue vision has no cap.", "Onboard vision."))
+    html = as_html({**report_of(), **judge(results, "high")})
+    findings = html.partition('<section id="findings">')[2].partition("</section>")[0]
+    assert findings.count("badge") == rows
+    assert set(re.findall(r"team\d+", findings)) == set(names)
+    assert "Queue vision has no cap." in findings
+
+
 @pytest.mark.parametrize("names", [[], ["nlp"]])
 def test_the_page_fetches_and_runs_nothing(names):
     html = as_html(report_of(*names))
