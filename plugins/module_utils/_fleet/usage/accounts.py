@@ -81,9 +81,14 @@ def accounts_of(days: Iterable[Day], tenures: Tenures, end: int, describe: Descr
         for number, account in enumerate(own, 1):
             account.key = name if number == len(own) else f"{name}.{number}"
             account.lines = _lines(account)
+        last = own[-1]
         # A label that is added after the period counts for it too. One that is changed afterwards does not.
-        if not own[-1].offboarded and (tenure := tenures.holder(name, end - 1)):
-            own[-1].labels = {**tenure.terms[-1].value.labels, **own[-1].labels}
+        if not last.offboarded and (tenure := tenures.holder(name, end - 1)):
+            last.labels = {**tenure.terms[-1].value.labels, **last.labels}
+        # The guess may be another customer, so it only describes an account of which nothing else is known.
+        elif not last.isolation and (tenure := tenures.presumed_holder(name, end - 1)):
+            terms = tenure.terms[-1].value
+            last.isolation, last.department, last.labels = terms.isolation, terms.department, terms.labels
     return [account for _name, own in sorted(by_name.items()) for account in own]
 
 

@@ -48,13 +48,18 @@ class Tenures:
         """Return the tenant that had a name at some time.
 
         Before the record, that is the one which had it when the record began. Before the ledger itself, as on a host
-        that was rebuilt, it is the first that got it.
+        that was rebuilt, it is one that was restored.
         """
         for tenure in self._by_name.get(name, ()):
-            has_begun = tenure.onboarded is None or tenure.onboarded <= time or time < self._ledger_made
+            is_restored = tenure.terms[0].value.is_restoring and time < self._ledger_made
+            has_begun = tenure.onboarded is None or tenure.onboarded <= time or is_restored
             if has_begun and time < tenure.terms[-1].end:
                 return tenure
         return None
+
+    def presumed_holder(self, name: str, time: int) -> Tenure | None:
+        """Guess who had a name before the ledger was made: the first tenant that got it afterwards."""
+        return next(iter(self._by_name.get(name, ())), None) if time < self._ledger_made else None
 
 
 def _tenures(name: str, events: list[Event], current: Terms | None, since: int) -> list[Tenure]:

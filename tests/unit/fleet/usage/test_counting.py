@@ -88,6 +88,29 @@ def test_a_tenant_that_is_restored_on_a_new_host_keeps_its_account(is_restoring,
     assert [each.lines[0].gpu_hours for each in accounts] == hours
 
 
+def with_a_new_ledger(made, onboarded, **terms):
+    """The ledger begins after the use, and then gets a tenant of the same name."""
+    current = {"a": Terms("shared", "research", labels={"customer": "new", "po": "7"}, **terms)}
+    return Tenures(current, [Page(0, START + made, [Event(START + onboarded, "a", None)])], 0, START + made)
+
+
+@pytest.mark.parametrize(("made", "onboarded"), [(3600, 7200), (3600, 90_000), (90_000, 90_000)])
+def test_a_new_tenant_in_a_new_ledger_shares_nothing_with_the_kept_one_of_its_name(made, onboarded):
+    kept = Day(Span(0, START), [], 0, [Entry("a", "shared", "sales", {"customer": "old"})])
+    tenures = with_a_new_ledger(made, onboarded)
+    old, *new = accounts_of([kept, attribute(observed([(0, 30, "A", 2)]), tenures)], tenures, DAY.end, None)
+    assert (old.department, old.labels, old.lines[0].gpu_hours) == ("sales", {"customer": "old"}, 1)
+    assert not any(line.gpu_hours for each in new for line in each.lines)
+
+
+@pytest.mark.parametrize(("made", "is_restoring"), [(3600, True), (90_000, True), (90_000, False)])
+def test_use_before_the_ledger_has_the_labels_of_the_only_tenant_that_is_known(made, is_restoring):
+    tenures = with_a_new_ledger(made, made, is_restoring=is_restoring)
+    [account] = accounts_of([attribute(observed([(0, 30, "A", 2)]), tenures)], tenures, DAY.end, None)
+    assert (account.isolation, account.department, account.labels["po"]) == ("shared", "research", "7")
+    assert account.lines[0].gpu_hours == 1
+
+
 def test_use_in_a_pool_that_the_tenant_was_not_given_is_not_called_borrowed():
     [entry] = attribute(observed([(0, 1, "A", 1)], pool="other"), on_record({"a": shared(8)})).entries
     assert entry.seconds == {("A", "unclassified"): 60}
