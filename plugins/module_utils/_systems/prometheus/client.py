@@ -28,13 +28,16 @@ _SERVICE = re.compile(r"([-a-z0-9]+)\.([-a-z0-9]+)\.svc(\.cluster\.local\.?)?")
 
 
 def read_url(what: str, value: object) -> str:
-    # The message does not quote the value, which may hold a password.
     found = _URL.fullmatch(str(value).strip())
-    if not found or int((found[2] or ":0")[1:]) > 65535:
-        raise Failure(
-            f"{what} is not an address", "write it like https://prometheus.example.com, with no login and no query."
-        )
-    return found[0].rstrip("/")
+    if found and int((found[2] or ":0")[1:]) <= 65535:
+        with contextlib.suppress(ValueError):
+            if found[1].startswith("["):
+                ipaddress.IPv6Address(found[1][1:-1])
+            return found[0].rstrip("/")
+    # The message does not quote the value, which may hold a password.
+    raise Failure(
+        f"{what} is not an address", "write it like https://prometheus.example.com, with no login and no query."
+    )
 
 
 def is_private_channel(url: str) -> bool:

@@ -57,6 +57,7 @@ def test_the_period(given, start, end):
         ({"prometheus_url": ""}, "usage_prometheus_url is not set"),
         ({"prometheus_url": "p.example.com:9090"}, "is not an address"),
         ({"prometheus_url": "https://p.example.com:99999"}, "is not an address"),
+        ({"prometheus_url": "https://[fd00:1]:9090", "prometheus_token": "s3cret"}, "is not an address"),
         ({"prometheus_url": "https://me:s3cret@p.example.com"}, "with no login"),
         ({"prometheus_url": "http://p.example.com", "prometheus_token": "s3cret"}, "in clear"),
         ({"prometheus_token": "Bearer s3cret"}, "without the word Bearer"),
