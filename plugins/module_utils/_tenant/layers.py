@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from .._state.spec import DEFAULTS
 from .access.authentication import Authentication
+from .access.authorities import Authorities
 from .access.groups import Groups
 from .access.login import Login
 from .access.renewal import Renewal
@@ -78,6 +79,7 @@ LAYERS: Sequence[Layer] = (
     RunAi(),
     Cluster(),
     Renewal(),
+    Authorities(),
     StorageClasses(),
     Serving(),
     Stacks(),

@@ -4,6 +4,8 @@ import signal
 
 import pytest
 import yaml
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.x509 import load_pem_x509_certificates
 
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core import pki
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._core.data import dig
@@ -20,6 +22,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.objects imp
 )
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.rotations import ROTATIONS
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster import certificates
+from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.eviction import tenant_api
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.host_names import host_name
 from tests.support.accounts import kubeconfig_with, token_of
 from tests.support.backups import archive_of, back_up
@@ -72,6 +75,16 @@ def keys(kube, name=NAME):
     return certificates.certificates_secret(kube, name, f"tenant-{name}")
 
 
+def trusted_by_aggregated_apis(kube, name=NAME):
+    """The fingerprints of the client authorities that a server such as metrics-server accepts."""
+    with tenant_api(kube, name, f"tenant-{name}") as inside:
+        found = eventually(lambda: inside.get(kinds.CONFIG_MAP, "extension-apiserver-authentication", "kube-system"))
+    return [
+        each.fingerprint(SHA256()).hex()
+        for each in load_pem_x509_certificates(found["data"]["client-ca-file"].encode())
+    ]
+
+
 def test_a_rotation_needs_a_named_tenant_and_has_a_plan(kube, fleet, rotate, audit):
     with audit.no_writes():
         assert "add -e tenant_name=NAME" in rotate("")["msg"]
@@ -106,6 +119,8 @@ def test_old_credentials_fail_and_no_restore_brings_them_back(s3, kube, modules,
         result = rotate(**store)
         assert not result.get("failed"), result["msg"]
         assert keys(kube)["data"] == halfway
+        assert "This run only finishes an interrupted rotation. Run it again for newer keys." in result["summary"]
+        assert trusted_by_aggregated_apis(kube) == [certificates.authority_of(keys(kube))]
         assert {key for key in leaked if leaked[key] == halfway[key]} <= {"etcd-ca.crt", "etcd-ca.key"}
         assert not ROTATIONS.read(kube)[NAME].unfinished
         # As on a new host, which has only the store.
@@ -186,6 +201,20 @@ def test_a_paused_tenant_stays_paused_and_wakes_with_new_keys(kube, fleet, rotat
     fleet.tenants.onboard(name, started=True, state="present")
     new = kubeconfigs(fleet, name)
     assert [status_of(each, new[0]) for each in (*old, *new)] == [401, 401, 200, 200]
+    assert trusted_by_aggregated_apis(kube, name) == [certificates.authority_of(keys(kube, name))]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("state", ["present", "paused"])
+def test_aggregated_apis_behind_a_cluster_ip_forget_the_old_authority(kube, fleet, rotate, name, state):
+    hidden = {"started": True, "expose": {"type": "cluster_ip"}}
+    fleet.tenants.onboard(name, **hidden)
+    old = trusted_by_aggregated_apis(kube, name)
+    fleet.tenants.onboard(name, **hidden, state=state)
+    result = rotate(name)
+    assert result["rotation"], result["msg"]
+    fleet.tenants.onboard(name, **hidden, state="present")
+    assert trusted_by_aggregated_apis(kube, name) == [certificates.authority_of(keys(kube, name))] != old
 
 
 @pytest.mark.soak

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ..._kube.protobuf import ANNOTATIONS, METADATA, UID, Message, Stored
 from ..._state.spec import TenantSpec
 from ..._systems.vcluster.datastore import Entries, key_of, objects_in
+from ..._tenant.access.authorities import TRUSTED, TRUSTED_NAMESPACE
 from ..._tenant.access.groups import BINDINGS
 from ..._tenant.access.token import ACCOUNT, ACCOUNT_NAMESPACE, TERMS, terms
 
@@ -21,6 +22,8 @@ def keep_logins_revoked(entries: Entries, newest: Entries, spec: TenantSpec) -> 
     """Let the tokens count that did in the newest known state, and leave it to onboarding to grant roles again."""
     for name in (*BINDINGS.values(), ACCOUNT):
         entries.pop(key_of("clusterrolebindings", name), None)
+    # It may list an authority that was revoked since, and the API server writes it anew.
+    entries.pop(key_of("configmaps", TRUSTED_NAMESPACE, TRUSTED), None)
     # A token names its account's UID, so that deleting the account revokes it.
     for key, account in objects_in(entries, "serviceaccounts"):
         later = Stored.read(newest.get(key))

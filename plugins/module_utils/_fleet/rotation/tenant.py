@@ -27,11 +27,13 @@ from ..._state.tenant_record import read_record
 from ..._systems.vcluster import certificates
 from ..._systems.vcluster.access import ensure_access, kubeconfig_secret
 from ..._systems.vcluster.endpoint import choose_host
+from ..._systems.vcluster.eviction import tenant_api
 from ..._systems.vcluster.headroom import check_can_restart
 from ..._systems.vcluster.install import Installed, find_own_release, kubernetes_version_of
 from ..._systems.vcluster.lifecycle import lock_name
 from ..._systems.vcluster.volumes import keeps_its_data_in_the_pod
 from ..._systems.vcluster.workload import find_workload, is_stopped
+from ..._tenant.access.authorities import drop_revoked_authorities
 from ..._tenant.access.kubeconfig_file import check_can_deliver, deliver_file, keeps_files, login_path, remove_own_file
 from ..._tenant.access.login import ensure_login, login_lines, login_secret
 from ..._tenant.access.revoke import not_revoked
@@ -69,12 +71,14 @@ def rotate(kube: Kube, run: Run, declared: Declared, store: BackupSettings | Non
         if not run.check_mode:
             exits.enter_context(locked(kube, run, lock_name(target.request.namespace), deadline))
             target = _checked(kube, run, declared, name)
+        is_resumed = _has_new_keys(kube, target.request, target.secret)
         rotation, authority = _replace_keys(kube, run, target)
         done = _hand_out(kube, run, target, authority, deadline)
         done["backup"], fault = _back_up(kube, run, name, store, Deadline(deadline.seconds))
         if not run.check_mode:
             ROTATIONS.write(kube, {name: replace(rotation, unfinished="")})
-    report = {"rotation": done, "summary": [*_summary(run, target, done), host_line(kube)]}
+    resumed = ["This run only finishes an interrupted rotation. Run it again for newer keys."] if is_resumed else []
+    report = {"rotation": done, "summary": [*_summary(run, target, done), *resumed, host_line(kube)]}
     if fault and run.check_mode:
         run.warn(f"No backup would record the rotation, since {fault}.")
     elif fault:
@@ -160,6 +164,8 @@ def _hand_out(kube: Kube, run: Run, target: _Target, authority: str, deadline: D
             host, release.chart_version, kubernetes_version_of(release.effective_values), release.values
         )
         access = ensure_access(kube, run, cluster, installed, deadline, wait=True)
+        with tenant_api(kube, name, namespace) as api:
+            drop_revoked_authorities(kube, api, run, name)
         deliver_file(kube, run, request, request.kubeconfig_path, access.kubeconfig or {})
         admin = access.admin_kubeconfig if access.is_reachable else None
         with connect_inside(kube, run, admin) if admin else contextlib.nullcontext() as inside:

@@ -177,6 +177,9 @@ def test_keys_that_were_rotated_after_the_backup_stay_revoked(modules, name, s3,
 
     tenant.restore()
     assert (lets_in(leaked), lets_in(token), opens(rotated)) == (False, False, True)
+    with tenant.inside() as inside:
+        trusted = eventually(lambda: inside.get(kinds.CONFIG_MAP, "extension-apiserver-authentication", "kube-system"))
+    assert trusted["data"]["client-ca-file"].count("BEGIN CERTIFICATE") == 1
     tenants.offboard(name)
     assert any("Its keys were revoked" in line for line in tenant.attempt(check_mode=True)["summary"])
     tenant.restore()
