@@ -103,6 +103,10 @@ class Load:
 
     def _save_while_running(self) -> bytes | None:
         """Take a snapshot of embedded etcd, if that runs. vCluster itself puts it back after a failed load."""
+        if self._mark.was == RUNNING and is_stopped(find_workload(self._kube, self._name, self._namespace)):
+            # A killed run has stopped it, and took its copy of the data with it.
+            self._roll_back()
+            self._start(wait=True)
         is_up = transfer.running_server(self._kube, self._name, self._namespace, self._deadline())
         return self._save() if is_up else None
 
@@ -250,12 +254,15 @@ class Load:
         # From here on a rerun must save the data anew, since the tenant may write again.
         self._note(replace(self._mark, stage=BEGUN))
         self._forget_before()
-        if self._mark.revision:
-            with self._held():
-                self._helm.roll_back(self._name, self._namespace, int(self._mark.revision), self._deadline())
+        self._roll_back()
         if self._mark.was == RUNNING:
             self._start(wait=False)
         write_restore_mark(Ledger(self._kube, self._run), self._name, None)
+
+    def _roll_back(self) -> None:
+        if self._mark.revision:
+            with self._held():
+                self._helm.roll_back(self._name, self._namespace, int(self._mark.revision), self._deadline())
 
     def _data_now(self) -> Entries | None:
         """Return what the store holds, which is the old data if the load did not begin or vCluster put that back."""

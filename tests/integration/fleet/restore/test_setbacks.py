@@ -17,7 +17,9 @@ from tests.support.backups import archive_of, back_up
 from tests.support.cluster import pod, ready_for_pods, running
 from tests.support.declared import declared
 from tests.support.fleet import Fleet
+from tests.support.marks import licensed
 from tests.support.restores import Restorable, opens
+from tests.support.runai_tenants import LICENCE
 from tests.support.running import eventually
 from tests.support.upgrades import NEW, OLD, broken_chart
 
@@ -48,6 +50,10 @@ def with_an_entry_that_etcd_refuses(packed, entries):
 def killed_afterwards(original, *arguments, **options):
     original(*arguments, **options)
     raise Killed
+
+
+def refuse(*_arguments, **_options):
+    raise Failure("it does not start")
 
 
 def early_and_late(tenant):
@@ -107,9 +113,6 @@ def test_a_killed_restore_stops_other_runs_and_is_finished_by_a_rerun(
     assert f"-e tenant_confirm_restore={name}" in finding["fix"]
 
     # The rerun's way back leads to the data from before the first run.
-    def refuse(*_arguments, **_options):
-        raise Failure("it does not start")
-
     once(monkeypatch, load, "ensure_access", refuse)
     assert "The restore was undone" in tenant.load()["msg"]
     tenant.onboard()
@@ -120,6 +123,20 @@ def test_a_killed_restore_stops_other_runs_and_is_finished_by_a_rerun(
         tenant.load()
     tenant.restore()
     assert (tenant.written(), tenant.stage(kube)) == (["early"], None)
+
+
+@licensed
+def test_embedded_etcd_keeps_its_way_back_after_a_kill_before_the_load(modules, monkeypatch, name, s3, tenants):
+    values = nest({"controlPlane.backingStore.etcd.embedded.enabled": True})
+    tenant = Restorable(modules, tenants, s3, name, values=values, licence=LICENCE)
+    early_and_late(tenant)
+    once(monkeypatch, load, "stop_and_admit_pods", killed_afterwards)
+    with pytest.raises(Killed):
+        tenant.load()
+    once(monkeypatch, load, "create_claims", refuse)
+    assert "The restore was undone" in tenant.load()["msg"]
+    tenant.onboard()
+    assert tenant.written() == ["early", "late"]
 
 
 def test_a_failed_upgrade_is_taken_back_from_its_own_snapshot(
