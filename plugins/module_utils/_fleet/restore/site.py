@@ -73,24 +73,29 @@ def restore_site(kube: Kube, run: Run, site: SavedSite, ledger: Ledger, live: Co
             body = {key: saved[key] for key in ("type", "data", "binaryData") if key in saved}
             kube.create(kind, kind.new(name, STATE_NAMESPACE, metadata=metadata, **body))
     _merge_rotations(kube, run, site)
-    held = restore_holds(site, ledger)
+    held = restore_holds(site, ledger, is_new_host=site.backup.place.host != cluster_id(kube))
+    in_service = sorted({node for node, hold in site.holds.items() if not hold.is_ending} - ledger.holds().keys())
     return [
         f"The site's own state comes from {site.backup.url}.",
         *([f"  Missing, and so restored: {listed(created, 20)}"] if created else []),
         *([f"  Different on this host, and so left as they are: {listed(kept, 20)}"] if kept else []),
         *([f"  Nodes that are held again: {listed(held, 20)}"] if held else []),
+        *([f"  Held then, but in service here, so check them: {listed(in_service, 20)}"] if in_service else []),
     ]
 
 
-def restore_holds(site: SavedSite, ledger: Ledger) -> list[str]:
-    """Hold again what was held, unless the host has tenants, and so may have released it since."""
-    if ledger.claims():
+def restore_holds(site: SavedSite, ledger: Ledger, *, is_new_host: bool) -> list[str]:
+    """Hold again what was held, unless a tenant has it now, or the site has lived on and may have released it."""
+    claims = ledger.claims()
+    is_being_rebuilt = is_new_host and site.claims.keys() - claims.keys()
+    if claims and not is_being_rebuilt:
         return []
+    owned = {node for claim in claims.values() for node in claim.nodes}
     present, lost = ledger.holds(), {}
     for node, hold in site.holds.items():
         # A site that tests new nodes holds every node of a new host, and would let a bad one go once it passes.
         is_untested = node in present and present[node].reason == AWAITING_ACCEPTANCE != hold.reason
-        if hold.is_ending:
+        if hold.is_ending or node in owned:
             continue
         if node not in present or is_untested:
             lost[node] = replace(_anew(hold), needs_acceptance=hold.needs_acceptance or is_untested)

@@ -77,8 +77,24 @@ def test_a_quarantine_comes_back_also_where_the_new_host_already_holds_the_node_
     held = {"bad": Hold("awaiting-acceptance", needs_acceptance=True), "own": Hold("quarantined", note="new")}
     saved = {"bad": Hold("quarantined", is_draining=True), "own": Hold("spare"), "free": Hold(is_ending=True)}
     ledger = SimpleNamespace(claims=dict, holds=held.copy, update_holds=lambda decide: held.update(decide({}, held)))
-    assert restore_holds(SimpleNamespace(holds=saved), ledger) == ["bad"]
+    assert restore_holds(SimpleNamespace(holds=saved, claims={}), ledger, is_new_host=True) == ["bad"]
     assert held == {"bad": Hold("quarantined", needs_acceptance=True), "own": Hold("quarantined", note="new")}
+
+
+@pytest.mark.parametrize(
+    ("present", "is_new_host", "again"),
+    [(["bank"], True, ["bad"]), (["bank", "nlp"], True, []), (["bank"], False, [])],
+    ids=["one tenant came first", "all are back", "the site has lived on"],
+)
+def test_holds_come_back_while_a_new_host_lacks_tenants(present, is_new_host, again):
+    claims, held = {"bank": Claim("dedicated", nodes=["banks"]), "nlp": Claim("shared")}, {}
+    site = SimpleNamespace(claims=claims, holds=dict.fromkeys(["bad", "banks"], Hold("quarantined")))
+    ledger = SimpleNamespace(
+        claims=lambda: {name: claims[name] for name in present},
+        holds=held.copy,
+        update_holds=lambda decide: held.update(decide({}, held)),
+    )
+    assert restore_holds(site, ledger, is_new_host=is_new_host) == list(held) == again
 
 
 @pytest.mark.parametrize("reason", ["awaiting-acceptance", "quarantined", "spare"])
@@ -86,5 +102,5 @@ def test_a_cleaning_stays_owed_whatever_the_new_host_holds_the_node_for(reason):
     held = {"used": Hold(reason, needs_acceptance=True)}
     saved = {"used": Hold("awaiting-acceptance", tenant="bank", needs_cleaning=True)}
     ledger = SimpleNamespace(claims=dict, holds=held.copy, update_holds=lambda decide: held.update(decide({}, held)))
-    restore_holds(SimpleNamespace(holds=saved), ledger)
+    restore_holds(SimpleNamespace(holds=saved, claims={}), ledger, is_new_host=True)
     assert held == {"used": Hold(reason, tenant="bank", needs_cleaning=True, needs_acceptance=True)}
