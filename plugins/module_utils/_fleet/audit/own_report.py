@@ -28,7 +28,7 @@ class _Screen:
         self._own, self._pattern = own, re.compile(rf"(?<![a-z0-9])(?:{names})(?![a-z0-9])")
 
     def __call__(self, text: str, otherwise: str = LEFT_OUT) -> str:
-        return text if set(self._pattern.findall(text)) <= {self._own} else otherwise
+        return text if set(self._pattern.findall(text.lower())) <= {self._own} else otherwise
 
 
 def own_report(report: Object, name: str) -> Object:

@@ -26,6 +26,7 @@ def node(name, owner="", state="ready", cluster="", **used):
         ("nlp", "acme", "Queue nlp differs.", True),
         ("nlp", "acme", "Pod tenant-acme/web differs.", False),
         ("nlp", "acme", "Queue acme.h100 differs.", False),
+        ("nlp", "acme", "Burnt by Acme's job.", False),
         ("nlp", "nlp-prod", "Queue nlp-prod differs.", False),
         ("nlp-prod", "nlp", "Queue nlp-prod differs.", True),
         ("nlp", "if", "Queue nlp differs.", True),
