@@ -45,11 +45,13 @@ def policy(name="web", namespace="default", **spec):
 @contextlib.contextmanager
 def gateway_api():
     """The real vCluster needs upstream's definitions, which fill in defaults."""
-    upstreams = Path(os.environ.get("UPSTREAM_DIR", "")) / "gateway-api"
-    source = upstreams if is_real("vcluster") and upstreams.is_dir() else PACKAGE / "manifests/gateway-api.yaml"
-    kubectl("apply", "--server-side", f"--filename={source}")
-    kubectl("wait", "--for=condition=Established", f"--filename={source}")
+    upstreams = sorted(Path(os.environ.get("UPSTREAM_DIR", "")).glob("gateway-api/*.yaml"))
+    sources = upstreams if is_real("vcluster") and upstreams else [PACKAGE / "manifests/gateway-api.yaml"]
+    # The lab's router has its own definition of TLSRoute, which must stay.
+    files = [f"--filename={each}" for each in sources if "tlsroutes" not in each.name]
+    kubectl("apply", "--server-side", *files)
+    kubectl("wait", "--for=condition=Established", *files)
     try:
         yield
     finally:
-        kubectl("delete", f"--filename={source}")
+        kubectl("delete", *files)

@@ -238,7 +238,9 @@ def test_a_guarantee_does_not_depend_on_idle_dedicated_gpus(pods_of):
     """The sibling's one GPU puts the department over its quota, so KAI goes by fair shares."""
     owner, sibling, stranger = map(pods_of, ("owner", "sibling", "stranger"))
     sibling.run(1)
-    stranger.run(7, 4, 4)
+    # By itself, or a smaller pod could take its place beside the sibling's.
+    stranger.run(7)
+    stranger.run(4, 4)
     owner.run(8)
     assert stranger.gpus() in (7, 8)
 
