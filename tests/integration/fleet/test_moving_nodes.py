@@ -14,7 +14,7 @@ from lab.fabric import Fabric
 from tests.support.cluster import pod, protect, ready_for_pods, running
 from tests.support.declared import declared
 from tests.support.fabric import reaches, relay, start, sync_ports, wait_for_tables
-from tests.support.nodewright import Site, remove_all_traces, tuning
+from tests.support.nodewright import Site, needs_newer, remove_all_traces, tuning
 from tests.support.tenants import UNSTARTED, TenantPlaybooks
 from tests.support.volumes import database_on, on_hosts
 
@@ -298,6 +298,7 @@ def test_a_quarantine_and_its_release_stopped_at_any_write_keep_their_order(flee
     fleet.check_settled("north")
 
 
+@needs_newer("uninstall")
 def test_a_quarantined_node_is_cleaned_and_rid_of_its_tenants_packages_only_at_its_release(fleet):
     tuned = [{"name": "tune", "packages": tuning(uninstall={"enabled": True})}]
     own = {"cleaning_package": SCRUB, "node_packages": tuned}

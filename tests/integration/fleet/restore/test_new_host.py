@@ -17,9 +17,11 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube.identity im
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.hold import Hold
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._state.ledger import Ledger
 from lab import Lab
+from lab.upstream.systems import is_real
 from tests.support.backups import back_up
 from tests.support.cluster import kubectl
 from tests.support.declared import declared
+from tests.support.roles import KAI_OF_THE_LAB, Role
 from tests.support.running import Modules, Playbooks
 from tests.support.tenants import TenantPlaybooks, Tenants
 
@@ -34,11 +36,13 @@ def host(monkeypatch, folder):
         for name, value in lab.up().env.items():
             monkeypatch.setenv(name, value)
         monkeypatch.setenv("LAB_SUBNET", urlsplit(lab.charts_url).hostname.rpartition(".")[0])
+        if is_real("kai"):
+            Role(lab, Modules(), "kai_scheduler").run(**KAI_OF_THE_LAB)
         kube = exits.enter_context(connect({"kubeconfig": str(lab.kubeconfig)}, Run()))
         yield SimpleNamespace(kube=kube, id=cluster_id(kube), tenants=Tenants(lab, Modules(), folder))
 
 
-def lose_the_host(monkeypatch, s3, tmp_path):
+def test_the_whole_site_comes_back_on_a_new_host(monkeypatch, s3, tmp_path):
     store, folder, modules = s3.variables(), tmp_path / "kubeconfigs", Modules()
     with host(monkeypatch, folder) as old:
         modules.run("tenant", origin="survey", **old.tenants.options("acme", started=True, nodes=["gpu-03"]))
@@ -101,13 +105,3 @@ def lose_the_host(monkeypatch, s3, tmp_path):
 
         new.tenants.onboard("newcomer")
         assert "this host has tenant newcomer, which backup" in attempt(confirm_restore=new.id)["msg"]
-
-
-@pytest.mark.stand_in("vcluster", "kai", reason="the next test is for the real vCluster")
-def test_the_whole_site_comes_back_on_a_new_host(monkeypatch, s3, tmp_path):
-    lose_the_host(monkeypatch, s3, tmp_path)
-
-
-@pytest.mark.real("vcluster")
-def test_the_real_vcluster_lets_an_old_kubeconfig_read_its_object_on_a_new_host(monkeypatch, s3, tmp_path):
-    lose_the_host(monkeypatch, s3, tmp_path)

@@ -85,6 +85,7 @@ def test_the_fabric_is_asked_for_its_keys_unless_the_tenant_is_trusted(modules, 
     assert pending["fabric_check"]["needs_keys"] is not trusted
 
 
+@licensed
 def test_the_api_stays_where_the_machines_have_joined_it(kube, audit, modules, attempt, name):
     attempt = partial(attempt, started=True)
     attempt(name, nodes=["metal-01"])
