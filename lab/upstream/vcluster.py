@@ -1,15 +1,14 @@
-"""vCluster's server, with the lab's own Kubernetes programs, and etcd in place of its SQLite store.
+"""vCluster's server and kine, which serves its SQLite store, with the lab's own Kubernetes programs.
 
 One server runs whatever the chart's version, and exits on the values of another minor version. It reaches only the
-host's API server, and has no licensed feature. etcd's data follows the file state.db, so that a failed restore puts
-it back; that takes /usr/bin/python3.
+host's API server, and has no licensed feature.
 """
 
 from .. import layout
 from .system import Image, System
 
-PROGRAMS = ("etcd", "helm", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
-TOOLS = {f"/opt/tools/{name}": layout.program(name) for name in PROGRAMS}
+PROGRAMS = ("helm", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+TOOLS = {f"/opt/tools/{name}": layout.program(name) for name in PROGRAMS} | {"/opt/tools/kine": "bin/kine"}
 FILES = {"/vcluster": "bin/vcluster", "/etc/hosts": str(layout.PACKAGE / "upstream/hosts"), **TOOLS}
 
 SYSTEM = System(
