@@ -30,7 +30,7 @@ from tests.support.cluster import edit, existing, kubectl, scratch_namespace
 from tests.support.roles import PLATFORM, Role
 from tests.support.running import eventually
 
-LICENSED = nest({"sync.toHost.resourceClaims.enabled": True})
+LICENSED = nest({"controlPlane.coredns.embedded": True})
 registers = pytest.mark.stand_in("vcluster", reason="the open-source server does not connect to a Platform")
 
 
