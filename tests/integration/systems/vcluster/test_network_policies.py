@@ -10,6 +10,7 @@ from ansible_collections.gpufleet.tenancy.plugins.module_utils._kube import kind
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.addresses import ENDPOINT_SLICE
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.network import way_to
 from ansible_collections.gpufleet.tenancy.plugins.module_utils._systems.vcluster.snapshot import Store
+from lab.upstream.systems import is_real
 from tests.support.cluster import edit, existing, scratch_namespace, subjects
 from tests.support.network import Egress
 
@@ -145,9 +146,11 @@ def test_the_users_rules_are_added_and_an_edit_by_hand_is_undone(kube, audit, mo
     assert [egress(WORKLOAD).allows(each, 443) for each in ("198.51.1.1", PUBLIC, PUBLIC_NODE)] == [True, False, False]
     with audit.no_writes():
         assert not onboard(values=values)["changed"]
+        # The real chart's schema refuses this before we do.
+        no_rule = "egress/0': got string, want object" if is_real("vcluster") else "must list a NetworkPolicy's rules"
         for path, value, advice in (
             ("fallbackDns", "10.0.0.53", "has no effect"),
-            ("workload.egress", ["10.3.0.0/16"], "must list a NetworkPolicy's rules"),
+            ("workload.egress", ["10.3.0.0/16"], no_rule),
             ("workload.publicEgress.except", ["storage"], "write a range"),
         ):
             assert advice in module_tenants.refusal(NAME, values=nest({f"policies.networkPolicy.{path}": value}))
