@@ -61,11 +61,12 @@ def test_the_whole_site_comes_back_on_a_new_host(monkeypatch, s3, tmp_path):
             inventory = declared(new.tenants, {}, store, **variables)
             return modules.attempt("tenant_restore", check_mode=check_mode, inventory=inventory)
 
+        untouched = new.kube.find(kinds.SECRET, "gpufleet-system")
         plan = attempt(check_mode=True)["summary"]
         assert "  It gets gpu-03." in plan
         assert plan[-2].endswith(f"-e tenant_confirm_restore={new.id}")
         assert f"tenant_confirm_restore={new.id}" in attempt(confirm_restore=old.id)["msg"]
-        assert new.kube.find(kinds.SECRET, "gpufleet-system") == []
+        assert new.kube.find(kinds.SECRET, "gpufleet-system") == untouched
 
         def with_settings(**settings):
             inventory = declared(new.tenants, {}, store | settings, confirm_restore=new.id)
