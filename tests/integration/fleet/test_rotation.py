@@ -215,6 +215,8 @@ def test_aggregated_apis_behind_a_cluster_ip_forget_the_old_authority(kube, flee
     assert result["rotation"], result["msg"]
     fleet.tenants.onboard(name, **hidden, state="present")
     assert trusted_by_aggregated_apis(kube, name) == [certificates.authority_of(keys(kube, name))] != old
+    [cluster] = yaml.safe_load(fleet.tenants.kubeconfig(name).read_text())["clusters"]
+    assert cluster["cluster"]["certificate-authority-data"] == keys(kube, name)["data"]["ca.crt"]
 
 
 @pytest.mark.soak

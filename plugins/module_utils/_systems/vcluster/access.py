@@ -18,6 +18,7 @@ from ..._kube.kubeconfig_file import kubeconfig_text
 from ..._kube.objects import encoded, secret_data, token_claims
 from ..._kube.rollout import rollout_pending
 from ..._kube.wait import Wait
+from .certificates import exports_other_authority
 from .endpoint import find_endpoint
 from .install import Installed
 from .request import ROUTED_TYPES, VCluster
@@ -129,7 +130,7 @@ class _Probe:
         fault = self._log_in(kubeconfig) if may_reach(cluster) else "not reachable from here"
         is_reachable = fault is None
         if cluster.expose.type == "cluster_ip" and not is_reachable:
-            fault = self._ask_through_host()
+            fault = self._ask_through_host() or self._outdated_export()
         if fault is None:
             self.access = Access(endpoint, kubeconfig, admin, is_ready=True, is_reachable=is_reachable)
         return fault
@@ -144,6 +145,12 @@ class _Probe:
             ends_tls = error.is_untrusted and self._cluster.expose.type in ROUTED_TYPES
             return f"{error} The router in front must pass TLS through." if ends_tls else str(error)
         return None
+
+    def _outdated_export(self) -> str | None:
+        """Without a login, only the keys show that a server which has just started is yet to export its new ones."""
+        name = self._cluster.name
+        is_outdated = not self._run.check_mode and exports_other_authority(self._kube, name, self._cluster.namespace)
+        return f"Secret vc-{name} still has the earlier authority" if is_outdated else None
 
     def _ask_through_host(self) -> str | None:
         path = SERVICE.path(self._cluster.namespace, f"https:{self._cluster.name}:443")

@@ -69,6 +69,15 @@ def restart_with(kube: Kube, name: str, namespace: str, data: Mapping[str, str])
         kube.request("PATCH", path, changes, content_type="application/merge-patch+json")
 
 
+def exports_other_authority(kube: Kube, name: str, namespace: str) -> bool:
+    """Say whether Secret vc-NAME has an authority that is no longer among the control plane's keys."""
+    exported = secret_texts(kube.get(SECRET, f"vc-{name}", namespace)).get("certificate-authority")
+    keys = secret_texts(certificates_secret(kube, name, namespace))
+    own = [keys[key] for key in ("ca.crt", "server-ca.crt") if key in keys]
+    with reading(f"Secret vc-{name}", _FIX):
+        return bool(exported and own and fingerprint(exported) not in map(fingerprint, own))
+
+
 def wait_for_export(
     kube: Kube, name: str, namespace: str, is_new: Callable[[Mapping[str, str]], bool], deadline: Deadline
 ) -> None:
