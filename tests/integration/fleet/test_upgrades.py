@@ -116,6 +116,7 @@ def test_a_failed_canary_leaves_the_others_untouched_until_it_is_mended(
         assert not fleet.onboard("canary", started=True, gpus=1, chart_version=NEW)["changed"]
 
 
+@pytest.mark.soak
 def test_upgrades_keep_their_last_two_snapshots_and_a_retry_keeps_its_first(kube, lab, modules, tenants, name):
     def upgrade(version, **variables):
         given = options(tenants, {name: {"kubernetes_version": version, **variables}}, trusted=True)

@@ -13,7 +13,7 @@ from tests.support.fabric import start, wait_for_tables
 from tests.support.nodewright import Site, remove_all_traces
 from tests.support.tenants import UNSTARTED
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
 PKEYS = {"north": 0x10, "south": 0x20, "east": 0x30}
 SCRUB = {"packages": {"scrub": {"image": "example.invalid/scrub", "version": "1.0.0"}}}
@@ -96,7 +96,6 @@ def test_two_tenants_swap_their_only_nodes(kube, audit, site, tenants):
     assert guid in partitions.read_text()
 
 
-@pytest.mark.soak
 def test_a_new_tenant_gets_a_node_only_once_its_giver_has_let_go(kube, site, tenants):
     (fabric, onboard), passed = site, {"east": ["gpu-07"], "north": ["gpu-06"], "south": ["gpu-08"]}
     train(kube, "north", "gpu-07")

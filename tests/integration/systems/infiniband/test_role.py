@@ -107,6 +107,7 @@ def remote_host(tmp_path):
     }
 
 
+@pytest.mark.soak
 def test_opensms_host_needs_only_the_standard_library(new_fabric, site, playbooks, claim, remote_host):
     fabric = new_fabric("opensm", stock=True)
     inventory = playbooks.write({"fabric_managers": {"hosts": {"lab-fabric-manager": remote_host}}})

@@ -36,6 +36,7 @@ def synced_pod(namespace, name="work", **requests):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_quota_below_present_use_leaves_the_api_up(audit, kube, modules, tenants, name):
     namespace, control_plane = f"tenant-{name}", f"{name}-0"
     low = {"requests.cpu": 1, "limits.memory": "1Gi", "count/pods": 1, "count/secrets": 0, "count/configmaps": 0}

@@ -86,7 +86,8 @@ def test_tenants_onboarded_at_once_get_partitions_that_follow_their_nodes(audit,
     wait_for_tables(site.fabric, gpu_05=POOL, gpu_06=POOL, gpu_08=south)
 
 
-@pytest.mark.parametrize("backend", [pytest.param("ufm", marks=pytest.mark.soak), "opensm"])
+@pytest.mark.soak
+@pytest.mark.parametrize("backend", ["ufm", "opensm"])
 def test_lost_claims_get_their_pkeys_from_the_partitions(kube, audit, playbooks, new_site, tenants, backend):
     site = new_site(backend)
     # Not in the order in which new PKeys would be given out.

@@ -123,7 +123,11 @@ def test_a_label_that_a_node_had_before_it_was_declared_goes_when_it_is_dropped(
         assert "rack" not in dig(kube.get(kinds.NODE, name), "metadata.labels", {})
 
 
-@pytest.mark.parametrize("stop", [None, signal.SIGKILL], ids=["the machine fails", "the playbook is killed"])
+@pytest.mark.parametrize(
+    "stop",
+    [None, pytest.param(signal.SIGKILL, marks=pytest.mark.soak)],
+    ids=["the machine fails", "the playbook is killed"],
+)
 @licensed
 def test_the_lease_is_held_while_a_playbook_is_with_the_machines(
     kube, modules, playbooks, attempt, tenants, stop, tmp_path

@@ -146,6 +146,7 @@ def test_every_signal_stops_every_writer(held_run, plays, name, send, writer):
     check_stops(held_run, plays, name, [(send, number, writer) for number in SIGNALS])
 
 
+@pytest.mark.soak
 def test_a_killed_upgrade_does_not_go_on(held_run, plays, tenants, name):
     tenants.onboard(name, started=True)
     inventory = plays.inventory({name: {"tenant_trusted": True, "tenant_kubernetes_version": "v1.36.1"}})

@@ -147,6 +147,7 @@ def test_three_slices_at_once_share_one_ledger_and_one_may_be_empty(kube, awx, t
     assert "No tenant is selected" in awx.launch_sliced("Onboard the inventory", 1)[0].text
 
 
+@pytest.mark.soak
 def test_the_ufm_credential_moves_a_tenants_ports(kube, awx, tenants, name, tmp_path):
     fabric, ports = start(tmp_path, "ufm"), Fabric.guids("gpu-07")
     site = {"url": fabric.options["ufm_url"], "ca_cert": Path(fabric.options["ufm_ca_cert"]).read_text()}
