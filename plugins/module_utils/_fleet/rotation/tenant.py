@@ -72,7 +72,7 @@ def rotate(kube: Kube, run: Run, declared: Declared, store: BackupSettings | Non
             exits.enter_context(locked(kube, run, lock_name(target.request.namespace), deadline))
             target = _checked(kube, run, declared, name)
         is_resumed = _has_new_keys(kube, target.request, target.secret)
-        rotation, authority = _replace_keys(kube, run, target)
+        rotation, authority = _replace_keys(kube, run, target, is_resumed=is_resumed)
         done = _hand_out(kube, run, target, authority, deadline)
         done["backup"], fault = _back_up(kube, run, name, store, Deadline(deadline.seconds))
         if not run.check_mode:
@@ -119,12 +119,12 @@ def _has_new_keys(kube: Kube, request: TenantRequest, secret: Object) -> bool:
     return rotation.unfinished == instance and certificates.authority_of(secret) not in rotation.revoked
 
 
-def _replace_keys(kube: Kube, run: Run, target: _Target) -> tuple[Rotation, str]:
+def _replace_keys(kube: Kube, run: Run, target: _Target, *, is_resumed: bool) -> tuple[Rotation, str]:
     """Give the control plane new keys, unless an unfinished run has. Return the record and the new authority."""
     request, secret = target.request, target.secret
     name, instance = request.name, uid_of_namespace(kube, request.namespace)
     rotation, live = ROTATIONS.read(kube).get(name, Rotation()), certificates.authority_of(secret)
-    if _has_new_keys(kube, request, secret):
+    if is_resumed:
         run.change(Subject("rotation", name, f"the unfinished rotation of tenant {name}"), {"authority": live}, None)
     else:
         rotation = Rotation(list(dict.fromkeys([*rotation.revoked, live])), instance)
