@@ -104,7 +104,7 @@ class Load:
     def _save_while_running(self) -> bytes | None:
         """Take a snapshot of embedded etcd, if that runs. vCluster itself puts it back after a failed load."""
         if self._mark.was == RUNNING and is_stopped(find_workload(self._kube, self._name, self._namespace)):
-            # A killed run has stopped it, and took its copy of the data with it.
+            # A killed run stopped it before storing the snapshot, and only a running etcd can give another.
             self._roll_back()
             self._start(wait=True)
         is_up = transfer.running_server(self._kube, self._name, self._namespace, self._deadline())

@@ -147,7 +147,7 @@ class _Probe:
         return None
 
     def _outdated_export(self) -> str | None:
-        """Without a login, only the keys show that a server which has just started is yet to export its new ones."""
+        """Catch credentials from before a rotation where no login can test them. vCluster exports new ones late."""
         name = self._cluster.name
         is_outdated = not self._run.check_mode and exports_other_authority(self._kube, name, self._cluster.namespace)
         return f"Secret vc-{name} still has the earlier authority" if is_outdated else None

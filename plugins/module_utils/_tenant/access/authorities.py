@@ -26,7 +26,7 @@ _CERTIFICATE = re.compile(f"{ssl.PEM_HEADER}[^-]*{ssl.PEM_FOOTER}")
 
 
 class Authorities(Layer):
-    """Finishes the rotation of a tenant that was paused then."""
+    """Drops them when a tenant resumes, since a rotation cannot reach a paused tenant's API."""
 
     audit = ACCESS
 
